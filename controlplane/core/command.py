@@ -1,0 +1,117 @@
+"""An app's argument template. A value is put in once: it never splits and is never expanded again."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import PurePosixPath
+from typing import Any
+
+from controlplane.core import values
+from controlplane.core.faults import BadValue, Faults, quote, suggest
+from controlplane.core.parameters import FREE_TEXT, Parameters, as_text
+
+BUILT_IN = ("index", "size", "attempt", "job_id")
+
+_SHELLS = frozenset({"ash", "bash", "csh", "dash", "fish", "ksh", "mksh", "sh", "tcsh", "zsh"})
+_SHELL_OPTIONS_WITH_VALUE = re.compile(r"[-+][A-Za-z]*[oO]|--rcfile|--init-file")
+_SHELL_SCRIPT_OPTION = re.compile(r"-[A-Za-z]*c[A-Za-z]*|--command(=.*)?", re.DOTALL)
+# {{{{name}}}} stands for the text {{name}}. Other braces, as in {{.Id}}, are plain text.
+_PLACEHOLDER = re.compile(r"\{\{(?P<escaped>\{\{ *[A-Za-z_]\w* *\}\})\}\}|\{\{ *(?P<name>[A-Za-z_]\w*) *\}\}")
+
+
+def read_command(given: object) -> list[str]:
+    if isinstance(given, str):
+        raise BadValue(
+            f"No shell splits this text. Give a list of arguments, such as {quote(given.split())}."
+        )
+    command = [values.text(argument) for argument in values.sequence(given)]
+    if not command or not command[0].strip():
+        raise BadValue('Give the program and then its arguments, such as ["echo", "hello"].')
+    return command
+
+
+def check_command(command: Sequence[str], parameters: Parameters) -> None:
+    """Refuse placeholders that name nothing, or through which a submitter could choose the code that runs."""
+    faults = Faults()
+    scripts = set(_shell_scripts(command))
+    for position, argument in enumerate(command):
+        for name in _placeholders(argument):
+            with faults.at(str(position)):
+                if name not in parameters and name not in BUILT_IN:
+                    raise BadValue(
+                        f"{{{{{name}}}}} is not a parameter.{suggest(name, [*parameters, *BUILT_IN])}"
+                    )
+                kind = parameters[name]["type"] if name in parameters else "integer"
+                if kind in FREE_TEXT:
+                    _check_free_text(name, kind, argument, position, position in scripts)
+    faults.raise_any()
+
+
+def _check_free_text(name: str, kind: str, argument: str, position: int, in_script: bool) -> None:
+    placeholder = f"{{{{{name}}}}}"
+    if position == 0:
+        raise BadValue(
+            f"{placeholder} is free text, so a submitter could run any program. "
+            f'Make it a choice: {{"type": "choice", "choices": ["prog-a", "prog-b"]}}.'
+        )
+    if in_script:
+        raise BadValue(
+            f"{placeholder} is free text inside a shell script, where it would run as code. "
+            f'Pass it as an argument: ["sh", "-c", "program \\"$1\\"", "sh", "{placeholder}"].'
+        )
+    if kind == "list" and not _PLACEHOLDER.fullmatch(argument):
+        raise BadValue(f"{placeholder} is a list, so it must stand alone as an argument.")
+
+
+def _shell_scripts(command: Sequence[str]) -> Iterator[int]:
+    """The positions that a shell reads as options or code, also behind a wrapper such as env or timeout."""
+    for start, program in enumerate(command):
+        if PurePosixPath(program).name not in _SHELLS:
+            continue
+        position = start + 1
+        while position < len(command) and command[position].startswith(("-", "+")):
+            position += 2 if _SHELL_OPTIONS_WITH_VALUE.fullmatch(command[position]) else 1
+        if any(_SHELL_SCRIPT_OPTION.fullmatch(option) for option in command[start + 1 : position]):
+            yield from range(start + 1, position + 1)
+
+
+def _placeholders(argument: str) -> list[str]:
+    return [match["name"] for match in _PLACEHOLDER.finditer(argument) if match["name"]]
+
+
+def check_dashes(command: Sequence[str], parameters: Parameters, params: Mapping[str, Any]) -> None:
+    """Refuse free text that the program would take for an option."""
+    faults = Faults()
+    for name in dict.fromkeys(_leading_parameter(argument, params) for argument in command):
+        parameter = parameters.get(name)
+        if parameter and parameter["type"] in FREE_TEXT and not parameter.get("allow_dash"):
+            items = params[name] if parameter["type"] == "list" else [params[name]]
+            if dashed := [item for item in items if isinstance(item, str) and item.startswith("-")]:
+                faults.add(
+                    name,
+                    f'{quote(dashed[0])} begins with "-", so the program would read it as an option. '
+                    'Begin a path with "./", or set allow_dash on the parameter.',
+                )
+    faults.raise_any()
+
+
+def _leading_parameter(argument: str, params: Mapping[str, Any]) -> str:
+    """The parameter that supplies the argument's first character, if one does."""
+    position = 0
+    while (match := _PLACEHOLDER.match(argument, position)) and match["name"]:
+        if params.get(match["name"]) != "":
+            return match["name"]
+        position = match.end()
+    return ""
+
+
+def render(command: Sequence[str], params: Mapping[str, Any]) -> list[str]:
+    arguments = []
+    for argument in command:
+        whole = _PLACEHOLDER.fullmatch(argument)
+        if whole and isinstance(items := params.get(whole["name"]), list):
+            arguments += [as_text(item) for item in items]
+        else:
+            arguments.append(
+                _PLACEHOLDER.sub(lambda match: match["escaped"] or as_text(params[match["name"]]), argument)
+            )
+    return arguments

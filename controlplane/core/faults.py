@@ -1,0 +1,84 @@
+"""What was wrong with some input, collected so that one answer can list all of it."""
+
+import difflib
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True, slots=True)
+class Fault:
+    field: str
+    message: str
+    code: str = "invalid"
+
+    def __str__(self) -> str:
+        return f"{self.field}: {self.message}" if self.field else self.message
+
+
+class BadValue(ValueError):
+    """One value is wrong. The caller knows which field it came from."""
+
+
+class Invalid(Exception):
+    def __init__(self, *faults: Fault) -> None:
+        super().__init__("\n".join(map(str, faults)))
+        self.faults = faults
+
+
+class Conflict(Exception):
+    """The request is well formed, but the present state does not allow it."""
+
+    def __init__(self, message: str, code: str = "conflict") -> None:
+        super().__init__(message)
+        self.code = code
+
+
+class Faults:
+    def __init__(self) -> None:
+        self.found: list[Fault] = []
+
+    def add(self, field: str, message: str, code: str = "invalid") -> None:
+        self.found.append(Fault(field, message, code))
+
+    def unknown(self, field: str, known: Iterable[str], noun: str = "field") -> None:
+        self.add(field, f"There is no such {noun}.{suggest(field, known)}", "unknown")
+
+    def only(self, given: Mapping[str, Any], known: Iterable[str]) -> None:
+        names = list(known)
+        for name in given:
+            if name not in names:
+                self.unknown(name, names)
+
+    @contextmanager
+    def at(self, field: str) -> Iterator[None]:
+        """Record what the block raises as faults of `field`, and go on."""
+        try:
+            yield
+        except BadValue as error:
+            self.add(field, str(error))
+        except Invalid as error:
+            for fault in error.faults:
+                self.add(".".join(filter(None, (field, fault.field))), fault.message, fault.code)
+
+    def raise_any(self) -> None:
+        if self.found:
+            raise Invalid(*self.found)
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """A sentence to append to an error: the nearest name, or all names when there are few."""
+    names = sorted(known)
+    short = name[:100].lower()
+    nearest = difflib.get_close_matches(short, names, n=1) or [n for n in names if short and short in n]
+    if nearest:
+        return f' Did you mean "{nearest[0]}"?'
+    return f" Choose from: {', '.join(names)}." if 0 < len(names) <= 8 else ""
+
+
+def quote(value: object) -> str:
+    """A value as its sender would have written it, short enough for a sentence."""
+    text = json.dumps(value, ensure_ascii=False, default=str).encode(errors="backslashreplace").decode()
+    return text if len(text) <= 60 else f"{text[:57]}..."

@@ -1,0 +1,102 @@
+"""The workers, as placement sees them: what each offers and what it has left."""
+
+from collections.abc import Iterable
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from controlplane.core import names
+from controlplane.core.lanes import Lane
+from controlplane.core.needs import Needs
+
+
+class Offer(Struct, frozen=True):
+    """What a worker says of itself when it starts."""
+
+    host: str
+    slots: int
+    queues: tuple[str, ...] = ()  # none means all
+    labels: dict[str, str] = {}
+    secrets: tuple[str, ...] = ()
+    cpus: float = 0
+    memory: int = 0
+    gpus: tuple[str, ...] = ()
+
+    def serves(self, queue: str) -> bool:
+        return not self.queues or any(names.within(queue, served) for served in self.queues)
+
+    def fits(self, needs: Needs) -> bool:
+        """Whether the worker could run this when idle."""
+        return (
+            all(self.labels.get(name) == value for name, value in needs.labels)
+            and all(name in self.secrets for name in needs.secrets)
+            and self.room().covers(needs)
+        )
+
+    def room(self) -> "Room":
+        return Room(self.slots, self.cpus, self.memory, self.gpus)
+
+
+class Room(Struct, frozen=True):
+    slots: int
+    cpus: float
+    memory: int
+    gpus: tuple[str, ...]
+
+    def covers(self, needs: Needs, besides: Needs = Needs()) -> bool:  # noqa: B008 (frozen)
+        """Whether `needs` can be met and leave `besides` untouched. Only what is asked for counts."""
+        return (
+            (not needs.cpus or round(needs.cpus + besides.cpus, 6) <= self.cpus)
+            and (not needs.memory or needs.memory + besides.memory <= self.memory)
+            and (not needs.gpus or needs.gpus + besides.gpus <= len(self.gpus))
+        )
+
+    def less(self, cpus: float, memory: int, gpus: Iterable[str]) -> "Room":
+        """The room after one more attempt."""
+        taken = set(gpus)
+        return replace(
+            self,
+            slots=self.slots - 1,
+            cpus=round(self.cpus - cpus, 6),
+            memory=self.memory - memory,
+            gpus=tuple(device for device in self.gpus if device not in taken),
+        )
+
+    def shortfall(self, needs: Needs) -> float:
+        """The largest share of a need that is not free."""
+        pairs = ((needs.cpus, self.cpus), (needs.memory, self.memory), (needs.gpus, len(self.gpus)))
+        return max((1 - free / asked for asked, free in pairs if asked), default=0)
+
+
+class Hold(Struct, frozen=True):
+    """Room on one worker that is kept for the first task of a lane, which smaller tasks would starve."""
+
+    lane: str
+    job: int
+    needs: Needs
+    priority: int
+    since: float
+
+
+class Node(Struct, frozen=True):
+    """A worker that is online."""
+
+    name: str
+    offer: Offer
+    free: Room
+    excuse: str = ""  # why it takes no work now, to follow "is": "draining"
+    hold: Hold | None = None
+
+    def could_run(self, lane: Lane) -> bool:
+        return self.offer.serves(lane.queue) and self.offer.fits(lane.needs)
+
+
+def able(nodes: Iterable[Node], lane: Lane) -> list[Node]:
+    """The workers that take work, and would take this lane's if they were idle."""
+    return [node for node in nodes if not node.excuse and node.could_run(lane)]
+
+
+def allowed(able_nodes: list[Node], lane: Lane) -> list[Node]:
+    """Those of the able workers that a retry's decision leaves open."""
+    home = [node for node in able_nodes if node.name == lane.stay_on]
+    return home or [node for node in able_nodes if node.name != lane.leave]

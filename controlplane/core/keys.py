@@ -1,0 +1,143 @@
+"""Every policy key, declared once. Validation, forms, OpenAPI and the reference page derive from here."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from controlplane.core.faults import BadValue, Faults
+from controlplane.core.kinds import Choice, Count, Duration, Kind, Limit, Number, QueueNames, Size, Switch
+from controlplane.core.values import mapping
+
+
+@dataclass(frozen=True)
+class Key:
+    name: str
+    kind: Kind
+    default: Any
+    label: str
+    meaning: str
+
+    def read(self, value: object) -> Any:
+        if value is None and not isinstance(self.kind, Limit):
+            raise BadValue("null is not allowed here. Give a value, or unset the key to inherit it.")
+        return self.kind.read(value)
+
+
+SECTIONS: dict[str, tuple[Key, ...]] = {
+    "Retries": (
+        Key("retry.local", Count(), 0, "On the same worker", "Retries on the worker where the task failed."),
+        Key("retry.reput", Count(), 0, "On other workers", "Re-puts: retries on another worker."),
+        Key(
+            "retry.combine",
+            Choice("escalate", "local_only"),
+            "escalate",
+            "When both are set",
+            "With escalate, every re-put has its own local retries. With local_only, re-puts are ignored.",
+        ),
+        Key(
+            "retry.reput_queues",
+            QueueNames(),
+            [],
+            "Re-put to queues",
+            "The queue for the 1st, 2nd, ... re-put. The last repeats; with none, the task stays in its queue.",
+        ),
+        Key(
+            "retry.reput_patience",
+            Limit(Duration()),
+            30,
+            "Wait for another worker",
+            "How long a re-put waits when no other worker could take it, before it runs on the last one.",
+        ),
+        Key(
+            "retry.lost", Count(), 3, "After a lost worker", "Reruns after a lost worker; 0 is at most once."
+        ),
+    ),
+    "Backoff": (
+        Key(
+            "backoff.curve",
+            Choice("exponential", "linear", "fixed"),
+            "exponential",
+            "Curve",
+            "The longest wait after n failures: base x factor^n, base x n, or base.",
+        ),
+        Key("backoff.base", Duration(), 1, "Base", "The unit of the curve; 0 means no wait."),
+        Key("backoff.factor", Number(1, 1000), 2, "Factor", "How fast the exponential curve grows."),
+        Key("backoff.max", Limit(Duration()), 3600, "Longest wait", "The curve is cut off here."),
+        Key(
+            "backoff.jitter",
+            Choice("full", "equal", "none"),
+            "full",
+            "Jitter",
+            "Wait a random part of the curve's value (full), half of it or more (equal), or all of it (none).",
+        ),
+        Key(
+            "launch.delay",
+            Duration(),
+            0,
+            "Launch delay",
+            "Wait a random time up to this before a task's first attempt, to spread a burst.",
+        ),
+    ),
+    "Scheduling backoff": (
+        Key(
+            "scheduling_backoff.enabled",
+            Switch(),
+            False,
+            "Enabled",
+            "Set a job aside for a while when no worker can take it.",
+        ),
+        Key(
+            "scheduling_backoff.interval",
+            Duration(instead_of_zero="turn scheduling backoff off"),
+            3,
+            "Interval",
+            "How long the job is set aside.",
+        ),
+        Key(
+            "scheduling_backoff.missed_threshold",
+            Count(least=1),
+            3,
+            "Missed passes",
+            "How many passes in a row must fail to place the job first.",
+        ),
+    ),
+    "Attempts": (
+        Key(
+            "attempt.timeout",
+            Limit(Duration(instead_of_zero="null for no limit")),
+            None,
+            "Timeout",
+            "How long one attempt may run.",
+        ),
+        Key("attempt.kill_grace", Duration(), 10, "Kill grace", "The time between SIGTERM and SIGKILL."),
+        Key(
+            "attempt.lost_after",
+            Duration(),
+            0,
+            "Lost after",
+            "How long its worker must be silent before an attempt is lost; never less than the worker timeout.",
+        ),
+        Key(
+            "attempt.log_limit",
+            Limit(Size()),
+            10 * 2**20,
+            "Log limit",
+            "The output kept for each stream: half from its start and half from its end.",
+        ),
+    ),
+}
+
+KEYS: dict[str, Key] = {key.name: key for section in SECTIONS.values() for key in section}
+
+
+def read_values(given: object) -> dict[str, Any]:
+    """The stored form of a sparse set of keys."""
+    faults = Faults()
+    found = {}
+    for name, value in mapping(given).items():
+        if name not in KEYS:
+            faults.unknown(name, KEYS, "policy key")
+            continue
+        with faults.at(name):
+            found[name] = KEYS[name].read(value)
+    faults.raise_any()
+    return found

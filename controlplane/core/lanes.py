@@ -1,0 +1,34 @@
+"""A lane holds the due tasks that any worker would judge alike, so each lane is judged once, not each task."""
+
+import hashlib
+from functools import lru_cache
+
+import msgspec
+from msgspec import Struct
+
+from controlplane.core.needs import Needs
+
+
+class Lane(Struct, frozen=True):
+    queue: str
+    needs: Needs = Needs()
+    stay_on: str = ""  # a local retry waits for this worker, while it is there
+    leave: str = ""  # a re-put does not return to this worker
+
+    @property
+    def key(self) -> str:
+        return _key(self)
+
+
+@lru_cache(maxsize=4096)
+def _key(lane: Lane) -> str:
+    return hashlib.blake2b(msgspec.json.encode(lane), digest_size=12).hexdigest()
+
+
+class Candidate(Struct, frozen=True):
+    """A due task, as the planner sees it."""
+
+    task: int
+    job: int
+    priority: int = 0
+    failed_on: tuple[tuple[str, str], ...] = ()  # worker and host, the longest ago first

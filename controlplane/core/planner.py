@@ -1,0 +1,193 @@
+"""Which due tasks start now, and where."""
+
+import heapq
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from controlplane.core import fleet, names, queues, shares
+from controlplane.core.fleet import Hold, Node
+from controlplane.core.holds import Holds
+from controlplane.core.lanes import Candidate, Lane
+from controlplane.core.queues import Branch
+
+_ROOT = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Line:
+    """A lane's tasks in order. `rest` is read only as far as the plan needs, so it can be loaded lazily."""
+
+    lane: Lane
+    first: Candidate
+    rest: Iterable[Candidate] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Cluster:
+    nodes: Sequence[Node]
+    tree: Mapping[str, Branch] = field(default_factory=dict)
+    running_by_job: Mapping[int, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Placement:
+    lane: Lane
+    candidate: Candidate
+    worker: str
+    gpus: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    placements: list[Placement]
+    holds: dict[str, Hold]  # by worker
+    carry: dict[str, float]  # for the next plan
+    missed: list[Line]  # a slot was on offer and their queue was open, but no worker could ever take them
+    stranded: list[Line]  # re-puts that only the worker they are leaving could take
+
+
+def plan(lines: Iterable[Line], cluster: Cluster, carry: Mapping[str, float], now: float, most: int) -> Plan:
+    """Place up to `most` tasks: by weight among sibling queues, then in each queue's own order."""
+    return _Planner(cluster, carry, now).run(lines, most)
+
+
+@dataclass(order=True, slots=True)
+class _Turn:
+    """A lane in its queue's heap. Once `candidate` is placed, it stands as a bound for the next one."""
+
+    order: tuple[int, ...]
+    lane: Lane = field(compare=False)
+    nodes: list[Node] = field(compare=False)
+    candidate: Candidate = field(compare=False)
+    rest: Iterator[Candidate] = field(compare=False)
+    placed: bool = field(default=False, compare=False)
+
+
+class _Planner:
+    def __init__(self, cluster: Cluster, carry: Mapping[str, float], now: float) -> None:
+        self.cluster = cluster
+        self.free = {node.name: node.free for node in cluster.nodes}
+        self.open_slots = sum(max(0, node.free.slots) for node in cluster.nodes if not node.excuse)
+        self.holds = Holds(now)
+        self.by_job = Counter(cluster.running_by_job)
+        self.started: Counter[str] = Counter()
+        self.heaps: dict[str, list[_Turn]] = defaultdict(list)
+        # A queue's own tasks compete with its children as one more sibling, named with a final dot.
+        self.contenders: dict[str, dict[str, float]] = defaultdict(dict)
+        self.running: Counter[str] = Counter()
+        for name, branch in cluster.tree.items():
+            self.running[name] = branch.running
+            self.running[f"{name}."] += branch.running
+            self.running[f"{name.rpartition('.')[0]}."] -= branch.running
+        self.result = Plan([], {}, dict(carry), [], [])
+
+    def run(self, lines: Iterable[Line], most: int) -> Plan:
+        for line in lines:
+            self._admit(line)
+        while self.open_slots and self.contenders[_ROOT] and len(self.result.placements) < most:
+            self._take_turn()
+        self.result.holds.update(self.holds.lasting())
+        return self.result
+
+    def _admit(self, line: Line) -> None:
+        lane = line.lane
+        branches = queues.path(self.cluster.tree, lane.queue)
+        barred = any(branch.barrier() for branch in branches)
+        able = fleet.able(self.cluster.nodes, lane)
+        nodes = fleet.allowed(able, lane)
+        if not nodes:
+            if able:
+                self.result.stranded.append(line)
+            elif self.open_slots and not barred:
+                self.result.missed.append(line)
+            return
+        if not any(branch.paused for branch in branches):
+            for node in nodes:
+                if node.hold and node.hold.lane == lane.key:
+                    self.holds.renew(node.name, node.hold, line.first)
+        if not barred:
+            turn = _Turn(self._order(lane, line.first), lane, nodes, line.first, iter(line.rest))
+            heapq.heappush(self.heaps[lane.queue], turn)
+            self.contenders[lane.queue][f"{lane.queue}."] = 1
+            for branch in branches:
+                self.contenders[branch.name.rpartition(".")[0]][branch.name] = branch.weight
+
+    def _order(self, lane: Lane, candidate: Candidate, running: int | None = None) -> tuple[int, ...]:
+        branch = self.cluster.tree.get(lane.queue)
+        if running is None:
+            running = self.by_job[candidate.job]
+        return (running if branch and branch.fair else 0, -candidate.priority, candidate.job, candidate.task)
+
+    def _take_turn(self) -> None:
+        queue = _ROOT
+        while not (
+            name := shares.next_turn(self.contenders[queue], self.running, self.result.carry)
+        ).endswith("."):
+            queue = name
+        heap = self.heaps[queue]
+        turn = heapq.heappop(heap)
+        if self._advance(turn) if turn.placed else self._place(turn):
+            heapq.heappush(heap, turn)
+        if not heap:
+            self._retire(f"{queue}.")
+        for branch in reversed(queues.path(self.cluster.tree, queue)):
+            if branch.barrier(more=self.started[branch.name]):
+                self._retire(branch.name)
+
+    def _retire(self, name: str) -> None:
+        parent = name.rpartition(".")[0]
+        self.contenders[parent].pop(name, None)
+        if parent != _ROOT and not self.contenders[parent]:
+            self._retire(parent)
+
+    def _advance(self, turn: _Turn) -> bool:
+        if (following := next(turn.rest, None)) is None:
+            return False
+        turn.candidate, turn.placed, turn.order = following, False, self._order(turn.lane, following)
+        return True
+
+    def _place(self, turn: _Turn) -> bool:
+        """Whether the lane stays in the running. Room only shrinks, so one that finds none is done."""
+        lane, candidate = turn.lane, turn.candidate
+        if (order := self._order(lane, candidate)) != turn.order:
+            turn.order = order  # its job has started a task from another lane meanwhile
+            return True
+        roomy = [
+            node
+            for node in turn.nodes
+            if (free := self.free[node.name]).slots > 0
+            and free.covers(lane.needs)
+            and self.holds.lets_in(node.name, free, lane, candidate.priority)
+        ]
+        if not roomy:
+            self.holds.claim(lane, candidate, turn.nodes, self.free)
+            return False
+
+        worker = min(roomy, key=lambda node: self._preference(node, candidate)).name
+        gpus = self.free[worker].gpus[: lane.needs.gpus]
+        self.free[worker] = self.free[worker].less(lane.needs.cpus, lane.needs.memory, gpus)
+        self.open_slots -= 1
+        self.by_job[candidate.job] += 1
+        self.holds.release(lane)
+        self._charge(lane.queue)
+        self.result.placements.append(Placement(lane, candidate, worker, gpus))
+        turn.placed, turn.order = True, self._order(lane, candidate, running=0)
+        return True
+
+    def _preference(self, node: Node, candidate: Candidate) -> tuple[int, bool, float, int, str]:
+        """A host where the task has not failed, then such a worker, then the oldest failure, then the idlest."""
+        last_failure = max(
+            (n for n, (name, _) in enumerate(candidate.failed_on) if name == node.name), default=-1
+        )
+        failed_host = any(host == node.offer.host for _, host in candidate.failed_on)
+        idleness = self.free[node.name].slots / node.offer.slots
+        return last_failure, failed_host, -idleness, len(node.offer.gpus), node.name
+
+    def _charge(self, queue: str) -> None:
+        parent = _ROOT
+        for name in [*names.lineage(queue), f"{queue}."]:
+            shares.charge(name, self.contenders[parent], self.running, self.result.carry)
+            self.running[name] += 1
+            self.started[name] += 1
+            parent = name

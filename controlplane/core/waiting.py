@@ -1,0 +1,134 @@
+"""Why a due task has not started, in a sentence with the numbers."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from controlplane.core import fleet, queues
+from controlplane.core.fleet import Node, Offer, Room
+from controlplane.core.lanes import Lane
+from controlplane.core.needs import Needs
+from controlplane.core.planner import Cluster
+from controlplane.core.units import say_count, say_size
+
+# The codes under which no worker could take the task even if all were idle.
+UNPLACEABLE = ("no_workers", "no_matching_worker")
+
+
+class Reason(NamedTuple):
+    code: str
+    message: str
+
+
+def explain(lane: Lane, cluster: Cluster) -> Reason:
+    """The obstacle that an operator would have to remove first."""
+    barriers = [barrier for branch in queues.path(cluster.tree, lane.queue) if (barrier := branch.barrier())]
+    if paused := [barrier for barrier in barriers if barrier[0] == "queue_paused"]:
+        return Reason(*paused[0])
+    able = fleet.able(cluster.nodes, lane)
+    if not able:
+        return why_unplaceable(lane, cluster.nodes)
+    nodes = fleet.allowed(able, lane)
+    if not nodes:
+        return Reason(
+            "awaiting_other_worker",
+            f"This re-put waits for a worker other than {lane.leave}, where it failed; no other could take it.",
+        )
+    return Reason(*barriers[0]) if barriers else _why_no_room(lane, nodes)
+
+
+def why_unplaceable(lane: Lane, nodes: Sequence[Node]) -> Reason:
+    serving = [node for node in nodes if node.offer.serves(lane.queue)]
+    if not nodes:
+        return Reason("no_workers", "No worker is online.")
+    if not serving:
+        return Reason("no_workers", f"Nobody serves queue {lane.queue}: {_none_of(len(nodes))} it.")
+    if fitting := [node for node in serving if node.could_run(lane)]:
+        excuses = _some([f"{node.name} is {node.excuse}" for node in fitting])
+        code = "no_workers" if all(node.excuse for node in serving) else "no_matching_worker"
+        return Reason(code, f"No worker that could run it takes work now: {excuses}.")
+
+    offers = [node.offer for node in serving]
+    wants = list(_wants(lane.needs, offers))
+    missing = [want for want in wants if not any(map(want.met_by, offers))]
+    pronoun = "all of that" if not missing else "it" if len(missing) == 1 else "them"
+    listed = " and ".join(want.phrase for want in missing or wants)
+    largest = "".join(f" The most on one worker is {want.most}." for want in missing if want.most)
+    return Reason(
+        "no_matching_worker", f"Needs {listed}; {_none_of(len(offers), has=True)} {pronoun}.{largest}"
+    )
+
+
+class _Want(NamedTuple):
+    phrase: str
+    met_by: Callable[[Offer], bool]
+    most: str = ""
+
+
+def _wants(needs: Needs, offers: Sequence[Offer]) -> Iterator[_Want]:
+    for name, value in needs.labels:
+        yield _Want(f"{name}={value}", _meets(Needs(labels=((name, value),))))
+    for name in needs.secrets:
+        yield _Want(f"the secret {name} (--pass-env)", _meets(Needs(secrets=(name,))))
+    for alone in (Needs(cpus=needs.cpus), Needs(memory=needs.memory), Needs(gpus=needs.gpus)):
+        if alone != Needs():
+            largest = min((offer.room() for offer in offers), key=lambda room: room.shortfall(alone))
+            yield _Want(_say_amounts(alone), _meets(alone), _say_amounts(alone, largest))
+
+
+def _meets(needs: Needs) -> Callable[[Offer], bool]:
+    return lambda offer: offer.fits(needs)
+
+
+def _say_amounts(needs: Needs, room: Room | None = None) -> str:
+    """The amounts that `needs` asks for, or how much `room` has of each."""
+    cpus, memory, gpus = (
+        (room.cpus, room.memory, len(room.gpus)) if room else (needs.cpus, needs.memory, needs.gpus)
+    )
+    phrases = (
+        (needs.cpus, say_count(cpus, "cpu")),
+        (needs.memory, f"{say_size(memory)} of memory"),
+        (needs.gpus, say_count(gpus, "GPU")),
+    )
+    return " and ".join(phrase for asked, phrase in phrases if asked)
+
+
+def _why_no_room(lane: Lane, nodes: Sequence[Node]) -> Reason:
+    own = [
+        f"{node.name} for job {node.hold.job}" for node in nodes if node.hold and node.hold.lane == lane.key
+    ]
+    held = f" Room is being held on {_some(own)}." if own else ""
+    with_slot = [node for node in nodes if node.free.slots > 0]
+    if not with_slot:
+        slots = sum(node.offer.slots for node in nodes)
+        where = nodes[0].name if len(nodes) == 1 else f"the {len(nodes):,} workers that could take it"
+        retry = "A local retry stays on its worker. " if nodes[0].name == lane.stay_on else ""
+        return Reason(
+            "workers_busy", f"{retry}Waiting for a slot: {slots:,} of {slots:,} are busy on {where}.{held}"
+        )
+    roomy = [node for node in with_slot if node.free.covers(lane.needs)]
+    if not roomy:
+        nearest = min(with_slot, key=lambda node: node.free.shortfall(lane.needs))
+        return Reason(
+            "workers_busy",
+            f"Needs {_say_amounts(lane.needs)}; the nearest worker, {nearest.name}, "
+            f"has {_say_amounts(lane.needs, nearest.free)} free.{held}",
+        )
+    kept = [
+        f"{node.name} is held for job {node.hold.job}"
+        for node in roomy
+        if node.hold and node.hold.lane != lane.key and not node.free.covers(lane.needs, node.hold.needs)
+    ]
+    if len(kept) == len(roomy):
+        return Reason("workers_busy", f"The free room on {_some(kept)}, which is larger and would starve.")
+    return Reason("starting", "A slot is free; the scheduler is about to fill it.")
+
+
+def _none_of(count: int, has: bool = False) -> str:
+    if count == 1:
+        return f"the only worker does not {'have' if has else 'list'}"
+    return f"none of {count:,} workers {'has' if has else 'lists'}"
+
+
+def _some(phrases: Sequence[str]) -> str:
+    more = f", and {len(phrases) - 3:,} more" if len(phrases) > 3 else ""
+    return ", ".join(phrases[:3]) + more
