@@ -20,9 +20,7 @@ _PLACEHOLDER = re.compile(r"\{\{(?P<escaped>\{\{ *[A-Za-z_]\w* *\}\})\}\}|\{\{ *
 
 def read_command(given: object) -> list[str]:
     if isinstance(given, str):
-        raise BadValue(
-            f"No shell splits this text. Give a list of arguments, such as {quote(given.split())}."
-        )
+        raise BadValue(f"No shell splits this text. Give a list of arguments, such as {quote(given.split())}.")
     command = [values.text(argument) for argument in values.sequence(given)]
     if not command or not command[0].strip():
         raise BadValue('Give the program and then its arguments, such as ["echo", "hello"].')
@@ -37,9 +35,7 @@ def check_command(command: Sequence[str], parameters: Parameters) -> None:
         for name in _placeholders(argument):
             with faults.at(str(position)):
                 if name not in parameters and name not in BUILT_IN:
-                    raise BadValue(
-                        f"{{{{{name}}}}} is not a parameter.{suggest(name, [*parameters, *BUILT_IN])}"
-                    )
+                    raise BadValue(f"{{{{{name}}}}} is not a parameter.{suggest(name, [*parameters, *BUILT_IN])}")
                 kind = parameters[name]["type"] if name in parameters else "integer"
                 if kind in FREE_TEXT:
                     _check_free_text(name, kind, argument, position, position in scripts)

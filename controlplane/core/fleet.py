@@ -99,4 +99,5 @@ def able(nodes: Iterable[Node], lane: Lane) -> list[Node]:
 def allowed(able_nodes: list[Node], lane: Lane) -> list[Node]:
     """Those of the able workers that a retry's decision leaves open."""
     home = [node for node in able_nodes if node.name == lane.stay_on]
-    return home or [node for node in able_nodes if node.name != lane.leave]
+    others = [node for node in able_nodes if node.name != lane.leave]
+    return home or others or (able_nodes if lane.may_return else [])

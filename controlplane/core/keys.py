@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from controlplane.core.faults import BadValue, Faults
+from controlplane.core.faults import BadValue
 from controlplane.core.kinds import Choice, Count, Duration, Kind, Limit, Number, QueueNames, Size, Switch
-from controlplane.core.values import mapping
 
 
 @dataclass(frozen=True)
@@ -47,9 +46,7 @@ SECTIONS: dict[str, tuple[Key, ...]] = {
             "Wait for another worker",
             "How long a re-put waits when no other worker could take it, before it runs on the last one.",
         ),
-        Key(
-            "retry.lost", Count(), 3, "After a lost worker", "Reruns after a lost worker; 0 is at most once."
-        ),
+        Key("retry.lost", Count(), 3, "After a lost worker", "Reruns after a lost worker; 0 is at most once."),
     ),
     "Backoff": (
         Key(
@@ -127,17 +124,3 @@ SECTIONS: dict[str, tuple[Key, ...]] = {
 }
 
 KEYS: dict[str, Key] = {key.name: key for section in SECTIONS.values() for key in section}
-
-
-def read_values(given: object) -> dict[str, Any]:
-    """The stored form of a sparse set of keys."""
-    faults = Faults()
-    found = {}
-    for name, value in mapping(given).items():
-        if name not in KEYS:
-            faults.unknown(name, KEYS, "policy key")
-            continue
-        with faults.at(name):
-            found[name] = KEYS[name].read(value)
-    faults.raise_any()
-    return found

@@ -110,9 +110,7 @@ class QueueNames(Kind):
             value = [] if value.strip() == "[]" else value.replace(",", " ").split()
         listed = values.sequence(value)
         if len(listed) > self.most:
-            raise BadValue(
-                f"{len(listed):,} queues are too many. Give {self.most} or fewer; the last repeats."
-            )
+            raise BadValue(f"{len(listed):,} queues are too many. Give {self.most} or fewer; the last repeats.")
         return [names.queue(name) for name in listed]
 
     def schema(self) -> dict[str, Any]:
@@ -129,9 +127,7 @@ class Limit(Kind):
     kind: Kind
 
     def read(self, value: object) -> Any:
-        if value is None or (
-            isinstance(value, str) and value.strip().lower() in ("null", "none", "no limit")
-        ):
+        if value is None or (isinstance(value, str) and value.strip().lower() in ("null", "none", "no limit")):
             return None
         return self.kind.read(value)
 

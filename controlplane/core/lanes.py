@@ -9,11 +9,14 @@ from msgspec import Struct
 from controlplane.core.needs import Needs
 
 
-class Lane(Struct, frozen=True):
+class Lane(Struct, frozen=True, omit_defaults=True):
+    """Keys are stored. A new field needs a default, which leaves the keys of existing lanes as they are."""
+
     queue: str
     needs: Needs = Needs()
     stay_on: str = ""  # a local retry waits for this worker, while it is there
-    leave: str = ""  # a re-put does not return to this worker
+    leave: str = ""  # a re-put does not return to this worker,
+    may_return: bool = False  # unless its patience has run out and no other could take it
 
     @property
     def key(self) -> str:

@@ -1,11 +1,12 @@
 """Scheduling backoff: when to stop trying a job that no worker can take."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from controlplane.core.policy import Policy
 
 
-class Misses(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Misses:
     count: int = 0
     backoff_since: float | None = None
 

@@ -1,6 +1,6 @@
 """What a task asks of the worker that runs it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from msgspec import Struct
@@ -36,7 +36,7 @@ def merge_requires(app: Mapping[str, Any], job: Mapping[str, Any]) -> dict[str, 
 
 
 def read_requires(given: object) -> dict[str, Any]:
-    readers = {
+    readers: dict[str, Callable[[object], Any]] = {
         "labels": read_labels,
         "cpus": lambda value: values.number(value, 0, 100_000),
         "memory": units.size,

@@ -1,7 +1,7 @@
 """An app's typed parameters, and the values that a job gives for them."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from controlplane.core import names, values
@@ -42,7 +42,7 @@ def _read_parameter(given: dict[str, Any]) -> dict[str, Any]:
         found: dict[str, Any] = {"type": values.choice(given.get("type", "string"), list(_OPTIONS))}
     faults.raise_any()
 
-    readers = {
+    readers: dict[str, Callable[[object], Any]] = {
         "description": values.text,
         "allow_dash": values.boolean,
         "min": values.number,

@@ -43,8 +43,8 @@ class Plan:
     placements: list[Placement]
     holds: dict[str, Hold]  # by worker
     carry: dict[str, float]  # for the next plan
-    missed: list[Line]  # a slot was on offer and their queue was open, but no worker could ever take them
-    stranded: list[Line]  # re-puts that only the worker they are leaving could take
+    unplaceable: list[Lane]  # no worker could take them, even if all were idle
+    missed: set[str]  # the keys of those among them for which a slot was on offer and the queue was open
 
 
 def plan(lines: Iterable[Line], cluster: Cluster, carry: Mapping[str, float], now: float, most: int) -> Plan:
@@ -80,7 +80,7 @@ class _Planner:
             self.running[name] = branch.running
             self.running[f"{name}."] += branch.running
             self.running[f"{name.rpartition('.')[0]}."] -= branch.running
-        self.result = Plan([], {}, dict(carry), [], [])
+        self.result = Plan([], {}, dict(carry), [], set())
 
     def run(self, lines: Iterable[Line], most: int) -> Plan:
         for line in lines:
@@ -95,12 +95,11 @@ class _Planner:
         branches = queues.path(self.cluster.tree, lane.queue)
         barred = any(branch.barrier() for branch in branches)
         able = fleet.able(self.cluster.nodes, lane)
-        nodes = fleet.allowed(able, lane)
-        if not nodes:
-            if able:
-                self.result.stranded.append(line)
-            elif self.open_slots and not barred:
-                self.result.missed.append(line)
+        if not able:
+            self.result.unplaceable.append(lane)
+            if self.open_slots and not barred:
+                self.result.missed.add(lane.key)
+        if not (nodes := fleet.allowed(able, lane)):
             return
         if not any(branch.paused for branch in branches):
             for node in nodes:
@@ -121,9 +120,7 @@ class _Planner:
 
     def _take_turn(self) -> None:
         queue = _ROOT
-        while not (
-            name := shares.next_turn(self.contenders[queue], self.running, self.result.carry)
-        ).endswith("."):
+        while not (name := shares.next_turn(self.contenders[queue], self.running, self.result.carry)).endswith("."):
             queue = name
         heap = self.heaps[queue]
         turn = heapq.heappop(heap)
@@ -177,9 +174,7 @@ class _Planner:
 
     def _preference(self, node: Node, candidate: Candidate) -> tuple[int, bool, float, int, str]:
         """A host where the task has not failed, then such a worker, then the oldest failure, then the idlest."""
-        last_failure = max(
-            (n for n, (name, _) in enumerate(candidate.failed_on) if name == node.name), default=-1
-        )
+        last_failure = max((n for n, (name, _) in enumerate(candidate.failed_on) if name == node.name), default=-1)
         failed_host = any(host == node.offer.host for _, host in candidate.failed_on)
         idleness = self.free[node.name].slots / node.offer.slots
         return last_failure, failed_host, -idleness, len(node.offer.gpus), node.name

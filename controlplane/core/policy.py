@@ -57,9 +57,7 @@ def scopes_for(queue: str, app: str = "") -> list[str]:
 
 
 def usable_reputs(policy: Policy) -> int:
-    return (
-        0 if policy["retry.local"] and policy["retry.combine"] == "local_only" else int(policy["retry.reput"])
-    )
+    return 0 if policy["retry.local"] and policy["retry.combine"] == "local_only" else int(policy["retry.reput"])
 
 
 def warnings(policy: Policy, own: Layer) -> list[str]:

@@ -12,7 +12,7 @@ from controlplane.core.policy import Policy, usable_reputs
 from controlplane.core.units import say_count, say_duration
 
 _BACKOFF_KEYS = ("backoff.curve", "backoff.base", "backoff.factor", "backoff.max", "backoff.jitter")
-_FAILURE_KEYS = ("retry.local", "retry.reput", "retry.combine", "retry.reput_queues", *_BACKOFF_KEYS)
+_FAILURE_KEYS: tuple[str, ...] = ("retry.local", "retry.reput", "retry.combine", "retry.reput_queues", *_BACKOFF_KEYS)
 _LOSS_KEYS = ("retry.lost", *_BACKOFF_KEYS)
 
 
@@ -58,17 +58,13 @@ def decide(failure: Failure, spent: Budgets, policy: Policy, draw: float) -> Dec
         decision = _after_loss(failure, spent, policy)
         keys, position = _LOSS_KEYS, decision.spent.losses_in_a_row
     else:
-        return Decision(
-            Action.RERUN, "Rerun at no cost: it was stopped, and did not fail.", failure.queue, spent
-        )
+        return Decision(Action.RERUN, "Rerun at no cost: it was stopped, and did not fail.", failure.queue, spent)
 
     decision = replace(decision, policy={key: policy[key] for key in keys})
     if decision.action == Action.FAIL:
         return decision
     delay, ceiling = backoff.wait(policy, position, draw), backoff.ceiling(policy, position)
-    return replace(
-        decision, delay=delay, ceiling=ceiling, reason=f"{decision.reason}; {_say_wait(delay, ceiling)}."
-    )
+    return replace(decision, delay=delay, ceiling=ceiling, reason=f"{decision.reason}; {_say_wait(delay, ceiling)}.")
 
 
 def _after_failure(failure: Failure, spent: Budgets, policy: Policy) -> Decision:
@@ -99,9 +95,7 @@ def _after_loss(failure: Failure, spent: Budgets, policy: Policy) -> Decision:
     spent = replace(spent, lost=spent.lost + 1, losses_in_a_row=spent.losses_in_a_row + 1)
     allowed = policy["retry.lost"]
     if spent.lost <= allowed:
-        return Decision(
-            Action.RERUN, f"Rerun {spent.lost} of {allowed} after a lost worker", failure.queue, spent
-        )
+        return Decision(Action.RERUN, f"Rerun {spent.lost} of {allowed} after a lost worker", failure.queue, spent)
     reason = f"Gave up: its worker was lost {say_count(spent.lost, 'time')}, and retry.lost is {allowed}."
     return Decision(Action.FAIL, reason, failure.queue, spent, end_code="lost_too_often")
 

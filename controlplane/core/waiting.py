@@ -53,9 +53,7 @@ def why_unplaceable(lane: Lane, nodes: Sequence[Node]) -> Reason:
     pronoun = "all of that" if not missing else "it" if len(missing) == 1 else "them"
     listed = " and ".join(want.phrase for want in missing or wants)
     largest = "".join(f" The most on one worker is {want.most}." for want in missing if want.most)
-    return Reason(
-        "no_matching_worker", f"Needs {listed}; {_none_of(len(offers), has=True)} {pronoun}.{largest}"
-    )
+    return Reason("no_matching_worker", f"Needs {listed}; {_none_of(len(offers), has=True)} {pronoun}.{largest}")
 
 
 class _Want(NamedTuple):
@@ -75,15 +73,18 @@ def _wants(needs: Needs, offers: Sequence[Offer]) -> Iterator[_Want]:
             yield _Want(_say_amounts(alone), _meets(alone), _say_amounts(alone, largest))
 
 
+def say_needs(needs: Needs) -> str:
+    labels = [f"{name}={value}" for name, value in needs.labels]
+    return ", ".join(filter(None, [*labels, _say_amounts(needs), *(f"the secret {name}" for name in needs.secrets)]))
+
+
 def _meets(needs: Needs) -> Callable[[Offer], bool]:
     return lambda offer: offer.fits(needs)
 
 
 def _say_amounts(needs: Needs, room: Room | None = None) -> str:
     """The amounts that `needs` asks for, or how much `room` has of each."""
-    cpus, memory, gpus = (
-        (room.cpus, room.memory, len(room.gpus)) if room else (needs.cpus, needs.memory, needs.gpus)
-    )
+    cpus, memory, gpus = (room.cpus, room.memory, len(room.gpus)) if room else (needs.cpus, needs.memory, needs.gpus)
     phrases = (
         (needs.cpus, say_count(cpus, "cpu")),
         (needs.memory, f"{say_size(memory)} of memory"),
@@ -93,18 +94,14 @@ def _say_amounts(needs: Needs, room: Room | None = None) -> str:
 
 
 def _why_no_room(lane: Lane, nodes: Sequence[Node]) -> Reason:
-    own = [
-        f"{node.name} for job {node.hold.job}" for node in nodes if node.hold and node.hold.lane == lane.key
-    ]
+    own = [f"{node.name} for job {node.hold.job}" for node in nodes if node.hold and node.hold.lane == lane.key]
     held = f" Room is being held on {_some(own)}." if own else ""
     with_slot = [node for node in nodes if node.free.slots > 0]
     if not with_slot:
         slots = sum(node.offer.slots for node in nodes)
         where = nodes[0].name if len(nodes) == 1 else f"the {len(nodes):,} workers that could take it"
         retry = "A local retry stays on its worker. " if nodes[0].name == lane.stay_on else ""
-        return Reason(
-            "workers_busy", f"{retry}Waiting for a slot: {slots:,} of {slots:,} are busy on {where}.{held}"
-        )
+        return Reason("workers_busy", f"{retry}Waiting for a slot: {slots:,} of {slots:,} are busy on {where}.{held}")
     roomy = [node for node in with_slot if node.free.covers(lane.needs)]
     if not roomy:
         nearest = min(with_slot, key=lambda node: node.free.shortfall(lane.needs))

@@ -1,0 +1,93 @@
+"""The settings that every process reads from its environment. Nothing here needs Django."""
+
+import hashlib
+import os
+import secrets
+import stat
+import tempfile
+from pathlib import Path
+from urllib.parse import quote as quote_url
+
+from platformdirs import user_data_path
+
+from controlplane.core import units
+from controlplane.core.faults import BadValue
+
+_LONGEST_SOCKET_PATH = 100
+
+
+class ConfigError(Exception):
+    """The process cannot start as it is set up. The message says what to change."""
+
+
+def setting(name: str, default: str = "") -> str:
+    """MULLIGAN_<name>. An empty value counts as unset, as it does in a compose file."""
+    return os.environ.get(f"MULLIGAN_{name}", "").strip() or default
+
+
+def data_dir() -> Path:
+    return Path(setting("DATA_DIR") or user_data_path("mulligan")).expanduser().absolute()
+
+
+def private_dir(path: Path) -> Path:
+    """Make the folder if needed, for its owner only."""
+    try:
+        path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        status = path.stat()
+        if status.st_uid == os.getuid() and status.st_mode & 0o077 and not status.st_mode & stat.S_ISVTX:
+            path.chmod(0o700)
+    except OSError as error:
+        raise ConfigError(
+            f"Cannot use the folder {path}: {error.strerror}. Set MULLIGAN_DATA_DIR to one that you can write to."
+        ) from error
+    return path
+
+
+def write_private(path: Path, text: str, *, replace: bool = True) -> None:
+    """Write a whole file for the owner only, so that no reader sees half of it."""
+    with tempfile.NamedTemporaryFile("w", dir=private_dir(path.parent), delete=False) as draft:
+        draft.write(text)
+    try:
+        os.replace(draft.name, path) if replace else os.link(draft.name, path)  # noqa: PTH105
+    except FileExistsError:
+        pass  # another process was first, and its file stands
+    finally:
+        Path(draft.name).unlink(missing_ok=True)
+
+
+def secret_key() -> str:
+    if given := setting("SECRET_KEY"):
+        return given
+    path = data_dir() / "secret-key"
+    if not path.exists():
+        write_private(path, secrets.token_urlsafe(50), replace=False)
+    return path.read_text().strip()
+
+
+def redis_socket() -> Path:
+    """Where the Redis that `mulligan up` starts listens."""
+    path = data_dir() / "redis.sock"
+    if len(os.fsencode(path)) <= _LONGEST_SOCKET_PATH:
+        return path
+    digest = hashlib.sha256(os.fsencode(path)).hexdigest()[:16]
+    folder = private_dir(Path(f"/tmp/mulligan-{os.getuid()}-{digest}"))
+    if folder.lstat().st_uid != os.getuid():
+        raise ConfigError(f"{folder} belongs to another user. Remove it, or set a shorter MULLIGAN_DATA_DIR.")
+    return folder / "redis.sock"
+
+
+def redis_url() -> str:
+    url = setting("REDIS_URL") or f"unix://{quote_url(str(redis_socket()))}"
+    if not url.startswith(("redis://", "rediss://", "unix://", "redis+socket://")):
+        raise ConfigError("MULLIGAN_REDIS_URL must begin with redis://, rediss:// or unix://.")
+    return url
+
+
+def worker_timeout() -> float:
+    try:
+        seconds = units.duration(setting("WORKER_TIMEOUT", "30s"))
+    except BadValue as error:
+        raise ConfigError(f"MULLIGAN_WORKER_TIMEOUT: {error}") from None
+    if seconds < 1:
+        raise ConfigError("MULLIGAN_WORKER_TIMEOUT is too short. Give 1s or more.")
+    return seconds

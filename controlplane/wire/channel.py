@@ -1,0 +1,113 @@
+"""The Redis keys. They hold only what is in transit, so Redis may be emptied at any moment."""
+
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from redis import Redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+SOCKET_TIMEOUT = 3
+_REDIS_TICK = 0.1
+_POLL = 0.005
+
+UPDATES = "mulligan:updates"
+LOGS = "mulligan:logs"
+WAKE = "mulligan:wake"
+
+# With no scheduler reading, the lists are cut to these lengths. Workers repeat what is cut.
+_MOST_UPDATES = 20_000
+_MOST_SHIPMENTS = 1_000
+
+
+def orders_queue(worker: str, incarnation: str) -> str:
+    return f"mulligan.orders.{worker}.{incarnation}"
+
+
+def plain_url(url: str) -> str:
+    """A Redis URL in redis-py's spelling."""
+    if url.startswith("redis+socket://"):
+        return url.replace("redis+socket://", "unix://", 1).replace("virtual_host=", "db=")
+    return url
+
+
+@dataclass(slots=True)
+class Inbox:
+    woken: bool = False
+    updates: list[bytes] = field(default_factory=list)
+    shipments: list[bytes] = field(default_factory=list)
+    more: bool = False
+
+
+class Channel:
+    def __init__(self, url: str, timeout: float = SOCKET_TIMEOUT) -> None:
+        self._redis = Redis.from_url(
+            plain_url(url),
+            protocol=2,
+            socket_timeout=timeout,
+            socket_connect_timeout=timeout,
+            retry=Retry(NoBackoff(), 0),
+        )
+
+    def close(self) -> None:
+        self._redis.close()
+
+    def ping(self) -> None:
+        self._redis.ping()
+
+    def wake(self) -> None:
+        """Tell the scheduler that the database has changed."""
+        self._push((WAKE, [b"1"], 1))
+
+    def send(self, update: bytes | None, shipments: Sequence[bytes] = ()) -> None:
+        # Logs go first, so that a job's output is there by the time it shows as finished.
+        self._push((LOGS, shipments, _MOST_SHIPMENTS), (UPDATES, [update] if update else [], _MOST_UPDATES))
+
+    def _push(self, *lists: tuple[str, Sequence[bytes], int]) -> None:
+        pipeline = self._redis.pipeline(transaction=False)
+        for key, payloads, most in lists:
+            if payloads:
+                pipeline.rpush(key, *payloads)
+                pipeline.ltrim(key, -most, -1)
+        pipeline.execute()
+
+    def receive_punctually(self, wait: float) -> Inbox:
+        """Redis ends a blocked read on a tick of its own clock, so the last stretch is polled."""
+        deadline = time.monotonic() + wait
+        inbox = self.receive(wait - _REDIS_TICK)
+        while not (inbox.woken or inbox.updates or inbox.shipments) and (left := deadline - time.monotonic()) > 0:
+            time.sleep(min(left, _POLL))
+            inbox = self.receive(0)
+        return inbox
+
+    def receive(self, wait: float, most_updates: int = 500, most_shipments: int = 100) -> Inbox:
+        """Take what has arrived, waiting about `wait` seconds at most for the first of it."""
+        pipeline = self._redis.pipeline(transaction=False)
+        if wait > 0:
+            pipeline.blpop([UPDATES, LOGS, WAKE], max(wait, 0.002))  # a timeout that rounds to 0 never ends
+        pipeline.lpop(UPDATES, most_updates)
+        pipeline.lpop(LOGS, most_shipments)
+        pipeline.delete(WAKE)
+        *first, updates, shipments, woken = pipeline.execute()
+        inbox = Inbox(bool(woken), updates or [], shipments or [])
+        inbox.more = len(inbox.updates) == most_updates or len(inbox.shipments) == most_shipments
+        if first and first[0]:
+            key, payload = first[0]
+            inbox.woken |= key.decode() == WAKE
+            {UPDATES: inbox.updates, LOGS: inbox.shipments}.get(key.decode(), []).insert(0, payload)
+        return inbox
+
+    def orders_waiting(self, queue: str) -> int:
+        return self._redis.llen(queue)
+
+    def expire_queues(self, queues: Iterable[str], seconds: int) -> None:
+        pipeline = self._redis.pipeline(transaction=False)
+        for queue in queues:
+            pipeline.expire(queue, seconds)
+        pipeline.execute()
+
+    def delete_queues(self, queues: Iterable[str]) -> None:
+        # kombu keeps an exchange binding beside each queue.
+        if keys := [key for queue in queues for key in (queue, f"_kombu.binding.{queue}")]:
+            self._redis.delete(*keys)

@@ -1,0 +1,169 @@
+"""The messages. Any of them may arrive late, twice or never.
+
+Readers ignore fields that they do not know, and a new field has a default, so neighbouring releases
+understand each other. VERSION rises only for a change that breaks that rule.
+"""
+
+from typing import Annotated, Literal, TypeVar
+
+import msgspec
+from msgspec import Meta, Struct
+
+from controlplane.core.fleet import Offer
+from controlplane.core.outcomes import Outcome
+from controlplane.core.units import LONGEST
+
+VERSION = 1
+
+Stream = Literal["stdout", "stderr"]
+STREAMS: tuple[Stream, ...] = ("stdout", "stderr")
+Seconds = Annotated[float, Meta(ge=0, le=LONGEST)]
+Count = Annotated[int, Meta(ge=0, le=2**62)]
+
+
+class Message(Struct, omit_defaults=True):
+    pass
+
+
+class Ticket(Message, frozen=True, array_like=True):  # type: ignore[misc]
+    """Names one assignment. An incarnation is one start of a worker; its numbers only rise."""
+
+    incarnation: str
+    number: Count
+
+
+class Terms(Message):
+    """The attempt.* keys as they stood when the attempt was assigned."""
+
+    timeout: float | None = None
+    kill_grace: float = 10
+    log_limit: int | None = None
+    lost_after: float = 0
+
+
+class Assignment(Message):
+    number: int
+    argv: list[str]
+    terms: Terms
+    env: dict[str, str] = {}
+    pass_env: list[str] = []
+    cwd: str | None = None
+    gpus: list[str] = []
+
+
+class Ack(Message):
+    """Answers a heartbeat. Of the numbers up to `issued`, only those in `live` may run."""
+
+    beat: int
+    issued: int
+    live: list[int]
+    worker_timeout: float
+
+
+class Orders(Message):
+    """From the scheduler to one incarnation, as one Celery task."""
+
+    version: int
+    incarnation: str
+    assignments: list[Assignment] = []
+    stops: list[int] = []
+    ack: Ack | None = None
+    confirmed_reports: list[int] = []
+    confirmed_chunks: list[int] = []
+    roll_call: bool = False  # asks for a heartbeat, and for all that is unconfirmed, at once
+    refusal: str = ""
+
+
+class Started(Message, tag="started"):
+    ticket: Ticket
+    age: Seconds = 0  # from the event to the sending; workers' clocks are never compared
+
+
+class Finished(Message, tag="finished"):
+    """Says all that Started says, so the two need not arrive in order."""
+
+    ticket: Ticket
+    outcome: Outcome
+    age: Seconds = 0
+    duration: Seconds | None = None  # none if the program never started
+    exit_code: int | None = None
+    signal: str = ""
+    detail: str = ""
+    result: str | None = None  # JSON text
+    peak_memory: Count | None = None
+    stdout_size: Count = 0
+    stderr_size: Count = 0
+
+
+Report = Started | Finished
+
+
+class Heartbeat(Message):
+    beat: int
+    release: str
+    offer: Offer
+    holds: list[int] = []  # every assignment that is queued, running or not yet confirmed as finished
+    watermark: Count = 0  # of the numbers up to this one, it would accept only those in `expected`
+    expected: list[int] = []
+    highest: Count = 0
+    in_touch: bool = False  # a recent heartbeat of its own stands acknowledged
+    draining: bool = False
+    leaving: bool = False  # its last message
+    short_of_disk: str = ""
+    replaces: list[str] = []  # earlier incarnations that it has seen to be dead
+
+
+class Update(Message):
+    """From a worker to the scheduler. Reports are keyed by a serial number, which confirms them."""
+
+    version: int
+    worker: str
+    incarnation: str
+    reports: dict[int, Report] = {}
+    heartbeat: Heartbeat | None = None
+
+
+class Chunk(Message):
+    ticket: Ticket
+    stream: Stream
+    offset: Count
+    data: bytes
+
+
+class Shipment(Message):
+    """One piece of a log. Logs travel apart from updates, so that a loud program delays no report."""
+
+    version: int
+    worker: str
+    incarnation: str
+    serial: int
+    chunk: Chunk
+
+
+Envelope = TypeVar("Envelope", Orders, Update, Shipment)
+
+
+class Unreadable(ValueError):
+    pass
+
+
+def encode(message: Update | Shipment) -> bytes:
+    return msgspec.msgpack.encode(message)
+
+
+def encode_orders(orders: Orders) -> str:
+    """As text, which kombu's JSON passes through without looking inside."""
+    return msgspec.json.encode(orders).decode()
+
+
+def decode(payload: bytes | str, kind: type[Envelope]) -> Envelope:
+    try:
+        if isinstance(payload, str):
+            message = msgspec.json.decode(payload, type=kind)
+        else:
+            message = msgspec.msgpack.decode(payload, type=kind)
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise Unreadable(f"Unreadable {kind.__name__}: {error}") from error
+    if message.version > VERSION:
+        raise Unreadable(f"{kind.__name__} of protocol {message.version}; this release speaks {VERSION}.")
+    return message

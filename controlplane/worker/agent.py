@@ -1,0 +1,227 @@
+"""The worker's side of the protocol: which assignments start, and what is said back."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+from controlplane import __version__
+from controlplane.core.fleet import Offer
+from controlplane.core.outcomes import Outcome
+from controlplane.wire.messages import (
+    VERSION,
+    Ack,
+    Assignment,
+    Chunk,
+    Finished,
+    Heartbeat,
+    Orders,
+    Shipment,
+    Started,
+    Ticket,
+    Update,
+)
+from controlplane.worker.contact import Contact, clock
+from controlplane.worker.home import Home
+from controlplane.worker.intake import Intake
+from controlplane.worker.outbox import Outbox
+from controlplane.worker.runner import Reporter
+from controlplane.worker.spool import Ending, Spool
+
+logger = logging.getLogger(__name__)
+
+Run = Callable[[Assignment, threading.Event, Reporter], Ending]
+
+# How long a drained worker waits for its last reports to be confirmed. They stay in the spool if not.
+_LINGER = 3.0
+
+
+class Agent:
+    def __init__(self, name: str, offer: Offer, home: Home, run: Run) -> None:
+        self.name = name
+        self.incarnation = home.incarnation
+        self.refusal = ""
+        self.heard_at = float("-inf")
+        self.has_news = threading.Event()
+        self._offer, self._replaces, self._run = offer, home.replaces, run
+        self._lock = threading.RLock()
+        self._pool = ThreadPoolExecutor(offer.slots, thread_name_prefix="attempt")
+        self._intake, self._contact, self._outbox, self._spool = (
+            Intake(),
+            Contact(),
+            Outbox(),
+            Spool(home.spool),
+        )
+        self._queued: dict[int, Assignment] = {}
+        self._running: dict[int, threading.Event] = {}
+        self._draining = False
+        self._beat_now = False
+        self._short_of_disk = ""
+        self._busy_at = clock()
+        for ending in self._spool.replay():
+            self._outbox.add_chunks(ending.chunks)
+            self._outbox.add_report(ending.report, clock() - (time.time() - ending.wall_time), clock())
+
+    # From the scheduler
+
+    def receive(self, orders: Orders) -> None:
+        if orders.incarnation != self.incarnation:
+            return
+        with self._lock:
+            self.heard_at = clock()
+            for ticket in self._outbox.confirm([*orders.confirmed_reports, *orders.confirmed_chunks]):
+                self._spool.drop(ticket)
+            if orders.ack:
+                self._acknowledged(orders.ack)
+            for number in orders.stops:
+                self._stop(number)
+            for assignment in orders.assignments:
+                if self._intake.claim(assignment.number):
+                    self._queued[assignment.number] = assignment
+            if orders.roll_call:
+                self.repeat_everything()
+            if orders.refusal:
+                self.refusal = orders.refusal
+                self.stop_programs()
+            self._start_queued()
+            if self._draining:
+                self.has_news.set()
+
+    def _acknowledged(self, ack: Ack) -> None:
+        was_in_touch = self._contact.in_touch(clock())
+        if not self._contact.accept(ack):
+            return
+        self._intake.settle(ack.issued, ack.live)
+        for number in {*self._queued, *self._running} - set(ack.live):
+            if number <= ack.issued:
+                self._stop(number)
+        if not was_in_touch and self._contact.in_touch(clock()):
+            logger.info("In touch with the scheduler.")
+            self._beat_soon()
+
+    def _stop(self, number: int) -> None:
+        if number in self._running:
+            self._running[number].set()
+        elif self._queued.pop(number, None) or self._intake.claim(number):
+            unstarted = Finished(Ticket(self.incarnation, number), Outcome.STOPPED, detail="It never started.")
+            self._finish(Ending(unstarted))
+
+    # Running
+
+    def _start_queued(self) -> None:
+        for number in list(self._queued):
+            if self._draining:
+                self._stop(number)
+            elif len(self._running) < self._offer.slots and self._contact.in_touch(clock()):
+                self._running[number] = stop = threading.Event()
+                self._pool.submit(self._attempt, self._queued.pop(number), stop)
+
+    def _attempt(self, assignment: Assignment, stop: threading.Event) -> None:
+        try:
+            ending = self._run(assignment, stop, self)
+        except Exception as error:
+            logger.exception("The runner failed.")
+            ticket = Ticket(self.incarnation, assignment.number)
+            ending = Ending(Finished(ticket, Outcome.LAUNCH_ERROR, detail=f"The worker failed: {error!r}"))
+        with self._lock:
+            self._finish(ending)
+            del self._running[assignment.number]
+            self._start_queued()
+
+    def _finish(self, ending: Ending) -> None:
+        self._outbox.add_chunks(ending.chunks)
+        ending.chunks = self._outbox.chunks_of(ending.report.ticket)
+        self._spool.keep(ending)
+        self._busy_at = now = clock()
+        self._outbox.add_report(ending.report, now, now)
+        self.has_news.set()
+
+    def started(self, ticket: Ticket) -> None:
+        with self._lock:
+            self._outbox.add_report(Started(ticket), clock(), clock())
+        self.has_news.set()
+
+    def is_shipping(self, ticket: Ticket) -> bool:
+        with self._lock:
+            return bool(self._outbox.chunks_of(ticket))
+
+    def ship(self, chunks: list[Chunk]) -> None:
+        with self._lock:
+            self._outbox.add_chunks(chunks)
+        self.has_news.set()
+
+    # From the machine
+
+    def drain(self) -> None:
+        with self._lock:
+            self._draining, self._busy_at = True, clock()
+            self._start_queued()
+            self._beat_soon()
+
+    def stop_programs(self) -> None:
+        with self._lock:
+            self.drain()
+            for stop in self._running.values():
+                stop.set()
+
+    def note_disk(self, shortage: str) -> None:
+        with self._lock:
+            if bool(shortage) != bool(self._short_of_disk):
+                self._beat_soon()
+            self._short_of_disk = shortage
+
+    @property
+    def drained(self) -> bool:
+        with self._lock:
+            idle = self._draining and not self._running
+            return idle and (not self._outbox or clock() > self._busy_at + _LINGER)
+
+    # To the scheduler
+
+    def repeat_everything(self) -> None:
+        with self._lock:
+            self._outbox.repeat_chunks()
+            self._beat_soon()
+
+    def _beat_soon(self) -> None:
+        self._beat_now = True
+        self.has_news.set()
+
+    def quiet_for(self) -> float:
+        """The seconds until something is due, if nothing happens first."""
+        with self._lock:
+            now = clock()
+            return max(0, min(self._contact.next_beat_at(now), self._outbox.next_due_at()) - now)
+
+    def outgoing(self, leaving: bool = False) -> tuple[Update | None, list[Shipment]]:
+        with self._lock:
+            now = clock()
+            due = leaving or self._beat_now or self._contact.next_beat_at(now) <= now or self._outbox.overdue(now)
+            heartbeat = self._heartbeat(now, leaving) if due else None
+            # A heartbeat brings every report with it, so the scheduler never judges one without them.
+            reports = self._outbox.take_reports(now, everything=due)
+            shipments = [
+                Shipment(VERSION, self.name, self.incarnation, serial, chunk)
+                for serial, chunk in self._outbox.take_chunks(now, self.heard_at).items()
+            ]
+        update = Update(VERSION, self.name, self.incarnation, reports, heartbeat)
+        return update if heartbeat or reports else None, shipments
+
+    def _heartbeat(self, now: float, leaving: bool) -> Heartbeat:
+        self._beat_now = False
+        finished = [ticket.number for ticket in self._outbox.finishes() if ticket.incarnation == self.incarnation]
+        return Heartbeat(
+            beat=self._contact.beat(now),
+            release=__version__,
+            offer=self._offer,
+            holds=[*self._queued, *self._running, *finished],
+            watermark=self._intake.watermark,
+            expected=sorted(self._intake.expected),
+            highest=self._intake.highest,
+            in_touch=self._contact.in_touch(now),
+            draining=self._draining,
+            leaving=leaving,
+            short_of_disk=self._short_of_disk,
+            replaces=self._replaces,
+        )

@@ -1,0 +1,45 @@
+"""Whether the scheduler still counts on this worker, judged by the worker's own clock."""
+
+import time
+
+from controlplane.wire.messages import Ack
+
+BEATS_PER_TIMEOUT = 6
+_SEARCHING_INTERVAL = 1.0
+
+
+def clock() -> float:
+    """Monotonic seconds that, where the system allows, go on while the machine sleeps."""
+    return time.clock_gettime(time.CLOCK_BOOTTIME) if hasattr(time, "CLOCK_BOOTTIME") else time.monotonic()
+
+
+class Contact:
+    def __init__(self) -> None:
+        self.last_beat_at = float("-inf")
+        self._timeout = 0.0
+        self._beat = 0
+        self._unanswered: dict[int, float] = {}
+        self._good_until = float("-inf")
+
+    def in_touch(self, now: float) -> bool:
+        return now < self._good_until
+
+    def next_beat_at(self, now: float) -> float:
+        interval = self._timeout / BEATS_PER_TIMEOUT or _SEARCHING_INTERVAL
+        return self.last_beat_at + (interval if self.in_touch(now) else min(interval, _SEARCHING_INTERVAL))
+
+    def beat(self, now: float) -> int:
+        self._beat += 1
+        self._unanswered[self._beat] = self.last_beat_at = now
+        self._unanswered.pop(self._beat - 100, None)
+        return self._beat
+
+    def accept(self, ack: Ack) -> bool:
+        """False for an answer that is repeated, or older than one already accepted."""
+        if ack.beat not in self._unanswered:
+            return False
+        # Counted from the sending, so this ends well before the scheduler could give the worker up.
+        self._timeout = ack.worker_timeout
+        self._good_until = self._unanswered[ack.beat] + ack.worker_timeout * 2 / 3
+        self._unanswered = {beat: at for beat, at in self._unanswered.items() if beat > ack.beat}
+        return True

@@ -1,0 +1,64 @@
+"""A worker's folder, which outlives each start: its lock, its spool and its programs' result files."""
+
+import fcntl
+import os
+import secrets
+import shlex
+import sys
+import time
+from pathlib import Path
+
+from controlplane import config
+from controlplane.worker import family
+
+_REMEMBERED_INCARNATIONS = 20
+
+
+def lock(path: Path, patience: float) -> int | None:
+    """A descriptor that holds the lock, or None if its holder does not let go in time."""
+    descriptor = os.open(path, os.O_CREAT | os.O_RDWR, 0o600)
+    deadline = time.monotonic() + patience
+    while True:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            if time.monotonic() >= deadline:
+                os.close(descriptor)
+                return None
+            time.sleep(0.05)
+        else:
+            return descriptor
+
+
+class Home:
+    def __init__(self, name: str) -> None:
+        self.path = config.private_dir(config.private_dir(config.data_dir()) / "workers" / name)
+        # The guardian of a worker that has just died holds the lock until the programs are gone.
+        descriptor = lock(self.path / "lock", patience=3)
+        if descriptor is None:
+            raise config.ConfigError(
+                f"A worker named {name} is already running on this machine. Give this one another --name."
+            )
+        self.lock = descriptor
+        self.spool = config.private_dir(self.path / "spool")
+        self.results = config.private_dir(self.path / "results")
+        self.bin = config.private_dir(self.path / "bin")
+        self.marker = f"{self.results}{os.sep}"
+
+        # Holding the lock proves that the earlier incarnations are dead.
+        record = self.path / "incarnations"
+        self.replaces = record.read_text().split()[-_REMEMBERED_INCARNATIONS:] if record.exists() else []
+        self.incarnation = secrets.token_hex(8)
+        config.write_private(record, "\n".join([*self.replaces, self.incarnation]))
+        family.kill_all((), self.marker)  # in case their guardian died with them
+        for leftover in self.results.iterdir():
+            if not leftover.is_dir():
+                leftover.unlink()
+
+        # Only this command joins the programs' PATH, so that their `python` is not changed to ours.
+        script = f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -P -m controlplane "$@"\n'
+        config.write_private(self.bin / "mulligan", script)
+        (self.bin / "mulligan").chmod(0o700)
+
+    def result_file(self, number: int) -> Path:
+        return self.results / f"{self.incarnation}-{number}.json"

@@ -1,0 +1,70 @@
+"""Starting a program: no shell, no input, a clean environment and a session of its own."""
+
+import errno
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+from controlplane.core.faults import quote
+from controlplane.wire.messages import Assignment
+from controlplane.worker import family
+
+_INHERITED = ("PATH", "HOME", "LANG", "TZ", "TMPDIR")
+
+
+class LaunchError(Exception):
+    pass
+
+
+def environment(assignment: Assignment, bin_dir: Path, result_file: Path, has_gpus: bool) -> dict[str, str]:
+    env = {"PATH": os.defpath, "HOME": str(Path.home()), "LANG": "C.UTF-8", "TMPDIR": "/tmp"}
+    env |= {name: os.environ[name] for name in _INHERITED if name in os.environ}
+    env |= assignment.env
+    env |= {name: os.environ[name] for name in assignment.pass_env}
+    if has_gpus:  # also when it gets none: it must not use the devices that were given to others
+        env["CUDA_VISIBLE_DEVICES"] = ",".join(assignment.gpus)
+    return env | {"PATH": f"{bin_dir}{os.pathsep}{env['PATH']}", family.MARKER: str(result_file)}
+
+
+def spawn(argv: list[str], env: dict[str, str], cwd: Path) -> subprocess.Popen[bytes]:
+    try:
+        # start_new_session keeps the fast vfork path; preexec_fn would lose it and can deadlock.
+        return subprocess.Popen(
+            argv,
+            env=env,
+            cwd=cwd,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            bufsize=0,
+            start_new_session=True,
+        )
+    except OSError as error:
+        raise LaunchError(_explain(error, argv[0], env, cwd)) from error
+    except ValueError as error:
+        raise LaunchError(f"Cannot start {quote(argv[0])}: {error}.") from error
+
+
+def _explain(error: OSError, program: str, env: dict[str, str], cwd: Path) -> str:
+    if str(error.filename) == str(cwd):
+        return f"Cannot enter the folder {cwd}: {error.strerror}."
+    if error.errno == errno.ENOEXEC:
+        return f'{program} is not a program. A script needs a first line such as "#!/bin/sh", with nothing before it.'
+    if error.errno == errno.EACCES:
+        return f"{program} may not be executed. If it is a script, run chmod +x on it."
+    if error.errno != errno.ENOENT:
+        return f"Cannot start {program}: {error.strerror}."
+    path = shutil.which(cwd / program if "/" in program else program, path=env["PATH"])
+    if path is None:
+        if "/" in program:
+            return f"There is no program {program}" + ("." if program.startswith("/") else f" in {cwd}.")
+        hint = f" Write ./{program} for the one in {cwd}." if os.access(cwd / program, os.X_OK) else ""
+        return f"There is no program {quote(program)} on the worker's PATH.{hint}"
+    with Path(path).open("rb") as script:
+        first_line = script.readline(200).rstrip(b"\n").decode(errors="replace")
+    if first_line.endswith("\r"):
+        return f"{program} has Windows line endings, so its first line names no interpreter. Save it with LF."
+    return f"The interpreter that {program} asks for is missing" + (
+        f": {first_line}" if first_line.startswith("#!") else "."
+    )

@@ -1,0 +1,84 @@
+"""A worker's flags, checked, with defaults from the machine."""
+
+import os
+import socket
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from controlplane.core import names, units, values
+from controlplane.core.faults import BadValue, Faults, quote
+from controlplane.core.fleet import Offer
+
+DEFAULT_MIN_FREE_DISK = "100MiB"
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    name: str
+    offer: Offer
+    workdir: Path
+    min_free_disk: int
+
+
+def read_options(
+    *,
+    name: str | None = None,
+    queues: str | None = None,
+    slots: object = None,
+    label: Sequence[str] = (),
+    host: str | None = None,
+    cpus: object = None,
+    memory: str | None = None,
+    gpus: str | None = None,
+    pass_env: Sequence[str] = (),
+    min_free_disk: str | None = None,
+    workdir: str | None = None,
+) -> Options:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    faults = Faults()
+    with faults.at("--name"):
+        name = names.worker(name or socket.gethostname())
+    with faults.at("--queues"):
+        served = tuple(names.queue(queue) for queue in _split(queues))
+    with faults.at("--slots"):
+        slot_count = values.integer(cores if slots is None else slots, 1, 4096)
+    with faults.at("--label"):
+        labels = dict(map(_label, label))
+    with faults.at("--host"):
+        host = values.text(host or socket.gethostname())
+    with faults.at("--cpus"):
+        cpu_count = values.number(cores if cpus is None else cpus, 0, 100_000)
+    with faults.at("--memory"):
+        memory_bytes = units.size(psutil.virtual_memory().total if memory is None else memory)
+    with faults.at("--gpus"):
+        devices = tuple(map(values.text, _split(gpus)))
+    with faults.at("--pass-env"):
+        secrets = tuple(_secret(variable) for listed in pass_env for variable in _split(listed))
+    with faults.at("--min-free-disk"):
+        least_disk = units.size(min_free_disk or DEFAULT_MIN_FREE_DISK)
+    folder = Path(workdir or ".").expanduser().absolute()
+    if not folder.is_dir():
+        faults.add("--workdir", f"{folder} is not a folder.")
+    faults.raise_any()
+    offer = Offer(str(host), slot_count, served, labels, secrets, cpu_count, memory_bytes, devices)
+    return Options(str(name), offer, folder, least_disk)
+
+
+def _split(listed: str | None) -> list[str]:
+    return list(dict.fromkeys((listed or "").replace(",", " ").split()))
+
+
+def _label(pair: str) -> tuple[str, str]:
+    name, equals, value = pair.partition("=")
+    if not equals:
+        raise BadValue(f"{quote(pair)} has no value. Give NAME=VALUE, such as gpu=a100.")
+    return names.label(name), values.text(value.strip())
+
+
+def _secret(variable: str) -> str:
+    if names.variable(variable) not in os.environ:
+        raise BadValue(f"{variable} is not set in this worker's environment, so it cannot be offered.")
+    return variable

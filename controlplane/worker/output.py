@@ -1,0 +1,82 @@
+"""One output stream of a program, between its pipe and the scheduler: masked, and bounded in size."""
+
+import re
+from collections.abc import Iterable
+
+MASK = b"***"
+CHUNK_BYTES = 256 * 1024
+# Only a log limit above this can reach it. The program then waits for its log to be stored.
+_MOST_BUFFERED = 32 * 2**20
+
+
+class Masker:
+    """Hides secrets, also one that is split between two reads."""
+
+    def __init__(self, secrets: Iterable[bytes]) -> None:
+        self._secrets = sorted(filter(None, secrets), key=len, reverse=True)
+        self._pattern = re.compile(b"|".join(map(re.escape, self._secrets)))
+        self._held = b""
+
+    def feed(self, data: bytes) -> bytes:
+        if not self._secrets:
+            return data
+        data = self._held + data
+        cut = self._start_of_partial(data, 0)
+        for match in self._pattern.finditer(data):
+            if match.start() < cut < match.end():
+                cut = self._start_of_partial(data, match.end())
+        self._held = data[cut:]
+        return self._pattern.sub(MASK, data[:cut])
+
+    def flush(self) -> bytes:
+        held, self._held = self._held, b""
+        return self._pattern.sub(MASK, held) if held else b""
+
+    def _start_of_partial(self, data: bytes, earliest: int) -> int:
+        for start in range(max(earliest, len(data) - len(self._secrets[0]) + 1), len(data)):
+            end = data[start:]
+            if any(len(secret) > len(end) and secret.startswith(end) for secret in self._secrets):
+                return start
+        return len(data)
+
+
+def split_limit(limit: int) -> tuple[int, int]:
+    """How many bytes are kept from the start of a stream, and how many from its end."""
+    return limit // 2, limit - limit // 2
+
+
+class Output:
+    """The bytes that are not yet handed on, and that fall in the head or the present tail."""
+
+    def __init__(self, limit: int | None, secrets: Iterable[bytes] = ()) -> None:
+        self.size = 0
+        self._head_limit, self._tail_limit = (2**62, 0) if limit is None else split_limit(limit)
+        self._head = bytearray()
+        self._tail = bytearray()
+        self._masker = Masker(secrets)
+
+    @property
+    def full(self) -> bool:
+        return len(self._head) + len(self._tail) >= _MOST_BUFFERED
+
+    def write(self, data: bytes) -> None:
+        self._append(self._masker.feed(data))
+
+    def close(self) -> None:
+        self._append(self._masker.flush())
+
+    def take(self, most_chunks: int | None = None) -> list[tuple[int, bytes]]:
+        """Remove the oldest bytes, as chunks with their offsets in the stream."""
+        chunks: list[tuple[int, bytes]] = []
+        for buffer, end in ((self._head, min(self.size, self._head_limit)), (self._tail, self.size)):
+            while buffer and len(chunks) != most_chunks:
+                chunks.append((end - len(buffer), bytes(buffer[:CHUNK_BYTES])))
+                del buffer[:CHUNK_BYTES]
+        return chunks
+
+    def _append(self, data: bytes) -> None:
+        room = max(0, self._head_limit - self.size)
+        self.size += len(data)
+        self._head += data[:room]
+        self._tail += data[room:]
+        del self._tail[: max(0, len(self._tail) - self._tail_limit)]

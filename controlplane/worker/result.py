@@ -1,0 +1,42 @@
+"""The JSON that a program may leave in MULLIGAN_RESULT_FILE."""
+
+import json
+import os
+import stat
+from contextlib import suppress
+from pathlib import Path
+
+from controlplane.core import values
+from controlplane.core.faults import BadValue
+
+MAX_BYTES = 64 * 1024
+
+
+def take_result(path: Path) -> str | None:
+    """The result as compact JSON, or None if there is none. The file is removed."""
+    try:
+        # Without O_NONBLOCK, a pipe left under this name would hold the slot for ever.
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    except FileNotFoundError:
+        return None
+    except OSError as error:
+        raise BadValue(f"it cannot be read ({error.strerror}).") from error
+    try:
+        if not stat.S_ISREG(os.fstat(descriptor).st_mode):
+            raise BadValue("it is not a file.")
+        return _compact(os.read(descriptor, MAX_BYTES + 1))
+    finally:
+        os.close(descriptor)
+        with suppress(OSError):
+            path.unlink()
+
+
+def _compact(content: bytes) -> str | None:
+    if len(content) > MAX_BYTES:
+        raise BadValue("it is larger than 64 KiB.")
+    if not content.strip():
+        return None
+    value = values.load_json(content)
+    for fault in values.unstorable(value):
+        raise BadValue(str(fault))
+    return json.dumps(value, separators=(",", ":"))

@@ -1,0 +1,190 @@
+"""One attempt, from its start to the end of its last process."""
+
+import os
+import select
+import signal
+import subprocess
+import threading
+from contextlib import ExitStack, suppress
+from typing import Protocol
+
+import psutil
+
+from controlplane.core.faults import BadValue
+from controlplane.core.outcomes import Outcome
+from controlplane.core.units import say_duration
+from controlplane.wire.messages import STREAMS, Assignment, Chunk, Finished, Stream, Ticket
+from controlplane.worker import family, launch
+from controlplane.worker.contact import clock
+from controlplane.worker.guardian import Guardian
+from controlplane.worker.home import Home
+from controlplane.worker.options import Options
+from controlplane.worker.output import Output
+from controlplane.worker.result import take_result
+from controlplane.worker.spool import Ending
+
+_TICK = 0.1
+_TICK_WHILE_POLLING = 0.01
+_SHIP_EVERY = 0.25
+_SAMPLE_EVERY = 1.0
+_READ_BYTES = 64 * 1024
+
+
+class Reporter(Protocol):
+    def started(self, ticket: Ticket) -> None: ...
+    def is_shipping(self, ticket: Ticket) -> bool: ...
+    def ship(self, chunks: list[Chunk]) -> None: ...
+
+
+class Runner:
+    def __init__(self, home: Home, guardian: Guardian, options: Options) -> None:
+        self._home = home
+        self._guardian = guardian
+        self._options = options
+
+    def __call__(self, assignment: Assignment, stop: threading.Event, reporter: Reporter) -> Ending:
+        ticket = Ticket(self._home.incarnation, assignment.number)
+        result_file = self._home.result_file(assignment.number)
+        env = launch.environment(assignment, self._home.bin, result_file, bool(self._options.offer.gpus))
+        began = clock()
+        try:
+            process = launch.spawn(assignment.argv, env, self._options.workdir / (assignment.cwd or ""))
+        except launch.LaunchError as error:
+            return Ending(Finished(ticket, Outcome.LAUNCH_ERROR, detail=str(error)))
+        self._guardian.watch(process.pid)
+        with process, ExitStack() as cleanup:
+            cleanup.callback(self._guardian.forget, process.pid)
+            reporter.started(ticket)
+            ending = _Run(ticket, assignment, process, str(result_file), reporter, began).see_through(stop)
+        try:
+            ending.report.result = take_result(result_file)
+        except BadValue as error:
+            ending.report.detail = f"{ending.report.detail} The result file was ignored: {error}".strip()
+        return ending
+
+
+class _Run:
+    def __init__(
+        self,
+        ticket: Ticket,
+        assignment: Assignment,
+        process: subprocess.Popen[bytes],
+        marker: str,
+        reporter: Reporter,
+        began: float,
+    ) -> None:
+        assert process.stdout
+        assert process.stderr
+        self.ticket, self.terms, self.process, self.marker = ticket, assignment.terms, process, marker
+        self.reporter, self.began = reporter, began
+        secrets = [os.fsencode(os.environ[name]) for name in assignment.pass_env]
+        self.outputs: dict[Stream, Output] = {name: Output(self.terms.log_limit, secrets) for name in STREAMS}
+        self.pipes = dict(zip((process.stdout.fileno(), process.stderr.fileno()), self.outputs.values(), strict=True))
+        self.next_shipment = self.next_sample = began + _TICK
+        self.peak_memory: int | None = None
+
+    def see_through(self, stop: threading.Event) -> Ending:
+        try:
+            interruption = self._run(stop)
+            # What a program leaves in the background ends with it, or its slot would not really be free.
+            forced = self._terminate() if interruption or family.group_exists(self.process.pid) else False
+        except BaseException:
+            family.kill_all({self.process.pid}, self.marker)
+            raise
+        self._read_what_is_left()
+        return Ending(self._report(interruption, forced), self._take_chunks())
+
+    def _run(self, stop: threading.Event) -> Outcome | None:
+        """Until the program exits, or must be interrupted. A grandchild may keep the pipes open for longer."""
+        deadline = self.began + (self.terms.timeout or float("inf"))
+        with ExitStack() as cleanup:
+            exit_signal = None
+            with suppress(AttributeError, OSError):  # elsewhere than on Linux, poll
+                exit_signal = os.pidfd_open(self.process.pid)
+                cleanup.callback(os.close, exit_signal)
+            while self.process.poll() is None:
+                if stop.is_set():
+                    return Outcome.STOPPED
+                if (left := deadline - clock()) <= 0:
+                    return Outcome.TIMEOUT
+                self._pump(min(left, _TICK_WHILE_POLLING if exit_signal is None else _TICK), exit_signal)
+        return None
+
+    def _terminate(self) -> bool:
+        """SIGTERM, then SIGKILL after the grace. Returns whether the program itself needed the latter."""
+        session = {self.process.pid}
+        remaining: list[psutil.Process] = family.members(session, self.marker)
+        family.send(remaining, signal.SIGTERM)
+        family.send(remaining, signal.SIGCONT)
+        deadline = clock() + self.terms.kill_grace
+        while (remaining := family.alive(remaining)) and clock() < deadline:
+            self._pump(_TICK_WHILE_POLLING)
+        forced = self.process.poll() is None
+        family.kill_all(session, self.marker, remaining)
+        self.process.wait()
+        return forced
+
+    def _pump(self, timeout: float, exit_signal: int | None = None) -> None:
+        self._read(timeout, [pipe for pipe, output in self.pipes.items() if not output.full], exit_signal)
+        now = clock()
+        if now >= self.next_shipment:
+            self.next_shipment = now + _SHIP_EVERY
+            if not self.reporter.is_shipping(self.ticket) and (chunks := self._take_chunks(most=4)):
+                self.reporter.ship(chunks)
+        if now >= self.next_sample:
+            self.next_sample = now + _SAMPLE_EVERY
+            self.peak_memory = max(self.peak_memory or 0, family.memory(self.process.pid)) or None
+
+    def _read(self, timeout: float, pipes: list[int], exit_signal: int | None = None) -> bool:
+        poller = select.poll()
+        for descriptor in pipes if exit_signal is None else [*pipes, exit_signal]:
+            poller.register(descriptor, select.POLLIN)
+        ready = [descriptor for descriptor, _ in poller.poll(timeout * 1000) if descriptor != exit_signal]
+        for pipe in ready:
+            if data := os.read(pipe, _READ_BYTES):
+                self.pipes[pipe].write(data)
+            else:
+                del self.pipes[pipe]
+        return bool(ready)
+
+    def _read_what_is_left(self) -> None:
+        # Enough reads for the largest pipe, but a bound: a daemon that escaped may still be writing.
+        for _ in range(32):
+            if not self.pipes or not self._read(0, list(self.pipes)):
+                break
+        for output in self.outputs.values():
+            output.close()
+
+    def _take_chunks(self, most: int | None = None) -> list[Chunk]:
+        return [
+            Chunk(self.ticket, stream, offset, data)
+            for stream, output in self.outputs.items()
+            for offset, data in output.take(most)
+        ]
+
+    def _report(self, interruption: Outcome | None, forced: bool) -> Finished:
+        code = self.process.returncode
+        natural = Outcome.SUCCEEDED if code == 0 else Outcome.EXIT if code > 0 else Outcome.SIGNAL
+        details = []
+        if interruption == Outcome.TIMEOUT:
+            details.append(f"It ran past attempt.timeout ({say_duration(self.terms.timeout or 0)}).")
+        if forced:
+            details.append(f"It outlived SIGTERM by {say_duration(self.terms.kill_grace)} and was killed.")
+        return Finished(
+            self.ticket,
+            interruption or natural,
+            duration=clock() - self.began,
+            exit_code=code if code >= 0 else None,
+            signal=_signal_name(-code) if code < 0 else "",
+            detail=" ".join(details),
+            peak_memory=self.peak_memory,
+            stdout_size=self.outputs["stdout"].size,
+            stderr_size=self.outputs["stderr"].size,
+        )
+
+
+def _signal_name(number: int) -> str:
+    try:
+        return signal.Signals(number).name
+    except ValueError:
+        return f"SIG{number}"

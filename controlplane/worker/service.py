@@ -1,0 +1,121 @@
+"""A running worker's own thread: it sends what the agent has to say, and watches the machine."""
+
+import logging
+import shutil
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from redis import RedisError
+
+from controlplane.core.units import say_size
+from controlplane.wire import messages
+from controlplane.wire.channel import Channel, orders_queue
+from controlplane.worker.agent import Agent
+from controlplane.worker.contact import clock
+from controlplane.worker.guardian import Guardian
+from controlplane.worker.home import Home
+from controlplane.worker.options import Options
+from controlplane.worker.runner import Runner
+
+logger = logging.getLogger(__name__)
+
+_CHECK_EVERY = 1.0
+_RECONNECT_EVERY = 0.25
+_DEAF_AFTER = 3.0
+
+
+class Service:
+    def __init__(
+        self, options: Options, redis_url: str, reconnect: Callable[[], None], on_exit: Callable[[int], None]
+    ) -> None:
+        self._options, self._reconnect, self._on_exit = options, reconnect, on_exit
+        self._home = Home(options.name)
+        self._guardian = Guardian(self._home.marker, keep_open=[self._home.lock])
+        self._channel = Channel(redis_url)
+        self.agent = Agent(options.name, options.offer, self._home, Runner(self._home, self._guardian, options))
+        self.queue = orders_queue(options.name, self._home.incarnation)
+        self._thread = threading.Thread(target=self._serve, name="uplink", daemon=True)
+        self._reachable = True
+        self._next_check = 0.0
+        self._orders_waiting_since: float | None = None
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def close(self) -> None:
+        if self._thread.is_alive():
+            self.agent.stop_programs()
+            self._thread.join()
+        self._guardian.close()
+        with suppress(RedisError):
+            self._channel.delete_queues([self.queue])
+
+    def _serve(self) -> None:
+        status = 1
+        try:
+            while not self.agent.drained:
+                self.agent.has_news.clear()
+                self._check_now_and_then()
+                self._send()
+                self.agent.has_news.wait(min(self.agent.quiet_for(), _CHECK_EVERY))
+            self._send(leaving=True)
+            if self.agent.refusal:
+                logger.error("%s", self.agent.refusal)
+            else:
+                status = 0
+        except Exception:
+            logger.exception("The worker cannot report any more, so it stops.")
+            self.agent.stop_programs()
+        finally:
+            self._on_exit(status)
+
+    def _send(self, leaving: bool = False) -> None:
+        update, shipments = self.agent.outgoing(leaving)
+        if not update and not shipments:
+            return
+        try:
+            self._channel.send(messages.encode(update) if update else None, list(map(messages.encode, shipments)))
+        except RedisError as error:
+            if self._reachable:
+                logger.warning("Cannot reach Redis (%s) Programs keep running, and reports are kept.", error)
+            self._reachable = False
+            self.agent.repeat_everything()
+            time.sleep(_RECONNECT_EVERY)
+        else:
+            if not self._reachable:
+                logger.info("Redis is back.")
+            self._reachable = True
+
+    def _check_now_and_then(self) -> None:
+        if (now := clock()) >= self._next_check:
+            self._next_check = now + _CHECK_EVERY
+            self._guardian.revive()
+            self.agent.note_disk(self._disk_shortage())
+            self._watch_consumer(now)
+
+    def _disk_shortage(self) -> str:
+        for folder in (self._options.workdir, self._home.path):
+            try:
+                free = shutil.disk_usage(folder).free
+            except OSError as error:
+                return f"cannot use {folder}: {error.strerror}"
+            if free < self._options.min_free_disk:
+                return f"{say_size(free)} free in {folder}, and it wants {say_size(self._options.min_free_disk)}"
+        return ""
+
+    def _watch_consumer(self, now: float) -> None:
+        """Celery sometimes stops consuming after a reconnect: orders then wait, and none arrive."""
+        waiting = False
+        if self._reachable and now - self.agent.heard_at > _CHECK_EVERY:
+            with suppress(RedisError):
+                waiting = self._channel.orders_waiting(self.queue) > 0
+        if not waiting:
+            self._orders_waiting_since = None
+        elif self._orders_waiting_since is None:
+            self._orders_waiting_since = now
+        elif now - self._orders_waiting_since > _DEAF_AFTER:
+            logger.warning("Orders are waiting but none arrive. Reconnecting.")
+            self._orders_waiting_since = None
+            self._reconnect()

@@ -1,0 +1,47 @@
+"""Finishes that the scheduler has not confirmed, kept on disk for the worker's next start."""
+
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from controlplane.wire.messages import Chunk, Finished, Ticket
+
+logger = logging.getLogger(__name__)
+
+
+class Ending(msgspec.Struct):
+    """All that is left to say about an attempt."""
+
+    report: Finished
+    chunks: list[Chunk] = []
+    wall_time: float = msgspec.field(default_factory=time.time)
+
+
+class Spool:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def keep(self, ending: Ending) -> None:
+        try:
+            self._path(ending.report.ticket).write_bytes(msgspec.msgpack.encode(ending))
+        except OSError as error:
+            logger.warning("Cannot spool a finish (%s). It is reported from memory.", error.strerror)
+
+    def drop(self, ticket: Ticket) -> None:
+        with suppress(OSError):
+            self._path(ticket).unlink()
+
+    def replay(self) -> Iterator[Ending]:
+        for path in sorted(self._folder.iterdir()):
+            try:
+                yield msgspec.msgpack.decode(path.read_bytes(), type=Ending)
+            except msgspec.DecodeError:
+                logger.warning("Dropping %s, which was cut short; its attempt counts as lost.", path.name)
+                path.unlink()
+
+    def _path(self, ticket: Ticket) -> Path:
+        return self._folder / f"{ticket.incarnation}-{ticket.number:012}"
