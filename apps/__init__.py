@@ -1,0 +1,1 @@
+"""The Django apps. They import controlplane; it never imports them."""

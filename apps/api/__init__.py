@@ -1,0 +1,1 @@
+"""What all REST routes share: parsing, errors, paging, the schema and the URLs."""

@@ -1,0 +1,56 @@
+"""Turns what services raise into drf-standardized-errors' answers."""
+
+from typing import Any
+
+from django.core.exceptions import PermissionDenied, TooManyFieldsSent
+from django.db import InterfaceError, OperationalError
+from django.http import Http404
+from drf_standardized_errors.handler import ExceptionHandler
+from rest_framework import exceptions
+
+from apps.policies.services import Stale
+from apps.queues.admission import QueueFull
+from controlplane.core.faults import Conflict, Invalid
+
+_MOST_FAULTS = 1000
+
+
+def _answer(status: int, detail: str, code: str, wait: int | None = None) -> exceptions.APIException:
+    error: Any = exceptions.APIException(detail, code)
+    error.status_code, error.wait = status, wait
+    return error  # type: ignore[no-any-return]
+
+
+class Handler(ExceptionHandler):
+    def convert_known_exceptions(self, exc: Exception) -> Exception:
+        match exc:
+            case Invalid():
+                return exceptions.ValidationError()
+            case Stale():
+                return _answer(412, str(exc), exc.code)
+            case QueueFull():
+                return _answer(429, str(exc), exc.code, wait=5)
+            case Conflict():
+                return _answer(409, str(exc), exc.code)
+            case Http404():
+                return exceptions.NotFound(str(exc) or None)
+            case PermissionDenied():
+                return exceptions.PermissionDenied(str(exc) or None)
+            case TooManyFieldsSent():
+                return exceptions.ParseError("The URL has too many parameters.")
+            case OperationalError() | InterfaceError():
+                return _answer(503, "The database is not available. Try again shortly.", "database_unavailable", wait=5)
+        return exc
+
+    def format_exception(self, exc: exceptions.APIException) -> dict[str, Any]:
+        if not isinstance(self.exc, Invalid):
+            return super().format_exception(exc)
+        faults = self.exc.faults
+        errors = [
+            {"code": fault.code, "detail": str(fault), "attr": fault.field or "non_field_errors"}
+            for fault in faults[:_MOST_FAULTS]
+        ]
+        if len(faults) > _MOST_FAULTS:
+            more = f"{len(faults) - _MOST_FAULTS:,} more faults are not listed."
+            errors.append({"code": "too_many_faults", "detail": more, "attr": "non_field_errors"})
+        return {"type": "validation_error", "errors": errors}

@@ -1,0 +1,45 @@
+from typing import Any, NoReturn
+
+from django.http import Http404
+from django.urls import include, path, re_path
+from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
+from rest_framework.negotiation import DefaultContentNegotiation
+from rest_framework.request import Request
+from rest_framework.routers import SimpleRouter
+from rest_framework.views import APIView
+
+from apps.api import health
+from apps.catalog.api import AppViewSet
+from apps.jobs.api import AttemptViewSet, JobViewSet
+from apps.policies.api import PolicyViewSet
+from apps.queues.api import QueueViewSet
+from apps.workers.api import WorkerViewSet
+from controlplane.core.faults import quote, suggest
+
+router = SimpleRouter()
+router.register("apps", AppViewSet, "api-app")
+router.register("attempts", AttemptViewSet, "api-attempt")
+router.register("jobs", JobViewSet, "api-job")
+router.register("policies", PolicyViewSet, "api-policy")
+router.register("queues", QueueViewSet, "api-queue")
+router.register("workers", WorkerViewSet, "api-worker")
+
+
+class NoSuchRoute(APIView):
+    schema = None
+
+    def initial(self, request: Request, *args: Any, **kwargs: Any) -> NoReturn:
+        first = kwargs["rest"].removeprefix("v1/").partition("/")[0]
+        known = [prefix for prefix, _, _ in router.registry]
+        hint = " See /api/docs/." if first in known else suggest(first, known)
+        raise Http404(f"There is no route {quote(request.path)}.{hint}")
+
+
+urlpatterns = [
+    path("api/v1/", include(router.urls)),
+    path("api/schema/", SpectacularAPIView.as_view(content_negotiation_class=DefaultContentNegotiation), name="schema"),
+    path("api/docs/", SpectacularSwaggerSplitView.as_view(url_name="schema"), name="api-docs"),
+    re_path(r"^api/(?P<rest>.*)$", NoSuchRoute.as_view()),
+    re_path(r"^healthz/?$", health.healthz),
+    re_path(r"^readyz/?$", health.readyz),
+]

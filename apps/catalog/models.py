@@ -1,0 +1,24 @@
+from django.db import models
+
+from controlplane.core import names
+
+
+class Definition(models.Model):
+    """One version of an app. It never changes, so a job keeps the one that it was submitted with."""
+
+    spec = models.JSONField()
+    author = models.CharField(max_length=150)
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    def __str__(self) -> str:
+        return f"definition {self.pk}"
+
+
+class App(models.Model):
+    name = models.CharField(max_length=names.MAX_LENGTH, primary_key=True)
+    definition = models.ForeignKey(Definition, models.PROTECT, related_name="+")
+    archived = models.BooleanField(default=False)
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    def __str__(self) -> str:
+        return self.name

@@ -1,0 +1,68 @@
+from typing import Any
+
+from rest_framework import serializers
+
+from apps.catalog.models import App
+from apps.common.inputs import OBJECT, STRING, STRINGS, Checked, Input, list_of, of_kind, short_text
+from controlplane.core import names, values
+from controlplane.core.command import read_command
+from controlplane.core.faults import Faults
+from controlplane.core.kinds import Choice, Switch
+from controlplane.core.needs import read_requires
+from controlplane.core.parameters import read_parameters
+
+_TEXT_BY_NAME = {"type": "object", "additionalProperties": STRING}
+_PARAMETER = {
+    "type": "object",
+    "properties": {
+        "type": {"type": "string", "enum": ["string", "integer", "number", "boolean", "choice", "list"]},
+        "default": {"description": "A parameter without one is required."},
+        "min": {"type": "number"},
+        "max": {"type": "number"},
+        "choices": STRINGS,
+        "allow_dash": {"type": "boolean"},
+        "description": STRING,
+    },
+}
+REQUIRES = {
+    "type": "object",
+    "properties": {
+        "labels": _TEXT_BY_NAME,
+        "cpus": {"type": "number"},
+        "memory": {"oneOf": [{"type": "integer"}, {"type": "string", "example": "2GiB"}]},
+        "gpus": {"type": "integer"},
+    },
+}
+
+
+def _read_env(given: object) -> dict[str, str]:
+    faults = Faults()
+    found = {}
+    for name, value in values.mapping(given).items():
+        with faults.at(name):
+            found[names.variable(name)] = values.text(value)
+    faults.raise_any()
+    return found
+
+
+class AppInput(Input):
+    name = Checked(names.app, STRING, required=True)
+    description = Checked(short_text(2000), STRING)
+    command = Checked(read_command, STRINGS, "The program and its arguments, with {{placeholders}}.", required=True)
+    parameters = Checked(read_parameters, OBJECT | {"additionalProperties": _PARAMETER})
+    queue = Checked(names.queue, STRING, "For jobs that name none.")
+    env = Checked(_read_env, _TEXT_BY_NAME)
+    pass_env = Checked(list_of(names.variable, 100), STRINGS, "Secrets that a worker must offer with --pass-env.")
+    cwd = Checked(short_text(4096), STRING, allow_null=True)
+    ready = of_kind(Choice("spawn"))
+    requires = Checked(read_requires, REQUIRES)
+    archived = of_kind(Switch(), "An archived app takes no new jobs.")
+
+
+class AppSerializer(AppInput):
+    created_at = serializers.DateTimeField()
+    updated_at = serializers.DateTimeField()
+
+    def to_representation(self, app: App) -> dict[str, Any]:
+        times = {"created_at": app.created_at, "updated_at": app.definition.created_at}
+        return super().to_representation({"name": app.name, "archived": app.archived} | app.definition.spec | times)

@@ -1,0 +1,96 @@
+from typing import Any
+
+from django.db import IntegrityError, transaction
+
+from apps.accounts.actors import Actor
+from apps.accounts.models import Role
+from apps.catalog.models import App, Definition
+from apps.catalog.serializers import AppInput
+from apps.common.lookups import find
+from apps.policies.models import Policy
+from apps.queues.services import QueueNames
+from controlplane.core.command import check_command
+from controlplane.core.faults import Conflict, Faults
+from controlplane.core.names import DEFAULT_QUEUE
+
+# The app under which `mulligan run` files its commands. Each of its jobs has a definition of its own.
+AD_HOC = "adhoc"
+
+_BLANK: dict[str, Any] = {
+    "description": "",
+    "command": [],
+    "parameters": {},
+    "queue": DEFAULT_QUEUE,
+    "env": {},
+    "pass_env": [],
+    "cwd": None,
+    "ready": "spawn",
+    "requires": {},
+}
+_READ_ONLY = ("created_at", "updated_at")
+
+
+def _read(data: object, base: dict[str, Any], name: str = "") -> dict[str, Any]:
+    """`base` with the given fields laid over it, checked as a whole."""
+    if isinstance(data, dict):  # so that what GET gave can be sent back
+        data = {field: value for field, value in data.items() if field not in _READ_ONLY}
+    faults = Faults()
+    given = AppInput(partial=bool(name)).read(data, faults)
+    fields = base | given
+    if name and fields.get("name", name) != name:
+        faults.add("name", "An app cannot be renamed. Register a new one.")
+    elif fields.get("name", name) == AD_HOC or name == AD_HOC:
+        faults.add("name", f"{AD_HOC} is kept for the commands of `mulligan run`.")
+    if not any(fault.field.startswith("parameters") for fault in faults.found):
+        with faults.at("command"):
+            check_command(fields["command"], fields["parameters"])
+    if not fields.get("archived"):
+        with faults.at("queue"):
+            QueueNames().check(fields["queue"])
+    faults.raise_any()
+    return fields
+
+
+def _define(actor: Actor, fields: dict[str, Any]) -> Definition:
+    return Definition.objects.create(spec={field: fields[field] for field in _BLANK}, author=actor.name)
+
+
+def register_app(actor: Actor, data: object) -> App:
+    actor.require_role(Role.ADMIN, "register an app")
+    fields = _read(data, _BLANK)
+    actor.require(Role.ADMIN, "register this app", fields["name"])
+    try:
+        with transaction.atomic():
+            Policy.ensure(f"app:{fields['name']}")
+            return App.objects.create(
+                name=fields["name"], definition=_define(actor, fields), archived=fields.get("archived", False)
+            )
+    except IntegrityError:
+        raise Conflict(f"App {fields['name']} exists already. Change it with PATCH.", "exists") from None
+
+
+@transaction.atomic
+def change_app(actor: Actor, name: str, data: object) -> App:
+    actor.require(Role.ADMIN, "change an app", name)
+    app = find(App.objects.select_for_update(), name=name)
+    fields = _read(data, app.definition.spec | {"archived": app.archived}, name)
+    if any(fields[field] != app.definition.spec[field] for field in _BLANK):
+        app.definition = _define(actor, fields)
+    app.archived = fields["archived"]
+    app.save()
+    return app
+
+
+def ad_hoc_app(actor: Actor, cwd: str | None) -> App:
+    """An app, as the caller's job will see it, that runs the job's `argv` parameter exactly as given."""
+    spec = _BLANK | {
+        "description": "Commands from `mulligan run`.",
+        "command": ["{{argv}}"],
+        "parameters": {"argv": {"type": "list", "allow_dash": True}},
+        "cwd": cwd,
+    }
+    definition = _define(actor, spec)
+    # Archived, so that nobody can submit to it by name.
+    App.objects.bulk_create([App(name=AD_HOC, definition=definition, archived=True)], ignore_conflicts=True)
+    Policy.ensure(f"app:{AD_HOC}")
+    return App(name=AD_HOC, definition=definition)

@@ -1,0 +1,24 @@
+from typing import Any, TypeVar
+
+from django.db.models import Model, Q, QuerySet
+from django.db.models.functions import Left
+from django.db.models.lookups import Exact
+from django.http import Http404
+
+from controlplane.core.faults import quote
+from controlplane.core.values import storable
+
+Row = TypeVar("Row", bound=Model)
+
+
+def find(rows: QuerySet[Row], **key: Any) -> Row:
+    """The one row with this key, or a 404 that names it."""
+    [(field, value)] = key.items()
+    if found := rows.filter(**{field: storable(value) if isinstance(value, str) else value}).order_by("pk").first():
+        return found
+    raise Http404(f"There is no {rows.model._meta.verbose_name} {quote(value)}.")
+
+
+def in_subtree(queue: str, field: str = "queue") -> Q:
+    # Not `startswith`: LIKE ignores case on SQLite, and queue names do not.
+    return Q(**{field: queue}) | Q(Exact(Left(field, len(queue) + 1), f"{queue}."))

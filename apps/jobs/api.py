@@ -1,0 +1,161 @@
+from typing import Any
+
+from django.db.models import QuerySet
+from django.http import StreamingHttpResponse
+from django.utils import timezone
+from drf_spectacular.types import OpenApiTypes
+from drf_spectacular.utils import OpenApiParameter, extend_schema
+from rest_framework import mixins
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from apps.api import pagination
+from apps.api.viewsets import Resource
+from apps.common.lookups import find
+from apps.jobs import logs, services, submission
+from apps.jobs.filters import FILTERS, filter_jobs
+from apps.jobs.inputs import BulkInput, JobChangeInput, JobInput, LogQuery, RunInput
+from apps.jobs.models import Attempt, Job
+from apps.jobs.reasons import Explainer
+from apps.jobs.serializers import (
+    AttemptSerializer,
+    BulkReceiptSerializer,
+    EventSerializer,
+    JobDetailSerializer,
+    JobSerializer,
+    TaskSerializer,
+)
+from apps.policies.book import PolicyBook
+from controlplane.core.faults import Fault, Invalid
+
+_KEY = OpenApiParameter(
+    "Idempotency-Key",
+    str,
+    "header",
+    description="The same key again gives 200 and the same job; 409 if the body differs.",
+)
+_SUBMITTED = {200: JobDetailSerializer, 201: JobDetailSerializer}
+
+
+class JobViewSet(Resource[Job]):
+    """A job is one submission of an app."""
+
+    queryset = Job.objects.none()
+    serializer_class = JobDetailSerializer
+
+    def get_queryset(self) -> QuerySet[Job]:
+        return services.visible_jobs(self.actor)
+
+    @extend_schema(
+        responses=JobSerializer(many=True),
+        parameters=[OpenApiParameter(name, str, description=spec.meaning) for name, spec in FILTERS.items()],
+    )
+    def list(self, request: Request) -> Response:
+        """Newest first."""
+        now = timezone.now()
+        matching = filter_jobs(self._whole_jobs(), request.query_params, now, pagination.PARAMETERS)
+        paginator = pagination.NewestFirst()
+        jobs: Any = paginator.paginate_queryset(matching, request)
+        context = {"statuses": Explainer(now).statuses(jobs)}
+        return paginator.get_paginated_response(JobSerializer(jobs, many=True, context=context).data)
+
+    def retrieve(self, request: Request, id: str) -> Response:
+        return self._job(int(id))
+
+    @extend_schema(request=JobInput, responses=_SUBMITTED, parameters=[_KEY])
+    def create(self, request: Request) -> Response:
+        """Answers after the commit."""
+        return self._submitted(submission.submit(self.actor, self.body, request.headers.get(_KEY.name)))
+
+    @extend_schema(request=RunInput, responses=_SUBMITTED, parameters=[_KEY])
+    @action(detail=False, methods=["post"])
+    def run(self, request: Request) -> Response:
+        """For admins: runs a command with no app to register first."""
+        return self._submitted(submission.submit_command(self.actor, self.body, request.headers.get(_KEY.name)))
+
+    @extend_schema(request=BulkInput, responses=dict.fromkeys((200, 201), BulkReceiptSerializer), parameters=[_KEY])
+    @action(detail=False, methods=["post"])
+    def bulk(self, request: Request) -> Response:
+        """Up to 10,000 jobs, all or nothing."""
+        receipt = submission.submit_bulk(self.actor, self.body, request.headers.get(_KEY.name))
+        return Response({"ids": receipt.ids}, 201 if receipt.is_new else 200)
+
+    @extend_schema(request=JobChangeInput)
+    def partial_update(self, request: Request, id: str) -> Response:
+        services.change(self.actor, self.get_object(), self.body)
+        return self._job(int(id))
+
+    @extend_schema(request=None)
+    @action(detail=True, methods=["post"])
+    def cancel(self, request: Request, id: str) -> Response:
+        """Ends the job at once; its programs get SIGTERM, then SIGKILL."""
+        services.cancel(self.actor, self.get_object())
+        return self._job(int(id))
+
+    @extend_schema(request=None)
+    @action(detail=True, methods=["post"])
+    def retry(self, request: Request, id: str) -> Response:
+        """Reruns what did not succeed, with fresh budgets; the history stays."""
+        services.retry(self.actor, self.get_object())
+        return self._job(int(id))
+
+    @extend_schema(request=None)
+    @action(detail=True, methods=["post"], url_path="run-now")
+    def run_now(self, request: Request, id: str) -> Response:
+        """Skips a backoff, a launch delay or `not_before`."""
+        services.run_now(self.actor, self.get_object())
+        return self._job(int(id))
+
+    @extend_schema(responses=TaskSerializer(many=True))
+    @action(detail=True)
+    def tasks(self, request: Request, id: str) -> Response:
+        return self.page(self.get_object().tasks.all(), TaskSerializer)
+
+    @extend_schema(responses=AttemptSerializer(many=True))
+    @action(detail=True)
+    def attempts(self, request: Request, id: str) -> Response:
+        return self.page(self.get_object().attempts.all(), AttemptSerializer)
+
+    @extend_schema(responses=EventSerializer(many=True))
+    @action(detail=True)
+    def events(self, request: Request, id: str) -> Response:
+        return self.page(self.get_object().events.all(), EventSerializer)
+
+    def _whole_jobs(self) -> QuerySet[Job]:
+        return self.get_queryset().select_related("owner").prefetch_related("dependencies")
+
+    def _submitted(self, receipt: submission.Receipt) -> Response:
+        response = self._job(receipt.ids[0], 201 if receipt.is_new else 200)
+        response["Location"] = f"/api/v1/jobs/{receipt.ids[0]}/"
+        return response
+
+    def _job(self, job_id: int, status: int = 200) -> Response:
+        job = find(self._whole_jobs(), id=job_id)
+        context = {"statuses": Explainer(timezone.now()).statuses([job]), "warnings": PolicyBook().warnings(job)}
+        return Response(JobDetailSerializer(job, context=context).data, status)
+
+
+class AttemptViewSet(mixins.RetrieveModelMixin, Resource[Attempt]):
+    """An attempt is one run of a task on one worker."""
+
+    queryset = Attempt.objects.none()
+    serializer_class = AttemptSerializer
+
+    def get_queryset(self) -> QuerySet[Attempt]:
+        return Attempt.objects.filter(job__app__in=self.actor.apps) if self.actor.apps else Attempt.objects.all()
+
+    @extend_schema(parameters=[LogQuery], responses={(200, "text/plain"): OpenApiTypes.BINARY})
+    @action(detail=True)
+    def log(self, request: Request, id: str) -> StreamingHttpResponse:
+        """The bytes that the program wrote. To follow it, pass X-Log-Next-Offset back until X-Log-Complete."""
+        query = LogQuery().read_or_raise(request.query_params.dict())
+        if "offset" in query and "tail" in query:
+            raise Invalid(Fault("tail", "Give offset or tail, not both."))
+        found = logs.excerpt(self.get_object(), query.pop("stream", "stdout"), timezone.now(), **query)
+        headers = {
+            "X-Log-Next-Offset": str(found.next_offset),
+            "X-Log-Size": str(found.size),
+            "X-Log-Complete": str(found.complete).lower(),
+        }
+        return StreamingHttpResponse(found, content_type="text/plain; charset=utf-8", headers=headers)

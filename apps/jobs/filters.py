@@ -1,0 +1,68 @@
+"""The filters of the job list, for REST and the page alike."""
+
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass
+from datetime import datetime
+from functools import reduce
+from operator import or_
+from typing import Any
+
+from django.db.models import Q, QuerySet
+from django.http import QueryDict
+
+from apps.common.inputs import moment
+from apps.common.lookups import in_subtree
+from apps.jobs.models import Attempt, Job, State, Tag
+from apps.jobs.reasons import CODES, Explainer
+from controlplane.core import names, values
+from controlplane.core.faults import Faults
+
+
+@dataclass(frozen=True, slots=True)
+class Filter:
+    meaning: str
+    read: Callable[[str], Any]
+    condition: Callable[[Any, Explainer], Q]
+    takes_commas: bool = True
+
+
+FILTERS = {
+    "state": Filter("Its state.", lambda text: values.choice(text, State.values), lambda state, _: Q(state=state)),
+    "queue": Filter("Submitted to this queue or one below it.", names.queue, lambda queue, _: in_subtree(queue)),
+    "app": Filter("Its app.", names.app, lambda app, _: Q(app=app)),
+    "worker": Filter(
+        "Has had an attempt on this worker.",
+        names.worker,
+        lambda worker, _: Q(id__in=Attempt.objects.filter(worker=worker).values("job")),
+    ),
+    "tag": Filter(
+        "Has this tag.", values.text, lambda tag, _: Q(id__in=Tag.objects.filter(name=tag).values("job")), False
+    ),
+    "reason": Filter(
+        "Its reason code.", lambda text: values.choice(text, CODES), lambda code, explainer: explainer.matching(code)
+    ),
+    "since": Filter("Submitted at or after this time.", moment, lambda at, _: Q(created_at__gte=at), False),
+    "until": Filter("Submitted before this time.", moment, lambda at, _: Q(created_at__lt=at), False),
+}
+_MOST_VALUES = 50
+
+
+def filter_jobs(jobs: QuerySet[Job], query: QueryDict, now: datetime, ignored: Collection[str] = ()) -> QuerySet[Job]:
+    """Different filters must all hold; several values of one are alternatives."""
+    faults = Faults()
+    faults.only(query, [*FILTERS, *ignored])
+    explainer = Explainer(now)
+    for name, spec in FILTERS.items():
+        given = _values(query.getlist(name), spec.takes_commas)
+        if len(given) > _MOST_VALUES:
+            faults.add(name, f"{len(given):,} values are too many. Give {_MOST_VALUES} or fewer.")
+        elif given:
+            with faults.at(name):
+                jobs = jobs.filter(reduce(or_, [spec.condition(spec.read(text), explainer) for text in given]))
+    faults.raise_any()
+    return jobs
+
+
+def _values(texts: Iterable[str], takes_commas: bool) -> list[str]:
+    parts = [part.strip() for text in texts for part in (text.split(",") if takes_commas else [text])]
+    return list(dict.fromkeys(filter(None, parts)))

@@ -1,0 +1,77 @@
+"""What users send about jobs."""
+
+from typing import Any
+
+from apps.catalog.serializers import REQUIRES
+from apps.common.inputs import OBJECT, STRING, STRINGS, TIME, Checked, Input, list_of, moment, of_kind, short_text
+from apps.jobs.models import Dependency
+from apps.policies.serializers import VALUES
+from controlplane.core import names, values
+from controlplane.core.command import read_command
+from controlplane.core.faults import BadValue
+from controlplane.core.kinds import Choice, Count
+from controlplane.core.needs import read_requires
+from controlplane.wire.messages import STREAMS
+
+MAX_BULK = 10_000
+_PRIORITY = Count(-(10**9), 10**9)
+
+
+def _array_of(item: type[Input]) -> Any:
+    return lambda schema: {"type": "array", "items": schema.resolve_serializer(item, "request").ref}
+
+
+def _tag(value: object) -> str:
+    if not (tag := short_text(100)(value).strip()):
+        raise BadValue("A tag cannot be empty.")
+    return tag
+
+
+def _bulk_jobs(value: object) -> list[Any]:
+    jobs = values.sequence(value)
+    if not 1 <= len(jobs) <= MAX_BULK:
+        raise BadValue(f"There are {len(jobs):,} jobs. One call takes from 1 to {MAX_BULK:,}.")
+    return jobs
+
+
+class DependencyInput(Input):
+    job = of_kind(Count(1, 2**62), required=True)
+    on = of_kind(Choice(*Dependency.On.values), "The default is success. A cancelled job meets only `any`.")
+
+
+DEPENDS_ON = _array_of(DependencyInput)
+
+
+class _JobOptions(Input):
+    queue = Checked(names.queue, STRING, "The default is the app's.", allow_null=True)
+    priority = of_kind(_PRIORITY, "Higher goes first within a queue.")
+    name = Checked(short_text(200), STRING)
+    tags = Checked(list_of(_tag, 50), STRINGS)
+    policy = Checked(values.mapping, VALUES)
+    requires = Checked(read_requires, REQUIRES, "Laid over the app's.")
+    not_before = Checked(moment, TIME, allow_null=True)
+    depends_on = Checked(list_of(DependencyInput().read_or_raise, 1000), DEPENDS_ON)
+
+
+class JobInput(_JobOptions):
+    app = Checked(names.app, STRING, required=True)
+    params = Checked(values.mapping, OBJECT)
+
+
+class RunInput(_JobOptions):
+    command = Checked(read_command, STRINGS, "The program and its arguments, taken as they are.", required=True)
+    cwd = Checked(short_text(4096), STRING, allow_null=True)
+
+
+class BulkInput(Input):
+    jobs = Checked(_bulk_jobs, _array_of(JobInput), "All are accepted, or none.", required=True)
+
+
+class JobChangeInput(Input):
+    priority = of_kind(_PRIORITY)
+
+
+class LogQuery(Input):
+    stream = of_kind(Choice(*STREAMS), "The default is stdout.")
+    offset = of_kind(Count(most=2**62), "Begin at this byte of the stream.")
+    tail = of_kind(Count(most=2**62), "Only this many bytes from the end.")

@@ -1,0 +1,251 @@
+"""Jobs, their tasks and their history. Only `apps.jobs.transitions` changes the state in these rows."""
+
+import msgspec
+from django.conf import settings
+from django.db import models
+from django.db.models import Q
+
+from apps.catalog.models import App, Definition
+from controlplane.core import names
+from controlplane.core.lanes import Lane
+from controlplane.core.needs import Needs
+from controlplane.core.outcomes import say_outcome
+
+
+class State(models.TextChoices):
+    PENDING = "pending"
+    RUNNING = "running"
+    BACKOFF = "backoff"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+WAITING = (State.PENDING, State.BACKOFF)
+UNFINISHED = (*WAITING, State.RUNNING)
+
+
+class Wait(models.TextChoices):
+    """Why a waiting task is not due. Each is also a reason code."""
+
+    RETRY_BACKOFF = "retry_backoff"
+    LAUNCH_DELAY = "launch_delay"
+    NOT_BEFORE = "not_before"
+    DEPENDENCY = "dependency"
+    STOPPING = "stopping"
+
+
+class Job(models.Model):
+    app = models.ForeignKey(App, models.PROTECT, db_index=False)
+    definition = models.ForeignKey(Definition, models.PROTECT, db_index=False, related_name="+")
+    owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, db_index=False)
+    kind = models.CharField(max_length=8, default="single")
+    name = models.CharField(max_length=200, blank=True)
+    tags = models.JSONField(default=list)
+    params = models.JSONField(default=dict)
+    queue = models.CharField(max_length=names.MAX_LENGTH)  # where it was submitted; a task may move on
+    priority = models.IntegerField(default=0)
+    policy = models.JSONField(default=dict)
+    requires = models.JSONField(default=dict)  # with the app's
+    not_before = models.DateTimeField(null=True)
+
+    state = models.CharField(max_length=10, choices=State, default=State.PENDING)
+    counts = models.JSONField(default=dict)  # its tasks, by state
+    end_code = models.CharField(max_length=32, blank=True)
+    end_message = models.TextField(blank=True)
+    has_dependants = models.BooleanField(default=False)
+    set_aside_until = models.DateTimeField(null=True)  # by scheduling backoff
+
+    created_at = models.DateTimeField()
+    started_at = models.DateTimeField(null=True)
+    ended_at = models.DateTimeField(null=True)
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["state", "id"], name="job_by_state"),
+            models.Index(fields=["app", "id"], name="job_by_app"),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.name or self.app_id} #{self.pk}"
+
+    @property
+    def is_finished(self) -> bool:
+        return self.state not in UNFINISHED
+
+
+class Tag(models.Model):
+    """Repeats `Job.tags` in a form that both databases can index."""
+
+    job = models.ForeignKey(Job, models.CASCADE, related_name="+")
+    name = models.CharField(max_length=100)
+
+    class Meta:
+        indexes = [models.Index(fields=["name", "job"], name="tag_by_name")]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Dependency(models.Model):
+    class On(models.TextChoices):
+        SUCCESS = "success"
+        FAILURE = "failure"
+        ANY = "any"
+
+    job = models.ForeignKey(Job, models.CASCADE, related_name="dependencies")
+    parent = models.ForeignKey(Job, models.CASCADE, related_name="+")
+    on = models.CharField(max_length=8, choices=On)
+    result = models.CharField(max_length=10, blank=True)  # how the parent first ended
+    unheeded = models.BooleanField(default=False)  # the job has yet to act on the result
+
+    class Meta:
+        indexes = [models.Index(fields=["id"], condition=Q(unheeded=True), name="dependency_unheeded")]
+
+    def __str__(self) -> str:
+        return f"job {self.job_id} on {self.on} of job {self.parent_id}"
+
+    @property
+    def is_broken(self) -> bool:
+        wanted = {"success": State.SUCCEEDED, "failure": State.FAILED}.get(self.on, self.result)
+        return self.result not in ("", wanted)
+
+
+class Task(models.Model):
+    """A waiting task is due (it has a `lane`), or it is not (it has a `wait`)."""
+
+    job = models.ForeignKey(Job, models.CASCADE, related_name="tasks", db_index=False)
+    index = models.PositiveIntegerField(default=0)
+    state = models.CharField(max_length=10, choices=State, default=State.PENDING)
+    message = models.TextField(blank=True)  # the sentence for its state, where no look at the cluster is needed
+    result = models.JSONField(null=True)
+    attempt_count = models.PositiveIntegerField(default=0)
+    spent = models.JSONField(default=dict)  # Budgets
+    failed_on = models.JSONField(default=list)  # [worker, host], the longest ago first
+
+    queue = models.CharField(max_length=names.MAX_LENGTH)
+    priority = models.IntegerField(default=0)  # the job's, repeated for the index
+    needs = models.JSONField(default=dict)
+    stay_on = models.CharField(max_length=names.MAX_LENGTH, blank=True)
+    leave = models.CharField(max_length=names.MAX_LENGTH, blank=True)
+    may_return = models.BooleanField(default=False)
+    lane = models.CharField(max_length=24, null=True)  # noqa: DJ001 (null keeps it out of the index)
+
+    wait = models.CharField(max_length=16, choices=Wait, blank=True)
+    wait_from = models.DateTimeField(null=True)  # when its launch delay began
+    draw = models.FloatField(default=0)  # for its launch delay
+    due_at = models.DateTimeField(null=True)
+    wake_at = models.DateTimeField(null=True)  # when the scheduler must next look at it
+    revisable = models.BooleanField(default=False)  # its wait rests on a decision that a policy edit makes again
+    hurried = models.BooleanField(default=False)  # "run now" has overruled that decision's delay
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["job", "index"], name="task_index")]
+        indexes = [
+            models.Index(fields=["lane", "-priority", "job", "id"], condition=Q(lane__isnull=False), name="task_due"),
+            models.Index(fields=["wake_at"], condition=Q(wake_at__isnull=False), name="task_timer"),
+            models.Index(fields=["id"], condition=Q(revisable=True), name="task_revisable"),
+        ]
+
+    def __str__(self) -> str:
+        return f"task {self.index} of job {self.job_id}"
+
+    def as_lane(self) -> Lane:
+        return Lane(self.queue, msgspec.convert(self.needs, Needs), self.stay_on, self.leave, self.may_return)
+
+
+class Attempt(models.Model):
+    """Live from its assignment until it has an `ended_at`."""
+
+    job = models.ForeignKey(Job, models.CASCADE, related_name="attempts")
+    task = models.ForeignKey(Task, models.CASCADE, related_name="attempts", db_index=False)
+    task_index = models.PositiveIntegerField()
+    number = models.PositiveIntegerField()
+    queue = models.CharField(max_length=names.MAX_LENGTH)
+    worker = models.CharField(max_length=names.MAX_LENGTH)
+    host = models.TextField()
+    incarnation = models.CharField(max_length=32)
+    assignment = models.BigIntegerField()
+    cpus = models.FloatField(default=0)
+    memory = models.BigIntegerField(default=0)
+    gpus = models.JSONField(default=list)
+    terms = models.JSONField()
+    stop = models.CharField(max_length=10, blank=True)  # desired state: the outcome to record once it has stopped
+
+    assigned_at = models.DateTimeField()
+    started_at = models.DateTimeField(null=True)
+    ready_at = models.DateTimeField(null=True)
+    ended_at = models.DateTimeField(null=True)
+    outcome = models.CharField(max_length=16, blank=True)
+    exit_code = models.IntegerField(null=True)
+    signal = models.CharField(max_length=16, blank=True)
+    detail = models.TextField(blank=True)
+    peak_memory = models.BigIntegerField(null=True)
+    stdout_size = models.BigIntegerField(null=True)
+    stderr_size = models.BigIntegerField(null=True)
+
+    # The decision, and what it takes to make it again under another policy.
+    spent = models.JSONField(default=dict)
+    draw = models.FloatField(default=0)
+    decision = models.JSONField(null=True)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["task"], condition=Q(ended_at__isnull=True), name="one_live_attempt"),
+            models.UniqueConstraint(fields=["task", "number"], name="attempt_number"),
+            models.UniqueConstraint(fields=["incarnation", "assignment"], name="attempt_ticket"),
+        ]
+        indexes = [
+            models.Index(fields=["worker", "job"], name="attempt_by_worker"),
+            models.Index(fields=["assigned_at"], name="attempt_by_time"),
+        ]
+
+    def __str__(self) -> str:
+        return f"Attempt {self.number} on {self.worker}"
+
+    @property
+    def ending(self) -> str:
+        return say_outcome(self.outcome, self.exit_code, self.signal)
+
+
+class LogChunk(models.Model):
+    """The bytes from `start` to `end` of a stream. Bytes, because output need not be text."""
+
+    attempt = models.ForeignKey(Attempt, models.CASCADE, related_name="chunks", db_index=False)
+    stream = models.CharField(max_length=6)
+    start = models.BigIntegerField()
+    end = models.BigIntegerField()
+    data = models.BinaryField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["attempt", "stream", "start"], name="chunk_position")]
+
+    def __str__(self) -> str:
+        return f"{self.stream} {self.start}-{self.end} of attempt {self.attempt_id}"
+
+
+class Event(models.Model):
+    job = models.ForeignKey(Job, models.CASCADE, related_name="events")
+    at = models.DateTimeField()
+    kind = models.CharField(max_length=24)
+    message = models.TextField()
+    data = models.JSONField(default=dict)
+
+    def __str__(self) -> str:
+        return self.message
+
+
+class Submission(models.Model):
+    """What an Idempotency-Key has been used for."""
+
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, db_index=False, related_name="+")
+    key = models.CharField(max_length=255)
+    digest = models.CharField(max_length=64)
+    job_ids = models.JSONField(default=list)
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["user", "key"], name="submission_key")]
+
+    def __str__(self) -> str:
+        return self.key

@@ -1,0 +1,60 @@
+"""What people may do to a job that exists. REST and the pages both come through here."""
+
+from collections.abc import Callable
+
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from apps.accounts.actors import Actor
+from apps.accounts.models import Role
+from apps.common.wake import wake_scheduler
+from apps.jobs.inputs import JobChangeInput
+from apps.jobs.models import Job
+from apps.jobs.transitions import control
+from apps.jobs.transitions.changes import Changes, changing
+from apps.queues.admission import admit
+
+
+def visible_jobs(actor: Actor) -> QuerySet[Job]:
+    return Job.objects.filter(app__in=actor.apps) if actor.apps else Job.objects.all()
+
+
+def role_to_cancel_or_retry(actor: Actor, job: Job) -> Role:
+    return Role.SUBMITTER if job.owner_id == actor.user.pk else Role.OPERATOR
+
+
+def cancel(actor: Actor, job: Job) -> None:
+    _require_own_or_operator(actor, job, "cancel")
+    _apply(control.cancel, actor, job)
+
+
+@transaction.atomic
+def retry(actor: Actor, job: Job) -> None:
+    _require_own_or_operator(actor, job, "retry")
+    if job.is_finished:
+        admit([job.queue])
+    _apply(control.retry, actor, job, *job.dependencies.values_list("parent_id", flat=True))
+
+
+def run_now(actor: Actor, job: Job) -> None:
+    actor.require(Role.OPERATOR, "skip a job's wait", job.app_id)
+    _apply(control.run_now, actor, job)
+
+
+def change(actor: Actor, job: Job, data: object) -> None:
+    actor.require(Role.OPERATOR, "change a job", job.app_id)
+    if (priority := JobChangeInput().read_or_raise(data).get("priority")) is not None:
+        _apply(lambda changes, locked, by: control.set_priority(changes, locked, priority, by), actor, job)
+
+
+def _require_own_or_operator(actor: Actor, job: Job, verb: str) -> None:
+    role = role_to_cancel_or_retry(actor, job)
+    actor.require(role, f"{verb} a job" if role == Role.SUBMITTER else f"{verb} another user's job", job.app_id)
+
+
+@transaction.atomic
+def _apply(transition: Callable[[Changes, Job, str], None], actor: Actor, job: Job, *also_lock: int) -> None:
+    with changing([job.pk, *also_lock], timezone.now()) as changes:
+        transition(changes, changes.jobs[job.pk], actor.name)
+    wake_scheduler()

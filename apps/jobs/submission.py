@@ -1,0 +1,191 @@
+"""From what a user sent to committed jobs."""
+
+import hashlib
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from django.db import transaction
+from django.utils import timezone
+
+from apps.accounts.actors import Actor
+from apps.accounts.models import Role
+from apps.catalog.models import App
+from apps.catalog.services import AD_HOC, ad_hoc_app
+from apps.common.inputs import short_text
+from apps.common.wake import wake_scheduler
+from apps.jobs.inputs import BulkInput, JobInput, RunInput
+from apps.jobs.models import Dependency, Job, Submission
+from apps.jobs.services import visible_jobs
+from apps.jobs.transitions.create import Draft, create
+from apps.policies.book import PolicyBook
+from apps.policies.services import read_values
+from apps.queues.admission import admit
+from apps.queues.services import QueueNames
+from controlplane.core.command import check_dashes
+from controlplane.core.faults import BadValue, Conflict, Faults, quote, suggest
+from controlplane.core.needs import merge_requires
+from controlplane.core.parameters import read_params
+from controlplane.core.policy import DEFAULTS
+
+_ENOUGH_FAULTS = 2000
+
+
+@dataclass(frozen=True, slots=True)
+class Receipt:
+    ids: list[int]
+    is_new: bool
+
+
+def submit(actor: Actor, data: object, key: str | None = None) -> Receipt:
+    actor.require_role(Role.SUBMITTER, "submit a job")
+    return _once(actor, data, key, lambda reader: [reader.job(data)])
+
+
+def submit_bulk(actor: Actor, data: object, key: str | None = None) -> Receipt:
+    actor.require_role(Role.SUBMITTER, "submit jobs")
+    return _once(actor, data, key, lambda reader: reader.bulk(data))
+
+
+def submit_command(actor: Actor, data: object, key: str | None = None) -> Receipt:
+    actor.require(Role.ADMIN, "run a command that is not a registered app", AD_HOC)
+    with transaction.atomic():  # its definition is written while it is read
+        return _once(actor, data, key, lambda reader: [reader.command(data)])
+
+
+def _once(actor: Actor, data: object, key: str | None, read: Callable[["_Reader"], list[Draft]]) -> Receipt:
+    if key is not None:
+        _check_key(key)
+        digest = hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()
+        # Before the body is checked: a repeat stands even if its app has been archived since.
+        if earlier := Submission.objects.filter(user=actor.user, key=key).first():
+            return _repeat(earlier, digest)
+    reader = _Reader(actor)
+    drafts = read(reader)
+    with transaction.atomic():
+        if key is not None:
+            # A parallel request with this key waits here for the first one's commit.
+            record, is_first = Submission.objects.get_or_create(user=actor.user, key=key, defaults={"digest": digest})
+            if not is_first:
+                return _repeat(record, digest)
+        admit(draft.job.queue for draft in drafts)
+        create(drafts, timezone.now(), reader.book)
+        ids = [draft.job.pk for draft in drafts]
+        if key is not None:
+            record.job_ids = ids
+            record.save(update_fields=["job_ids"])
+        wake_scheduler()
+    return Receipt(ids, is_new=True)
+
+
+def _check_key(key: str) -> None:
+    faults = Faults()
+    with faults.at("Idempotency-Key"):
+        if not short_text(255)(key).strip():
+            raise BadValue("The header is empty. Give a key that is unique to this submission, or leave it out.")
+    faults.raise_any()
+
+
+def _repeat(earlier: Submission, digest: str) -> Receipt:
+    if earlier.digest != digest:
+        raise Conflict(
+            f"The Idempotency-Key {quote(earlier.key)} was used for job {earlier.job_ids[0]}, with another body.",
+            "idempotency_key_reused",
+        )
+    return Receipt(earlier.job_ids, is_new=False)
+
+
+class _Reader:
+    """Checks jobs, and asks the database once for each app, queue and parent that they name."""
+
+    def __init__(self, actor: Actor) -> None:
+        self.book = PolicyBook()
+        self._actor = actor
+        self._input = JobInput()
+        self._queues = QueueNames()
+        self._apps: dict[str, App | str] = {}
+        self._parents: set[int] = set()
+
+    def bulk(self, data: object) -> list[Draft]:
+        faults = Faults()
+        drafts = []
+        for position, job in enumerate(BulkInput().read_or_raise(data)["jobs"]):
+            with faults.at(f"jobs.{position}"):
+                drafts.append(self.job(job))
+            if len(faults.found) > _ENOUGH_FAULTS:
+                break
+        faults.raise_any()
+        return drafts
+
+    def job(self, data: object) -> Draft:
+        faults = Faults()
+        fields = self._input.read(data, faults)
+        app = None
+        if "app" in fields:
+            self._actor.require(Role.SUBMITTER, f"submit to app {fields['app']}", fields["app"])
+            with faults.at("app"):
+                app = self._app(fields["app"])
+        return self._draft(app, fields, faults)
+
+    def command(self, data: object) -> Draft:
+        faults = Faults()
+        fields = RunInput().read(data, faults)
+        fields["params"] = {"argv": fields.get("command", [])}
+        return self._draft(ad_hoc_app(self._actor, fields.get("cwd")), fields, faults)
+
+    def _draft(self, app: App | None, fields: dict[str, Any], faults: Faults) -> Draft:
+        spec = app.definition.spec if app else {}
+        queue: str = fields.get("queue") or spec.get("queue", "")
+        if queue:
+            with faults.at("queue"):
+                self._queues.check(queue)
+        if app:
+            with faults.at("params"):
+                params = read_params(spec["parameters"], fields.get("params", {}))
+                check_dashes(spec["command"], spec["parameters"], params)
+        with faults.at("policy"):
+            inherited = self.book.inherited(queue, app.name) if app else DEFAULTS
+            policy = read_values(fields.get("policy", {}), inherited, self._queues)
+        depends_on = fields.get("depends_on", [])
+        self._check_parents([dependency["job"] for dependency in depends_on], faults)
+        faults.raise_any()
+        assert app
+        job = Job(
+            app_id=app.name,
+            definition=app.definition,
+            owner=self._actor.user,
+            name=fields.get("name", ""),
+            tags=list(dict.fromkeys(fields.get("tags", ()))),
+            params=params,
+            queue=queue,
+            priority=fields.get("priority", 0),
+            policy=policy,
+            requires=merge_requires(spec["requires"], fields.get("requires", {})),
+            not_before=fields.get("not_before"),
+        )
+        return Draft(job, [Dependency(parent_id=d["job"], on=d.get("on", Dependency.On.SUCCESS)) for d in depends_on])
+
+    def _app(self, name: str) -> App:
+        if name not in self._apps:
+            app = App.objects.select_related("definition").filter(name=name).first()
+            self._apps[name] = app if app and not app.archived else self._why_not(name, app)
+        if isinstance(found := self._apps[name], str):
+            raise BadValue(found)
+        return found
+
+    def _why_not(self, name: str, archived: App | None) -> str:
+        if archived:
+            return f"App {name} is archived, and takes no new jobs."
+        may_suggest = len(self._apps) < 50 and not self._actor.apps
+        known = App.objects.filter(archived=False).values_list("name", flat=True)[:1000] if may_suggest else ()
+        return f"There is no app {quote(name)}.{suggest(name, known)}"
+
+    def _check_parents(self, ids: list[int], faults: Faults) -> None:
+        if unseen := set(ids) - self._parents:
+            self._parents.update(visible_jobs(self._actor).filter(id__in=unseen).values_list("id", flat=True))
+        for position, parent in enumerate(ids):
+            if parent not in self._parents:
+                faults.add(f"depends_on.{position}.job", f"There is no job {parent}.")
+            elif parent in ids[:position]:
+                faults.add(f"depends_on.{position}.job", f"Job {parent} is listed twice. Keep one condition.")

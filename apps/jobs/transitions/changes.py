@@ -1,0 +1,121 @@
+"""Collects the changes to many jobs, and writes them with one statement for each table."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from typing import Any
+
+from django.db import transaction
+
+from apps.common import bulk
+from apps.jobs.models import UNFINISHED, Attempt, Dependency, Event, Job, State, Task
+from apps.policies.book import PolicyBook
+from controlplane.core.outcomes import Outcome
+from controlplane.core.policy import Policy
+
+_JOB_FIELDS = ("state", "counts", "end_code", "end_message", "has_dependants", "started_at", "ended_at")
+_TASK_FIELDS = (
+    *("state", "message", "result", "attempt_count", "spent", "failed_on", "queue", "stay_on", "leave"),
+    *("may_return", "lane", "wait", "wait_from", "draw", "due_at", "wake_at", "revisable", "hurried"),
+)
+_ATTEMPT_FIELDS = (
+    *("started_at", "ready_at", "ended_at", "outcome", "exit_code", "signal", "detail", "peak_memory"),
+    *("stdout_size", "stderr_size", "draw", "decision"),
+)
+NOT_WAITING: dict[str, Any] = {
+    "lane": None,
+    "wait": "",
+    "due_at": None,
+    "wake_at": None,
+    "revisable": False,
+    "hurried": False,
+    "message": "",
+}
+
+
+class Changes:
+    def __init__(self, now: datetime, book: PolicyBook, jobs: dict[int, Job]) -> None:
+        self.now = now
+        self.jobs = jobs
+        self._book = book
+        self._before = {job.pk: _job_values(job) for job in jobs.values()}
+        self._tasks: dict[int, Task] = {}
+        self._attempts: dict[int, Attempt] = {}
+        self._events: list[Event] = []
+        self._cut_short: list[Job] = []
+        self._ended: list[Job] = []
+
+    def policy(self, job: Job) -> Policy:
+        return self._book.for_job(job)
+
+    def tasks(self, **conditions: Any) -> list[Task]:
+        """Tasks of the locked jobs, as they are now that nobody else can change them."""
+        tasks = [task for task in Task.objects.filter(**conditions).order_by("id") if task.job_id in self.jobs]
+        for task in tasks:
+            task.job = self.jobs[task.job_id]
+        return tasks
+
+    def move(self, task: Task, state: str, **fields: Any) -> None:
+        counts = {**task.job.counts, task.state: task.job.counts[task.state] - 1}
+        counts[state] = counts.get(state, 0) + 1
+        task.job.counts = {name: count for name, count in counts.items() if count}
+        task.state = state
+        for name, value in fields.items():
+            setattr(task, name, value)
+        if task.pk:
+            self._tasks[task.pk] = task
+
+    def record(self, attempt: Attempt) -> None:
+        self._attempts[attempt.pk] = attempt
+
+    def note(self, job: Job, kind: str, message: str, **data: Any) -> None:
+        self._events.append(Event(job=job, at=self.now, kind=kind, message=message, data=data))
+
+    def end(self, job: Job, state: str, code: str, message: str, **data: Any) -> None:
+        """End a job. Its unfinished tasks are cancelled, and its live attempts are told to stop."""
+        if unfinished := sum(job.counts.get(name, 0) for name in UNFINISHED):
+            job.counts = {name: count for name, count in job.counts.items() if name not in UNFINISHED}
+            job.counts[State.CANCELLED] = job.counts.get(State.CANCELLED, 0) + unfinished
+            self._cut_short.append(job)
+        job.state, job.end_code, job.end_message, job.ended_at = state, code, message, self.now
+        self._ended.append(job)
+        self.note(job, state, message, code=code, **data)
+
+    def save(self) -> None:
+        for job in self.jobs.values():
+            if not job.is_finished:
+                job.state = state_of(job.counts)
+        bulk.update([job for job in self.jobs.values() if _job_values(job) != self._before[job.pk]], _JOB_FIELDS)
+        bulk.update(self._tasks.values(), _TASK_FIELDS)
+        bulk.update(self._attempts.values(), _ATTEMPT_FIELDS)
+        Event.objects.bulk_create(self._events)
+        if self._cut_short:
+            self._cancel_leftovers()
+        for state in {job.state for job in self._ended if job.has_dependants}:
+            parents = [job for job in self._ended if job.state == state]
+            Dependency.objects.filter(parent__in=parents, result="").update(result=state, unheeded=True)
+
+    def _cancel_leftovers(self) -> None:
+        Task.objects.filter(job__in=self._cut_short, state__in=UNFINISHED).update(state=State.CANCELLED, **NOT_WAITING)
+        live = Attempt.objects.filter(job__in=self._cut_short, ended_at=None)
+        live.filter(stop="").update(stop=Outcome.STOPPED)
+        live.filter(job__state=State.CANCELLED).update(stop=Outcome.CANCELLED)
+
+
+def state_of(counts: dict[str, int]) -> str:
+    """The state of an unfinished job."""
+    return next((state for state in (State.RUNNING, State.PENDING) if counts.get(state)), State.BACKOFF)
+
+
+def _job_values(job: Job) -> list[Any]:
+    return [getattr(job, name) for name in _JOB_FIELDS]
+
+
+@contextmanager
+def changing(job_ids: Iterable[int], now: datetime, book: PolicyBook | None = None) -> Iterator[Changes]:
+    with transaction.atomic(savepoint=False):
+        ids = set(job_ids)
+        locked = Job.objects.filter(id__in=ids).order_by("id").select_for_update(no_key=True) if ids else ()
+        changes = Changes(now, book or PolicyBook(), {job.pk: job for job in locked})
+        yield changes
+        changes.save()

@@ -1,0 +1,87 @@
+"""From waiting to due."""
+
+import random
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+
+from apps.jobs.models import Dependency, Job, State, Task, Wait
+from apps.jobs.transitions.changes import NOT_WAITING, Changes
+from controlplane.core.units import say_duration
+
+
+def wait_until(changes: Changes, task: Task, due_at: datetime, wait: str) -> None:
+    """Let the task wait for that time or, if it has come, put it in its lane."""
+    if due_at > changes.now:
+        state = State.BACKOFF if wait == Wait.RETRY_BACKOFF else State.PENDING
+        changes.move(task, state, lane=None, wait=wait, due_at=due_at, wake_at=due_at)
+        return
+    patience = changes.policy(task.job)["retry.reput_patience"] if task.leave else None
+    patient_until = None if patience is None else due_at + timedelta(seconds=patience)
+    task.may_return = patient_until is not None and patient_until <= changes.now
+    task.revisable &= wait != Wait.LAUNCH_DELAY
+    wake_at = None if task.may_return else patient_until
+    changes.move(task, State.PENDING, lane=task.as_lane().key, wait="", due_at=due_at, wake_at=wake_at)
+
+
+def begin(changes: Changes, task: Task, dependencies: Sequence[Dependency] = ()) -> None:
+    """Take a task toward its first attempt: through its dependencies, `not_before` and the launch delay."""
+    changes.move(task, State.PENDING, **NOT_WAITING)
+    job = task.job
+    if any(not dependency.result or dependency.is_broken for dependency in dependencies):
+        task.wait = Wait.DEPENDENCY
+    elif job.not_before and job.not_before > changes.now:
+        task.message = f"It may not start before {job.not_before:%Y-%m-%d %H:%M:%S} UTC."
+        wait_until(changes, task, job.not_before, Wait.NOT_BEFORE)
+    else:
+        task.wait_from, task.draw = changes.now, random.random()
+        delay_launch(changes, task)
+
+
+def delay_launch(changes: Changes, task: Task) -> None:
+    assert task.wait_from
+    longest = changes.policy(task.job)["launch.delay"]
+    delay = longest * task.draw
+    task.revisable = True
+    task.message = f"Launch delay: {say_duration(delay)} of up to {say_duration(longest)}." if delay else ""
+    wait_until(changes, task, task.wait_from + timedelta(seconds=delay), Wait.LAUNCH_DELAY)
+
+
+def wake(changes: Changes, task_ids: Sequence[int]) -> None:
+    """Move on the tasks whose timer has run out."""
+    for task in changes.tasks(id__in=task_ids, wake_at__lte=changes.now):
+        assert task.due_at
+        if task.wait == Wait.NOT_BEFORE:
+            begin(changes, task)
+        else:
+            wait_until(changes, task, task.due_at, task.wait)
+
+
+def heed_dependencies(changes: Changes) -> None:
+    """Start or fail the locked jobs, as the ends of the jobs that they wait for demand."""
+    by_job: dict[int, list[Dependency]] = {}
+    for dependency in Dependency.objects.filter(job__in=changes.jobs).order_by("id"):
+        by_job.setdefault(dependency.job_id, []).append(dependency)
+    # Only those read above: a parent may end at any moment.
+    read = [dependency.pk for listed in by_job.values() for dependency in listed if dependency.unheeded]
+    Dependency.objects.filter(id__in=read).update(unheeded=False)
+    for task in changes.tasks(job__in=changes.jobs, wait=Wait.DEPENDENCY):
+        dependencies = by_job.get(task.job_id, [])
+        if not fail_if_broken(changes, task.job, dependencies) and all(d.result for d in dependencies):
+            changes.note(task.job, "released", "Every job that it depends on has ended as it required.")
+            begin(changes, task)
+
+
+def fail_if_broken(changes: Changes, job: Job, dependencies: Sequence[Dependency]) -> bool:
+    broken = next((dependency for dependency in dependencies if dependency.is_broken), None)
+    if broken and not job.is_finished:
+        ended = "was cancelled" if broken.result == State.CANCELLED else broken.result
+        message = f"It needed the {broken.on} of job {broken.parent_id}, which {ended}."
+        changes.end(job, State.FAILED, "dependency_failed", message, parent=broken.parent_id)
+    return broken is not None
+
+
+def note_result(dependency: Dependency, parent: Job) -> None:
+    """Bring a dependency up to date with its parent, which must be locked."""
+    dependency.result = parent.state if parent.is_finished else ""
+    dependency.unheeded = dependency.is_broken
+    parent.has_dependants = True

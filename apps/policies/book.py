@@ -1,0 +1,35 @@
+"""The policies in force, read once for each queue and app."""
+
+from collections.abc import Sequence
+
+from apps.jobs.models import Job
+from apps.policies import models
+from controlplane.core.policy import Layer, Policy, resolve, scopes_for, warnings
+
+
+def resolve_scopes(scopes: Sequence[str]) -> Policy:
+    rows = models.Policy.objects.in_bulk(scopes, field_name="scope")
+    return resolve(rows[scope].layer for scope in scopes if scope in rows)
+
+
+class PolicyBook:
+    """It never sees a later edit; make a new one for that."""
+
+    def __init__(self) -> None:
+        self._inherited: dict[tuple[str, str], Policy] = {}
+
+    def inherited(self, queue: str, app: str) -> Policy:
+        if (queue, app) not in self._inherited:
+            self._inherited[queue, app] = resolve_scopes(scopes_for(queue, app))
+        return self._inherited[queue, app]
+
+    def for_job(self, job: Job, queue: str = "") -> Policy:
+        """By default under the job's first queue, whose policy it keeps after a re-put."""
+        return self.inherited(queue or job.queue, job.app_id).under(_own_layer(job))
+
+    def warnings(self, job: Job) -> list[str]:
+        return warnings(self.for_job(job), _own_layer(job))
+
+
+def _own_layer(job: Job) -> Layer:
+    return Layer(f"job:{job.pk}", job.policy)

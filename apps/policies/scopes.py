@@ -1,0 +1,37 @@
+"""What a scope's name refers to."""
+
+import re
+from dataclasses import dataclass
+
+from django.http import Http404
+
+from apps.catalog.models import App
+from apps.common.lookups import find
+from apps.jobs.models import Job
+from apps.queues.models import Queue
+from controlplane.core.faults import quote
+from controlplane.core.policy import GLOBAL, scopes_for
+
+
+@dataclass(frozen=True, slots=True)
+class Scope:
+    name: str
+    earlier: list[str]  # the scopes that it inherits from, in order
+    app: str = ""
+    job: Job | None = None
+
+
+def find_scope(name: str) -> Scope:
+    kind, _, target = name.partition(":")
+    if name == GLOBAL:
+        return Scope(name, [])
+    if kind == "queue":
+        return Scope(name, scopes_for(find(Queue.objects.all(), name=target).name)[:-1])
+    if kind == "app":
+        # Shown under the app's own queue; a job sent elsewhere inherits from that queue instead.
+        app = find(App.objects.select_related("definition"), name=target)
+        return Scope(name, scopes_for(app.definition.spec["queue"]), app.name)
+    if kind == "job" and re.fullmatch("[1-9][0-9]{0,17}", target):
+        job = find(Job.objects.all(), id=int(target))
+        return Scope(name, scopes_for(job.queue, job.app_id), job.app_id, job)
+    raise Http404(f"{quote(name)} is not a scope. Use global, queue:NAME, app:NAME or job:ID.")

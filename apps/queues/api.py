@@ -1,0 +1,28 @@
+from drf_spectacular.utils import extend_schema
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from apps.api.viewsets import NamedResource
+from apps.queues import removal, services
+from apps.queues.models import Queue
+from apps.queues.serializers import QueueInput, QueueSerializer
+
+
+class QueueViewSet(NamedResource[Queue]):
+    """Queues form a tree by their dotted names."""
+
+    queryset = Queue.objects.all()
+    serializer_class = QueueSerializer
+
+    @extend_schema(request=QueueInput)
+    def create(self, request: Request) -> Response:
+        return self.answer(services.create_queue(self.actor, self.body), 201)
+
+    @extend_schema(request=QueueInput)
+    def partial_update(self, request: Request, name: str) -> Response:
+        return self.answer(services.change_queue(self.actor, name, self.body))
+
+    def destroy(self, request: Request, name: str) -> Response:
+        """Only an empty queue that nothing names can be deleted."""
+        removal.delete_queue(self.actor, name)
+        return Response(status=204)

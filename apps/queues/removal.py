@@ -1,0 +1,55 @@
+"""Deleting a queue, which takes a look at everything that could name it."""
+
+from collections.abc import Iterator
+
+from django.db import transaction
+
+from apps.accounts.actors import Actor
+from apps.accounts.models import Role
+from apps.catalog.models import App
+from apps.common.lookups import find, in_subtree
+from apps.jobs.models import UNFINISHED, Job, Task
+from apps.policies import services as policies
+from apps.policies.models import Policy
+from apps.queues.models import Queue
+from controlplane.core.faults import Conflict
+from controlplane.core.names import DEFAULT_QUEUE
+
+_KEY = "retry.reput_queues"
+
+
+@transaction.atomic
+def delete_queue(actor: Actor, name: str) -> None:
+    actor.require(Role.OPERATOR, "delete a queue")
+    queue = find(Queue.objects.select_for_update(), name=name)
+    if uses := list(_uses(name)):
+        raise Conflict(f"Queue {name} cannot be deleted: {'; '.join(uses[:10])}.", "in_use")
+    # Emptied, not deleted: the revisions stay, and a new queue of this name starts clean.
+    scope = f"queue:{name}"
+    emptied = {"unset": list(policies.read(scope).own.values), "locked": [], "comment": "The queue was deleted."}
+    policies.change(actor, scope, emptied)
+    queue.delete()
+
+
+def _uses(name: str) -> Iterator[str]:
+    if name == DEFAULT_QUEUE:
+        yield "it is the default queue"
+    if child := Queue.objects.filter(in_subtree(name, "name")).exclude(name=name).order_by("name").first():
+        yield f"it holds queue {child.name}"
+    unfinished = Job.objects.filter(state__in=UNFINISHED)
+    moved_here = Task.objects.filter(queue=name, job__in=unfinished)
+    if job_id := (
+        unfinished.filter(queue=name).values_list("id", flat=True).first()
+        or moved_here.values_list("job_id", flat=True).first()
+    ):
+        yield f"job {job_id} is not finished"
+    for app in App.objects.filter(archived=False, definition__spec__queue=name):
+        yield f"app {app.name} names it"
+    others = Policy.objects.filter(values__has_key=_KEY).exclude(scope=f"queue:{name}")
+    for policy in others.exclude(scope__startswith="job:"):
+        if name in policy.values[_KEY]:
+            yield f"{_KEY} of {policy.scope} names it"
+    for job_id, values in unfinished.filter(policy__has_key=_KEY).values_list("id", "policy").iterator():
+        if name in values[_KEY]:
+            yield f"{_KEY} of job:{job_id} names it"
+            return

@@ -1,0 +1,24 @@
+from rest_framework import serializers
+
+from apps.common.inputs import STRING, Checked, Input, of_kind
+from apps.queues.models import Queue
+from controlplane.core import names, units
+from controlplane.core.kinds import Choice, Count, Limit, Number
+
+_LIMIT = Limit(Count(least=0, most=10**9))
+
+
+class QueueInput(Input):
+    name = Checked(names.queue, STRING, "Dots make levels; missing parents are made.", required=True)
+    state = of_kind(Choice(*Queue.State.values), "A paused queue starts nothing; a closed one refuses jobs.")
+    weight = of_kind(Number(0.001, 1_000_000), "Its share of slots among its siblings.")
+    ordering = of_kind(Choice(*Queue.Ordering.values))
+    max_running = of_kind(_LIMIT, "For the whole subtree.")
+    max_pending = of_kind(_LIMIT, "For the whole subtree.")
+    rate_limit = Checked(lambda value: str(units.rate(value)), STRING, "Starts, such as 10/s.", allow_null=True)
+
+
+class QueueSerializer(serializers.ModelSerializer[Queue]):
+    class Meta:
+        model = Queue
+        fields = read_only_fields = ("name", "state", "weight", "ordering", "max_running", "max_pending", "rate_limit")

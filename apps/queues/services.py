@@ -1,0 +1,63 @@
+from django.db import transaction
+
+from apps.accounts.actors import Actor
+from apps.accounts.models import Role
+from apps.common.lookups import find
+from apps.common.wake import wake_scheduler
+from apps.policies.models import Policy
+from apps.queues.models import Queue
+from apps.queues.serializers import QueueInput
+from controlplane.core import names
+from controlplane.core.faults import BadValue, Conflict, Faults, quote, suggest
+from controlplane.core.policy import GLOBAL
+
+
+class QueueNames:
+    """Checks that queues exist, asking the database once for each name."""
+
+    def __init__(self) -> None:
+        self._problems: dict[str, str] = {}
+
+    def check(self, name: str) -> None:
+        if name not in self._problems:
+            self._problems[name] = ""
+            if not Queue.objects.filter(name=name).exists():
+                # A bulk call may name thousands, and a suggestion is slow to find.
+                known = Queue.objects.values_list("name", flat=True)[:1000] if len(self._problems) < 50 else ()
+                self._problems[name] = f"There is no queue {quote(name)}.{suggest(name, known)}"
+        if self._problems[name]:
+            raise BadValue(self._problems[name])
+
+
+def ensure_queue(name: str) -> None:
+    """The queue and its ancestors, each with an empty policy for the admin site to list."""
+    lineage = names.lineage(name)
+    Queue.objects.bulk_create([Queue(name=level) for level in lineage], ignore_conflicts=True)
+    Policy.ensure(GLOBAL, *(f"queue:{level}" for level in lineage))
+
+
+@transaction.atomic
+def create_queue(actor: Actor, data: object) -> Queue:
+    actor.require(Role.OPERATOR, "make a queue")
+    fields = QueueInput().read_or_raise(data)
+    queue, created = Queue.objects.get_or_create(name=fields.pop("name"), defaults=fields)
+    if not created:
+        raise Conflict(f"Queue {queue.name} exists already. Change it with PATCH.", "exists")
+    ensure_queue(queue.name)
+    return queue
+
+
+@transaction.atomic
+def change_queue(actor: Actor, name: str, data: object) -> Queue:
+    actor.require(Role.OPERATOR, "change a queue")
+    queue = find(Queue.objects.select_for_update(), name=name)
+    faults = Faults()
+    fields = QueueInput(partial=True).read(data, faults)
+    if fields.pop("name", name) != name:
+        faults.add("name", "A queue cannot be renamed. Make a new one.")
+    faults.raise_any()
+    for field, value in fields.items():
+        setattr(queue, field, value)
+    queue.save()
+    wake_scheduler()
+    return queue

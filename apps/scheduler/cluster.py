@@ -1,0 +1,71 @@
+"""The workers and queues as they stand, in the form that the planner and the waiting reasons take."""
+
+from collections import Counter
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+import msgspec
+from django.db.models import Count
+
+from apps.common.lookups import in_subtree
+from apps.jobs.models import Attempt
+from apps.queues.models import Queue
+from apps.workers.models import Worker
+from controlplane.core import names, units
+from controlplane.core.fleet import Hold, Node, Offer
+from controlplane.core.planner import Cluster
+from controlplane.core.queues import Branch, RateWindow
+
+Windows = dict[str, RateWindow]
+
+
+@dataclass(frozen=True, slots=True)
+class Snapshot:
+    cluster: Cluster
+    workers: dict[str, Worker]  # those online
+    windows: Windows
+
+
+def load_cluster(now: datetime, windows: Windows | None = None) -> Snapshot:
+    """`windows`, from an earlier snapshot and kept up to date, spare a count of the recent starts."""
+    workers = {worker.name: worker for worker in Worker.objects.filter(presence=Worker.Presence.ONLINE)}
+    offers = {name: msgspec.convert(worker.offer, Offer) for name, worker in workers.items()}
+    free = {name: offer.room() for name, offer in offers.items()}
+    by_queue: Counter[str] = Counter()
+    by_job: Counter[int] = Counter()
+    live = Attempt.objects.filter(ended_at=None).values_list("worker", "queue", "job", "cpus", "memory", "gpus")
+    for worker, queue, job, cpus, memory, gpus in live:
+        by_queue.update(names.lineage(queue))
+        by_job[job] += 1
+        if worker in free:
+            free[worker] = free[worker].less(cpus, memory, gpus)
+    nodes = [
+        Node(name, offers[name], free[name], worker.excuse(now), msgspec.convert(worker.hold, Hold | None))
+        for name, worker in sorted(workers.items())
+    ]
+
+    tree, current_windows = {}, {}
+    for row in Queue.objects.all():
+        rate = units.rate(row.rate_limit) if row.rate_limit else None
+        if rate:
+            known = (windows or {}).get(row.name)
+            current_windows[row.name] = known if known and known.rate == rate else _window(row.name, rate, now)
+        tree[row.name] = Branch(
+            row.name,
+            paused=row.state == Queue.State.PAUSED,
+            weight=row.weight,
+            fair=row.ordering == Queue.Ordering.FAIR,
+            max_running=row.max_running,
+            rate=rate,
+            running=by_queue[row.name],
+            started=current_windows[row.name].count(now.timestamp()) if rate else 0,
+        )
+    return Snapshot(Cluster(nodes, tree, by_job), workers, current_windows)
+
+
+def _window(queue: str, rate: units.Rate, now: datetime) -> RateWindow:
+    recent = Attempt.objects.filter(in_subtree(queue), assigned_at__gt=now - timedelta(seconds=rate.period))
+    starts = recent.values_list("assigned_at").annotate(Count("id")).order_by("-assigned_at")[: rate.starts]
+    window = RateWindow(rate)
+    window.add((at.timestamp(), count) for at, count in reversed(list(starts)))
+    return window

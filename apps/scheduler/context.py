@@ -1,0 +1,33 @@
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from apps.jobs.transitions.changes import Changes, changing
+from apps.policies.book import PolicyBook
+from apps.scheduler.guard import Guard, Item, Result
+from apps.scheduler.mail import Mail
+
+
+@dataclass(slots=True)
+class Pass:
+    """What every duty of one pass works with."""
+
+    now: datetime
+    book: PolicyBook
+    guard: Guard
+    mail: Mail
+    unfinished: bool = False  # a duty stopped at its bound, so the next pass should follow at once
+
+    def change(
+        self,
+        items: Sequence[Item],
+        job_of: Callable[[Item], int],
+        transition: Callable[[Changes, Sequence[Item]], Result],
+    ) -> list[tuple[Sequence[Item], Result]]:
+        """Apply a transition with the items' jobs locked. Returns what was committed."""
+
+        def write(batch: Sequence[Item]) -> Result:
+            with changing(map(job_of, batch), self.now, self.book) as changes:
+                return transition(changes, batch)
+
+        return self.guard.commit(items, write, job_of, self.now)

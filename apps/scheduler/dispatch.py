@@ -1,0 +1,71 @@
+"""Duty: plan, commit the assignments, and only then hand them to the mail."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+import msgspec
+
+from apps.common import bulk
+from apps.jobs.models import Attempt
+from apps.jobs.transitions.changes import Changes
+from apps.jobs.transitions.start import assign
+from apps.scheduler import backlog
+from apps.scheduler.assignments import assignments_for
+from apps.scheduler.cluster import Snapshot, Windows, load_cluster
+from apps.scheduler.context import Pass
+from apps.scheduler.misses import MissTracker
+from controlplane.core import names
+from controlplane.core.planner import Placement, Plan, plan
+from controlplane.wire.messages import Assignment
+
+_BATCH = 500
+
+
+class Dispatcher:
+    def __init__(self) -> None:
+        self.misses = MissTracker()
+        self._carry: dict[str, float] = {}
+        self._windows: Windows = {}
+
+    def dispatch(self, current: Pass) -> datetime | None:
+        """Returns when a rate limit next lets something through."""
+        snapshot = load_cluster(current.now, self._windows)
+        # Not kept until the starts are counted: after an error in between, the database is asked again.
+        self._windows = {}
+        free_slots = sum(max(0, node.free.slots) for node in snapshot.cluster.nodes if not node.excuse)
+        lines = backlog.lines(min(free_slots, _BATCH), lambda job, error: current.guard.blame(job, error, current.now))
+        now = current.now.timestamp()
+        planned = plan(lines, snapshot.cluster, self._carry, now, _BATCH)
+        self._carry = planned.carry
+
+        started = self._start(current, planned.placements, snapshot)
+        for queue in (level for attempt in started for level in names.lineage(attempt.queue)):
+            if queue in snapshot.windows:
+                snapshot.windows[queue].add([(now, 1)])
+        self._windows = snapshot.windows
+        current.unfinished |= len(started) == _BATCH or len(started) < len(planned.placements)
+
+        self._keep_holds(current, planned, snapshot)
+        self.misses.visit(current, planned, snapshot.cluster)
+        openings = [opening for window in self._windows.values() if lines and (opening := window.opens_at(now))]
+        return datetime.fromtimestamp(min(openings), UTC) if openings else None
+
+    def _start(self, current: Pass, placements: list[Placement], snapshot: Snapshot) -> list[Attempt]:
+        def write(changes: Changes, batch: Sequence[Placement]) -> list[tuple[Attempt, Assignment]]:
+            attempts = assign(changes, batch, snapshot.workers)
+            return list(zip(attempts, assignments_for(attempts), strict=True))
+
+        started = []
+        for _, assigned in current.change(placements, lambda placement: placement.candidate.job, write):
+            for attempt, assignment in assigned:
+                current.mail.to(attempt.worker, attempt.incarnation).assignments.append(assignment)
+                started.append(attempt)
+        return started
+
+    def _keep_holds(self, current: Pass, planned: Plan, snapshot: Snapshot) -> None:
+        changed = []
+        for node in snapshot.cluster.nodes:
+            if node.hold != planned.holds.get(node.name):
+                changed.append(worker := snapshot.workers[node.name])
+                worker.hold = msgspec.to_builtins(planned.holds.get(node.name))
+        current.guard.commit(changed, lambda batch: bulk.update(batch, ["hold"]), lambda _: None, current.now)

@@ -1,0 +1,62 @@
+"""Writes in batches, without letting one bad row stop the rest."""
+
+import logging
+from collections import Counter
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from typing import TypeVar
+
+from django.db import InterfaceError, OperationalError
+
+from apps.jobs.transitions.changes import changing
+from apps.jobs.transitions.control import abandon
+from apps.scheduler.leadership import Deposed, Leadership
+from controlplane.core.values import storable
+
+logger = logging.getLogger(__name__)
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# These say nothing about any row; they end the pass.
+OUTAGES = (OperationalError, InterfaceError)
+_STRIKES = 3
+
+
+class Guard:
+    def __init__(self, leadership: Leadership) -> None:
+        self._leadership = leadership
+        self._strikes: Counter[int] = Counter()
+
+    def commit(
+        self,
+        items: Sequence[Item],
+        write: Callable[[Sequence[Item]], Result],
+        job_of: Callable[[Item], int | None],
+        now: datetime,
+    ) -> list[tuple[Sequence[Item], Result]]:
+        """Write all items in one transaction or, if that raises, in halves. Returns what was committed."""
+        if not items:
+            return []
+        try:
+            with self._leadership.fenced():
+                return [(items, write(items))]
+        except (*OUTAGES, Deposed):
+            raise
+        except Exception as error:
+            if len(items) == 1:
+                self.blame(job_of(items[0]), error, now)
+                return []
+        middle = len(items) // 2
+        return self.commit(items[:middle], write, job_of, now) + self.commit(items[middle:], write, job_of, now)
+
+    def blame(self, job_id: int | None, error: Exception, now: datetime) -> None:
+        logger.error("Setting aside %s.", f"job {job_id}" if job_id else "a message", exc_info=error)
+        if job_id is None:
+            return
+        self._strikes[job_id] += 1
+        if self._strikes[job_id] >= _STRIKES:
+            with self._leadership.fenced(), changing([job_id], now) as changes:
+                for job in changes.jobs.values():
+                    abandon(changes, job, storable(f"{type(error).__name__}: {error}"[:500]))
+            del self._strikes[job_id]

@@ -1,0 +1,138 @@
+"""Duty: keep the roll of workers, and make what each holds agree with the database."""
+
+import logging
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+
+import msgspec
+from django.conf import settings
+
+from apps.common import bulk
+from apps.jobs.models import Attempt
+from apps.jobs.transitions.changes import Changes
+from apps.scheduler.assignments import assignments_for
+from apps.scheduler.context import Pass
+from apps.scheduler.losses import end_unreported
+from apps.workers.models import Worker
+from controlplane.core import names
+from controlplane.core.outcomes import Outcome
+from controlplane.core.values import storable
+from controlplane.wire.messages import Ack, Assignment, Heartbeat, Update
+
+logger = logging.getLogger(__name__)
+
+_FIELDS = (
+    *("incarnation", "release", "offer", "presence", "started_at", "last_beat", "seen_at", "deaf_since"),
+    *("short_of_disk", "shutting_down", "last_assignment", "hold"),
+)
+
+
+class Roll:
+    def __init__(self) -> None:
+        self._rivals_since: dict[str, datetime] = {}
+
+    def call(self, current: Pass) -> None:
+        """Ask every worker to speak up, since what it said while nobody listened may be gone."""
+        for worker in Worker.objects.filter(presence=Worker.Presence.ONLINE):
+            current.mail.to(worker.name, worker.incarnation).roll_call = True
+
+    def hear(self, current: Pass, updates: Sequence[Update]) -> None:
+        beating = [update for update in updates if update.heartbeat]
+        committed = current.guard.commit(
+            beating, lambda batch: self._record(current, batch), lambda _: None, current.now
+        )
+        accepted = {worker: beat for _, heard in committed for worker, beat in heard.items()}
+        live: dict[str, list[Attempt]] = {worker.incarnation: [] for worker in accepted}
+        for attempt in Attempt.objects.filter(ended_at=None, incarnation__in=live) if live else ():
+            live[attempt.incarnation].append(attempt)
+        for worker, heartbeat in accepted.items():
+            if heartbeat.leaving:
+                current.mail.retire(worker.name, worker.incarnation)
+            else:
+                _reconcile(current, worker, heartbeat, live[worker.incarnation])
+
+    def _record(self, current: Pass, updates: Sequence[Update]) -> dict[Worker, Heartbeat]:
+        workers = Worker.objects.in_bulk({update.worker for update in updates}, field_name="name")
+        accepted = {}
+        for update in updates:
+            heartbeat = update.heartbeat
+            assert heartbeat
+            if update.worker not in workers:
+                workers[update.worker] = Worker(name=names.worker(update.worker), seen_at=current.now)
+            worker = workers[update.worker]
+            if worker.incarnation != update.incarnation and self._may_take_name(current, worker, update, heartbeat):
+                _incarnate(current, worker, update.incarnation, heartbeat)
+            if worker.incarnation == update.incarnation and heartbeat.beat > worker.last_beat:
+                _note_beat(worker, heartbeat, current.now)
+                accepted[worker] = heartbeat
+        bulk.update(accepted, _FIELDS)
+        return accepted
+
+    def _may_take_name(self, current: Pass, holder: Worker, update: Update, heartbeat: Heartbeat) -> bool:
+        """A newcomer waits until the name's holder is lost, or proves to be alive by speaking again."""
+        if not holder.pk or holder.incarnation in heartbeat.replaces:
+            return True
+        if holder.presence != Worker.Presence.ONLINE:
+            return not heartbeat.leaving
+        forget_before = current.now - timedelta(seconds=10 * settings.WORKER_TIMEOUT)
+        self._rivals_since = {rival: at for rival, at in self._rivals_since.items() if at > forget_before}
+        # The margin covers a heartbeat that the holder sent just before it died.
+        if holder.seen_at > self._rivals_since.setdefault(update.incarnation, current.now) + timedelta(seconds=1):
+            current.mail.to(update.worker, update.incarnation).refusal = (
+                f"A worker named {holder.name} is already running on {holder.offer['host']}. "
+                "Give this one another --name."
+            )
+        else:
+            current.mail.to(holder.name, holder.incarnation).roll_call = True
+        return False
+
+
+def _incarnate(current: Pass, worker: Worker, incarnation: str, heartbeat: Heartbeat) -> None:
+    if worker.pk:
+        current.mail.retire(worker.name, worker.incarnation)
+    worker.incarnation, worker.release = incarnation, heartbeat.release
+    worker.offer = msgspec.to_builtins(heartbeat.offer)
+    worker.presence, worker.started_at = Worker.Presence.ONLINE, current.now
+    worker.last_beat, worker.deaf_since, worker.hold = 0, None, None
+    worker.save(update_fields=_FIELDS if worker.pk else None)
+    logger.info("Worker %s has joined from %s.", worker.name, heartbeat.offer.host)
+
+
+def _note_beat(worker: Worker, heartbeat: Heartbeat, now: datetime) -> None:
+    was_long_silent = now - worker.seen_at > timedelta(seconds=settings.WORKER_TIMEOUT / 2)
+    if heartbeat.in_touch:
+        worker.deaf_since = None
+    elif worker.deaf_since is None or (was_long_silent and worker.presence == Worker.Presence.ONLINE):
+        worker.deaf_since = now
+    worker.last_beat, worker.seen_at = heartbeat.beat, now
+    worker.shutting_down, worker.short_of_disk = heartbeat.draining, storable(heartbeat.short_of_disk)
+    # Higher only if the database was restored from a backup; a number must still never be used twice.
+    worker.last_assignment = max(worker.last_assignment, heartbeat.highest)
+    if heartbeat.leaving:
+        worker.presence, worker.hold = Worker.Presence.OFFLINE, None
+        logger.info("Worker %s has left.", worker.name)
+    elif worker.presence == Worker.Presence.LOST and heartbeat.in_touch:
+        worker.presence = Worker.Presence.ONLINE
+        logger.info("Worker %s is back.", worker.name)
+
+
+def _reconcile(current: Pass, worker: Worker, heartbeat: Heartbeat, live: list[Attempt]) -> None:
+    """Resend what the worker lacks. The ack's list makes it stop whatever else it holds."""
+    holds, expected = set(heartbeat.holds), set(heartbeat.expected)
+    absent = [attempt for attempt in live if attempt.assignment not in holds]
+    forgotten = [a for a in absent if a.assignment <= heartbeat.watermark and a.assignment not in expected]
+    end_unreported(current, forgotten, Outcome.LOST, "The worker no longer knows of it.")
+
+    orders = current.mail.to(worker.name, worker.incarnation)
+    numbers = [attempt.assignment for attempt in live if attempt not in forgotten]
+    orders.ack = Ack(heartbeat.beat, worker.last_assignment, numbers, settings.WORKER_TIMEOUT)
+    orders.stops += [attempt.assignment for attempt in live if attempt.stop]
+    missing = [attempt for attempt in absent if attempt not in forgotten and not attempt.stop]
+
+    def rebuild(changes: Changes, batch: Sequence[Attempt]) -> list[Assignment]:
+        for attempt in batch:
+            attempt.job = changes.jobs[attempt.job_id]
+        return assignments_for(batch)
+
+    for _, assignments in current.change(missing, lambda attempt: attempt.job_id, rebuild):
+        orders.assignments += assignments

@@ -1,0 +1,90 @@
+"""The scheduler: one bounded pass over its duties."""
+
+import logging
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+
+from django.conf import settings
+
+from apps.scheduler import losses, reports, timers
+from apps.scheduler.context import Pass
+from apps.scheduler.dispatch import Dispatcher
+from apps.scheduler.guard import Guard
+from apps.scheduler.heartbeats import Roll
+from apps.scheduler.leadership import Leadership
+from apps.scheduler.mail import Mail
+from apps.scheduler.revisions import Revisions
+from apps.scheduler.stops import Stops, enforce_drain_deadlines
+from controlplane.wire import messages
+from controlplane.wire.channel import Inbox
+from controlplane.wire.messages import Envelope, Shipment, Update
+
+logger = logging.getLogger(__name__)
+
+_LONGEST_TICK = 0.5
+
+
+class Scheduler:
+    """One term as leader. What it keeps in memory may be lost at any time; a new term starts with a new one."""
+
+    def __init__(self, leadership: Leadership, mail: Mail) -> None:
+        self.dispatcher = Dispatcher()
+        self._mail = mail
+        self._guard, self._roll, self._revisions, self._stops = Guard(leadership), Roll(), Revisions(), Stops()
+        self._listening_since: datetime | None = None
+        self._heard_at: datetime | None = None
+        self._upkeep_at: datetime | None = None
+
+    def run_once(self, now: datetime, inbox: Inbox | None) -> datetime | None:
+        """One pass; `inbox` is None while Redis is away. Returns when something next falls due."""
+        self._revisions.notice()
+        current = Pass(now, self._revisions.book, self._guard, self._mail)
+        upkeep = inbox is None or inbox.woken or self._upkeep_at is None or abs(now - self._upkeep_at) >= tick()
+        if upkeep:
+            self._upkeep_at = now
+        if inbox is None:
+            self._listening_since = None
+        else:
+            self._listen(current, inbox, upkeep)
+        self._revisions.sweep(current)
+        timers.heed_dependencies(current)
+        wanted = [timers.wake_tasks(current)]
+        if inbox is not None:
+            if upkeep:
+                enforce_drain_deadlines(current)
+                self._stops.tell(current)
+            wanted.append(self.dispatcher.dispatch(current))
+            self._mail.publish()
+        return now if current.unfinished else min(filter(None, wanted), default=None)
+
+    def _listen(self, current: Pass, inbox: Inbox, upkeep: bool) -> None:
+        # A long gap means that this process was frozen or stalled, or that its clock has jumped.
+        gap = abs(current.now - (self._heard_at or current.now)).total_seconds()
+        if self._listening_since is None or gap > settings.WORKER_TIMEOUT / 2:
+            self._listening_since = current.now
+            self._roll.call(current)
+        self._heard_at = current.now
+
+        updates = _decode(inbox.updates, Update)
+        reports.record_logs(current, _decode(inbox.shipments, Shipment))
+        reports.record_reports(current, updates)
+        self._roll.hear(current, updates)
+        current.unfinished |= inbox.more
+        if upkeep and not inbox.more:  # a heartbeat may be among what is not read yet
+            losses.lose_silent_workers(current, self._listening_since)
+        if upkeep or any(update.heartbeat for update in updates):
+            losses.end_orphans(current, self._listening_since)
+
+
+def tick() -> timedelta:
+    return timedelta(seconds=min(_LONGEST_TICK, settings.WORKER_TIMEOUT / 12))
+
+
+def _decode(payloads: Sequence[bytes], kind: type[Envelope]) -> list[Envelope]:
+    decoded = []
+    for payload in payloads:
+        try:
+            decoded.append(messages.decode(payload, kind))
+        except messages.Unreadable as error:
+            logger.warning("%s", error)
+    return decoded

@@ -1,0 +1,65 @@
+"""Duty: give up on silent workers, and on their attempts."""
+
+import logging
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+
+from django.conf import settings
+from django.db.models import Q
+
+from apps.jobs.models import Attempt
+from apps.jobs.transitions.changes import Changes
+from apps.jobs.transitions.finish import End, finish
+from apps.scheduler.context import Pass
+from apps.workers.models import Worker
+from controlplane.core.outcomes import Outcome
+from controlplane.core.units import say_duration
+
+logger = logging.getLogger(__name__)
+
+_BATCH = 500
+
+
+def end_unreported(current: Pass, attempts: Sequence[Attempt], outcome: Outcome, detail: str) -> None:
+    def write(changes: Changes, batch: Sequence[Attempt]) -> None:
+        for attempt in batch:
+            attempt.ended_at, attempt.outcome, attempt.detail = current.now, outcome, detail
+        finish(changes, [End(attempt) for attempt in batch])
+
+    current.change(attempts, lambda attempt: attempt.job_id, write)
+
+
+def lose_silent_workers(current: Pass, listening_since: datetime) -> None:
+    """Silence counts only from `listening_since`: before that, the scheduler itself could not hear."""
+    cutoff = current.now - timedelta(seconds=settings.WORKER_TIMEOUT)
+    if listening_since > cutoff:
+        return
+    online = Worker.objects.filter(presence=Worker.Presence.ONLINE)
+    silent = list(online.filter(Q(seen_at__lte=cutoff) | Q(deaf_since__lte=cutoff))[:_BATCH])
+
+    def write(batch: Sequence[Worker]) -> None:
+        online.filter(id__in=[worker.pk for worker in batch]).update(presence=Worker.Presence.LOST, hold=None)
+
+    current.guard.commit(silent, write, lambda _: None, current.now)
+    for worker in silent:
+        logger.warning("Worker %s is lost: nothing has been heard from it for too long.", worker.name)
+        current.mail.retire(worker.name, worker.incarnation)
+
+
+def end_orphans(current: Pass, listening_since: datetime) -> None:
+    """End the live attempts whose incarnation is lost, replaced or gone."""
+    present = Worker.objects.filter(presence=Worker.Presence.ONLINE).values("incarnation")
+    orphans: dict[tuple[str, str], list[Attempt]] = {}
+    for attempt in Attempt.objects.filter(ended_at=None).exclude(incarnation__in=present):
+        orphans.setdefault((attempt.worker, attempt.incarnation), []).append(attempt)
+    workers = Worker.objects.in_bulk({name for name, _ in orphans}, field_name="name")
+    for (name, incarnation), attempts in orphans.items():
+        worker = workers.get(name)
+        if worker is None or worker.incarnation != incarnation:
+            end_unreported(current, attempts, Outcome.LOST, "The worker restarted.")
+        elif worker.presence == Worker.Presence.OFFLINE:
+            end_unreported(current, attempts, Outcome.STOPPED, "The worker shut down before it could start.")
+        else:
+            silence = (current.now - max(worker.out_of_touch_since, listening_since)).total_seconds()
+            overdue = [a for a in attempts if a.stop or silence >= max(settings.WORKER_TIMEOUT, a.terms["lost_after"])]
+            end_unreported(current, overdue, Outcome.LOST, f"The worker was silent for {say_duration(silence)}.")

@@ -1,0 +1,51 @@
+"""Orders for workers: gathered during a pass, and published after its commits."""
+
+from celery import Celery
+from kombu.entity import Queue
+
+from controlplane.wire import broker, messages
+from controlplane.wire.channel import Channel, orders_queue
+from controlplane.wire.messages import Orders
+
+# Whatever a worker has not taken by then is repeated anyway, and the queue of a dead one goes away.
+_QUEUE_LIFETIME = 600
+
+
+class Mail:
+    def __init__(self, redis_url: str, channel: Channel) -> None:
+        self._celery = Celery("mulligan-scheduler", fixups=set(), set_as_current=False)
+        broker.configure(self._celery, redis_url)
+        self._channel = channel
+        self._orders: dict[str, Orders] = {}
+        self._retired: set[str] = set()
+
+    def to(self, worker: str, incarnation: str) -> Orders:
+        return self._orders.setdefault(orders_queue(worker, incarnation), Orders(messages.VERSION, incarnation))
+
+    def retire(self, worker: str, incarnation: str) -> None:
+        self._retired.add(orders_queue(worker, incarnation))
+
+    def publish(self) -> None:
+        """One Celery task for each worker. What is not published is dropped: heartbeats bring it back."""
+        orders, self._orders = self._orders, {}
+        retired, self._retired = self._retired, set()
+        if queues := [queue for queue in orders if queue not in retired]:
+            with self._celery.producer_or_acquire() as producer:
+                for queue in queues:
+                    # By plain queue name: a flush removes exchange bindings, and the message would vanish.
+                    self._celery.send_task(
+                        broker.DELIVER,
+                        [messages.encode_orders(orders[queue])],
+                        argsrepr="(orders)",
+                        queue=Queue(queue),
+                        exchange="",
+                        routing_key=queue,
+                        declare=[],
+                        producer=producer,
+                        ignore_result=True,
+                    )
+            self._channel.expire_queues(queues, _QUEUE_LIFETIME)
+        self._channel.delete_queues(retired)
+
+    def close(self) -> None:
+        self._celery.close()

@@ -1,0 +1,94 @@
+"""Duty: scheduling backoff, for the jobs that the plan found no worker could take.
+
+A lane is judged once, by its requirement. So a pass comes only to the jobs at its front, and what it costs
+to count their misses does not grow with the jobs behind them.
+"""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+from apps.jobs.models import Job, Task
+from apps.jobs.transitions.set_aside import SetAside, set_aside
+from apps.policies.book import PolicyBook
+from apps.scheduler import backlog
+from apps.scheduler.context import Pass
+from controlplane.core.lanes import Lane
+from controlplane.core.misses import Misses, after_visit
+from controlplane.core.planner import Cluster, Plan
+from controlplane.core.policy import Policy
+from controlplane.core.waiting import why_unplaceable
+
+_MOST_LANES = 50
+_MOST_JOBS = 500
+_MOST_JOBS_IN_A_LANE = 100
+_REREAD_AFTER = timedelta(seconds=1)
+
+
+@dataclass(slots=True)
+class _Watched:
+    policy: Policy
+    recorded_until: datetime | None
+    misses: Misses
+
+
+@dataclass(slots=True)
+class _Front:
+    read_at: datetime
+    book: PolicyBook
+    jobs: dict[int, _Watched]
+
+
+class MissTracker:
+    def __init__(self) -> None:
+        self._fronts: dict[str, _Front] = {}
+
+    def of(self, job_id: int) -> Misses:
+        return next((front.jobs[job_id].misses for front in self._fronts.values() if job_id in front.jobs), Misses())
+
+    def visit(self, current: Pass, planned: Plan, cluster: Cluster) -> None:
+        lanes = planned.unplaceable[:_MOST_LANES]
+        earlier, self._fronts = self._fronts, {}
+        news: dict[int, SetAside] = {}
+        for lane in lanes:
+            front = earlier.pop(lane.key, None)
+            if front is None or front.book is not current.book or current.now - front.read_at > _REREAD_AFTER:
+                front = _read_front(current, lane, min(_MOST_JOBS_IN_A_LANE, _MOST_JOBS // len(lanes)), front)
+            self._fronts[lane.key] = front
+            news |= _count_misses(current.now, front, lane, lane.key in planned.missed, cluster)
+        # What is left has gone, or has found a worker, which frees it at once.
+        for front in earlier.values():
+            news |= {job: SetAside(None) for job, watched in front.jobs.items() if watched.recorded_until}
+        current.change(list(news), int, lambda changes, _: set_aside(changes, news))
+
+
+def _read_front(current: Pass, lane: Lane, depth: int, earlier: _Front | None) -> _Front:
+    ids = Task.objects.filter(lane=lane.key).order_by(*backlog.ORDER).values_list("job", flat=True)[:depth]
+    jobs = {}
+    for job in Job.objects.filter(id__in=list(ids)).only("queue", "app", "policy", "set_aside_until"):
+        try:
+            policy = current.book.for_job(job, lane.queue)
+        except (AttributeError, TypeError) as error:
+            current.guard.blame(job.pk, error, current.now)
+            continue
+        if policy["scheduling_backoff.enabled"] or job.set_aside_until:
+            known = earlier.jobs.get(job.pk) if earlier else None
+            jobs[job.pk] = _Watched(policy, job.set_aside_until, known.misses if known else Misses())
+    return _Front(current.now, current.book, jobs)
+
+
+def _count_misses(now: datetime, front: _Front, lane: Lane, missed: bool, cluster: Cluster) -> dict[int, SetAside]:
+    news = {}
+    why = ""
+    for job, watched in front.jobs.items():
+        before = watched.misses
+        if missed or not watched.policy["scheduling_backoff.enabled"]:
+            watched.misses = after_visit(before, watched.policy, now.timestamp())
+        seconds = watched.misses.backoff_until(watched.policy)
+        until = None if seconds is None else datetime.fromtimestamp(seconds, UTC)
+        # A backoff that has run out needs no write to say so.
+        if until != watched.recorded_until and (until or (watched.recorded_until and watched.recorded_until > now)):
+            why = why or why_unplaceable(lane, cluster.nodes).message
+            began = watched.misses.backoff_since not in (None, before.backoff_since)
+            news[job] = SetAside(until, began, watched.policy["scheduling_backoff.interval"], why)
+            watched.recorded_until = until
+    return news

@@ -1,0 +1,19 @@
+from datetime import datetime
+
+from django.db import models
+
+
+class Lease(models.Model):
+    """The one row that says which scheduler leads. A row, because advisory locks fail behind a pooler."""
+
+    epoch = models.BigIntegerField(default=0)
+    host = models.TextField(blank=True)
+    pid = models.IntegerField(default=0)
+    expires_at = models.DateTimeField(null=True)
+
+    def __str__(self) -> str:
+        return f"epoch {self.epoch}, held by process {self.pid} on {self.host}"
+
+    @classmethod
+    def is_held(cls, now: datetime) -> bool:
+        return cls.objects.filter(expires_at__gt=now).exists()

@@ -1,0 +1,81 @@
+"""The scheduler as a process."""
+
+import logging
+import signal
+import threading
+from contextlib import suppress
+from datetime import datetime
+
+from django.conf import settings
+from django.db import connection
+from django.utils import timezone
+from kombu.exceptions import KombuError
+from redis import RedisError
+
+from apps.scheduler.guard import OUTAGES
+from apps.scheduler.leadership import Deposed, Leadership
+from apps.scheduler.loop import Scheduler, tick
+from apps.scheduler.mail import Mail
+from controlplane.wire.channel import Channel, Inbox
+
+logger = logging.getLogger(__name__)
+
+
+class Process:
+    """Leads when it can and stands by when it cannot, through any outage, until it is told to stop."""
+
+    def __init__(self) -> None:
+        self._stopping = threading.Event()
+        self._leadership = Leadership()
+        self._channel = Channel(settings.REDIS_URL)
+        self._mail = Mail(settings.REDIS_URL, self._channel)
+        self._scheduler: Scheduler | None = None
+        self._due_at: datetime | None = timezone.now()
+        self._last_status = ""
+
+    def serve(self) -> None:
+        for signum in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(signum, lambda *_: self._stopping.set())
+        while not self._stopping.is_set():
+            try:
+                self._step()
+                continue
+            except Deposed:
+                pass
+            except OUTAGES as error:
+                self._say(logging.WARNING, f"Cannot reach the database: {' '.join(str(error).split())}")
+                connection.close()
+            except (RedisError, KombuError, OSError) as error:
+                self._say(logging.WARNING, f"Cannot reach Redis: {error}")
+            except Exception:
+                logger.exception("A pass failed.")
+            self._scheduler = None
+            self._stopping.wait(tick().total_seconds())
+        with suppress(*OUTAGES):
+            self._leadership.release()
+
+    def _step(self) -> None:
+        if not self._leadership.hold(timezone.now()):
+            self._say(logging.INFO, "Standing by: another scheduler leads.")
+            raise Deposed
+        self._scheduler = self._scheduler or Scheduler(self._leadership, self._mail)
+        try:
+            inbox = self._receive()
+        except RedisError as error:
+            self._say(logging.WARNING, f"Cannot reach Redis: {error}")
+            self._stopping.wait(tick().total_seconds())
+            inbox = None
+        self._due_at = self._scheduler.run_once(timezone.now(), inbox)
+        if inbox is not None:
+            self._say(logging.INFO, "Scheduling.")
+
+    def _receive(self) -> Inbox:
+        wait = tick() if self._due_at is None else self._due_at - timezone.now()
+        if wait >= tick():
+            return self._channel.receive(tick().total_seconds())
+        return self._channel.receive_punctually(wait.total_seconds())
+
+    def _say(self, level: int, status: str) -> None:
+        if status != self._last_status:
+            logger.log(level, "%s", status)
+            self._last_status = status

@@ -1,0 +1,56 @@
+from datetime import datetime, timedelta
+
+from django.conf import settings
+from django.db import models
+
+from controlplane.core import names
+from controlplane.core.units import say_duration
+
+
+class Worker(models.Model):
+    """A name, and its latest incarnation. Operators write the drain; the scheduler writes the rest."""
+
+    class Presence(models.TextChoices):
+        ONLINE = "online"
+        OFFLINE = "offline"
+        LOST = "lost"
+
+    name = models.CharField(max_length=names.MAX_LENGTH, unique=True)
+    incarnation = models.CharField(max_length=32)
+    release = models.CharField(max_length=64)
+    offer = models.JSONField()
+    presence = models.CharField(max_length=8, choices=Presence, default=Presence.ONLINE)
+    started_at = models.DateTimeField()
+
+    last_beat = models.BigIntegerField(default=0)
+    seen_at = models.DateTimeField()
+    deaf_since = models.DateTimeField(null=True)  # it is heard, but hears no answer
+    short_of_disk = models.TextField(blank=True)
+    shutting_down = models.BooleanField(default=False)
+    last_assignment = models.BigIntegerField(default=0)
+    hold = models.JSONField(null=True)
+
+    drained = models.BooleanField(default=False)  # outlasts a restart, so that a machine can be rebooted
+    drain_deadline = models.DateTimeField(null=True)
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def state(self) -> str:
+        draining = self.presence == self.Presence.ONLINE and (self.drained or self.shutting_down)
+        return "draining" if draining else self.presence
+
+    @property
+    def out_of_touch_since(self) -> datetime:
+        return self.deaf_since or self.seen_at
+
+    def excuse(self, now: datetime) -> str:
+        """Why it takes no work, to follow "is"; empty if it does."""
+        if self.state != self.Presence.ONLINE:
+            return self.state
+        if now - self.seen_at > timedelta(seconds=settings.WORKER_TIMEOUT / 2):
+            return f"silent for {say_duration((now - self.seen_at).total_seconds())}"
+        if self.deaf_since:
+            return "not in touch with the scheduler"
+        return f"short of disk ({self.short_of_disk})" if self.short_of_disk else ""

@@ -1,0 +1,52 @@
+from datetime import datetime, timedelta
+
+from django.utils import timezone
+from rest_framework import serializers
+
+from apps.common.inputs import Checked, Input, moment
+from apps.workers.models import Worker
+from controlplane.core import units
+from controlplane.core.faults import BadValue
+from controlplane.core.kinds import Duration
+
+
+def _deadline(value: object) -> datetime:
+    try:
+        return moment(value)
+    except BadValue:
+        return timezone.now() + timedelta(seconds=units.duration(value))
+
+
+class DrainInput(Input):
+    deadline = Checked(
+        _deadline,
+        Duration().schema(),
+        "A duration from now, or a time. What still runs then is stopped, and reruns elsewhere at no cost.",
+        allow_null=True,
+    )
+
+
+class WorkerSerializer(serializers.ModelSerializer[Worker]):
+    host = serializers.CharField(source="offer.host")
+    version = serializers.CharField(source="release")
+    state = serializers.ChoiceField(["online", "draining", "offline", "lost"])
+    queues = serializers.ListField(source="offer.queues", child=serializers.CharField(), help_text="None means all.")
+    labels = serializers.DictField(source="offer.labels", child=serializers.CharField())
+    slots = serializers.IntegerField(source="offer.slots")
+    running = serializers.IntegerField()
+    cpus = serializers.FloatField(source="offer.cpus")
+    memory = serializers.IntegerField(source="offer.memory")
+    gpus = serializers.ListField(source="offer.gpus", child=serializers.CharField())
+    pass_env = serializers.ListField(source="offer.secrets", child=serializers.CharField())
+    unavailable = serializers.SerializerMethodField()
+
+    class Meta:
+        model = Worker
+        fields = read_only_fields = (
+            *("name", "host", "version", "state", "unavailable", "queues", "labels", "slots", "running"),
+            *("cpus", "memory", "gpus", "pass_env", "drain_deadline", "started_at", "seen_at"),
+        )
+
+    def get_unavailable(self, worker: Worker) -> str | None:
+        """Why it takes no work, if it takes none."""
+        return worker.excuse(timezone.now()) or None

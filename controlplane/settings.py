@@ -1,0 +1,136 @@
+"""Django's settings. Users change them through MULLIGAN_* variables; see docs/commands.md."""
+
+from pathlib import Path
+from typing import Any
+
+import environ
+
+from controlplane import __version__, config
+
+_PACKAGE = Path(__file__).resolve().parent
+# The wheel holds templates and static files inside the package; a checkout has them beside it.
+_ASSETS = _PACKAGE if (_PACKAGE / "templates").is_dir() else _PACKAGE.parent
+
+
+def _database(url: str) -> dict[str, Any]:
+    if not url:
+        database = {
+            "ENGINE": "django.db.backends.sqlite3",
+            "NAME": config.private_dir(config.data_dir()) / "db.sqlite3",
+        }
+    elif url.startswith(("postgres://", "postgresql://", "sqlite://")):
+        database = environ.Env.db_url_config(url)
+    else:
+        raise config.ConfigError("MULLIGAN_DATABASE_URL must begin with postgresql:// or sqlite://.")
+    if str(database["ENGINE"]).endswith("sqlite3"):
+        # IMMEDIATE takes the write lock first, so that writers wait for each other and do not fail.
+        options = {"transaction_mode": "IMMEDIATE", "timeout": 30, "init_command": "PRAGMA journal_mode=WAL"}
+    else:
+        options = {"connect_timeout": 5}
+    given: Any = database.get("OPTIONS", {})
+    return {**database, "OPTIONS": options | given, "CONN_MAX_AGE": 300, "CONN_HEALTH_CHECKS": True}
+
+
+REDIS_URL = config.redis_url()
+WORKER_TIMEOUT = config.worker_timeout()
+
+SECRET_KEY = config.secret_key()
+ALLOWED_HOSTS = config.setting("ALLOWED_HOSTS", "localhost,127.0.0.1,[::1]").replace(",", " ").split()
+DATABASES = {"default": _database(config.setting("DATABASE_URL"))}
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+DATA_UPLOAD_MAX_MEMORY_SIZE = 10 * 2**20
+
+INSTALLED_APPS = [
+    "apps.accounts",
+    "apps.catalog",
+    "apps.dashboard",
+    "apps.jobs",
+    "apps.policies",
+    "apps.queues",
+    "apps.scheduler",
+    "apps.workers",
+    "django.contrib.admin",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.messages",
+    "django.contrib.sessions",
+    "django.contrib.staticfiles",
+    "django_htmx",
+    "drf_spectacular",
+    "drf_spectacular_sidecar",
+    "drf_standardized_errors",
+    "rest_framework",
+]
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "apps.api.middleware.optional_slash",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "django_htmx.middleware.HtmxMiddleware",
+]
+ROOT_URLCONF = "controlplane.urls"
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [_ASSETS / "templates"],
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+            ]
+        },
+    }
+]
+
+# Served from where they lie, so that there is no collectstatic step.
+STATIC_URL = "/static/"
+STATICFILES_DIRS = [_ASSETS / "static"]
+WHITENOISE_USE_FINDERS = True
+
+AUTH_USER_MODEL = "accounts.User"
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator"},
+    {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
+]
+LOGIN_URL = "login"
+LOGIN_REDIRECT_URL = "jobs"
+LOGOUT_REDIRECT_URL = "login"
+# Cookies ignore the port, so the usual names would clash with any other Django site on localhost.
+SESSION_COOKIE_NAME = "mulligan_session"
+
+USE_I18N = False
+TIME_ZONE = "UTC"
+LOGGING_CONFIG = None  # controlplane.logs
+
+REST_FRAMEWORK = {
+    "DEFAULT_AUTHENTICATION_CLASSES": [
+        "apps.accounts.authentication.BearerAuthentication",
+        "rest_framework.authentication.SessionAuthentication",
+    ],
+    "DEFAULT_PERMISSION_CLASSES": ["rest_framework.permissions.IsAuthenticated"],
+    "DEFAULT_PARSER_CLASSES": ["apps.api.parsing.JsonParser"],
+    "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
+    "DEFAULT_CONTENT_NEGOTIATION_CLASS": "apps.api.parsing.AlwaysJson",
+    "DEFAULT_PAGINATION_CLASS": "apps.api.pagination.OldestFirst",
+    "DEFAULT_SCHEMA_CLASS": "apps.api.schema.Schema",
+    "EXCEPTION_HANDLER": "drf_standardized_errors.handler.exception_handler",
+    "UNICODE_JSON": False,  # an error may echo half of a surrogate pair, which UTF-8 cannot carry
+}
+DRF_STANDARDIZED_ERRORS = {"EXCEPTION_HANDLER_CLASS": "apps.api.errors.Handler"}
+SPECTACULAR_SETTINGS = {
+    "TITLE": "Mulligan",
+    "DESCRIPTION": "Runs programs as jobs on many machines, and deals with their failures.",
+    "VERSION": __version__,
+    "SCHEMA_PATH_PREFIX": "/api/v1",
+    "SERVE_INCLUDE_SCHEMA": False,
+    "POSTPROCESSING_HOOKS": [],
+    "SWAGGER_UI_DIST": "SIDECAR",
+    "SWAGGER_UI_FAVICON_HREF": "/static/icon.svg",
+}
