@@ -1,0 +1,40 @@
+import json
+from datetime import datetime
+
+from django import template
+from django.utils import timezone
+from django.utils.html import format_html
+
+from apps.dashboard.timeline import state_of
+from controlplane.core import units
+
+register = template.Library()
+register.filter("attempt_state", state_of)
+register.filter("size", units.say_size)
+
+
+@register.filter
+def when(moment: datetime | None) -> str:
+    """Relative. A script adds the exact local time, for hover."""
+    if moment is None:
+        return ""
+    seconds = (moment - timezone.now()).total_seconds()
+    amount = " ".join(units.say_duration(round(abs(seconds))).split()[:2])
+    text = "just now" if abs(seconds) < 1 else f"in {amount}" if seconds > 0 else f"{amount} ago"
+    return format_html('<time datetime="{}">{}</time>', moment.isoformat(timespec="milliseconds"), text)
+
+
+@register.filter
+def until(start: datetime | None, end: datetime | None) -> str:
+    """The time from `start` to `end`, or to now."""
+    return units.say_duration(max(0, ((end or timezone.now()) - start).total_seconds())) if start else ""
+
+
+@register.filter
+def as_json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, indent=2)
+
+
+@register.simple_tag
+def state(name: str, label: str = "") -> str:
+    return format_html('<span class="state {}">{}</span>', name, label or name)

@@ -1,0 +1,88 @@
+"""A job's attempts and waits as bars, in a lane for each worker. Positions are percentages of the width."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from apps.jobs.models import Attempt, Job
+from controlplane.core.outcomes import FAILURES, Outcome
+from controlplane.core.units import say_duration
+
+_THINNEST = 0.6
+
+
+class _Span(NamedTuple):
+    lane: str
+    kind: str
+    start: datetime
+    end: datetime
+    title: str
+
+
+@dataclass(frozen=True, slots=True)
+class Bar:
+    kind: str
+    left: float
+    width: float
+    title: str
+
+
+@dataclass(frozen=True, slots=True)
+class Timeline:
+    lanes: dict[str, list[Bar]]
+    ticks: list[str]
+    now: float | None
+
+
+def state_of(attempt: Attempt) -> str:
+    """The job state whose colour and shape an attempt borrows."""
+    if attempt.ended_at is None:
+        return "running"
+    if attempt.outcome == Outcome.SUCCEEDED:
+        return "succeeded"
+    return "failed" if attempt.outcome in FAILURES else "cancelled"
+
+
+def timeline(job: Job, attempts: Sequence[Attempt], next_attempt_at: datetime | None, now: datetime) -> Timeline | None:
+    """`attempts` are the job's latest, oldest first."""
+    if not attempts:
+        return None
+    spans = list(_spans(job, attempts, next_attempt_at, now))
+    begin = min(span.start for span in spans)
+    length = max(max(span.end for span in spans) - begin, timedelta(milliseconds=1))
+    lanes: dict[str, list[Bar]] = {span.lane: [] for span in spans}
+    for span in sorted(spans, key=lambda span: span.kind not in ("backoff", "pending")):  # runs are drawn on top
+        width = max(_THINNEST, (span.end - span.start) / length * 100)
+        left = min((span.start - begin) / length * 100, 100 - width)
+        lanes[span.lane].append(Bar(span.kind, round(left, 2), round(width, 2), span.title))
+    ticks = [say_duration(length.total_seconds() * share) for share in (0, 0.5, 1)]
+    return Timeline(lanes, ticks, None if job.is_finished else round(min(100, (now - begin) / length * 100), 2))
+
+
+def _spans(job: Job, attempts: Sequence[Attempt], next_attempt_at: datetime | None, now: datetime) -> Iterator[_Span]:
+    previous = None
+    for attempt in attempts:
+        start = attempt.started_at or attempt.assigned_at
+        if previous:
+            yield from _waits(attempt.worker, previous, start)
+        elif attempt.number == 1:
+            yield _span(attempt.worker, "pending", job.created_at, start, "Waiting")
+        label = f"Attempt {attempt.number}: {attempt.ending or 'running'}"
+        yield _span(attempt.worker, state_of(attempt), start, attempt.ended_at or now, label)
+        previous = attempt
+    if previous and previous.ended_at and not job.is_finished:
+        yield from _waits("(next)", previous, max(now, next_attempt_at or now))
+
+
+def _waits(lane: str, after: Attempt, until: datetime) -> Iterator[_Span]:
+    assert after.ended_at
+    due_at = min(until, after.ended_at + timedelta(seconds=after.decision["delay"] if after.decision else 0))
+    if due_at > after.ended_at:
+        yield _span(lane, "backoff", after.ended_at, due_at, "Backoff")
+    if until > due_at:
+        yield _span(lane, "pending", due_at, until, "Waiting")
+
+
+def _span(lane: str, kind: str, start: datetime, end: datetime, label: str) -> _Span:
+    return _Span(lane, kind, start, max(start, end), f"{label}, {say_duration(max(0, (end - start).total_seconds()))}")

@@ -1,0 +1,140 @@
+from typing import Any
+
+from django.contrib import messages
+from django.contrib.auth.decorators import login_required
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_http_methods, require_POST, require_safe
+
+from apps.accounts.actors import actor_of
+from apps.accounts.models import Role
+from apps.catalog.models import App
+from apps.dashboard.curve import curve
+from apps.policies import services
+from apps.policies.diff import describe
+from apps.policies.forms import PolicyForm, lock_name
+from apps.policies.models import Policy, Revision
+from apps.queues.models import Queue
+from controlplane.core.faults import Conflict, Invalid
+from controlplane.core.keys import KEYS, SECTIONS, Key
+from controlplane.core.policy import GLOBAL, Layer, resolve, scopes_for
+from controlplane.core.retry import in_words
+
+_REVISIONS_SHOWN = 30
+
+
+@require_safe
+@login_required
+def policy_list(request: HttpRequest) -> HttpResponse:
+    layers = {row.scope: row.layer for row in Policy.objects.exclude(scope__startswith="job:")}
+
+    def row(name: str, scopes: list[str]) -> dict[str, Any]:
+        own = layers.get(scopes[-1], Layer(scopes[-1]))
+        return {
+            "name": name,
+            "scope": own.scope,
+            "summary": in_words(resolve(layers[scope] for scope in scopes if scope in layers)),
+            "sets": [f"{key} = {KEYS[key].kind.write(own.values[key])}" for key in KEYS if key in own.values],
+            "locked": own.locked,
+        }
+
+    queues = sorted(Queue.objects.values_list("name", flat=True), key=lambda name: name.split("."))
+    apps = App.objects.filter(archived=False).select_related("definition").order_by("name")
+    groups = {
+        "Everywhere": [row("global", [GLOBAL])],
+        "Queues": [row(name, scopes_for(name)) for name in queues],
+        "Apps": [row(app.name, scopes_for(app.definition.spec["queue"], app.name)) for app in apps],
+    }
+    return render(request, "policies/list.html", {"section": "policies", "groups": groups})
+
+
+@require_http_methods(["GET", "HEAD", "POST"])
+@login_required
+def edit(request: HttpRequest, scope: str) -> HttpResponse:
+    if request.method != "POST":
+        return _page(request, PolicyForm(standing=services.read(scope)))
+    actor = actor_of(request)
+    actor.require_role(Role.OPERATOR, "edit a policy")
+    form = PolicyForm(request.POST, standing=services.read(scope))
+    if form.is_valid():
+        try:
+            saved = services.change(actor, scope, form.change(), form.cleaned_data["based_on"])
+        except (services.Stale, Invalid):  # this scope, or one above it, was changed a moment ago
+            form = PolicyForm(request.POST, standing=services.read(scope))
+            form.full_clean()
+        else:
+            changed = saved.revision != form.standing.revision
+            messages.success(request, f"Saved as revision {saved.revision}." if changed else "Nothing was changed.")
+            return redirect("policy", scope)
+    if form.is_stale:
+        return _page(request, form.rebased(), others_since=form.cleaned_data["based_on"])
+    return _page(request, form)
+
+
+@require_POST
+@login_required
+def effect(request: HttpRequest, scope: str) -> HttpResponse:
+    """The side of the page that follows the form as it is typed. It writes nothing."""
+    form = PolicyForm(request.POST, standing=services.read(scope))
+    return render(request, "policies/effect.html", _effect(form))
+
+
+@require_POST
+@login_required
+def roll_back(request: HttpRequest, scope: str) -> HttpResponse:
+    try:
+        saved = services.roll_back(actor_of(request), scope, {"revision": request.POST.get("revision")})
+    except (Invalid, Conflict) as error:
+        messages.error(request, f"It cannot be rolled back. {error}")
+    else:
+        messages.success(request, f"Rolled back; the policy is at revision {saved.revision}.")
+    return redirect("policy", scope)
+
+
+def _page(request: HttpRequest, form: PolicyForm, others_since: int | None = None) -> HttpResponse:
+    scope = form.standing.scope
+    revisions = Revision.objects.filter(policy__scope=scope.name).order_by("-number")[:_REVISIONS_SHOWN]
+    history = [(revision, describe(revision.before, revision.after)) for revision in revisions]
+    context = _effect(form) | {
+        "section": "policies",
+        "scope": scope,
+        "title": scope.name.replace(":", " ", 1),
+        "may_edit": actor_of(request).has(Role.OPERATOR),
+        "sections": {title: [_row(form, key) for key in keys] for title, keys in SECTIONS.items()},
+        "history": history,
+        "others": [entry for entry in history if others_since is not None and entry[0].number > others_since],
+    }
+    return render(request, "policies/edit.html", context)
+
+
+def _row(form: PolicyForm, key: Key) -> dict[str, Any]:
+    inherited, own = form.standing.inherited, form.standing.own
+    locked_by = inherited.locks.get(key.name)
+    # A value or lock that was here before the lock above stays editable, so that it can be cleared.
+    if locked_by and not form[key.name].value():
+        form.fields[key.name].widget.attrs["disabled"] = True
+    may_lock = not form.standing.scope.job and (not locked_by or key.name in own.locked)
+    return {
+        "key": key.name,
+        "field": form[key.name],
+        "lock": form[lock_name(key.name)] if may_lock else None,
+        "is_set": key.name in own.values,
+        "inherited": key.kind.write(inherited[key.name]).replace("[]", "none"),
+        "source": inherited.sources[key.name],
+        "locked_by": locked_by,
+    }
+
+
+def _effect(form: PolicyForm) -> dict[str, Any]:
+    faults = [
+        message if name not in KEYS else f"{name}: {message}"
+        for name, listed in form.errors.items()
+        for message in listed
+    ]
+    return {
+        "form": form,
+        "faults": faults,
+        "proposed": form.proposed,
+        "changes": describe(form.standing.snapshot, form.proposed.snapshot),
+        "curve": curve(form.proposed.effective),
+    }

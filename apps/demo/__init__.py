@@ -1,0 +1,1 @@
+"""Example apps and queues, and a trickle of real jobs, for `mulligan up --demo`."""

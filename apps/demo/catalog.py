@@ -1,0 +1,54 @@
+"""The demo's queues, apps and policies. What exists already is left as its operator has set it."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+from django.contrib.auth.hashers import make_password
+from django.db import transaction
+
+from apps.accounts.actors import Actor
+from apps.accounts.models import Role, User
+from apps.catalog.models import App
+from apps.catalog.services import change_app, register_app
+from apps.policies import services as policies
+from apps.queues.models import Queue
+from apps.queues.services import create_queue
+
+_PROGRAM = [sys.executable, "-I", str(Path(__file__).with_name("program.py"))]
+
+_QUEUE_POLICIES: dict[str, dict[str, Any]] = {
+    "demo": {"backoff.base": "2s", "backoff.max": "1m", "scheduling_backoff.enabled": True},
+    "demo.etl": {"retry.local": 3},
+    "demo.media": {"retry.local": 1, "retry.reput": 1},
+    "demo.big": {},
+    "demo.science": {"retry.reput": 1, "retry.reput_queues": ["demo.big"]},
+}
+_APPS: dict[str, tuple[str, dict[str, Any]]] = {
+    "fetch": ("demo.etl", {"source": {"type": "choice", "choices": ["orders", "stock", "prices"]}}),
+    "report": ("demo.etl", {"day": {"type": "string"}}),
+    "resize": ("demo.media", {"image": {"type": "string"}, "width": {"type": "integer", "default": 800, "min": 1}}),
+    "simulate": ("demo.science", {"samples": {"type": "integer", "default": 100_000, "min": 10, "max": 10**7}}),
+}
+
+
+def demo_actor() -> Actor:
+    user, _ = User.objects.get_or_create(username="demo", defaults={"password": make_password(None)})
+    return Actor(user, Role.ADMIN)
+
+
+@transaction.atomic
+def install() -> None:
+    actor = demo_actor()
+    for name, values in _QUEUE_POLICIES.items():
+        if not Queue.objects.filter(name=name).exists():
+            create_queue(actor, {"name": name})
+            policies.change(actor, f"queue:{name}", {"values": values, "comment": "Set up by the demo."})
+    for program, (queue, parameters) in _APPS.items():
+        name = f"demo-{program}"
+        command = [*_PROGRAM, program, *(f"{{{{{parameter}}}}}" for parameter in parameters)]
+        app = App.objects.filter(name=name).first()
+        if app is None:
+            register_app(actor, {"name": name, "command": command, "parameters": parameters, "queue": queue})
+        elif app.definition.author == actor.name:
+            change_app(actor, name, {"command": command})  # the installation may have moved

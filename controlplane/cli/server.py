@@ -1,0 +1,47 @@
+"""Starting Django for the commands that work on the database."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+import django
+from django.core.management import call_command
+from django.db import OperationalError, connection
+from django.db.migrations.executor import MigrationExecutor
+from django.utils.module_loading import import_string
+
+from controlplane import logs
+from controlplane.config import ConfigError
+
+
+@contextmanager
+def _django() -> Iterator[None]:
+    os.environ["DJANGO_SETTINGS_MODULE"] = "controlplane.settings"
+    logs.configure()
+    django.setup()
+    try:
+        yield
+    except OperationalError as error:
+        cause = " ".join(str(error).split())
+        raise ConfigError(f"Cannot use the database: {cause}\nCheck MULLIGAN_DATABASE_URL.") from error
+
+
+def migrate() -> None:
+    with _django():
+        call_command("migrate", verbosity=0, interactive=False, skip_checks=True)
+
+
+def load(dotted_name: str) -> Any:
+    """Something from the apps, once the database is known to be ready for it."""
+    _require_database()
+    return import_string(dotted_name)
+
+
+@cache
+def _require_database() -> None:
+    with _django():
+        executor = MigrationExecutor(connection)
+        if executor.migration_plan(executor.loader.graph.leaf_nodes()):
+            raise ConfigError("The database is not set up for this release. Run `mulligan migrate` first.")

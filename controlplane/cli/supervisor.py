@@ -1,0 +1,81 @@
+"""Child processes that are restarted when they die, and that do not outlive their parent."""
+
+import logging
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import IO
+
+from controlplane.worker.guardian import Guardian
+
+logger = logging.getLogger(__name__)
+
+_RESTART_AFTER = 1.0
+
+
+@dataclass(slots=True)
+class Child:
+    name: str
+    command: list[str]
+    restarts: bool
+    process: subprocess.Popen[bytes]
+    died_at: float | None = None
+
+
+class Supervisor:
+    def __init__(self, locks: Iterable[int]) -> None:
+        self._guardian = Guardian(keep_open=list(locks))
+        self._children: dict[str, Child] = {}
+
+    def start(self, name: str, command: list[str], restarts: bool = True) -> None:
+        # A session of its own, so that Ctrl-C reaches only the parent, which stops the children in order.
+        process = subprocess.Popen(
+            command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, start_new_session=True
+        )
+        self._guardian.watch(process.pid)
+        self._children[name] = Child(name, command, restarts, process)
+        threading.Thread(target=_relay, args=(name, process.stdout), daemon=True).start()
+
+    def dead(self) -> list[str]:
+        return [name for name, child in self._children.items() if child.restarts and child.process.poll() is not None]
+
+    def revive(self) -> None:
+        self._guardian.revive()
+        for child in [self._children[name] for name in self.dead()]:
+            if child.died_at is None:
+                logger.warning("%s ended with status %s; restarting it.", child.name, child.process.returncode)
+                child.died_at = time.monotonic()
+                self._bury(child)
+            elif time.monotonic() - child.died_at > _RESTART_AFTER:
+                self.start(child.name, child.command)
+
+    def ask_to_stop(self, names: Iterable[str], patience: float, hurry: Callable[[], bool] = lambda: False) -> None:
+        processes = [self._children[name].process for name in names if name in self._children]
+        for process in processes:
+            process.send_signal(signal.SIGTERM)
+        deadline = time.monotonic() + patience
+        while any(process.poll() is None for process in processes) and time.monotonic() < deadline and not hurry():
+            time.sleep(0.05)
+
+    def close(self) -> None:
+        """The guardian kills whatever is left."""
+        self._guardian.close()
+
+    def _bury(self, child: Child) -> None:
+        # Only its own group: a worker's guardian, in another, still has that worker's programs to kill.
+        with suppress(OSError):
+            os.killpg(child.process.pid, signal.SIGKILL)
+        self._guardian.forget(child.process.pid)
+
+
+def _relay(name: str, output: IO[bytes]) -> None:
+    with output:
+        for line in output:
+            with suppress(OSError):  # with the terminal gone, keep reading, or the child would block
+                sys.stderr.write(f"{name:>9} | {line.decode(errors='replace')}")

@@ -1,0 +1,51 @@
+import socket
+from typing import Any
+
+from django.db import connections
+from django.utils.module_loading import import_string
+from granian.constants import Interfaces
+from granian.log import LogLevels
+from granian.server import Server
+
+from controlplane.cli import server
+from controlplane.config import ConfigError
+
+_APPLICATION = "controlplane.wsgi.application"
+_THREADS = 8
+
+
+def free_address(host: str, port: int) -> str:
+    """The host's address, if the port is free. Granian would share a taken port, and split its requests."""
+    try:
+        family, *_, address = socket.getaddrinfo(host, port, socket.AF_INET6 if ":" in host else socket.AF_INET)[0]
+        socket.create_server(address, family=family).close()
+    except OSError as error:
+        cause = str(error.strerror).partition(" (")[0]
+        raise ConfigError(f"Cannot listen on {host}:{port}: {cause}. Choose another address or port.") from error
+    return str(address[0])
+
+
+def serve(bind: str, processes: int) -> None:
+    host, _, port = bind.rpartition(":")
+    if not (port.isascii() and port.isdigit() and 0 < int(port) < 65536):
+        raise ConfigError(f"--bind: {bind} has no port. Give HOST:PORT, such as 127.0.0.1:8000.")
+    address = free_address(host.strip("[]") or "127.0.0.1", int(port))
+    server.load(_APPLICATION)
+    connections.close_all()  # a connection must not cross the fork
+    Server(
+        _APPLICATION,
+        address=address,
+        port=int(port),
+        interface=Interfaces.WSGI,
+        workers=processes,
+        blocking_threads=_THREADS,
+        websockets=False,
+        log_level=LogLevels.error,
+        respawn_failed_workers=True,
+        workers_kill_timeout=3,
+    ).serve(target_loader=_load)
+
+
+def _load(target: str) -> Any:
+    # Granian's own loader would put the current folder, with any `apps` in it, first on the import path.
+    return import_string(target)

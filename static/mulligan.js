@@ -1,0 +1,64 @@
+"use strict";
+
+// A page's #live part refreshes itself, but not unseen, and not under the user's hands.
+let pointerIsDown = false;
+let scrolled = new Map();
+
+function isBusy(region) {
+  const selection = document.getSelection();
+  const isSelecting = !selection.isCollapsed && selection.containsNode(region, true);
+  const isTyping = region.contains(document.activeElement) && document.activeElement.matches("input, textarea, select");
+  return document.hidden || pointerIsDown || isSelecting || isTyping;
+}
+
+// A log follows its end, unless its reader has scrolled up.
+function rememberLogs() {
+  const isAtEnd = (log) => log.scrollTop + log.clientHeight >= log.scrollHeight - 4;
+  scrolled = new Map([...document.querySelectorAll(".log")].map((log) => [log.id, isAtEnd(log) ? null : log.scrollTop]));
+}
+
+function decorate() {
+  for (const time of document.querySelectorAll("time[datetime]")) {
+    time.title = new Date(time.dateTime).toLocaleString(undefined, { dateStyle: "full", timeStyle: "long" });
+  }
+  for (const log of document.querySelectorAll(".log")) {
+    log.scrollTop = scrolled.get(log.id) ?? (log.closest("#output") || scrolled.has(log.id) ? log.scrollHeight : 0);
+  }
+}
+
+function showOffline(isOffline) {
+  document.getElementById("offline").hidden = !isOffline;
+}
+
+document.addEventListener("pointerdown", () => (pointerIsDown = true));
+for (const name of ["pointerup", "pointercancel", "contextmenu"]) {
+  document.addEventListener(name, () => (pointerIsDown = false));
+}
+
+document.addEventListener("htmx:beforeRequest", (event) => {
+  if (event.detail.elt.id === "live" && isBusy(event.detail.elt)) event.preventDefault();
+});
+
+document.addEventListener("htmx:beforeSwap", (event) => {
+  const { xhr, target } = event.detail;
+  const isSignedOut = new URL(xhr.responseURL).pathname === "/login/";
+  showOffline(xhr.status >= 500);
+  if (isSignedOut || (target.id === "live" && isBusy(target))) event.detail.shouldSwap = false;
+  if (isSignedOut && target.id === "live") location.reload();
+  rememberLogs();
+});
+
+document.addEventListener("htmx:sendError", () => showOffline(true));
+document.addEventListener("htmx:afterSwap", decorate);
+
+document.addEventListener("click", async (event) => {
+  const button = event.target.closest("[data-copy]");
+  if (!button) return;
+  const source = document.getElementById(button.dataset.copy);
+  document.getSelection().selectAllChildren(source);
+  // Over plain HTTP on another host there is no clipboard; the text is then left selected.
+  await navigator.clipboard?.writeText(source.textContent);
+  button.textContent = navigator.clipboard ? "Copied" : "Selected";
+});
+
+decorate();
