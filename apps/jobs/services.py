@@ -14,6 +14,8 @@ from apps.jobs.models import Job
 from apps.jobs.transitions import control
 from apps.jobs.transitions.changes import Changes, changing
 from apps.queues.admission import admit
+from apps.queues.models import Queue
+from controlplane.core.faults import Conflict
 
 
 def visible_jobs(actor: Actor) -> QuerySet[Job]:
@@ -33,6 +35,8 @@ def cancel(actor: Actor, job: Job) -> None:
 def retry(actor: Actor, job: Job) -> None:
     _require_own_or_operator(actor, job, "retry")
     if job.is_finished:
+        if not Queue.objects.filter(name=job.queue).exists():
+            raise Conflict(f"There is no queue {job.queue} any more. Make it again, then retry.", "no_queue")
         admit([job.queue])
     _apply(control.retry, actor, job, *job.dependencies.values_list("parent_id", flat=True))
 

@@ -18,6 +18,11 @@ class Pass:
     mail: Mail
     unfinished: bool = False  # a duty stopped at its bound, so the next pass should follow at once
 
+    def blame(self, job_id: int, error: Exception) -> None:
+        """For a row that cannot even be read. It may hide others, so it is tried again at once."""
+        self.guard.blame(job_id, error, self.now)
+        self.unfinished = True
+
     def change(
         self,
         items: Sequence[Item],

@@ -16,6 +16,7 @@ from apps.scheduler.context import Pass
 from apps.scheduler.misses import MissTracker
 from controlplane.core import names
 from controlplane.core.planner import Placement, Plan, plan
+from controlplane.core.shares import Accounts
 from controlplane.wire.messages import Assignment
 
 _BATCH = 500
@@ -24,7 +25,7 @@ _BATCH = 500
 class Dispatcher:
     def __init__(self) -> None:
         self.misses = MissTracker()
-        self._carry: dict[str, float] = {}
+        self._accounts = Accounts()
         self._windows: Windows = {}
 
     def dispatch(self, current: Pass) -> datetime | None:
@@ -33,10 +34,10 @@ class Dispatcher:
         # Not kept until the starts are counted: after an error in between, the database is asked again.
         self._windows = {}
         free_slots = sum(max(0, node.free.slots) for node in snapshot.cluster.nodes if not node.excuse)
-        lines = backlog.lines(min(free_slots, _BATCH), lambda job, error: current.guard.blame(job, error, current.now))
+        lines = backlog.lines(min(free_slots, _BATCH), current.blame)
         now = current.now.timestamp()
-        planned = plan(lines, snapshot.cluster, self._carry, now, _BATCH)
-        self._carry = planned.carry
+        planned = plan(lines, snapshot.cluster, self._accounts, now, _BATCH)
+        self._accounts = planned.accounts
 
         started = self._start(current, planned.placements, snapshot)
         for queue in (level for attempt in started for level in names.lineage(attempt.queue)):

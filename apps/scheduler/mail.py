@@ -1,7 +1,6 @@
 """Orders for workers: gathered during a pass, and published after its commits."""
 
 from celery import Celery
-from kombu.entity import Queue
 
 from controlplane.wire import broker, messages
 from controlplane.wire.channel import Channel, orders_queue
@@ -15,6 +14,7 @@ class Mail:
     def __init__(self, redis_url: str, channel: Channel) -> None:
         self._celery = Celery("mulligan-scheduler", fixups=set(), set_as_current=False)
         broker.configure(self._celery, redis_url)
+        self._celery.conf.broker_transport_options["max_retries"] = 0  # the next pass connects again
         self._channel = channel
         self._orders: dict[str, Orders] = {}
         self._retired: set[str] = set()
@@ -32,12 +32,11 @@ class Mail:
         if queues := [queue for queue in orders if queue not in retired]:
             with self._celery.producer_or_acquire() as producer:
                 for queue in queues:
-                    # By plain queue name: a flush removes exchange bindings, and the message would vanish.
                     self._celery.send_task(
                         broker.DELIVER,
                         [messages.encode_orders(orders[queue])],
                         argsrepr="(orders)",
-                        queue=Queue(queue),
+                        queue=broker.queue(queue),
                         exchange="",
                         routing_key=queue,
                         declare=[],

@@ -68,7 +68,7 @@ def _read_front(current: Pass, lane: Lane, depth: int, earlier: _Front | None) -
         try:
             policy = current.book.for_job(job, lane.queue)
         except (AttributeError, TypeError) as error:
-            current.guard.blame(job.pk, error, current.now)
+            current.blame(job.pk, error)
             continue
         if policy["scheduling_backoff.enabled"] or job.set_aside_until:
             known = earlier.jobs.get(job.pk) if earlier else None

@@ -17,7 +17,7 @@ class Stops:
         stopping = Attempt.objects.filter(ended_at=None).exclude(stop="")
         rows = list(stopping.values_list("id", "worker", "incarnation", "assignment"))
         for attempt_id, worker, incarnation, number in rows:
-            if attempt_id not in self._told:
+            if attempt_id not in self._told and number not in current.mail.to(worker, incarnation).stops:
                 current.mail.to(worker, incarnation).stops.append(number)
         self._told = {row[0] for row in rows}
 

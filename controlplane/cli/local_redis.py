@@ -9,14 +9,14 @@ from controlplane import config
 def command() -> list[str]:
     """It holds only what is in transit, so it saves nothing, and refuses writes sooner than drop keys."""
     return [
-        _program(),
+        find_program(),
         *("--port", "0", "--unixsocket", str(config.redis_socket()), "--unixsocketperm", "600"),
         *("--save", "", "--appendonly", "no", "--maxmemory-policy", "noeviction"),
         *("--dir", str(config.data_dir()), "--loglevel", "warning", "--logfile", "redis.log"),
     ]
 
 
-def _program() -> str:
+def find_program() -> str:
     if found := shutil.which("redis-server") or shutil.which("valkey-server"):
         return found
     try:

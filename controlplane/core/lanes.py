@@ -5,13 +5,12 @@ from functools import lru_cache
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import asdict
 
 from controlplane.core.needs import Needs
 
 
-class Lane(Struct, frozen=True, omit_defaults=True):
-    """Keys are stored. A new field needs a default, which leaves the keys of existing lanes as they are."""
-
+class Lane(Struct, frozen=True):
     queue: str
     needs: Needs = Needs()
     stay_on: str = ""  # a local retry waits for this worker, while it is there
@@ -25,7 +24,10 @@ class Lane(Struct, frozen=True, omit_defaults=True):
 
 @lru_cache(maxsize=4096)
 def _key(lane: Lane) -> str:
-    return hashlib.blake2b(msgspec.json.encode(lane), digest_size=12).hexdigest()
+    """Keys are stored, so equal lanes must get one key in every process, also after a field is added."""
+    fields = asdict(lane) | asdict(lane.needs) | {"needs": None, "cpus": float(lane.needs.cpus)}
+    stated = {name: value for name, value in sorted(fields.items()) if value}
+    return hashlib.blake2b(msgspec.json.encode(stated), digest_size=12).hexdigest()
 
 
 class Candidate(Struct, frozen=True):

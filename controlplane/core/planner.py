@@ -10,6 +10,7 @@ from controlplane.core.fleet import Hold, Node
 from controlplane.core.holds import Holds
 from controlplane.core.lanes import Candidate, Lane
 from controlplane.core.queues import Branch
+from controlplane.core.shares import Accounts
 
 _ROOT = ""
 
@@ -42,14 +43,14 @@ class Placement:
 class Plan:
     placements: list[Placement]
     holds: dict[str, Hold]  # by worker
-    carry: dict[str, float]  # for the next plan
+    accounts: Accounts  # for the next plan
     unplaceable: list[Lane]  # no worker could take them, even if all were idle
     missed: set[str]  # the keys of those among them for which a slot was on offer and the queue was open
 
 
-def plan(lines: Iterable[Line], cluster: Cluster, carry: Mapping[str, float], now: float, most: int) -> Plan:
+def plan(lines: Iterable[Line], cluster: Cluster, accounts: Accounts, now: float, most: int) -> Plan:
     """Place up to `most` tasks: by weight among sibling queues, then in each queue's own order."""
-    return _Planner(cluster, carry, now).run(lines, most)
+    return _Planner(cluster, accounts, now).run(lines, most)
 
 
 @dataclass(order=True, slots=True)
@@ -65,8 +66,9 @@ class _Turn:
 
 
 class _Planner:
-    def __init__(self, cluster: Cluster, carry: Mapping[str, float], now: float) -> None:
-        self.cluster = cluster
+    def __init__(self, cluster: Cluster, accounts: Accounts, now: float) -> None:
+        self.cluster, self.accounts, self.now = cluster, accounts, now
+        self.credit = accounts.credit_at(now)
         self.free = {node.name: node.free for node in cluster.nodes}
         self.open_slots = sum(max(0, node.free.slots) for node in cluster.nodes if not node.excuse)
         self.holds = Holds(now)
@@ -80,15 +82,18 @@ class _Planner:
             self.running[name] = branch.running
             self.running[f"{name}."] += branch.running
             self.running[f"{name.rpartition('.')[0]}."] -= branch.running
-        self.result = Plan([], {}, dict(carry), [], set())
+        self.placements: list[Placement] = []
+        self.unplaceable: list[Lane] = []
+        self.missed: set[str] = set()
 
     def run(self, lines: Iterable[Line], most: int) -> Plan:
         for line in lines:
             self._admit(line)
-        while self.open_slots and self.contenders[_ROOT] and len(self.result.placements) < most:
+        families = [dict(weights) for weights in self.contenders.values()]
+        while self.open_slots and self.contenders[_ROOT] and len(self.placements) < most:
             self._take_turn()
-        self.result.holds.update(self.holds.lasting())
-        return self.result
+        accounts = self.accounts.settled(self.now, families, self.running)
+        return Plan(self.placements, self.holds.lasting(), accounts, self.unplaceable, self.missed)
 
     def _admit(self, line: Line) -> None:
         lane = line.lane
@@ -96,9 +101,9 @@ class _Planner:
         barred = any(branch.barrier() for branch in branches)
         able = fleet.able(self.cluster.nodes, lane)
         if not able:
-            self.result.unplaceable.append(lane)
+            self.unplaceable.append(lane)
             if self.open_slots and not barred:
-                self.result.missed.add(lane.key)
+                self.missed.add(lane.key)
         if not (nodes := fleet.allowed(able, lane)):
             return
         if not any(branch.paused for branch in branches):
@@ -120,7 +125,7 @@ class _Planner:
 
     def _take_turn(self) -> None:
         queue = _ROOT
-        while not (name := shares.next_turn(self.contenders[queue], self.running, self.result.carry)).endswith("."):
+        while not (name := shares.next_turn(self.contenders[queue], self.running, self.credit)).endswith("."):
             queue = name
         heap = self.heaps[queue]
         turn = heapq.heappop(heap)
@@ -167,8 +172,9 @@ class _Planner:
         self.open_slots -= 1
         self.by_job[candidate.job] += 1
         self.holds.release(lane)
-        self._charge(lane.queue)
-        self.result.placements.append(Placement(lane, candidate, worker, gpus))
+        self.started.update(names.lineage(lane.queue))
+        self.running.update([*names.lineage(lane.queue), f"{lane.queue}."])
+        self.placements.append(Placement(lane, candidate, worker, gpus))
         turn.placed, turn.order = True, self._order(lane, candidate, running=0)
         return True
 
@@ -178,11 +184,3 @@ class _Planner:
         failed_host = any(host == node.offer.host for _, host in candidate.failed_on)
         idleness = self.free[node.name].slots / node.offer.slots
         return last_failure, failed_host, -idleness, len(node.offer.gpus), node.name
-
-    def _charge(self, queue: str) -> None:
-        parent = _ROOT
-        for name in [*names.lineage(queue), f"{queue}."]:
-            shares.charge(name, self.contenders[parent], self.running, self.result.carry)
-            self.running[name] += 1
-            self.started[name] += 1
-            parent = name

@@ -41,7 +41,8 @@ def why_unplaceable(lane: Lane, nodes: Sequence[Node]) -> Reason:
     if not nodes:
         return Reason("no_workers", "No worker is online.")
     if not serving:
-        return Reason("no_workers", f"Nobody serves queue {lane.queue}: {_none_of(len(nodes))} it.")
+        online = f"{len(nodes):,} are online, and none serves it" if nodes[1:] else f"{nodes[0].name} does not serve it"
+        return Reason("no_workers", f"Queue {lane.queue} has no worker: {online}.")
     if fitting := [node for node in serving if node.could_run(lane)]:
         excuses = _some([f"{node.name} is {node.excuse}" for node in fitting])
         code = "no_workers" if all(node.excuse for node in serving) else "no_matching_worker"
@@ -51,9 +52,10 @@ def why_unplaceable(lane: Lane, nodes: Sequence[Node]) -> Reason:
     wants = list(_wants(lane.needs, offers))
     missing = [want for want in wants if not any(map(want.met_by, offers))]
     pronoun = "all of that" if not missing else "it" if len(missing) == 1 else "them"
+    nobody = f"none of {len(offers):,} workers has" if offers[1:] else "the only worker does not have"
     listed = " and ".join(want.phrase for want in missing or wants)
     largest = "".join(f" The most on one worker is {want.most}." for want in missing if want.most)
-    return Reason("no_matching_worker", f"Needs {listed}; {_none_of(len(offers), has=True)} {pronoun}.{largest}")
+    return Reason("no_matching_worker", f"Needs {listed}; {nobody} {pronoun}.{largest}")
 
 
 class _Want(NamedTuple):
@@ -118,12 +120,6 @@ def _why_no_room(lane: Lane, nodes: Sequence[Node]) -> Reason:
     if len(kept) == len(roomy):
         return Reason("workers_busy", f"The free room on {_some(kept)}, which is larger and would starve.")
     return Reason("starting", "A slot is free; the scheduler is about to fill it.")
-
-
-def _none_of(count: int, has: bool = False) -> str:
-    if count == 1:
-        return f"the only worker does not {'have' if has else 'list'}"
-    return f"none of {count:,} workers {'has' if has else 'lists'}"
 
 
 def _some(phrases: Sequence[str]) -> str:

@@ -3,13 +3,22 @@
 import os
 import ssl
 from typing import Any
-from urllib.parse import parse_qsl, unquote, urlsplit
+from urllib.parse import parse_qsl, quote, urlsplit
 
 from celery import Celery
+from kombu.entity import Queue
 
 from controlplane.wire.channel import SOCKET_TIMEOUT, plain_url
 
 DELIVER = "mulligan.deliver"
+
+
+def queue(name: str) -> Queue:
+    """A plain list. A flush would remove an exchange binding, and messages would then vanish in silence.
+
+    Nothing is acknowledged to Redis either: the protocol has its own guarantees, and wants no redelivery.
+    """
+    return Queue(name, routing_key=name, no_declare=True, no_ack=True)
 
 
 def configure(app: Celery, redis_url: str) -> None:
@@ -26,8 +35,6 @@ def configure(app: Celery, redis_url: str) -> None:
         task_ignore_result=True,
         # A lost publish is repaired by the next heartbeat, and the scheduler must not block on one.
         task_publish_retry=False,
-        # acks_late would deliver again after the visibility timeout; the protocol has its own guarantees.
-        task_acks_late=False,
         worker_pool="threads",
         worker_prefetch_multiplier=0,
         worker_enable_prefetch_count_reduction=False,
@@ -41,12 +48,14 @@ def _broker(redis_url: str) -> dict[str, Any]:
     """The same server in kombu's spelling."""
     url = urlsplit(plain_url(redis_url))
     query = dict(parse_qsl(url.query))
+    login, at, address = url.netloc.rpartition("@")
+    if "password" in query:
+        login, at = f"{quote(query.get('username', ''), safe='')}:{quote(query['password'], safe='')}", "@"
     if url.scheme == "unix":
-        login = url.netloc if url.netloc.endswith("@") else ""
         database = f"?virtual_host={query['db']}" if "db" in query else ""
-        return {"broker_url": f"redis+socket://{login}{url.path if login else unquote(url.path)}{database}"}
+        return {"broker_url": f"redis+socket://{login}{at}{url.path}{database}"}
     path = f"/{query['db']}" if "db" in query else url.path
-    settings: dict[str, Any] = {"broker_url": f"{url.scheme}://{url.netloc}{path}"}
+    settings: dict[str, Any] = {"broker_url": f"{url.scheme}://{login}{at}{address}{path}"}
     if url.scheme == "rediss":
         # Left alone, kombu would skip the certificate check.
         files = {name: query[name] for name in ("ssl_ca_certs", "ssl_certfile", "ssl_keyfile") if name in query}

@@ -108,6 +108,5 @@ class Channel:
         pipeline.execute()
 
     def delete_queues(self, queues: Iterable[str]) -> None:
-        # kombu keeps an exchange binding beside each queue.
-        if keys := [key for queue in queues for key in (queue, f"_kombu.binding.{queue}")]:
+        if keys := list(queues):
             self._redis.delete(*keys)

@@ -15,6 +15,7 @@ from celery.worker.consumer import Consumer
 from controlplane import config, logs
 from controlplane.core.faults import Invalid
 from controlplane.core.units import say_count
+from controlplane.wire import broker
 from controlplane.worker.options import Options, read_options
 from controlplane.worker.service import Service
 
@@ -54,6 +55,7 @@ class MulliganWorker(Worker):  # type: ignore[misc]
             raise SystemExit(2) from None
         self._signals_received = 0
         self.app.agent = self.service.agent
+        self.app.amqp.queues.add(broker.queue(self.service.queue))
         self.app.steps["worker"].add(ServiceStep)
         # Running programs as the worker's user is the purpose here, and no message is unpickled.
         warnings.simplefilter("ignore", SecurityWarning)

@@ -32,6 +32,8 @@ def finish(changes: Changes, ends: Sequence[End]) -> None:
         attempt, task = end.attempt, tasks[end.attempt.task_id]
         if attempt.stop and attempt.outcome in (Outcome.STOPPED, Outcome.LOST):
             attempt.outcome = attempt.stop
+            if task.state == State.RUNNING:  # nothing else stops an attempt of a job that goes on
+                attempt.detail = f"It ran past the deadline of its worker's drain. {attempt.detail}".strip()
         changes.record(attempt)
         if task.state != State.RUNNING:  # its job ended first
             if task.wait == Wait.STOPPING:

@@ -32,7 +32,7 @@ def set_aside(changes: Changes, news: Mapping[int, SetAside]) -> None:
         entry, latest = entries.get(job.pk), news[job.pk]
         count = entry.data["count"] + 1 if entry else 1
         message = f"Set aside {say_count(count, 'time')}, for {say_duration(latest.interval)}. {latest.why}"
-        data = {"count": count, "last_at": changes.now.isoformat().replace("+00:00", "Z")}
+        data = {"count": count, "interval": latest.interval, "last_at": changes.now.isoformat().replace("+00:00", "Z")}
         if entry:
             entry.message, entry.data = message, data
         else:

@@ -1,0 +1,54 @@
+# Shared by scripts/run and scripts/test: the virtual environment, and the programs that come from Debian.
+root="$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)"
+venv="$root/.venv"
+
+say() { printf '%s\n' "$*" >&2; }
+have() { command -v "$1" >/dev/null 2>&1; }
+have_redis() { have redis-server || have valkey-server; }
+
+find_python() {
+  local candidate
+  for candidate in "${PYTHON:-python3}" python3.11 python3.12 python3.13 python3.14 python; do
+    if have "$candidate" && "$candidate" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
+      echo "$candidate"
+      return
+    fi
+  done
+  say "Mulligan needs Python 3.11 or newer. Install it, or name it in PYTHON."
+  return 1
+}
+
+# Fails quietly where it would have to ask: without root, or without apt.
+apt_install() {
+  [ "$(id -u)" = 0 ] && have apt-get || return 1
+  say "Installing $* ..."
+  local log
+  log="$(mktemp)"
+  # `update` fails if any one source does, so only `install` decides.
+  apt-get update -qq >"$log" 2>&1 || true
+  if ! DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@" >>"$log" 2>&1; then
+    tail -n 5 "$log" >&2
+    rm -f "$log"
+    return 1
+  fi
+  rm -f "$log"
+}
+
+pip_install() { "$venv/bin/python" -m pip install --quiet --disable-pip-version-check "$@"; }
+
+# Installs requirements/$1.txt and Mulligan itself, unless that has been done since they last changed.
+prepare_venv() {
+  local python stamp="$venv/.installed-$1" wanted
+  if ! "$venv/bin/python" -m pip --version >/dev/null 2>&1; then
+    python="$(find_python)"
+    "$python" -c 'import ensurepip' 2>/dev/null || apt_install python3-venv || true
+    "$python" -m venv --clear "$venv"
+  fi
+  wanted="$root $(cat "$root/requirements/$1.txt" "$root/pyproject.toml" | cksum)"
+  if [ "$(cat "$stamp" 2>/dev/null)" != "$wanted" ]; then
+    say "Installing Python packages into .venv ..."
+    pip_install -r "$root/requirements/$1.txt"
+    pip_install --no-deps --no-build-isolation --editable "$root"
+    echo "$wanted" >"$stamp"
+  fi
+}

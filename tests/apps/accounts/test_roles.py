@@ -1,0 +1,76 @@
+import pytest
+from django.db import transaction
+from django.test import Client
+
+from apps.accounts.models import Role, User
+from tests.support.client import Api
+
+# Every route that writes, with the least role that may use it and a body that it would accept.
+WRITES = {
+    ("POST", "apps/"): ("admin", {"name": "new", "command": ["true"]}),
+    ("PATCH", "apps/{name}/"): ("admin", {"description": "x"}),
+    ("DELETE", "apps/{name}/"): ("admin", None),
+    ("POST", "jobs/"): ("submitter", {"app": "hello"}),
+    ("POST", "jobs/bulk/"): ("submitter", {"jobs": [{"app": "hello"}]}),
+    ("POST", "jobs/run/"): ("admin", {"command": ["true"]}),
+    ("PATCH", "jobs/{id}/"): ("operator", {"priority": 1}),
+    ("POST", "jobs/{id}/cancel/"): ("operator", None),
+    ("POST", "jobs/{id}/retry/"): ("operator", None),
+    ("POST", "jobs/{id}/run-now/"): ("operator", None),
+    ("PATCH", "policies/{scope}/"): ("operator", {"values": {"retry.local": 1}}),
+    ("POST", "policies/{scope}/rollback/"): ("operator", {"revision": 0}),
+    ("POST", "queues/"): ("operator", {"name": "new"}),
+    ("PATCH", "queues/{name}/"): ("operator", {"state": "paused"}),
+    ("DELETE", "queues/{name}/"): ("operator", None),
+    ("POST", "workers/{name}/drain/"): ("operator", None),
+    ("POST", "workers/{name}/resume/"): ("operator", None),
+}
+
+
+@pytest.fixture
+def routes(rig, api, client):
+    """Every route in the schema, with a path that names something real."""
+    api.queue("hello")
+    rig.join("hello")
+    running, cancelled = rig.submit(), rig.submit()
+    api.post(f"jobs/{cancelled}/cancel/")
+    found = []
+    for path, methods in client.get("/api/schema/?format=json").json()["paths"].items():
+        route = path.removeprefix("/api/v1/")
+        row = api.attempts(running)[0]["id"] if "attempts/{" in route else cancelled if "retry" in route else running
+        found += [(method.upper(), route, route.format(id=row, name="hello", scope="global")) for method in methods]
+    assert {(method, route) for method, route, _ in found if method != "GET"} == set(WRITES)
+    return found
+
+
+@pytest.mark.parametrize("role", Role.values)
+def test_each_role_may_do_just_what_it_should(routes, role):
+    caller = Api(role, user="someone-else")
+    for method, route, path in routes:
+        least, body = WRITES.get((method, route), ("viewer", None))
+        with transaction.atomic():
+            status = caller.send(method, path, body).status_code
+            transaction.set_rollback(True)
+        allowed = Role.values.index(role) >= Role.values.index(least)
+        assert status in ((200, 201, 204) if allowed else (403,)), (method, route)
+
+
+def test_nothing_is_open_without_a_token(routes, client):
+    assert {client.generic(method, f"/api/v1/{path}").status_code for method, _, path in routes} == {401}
+
+
+def test_a_submitter_cancels_and_retries_their_own_jobs(api):
+    submitter = Api("submitter")
+    job = submitter.submit()
+    assert submitter.post(f"jobs/{job}/cancel/")["state"] == "cancelled"
+    assert submitter.post(f"jobs/{job}/retry/")["state"] == "pending"
+
+
+def test_a_browser_login_works_for_the_api_but_not_from_another_site(api):
+    browser = Client(enforce_csrf_checks=True)
+    browser.force_login(User.objects.get())
+    assert browser.get("/api/v1/jobs/").status_code == 200
+    for content_type in ("text/plain", "application/x-www-form-urlencoded", "multipart/form-data; boundary=x"):
+        for body in ('{"app": "hello"}', "[]"):
+            browser.cookies["csrftoken"] = "x" * 32
+            assert browser.generic("POST", "/api/v1/jobs/", body, content_type).status_code == 403

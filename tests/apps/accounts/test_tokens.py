@@ -1,0 +1,66 @@
+from datetime import timedelta
+
+import pytest
+
+from apps.accounts import services
+from apps.accounts.models import Token, User
+from controlplane.core.faults import Invalid
+from tests.support.client import Api
+
+
+def test_only_a_hash_of_the_token_is_stored(api):
+    assert api.token not in str(list(Token.objects.values()))
+    assert api.send("GET", "jobs/", Authorization=f"Bearer {Token.objects.get().digest}").status_code == 401
+
+
+def test_a_token_expires(clock, db):
+    api = Api(expires="90d")
+    clock.shift(timedelta(days=89))
+    assert api.all("jobs/") == []
+    clock.shift(timedelta(days=1))
+    assert "expired" in api.refused(401, "GET", "jobs/")
+
+
+def test_a_deactivated_user_s_tokens_stop_working(api):
+    User.objects.update(is_active=False)
+    assert "unknown or revoked" in api.refused(401, "GET", "jobs/")
+
+
+def test_demoting_a_user_demotes_their_tokens(api):
+    user = User.objects.get()
+    user.role = "viewer"
+    user.save()
+    assert "you have viewer" in api.refused(403, "POST", "jobs/", {"app": "hello"})
+
+
+def test_a_token_has_the_role_that_was_asked_for_and_its_user_keeps_theirs(api):
+    Api("viewer", user="kim")
+    assert Api("operator", user="kim").queue("new")["name"] == "new"
+    assert User.objects.get(username="kim").role == "viewer"
+
+
+def test_a_token_that_is_held_to_apps_reaches_no_others(rig, api):
+    api.post("apps/", {"name": "other", "command": ["true"]})
+    rig.join("w")
+    foreign = rig.submit(app="other")
+    held = Api("operator", apps=["hello"])
+    own = held.submit()
+    assert [job["id"] for job in held.all("jobs/")] == [own]
+    assert [app["name"] for app in held.all("apps/")] == ["hello"]
+    assert "held to hello" in held.refused(403, "POST", "jobs/", {"app": "other"})
+    assert "held to hello" in held.refused(403, "PATCH", "policies/global/", {"values": {"retry.local": 1}})
+    held.refused(403, "GET", f"policies/job:{foreign}/")
+    held.refused(404, "POST", f"jobs/{foreign}/cancel/")
+    held.refused(404, "GET", f"attempts/{api.attempts(foreign)[0]['id']}/log/")
+
+
+def test_every_bad_option_is_named(db):
+    with pytest.raises(Invalid) as refusal:
+        services.create_token("a b", "root", ["x/y"], "soon")
+    assert [fault.field for fault in refusal.value.faults] == ["--user", "--role", "--apps", "--expires"]
+
+
+def test_the_first_admin_gets_a_password_once(client, db):
+    password = services.ensure_first_admin()
+    assert client.login(username="admin", password=password)
+    assert services.ensure_first_admin() is None

@@ -1,0 +1,65 @@
+"""One leader writes, and one bad row stops nothing else."""
+
+from datetime import timedelta
+
+import pytest
+from django.utils import timezone
+
+from apps.jobs.models import Attempt, Job, Task
+from apps.scheduler.leadership import Deposed, Leadership
+from controlplane.core.outcomes import Outcome
+
+
+@pytest.mark.parametrize("position", [0, 1], ids=["first in its lane", "further back"])
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda job: Job.objects.filter(id=job).update(policy=["not", "a", "policy"]),
+        lambda job: Job.objects.filter(id=job).update(counts="spoiled"),
+        lambda job: Job.objects.filter(id=job).update(params=7),
+        lambda job: Task.objects.filter(job=job).update(needs={"cpus": "many"}),
+        lambda job: Task.objects.filter(job=job).update(failed_on=[1]),
+    ],
+    ids=["policy", "counts", "params", "needs", "failed_on"],
+)
+def test_a_job_whose_row_keeps_raising_ends_and_the_others_run(rig, api, caplog, spoil, position):
+    jobs = api.submit_many(5)
+    spoil(spoiled := jobs.pop(position))
+    worker = rig.join("w", slots=5)
+    rig.advance(1), rig.advance(1)
+    assert sorted(worker.jobs) == jobs
+    assert Job.objects.values_list("state", "end_code").get(id=spoiled) == ("failed", "internal_error")
+    assert f"Setting aside job {spoiled}" in caplog.text
+
+
+def test_a_report_that_raises_is_not_confirmed_and_those_beside_it_are(rig, api):
+    worker = rig.join("w", slots=2)
+    spoiled, healthy = rig.submit(), rig.submit()
+    Attempt.objects.filter(job=spoiled).update(spent={"local": "x"})
+    bad = worker.report(spoiled, Outcome.EXIT, exit_code=1)
+    _, good = worker.send(bad, worker.report(healthy))
+    rig.run()
+    assert (worker.orders[-1].confirmed_reports, api.state(healthy)) == ([good], "succeeded")
+    for _ in range(2):
+        worker.send(bad)
+        rig.run()
+    assert (api.reason(spoiled)[0], api.get("workers/w/")["running"]) == ("internal_error", 0)
+
+
+def test_a_standby_takes_over_when_the_lease_ends_and_the_old_leader_cannot_write(rig, api, clock):
+    rig.join("w")
+    standby = Leadership()
+    assert not standby.hold(timezone.now())
+    clock.shift(timedelta(seconds=10))
+    assert standby.hold(timezone.now())
+    job = api.submit()
+    with pytest.raises(Deposed):
+        rig.scheduler.run_once(timezone.now(), rig.channel.receive(0))
+    assert api.attempts(job) == []
+    assert not rig.leadership.hold(timezone.now())
+
+
+def test_a_leader_that_stops_hands_over_at_once(rig):
+    rig.run()
+    rig.leadership.release()
+    assert Leadership().hold(timezone.now())

@@ -1,0 +1,106 @@
+import pytest
+from axe_playwright_python.sync_playwright import Axe
+from playwright.sync_api import expect
+
+from tests.support.cluster import gate
+
+
+def queue_with(cluster, name, values):
+    """Below `default`, so that the workers serve it."""
+    cluster.api.post("queues/", {"name": f"default.{name}"})
+    cluster.api.patch(f"policies/queue:default.{name}/", {"values": values})
+    return f"default.{name}"
+
+
+def test_shortening_a_backoff_makes_the_waiting_job_run(cluster, page):
+    hour = {"retry.local": 1, "backoff.base": "1h", "backoff.jitter": "none"}
+    job = cluster.submit('[ "$MULLIGAN_ATTEMPT" = 2 ]', queue=queue_with(cluster, "slow", hour), name="patient")
+    page.get_by_role("link", name="patient").click()
+    expect(page.locator(".reason")).to_contain_text("Retry 1 of 1 on the same worker; wait 1 h.")
+
+    page.get_by_role("link", name="Policy of default.slow").click()
+    page.get_by_role("textbox", name="backoff.base").fill("1s")
+    expect(page.locator("#effect")).to_contain_text("gives up after 2 s of waiting")
+    assert len(job.runs) == 1
+    page.get_by_label("Why?").fill("the outage is over")
+    page.get_by_role("button", name="Save").click()
+    expect(page.locator(".revisions tbody tr").first).to_contain_text("ada")
+    expect(page.locator(".revisions tbody tr").first).to_contain_text(
+        "backoff.base: 1h → 1s the outage is over", use_inner_text=True
+    )
+
+    page.goto(f"/jobs/{job.id}/")
+    expect(page.locator("h1")).to_contain_text("succeeded")
+    assert len(job.runs) == 2
+
+
+def test_reading_why_each_attempt_failed(cluster, page):
+    job = cluster.submit(
+        'echo "broke on try $MULLIGAN_ATTEMPT" >&2; exit 3', policy={"retry.reput": 1, "backoff.base": 0}
+    )
+    job.wait("failed")
+    page.locator("#tab-failed").click()
+    page.locator(f"#job-{job.id}").click()
+    expect(page.locator(".attempts tbody tr").last).to_contain_text("Re-put 1 of 1 to another worker")
+    expect(page.locator("#output")).to_contain_text("broke on try 2")
+    page.get_by_role("link", name="Log of attempt 1").click()
+    expect(page.locator("#output")).to_contain_text("broke on try 1")
+
+
+def test_a_running_job_s_page_follows_its_log_and_cancels_it(cluster, page, tmp_path):
+    job = cluster.submit(f"seq 100; {gate(tmp_path / 'go')}; echo later; exec sleep 600")
+    page.goto(f"/jobs/{job.id}/")
+    expect(page.locator("#output")).to_contain_text("100")
+    (tmp_path / "go").touch()
+    expect(page.locator("#output")).to_contain_text("later")
+    page.wait_for_function("document.querySelector('#output .log').scrollTop > 1000")
+    page.get_by_role("button", name="Cancel").click()
+    expect(page.locator(".attempts")).to_contain_text("cancelled")
+
+
+def test_learning_why_a_job_waits_and_turning_on_scheduling_backoff(cluster, page):
+    job = cluster.submit("true", queue=queue_with(cluster, "gpu", {}), requires={"labels": {"gpu": "a100"}})
+    expect(page.locator("tr", has=page.locator(f"#job-{job.id}"))).to_contain_text(
+        "Needs gpu=a100; none of 3 workers has it."
+    )
+    page.goto("/policies/queue:default.gpu/")
+    page.get_by_role("combobox", name="scheduling_backoff.enabled").select_option("on")
+    page.get_by_role("textbox", name="scheduling_backoff.interval").fill("0")
+    expect(page.locator("#effect")).to_contain_text("Give a duration above 0")
+    page.get_by_role("textbox", name="scheduling_backoff.interval").fill("10 min")
+    page.get_by_role("button", name="Save").click()
+    expect(page.get_by_text("Saved as revision 1.")).to_be_visible()
+    page.goto(f"/jobs/{job.id}/")
+    expect(page.locator(".history")).to_contain_text("Set aside 1 time, for 10 min.")
+    expect(page.locator(".reason")).to_contain_text("scheduling_backoff")
+
+
+def test_the_second_of_two_editors_sees_the_first_s_change_and_loses_no_input(cluster, page):
+    scope = f"queue:{queue_with(cluster, 'shared', {'retry.lost': 1})}"
+    page.goto(f"/policies/{scope}/")
+    page.get_by_role("textbox", name="retry.local").fill("2")
+    cluster.api.patch(f"policies/{scope}/", {"values": {"retry.lost": 9}})
+    page.get_by_role("button", name="Save").click()
+    expect(page.get_by_role("alert")).to_contain_text("retry.lost: 1 → 9")
+    page.get_by_role("button", name="Save").click()
+    expect(page.get_by_text("Saved as revision 3.")).to_be_visible()
+    assert cluster.api.get(f"policies/{scope}/")["values"] == {"retry.local": 2, "retry.lost": 9}
+
+    page.get_by_role("button", name="Roll back to before 2").click()
+    expect(page.get_by_text("Rolled back;")).to_be_visible()
+    assert cluster.api.get(f"policies/{scope}/")["values"] == {"retry.lost": 1}
+
+
+@pytest.mark.parametrize(("scheme", "width"), [("light", 390), ("dark", 1280)])
+def test_pages_pass_axe_and_do_not_scroll_sideways(cluster, page, scheme, width):
+    queue = queue_with(cluster, scheme + "x" * 150, {"retry.local": 1, "backoff.base": "1h", "backoff.jitter": "none"})
+    job = cluster.submit(f"echo {'y' * 500}; exit 1", queue=queue, name="n" * 200, tags=["t" * 100])
+    job.wait("backoff")
+    page.emulate_media(color_scheme=scheme)
+    page.set_viewport_size({"width": width, "height": 800})
+    for path in ("/jobs/", f"/jobs/{job.id}/", "/policies/", f"/policies/queue:{queue}/"):
+        page.goto(path)
+        page.evaluate("void htmx.on('htmx:beforeRequest', event => event.preventDefault())")
+        assert page.evaluate("document.documentElement.scrollWidth") <= width, path
+        results = Axe().run(page)
+        assert results.violations_count == 0, results.generate_report()

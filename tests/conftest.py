@@ -1,0 +1,57 @@
+import os
+
+import pytest
+from django.conf import settings as django_settings
+from hypothesis import HealthCheck, settings
+
+pytest.register_assert_rewrite("tests.support")
+
+from tests.support import servers  # noqa: E402
+from tests.support.cluster import Cluster, Seed  # noqa: E402
+
+ON_POSTGRESQL = os.environ.get("TEST_DATABASE") == "postgresql"
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with servers.Postgres() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def django_db_modify_db_settings(request):
+    if ON_POSTGRESQL:
+        django_settings.DATABASES["default"]["PORT"] = request.getfixturevalue("postgres").port
+
+
+@pytest.fixture(scope="session")
+def redis():
+    with servers.Redis() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def seed(request):
+    with Seed(request.getfixturevalue("postgres") if ON_POSTGRESQL else None) as made:
+        yield made
+
+
+@pytest.fixture(scope="session")
+def standing_cluster(seed):
+    with Cluster(seed) as made:
+        made.start_workers(a=["--queues", "default,a"], b=["--queues", "default,b"], c=["--queues", "default"])
+        made.api.post("queues/", {"name": "a"})
+        made.api.post("queues/", {"name": "b"})
+        yield made
+
+
+@pytest.fixture
+def cluster(standing_cluster):
+    """Real web, scheduler and Redis, with workers a, b and c. Tests share it, so they leave its settings alone."""
+    with standing_cluster.watched():
+        yield standing_cluster

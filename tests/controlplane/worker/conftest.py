@@ -1,0 +1,28 @@
+import os
+
+import pytest
+
+from controlplane.worker.guardian import Guardian
+from controlplane.worker.home import Home
+from controlplane.worker.options import read_options
+from controlplane.worker.runner import Runner
+
+
+@pytest.fixture
+def home(tmp_path, monkeypatch):
+    monkeypatch.setenv("MULLIGAN_DATA_DIR", str(tmp_path / "data"))
+    made = Home("w")
+    yield made
+    os.close(made.lock)
+
+
+@pytest.fixture
+def options(tmp_path):
+    return read_options(name="w", slots=2, workdir=str(tmp_path))
+
+
+@pytest.fixture
+def runner(home, options):
+    guardian = Guardian(home.marker)
+    yield Runner(home, guardian, options)
+    guardian.close()

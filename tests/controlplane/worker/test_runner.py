@@ -1,0 +1,145 @@
+import json
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from controlplane.wire.messages import Assignment, Terms
+from tests.support.waiting import is_alive, until
+
+
+class Listener:
+    def __init__(self):
+        self.chunks = []
+
+    def started(self, ticket):
+        pass
+
+    def is_shipping(self, ticket):
+        return False
+
+    def ship(self, chunks):
+        self.chunks += chunks
+
+    def text(self, stream="stdout"):
+        return b"".join(chunk.data for chunk in self.chunks if chunk.stream == stream).decode()
+
+
+@pytest.fixture
+def heard():
+    return Listener()
+
+
+@pytest.fixture
+def run(runner, heard):
+    def run_it(command, stop=None, terms=None, **fields):
+        argv = ["sh", "-c", command] if isinstance(command, str) else command
+        ending = runner(Assignment(1, argv, terms or Terms(), **fields), stop or threading.Event(), heard)
+        heard.ship(ending.chunks)
+        return ending.report
+
+    return run_it
+
+
+def test_a_program_gets_a_clean_environment_and_no_input(run, heard, monkeypatch, tmp_path):
+    monkeypatch.setenv("MULLIGAN_REDIS_URL", "redis://:hunter2@example")
+    monkeypatch.setenv("UNRELATED", "1")
+    monkeypatch.setenv("TZ", "UTC")
+    show = "import json, os, sys; print(json.dumps([dict(os.environ), os.getcwd(), sys.stdin.read()]))"
+    run([sys.executable, "-c", show], env={"MODE": "fast"})
+    env, cwd, typed = json.loads(heard.text())
+    assert set(env) - {"LC_CTYPE"} == {"PATH", "HOME", "LANG", "TZ", "TMPDIR", "MODE", "MULLIGAN_RESULT_FILE"}
+    assert (cwd, typed) == (str(tmp_path), "")
+
+
+def test_mulligan_is_on_the_path_even_when_the_app_sets_its_own(run, heard):
+    assert run("mulligan --version", env={"PATH": "/usr/bin:/bin"}).outcome == "succeeded"
+    assert heard.text().startswith("mulligan 0.")
+
+
+def test_a_secret_reaches_the_program_but_not_its_log(run, heard, monkeypatch):
+    monkeypatch.setenv("KEY", "hunter2")
+    run('[ "$KEY" = hunter2 ] && echo "key is $KEY" >&2', pass_env=["KEY"])
+    assert heard.text("stderr") == "key is ***\n"
+
+
+@pytest.mark.parametrize(
+    ("content", "mode", "advice"),
+    [
+        (None, 0, "There is no program ./job in"),
+        (b"#!/bin/sh\ntrue\n", 0o644, "chmod +x"),
+        (b"#!/bin/sh\r\ntrue\r\n", 0o755, "Windows line endings"),
+        (b"\xef\xbb\xbf#!/bin/sh\ntrue\n", 0o755, "with nothing before it"),
+        (b"#!/no/such/python\n", 0o755, "is missing: #!/no/such/python"),
+    ],
+)
+def test_a_program_that_cannot_start_says_why(run, tmp_path, content, mode, advice):
+    if content:
+        (tmp_path / "job").write_bytes(content)
+        (tmp_path / "job").chmod(mode)
+    report = run(["./job"])
+    assert (report.outcome, report.duration) == ("launch_error", None)
+    assert advice in report.detail
+
+
+def test_a_missing_folder_is_not_blamed_on_the_program(run):
+    assert run(["true"], cwd="/no/such/folder").detail.startswith("Cannot enter the folder /no/such/folder")
+
+
+def test_what_a_program_leaves_in_the_background_ends_with_it(run, heard):
+    assert run("sleep 600 & echo $!").outcome == "succeeded"
+    assert not is_alive(int(heard.text()))
+
+
+def test_a_stop_gives_the_grace_then_kills_every_descendant(run, heard):
+    daemon = "import os, time; os.fork() and os._exit(0); os.setsid(); print(os.getpid(), flush=True); time.sleep(600)"
+    escape = f"{sys.executable} -c '{daemon}'"
+    stop = threading.Event()
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(run, f"trap '' TERM; {escape}; sleep 600 & echo $!; wait", stop, Terms(kill_grace=0.2))
+        pids = until(lambda: len(found := heard.text().split()) == 2 and found, "both children")
+        stop.set()
+    assert (running.result().outcome, running.result().signal) == ("stopped", "SIGKILL")
+    assert not any(is_alive(int(pid)) for pid in pids)
+
+
+def test_a_program_may_clean_up_after_sigterm_and_is_still_stopped(run, heard):
+    stop = threading.Event()
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(run, "trap 'echo saved; exit 0' TERM; echo up; while :; do sleep 0.05; done", stop)
+        until(heard.text, "the program to start")
+        stop.set()
+    assert (running.result().outcome, running.result().exit_code, heard.text()) == ("stopped", 0, "up\nsaved\n")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [b'{"a": "\xc3\xa9"}', b'\xef\xbb\xbf{\r\n"a": "\xc3\xa9"\r\n}\r\n', '{"a": "é"}'.encode("utf-16")],
+    ids=["clean", "BOM and CRLF", "UTF-16"],
+)
+def test_a_result_is_read_however_it_was_saved(run, tmp_path, home, content):
+    (tmp_path / "r").write_bytes(content)
+    assert json.loads(run('cp r "$MULLIGAN_RESULT_FILE"').result) == {"a": "é"}
+    assert not list(home.results.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("script", "cause"),
+    [
+        ("echo '{oops' >", "line 1, column 2"),
+        ("echo '{\"loss\": NaN}' >", "loss: NaN is not a finite number"),
+        ("printf '%s' '\"\\u0000\"' >", "NUL"),
+        ("head -c 70000 /dev/zero >", "larger than 64 KiB"),
+        ("mkfifo", "not a file"),
+    ],
+)
+def test_a_bad_result_is_named_and_does_not_change_the_outcome(run, script, cause):
+    report = run(f'{script} "$MULLIGAN_RESULT_FILE"')
+    assert (report.outcome, report.result) == ("succeeded", None)
+    assert cause in report.detail
+
+
+def test_peak_memory_counts_the_children(run):
+    hog = f"{sys.executable} -c 'import time; x = b\"x\" * 80_000_000; time.sleep(2.5)'"
+    assert run(f"{hog}; true").peak_memory > 80_000_000

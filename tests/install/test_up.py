@@ -1,0 +1,62 @@
+import json
+import subprocess
+from pathlib import Path
+
+import psutil
+
+from tests.support.cluster import MULLIGAN
+from tests.support.servers import require
+from tests.support.up import running_up
+from tests.support.waiting import is_alive, until
+
+ROOT = Path(__file__).parents[2]
+UP = [*MULLIGAN, "up"]
+
+
+def test_a_job_posted_with_curl_to_a_fresh_scripts_run(tmp_path):
+    program = require("curl", package="curl")
+    with running_up([ROOT / "scripts" / "run"], tmp_path) as up:
+
+        def curl(path, *options):
+            header = f"Authorization: Bearer {up.token}"
+            return subprocess.check_output(
+                [program, "-sf", "--noproxy", "*", "-H", header, f"{up.url}/api/v1/{path}", *options]
+            )
+
+        curl("apps", "-d", '{"name": "hello", "command": ["echo", "hello, world"]}')
+        job = json.loads(curl("jobs", "-d", '{"app": "hello"}'))["id"]
+        until(lambda: json.loads(curl(f"jobs/{job}"))["state"] == "succeeded")
+        [attempt] = json.loads(curl(f"jobs/{job}/attempts"))["results"]
+        assert curl(f"attempts/{attempt['id']}/log") == b"hello, world\n"
+        assert (tmp_path / "data").stat().st_mode & 0o077 == 0
+
+
+def test_the_demo_s_jobs_fail_retry_and_move(tmp_path):
+    with running_up(UP, tmp_path, "--demo", "--slots", "4") as up:
+
+        def seen():
+            attempts = [a for job in up.api.all("jobs/") for a in up.api.all(f"jobs/{job['id']}/attempts/")]
+            actions = {a["decision"]["action"] for a in attempts if a["decision"]}
+            return actions >= {"retry_local", "reput"} and any(a["queue"] == "demo.big" for a in attempts)
+
+        until(seen, "retries and a move", 60)
+
+
+def test_up_restarts_a_child_and_after_sigkill_leaves_nothing_and_starts_again(tmp_path):
+    data = " ".join(["a data folder whose path is too long for a socket"] * 2)
+    with running_up(UP, tmp_path, "--workers", "1", data=data) as up:
+        assert up.password
+        second = subprocess.run(UP, env=up.env, capture_output=True, text=True)
+        assert (second.returncode, "already running" in second.stderr) == (2, True)
+        [scheduler] = [child for child in up.family if child.cmdline()[-1:] == ["scheduler"]]
+        scheduler.kill()
+        script = f'[ "$MULLIGAN_ATTEMPT" = 2 ] || {{ echo $$ > {tmp_path}/pid; exec sleep 600; }}'
+        job = up.api.post("jobs/run/", {"command": ["sh", "-c", script], "policy": {"backoff.base": 0}})["id"]
+        pid = int(until(lambda: (tmp_path / "pid").exists() and (tmp_path / "pid").read_text()))
+        up.family += psutil.Process(up.process.pid).children(recursive=True)
+        up.process.kill()
+    assert not is_alive(pid)
+
+    with running_up(UP, tmp_path, "--workers", "1", data=data) as again:
+        assert (again.password, again.token) == (None, up.token)
+        until(lambda: again.api.get(f"jobs/{job}/")["state"] == "succeeded")

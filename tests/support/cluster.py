@@ -1,0 +1,233 @@
+"""Mulligan as real processes, used only through its command and its REST API."""
+
+import itertools
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from types import SimpleNamespace
+
+import httpx
+
+from tests.support.servers import Redis, Scratch, free_port
+from tests.support.waiting import until
+
+MULLIGAN = [sys.executable, "-m", "controlplane"]
+FINISHED = ("succeeded", "failed", "cancelled")
+_databases = itertools.count()
+
+
+def clean_environment(**extra):
+    ours = ("MULLIGAN_", "DJANGO_", "PYTHONPATH")
+    return {name: value for name, value in os.environ.items() if not name.startswith(ours)} | extra
+
+
+class Seed(Scratch):
+    """A migrated database with an admin, made once and copied for each cluster."""
+
+    def __init__(self, postgres):
+        self.postgres = postgres
+
+    def start(self):
+        env = clean_environment(MULLIGAN_DATA_DIR=str(self.folder))
+        if self.postgres:
+            self.postgres.execute("CREATE DATABASE seed")
+            env["MULLIGAN_DATABASE_URL"] = self.postgres.url("seed")
+
+        def mulligan(*arguments):
+            return subprocess.check_output([*MULLIGAN, *arguments], env=env, text=True).strip()
+
+        mulligan("migrate")
+        self.token = mulligan("token", "create", "--user", "ada", "--role", "admin")
+        self.password = mulligan("user", "password", "ada")
+
+    def copy_to(self, data_dir):
+        shutil.copytree(self.folder, data_dir)
+        if not self.postgres:
+            return {}
+        name = f"cluster{next(_databases)}"
+        self.postgres.execute(f"CREATE DATABASE {name} TEMPLATE seed")
+        return {"MULLIGAN_DATABASE_URL": self.postgres.url(name)}
+
+
+class Api:
+    def __init__(self, url, token):
+        headers = {"Authorization": f"Bearer {token}"}
+        self.http = httpx.Client(base_url=f"{url}/api/v1/", headers=headers, timeout=60, trust_env=False)
+
+    def call(self, method, path, body=None):
+        response = self.http.request(method, path, json=body)
+        assert response.is_success, response.text
+        return response.json()
+
+    def get(self, path):
+        return self.call("GET", path)
+
+    def all(self, path):
+        return self.get(f"{path}{'&' if '?' in path else '?'}page_size=1000")["results"]
+
+    def post(self, path, body=None):
+        return self.call("POST", path, body)
+
+    def patch(self, path, body):
+        return self.call("PATCH", path, body)
+
+
+class Job:
+    def __init__(self, cluster, job_id):
+        self.cluster, self.api, self.id, self.path = cluster, cluster.api, job_id, f"jobs/{job_id}/"
+
+    def read(self):
+        return self.api.get(self.path)
+
+    def wait(self, *states):
+        def reached():
+            job = self.read()
+            assert job["state"] in (states or FINISHED) or job["state"] not in FINISHED, job["reason"]
+            return job["state"] in (states or FINISHED) and job
+
+        return until(reached, f"job {self.id} to be {states or 'finished'}", 60)
+
+    def wait_for_reason(self, code):
+        return until(lambda: (reason := self.read()["reason"])["code"] == code and reason["message"], code)
+
+    def wait_for_run(self, number=1):
+        return until(lambda: self.runs[number - 1 :], f"run {number} of job {self.id}")[0]
+
+    def wait_for_output(self, text):
+        return until(lambda: self.attempts and text in (log := self.log().decode()) and log, f"{text!r} in the log")
+
+    @property
+    def runs(self):
+        """By the program's own ledger, not by Mulligan's records."""
+        return [run for run in self.cluster.runs if run.job_id == str(self.id)]
+
+    @property
+    def workers(self):
+        return [run.worker for run in self.runs]
+
+    @property
+    def attempts(self):
+        return self.api.all(f"{self.path}attempts/")
+
+    @property
+    def outcomes(self):
+        return [attempt["outcome"] for attempt in self.attempts]
+
+    @property
+    def history(self):
+        return "\n".join(event["message"] for event in self.api.all(f"{self.path}events/"))
+
+    def log(self, stream="stdout", attempt=-1):
+        return self.api.http.get(f"attempts/{self.attempts[attempt]['id']}/log/?stream={stream}").content
+
+
+class Cluster(Scratch):
+    def __init__(self, seed, worker_timeout="30s"):
+        self.seed, self.worker_timeout = seed, worker_timeout
+        self.processes, self.cleanup = {}, ExitStack()
+
+    def start(self):
+        self.redis = self.cleanup.enter_context(Redis())
+        self.url = f"http://127.0.0.1:{free_port()}"
+        self.ledger = self.folder / "ledger"
+        self.ledger.touch()
+        self.worker_env = clean_environment(
+            MULLIGAN_DATA_DIR=str(self.folder / "workers"), MULLIGAN_REDIS_URL=self.redis.url
+        )
+        self.env = self.worker_env | self.seed.copy_to(self.folder / "data")
+        self.env |= {"MULLIGAN_DATA_DIR": str(self.folder / "data"), "MULLIGAN_WORKER_TIMEOUT": self.worker_timeout}
+        self.env |= {"MULLIGAN_URL": self.url, "MULLIGAN_TOKEN": self.seed.token}
+        self.api = Api(self.url, self.seed.token)
+        self.cleanup.callback(self.api.http.close)
+        self.spawn("web", [*MULLIGAN, "web", "--bind", self.url.removeprefix("http://")], self.env)
+        self.start_scheduler()
+        with self.watched():
+            until(self._is_ready, "web and scheduler", 60)
+        program = [sys.executable, "-I", "-S", str(Path(__file__).with_name("ledger.py")), str(self.ledger)]
+        self.app = {
+            "command": [*program, "{{script}}", "{{arguments}}"],
+            "parameters": {"script": {"type": "string"}, "arguments": {"type": "list", "default": []}},
+        }
+        self.api.post("apps/", {"name": "script", **self.app})
+
+    def stop(self):
+        for name in list(self.processes):
+            self.kill(name)
+        self.cleanup.close()
+
+    def spawn(self, name, command, env):
+        with (self.folder / f"{name}.log").open("ab") as log:
+            self.processes[name] = subprocess.Popen(
+                command, env=env, cwd=self.folder, stdout=log, stderr=log, start_new_session=True
+            )
+        return self.processes[name]
+
+    def kill(self, name):
+        process = self.processes.pop(name)
+        if process.returncode is None:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+    def start_scheduler(self, name="scheduler"):
+        self.spawn(name, [*MULLIGAN, "scheduler"], self.env)
+
+    def start_workers(self, env=None, **flags):
+        """Workers get the Redis URL and a folder, and nothing that leads to the database."""
+        earlier = {worker["name"]: worker["started_at"] for worker in self.api.all("workers/")}
+        for name, extra in flags.items():
+            self.spawn(
+                name, [*MULLIGAN, "worker", "--name", name, "--slots", "2", *extra], self.worker_env | (env or {})
+            )
+        for name in flags:
+            self.await_worker(name, earlier.get(name))
+
+    def await_worker(self, name, not_started_at=None):
+        def joined():
+            worker = next((worker for worker in self.api.all("workers/") if worker["name"] == name), None)
+            in_touch = worker and "touch" not in (worker["unavailable"] or "")
+            return in_touch and worker["started_at"] != not_started_at and worker
+
+        return until(joined, f"worker {name}", 60)
+
+    def output_of(self, name):
+        return (self.folder / f"{name}.log").read_text()
+
+    def submit(self, script, *arguments, policy=None, **fields):
+        job = {"app": "script", "params": {"script": script, "arguments": arguments}, "policy": policy or {}}
+        return Job(self, self.api.post("jobs/", job | fields)["id"])
+
+    def submit_many(self, count, script="true", **fields):
+        jobs = [{"app": "script", "params": {"script": script}, **fields}] * count
+        return [Job(self, job_id) for job_id in self.api.post("jobs/bulk/", {"jobs": jobs})["ids"]]
+
+    @property
+    def runs(self):
+        whole_lines = self.ledger.read_text().split("\n")[:-1]
+        return [SimpleNamespace(**json.loads(line)) for line in whole_lines]
+
+    @contextmanager
+    def watched(self):
+        """Shows what the processes logged meanwhile, and fails if any of it is a traceback."""
+        before = {log: len(log.read_text()) for log in self.folder.glob("*.log")}
+        try:
+            yield
+        finally:
+            said = {log.stem: log.read_text()[before.get(log, 0) :] for log in self.folder.glob("*.log")}
+            print(*(f"--- {name}\n{text}" for name, text in said.items() if text), sep="\n")
+        assert not [name for name, text in said.items() if "Traceback" in text]
+
+    def _is_ready(self):
+        with suppress(httpx.TransportError):
+            return self.api.http.get(f"{self.url}/readyz").json().get("scheduler")
+        return False
+
+
+def gate(path):
+    """A script that waits until the test makes this file."""
+    return f"until [ -e '{path}' ]; do sleep 0.05; done"

@@ -1,0 +1,134 @@
+"""The real scheduler, one pass at a time on a clock that the test moves.
+
+Its workers are scripts that speak the real protocol over real Redis, so a test chooses what they say, and when.
+"""
+
+import base64
+import itertools
+import json
+import uuid
+from datetime import timedelta
+
+from django.conf import settings
+from django.utils import timezone
+
+from apps.scheduler.leadership import Leadership
+from apps.scheduler.loop import Scheduler
+from apps.scheduler.mail import Mail
+from controlplane.core.fleet import Offer
+from controlplane.core.outcomes import Outcome
+from controlplane.wire import messages
+from controlplane.wire.channel import Channel, orders_queue
+from controlplane.wire.messages import VERSION, Chunk, Finished, Heartbeat, Orders, Shipment, Ticket, Update
+
+
+class ScriptedWorker:
+    def __init__(self, rig, name, slots=1, host=None, replaces=(), **offer):
+        self.rig, self.name, self.replaces = rig, name, list(replaces)
+        self.offer = Offer(host or name, slots, **offer)
+        self.incarnation = uuid.uuid4().hex[:16]
+        self.queue = orders_queue(name, self.incarnation)
+        self.orders, self.holds, self.is_beating = [], {}, True
+        self._serials = itertools.count(1)
+
+    def send(self, *reports, heartbeat=None):
+        numbered = {next(self._serials): report for report in reports}
+        self.rig.channel.send(messages.encode(Update(VERSION, self.name, self.incarnation, numbered, heartbeat)))
+        return list(numbered)
+
+    def beat(self, *reports, **fields):
+        fields = {"holds": list(self.holds), "in_touch": True, "replaces": self.replaces} | fields
+        self.send(*reports, heartbeat=Heartbeat(next(self._serials), "test", self.offer, **fields))
+
+    def ship(self, number, offset, data, stream="stdout"):
+        chunk = Chunk(self.ticket(number), stream, offset, data)
+        shipment = Shipment(VERSION, self.name, self.incarnation, next(self._serials), chunk)
+        self.rig.channel.send(None, [messages.encode(shipment)])
+
+    def ticket(self, number):
+        return Ticket(self.incarnation, number)
+
+    def read(self):
+        while raw := self.rig.redis.client.rpop(self.queue):
+            [payload], _, _ = json.loads(base64.b64decode(json.loads(raw)["body"]))
+            self.orders.append(orders := messages.decode(payload, Orders))
+            self.holds |= {assignment.number: assignment for assignment in orders.assignments}
+
+    @property
+    def jobs(self):
+        return [int(assignment.env["MULLIGAN_JOB_ID"]) for assignment in self.holds.values()]
+
+    def report(self, job=None, outcome=Outcome.SUCCEEDED, **fields):
+        """The finish of an attempt that it holds: of this job, or else its oldest."""
+        number = list(self.holds)[self.jobs.index(job) if job else 0]
+        del self.holds[number]
+        return Finished(self.ticket(number), outcome, **{"duration": 0} | fields)
+
+    def finish(self, job=None, outcome=Outcome.SUCCEEDED, **fields):
+        self.send(self.report(job, outcome, **fields))
+        self.rig.run()
+
+    def fail(self, job=None):
+        self.finish(job, Outcome.EXIT, exit_code=1)
+
+
+class Rig:
+    def __init__(self, redis, api, clock):
+        self.redis, self.api, self.clock = redis, api, clock
+        self.channel = Channel(redis.url)
+        self.mail = Mail(redis.url, self.channel)
+        self.workers = []
+        self.leadership = Leadership()
+        self.restart_scheduler()
+
+    def close(self):
+        self.mail.close()
+        self.channel.close()
+
+    def restart_scheduler(self):
+        self.scheduler = Scheduler(self.leadership, self.mail)
+
+    def join(self, name, **offer):
+        self.workers.append(worker := ScriptedWorker(self, name, **offer))
+        worker.beat()
+        self.run()
+        return worker
+
+    def one_pass(self, hearing=True):
+        assert self.leadership.hold(timezone.now())
+        inbox = self.channel.receive(0)
+        inbox.woken = True  # the test's transaction never commits, so the web's wake-up is never sent
+        due_at = self.scheduler.run_once(timezone.now(), inbox if hearing else None)
+        for worker in self.workers:
+            worker.read()
+        return due_at
+
+    def run(self):
+        """Passes, until the scheduler has nothing more to do now."""
+        for _ in range(100):
+            if self.one_pass() != timezone.now():
+                return
+        raise AssertionError("The scheduler never comes to rest.")
+
+    def advance(self, seconds):
+        """Let time pass, with a heartbeat from each worker as often as one is due."""
+        while seconds > 0:
+            step = min(seconds, settings.WORKER_TIMEOUT / 3)
+            self.jump(step)
+            seconds -= step
+
+    def jump(self, seconds):
+        self.clock.shift(timedelta(seconds=seconds))
+        for worker in self.workers:
+            if worker.is_beating:
+                worker.beat()
+        self.run()
+
+    def submit(self, policy=None, **fields):
+        job = self.api.submit(policy=policy or {}, **fields)
+        self.run()
+        return job
+
+    def holder(self, job):
+        [worker] = [worker for worker in self.workers if job in worker.jobs]
+        return worker
