@@ -1,0 +1,39 @@
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+from apps.jobs.reasons import CODES
+from scripts import reference
+from tests.support.cluster import MULLIGAN
+from tests.support.servers import require
+from tests.support.up import running_up
+
+ROOT = Path(__file__).parents[2]
+
+
+def test_the_table_of_keys_is_up_to_date():
+    assert "| `retry.local` |" in reference.page()
+    assert reference.page() == reference.PAGE.read_text(), "Run: python -m scripts.reference"
+
+
+def test_every_reason_code_is_in_the_manual():
+    manual = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
+    assert [code for code in CODES if f"`{code}`" not in manual] == []
+
+
+def test_the_quickstart_and_the_readme_s_example_work_as_written(tmp_path):
+    require("curl", package="curl")
+    script = "\n".join(re.findall(r"```sh\n(.*?)```", (ROOT / "docs" / "quickstart.md").read_text(), re.DOTALL))
+    [example] = re.findall(r"^\.venv/bin/(mulligan run .*)", (ROOT / "README.md").read_text(), re.MULTILINE)
+    with running_up([*MULLIGAN, "up"], tmp_path) as up:
+        env = up.env | {
+            "MULLIGAN_URL": up.url,
+            "PATH": f"{Path(sys.executable).parent}:{up.env['PATH']}",
+            "no_proxy": "*",
+        }
+        output = subprocess.check_output(
+            ["bash", "-ec", f"{script}\n{example}"], env=env, cwd=ROOT, text=True, timeout=90
+        )
+    assert "The policy changed. Retry 1 of 2 on the same worker; wait 2 s." in output
+    assert re.search(r"Attempt 3 on local-\d\n$", output)
