@@ -130,6 +130,7 @@ class Task(models.Model):
     leave = models.CharField(max_length=names.MAX_LENGTH, blank=True)
     may_return = models.BooleanField(default=False)
     lane = models.CharField(max_length=24, null=True)  # noqa: DJ001 (null keeps it out of the index)
+    parked = models.BooleanField(default=False)  # its lane is left out of passes until a worker fits
 
     wait = models.CharField(max_length=16, choices=Wait, blank=True)
     wait_from = models.DateTimeField(null=True)  # when its launch delay began
@@ -142,7 +143,9 @@ class Task(models.Model):
     class Meta:
         constraints = [models.UniqueConstraint(fields=["job", "index"], name="task_index")]
         indexes = [
-            models.Index(fields=["lane", "-priority", "job", "id"], condition=Q(lane__isnull=False), name="task_due"),
+            models.Index(
+                fields=["parked", "lane", "-priority", "job", "id"], condition=Q(lane__isnull=False), name="task_due"
+            ),
             models.Index(fields=["wake_at"], condition=Q(wake_at__isnull=False), name="task_timer"),
             models.Index(fields=["id"], condition=Q(revisable=True), name="task_revisable"),
         ]

@@ -55,7 +55,8 @@ class Explainer:
         if code in Wait.values:
             return Q(Exists(tasks.filter(wait=code)), state__in=UNFINISHED)
         codes = UNPLACEABLE if code == "scheduling_backoff" else (code,)
-        keys = [line.lane.key for line in backlog.lines(0) if self._of_lane(line.lane).code in codes]
+        lines = backlog.lines(0) + backlog.lines(0, parked=True)
+        keys = [line.lane.key for line in lines if self._of_lane(line.lane).code in codes]
         found = Q(Exists(tasks.filter(lane__in=keys)), state=State.PENDING)
         set_aside = Q(set_aside_until__gt=self._now)
         return (

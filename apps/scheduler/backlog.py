@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterator
 
+from django.db.models import QuerySet
+
 from apps.jobs.models import Task
 from controlplane.core.lanes import Candidate
 from controlplane.core.planner import Line
@@ -12,12 +14,12 @@ ORDER = ("-priority", "job_id", "id")
 _FIRST_OF_EACH_LANE = """
     WITH RECURSIVE firsts(id) AS (
         SELECT (
-            SELECT id FROM jobs_task WHERE lane IS NOT NULL
+            SELECT id FROM jobs_task WHERE lane IS NOT NULL AND parked = %s
             ORDER BY lane, priority DESC, job_id, id LIMIT 1
         )
         UNION ALL
         SELECT (
-            SELECT id FROM jobs_task WHERE lane IS NOT NULL AND lane > previous.lane
+            SELECT id FROM jobs_task WHERE lane IS NOT NULL AND parked = %s AND lane > previous.lane
             ORDER BY lane, priority DESC, job_id, id LIMIT 1
         )
         FROM firsts JOIN jobs_task previous ON previous.id = firsts.id
@@ -27,10 +29,10 @@ _FIRST_OF_EACH_LANE = """
 """
 
 
-def lines(depth: int, on_error: Callable[[int, Exception], None] | None = None) -> list[Line]:
+def lines(depth: int, on_error: Callable[[int, Exception], None] | None = None, parked: bool = False) -> list[Line]:
     """Every lane with a due task. `depth` bounds how many tasks of one lane can be read."""
     found = []
-    for task in Task.objects.raw(_FIRST_OF_EACH_LANE):
+    for task in Task.objects.raw(_FIRST_OF_EACH_LANE, [parked, parked]):
         try:
             first = _candidate(task.pk, task.job_id, task.priority, task.failed_on)
             found.append(Line(task.as_lane(), first, _rest(task, depth, on_error)))
@@ -40,8 +42,13 @@ def lines(depth: int, on_error: Callable[[int, Exception], None] | None = None) 
     return found
 
 
+def in_lane(key: str | None) -> QuerySet[Task]:
+    # `parked=False` would be written as NOT parked, for which SQLite uses no index.
+    return Task.objects.filter(parked__in=[False], lane=key).order_by(*ORDER)
+
+
 def _rest(first: Task, depth: int, on_error: Callable[[int, Exception], None] | None) -> Iterator[Candidate]:
-    others = Task.objects.filter(lane=first.lane).exclude(id=first.pk).order_by(*ORDER)
+    others = in_lane(first.lane).exclude(id=first.pk)
     for row in others.values_list("id", "job", "priority", "failed_on")[: max(0, depth - 1)]:
         try:
             yield _candidate(*row)

@@ -14,6 +14,7 @@ from apps.scheduler.assignments import assignments_for
 from apps.scheduler.cluster import Snapshot, Windows, load_cluster
 from apps.scheduler.context import Pass
 from apps.scheduler.misses import MissTracker
+from apps.scheduler.parking import Parking
 from controlplane.core import names
 from controlplane.core.planner import Placement, Plan, plan
 from controlplane.core.shares import Accounts
@@ -25,6 +26,7 @@ _BATCH = 500
 class Dispatcher:
     def __init__(self) -> None:
         self.misses = MissTracker()
+        self._parking = Parking()
         self._accounts = Accounts()
         self._windows: Windows = {}
 
@@ -33,6 +35,7 @@ class Dispatcher:
         snapshot = load_cluster(current.now, self._windows)
         # Not kept until the starts are counted: after an error in between, the database is asked again.
         self._windows = {}
+        self._parking.release(current, snapshot.cluster.nodes)
         free_slots = sum(max(0, node.free.slots) for node in snapshot.cluster.nodes if not node.excuse)
         lines = backlog.lines(min(free_slots, _BATCH), current.blame)
         now = current.now.timestamp()
@@ -48,6 +51,7 @@ class Dispatcher:
 
         self._keep_holds(current, planned, snapshot)
         self.misses.visit(current, planned, snapshot.cluster)
+        self._parking.park(current, planned.unplaceable)
         openings = [opening for window in self._windows.values() if lines and (opening := window.opens_at(now))]
         return datetime.fromtimestamp(min(openings), UTC) if openings else None
 

@@ -7,18 +7,18 @@ to count their misses does not grow with the jobs behind them.
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
-from apps.jobs.models import Job, Task
+from apps.jobs.models import Job
 from apps.jobs.transitions.set_aside import SetAside, set_aside
 from apps.policies.book import PolicyBook
 from apps.scheduler import backlog
 from apps.scheduler.context import Pass
+from apps.scheduler.parking import MOST_UNPARKED
 from controlplane.core.lanes import Lane
 from controlplane.core.misses import Misses, after_visit
 from controlplane.core.planner import Cluster, Plan
 from controlplane.core.policy import Policy
 from controlplane.core.waiting import why_unplaceable
 
-_MOST_LANES = 50
 _MOST_JOBS = 500
 _MOST_JOBS_IN_A_LANE = 100
 _REREAD_AFTER = timedelta(seconds=1)
@@ -46,7 +46,7 @@ class MissTracker:
         return next((front.jobs[job_id].misses for front in self._fronts.values() if job_id in front.jobs), Misses())
 
     def visit(self, current: Pass, planned: Plan, cluster: Cluster) -> None:
-        lanes = planned.unplaceable[:_MOST_LANES]
+        lanes = planned.unplaceable[:MOST_UNPARKED]
         earlier, self._fronts = self._fronts, {}
         news: dict[int, SetAside] = {}
         for lane in lanes:
@@ -62,7 +62,7 @@ class MissTracker:
 
 
 def _read_front(current: Pass, lane: Lane, depth: int, earlier: _Front | None) -> _Front:
-    ids = Task.objects.filter(lane=lane.key).order_by(*backlog.ORDER).values_list("job", flat=True)[:depth]
+    ids = backlog.in_lane(lane.key).values_list("job", flat=True)[:depth]
     jobs = {}
     for job in Job.objects.filter(id__in=list(ids)).only("queue", "app", "policy", "set_aside_until"):
         try:

@@ -16,7 +16,7 @@ from controlplane.core.policy import Policy
 _JOB_FIELDS = ("state", "counts", "end_code", "end_message", "has_dependants", "started_at", "ended_at")
 _TASK_FIELDS = (
     *("state", "message", "result", "attempt_count", "spent", "failed_on", "queue", "stay_on", "leave"),
-    *("may_return", "lane", "wait", "wait_from", "draw", "due_at", "wake_at", "revisable", "hurried"),
+    *("may_return", "lane", "parked", "wait", "wait_from", "draw", "due_at", "wake_at", "revisable", "hurried"),
 )
 _ATTEMPT_FIELDS = (
     *("started_at", "ready_at", "ended_at", "outcome", "exit_code", "signal", "detail", "peak_memory"),

@@ -20,7 +20,7 @@ def wait_until(changes: Changes, task: Task, due_at: datetime, wait: str) -> Non
     task.may_return = patient_until is not None and patient_until <= changes.now
     task.revisable &= wait != Wait.LAUNCH_DELAY
     wake_at = None if task.may_return else patient_until
-    changes.move(task, State.PENDING, lane=task.as_lane().key, wait="", due_at=due_at, wake_at=wake_at)
+    changes.move(task, State.PENDING, lane=task.as_lane().key, parked=False, wait="", due_at=due_at, wake_at=wake_at)
 
 
 def begin(changes: Changes, task: Task, dependencies: Sequence[Dependency] = ()) -> None:
@@ -54,6 +54,10 @@ def wake(changes: Changes, task_ids: Sequence[int]) -> None:
             begin(changes, task)
         else:
             wait_until(changes, task, task.due_at, task.wait)
+
+
+def set_parked(task_ids: Sequence[int], parked: bool) -> None:
+    Task.objects.filter(id__in=task_ids).update(parked=parked)
 
 
 def heed_dependencies(changes: Changes) -> None:

@@ -7,6 +7,7 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
+from apps.scheduler import backlog
 from controlplane.core.outcomes import Outcome
 
 
@@ -119,3 +120,16 @@ def test_at_a_drain_s_deadline_attempts_are_stopped_and_rerun_for_free(rig, api,
     worker.finish(outcome=Outcome.STOPPED)
     assert (api.outcomes(job), other.jobs) == (["stopped", None], [job])
     assert "drain" in api.events(job, "rerun")[0]["message"]
+
+
+@pytest.mark.parametrize("new_scheduler", [False, True])
+def test_jobs_that_each_need_something_else_leave_the_pass_until_a_worker_fits(rig, api, new_scheduler):
+    rig.join("small", memory=1)
+    jobs = [{"app": "hello", "requires": {"memory": 2 + n % 600}} for n in range(1200)]
+    ids = api.post("jobs/bulk/", {"jobs": jobs})["ids"]
+    rig.run()
+    assert len(backlog.lines(0)) == 50
+    assert len(api.all("jobs/?reason=no_matching_worker&page_size=1000")) == 1000
+    if new_scheduler:
+        rig.restart_scheduler()
+    assert sorted(rig.join("large", slots=2000, memory=10**9).jobs) == ids
