@@ -16,9 +16,11 @@ from apps.catalog.services import AD_HOC, ad_hoc_app
 from apps.common.inputs import short_text
 from apps.common.wake import wake_scheduler
 from apps.jobs.inputs import BulkInput, JobInput, RunInput
-from apps.jobs.models import Dependency, Job, Submission
+from apps.jobs.models import Dependency, Job, Submission, Task
 from apps.jobs.services import visible_jobs
+from apps.jobs.transitions.changes import changing
 from apps.jobs.transitions.create import Draft, create
+from apps.jobs.transitions.finish import revise
 from apps.policies.book import PolicyBook
 from apps.policies.services import read_values
 from apps.queues.admission import admit
@@ -75,8 +77,16 @@ def _once(actor: Actor, data: object, key: str | None, read: Callable[["_Reader"
         if key is not None:
             record.job_ids = ids
             record.save(update_fields=["job_ids"])
+        transaction.on_commit(lambda: _heed_edits(ids, reader.book), robust=True)
         wake_scheduler()
     return Receipt(ids, is_new=True)
+
+
+def _heed_edits(ids: list[int], book: PolicyBook) -> None:
+    """The sweep that follows a policy edit cannot see jobs that were not yet committed."""
+    if book.is_stale():
+        with changing(ids, timezone.now()) as changes:
+            revise(changes, list(Task.objects.filter(job__in=ids, revisable=True).values_list("id", flat=True)))
 
 
 def _check_key(key: str) -> None:

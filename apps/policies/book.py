@@ -7,20 +7,25 @@ from apps.policies import models
 from controlplane.core.policy import Layer, Policy, resolve, scopes_for, warnings
 
 
-def resolve_scopes(scopes: Sequence[str]) -> Policy:
-    rows = models.Policy.objects.in_bulk(scopes, field_name="scope")
-    return resolve(rows[scope].layer for scope in scopes if scope in rows)
-
-
 class PolicyBook:
     """It never sees a later edit; make a new one for that."""
 
     def __init__(self) -> None:
         self._inherited: dict[tuple[str, str], Policy] = {}
+        self._revisions: dict[str, int] = {}
+
+    def resolve(self, scopes: Sequence[str]) -> Policy:
+        rows = models.Policy.objects.in_bulk(scopes, field_name="scope")
+        self._revisions = {scope: row.revision for scope, row in rows.items()} | self._revisions
+        return resolve(rows[scope].layer for scope in scopes if scope in rows)
+
+    def is_stale(self) -> bool:
+        now = models.Policy.objects.filter(scope__in=self._revisions).values_list("scope", "revision")
+        return dict(now) != self._revisions
 
     def inherited(self, queue: str, app: str) -> Policy:
         if (queue, app) not in self._inherited:
-            self._inherited[queue, app] = resolve_scopes(scopes_for(queue, app))
+            self._inherited[queue, app] = self.resolve(scopes_for(queue, app))
         return self._inherited[queue, app]
 
     def for_job(self, job: Job, queue: str = "") -> Policy:

@@ -11,7 +11,7 @@ from apps.accounts.models import Role
 from apps.common.wake import wake_scheduler
 from apps.jobs.transitions.control import set_policy
 from apps.policies import models
-from apps.policies.book import resolve_scopes
+from apps.policies.book import PolicyBook
 from apps.policies.scopes import Scope, find_scope
 from apps.policies.serializers import PolicyInput, RollbackInput
 from apps.queues.services import QueueNames
@@ -63,7 +63,7 @@ def _unedited(scope: Scope) -> models.Policy:
 
 
 def _standing(scope: Scope, row: models.Policy) -> Standing:
-    return Standing(scope, row.revision, resolve_scopes(scope.earlier), row.layer)
+    return Standing(scope, row.revision, PolicyBook().resolve(scope.earlier), row.layer)
 
 
 def read_values(

@@ -40,7 +40,9 @@ def load_cluster(now: datetime, windows: Windows | None = None) -> Snapshot:
         if worker in free:
             free[worker] = free[worker].less(cpus, memory, gpus)
     nodes = [
-        Node(name, offers[name], free[name], worker.excuse(now), msgspec.convert(worker.hold, Hold | None))
+        Node(
+            name, offers[name], free[name], worker.excuse(now), msgspec.convert(worker.hold, Hold | None), worker.is_fit
+        )
         for name, worker in sorted(workers.items())
     ]
 

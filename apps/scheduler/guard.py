@@ -1,12 +1,11 @@
 """Writes in batches, without letting one bad row stop the rest."""
 
 import logging
-from collections import Counter
 from collections.abc import Callable, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import TypeVar
 
-from django.db import InterfaceError, OperationalError
+from django.db import InterfaceError, InternalError, OperationalError
 
 from apps.jobs.transitions.changes import changing
 from apps.jobs.transitions.control import abandon
@@ -19,14 +18,20 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 # These say nothing about any row; they end the pass.
-OUTAGES = (OperationalError, InterfaceError)
+OUTAGES = (OperationalError, InterfaceError, InternalError)
 _STRIKES = 3
+_STRIKES_LAST = timedelta(hours=1)
+# A fault that is not in the rows, such as a missed migration, makes every job raise. It must not end them all.
+_MOST_ENDED = 10
+_MOST_ENDED_WITHIN = timedelta(minutes=10)
 
 
 class Guard:
     def __init__(self, leadership: Leadership) -> None:
         self._leadership = leadership
-        self._strikes: Counter[int] = Counter()
+        self._strikes: dict[int, list[datetime]] = {}
+        self._ended_at: list[datetime] = []
+        self.overwhelmed_at: datetime | None = None
 
     def commit(
         self,
@@ -51,12 +56,20 @@ class Guard:
         return self.commit(items[:middle], write, job_of, now) + self.commit(items[middle:], write, job_of, now)
 
     def blame(self, job_id: int | None, error: Exception, now: datetime) -> None:
+        self._ended_at = [at for at in self._ended_at if at > now - _MOST_ENDED_WITHIN]
+        if job_id and len(self._ended_at) >= _MOST_ENDED:
+            if self.overwhelmed_at != now:
+                logger.error("Job %s raises, as have too many others. They are left to wait: %r", job_id, error)
+            self.overwhelmed_at = now
+            return
         logger.error("Setting aside %s.", f"job {job_id}" if job_id else "a message", exc_info=error)
         if job_id is None:
             return
-        self._strikes[job_id] += 1
-        if self._strikes[job_id] >= _STRIKES:
+        self._strikes = {job: times for job, times in self._strikes.items() if times[-1] > now - _STRIKES_LAST}
+        self._strikes.setdefault(job_id, []).append(now)
+        if len(self._strikes[job_id]) >= _STRIKES:
             with self._leadership.fenced(), changing([job_id], now) as changes:
                 for job in changes.jobs.values():
                     abandon(changes, job, storable(f"{type(error).__name__}: {error}"[:500]))
             del self._strikes[job_id]
+            self._ended_at.append(now)

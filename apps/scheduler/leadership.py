@@ -8,11 +8,13 @@ from datetime import datetime, timedelta
 
 import psutil
 from django.conf import settings
-from django.db import transaction
+from django.db import connection, transaction
+from django.db.models import Func, TextField, Value
 
 from apps.scheduler.models import Lease
 
 _ROW = 1
+_LEAST_PATIENCE = 3
 
 
 class Deposed(Exception):
@@ -45,10 +47,19 @@ class Leadership:
     def fenced(self) -> Iterator[None]:
         with transaction.atomic():
             # The lock makes a successor wait until this transaction has ended.
-            if self.epoch is None or not Lease.objects.select_for_update().filter(id=_ROW, epoch=self.epoch).exists():
+            if self.epoch is None or not self._lock(self.epoch):
                 self.epoch = None
                 raise Deposed
             yield
+
+    def _lock(self, epoch: int) -> bool:
+        held = Lease.objects.select_for_update().filter(id=_ROW, epoch=epoch)
+        if connection.vendor != "postgresql":
+            return held.exists()
+        # A leader that freezes here would keep its successor waiting for ever, so the server cuts it off.
+        patience = f"{max(self._term.total_seconds(), _LEAST_PATIENCE) * 1000:.0f}"
+        setting = map(Value, ("idle_in_transaction_session_timeout", patience, True))
+        return bool(held.values_list(Func(*setting, function="set_config", output_field=TextField())))
 
     def _take(self, now: datetime) -> None:
         lease, _ = Lease.objects.get_or_create(id=_ROW)

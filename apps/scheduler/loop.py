@@ -55,6 +55,8 @@ class Scheduler:
                 self._stops.tell(current)
             wanted.append(self.dispatcher.dispatch(current))
             self._mail.publish()
+        if self._guard.overwhelmed_at == now:
+            return None  # to try again at once would only fill the log
         return now if current.unfinished else min(filter(None, wanted), default=None)
 
     def _listen(self, current: Pass, inbox: Inbox, upkeep: bool) -> None:
@@ -69,8 +71,8 @@ class Scheduler:
         reports.record_logs(current, _decode(inbox.shipments, Shipment))
         reports.record_reports(current, updates)
         self._roll.hear(current, updates)
-        current.unfinished |= inbox.more
-        if upkeep and not inbox.more:  # a heartbeat may be among what is not read yet
+        current.unfinished |= inbox.more_updates or inbox.more_shipments
+        if upkeep and not inbox.more_updates:  # a heartbeat may be among what is not read yet
             losses.lose_silent_workers(current, self._listening_since)
         if upkeep or any(update.heartbeat for update in updates):
             losses.end_orphans(current, self._listening_since)

@@ -43,7 +43,7 @@ class Process:
             except Deposed:
                 pass
             except OUTAGES as error:
-                self._say(logging.WARNING, f"Cannot reach the database: {' '.join(str(error).split())}")
+                self._say(logging.WARNING, f"Cannot use the database: {' '.join(str(error).split())}")
                 connection.close()
             except (RedisError, KombuError, OSError) as error:
                 self._say(logging.WARNING, f"Cannot reach Redis: {error}")

@@ -45,6 +45,11 @@ class Worker(models.Model):
     def out_of_touch_since(self) -> datetime:
         return self.deaf_since or self.seen_at
 
+    @property
+    def is_fit(self) -> bool:
+        """Whether it takes work whenever it is in touch."""
+        return self.state == self.Presence.ONLINE and not self.short_of_disk
+
     def excuse(self, now: datetime) -> str:
         """Why it takes no work, to follow "is"; empty if it does."""
         if self.state != self.Presence.ONLINE:

@@ -72,10 +72,15 @@ class Hold(Struct, frozen=True):
     """Room on one worker that is kept for the first task of a lane, which smaller tasks would starve."""
 
     lane: str
+    queue: str
     job: int
     needs: Needs
     priority: int
     since: float
+
+    def yields_to(self, lane: Lane, priority: int) -> bool:
+        """Priorities compare only within a queue."""
+        return lane.queue == self.queue and priority > self.priority
 
 
 class Node(Struct, frozen=True):
@@ -86,6 +91,7 @@ class Node(Struct, frozen=True):
     free: Room
     excuse: str = ""  # why it takes no work now, to follow "is": "draining"
     hold: Hold | None = None
+    is_expected: bool = False  # its only excuse is a silence, which will end or make it lost
 
     def could_run(self, lane: Lane) -> bool:
         return self.offer.serves(lane.queue) and self.offer.fits(lane.needs)
@@ -96,8 +102,9 @@ def able(nodes: Iterable[Node], lane: Lane) -> list[Node]:
     return [node for node in nodes if not node.excuse and node.could_run(lane)]
 
 
-def allowed(able_nodes: list[Node], lane: Lane) -> list[Node]:
-    """Those of the able workers that a retry's decision leaves open."""
-    home = [node for node in able_nodes if node.name == lane.stay_on]
-    others = [node for node in able_nodes if node.name != lane.leave]
-    return home or others or (able_nodes if lane.may_return else [])
+def allowed(nodes: Iterable[Node], lane: Lane) -> list[Node]:
+    """The workers that a retry's decision leaves open. One that is expected back is waited for."""
+    counted_on = [node for node in nodes if (node.is_expected or not node.excuse) and node.could_run(lane)]
+    home = [node for node in counted_on if node.name == lane.stay_on]
+    others = [node for node in counted_on if node.name != lane.leave]
+    return home or others or (counted_on if lane.may_return else [])

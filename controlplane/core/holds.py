@@ -28,7 +28,7 @@ class Holds:
     def lets_in(self, worker: str, free: Room, lane: Lane, priority: int) -> bool:
         """Whether a task that fits the free room may have it."""
         hold = self._by_worker.get(worker)
-        if hold is None or hold.lane == lane.key or priority > hold.priority:
+        if hold is None or hold.lane == lane.key or hold.yields_to(lane, priority):
             return True
         if free.covers(lane.needs, besides=hold.needs):
             return True
@@ -42,10 +42,14 @@ class Holds:
         own = [hold.since for hold in self._by_worker.values() if hold.lane == lane.key]
         since = min(own, default=self._now)
         wanted = 1 + int(math.log2(1 + max(0, self._now - since) / WIDEN_AFTER)) - len(own)
-        unheld = [node.name for node in nodes if node.name not in self._by_worker]
-        unheld.sort(key=lambda name: free[name].shortfall(lane.needs))
-        for name in unheld[: max(0, wanted)]:
-            self._by_worker[name] = Hold(lane.key, first.job, lane.needs, first.priority, since)
+        open_to_it = [
+            node.name
+            for node in nodes
+            if not (hold := self._by_worker.get(node.name)) or hold.yields_to(lane, first.priority)
+        ]
+        open_to_it.sort(key=lambda name: (name in self._by_worker, free[name].shortfall(lane.needs)))
+        for name in open_to_it[: max(0, wanted)]:
+            self._by_worker[name] = Hold(lane.key, lane.queue, first.job, lane.needs, first.priority, since)
 
     def release(self, lane: Lane) -> None:
         for worker in [worker for worker, hold in self._by_worker.items() if hold.lane == lane.key]:

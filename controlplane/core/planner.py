@@ -99,23 +99,21 @@ class _Planner:
         lane = line.lane
         branches = queues.path(self.cluster.tree, lane.queue)
         barred = any(branch.barrier() for branch in branches)
-        able = fleet.able(self.cluster.nodes, lane)
-        if not able:
+        if not fleet.able(self.cluster.nodes, lane):
             self.unplaceable.append(lane)
             if self.open_slots and not barred:
                 self.missed.add(lane.key)
-        if not (nodes := fleet.allowed(able, lane)):
             return
-        if not any(branch.paused for branch in branches):
-            for node in nodes:
-                if node.hold and node.hold.lane == lane.key:
-                    self.holds.renew(node.name, node.hold, line.first)
-        if not barred:
-            turn = _Turn(self._order(lane, line.first), lane, nodes, line.first, iter(line.rest))
-            heapq.heappush(self.heaps[lane.queue], turn)
-            self.contenders[lane.queue][f"{lane.queue}."] = 1
-            for branch in branches:
-                self.contenders[branch.name.rpartition(".")[0]][branch.name] = branch.weight
+        if barred or not (nodes := [node for node in fleet.allowed(self.cluster.nodes, lane) if not node.excuse]):
+            return
+        for node in nodes:
+            if node.hold and node.hold.lane == lane.key:
+                self.holds.renew(node.name, node.hold, line.first)
+        turn = _Turn(self._order(lane, line.first), lane, nodes, line.first, iter(line.rest))
+        heapq.heappush(self.heaps[lane.queue], turn)
+        self.contenders[lane.queue][f"{lane.queue}."] = 1
+        for branch in branches:
+            self.contenders[branch.name.rpartition(".")[0]][branch.name] = branch.weight
 
     def _order(self, lane: Lane, candidate: Candidate, running: int | None = None) -> tuple[int, ...]:
         branch = self.cluster.tree.get(lane.queue)

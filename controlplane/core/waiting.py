@@ -24,16 +24,19 @@ def explain(lane: Lane, cluster: Cluster) -> Reason:
     barriers = [barrier for branch in queues.path(cluster.tree, lane.queue) if (barrier := branch.barrier())]
     if paused := [barrier for barrier in barriers if barrier[0] == "queue_paused"]:
         return Reason(*paused[0])
-    able = fleet.able(cluster.nodes, lane)
-    if not able:
+    if not fleet.able(cluster.nodes, lane):
         return why_unplaceable(lane, cluster.nodes)
-    nodes = fleet.allowed(able, lane)
+    nodes = fleet.allowed(cluster.nodes, lane)
     if not nodes:
         return Reason(
             "awaiting_other_worker",
             f"This re-put waits for a worker other than {lane.leave}, where it failed; no other could take it.",
         )
-    return Reason(*barriers[0]) if barriers else _why_no_room(lane, nodes)
+    if barriers:
+        return Reason(*barriers[0])
+    if answering := [node for node in nodes if not node.excuse]:
+        return _why_no_room(lane, answering)
+    return Reason("workers_busy", f"This retry waits for {nodes[0].name}, which is {nodes[0].excuse}.")
 
 
 def why_unplaceable(lane: Lane, nodes: Sequence[Node]) -> Reason:

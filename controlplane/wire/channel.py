@@ -37,7 +37,8 @@ class Inbox:
     woken: bool = False
     updates: list[bytes] = field(default_factory=list)
     shipments: list[bytes] = field(default_factory=list)
-    more: bool = False
+    more_updates: bool = False
+    more_shipments: bool = False
 
 
 class Channel:
@@ -91,7 +92,8 @@ class Channel:
         pipeline.delete(WAKE)
         *first, updates, shipments, woken = pipeline.execute()
         inbox = Inbox(bool(woken), updates or [], shipments or [])
-        inbox.more = len(inbox.updates) == most_updates or len(inbox.shipments) == most_shipments
+        inbox.more_updates = len(inbox.updates) == most_updates
+        inbox.more_shipments = len(inbox.shipments) == most_shipments
         if first and first[0]:
             key, payload = first[0]
             inbox.woken |= key.decode() == WAKE

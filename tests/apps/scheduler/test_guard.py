@@ -1,11 +1,15 @@
 """One leader writes, and one bad row stops nothing else."""
 
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import pytest
+from django.db import connection
 from django.utils import timezone
 
+from apps.catalog.models import Definition
 from apps.jobs.models import Attempt, Job, Task
+from apps.scheduler.guard import OUTAGES
 from apps.scheduler.leadership import Deposed, Leadership
 from controlplane.core.outcomes import Outcome
 
@@ -63,3 +67,32 @@ def test_a_leader_that_stops_hands_over_at_once(rig):
     rig.run()
     rig.leadership.release()
     assert Leadership().hold(timezone.now())
+
+
+def test_a_fault_that_every_job_meets_does_not_end_the_backlog(rig, api):
+    api.submit_many(40)
+    definition = Definition.objects.get()
+    Definition.objects.update(spec={})
+    worker = rig.join("w", slots=4)
+    rig.advance(60)
+    assert Job.objects.filter(end_code="internal_error").count() == 10
+    definition.save()
+    rig.run()
+    assert len(worker.jobs) == 4
+
+
+@pytest.mark.skipif(connection.vendor != "postgresql", reason="SQLite cannot take a lock from its holder")
+@pytest.mark.django_db(transaction=True)
+def test_a_leader_that_freezes_inside_a_transaction_is_replaced(settings):
+    settings.WORKER_TIMEOUT = 1
+    leader = Leadership()
+    assert leader.hold(timezone.now())
+
+    def stand_by():
+        try:
+            return Leadership().hold(timezone.now() + timedelta(minutes=1))
+        finally:
+            connection.close()
+
+    with ThreadPoolExecutor() as pool, pytest.raises(OUTAGES), leader.fenced():
+        assert pool.submit(stand_by).result(30)

@@ -86,3 +86,30 @@ def test_a_cancelled_attempt_on_a_dead_worker_is_marked_cancelled(rig, api, sile
     api.post(f"jobs/{job}/cancel/")
     rig.advance(30)
     assert api.outcomes(job) == [Outcome.CANCELLED]
+
+
+def test_a_flood_of_logs_does_not_hide_a_lost_worker(rig, api, clock, silent):
+    job, loud = rig.submit(), rig.join("loud")
+    rig.submit()
+    for second in range(0, 40, 10):
+        clock.shift(timedelta(seconds=10))
+        loud.beat()
+        for byte in range(100):
+            loud.ship(1, second * 10 + byte, b"x")
+        rig.one_pass()
+    assert api.outcomes(job) == ["lost"]
+
+
+@pytest.mark.parametrize(("key", "first_heard", "runs_on"), [("retry.local", "b", "a"), ("retry.reput", "a", "b")])
+def test_after_an_outage_a_retry_waits_for_the_right_worker_to_speak(rig, api, clock, key, first_heard, runs_on):
+    workers = {"a": rig.join("a")}
+    job = rig.submit({key: 1, "retry.reput_patience": 0, "backoff.base": 5, "backoff.jitter": "none"})
+    workers["b"] = rig.join("b")
+    workers["a"].fail(job)
+    clock.shift(timedelta(seconds=16))
+    rig.restart_scheduler()
+    workers[first_heard].beat()
+    rig.run()
+    assert api.reason(job)[1] == f"This retry waits for {runs_on}, which is silent for 16 s."
+    rig.jump(0)
+    assert workers[runs_on].jobs == [job]

@@ -1,6 +1,7 @@
 """A policy edit reaches the tasks that already wait."""
 
 import pytest
+from django.db import connection
 
 from apps.jobs.models import Job
 from apps.policies.models import Revision
@@ -94,3 +95,20 @@ def test_a_large_sweep_lets_work_start_and_survives_a_new_scheduler(rig, api):
     rig.run()
     assert Job.objects.filter(state="failed").count() == 700
     assert not Revision.objects.filter(applied=False).exists()
+
+
+def test_an_edit_that_is_swept_while_a_job_is_being_submitted_reaches_it(rig, api, django_capture_on_commit_callbacks):
+    worker = rig.join("w")
+    api.set_policy("global", {"launch.delay": "1000d"})
+    edits = [{"launch.delay": 0}]
+
+    def edit_before_the_insert(execute, sql, *rest):
+        if sql.startswith('INSERT INTO "jobs_job"') and edits:
+            api.set_policy("global", edits.pop())
+            rig.run()
+        return execute(sql, *rest)
+
+    with django_capture_on_commit_callbacks(execute=True), connection.execute_wrapper(edit_before_the_insert):
+        job = api.submit()
+    rig.run()
+    assert worker.jobs == [job]

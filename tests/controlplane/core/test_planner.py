@@ -116,24 +116,38 @@ def test_room_is_held_for_a_large_task_only_while_it_keeps_another_out():
 
 def test_a_hold_keeps_out_neither_higher_priorities_nor_tasks_that_ask_for_nothing():
     big = line(needs=BIG)
-    nodes = [node("a", 4, cpus=4, busy=[SMALL], hold=Hold(big.lane.key, 1, BIG, 0, 0))]
+    nodes = [node("a", 4, cpus=4, busy=[SMALL], hold=Hold(big.lane.key, big.lane.queue, 1, BIG, 0, 0))]
     lines = [big, line(needs=SMALL), line(needs=Needs(cpus=0.5), priority=1), line()]
     assert [p.lane for p in place(lines, nodes).placements] == [lines[2].lane, lines[3].lane]
 
 
 def test_a_hold_widens_when_its_worker_does_not_empty():
     big = line(needs=BIG)
-    hold = Hold(big.lane.key, 1, BIG, 0, since=0)
+    hold = Hold(big.lane.key, big.lane.queue, 1, BIG, 0, since=0)
     nodes = [node(name, 4, cpus=4, busy=[SMALL], hold=hold if name == "a" else None) for name in "abcd"]
     held = [len(place([big, line(20, needs=SMALL)], nodes, now=WIDEN_AFTER * n).holds) for n in (0.9, 1, 3)]
     assert held == [1, 2, 3]
 
 
-def test_a_hold_ends_when_its_task_is_gone_or_its_queue_paused():
+def test_a_hold_ends_when_its_task_is_gone_or_its_queue_lets_nothing_start():
     big = line(needs=BIG, queue="big")
-    nodes = [node("a", 4, cpus=4, busy=[SMALL], hold=Hold(big.lane.key, 1, BIG, 0, 0))]
+    nodes = [node("a", 4, cpus=4, busy=[SMALL], hold=Hold(big.lane.key, big.lane.queue, 1, BIG, 0, 0))]
     assert workers(place([line(needs=SMALL)], nodes)) == ["a"]
-    assert workers(place([big, line(needs=SMALL)], nodes, Branch("big", paused=True))) == ["a"]
+    for barred in (Branch("big", paused=True), Branch("big", rate=units.rate("1/d"), started=1)):
+        assert workers(place([big, line(needs=SMALL)], nodes, barred)) == ["a"]
+
+
+def test_a_priority_in_another_queue_does_not_pass_a_hold():
+    big = line(needs=BIG, queue="big")
+    nodes = [node("a", 4, cpus=4, busy=[SMALL], hold=Hold(big.lane.key, "big", 1, BIG, 0, 0))]
+    assert workers(place([big, line(needs=SMALL, priority=9)], nodes)) == []
+
+
+def test_a_large_task_of_higher_priority_takes_a_hold_over():
+    low, high = line(needs=Needs(cpus=3)), line(needs=BIG, priority=10)
+    nodes = [node("a", 4, cpus=4, busy=[SMALL] * 2, hold=Hold(low.lane.key, "q", 1, low.lane.needs, 0, 0))]
+    planned = place([low, high, line(needs=SMALL, priority=5)], nodes)
+    assert (workers(planned), planned.holds["a"].job) == ([], high.first.job)
 
 
 @pytest.mark.parametrize("slots", [1, 2, 3, 4, 7, 16])
@@ -272,7 +286,7 @@ def test_no_slot_stays_free_while_a_task_could_use_it_unless_it_is_held():
             all_placed = sum(p.lane == lane for p in planned.placements) == 1 + len(waiting.rest)
             if all_placed or any(names.within(lane.queue, b.name) and not allowance(planned, b) for b in tree):
                 continue
-            for worker in fleet.allowed(fleet.able(nodes, lane), lane):
+            for worker in fleet.allowed(nodes, lane):
                 slots, cpus, memory, gpus = left_over(planned, worker)
                 if slots and needs.cpus <= cpus and needs.memory <= memory and needs.gpus <= gpus:
                     assert worker.name in planned.holds, seed
