@@ -66,14 +66,18 @@ def secret_key() -> str:
 
 def redis_socket() -> Path:
     """Where the Redis that `mulligan up` starts listens."""
-    path = data_dir() / "redis.sock"
+    return socket_path(data_dir() / "redis.sock")
+
+
+def socket_path(path: Path) -> Path:
+    """The path itself or, if it is too long for a socket, a short one that stands for it."""
     if len(os.fsencode(path)) <= _LONGEST_SOCKET_PATH:
         return path
     digest = hashlib.sha256(os.fsencode(path)).hexdigest()[:16]
     folder = private_dir(Path(f"/tmp/mulligan-{os.getuid()}-{digest}"))
     if folder.lstat().st_uid != os.getuid():
         raise ConfigError(f"{folder} belongs to another user. Remove it, or set a shorter MULLIGAN_DATA_DIR.")
-    return folder / "redis.sock"
+    return folder / path.name
 
 
 def redis_url() -> str:

@@ -44,7 +44,10 @@ def seed(request):
 @pytest.fixture(scope="session")
 def standing_cluster(seed):
     with Cluster(seed) as made:
-        made.start_workers(a=["--queues", "default,a"], b=["--queues", "default,b"], c=["--queues", "default"])
+        small = ["--memory", "100MiB"]
+        made.start_workers(
+            a=["--queues", "default,a", *small], b=["--queues", "default,b"], c=["--queues", "default", *small]
+        )
         made.api.post("queues/", {"name": "a"})
         made.api.post("queues/", {"name": "b"})
         yield made

@@ -1,3 +1,6 @@
+from collections.abc import Callable
+from typing import Any
+
 from rest_framework.exceptions import NotFound
 from rest_framework.pagination import Cursor, CursorPagination
 from rest_framework.request import Request
@@ -37,3 +40,28 @@ class NewestFirst(OldestFirst):
 
 class ByName(OldestFirst):
     ordering = "name"
+
+
+class ByIndex(OldestFirst):
+    """For rows that are not all in one table. A cursor is the index at which a page begins, or before which it ends."""
+
+    _next: Cursor | None = None
+    _previous: Cursor | None = None
+
+    def paginate(self, window: Callable[[int, int, bool], list[Any]], request: Request) -> list[Any]:
+        self.base_url, size = request.build_absolute_uri(), self.get_page_size(request)
+        cursor = self.decode_cursor(request)
+        position, backward = (int(cursor.position or 0), cursor.reverse) if cursor else (0, False)
+        rows = window(position, size + 1, backward)
+        page, has_more = rows[-size:] if backward else rows[:size], len(rows) > size
+        if backward or has_more:
+            self._next = Cursor(0, False, position if backward else page[-1].index + 1)
+        if has_more if backward else position:
+            self._previous = Cursor(0, True, page[0].index if backward else position)
+        return page
+
+    def get_next_link(self) -> str | None:
+        return self.encode_cursor(self._next) if self._next else None
+
+    def get_previous_link(self) -> str | None:
+        return self.encode_cursor(self._previous) if self._previous else None

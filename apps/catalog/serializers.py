@@ -6,10 +6,11 @@ from apps.catalog.models import App
 from apps.common.inputs import OBJECT, STRING, STRINGS, Checked, Input, list_of, of_kind, short_text
 from controlplane.core import names, values
 from controlplane.core.command import read_command
-from controlplane.core.faults import Faults
+from controlplane.core.faults import BadValue, Faults, quote
 from controlplane.core.kinds import Choice, Switch
 from controlplane.core.needs import read_requires
 from controlplane.core.parameters import read_parameters
+from controlplane.core.patterns import read_pattern
 
 _TEXT_BY_NAME = {"type": "object", "additionalProperties": STRING}
 _PARAMETER = {
@@ -24,6 +25,8 @@ _PARAMETER = {
         "description": STRING,
     },
 }
+_WAYS = Choice("spawn", "notify")
+_READY = {"oneOf": [_WAYS.schema(), {"type": "object", "properties": {"output": STRING}, "required": ["output"]}]}
 REQUIRES = {
     "type": "object",
     "properties": {
@@ -45,6 +48,19 @@ def _read_env(given: object) -> dict[str, str]:
     return found
 
 
+def _read_ready(given: object) -> str | dict[str, str]:
+    if not isinstance(given, dict):
+        if isinstance(given, str) and given.strip().lower() in _WAYS.choices:
+            return _WAYS.read(given)
+        raise BadValue(f'{quote(given)} is no way to be ready. Give "spawn", "notify" or {{"output": "PATTERN"}}.')
+    faults = Faults()
+    faults.only(given, ["output"])
+    with faults.at("output"):
+        pattern = read_pattern(given.get("output", ""))
+    faults.raise_any()
+    return {"output": pattern}
+
+
 class AppInput(Input):
     name = Checked(names.app, STRING, required=True)
     description = Checked(short_text(2000), STRING)
@@ -54,7 +70,7 @@ class AppInput(Input):
     env = Checked(_read_env, _TEXT_BY_NAME)
     pass_env = Checked(list_of(names.variable, 100), STRINGS, "Secrets that a worker must offer with --pass-env.")
     cwd = Checked(short_text(4096), STRING, allow_null=True)
-    ready = of_kind(Choice("spawn"))
+    ready = Checked(_read_ready, _READY, "When an attempt counts as started up; by default spawn.")
     requires = Checked(read_requires, REQUIRES)
     archived = of_kind(Switch(), "An archived app takes no new jobs.")
 

@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 
 from controlplane.core import backoff
-from controlplane.core.policy import Policy
-from controlplane.core.retry import most_runs
+from controlplane.core.policy import Policy, most_runs
 from controlplane.core.units import say_duration
 
 _RETRIES_SHOWN = 8

@@ -1,11 +1,11 @@
-"""A job's attempts and waits as bars, in a lane for each worker. Positions are percentages of the width."""
+"""A task's attempts and waits as bars, in a lane for each worker. Positions are percentages of the width."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from apps.jobs.models import Attempt, Job
+from apps.jobs.models import UNFINISHED, Attempt, Kind, Task
 from controlplane.core.outcomes import FAILURES, Outcome
 from controlplane.core.units import say_duration
 
@@ -44,11 +44,11 @@ def state_of(attempt: Attempt) -> str:
     return "failed" if attempt.outcome in FAILURES else "cancelled"
 
 
-def timeline(job: Job, attempts: Sequence[Attempt], next_attempt_at: datetime | None, now: datetime) -> Timeline | None:
-    """`attempts` are the job's latest, oldest first."""
+def timeline(task: Task, attempts: Sequence[Attempt], now: datetime) -> Timeline | None:
+    """`attempts` are the task's latest, oldest first."""
     if not attempts:
         return None
-    spans = list(_spans(job, attempts, next_attempt_at, now))
+    spans = list(_spans(task, attempts, now))
     begin = min(span.start for span in spans)
     length = max(max(span.end for span in spans) - begin, timedelta(milliseconds=1))
     lanes: dict[str, list[Bar]] = {span.lane: [] for span in spans}
@@ -57,22 +57,24 @@ def timeline(job: Job, attempts: Sequence[Attempt], next_attempt_at: datetime | 
         left = min((span.start - begin) / length * 100, 100 - width)
         lanes[span.lane].append(Bar(span.kind, round(left, 2), round(width, 2), span.title))
     ticks = [say_duration(length.total_seconds() * share) for share in (0, 0.5, 1)]
-    return Timeline(lanes, ticks, None if job.is_finished else round(min(100, (now - begin) / length * 100), 2))
+    return Timeline(
+        lanes, ticks, round(min(100, (now - begin) / length * 100), 2) if task.state in UNFINISHED else None
+    )
 
 
-def _spans(job: Job, attempts: Sequence[Attempt], next_attempt_at: datetime | None, now: datetime) -> Iterator[_Span]:
+def _spans(task: Task, attempts: Sequence[Attempt], now: datetime) -> Iterator[_Span]:
     previous = None
     for attempt in attempts:
         start = attempt.started_at or attempt.assigned_at
         if previous:
             yield from _waits(attempt.worker, previous, start)
-        elif attempt.number == 1:
-            yield _span(attempt.worker, "pending", job.created_at, start, "Waiting")
+        elif attempt.number == 1 and task.job.kind == Kind.SINGLE:
+            yield _span(attempt.worker, "pending", task.job.created_at, start, "Waiting")
         label = f"Attempt {attempt.number}: {attempt.ending or 'running'}"
         yield _span(attempt.worker, state_of(attempt), start, attempt.ended_at or now, label)
         previous = attempt
-    if previous and previous.ended_at and not job.is_finished:
-        yield from _waits("(next)", previous, max(now, next_attempt_at or now))
+    if previous and previous.ended_at and task.state in UNFINISHED:
+        yield from _waits("(next)", previous, max(now, task.due_at or now))
 
 
 def _waits(lane: str, after: Attempt, until: datetime) -> Iterator[_Span]:

@@ -1,3 +1,4 @@
+from functools import partial
 from typing import Any
 
 from django.db.models import QuerySet
@@ -12,10 +13,11 @@ from rest_framework.response import Response
 
 from apps.api import pagination
 from apps.api.viewsets import Resource
+from apps.common.inputs import Input
 from apps.common.lookups import find
-from apps.jobs import logs, services, submission
+from apps.jobs import logs, services, submission, tasks
 from apps.jobs.filters import FILTERS, filter_jobs
-from apps.jobs.inputs import BulkInput, JobChangeInput, JobInput, LogQuery, RunInput
+from apps.jobs.inputs import AttemptQuery, BulkInput, JobChangeInput, JobInput, LogQuery, RunInput, TaskQuery
 from apps.jobs.models import Attempt, Job
 from apps.jobs.reasons import Explainer
 from apps.jobs.serializers import (
@@ -107,20 +109,32 @@ class JobViewSet(Resource[Job]):
         services.run_now(self.actor, self.get_object())
         return self._job(int(id))
 
-    @extend_schema(responses=TaskSerializer(many=True))
+    @extend_schema(responses=TaskSerializer(many=True), parameters=[TaskQuery])
     @action(detail=True)
     def tasks(self, request: Request, id: str) -> Response:
-        return self.page(self.get_object().tasks.all(), TaskSerializer)
+        """By index, without the driver."""
+        job, states = self.get_object(), self._query(TaskQuery()).get("state", ())
+        paginator = pagination.ByIndex()
+        page = paginator.paginate(partial(tasks.window, job, states=states), request)
+        return paginator.get_paginated_response(TaskSerializer(page, many=True).data)
 
-    @extend_schema(responses=AttemptSerializer(many=True))
+    @extend_schema(responses=AttemptSerializer(many=True), parameters=[AttemptQuery])
     @action(detail=True)
     def attempts(self, request: Request, id: str) -> Response:
-        return self.page(self.get_object().attempts.all(), AttemptSerializer)
+        job, query = self.get_object(), self._query(AttemptQuery())
+        rows = Attempt.objects.filter(task__job=job, task__index=query["task"]) if query else job.attempts.all()
+        return self.page(rows, AttemptSerializer)
 
     @extend_schema(responses=EventSerializer(many=True))
     @action(detail=True)
     def events(self, request: Request, id: str) -> Response:
         return self.page(self.get_object().events.all(), EventSerializer)
+
+    def _query(self, reader: Input) -> dict[str, Any]:
+        given = self.request.query_params
+        return reader.read_or_raise(
+            {name: ",".join(given.getlist(name)) for name in given if name not in pagination.PARAMETERS}
+        )
 
     def _whole_jobs(self) -> QuerySet[Job]:
         return self.get_queryset().select_related("owner").prefetch_related("dependencies")
@@ -132,7 +146,7 @@ class JobViewSet(Resource[Job]):
 
     def _job(self, job_id: int, status: int = 200) -> Response:
         job = find(self._whole_jobs(), id=job_id)
-        context = {"statuses": Explainer(timezone.now()).statuses([job]), "warnings": PolicyBook().warnings(job)}
+        context = {"statuses": Explainer(timezone.now()).statuses([job]), "book": PolicyBook()}
         return Response(JobDetailSerializer(job, context=context).data, status)
 
 

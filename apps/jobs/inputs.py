@@ -4,21 +4,36 @@ from typing import Any
 
 from apps.catalog.serializers import REQUIRES
 from apps.common.inputs import OBJECT, STRING, STRINGS, TIME, Checked, Input, list_of, moment, of_kind, short_text
-from apps.jobs.models import Dependency
+from apps.jobs.models import Dependency, State
+from apps.jobs.transitions.growth import MAX_TASKS
 from apps.policies.serializers import VALUES
 from controlplane.core import names, values
 from controlplane.core.command import read_command
 from controlplane.core.faults import BadValue
-from controlplane.core.kinds import Choice, Count
+from controlplane.core.kinds import Choice, Count, Limit, Portion, Switch
 from controlplane.core.needs import read_requires
 from controlplane.wire.messages import STREAMS
 
 MAX_BULK = 10_000
+MAX_REPLICAS = 10_000
 _PRIORITY = Count(-(10**9), 10**9)
 
 
 def _array_of(item: type[Input]) -> Any:
     return lambda schema: {"type": "array", "items": schema.resolve_serializer(item, "request").ref}
+
+
+def _nested(part: type[Input], help_text: str = "") -> Checked:
+    def schema(resolver: Any) -> Any:
+        return {"allOf": [resolver.resolve_serializer(part, "request").ref]}
+
+    return Checked(part().read_or_raise, schema, help_text, allow_null=True)
+
+
+def _items(value: object) -> list[Any]:
+    if len(items := values.sequence(value)) > MAX_TASKS:
+        raise BadValue(f"{len(items):,} items are too many. Give {MAX_TASKS:,} or fewer.")
+    return items
 
 
 def _tag(value: object) -> str:
@@ -42,6 +57,27 @@ class DependencyInput(Input):
 DEPENDS_ON = _array_of(DependencyInput)
 
 
+class ArrayChangeInput(Input):
+    max_running = of_kind(Limit(Count(least=1)), "How many of its tasks may run at once.")
+
+
+class ArrayInput(ArrayChangeInput):
+    size = of_kind(Count(0, MAX_TASKS))
+    items = Checked(_items, {"type": "array", "items": OBJECT}, "In place of size: parameters for each task.")
+    open = of_kind(Switch(), "Its driver adds tasks, until it exits with 0.")
+    tolerated_failures = of_kind(Portion(), "It succeeds if no more than this many tasks fail; by default 0.")
+
+
+class ServiceInput(Input):
+    replicas = of_kind(Count(1, MAX_REPLICAS), "The default is 1.")
+
+
+class DriverInput(Input):
+    app = Checked(names.app, STRING, required=True)
+    params = Checked(values.mapping, OBJECT)
+    requires = Checked(read_requires, REQUIRES, "Laid over its app's.")
+
+
 class _JobOptions(Input):
     queue = Checked(names.queue, STRING, "The default is the app's.", allow_null=True)
     priority = of_kind(_PRIORITY, "Higher goes first within a queue.")
@@ -56,6 +92,9 @@ class _JobOptions(Input):
 class JobInput(_JobOptions):
     app = Checked(names.app, STRING, required=True)
     params = Checked(values.mapping, OBJECT)
+    array = _nested(ArrayInput, "Independent tasks.")
+    service = _nested(ServiceInput, "Replicas that are kept running.")
+    driver = _nested(DriverInput, "A second app that starts first.")
 
 
 class RunInput(_JobOptions):
@@ -69,6 +108,16 @@ class BulkInput(Input):
 
 class JobChangeInput(Input):
     priority = of_kind(_PRIORITY)
+    array = _nested(ArrayChangeInput)
+    service = _nested(ServiceInput)
+
+
+class TaskQuery(Input):
+    state = Checked(lambda text: [values.choice(part, State.values) for part in text.split(",")], STRING)
+
+
+class AttemptQuery(Input):
+    task = of_kind(Count(-1, MAX_TASKS), "Only those of the task with this index; -1 is the driver.")
 
 
 class LogQuery(Input):

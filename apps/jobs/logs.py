@@ -3,15 +3,18 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import reduce
+from operator import or_
 
 from django.conf import settings
-from django.db.models import Max
+from django.db.models import Max, Q
 
 from apps.jobs.models import Attempt, LogChunk
-from controlplane.wire.messages import Chunk
+from controlplane.wire.messages import STREAMS, Chunk
 from controlplane.worker.output import split_limit
 
 _BYTES_PER_QUERY = 2**20
+_TAILS_PER_QUERY = 100
 
 
 def store(chunks: Sequence[tuple[Attempt, Chunk]]) -> None:
@@ -30,6 +33,30 @@ def store(chunks: Sequence[tuple[Attempt, Chunk]]) -> None:
     for (attempt, stream), size in latest.items():
         if gap := _dropped(attempt, size):
             attempt.chunks.filter(stream=stream, start__gte=gap.start, end__lte=gap.stop).delete()
+
+
+def tails(attempts: Sequence[Attempt], length: int) -> dict[int, tuple[bytes, ...]]:
+    """What is stored of the last bytes of each stream, by attempt id. Its end need not be written yet."""
+    found: dict[int, tuple[bytes, ...]] = {}
+    for first in range(0, len(attempts), _TAILS_PER_QUERY):
+        batch = attempts[first : first + _TAILS_PER_QUERY]
+        sizes = stored_sizes(batch)
+        if not sizes:
+            continue
+        wanted = (Q(attempt=attempt, stream=stream, end__gt=size - length) for (attempt, stream), size in sizes.items())
+        parts: dict[tuple[int, str], list[bytes]] = {key: [] for key in sizes}
+        for row in LogChunk.objects.filter(reduce(or_, wanted)).order_by("start"):
+            size = sizes[row.attempt_id, row.stream]
+            parts[row.attempt_id, row.stream].append(bytes(row.data)[max(0, size - length - row.start) :])
+        for attempt in batch:
+            found[attempt.pk] = tuple(b"".join(parts.get((attempt.pk, stream), ())) for stream in STREAMS)
+    return found
+
+
+def stored_sizes(attempts: Sequence[Attempt]) -> dict[tuple[int, str], int]:
+    """How far each stream has been stored, by attempt id and stream."""
+    ends = LogChunk.objects.filter(attempt__in=attempts).values_list("attempt", "stream").annotate(size=Max("end"))
+    return {(attempt, stream): size for attempt, stream, size in ends}
 
 
 def _dropped(attempt: Attempt, size: int) -> range:

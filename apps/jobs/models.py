@@ -1,5 +1,7 @@
 """Jobs, their tasks and their history. Only `apps.jobs.transitions` changes the state in these rows."""
 
+from typing import Any
+
 import msgspec
 from django.conf import settings
 from django.db import models
@@ -8,7 +10,7 @@ from django.db.models import Q
 from apps.catalog.models import App, Definition
 from controlplane.core import names
 from controlplane.core.lanes import Lane
-from controlplane.core.needs import Needs
+from controlplane.core.needs import Needs, needs_of
 from controlplane.core.outcomes import say_outcome
 
 
@@ -25,21 +27,34 @@ WAITING = (State.PENDING, State.BACKOFF)
 UNFINISHED = (*WAITING, State.RUNNING)
 
 
+DRIVER = -1  # its task's index
+
+
+class Kind(models.TextChoices):
+    SINGLE = "single"
+    ARRAY = "array"
+    SERVICE = "service"
+
+
+TASK_NOUNS: dict[str, str] = {Kind.SINGLE: "task", Kind.ARRAY: "task", Kind.SERVICE: "replica"}
+
+
 class Wait(models.TextChoices):
-    """Why a waiting task is not due. Each is also a reason code."""
+    """Why a waiting task is not due. Each but the last is also a reason code."""
 
     RETRY_BACKOFF = "retry_backoff"
     LAUNCH_DELAY = "launch_delay"
     NOT_BEFORE = "not_before"
     DEPENDENCY = "dependency"
     STOPPING = "stopping"
+    DRIVER = "driver"
 
 
 class Job(models.Model):
     app = models.ForeignKey(App, models.PROTECT, db_index=False)
     definition = models.ForeignKey(Definition, models.PROTECT, db_index=False, related_name="+")
     owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, db_index=False)
-    kind = models.CharField(max_length=8, default="single")
+    kind = models.CharField(max_length=8, choices=Kind, default=Kind.SINGLE)
     name = models.CharField(max_length=200, blank=True)
     tags = models.JSONField(default=list)
     params = models.JSONField(default=dict)
@@ -49,8 +64,29 @@ class Job(models.Model):
     requires = models.JSONField(default=dict)  # with the app's
     not_before = models.DateTimeField(null=True)
 
+    size = models.PositiveIntegerField(default=1)  # its tasks, without the driver
+    made = models.PositiveIntegerField(default=0)  # those that have a row; an array makes them as they start
+    has_items = models.BooleanField(default=False)
+    is_open = models.BooleanField(default=False)  # its driver may still add tasks
+    max_running = models.PositiveIntegerField(null=True)
+    tolerated_failures = models.JSONField(default=int)
+
+    driver = models.JSONField(null=True)  # {app, params, requires}
+    driver_definition = models.ForeignKey(Definition, models.PROTECT, null=True, db_index=False, related_name="+")
+    driver_state = models.CharField(max_length=10, choices=State, blank=True)
+    awaits_driver = models.BooleanField(default=False)
+
+    # For the health monitor. A retry by hand starts them again.
+    init_failures = models.PositiveIntegerField(default=0)
+    process_failures = models.PositiveIntegerField(default=0)
+    ever_ready = models.BooleanField(default=False)
+    is_troubled = models.BooleanField(default=False)  # unfinished and with failures, so that a limit could end it
+    is_capped = models.BooleanField(default=False)  # past limits.init_cap
+    retried_at = models.DateTimeField(null=True)
+    deadline_at = models.DateTimeField(null=True)
+
     state = models.CharField(max_length=10, choices=State, default=State.PENDING)
-    counts = models.JSONField(default=dict)  # its tasks, by state
+    counts = models.JSONField(default=dict)  # its tasks by state, made or not
     end_code = models.CharField(max_length=32, blank=True)
     end_message = models.TextField(blank=True)
     has_dependants = models.BooleanField(default=False)
@@ -64,6 +100,8 @@ class Job(models.Model):
         indexes = [
             models.Index(fields=["state", "id"], name="job_by_state"),
             models.Index(fields=["app", "id"], name="job_by_app"),
+            models.Index(fields=["id"], condition=Q(is_troubled=True), name="job_troubled"),
+            models.Index(fields=["deadline_at"], condition=Q(deadline_at__isnull=False), name="job_deadline"),
         ]
 
     def __str__(self) -> str:
@@ -72,6 +110,53 @@ class Job(models.Model):
     @property
     def is_finished(self) -> bool:
         return self.state not in UNFINISHED
+
+    @property
+    def unmade(self) -> int:
+        return max(0, self.size - self.made)
+
+    @property
+    def can_be_retried(self) -> bool:
+        return self.is_finished and (self.state != State.SUCCEEDED or State.FAILED in self.counts)
+
+    def count(self, *states: str) -> int:
+        return sum(self.counts.get(state, 0) for state in states)
+
+    def needs(self, of_driver: bool = False) -> dict[str, Any]:
+        definition = self.driver_definition if of_driver else self.definition
+        assert definition
+        needs = needs_of((self.driver or {})["requires"] if of_driver else self.requires, definition.spec["pass_env"])
+        return dict(msgspec.to_builtins(needs))
+
+
+class ItemPage(models.Model):
+    """The parameters of an array's tasks from `start` to `end`. A row for each would make submitting slow."""
+
+    job = models.ForeignKey(Job, models.CASCADE, related_name="+", db_index=False)
+    start = models.PositiveIntegerField()
+    end = models.PositiveIntegerField()
+    items = models.JSONField()
+    call = models.CharField(max_length=48, null=True)  # noqa: DJ001 (the driver's request, which may arrive twice)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["job", "end"], name="item_page_position")]
+        indexes = [models.Index(fields=["call"], condition=Q(call__isnull=False), name="item_page_call")]
+
+    def __str__(self) -> str:
+        return f"items {self.start}-{self.end} of job {self.job_id}"
+
+
+class TaskKey(models.Model):
+    """A key under which a driver has added a task."""
+
+    job = models.ForeignKey(Job, models.CASCADE, related_name="+", db_index=False)
+    key = models.CharField(max_length=255)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["job", "key"], name="task_key")]
+
+    def __str__(self) -> str:
+        return self.key
 
 
 class Tag(models.Model):
@@ -115,7 +200,8 @@ class Task(models.Model):
     """A waiting task is due (it has a `lane`), or it is not (it has a `wait`)."""
 
     job = models.ForeignKey(Job, models.CASCADE, related_name="tasks", db_index=False)
-    index = models.PositiveIntegerField(default=0)
+    index = models.IntegerField(default=0)
+    own_params = models.JSONField(default=dict)  # over the job's
     state = models.CharField(max_length=10, choices=State, default=State.PENDING)
     message = models.TextField(blank=True)  # the sentence for its state, where no look at the cluster is needed
     result = models.JSONField(null=True)
@@ -129,6 +215,8 @@ class Task(models.Model):
     stay_on = models.CharField(max_length=names.MAX_LENGTH, blank=True)
     leave = models.CharField(max_length=names.MAX_LENGTH, blank=True)
     may_return = models.BooleanField(default=False)
+    has_own_lane = models.BooleanField(default=False)  # shared with no other job
+    following = models.PositiveIntegerField(default=0)  # the unmade tasks that were due when it became due
     lane = models.CharField(max_length=24, null=True)  # noqa: DJ001 (null keeps it out of the index)
     parked = models.BooleanField(default=False)  # its lane is left out of passes until a worker fits
 
@@ -148,13 +236,28 @@ class Task(models.Model):
             ),
             models.Index(fields=["wake_at"], condition=Q(wake_at__isnull=False), name="task_timer"),
             models.Index(fields=["id"], condition=Q(revisable=True), name="task_revisable"),
+            models.Index(fields=["job", "state", "index"], name="task_by_state"),
         ]
 
     def __str__(self) -> str:
         return f"task {self.index} of job {self.job_id}"
 
+    @property
+    def is_driver(self) -> bool:
+        return self.index == DRIVER
+
+    @property
+    def params(self) -> dict[str, Any]:
+        return dict((self.job.driver or {})["params"] if self.is_driver else self.job.params | self.own_params)
+
+    @property
+    def stands_for_unmade(self) -> bool:
+        """The last row of an array holds the place of the tasks after it, until it starts."""
+        return self.job.kind == Kind.ARRAY and 0 <= self.index == self.job.made - 1 and not self.attempt_count
+
     def as_lane(self) -> Lane:
-        return Lane(self.queue, msgspec.convert(self.needs, Needs), self.stay_on, self.leave, self.may_return)
+        needs, job = msgspec.convert(self.needs, Needs), self.job_id if self.has_own_lane else 0
+        return Lane(self.queue, needs, self.stay_on, self.leave, self.may_return, job, self.is_driver)
 
 
 class Attempt(models.Model):
@@ -162,7 +265,7 @@ class Attempt(models.Model):
 
     job = models.ForeignKey(Job, models.CASCADE, related_name="attempts")
     task = models.ForeignKey(Task, models.CASCADE, related_name="attempts", db_index=False)
-    task_index = models.PositiveIntegerField()
+    task_index = models.IntegerField()
     number = models.PositiveIntegerField()
     queue = models.CharField(max_length=names.MAX_LENGTH)
     worker = models.CharField(max_length=names.MAX_LENGTH)
@@ -191,6 +294,7 @@ class Attempt(models.Model):
     spent = models.JSONField(default=dict)
     draw = models.FloatField(default=0)
     decision = models.JSONField(null=True)
+    counted = models.BooleanField(default=False)  # toward its job's failure limits
 
     class Meta:
         constraints = [
@@ -201,6 +305,7 @@ class Attempt(models.Model):
         indexes = [
             models.Index(fields=["worker", "job"], name="attempt_by_worker"),
             models.Index(fields=["assigned_at"], name="attempt_by_time"),
+            models.Index(fields=["job", "ended_at"], condition=Q(counted=True), name="attempt_counted"),
         ]
 
     def __str__(self) -> str:
@@ -209,6 +314,16 @@ class Attempt(models.Model):
     @property
     def ending(self) -> str:
         return say_outcome(self.outcome, self.exit_code, self.signal)
+
+    def title(self, job: Job) -> str:
+        """Says whose attempt it is, where the job has more than one task."""
+        if self.task_index == DRIVER:
+            return f"Attempt {self.number} of the driver on {self.worker}"
+        task = "" if job.kind == Kind.SINGLE else f" of {TASK_NOUNS[job.kind]} {self.task_index}"
+        return f"Attempt {self.number}{task} on {self.worker}"
+
+    def story(self, job: Job) -> str:
+        return f"{self.title(job)}: {self.ending}. {self.detail}".strip()
 
 
 class LogChunk(models.Model):

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 
-from django.db.models import Exists, OuterRef, Q
+from django.db.models import Exists, OuterRef, Q, Subquery
+from django.db.models.functions import Coalesce
 
-from apps.jobs.models import UNFINISHED, Dependency, Job, State, Task, Wait
+from apps.jobs.models import DRIVER, TASK_NOUNS, WAITING, Dependency, Job, Kind, State, Task, Wait
 from apps.scheduler import backlog
 from apps.scheduler.cluster import Snapshot, load_cluster
 from apps.scheduler.models import Lease
@@ -20,8 +21,20 @@ DUE_CODES = (
     *("workers_busy", "queue_paused", "queue_limit", "rate_limit", "awaiting_other_worker"),
     *("scheduling_backoff", "no_scheduler", "starting"),
 )
-END_CODES = ("completed", "retries_exhausted", "lost_too_often", "dependency_failed", "cancelled", "internal_error")
-CODES = ("running", *Wait.values, *DUE_CODES, *END_CODES)
+END_CODES = (
+    *("completed", "retries_exhausted", "rule", "lost_too_often", "process_failure_limit", "init_failure_limit"),
+    *("driver_failed", "failed_tasks", "deadline", "dependency_failed", "cancelled", "internal_error"),
+)
+WAIT_CODES = tuple(wait for wait in Wait.values if wait != Wait.DRIVER)
+CODES = ("running", "init_cap", *WAIT_CODES, *DUE_CODES, *END_CODES)
+_PROGRESS = {
+    "running": "running",
+    "succeeded": "succeeded",
+    "failed": "failed",
+    "backoff": "in backoff",
+    "pending": "waiting",
+    "cancelled": "cancelled",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,8 +50,7 @@ class Explainer:
 
     def statuses(self, jobs: Sequence[Job]) -> dict[int, Status]:
         """By job id, with a number of queries that does not grow with the jobs."""
-        unfinished = [job for job in jobs if not job.is_finished]
-        tasks = {task.job_id: task for task in Task.objects.filter(job__in=unfinished).defer("result", "failed_on")}
+        tasks = _telling_tasks([job for job in jobs if not job.is_finished])
         awaited: dict[int, list[Dependency]] = {}
         blocked = [task.job_id for task in tasks.values() if task.wait == Wait.DEPENDENCY]
         for dependency in Dependency.objects.filter(job__in=blocked, result="").order_by("id"):
@@ -50,10 +62,12 @@ class Explainer:
         if code in END_CODES:
             return Q(end_code=code)
         if code == "running":
-            return Q(state=State.RUNNING)
+            return Q(state=State.RUNNING, is_capped=False)
+        if code == "init_cap":
+            return Q(is_capped=True)
         tasks = Task.objects.filter(job=OuterRef("pk"))
-        if code in Wait.values:
-            return Q(Exists(tasks.filter(wait=code)), state__in=UNFINISHED)
+        if code in WAIT_CODES:
+            return Q(Exists(tasks.filter(state=OuterRef("state"), wait=code)), state__in=WAITING)
         codes = UNPLACEABLE if code == "scheduling_backoff" else (code,)
         lines = backlog.lines(0) + backlog.lines(0, parked=True)
         keys = [line.lane.key for line in lines if self._of_lane(line.lane).code in codes]
@@ -64,10 +78,28 @@ class Explainer:
         )
 
     def _status(self, job: Job, task: Task | None, awaited: list[Dependency]) -> Status:
-        if task is None:
+        if job.is_finished:
             return Status(Reason(job.end_code, job.end_message))
+        if job.is_capped:
+            held = "It is past limits.init_cap, so nothing new starts."
+            return Status(Reason("init_cap", f"{say_progress(job)} {held}"))
+        status = self._of_task(job, task, awaited) if task else None
+        if status and job.awaits_driver:
+            then = " Tasks start once it is ready." if job.state == State.RUNNING else ""
+            return Status(Reason(status.reason.code, f"Driver: {status.reason.message}{then}"), status.next_attempt_at)
+        if status and (job.kind == Kind.SINGLE or not job.started_at):
+            return Status(Reason("running", status.reason.message)) if job.state == State.RUNNING else status
+        if status is None or status.reason.code == "running":
+            adding = " The driver may add more." if job.is_open else ""
+            return Status(Reason("running", say_progress(job) + adding))
+        code, why = "running" if job.state == State.RUNNING else status.reason.code, status.reason.message
+        if job.max_running and job.count(State.RUNNING) >= job.max_running:
+            why = f"Its max_running is {job.max_running:,}."
+        return Status(Reason(code, f"{say_progress(job)} {why}"), status.next_attempt_at)
+
+    def _of_task(self, job: Job, task: Task, awaited: list[Dependency]) -> Status:
         # The task was read after the job, and may have moved on since.
-        if job.state == State.RUNNING or task.state == State.RUNNING or not (task.wait or task.lane):
+        if task.state == State.RUNNING or task.wait == Wait.DRIVER or not (task.wait or task.lane):
             message = task.message if task.state == State.RUNNING else "Its attempt has just ended."
             return Status(Reason("running", message))
         if task.wait == Wait.DEPENDENCY:
@@ -107,6 +139,27 @@ class Explainer:
     @cached_property
     def _scheduling(self) -> bool:
         return Lease.is_held(self._now)
+
+
+def _telling_tasks(jobs: Sequence[Job]) -> dict[int, Task]:
+    """For each job the task that explains it: its driver, its only task, or the next of many that waits."""
+    own = Task.objects.filter(job=OuterRef("pk"), index__gte=0).values("id")
+    next_to_run = Coalesce(
+        Subquery(own.filter(state=State.PENDING).order_by("index")[:1]),
+        Subquery(own.filter(state=State.BACKOFF).order_by("due_at")[:1]),
+    )
+    many = [job.pk for job in jobs if job.kind != Kind.SINGLE and not job.awaits_driver]
+    wanted = (
+        Q(job__in=[job for job in jobs if job.awaits_driver], index=DRIVER)
+        | Q(job__in=[job for job in jobs if job.kind == Kind.SINGLE and not job.awaits_driver], index=0)
+        | Q(id__in=list(Job.objects.filter(id__in=many).values_list(next_to_run, flat=True)))
+    )
+    return {task.job_id: task for task in Task.objects.filter(wanted).defer("result", "failed_on", "own_params")}
+
+
+def say_progress(job: Job) -> str:
+    counts = [f"{job.count(state):,} {word}" for state, word in _PROGRESS.items() if job.count(state)]
+    return f"{say_count(job.size, TASK_NOUNS[job.kind])}: {', '.join(counts)}." if counts else "No tasks yet."
 
 
 def _say_awaited(awaited: list[Dependency]) -> str:

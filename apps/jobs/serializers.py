@@ -2,10 +2,14 @@
 
 from typing import Any
 
+from django.utils import timezone
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
-from apps.jobs.models import Attempt, Dependency, Event, Job, State, Task
+from apps.common.inputs import of_kind
+from apps.jobs.models import DRIVER, Attempt, Dependency, Event, Job, Kind, State, Task
+from apps.jobs.vitals import meters
+from controlplane.core.kinds import Portion
 from controlplane.core.outcomes import Outcome
 from controlplane.core.retry import Action
 
@@ -23,6 +27,30 @@ class DependencySerializer(serializers.ModelSerializer[Dependency]):
         fields = ("job", "on")
 
 
+class ArraySerializer(serializers.Serializer[Any]):
+    size = serializers.IntegerField()
+    open = serializers.BooleanField(source="is_open", help_text="Its driver may still add tasks.")
+    max_running = serializers.IntegerField(allow_null=True)
+    tolerated_failures = of_kind(Portion(), required=True)
+
+
+class ServiceSerializer(serializers.Serializer[Any]):
+    replicas = serializers.IntegerField(source="size")
+
+
+class DriverSerializer(serializers.Serializer[Any]):
+    app = serializers.CharField(source="driver.app")
+    params = serializers.DictField(source="driver.params")
+    requires = serializers.DictField(source="driver.requires")
+    state = serializers.ChoiceField(State.values, source="driver_state")
+
+
+class BudgetSerializer(serializers.Serializer[Any]):
+    key = serializers.CharField()
+    used = serializers.FloatField()
+    limit = serializers.FloatField(allow_null=True)
+
+
 class JobSerializer(serializers.ModelSerializer[Job]):
     """Needs `statuses` in its context."""
 
@@ -33,13 +61,16 @@ class JobSerializer(serializers.ModelSerializer[Job]):
     reason = serializers.SerializerMethodField()
     next_attempt_at = serializers.SerializerMethodField()
     counts = serializers.SerializerMethodField()
+    array = serializers.SerializerMethodField()
+    service = serializers.SerializerMethodField()
+    driver = serializers.SerializerMethodField()
 
     class Meta:
         model = Job
         fields = read_only_fields = (
             *("id", "kind", "app", "name", "state", "reason", "next_attempt_at", "counts", "queue", "priority"),
             *("params", "tags", "policy", "requires", "not_before", "depends_on", "owner"),
-            *("created_at", "started_at", "ended_at"),
+            *("array", "service", "driver", "created_at", "started_at", "ended_at"),
         )
 
     @extend_schema_field(ReasonSerializer)
@@ -53,17 +84,39 @@ class JobSerializer(serializers.ModelSerializer[Job]):
     def get_counts(self, job: Job) -> dict[str, int]:
         return {state: job.counts.get(state, 0) for state in State.values}
 
+    @extend_schema_field(ArraySerializer(allow_null=True))
+    def get_array(self, job: Job) -> Any:
+        return ArraySerializer(job).data if job.kind == Kind.ARRAY else None
+
+    @extend_schema_field(ServiceSerializer(allow_null=True))
+    def get_service(self, job: Job) -> Any:
+        return ServiceSerializer(job).data if job.kind == Kind.SERVICE else None
+
+    @extend_schema_field(DriverSerializer(allow_null=True))
+    def get_driver(self, job: Job) -> Any:
+        return DriverSerializer(job).data if job.driver else None
+
 
 class JobDetailSerializer(JobSerializer):
-    """Needs `warnings` in its context too."""
+    """Needs a policy `book` in its context too."""
 
     warnings = serializers.SerializerMethodField()
+    budgets = serializers.SerializerMethodField()
+    driver_result = serializers.SerializerMethodField()
 
     class Meta(JobSerializer.Meta):
-        fields = (*JobSerializer.Meta.fields, "warnings")  # type: ignore[assignment]
+        fields = (*JobSerializer.Meta.fields, "warnings", "budgets", "driver_result")  # type: ignore[assignment]
 
     def get_warnings(self, job: Job) -> list[str]:
-        return list(self.context["warnings"])
+        return list(self.context["book"].warnings(job))
+
+    @extend_schema_field(BudgetSerializer(many=True))
+    def get_budgets(self, job: Job) -> Any:
+        return [meter._asdict() for meter in meters(job, self.context["book"].for_job(job), timezone.now())]
+
+    @extend_schema_field(serializers.JSONField(allow_null=True))
+    def get_driver_result(self, job: Job) -> Any:
+        return job.tasks.values_list("result", flat=True).get(index=DRIVER) if job.driver else None
 
 
 class BulkReceiptSerializer(serializers.Serializer[Any]):
@@ -71,7 +124,7 @@ class BulkReceiptSerializer(serializers.Serializer[Any]):
 
 
 class TaskSerializer(serializers.ModelSerializer[Task]):
-    params = serializers.JSONField(source="job.params")
+    params = serializers.JSONField()
     attempts = serializers.IntegerField(source="attempt_count")
 
     class Meta:
@@ -99,6 +152,7 @@ class _NullIfBlank(serializers.CharField):
 
 class AttemptSerializer(serializers.ModelSerializer[Attempt]):
     job = serializers.IntegerField(source="job_id")
+    task_index = serializers.IntegerField(help_text="-1 for the driver.")
     outcome = _NullIfBlank(help_text=f"Null while it is live, then one of {', '.join(Outcome)}.")
     signal = _NullIfBlank()
     decision = DecisionSerializer(allow_null=True)
@@ -108,7 +162,7 @@ class AttemptSerializer(serializers.ModelSerializer[Attempt]):
         fields = read_only_fields = (
             *("id", "job", "task_index", "number", "worker", "host", "queue"),
             *("assigned_at", "started_at", "ready_at", "ended_at", "outcome", "exit_code", "signal", "detail"),
-            *("peak_memory", "stdout_size", "stderr_size", "decision"),
+            *("memory", "peak_memory", "stdout_size", "stderr_size", "decision"),
         )
 
 

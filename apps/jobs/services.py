@@ -10,12 +10,12 @@ from apps.accounts.actors import Actor
 from apps.accounts.models import Role
 from apps.common.wake import wake_scheduler
 from apps.jobs.inputs import JobChangeInput
-from apps.jobs.models import Job
+from apps.jobs.models import Job, Kind
 from apps.jobs.transitions import control
 from apps.jobs.transitions.changes import Changes, changing
 from apps.queues.admission import admit
 from apps.queues.models import Queue
-from controlplane.core.faults import Conflict
+from controlplane.core.faults import Conflict, Faults
 
 
 def visible_jobs(actor: Actor) -> QuerySet[Job]:
@@ -48,8 +48,22 @@ def run_now(actor: Actor, job: Job) -> None:
 
 def change(actor: Actor, job: Job, data: object) -> None:
     actor.require(Role.OPERATOR, "change a job", job.app_id)
-    if (priority := JobChangeInput().read_or_raise(data).get("priority")) is not None:
-        _apply(lambda changes, locked, by: control.set_priority(changes, locked, priority, by), actor, job)
+    faults = Faults()
+    fields = JobChangeInput().read(data, faults)
+    for kind in (Kind.ARRAY, Kind.SERVICE):
+        if fields.get(kind) and job.kind != kind:
+            faults.add(kind, f"Job {job.pk} is no {kind}: its kind is {job.kind}.")
+    faults.raise_any()
+
+    def apply_all(changes: Changes, locked: Job, by: str) -> None:
+        if "priority" in fields:
+            control.set_priority(changes, locked, fields["priority"], by)
+        if fields.get("array"):
+            control.set_max_running(changes, locked, fields["array"]["max_running"], by)
+        if fields.get("service"):
+            control.rescale(changes, locked, fields["service"]["replicas"], by)
+
+    _apply(apply_all, actor, job)
 
 
 def _require_own_or_operator(actor: Actor, job: Job, verb: str) -> None:

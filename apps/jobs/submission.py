@@ -15,9 +15,11 @@ from apps.catalog.models import App
 from apps.catalog.services import AD_HOC, ad_hoc_app
 from apps.common.inputs import short_text
 from apps.common.wake import wake_scheduler
-from apps.jobs.inputs import BulkInput, JobInput, RunInput
+from apps.jobs import shapes
+from apps.jobs.inputs import MAX_BULK, BulkInput, JobInput, RunInput
 from apps.jobs.models import Dependency, Job, Submission, Task
 from apps.jobs.services import visible_jobs
+from apps.jobs.transitions import monitor
 from apps.jobs.transitions.changes import changing
 from apps.jobs.transitions.create import Draft, create
 from apps.jobs.transitions.finish import revise
@@ -25,10 +27,9 @@ from apps.policies.book import PolicyBook
 from apps.policies.services import read_values
 from apps.queues.admission import admit
 from apps.queues.services import QueueNames
-from controlplane.core.command import check_dashes
+from controlplane.core.command import read_task_params
 from controlplane.core.faults import BadValue, Conflict, Faults, quote, suggest
 from controlplane.core.needs import merge_requires
-from controlplane.core.parameters import read_params
 from controlplane.core.policy import DEFAULTS
 
 _ENOUGH_FAULTS = 2000
@@ -87,6 +88,7 @@ def _heed_edits(ids: list[int], book: PolicyBook) -> None:
     if book.is_stale():
         with changing(ids, timezone.now()) as changes:
             revise(changes, list(Task.objects.filter(job__in=ids, revisable=True).values_list("id", flat=True)))
+            monitor.review(changes, list(changes.jobs.values()))
 
 
 def _check_key(key: str) -> None:
@@ -125,6 +127,8 @@ class _Reader:
                 drafts.append(self.job(job))
             if len(faults.found) > _ENOUGH_FAULTS:
                 break
+        if (rows := sum(draft.rows for draft in drafts)) > MAX_BULK:
+            faults.add("jobs", f"The jobs and their replicas add up to {rows:,}. One call takes {MAX_BULK:,}.")
         faults.raise_any()
         return drafts
 
@@ -132,10 +136,8 @@ class _Reader:
         faults = Faults()
         fields = self._input.read(data, faults)
         app = None
-        if "app" in fields:
-            self._actor.require(Role.SUBMITTER, f"submit to app {fields['app']}", fields["app"])
-            with faults.at("app"):
-                app = self._app(fields["app"])
+        with faults.at("app"):
+            app = self._app(fields["app"]) if "app" in fields else None
         return self._draft(app, fields, faults)
 
     def command(self, data: object) -> Draft:
@@ -150,10 +152,11 @@ class _Reader:
         if queue:
             with faults.at("queue"):
                 self._queues.check(queue)
+        columns = shapes.read_shape(fields, faults)
         if app:
-            with faults.at("params"):
-                params = read_params(spec["parameters"], fields.get("params", {}))
-                check_dashes(spec["command"], spec["parameters"], params)
+            params, items = shapes.read_parameters(spec, fields, faults)
+        with faults.at("driver"):
+            columns |= self._driver(fields["driver"]) if fields.get("driver") else {}
         with faults.at("policy"):
             inherited = self.book.inherited(queue, app.name) if app else DEFAULTS
             policy = read_values(fields.get("policy", {}), inherited, self._queues)
@@ -173,10 +176,26 @@ class _Reader:
             policy=policy,
             requires=merge_requires(spec["requires"], fields.get("requires", {})),
             not_before=fields.get("not_before"),
+            **columns,
         )
-        return Draft(job, [Dependency(parent_id=d["job"], on=d.get("on", Dependency.On.SUCCESS)) for d in depends_on])
+        parents = [Dependency(parent_id=d["job"], on=d.get("on", Dependency.On.SUCCESS)) for d in depends_on]
+        return Draft(job, parents, items)
+
+    def _driver(self, given: dict[str, Any]) -> dict[str, Any]:
+        faults = Faults()
+        with faults.at("app"):
+            definition = self._app(given["app"]).definition
+            with faults.at("params"):
+                params = read_task_params(definition.spec, given.get("params", {}))
+        faults.raise_any()
+        requires = merge_requires(definition.spec["requires"], given.get("requires", {}))
+        return {
+            "driver": {"app": given["app"], "params": params, "requires": requires},
+            "driver_definition": definition,
+        }
 
     def _app(self, name: str) -> App:
+        self._actor.require(Role.SUBMITTER, f"submit to app {name}", name)
         if name not in self._apps:
             app = App.objects.select_related("definition").filter(name=name).first()
             self._apps[name] = app if app and not app.archived else self._why_not(name, app)

@@ -8,7 +8,7 @@ from django import forms
 from apps.policies import services
 from apps.policies.services import Standing
 from controlplane.core.faults import BadValue, Invalid
-from controlplane.core.keys import KEYS, Key
+from controlplane.core.keys import KEYS, RULES, Key
 
 
 def lock_name(key: str) -> str:
@@ -22,11 +22,18 @@ def as_typed(snapshot: Mapping[str, Any]) -> dict[str, Any]:
     return typed | {lock_name(name): name in snapshot["locked"] for name in KEYS}
 
 
+def _plain(typed: object) -> list[str]:
+    """A browser sends a text area's lines back with other endings."""
+    return str(typed or "").splitlines()
+
+
 def _field(key: Key) -> forms.Field:
     options: dict[str, Any] = {"required": False, "label": key.label, "help_text": key.meaning}
     if key.kind.choices:
         return forms.ChoiceField(choices=[("", "inherit"), *((name, name) for name in key.kind.choices)], **options)
-    return forms.CharField(widget=forms.TextInput({"autocomplete": "off", "spellcheck": "false"}), **options)
+    plain = {"autocomplete": "off", "spellcheck": "false"}
+    widget = forms.Textarea(plain | {"rows": "4"}) if key.name == RULES else forms.TextInput(plain)
+    return forms.CharField(widget=widget, **options)
 
 
 _KeyFields: Any = type(
@@ -49,6 +56,8 @@ class PolicyForm(_KeyFields):  # type: ignore[misc]
             inherited = key.kind.write(standing.inherited[name])
             if key.kind.choices:
                 self.fields[name].choices = [("", f"inherit ({inherited})"), *self.fields[name].choices[1:]]
+            elif name == RULES:
+                self.fields[name].widget.attrs["placeholder"] = '[{"exit_codes": [75], "action": "retry_free"}]'
             else:
                 self.fields[name].widget.attrs["placeholder"] = "none" if inherited == "[]" else inherited
 
@@ -67,8 +76,11 @@ class PolicyForm(_KeyFields):  # type: ignore[misc]
             self.proposed, _ = services.propose(self.standing, self.change())
         except Invalid as error:
             for fault in error.faults:
-                name = fault.field.removeprefix("values.")
-                self.add_error(*((name, fault.message) if name in KEYS else (None, fault.message)))
+                name, message = fault.field.removeprefix("values."), fault.message
+                if name.startswith(f"{RULES}."):
+                    position, _, field = name.removeprefix(f"{RULES}.").partition(".")
+                    name, message = RULES, f"Rule {int(position) + 1}{field and ', '}{field}: {message}"
+                self.add_error(name if name in KEYS else None, message)
 
     @property
     def is_stale(self) -> bool:
@@ -80,5 +92,5 @@ class PolicyForm(_KeyFields):  # type: ignore[misc]
             opened = as_typed(services.snapshot_at(self.standing, self.cleaned_data["based_on"]))
         except BadValue:
             opened = as_typed(self.standing.snapshot)
-        mine = {name: self[name].data for name, was in opened.items() if (self[name].data or "") != (was or "")}
+        mine = {name: self[name].data for name, was in opened.items() if _plain(self[name].data) != _plain(was)}
         return PolicyForm(self.initial | mine | {"comment": self["comment"].data}, standing=self.standing)

@@ -83,7 +83,7 @@ def read_values(
             if name in inherited.locks:
                 held = KEYS[name].kind.write(inherited[name])
                 raise Invalid(Fault("", f"{inherited.locks[name]} locks it at {held}. Change it there.", "locked"))
-            for queue in found[name] if name == "retry.reput_queues" else ():
+            for queue in KEYS[name].kind.queues_in(found[name]):
                 queues.check(queue)
     faults.raise_any()
     return found

@@ -1,6 +1,7 @@
 """Deleting a queue, which takes a look at everything that could name it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 from django.db import transaction
 
@@ -13,9 +14,10 @@ from apps.policies import services as policies
 from apps.policies.models import Policy
 from apps.queues.models import Queue
 from controlplane.core.faults import Conflict
+from controlplane.core.keys import KEYS, RULES
 from controlplane.core.names import DEFAULT_QUEUE
 
-_KEY = "retry.reput_queues"
+_KEYS = ("retry.reput_queues", RULES)
 
 
 @transaction.atomic
@@ -45,11 +47,14 @@ def _uses(name: str) -> Iterator[str]:
         yield f"job {job_id} is not finished"
     for app in App.objects.filter(archived=False, definition__spec__queue=name):
         yield f"app {app.name} names it"
-    others = Policy.objects.filter(values__has_key=_KEY).exclude(scope=f"queue:{name}")
+    others = Policy.objects.filter(values__has_any_keys=_KEYS).exclude(scope=f"queue:{name}")
     for policy in others.exclude(scope__startswith="job:"):
-        if name in policy.values[_KEY]:
-            yield f"{_KEY} of {policy.scope} names it"
-    for job_id, values in unfinished.filter(policy__has_key=_KEY).values_list("id", "policy").iterator():
-        if name in values[_KEY]:
-            yield f"{_KEY} of job:{job_id} names it"
+        yield from _naming(name, policy.scope, policy.values)
+    for job_id, values in unfinished.filter(policy__has_any_keys=_KEYS).values_list("id", "policy").iterator():
+        if uses := _naming(name, f"job:{job_id}", values):
+            yield from uses
             return
+
+
+def _naming(queue: str, scope: str, values: Mapping[str, Any]) -> list[str]:
+    return [f"{key} of {scope} names it" for key in _KEYS if queue in KEYS[key].kind.queues_in(values.get(key, []))]

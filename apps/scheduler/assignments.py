@@ -12,14 +12,15 @@ from controlplane.wire.messages import Assignment, Terms
 
 
 def assignments_for(attempts: Sequence[Attempt]) -> list[Assignment]:
-    """Each attempt must have its job loaded."""
-    definitions = Definition.objects.in_bulk({attempt.job.definition_id for attempt in attempts})
-    return [_assignment(attempt, definitions[attempt.job.definition_id]) for attempt in attempts]
+    """Each attempt must have its task loaded, and that its job."""
+    ids = [a.task.job.driver_definition_id if a.task.is_driver else a.task.job.definition_id for a in attempts]
+    definitions = Definition.objects.in_bulk(set(ids))
+    return [_assignment(attempt, definitions[definition]) for attempt, definition in zip(attempts, ids, strict=True)]
 
 
 def _assignment(attempt: Attempt, definition: Definition) -> Assignment:
-    job, spec = attempt.job, definition.spec
-    built_in = {"index": attempt.task_index, "size": 1, "attempt": attempt.number, "job_id": job.pk}
+    job, params, spec = attempt.task.job, attempt.task.params, definition.spec
+    built_in = {"index": attempt.task_index, "size": job.size, "attempt": attempt.number, "job_id": job.pk}
     env = {
         "MULLIGAN_JOB_ID": str(job.pk),
         "MULLIGAN_TASK_INDEX": str(attempt.task_index),
@@ -27,13 +28,15 @@ def _assignment(attempt: Attempt, definition: Definition) -> Assignment:
         "MULLIGAN_WORKER": attempt.worker,
         "MULLIGAN_QUEUE": attempt.queue,
         "MULLIGAN_SIZE": str(built_in["size"]),
-    } | {f"MULLIGAN_PARAM_{name.upper()}": as_text(value) for name, value in job.params.items()}
+    } | {f"MULLIGAN_PARAM_{name.upper()}": as_text(value) for name, value in params.items()}
     return Assignment(
         number=attempt.assignment,
-        argv=render(spec["command"], built_in | job.params),
+        argv=render(spec["command"], built_in | params),
         terms=msgspec.convert(attempt.terms, Terms),
         env=spec["env"] | env,
         pass_env=spec["pass_env"],
         cwd=spec["cwd"],
         gpus=attempt.gpus,
+        memory=attempt.memory,
+        ready=spec["ready"],
     )

@@ -9,6 +9,7 @@ from controlplane.core.lanes import Candidate
 from controlplane.core.planner import Line
 
 ORDER = ("-priority", "job_id", "id")
+_CANDIDATE = ("id", "job_id", "priority", "failed_on", "following", "job__max_running", "job__is_capped")
 
 # Hops from each lane's first task to the next lane's, so the cost follows the lanes, not the tasks.
 _FIRST_OF_EACH_LANE = """
@@ -24,8 +25,9 @@ _FIRST_OF_EACH_LANE = """
         )
         FROM firsts JOIN jobs_task previous ON previous.id = firsts.id
     )
-    SELECT task.id, job_id, lane, priority, failed_on, queue, needs, stay_on, leave, may_return
-    FROM firsts JOIN jobs_task task ON task.id = firsts.id
+    SELECT task.id, job_id, lane, task.priority, failed_on, following, task.queue, needs, stay_on, leave, may_return,
+        has_own_lane, "index", job.max_running, job.is_capped
+    FROM firsts JOIN jobs_task task ON task.id = firsts.id JOIN jobs_job job ON job.id = job_id
 """
 
 
@@ -34,7 +36,7 @@ def lines(depth: int, on_error: Callable[[int, Exception], None] | None = None, 
     found = []
     for task in Task.objects.raw(_FIRST_OF_EACH_LANE, [parked, parked]):
         try:
-            first = _candidate(task.pk, task.job_id, task.priority, task.failed_on)
+            first = _candidate(*(getattr(task, column.removeprefix("job__")) for column in _CANDIDATE))
             found.append(Line(task.as_lane(), first, _rest(task, depth, on_error)))
         except Exception as error:
             if on_error:
@@ -49,7 +51,7 @@ def in_lane(key: str | None) -> QuerySet[Task]:
 
 def _rest(first: Task, depth: int, on_error: Callable[[int, Exception], None] | None) -> Iterator[Candidate]:
     others = in_lane(first.lane).exclude(id=first.pk)
-    for row in others.values_list("id", "job", "priority", "failed_on")[: max(0, depth - 1)]:
+    for row in others.values_list(*_CANDIDATE)[: max(0, depth - 1)]:
         try:
             yield _candidate(*row)
         except Exception as error:
@@ -57,5 +59,8 @@ def _rest(first: Task, depth: int, on_error: Callable[[int, Exception], None] | 
                 on_error(row[1], error)
 
 
-def _candidate(task: int, job: int, priority: int, failed_on: list[list[str]]) -> Candidate:
-    return Candidate(task, job, priority, tuple((worker, host) for worker, host in failed_on))
+def _candidate(
+    task: int, job: int, priority: int, failed_on: list[list[str]], following: int, most: int | None, is_capped: bool
+) -> Candidate:
+    places = tuple((worker, host) for worker, host in failed_on)
+    return Candidate(task, job, priority, places, following, 0 if is_capped else most)

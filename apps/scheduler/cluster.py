@@ -8,10 +8,11 @@ import msgspec
 from django.db.models import Count
 
 from apps.common.lookups import in_subtree
-from apps.jobs.models import Attempt
+from apps.jobs.models import DRIVER, Attempt
 from apps.queues.models import Queue
 from apps.workers.models import Worker
 from controlplane.core import names, units
+from controlplane.core.drivers import Driver
 from controlplane.core.fleet import Hold, Node, Offer
 from controlplane.core.planner import Cluster
 from controlplane.core.queues import Branch, RateWindow
@@ -33,10 +34,14 @@ def load_cluster(now: datetime, windows: Windows | None = None) -> Snapshot:
     free = {name: offer.room() for name, offer in offers.items()}
     by_queue: Counter[str] = Counter()
     by_job: Counter[int] = Counter()
-    live = Attempt.objects.filter(ended_at=None).values_list("worker", "queue", "job", "cpus", "memory", "gpus")
-    for worker, queue, job, cpus, memory, gpus in live:
+    drivers = []
+    columns = ("worker", "queue", "job", "task_index", "cpus", "memory", "gpus")
+    for worker, queue, job, index, cpus, memory, gpus in Attempt.objects.filter(ended_at=None).values_list(*columns):
         by_queue.update(names.lineage(queue))
-        by_job[job] += 1
+        if index == DRIVER:
+            drivers.append(Driver(worker, queue))
+        else:
+            by_job[job] += 1
         if worker in free:
             free[worker] = free[worker].less(cpus, memory, gpus)
     nodes = [
@@ -62,7 +67,7 @@ def load_cluster(now: datetime, windows: Windows | None = None) -> Snapshot:
             running=by_queue[row.name],
             started=current_windows[row.name].count(now.timestamp()) if rate else 0,
         )
-    return Snapshot(Cluster(nodes, tree, by_job), workers, current_windows)
+    return Snapshot(Cluster(nodes, tree, by_job, drivers), workers, current_windows)
 
 
 def _window(queue: str, rate: units.Rate, now: datetime) -> RateWindow:

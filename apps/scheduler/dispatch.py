@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import msgspec
 
 from apps.common import bulk
-from apps.jobs.models import Attempt
+from apps.jobs.models import Attempt, Kind
 from apps.jobs.transitions.changes import Changes
 from apps.jobs.transitions.start import assign
 from apps.scheduler import backlog
@@ -48,6 +48,11 @@ class Dispatcher:
                 snapshot.windows[queue].add([(now, 1)])
         self._windows = snapshot.windows
         current.unfinished |= len(started) == _BATCH or len(started) < len(planned.placements)
+
+        # An array's next task may have a launch delay, whose timer the next pass finds.
+        current.unfinished |= any(
+            a.job.kind == Kind.ARRAY and current.book.for_job(a.job)["launch.delay"] for a in started
+        )
 
         self._keep_holds(current, planned, snapshot)
         self.misses.visit(current, planned, snapshot.cluster)

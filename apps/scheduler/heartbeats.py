@@ -130,8 +130,9 @@ def _reconcile(current: Pass, worker: Worker, heartbeat: Heartbeat, live: list[A
     missing = [attempt for attempt in absent if attempt not in forgotten and not attempt.stop]
 
     def rebuild(changes: Changes, batch: Sequence[Attempt]) -> list[Assignment]:
+        tasks = {task.pk: task for task in changes.tasks(id__in=[attempt.task_id for attempt in batch])}
         for attempt in batch:
-            attempt.job = changes.jobs[attempt.job_id]
+            attempt.task = tasks[attempt.task_id]
         return assignments_for(batch)
 
     for _, assignments in current.change(missing, lambda attempt: attempt.job_id, rebuild):

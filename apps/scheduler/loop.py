@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 
 from django.conf import settings
 
-from apps.scheduler import losses, reports, timers
+from apps.scheduler import health, losses, reports, requests, timers
 from apps.scheduler.context import Pass
 from apps.scheduler.dispatch import Dispatcher
 from apps.scheduler.guard import Guard
@@ -29,7 +29,7 @@ class Scheduler:
 
     def __init__(self, leadership: Leadership, mail: Mail) -> None:
         self.dispatcher = Dispatcher()
-        self._mail = mail
+        self._mail, self._sweeper = mail, health.Sweeper()
         self._guard, self._roll, self._revisions, self._stops = Guard(leadership), Roll(), Revisions(), Stops()
         self._listening_since: datetime | None = None
         self._heard_at: datetime | None = None
@@ -47,6 +47,9 @@ class Scheduler:
         else:
             self._listen(current, inbox, upkeep)
         self._revisions.sweep(current)
+        if upkeep:
+            health.end_overdue(current)
+            self._sweeper.sweep(current)
         timers.heed_dependencies(current)
         wanted = [timers.wake_tasks(current)]
         if inbox is not None:
@@ -70,6 +73,7 @@ class Scheduler:
         updates = _decode(inbox.updates, Update)
         reports.record_logs(current, _decode(inbox.shipments, Shipment))
         reports.record_reports(current, updates)
+        requests.answer_requests(current, updates)
         self._roll.hear(current, updates)
         current.unfinished |= inbox.more_updates or inbox.more_shipments
         if upkeep and not inbox.more_updates:  # a heartbeat may be among what is not read yet

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from copy import copy
 from datetime import datetime, timedelta
 
 from django.conf import settings
@@ -22,9 +23,10 @@ _BATCH = 500
 
 def end_unreported(current: Pass, attempts: Sequence[Attempt], outcome: Outcome, detail: str) -> None:
     def write(changes: Changes, batch: Sequence[Attempt]) -> None:
-        for attempt in batch:
-            attempt.ended_at, attempt.outcome, attempt.detail = current.now, outcome, detail
-        finish(changes, [End(attempt) for attempt in batch])
+        ends = [End(copy(attempt)) for attempt in batch]  # if this batch raises, its halves start from what is stored
+        for end in ends:
+            end.attempt.ended_at, end.attempt.outcome, end.attempt.detail = current.now, outcome, detail
+        finish(changes, ends)
 
     current.change(attempts, lambda attempt: attempt.job_id, write)
 

@@ -1,7 +1,8 @@
 """Duty: record what workers report, and confirm it once it is committed."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from copy import copy
 from datetime import datetime, timedelta
 from functools import reduce
 from operator import or_
@@ -10,13 +11,17 @@ from typing import NamedTuple
 from django.db.models import Q
 
 from apps.jobs import logs
-from apps.jobs.models import Attempt
+from apps.jobs.evidence import reads_output
+from apps.jobs.models import Attempt, Kind
 from apps.jobs.transitions.changes import Changes
 from apps.jobs.transitions.finish import End, finish
-from apps.jobs.transitions.start import mark_started
+from apps.jobs.transitions.start import record_starts
 from apps.scheduler.context import Pass
+from controlplane.core.outcomes import Outcome
 from controlplane.core.values import storable
-from controlplane.wire.messages import Finished, Report, Shipment, Ticket, Update
+from controlplane.wire.messages import STREAMS, Finished, Report, Shipment, Ticket, Update
+
+_LOG_PATIENCE = 30
 
 
 class _Heard(NamedTuple):
@@ -25,7 +30,7 @@ class _Heard(NamedTuple):
 
 
 def record_logs(current: Pass, shipments: Sequence[Shipment]) -> None:
-    attempts = _attempts(shipment.chunk.ticket for shipment in shipments)
+    attempts = attempts_of(shipment.chunk.ticket for shipment in shipments)
     known = [shipment for shipment in shipments if shipment.chunk.ticket in attempts]
     current.guard.commit(
         known,
@@ -40,31 +45,34 @@ def record_logs(current: Pass, shipments: Sequence[Shipment]) -> None:
 
 def record_reports(current: Pass, updates: Sequence[Update]) -> None:
     latest: dict[Ticket, Report] = {}
-    for report in (report for update in updates for report in update.reports.values()):
-        if isinstance(report, Finished) or not isinstance(latest.get(report.ticket), Finished):
-            latest[report.ticket] = report
+    for report in sorted((report for update in updates for report in update.reports.values()), key=_progress):
+        latest[report.ticket] = report
     # Reports for unknown or superseded attempts change nothing, and are confirmed all the same.
-    heard = [_Heard(attempt, latest[ticket]) for ticket, attempt in _attempts(latest, ended_at=None).items()]
-    starts = [item for item in heard if not isinstance(item.report, Finished) and not item.attempt.started_at]
+    heard = [_Heard(attempt, latest[ticket]) for ticket, attempt in attempts_of(latest, ended_at=None).items()]
+    starts = [item for item in heard if not isinstance(item.report, Finished) and not item.attempt.ready_at]
     ends = [item for item in heard if isinstance(item.report, Finished)]
+    staying = {update.incarnation for update in updates}
+    staying -= {update.incarnation for update in updates if update.heartbeat and update.heartbeat.leaving}
 
-    def write_starts(batch: Sequence[_Heard]) -> None:
-        mark_started([(attempt, _moment(report, current.now)) for attempt, report in batch])
-
-    committed = current.guard.commit(starts, write_starts, _job_of, current.now)
-    committed += current.change(ends, _job_of, _write_ends)
-    set_aside = {item.report.ticket for item in starts + ends}
-    set_aside -= {item.report.ticket for batch, _ in committed for item in batch}
+    committed = current.change(starts, _job_of, _write_starts)
+    unconfirmed = {item.report.ticket for item in starts + ends}
+    unconfirmed -= {item.report.ticket for batch, _ in committed for item in batch}
+    for _, written in current.change(ends, _job_of, lambda changes, batch: _write_ends(changes, batch, staying)):
+        unconfirmed -= written
     for update in updates:
-        if serials := [serial for serial, report in update.reports.items() if report.ticket not in set_aside]:
+        if serials := [serial for serial, report in update.reports.items() if report.ticket not in unconfirmed]:
             current.mail.to(update.worker, update.incarnation).confirmed_reports += serials
+
+
+def _progress(report: Report) -> tuple[bool, bool]:
+    return isinstance(report, Finished), report.ready_after is not None
 
 
 def _job_of(item: _Heard) -> int:
     return item.attempt.job_id
 
 
-def _attempts(tickets: Iterable[Ticket], **conditions: object) -> dict[Ticket, Attempt]:
+def attempts_of(tickets: Iterable[Ticket], **conditions: object) -> dict[Ticket, Attempt]:
     numbers: dict[str, list[int]] = {}
     for ticket in tickets:
         numbers.setdefault(storable(ticket.incarnation), []).append(ticket.number)
@@ -78,16 +86,52 @@ def _moment(report: Report, now: datetime) -> datetime:
     return now - timedelta(seconds=report.age)
 
 
-def _write_ends(changes: Changes, batch: Sequence[_Heard]) -> None:
-    ends = []
+def _note_start(attempt: Attempt, report: Report, started_at: datetime, latest: datetime) -> None:
+    attempt.started_at = min(attempt.started_at or max(started_at, attempt.assigned_at), latest)
+    if report.ready_after is not None:
+        attempt.ready_at = min(attempt.started_at + timedelta(seconds=report.ready_after), latest)
+
+
+def _write_starts(changes: Changes, batch: Sequence[_Heard]) -> None:
     for attempt, report in batch:
+        _note_start(attempt, report, _moment(report, changes.now), max(changes.now, attempt.assigned_at))
+    record_starts(changes, [attempt for attempt, _ in batch])
+
+
+def _write_ends(changes: Changes, batch: Sequence[_Heard], staying: Collection[str]) -> set[Ticket]:
+    """Returns those that were written."""
+    early = _ahead_of_their_logs(changes, [item for item in batch if item.report.ticket.incarnation in staying])
+    ends = {}
+    for stored, report in batch:
         assert isinstance(report, Finished)
+        if report.ticket in early:
+            continue
+        attempt = copy(stored)  # if this batch raises, its halves start from what is stored
         attempt.ended_at = max(_moment(report, changes.now), attempt.assigned_at)
         if report.duration is not None:
-            started_at = max(attempt.ended_at - timedelta(seconds=report.duration), attempt.assigned_at)
-            attempt.started_at = attempt.ready_at = min(attempt.started_at or started_at, attempt.ended_at)
+            _note_start(attempt, report, attempt.ended_at - timedelta(seconds=report.duration), attempt.ended_at)
         attempt.outcome, attempt.exit_code, attempt.signal = report.outcome, report.exit_code, report.signal
         attempt.detail, attempt.peak_memory = storable(report.detail[:2000]), report.peak_memory
         attempt.stdout_size, attempt.stderr_size = report.stdout_size, report.stderr_size
-        ends.append(End(attempt, None if report.result is None else json.loads(report.result)))
-    finish(changes, ends)
+        ends[report.ticket] = End(attempt, None if report.result is None else json.loads(report.result))
+    finish(changes, list(ends.values()))
+    return set(ends)
+
+
+def _ahead_of_their_logs(changes: Changes, batch: Sequence[_Heard]) -> set[Ticket]:
+    """Failures whose output a rule must read, and which is still on its way. Their workers will report them again."""
+    doubtful = [
+        (attempt, report)
+        for attempt, report in batch
+        if isinstance(report, Finished)
+        and (report.outcome != Outcome.SUCCEEDED or changes.jobs[attempt.job_id].kind == Kind.SERVICE)
+        and report.age < _LOG_PATIENCE
+        and attempt.terms["log_limit"] != 0
+        and reads_output(changes.policy(changes.jobs[attempt.job_id]))
+    ]
+    sizes = logs.stored_sizes([attempt for attempt, _ in doubtful])
+    return {
+        report.ticket
+        for attempt, report in doubtful
+        if any(sizes.get((attempt.pk, stream), 0) < getattr(report, f"{stream}_size") for stream in STREAMS)
+    }

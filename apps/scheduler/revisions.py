@@ -1,16 +1,17 @@
-"""Duty: bring policy edits into force, also for the tasks that already wait."""
+"""Duty: bring policy edits into force, also for the jobs that already run or wait."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from operator import itemgetter
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
 from apps.common.lookups import in_subtree
-from apps.jobs.models import Task
+from apps.jobs.models import UNFINISHED, Job, Task
 from apps.jobs.transitions.finish import revise
 from apps.policies.book import PolicyBook
 from apps.policies.models import Revision
+from apps.scheduler import health
 from apps.scheduler.context import Pass
 
 _BATCH = 500
@@ -18,49 +19,82 @@ _BATCH = 500
 
 @dataclass(slots=True)
 class _Sweep:
-    revisions: set[int] = field(default_factory=set)
-    after_task: int = 0
+    """Its steps each do one batch, and give its size."""
+
+    revisions: set[int]
+    steps: Iterator[int]
 
 
 class Revisions:
     """Each edited scope is swept a batch at a time, so other work goes on and a small edit does not queue."""
+
+    _current: Pass
 
     def __init__(self) -> None:
         self.book = PolicyBook()
         self._sweeps: dict[str, _Sweep] = {}
 
     def notice(self) -> None:
+        unapplied: dict[str, set[int]] = {}
         for revision, scope in Revision.objects.filter(applied=False).values_list("id", "policy__scope"):
-            sweep = self._sweeps.setdefault(scope, _Sweep())
-            if revision not in sweep.revisions:
-                sweep.revisions.add(revision)
-                sweep.after_task = 0
+            unapplied.setdefault(scope, set()).add(revision)
+        for scope, revisions in unapplied.items():
+            if scope not in self._sweeps or self._sweeps[scope].revisions != revisions:
+                self._sweeps[scope] = _Sweep(revisions, self._steps(scope, list(revisions)))
                 self.book = PolicyBook()
 
     def sweep(self, current: Pass) -> None:
-        budget = _BATCH
+        self._current, budget = current, _BATCH
         for scope in list(self._sweeps)[:20]:
             sweep = self._sweeps.pop(scope)
-            waiting = Task.objects.filter(_in_scope(scope), revisable=True, id__gt=sweep.after_task)
-            tasks = list(waiting.order_by("id").values_list("id", "job")[:_BATCH])
-            done = current.change(tasks, itemgetter(1), lambda changes, batch: revise(changes, [t for t, _ in batch]))
-            if sum(len(batch) for batch, _ in done) < len(tasks):
-                self._sweeps[scope] = sweep  # again, until the row that raises is mended or its job is ended
-            elif len(tasks) == _BATCH:
-                self._sweeps[scope] = _Sweep(sweep.revisions, tasks[-1][0])
-            else:
-                current.guard.commit(list(sweep.revisions), _mark_applied, lambda _: None, current.now)
-            if (budget := budget - len(tasks)) <= 0:
-                break
+            if (size := next(sweep.steps, None)) is not None:
+                self._sweeps[scope] = sweep
+                if (budget := budget - size) <= 0:
+                    break
         current.unfinished |= bool(self._sweeps)
+
+    def _steps(self, scope: str, revisions: list[int]) -> Iterator[int]:
+        """First the few jobs that a lower limit could end; all of them only if the deadline has changed."""
+        in_scope = Job.objects.filter(_in_scope(scope))
+        keys = {key for revision in Revision.objects.filter(id__in=revisions) for key in revision.changed_keys}
+        if any(key.startswith("limits.") for key in keys):
+            yield from self._judge(in_scope.filter(is_troubled=True))
+        yield from self._revise(Task.objects.filter(_in_scope(scope, "job__"), revisable=True))
+        if "limits.deadline" in keys:
+            for state in reversed(UNFINISHED):
+                yield from self._judge(in_scope.filter(state=state))
+        self._current.guard.commit(revisions, _mark_applied, lambda _: None, self._current.now)
+
+    def _judge(self, jobs: QuerySet[Job]) -> Iterator[int]:
+        after = 0
+        while True:
+            health.examine(self._current, batch := health.batch_of(jobs, after))
+            if len(batch) < health.BATCH:
+                return
+            after = batch[-1].pk
+            yield len(batch)
+
+    def _revise(self, waiting: QuerySet[Task]) -> Iterator[int]:
+        after = 0
+        while True:
+            tasks = list(waiting.filter(id__gt=after).order_by("id").values_list("id", "job")[:_BATCH])
+            done = self._current.change(
+                tasks, itemgetter(1), lambda changes, batch: revise(changes, [t for t, _ in batch])
+            )
+            # Otherwise the same again, until the row that raises is mended or its job is ended.
+            if sum(len(batch) for batch, _ in done) == len(tasks):
+                if len(tasks) < _BATCH:
+                    return
+                after = tasks[-1][0]
+            yield len(tasks)
 
 
 def _mark_applied(ids: Sequence[int]) -> None:
     Revision.objects.filter(id__in=ids).update(applied=True)
 
 
-def _in_scope(scope: str) -> Q:
+def _in_scope(scope: str, job: str = "") -> Q:
     kind, _, name = scope.partition(":")
     if kind == "queue":
-        return in_subtree(name, "job__queue")
-    return Q(job__app=name) if kind == "app" else Q(job=int(name)) if kind == "job" else Q()
+        return in_subtree(name, f"{job}queue")
+    return Q(**{f"{job}app": name}) if kind == "app" else Q(**{f"{job}id": int(name)}) if kind == "job" else Q()

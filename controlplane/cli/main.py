@@ -5,6 +5,8 @@ import typer
 from typer import Argument, Option
 
 from controlplane import __version__
+from controlplane.cli import task
+from controlplane.client import TaskError
 from controlplane.config import ConfigError
 from controlplane.core.faults import Invalid
 
@@ -22,6 +24,7 @@ token_app = typer.Typer(help="API tokens. Run this on the server.", no_args_is_h
 user_app = typer.Typer(help="Logins for the browser. Run this on the server.", no_args_is_help=True)
 app.add_typer(token_app, name="token")
 app.add_typer(user_app, name="user")
+app.add_typer(task.app, name="task")
 
 
 def _show_version(wanted: bool) -> None:
@@ -161,6 +164,6 @@ def demo_trickle() -> None:
 def main() -> None:
     try:
         app(prog_name="mulligan")
-    except (Invalid, ConfigError) as error:
+    except (Invalid, ConfigError, TaskError) as error:
         print(error, file=sys.stderr)
         sys.exit(2)

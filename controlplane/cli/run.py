@@ -7,8 +7,9 @@ import uuid
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from controlplane.cli.items import read_pairs
 from controlplane.client.rest import Api, Refused, Unreachable, find_login
-from controlplane.core.faults import Fault, Invalid, quote
+from controlplane.core.faults import Invalid
 from controlplane.core.values import unstorable
 
 _POLL = 0.1
@@ -17,7 +18,7 @@ _FINISHED = ("succeeded", "failed", "cancelled")
 
 
 def run(command: list[str], retries: int | None, reputs: int | None, queue: str | None, pairs: list[str]) -> int:
-    policy: dict[str, Any] = dict(map(_key_and_value, pairs))
+    policy: dict[str, Any] = read_pairs(pairs, "--policy", "backoff.base=5s")
     policy |= {key: n for key, n in (("retry.local", retries), ("retry.reput", reputs)) if n is not None}
     job = {"command": command, "cwd": str(Path.cwd()), "queue": queue, "policy": policy}
     job["name"] = Path(command[0]).name[:200]
@@ -34,13 +35,6 @@ def run(command: list[str], retries: int | None, reputs: int | None, queue: str 
     except Refused as error:
         _say(str(error))
         return 3 if error.status in (401, 403) else 2
-
-
-def _key_and_value(pair: str) -> tuple[str, str]:
-    key, equals, value = pair.partition("=")
-    if not equals:
-        raise Invalid(Fault("--policy", f"{quote(pair)} has no value. Give KEY=VALUE, such as backoff.base=5s."))
-    return key.strip(), value
 
 
 def _say(message: str) -> None:

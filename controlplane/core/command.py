@@ -7,10 +7,11 @@ from typing import Any
 
 from controlplane.core import values
 from controlplane.core.faults import BadValue, Faults, quote, suggest
-from controlplane.core.parameters import FREE_TEXT, Parameters, as_text
+from controlplane.core.parameters import FREE_TEXT, Parameters, as_text, read_params
 
 BUILT_IN = ("index", "size", "attempt", "job_id")
 
+_ENOUGH_FAULTS = 20  # a fault in one item is often in all
 _SHELLS = frozenset({"ash", "bash", "csh", "dash", "fish", "ksh", "mksh", "sh", "tcsh", "zsh"})
 _SHELL_OPTIONS_WITH_VALUE = re.compile(r"[-+][A-Za-z]*[oO]|--rcfile|--init-file")
 _SHELL_SCRIPT_OPTION = re.compile(r"-[A-Za-z]*c[A-Za-z]*|--command(=.*)?", re.DOTALL)
@@ -72,6 +73,27 @@ def _shell_scripts(command: Sequence[str]) -> Iterator[int]:
 
 def _placeholders(argument: str) -> list[str]:
     return [match["name"] for match in _PLACEHOLDER.finditer(argument) if match["name"]]
+
+
+def read_task_params(spec: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    """All the parameters of one task of an app."""
+    params = read_params(spec["parameters"], given)
+    check_dashes(spec["command"], spec["parameters"], params)
+    return params
+
+
+def read_items(spec: Mapping[str, Any], shared: Mapping[str, Any], items: Sequence[Any]) -> list[dict[str, Any]]:
+    """What each of some tasks sets over the parameters that they share."""
+    faults = Faults()
+    found = []
+    for position, item in enumerate(items):
+        with faults.at(str(position)):
+            params = read_task_params(spec, {**shared, **values.mapping(item)})
+            found.append({name: params[name] for name in item})
+        if len(faults.found) >= _ENOUGH_FAULTS:
+            break
+    faults.raise_any()
+    return found
 
 
 def check_dashes(command: Sequence[str], parameters: Parameters, params: Mapping[str, Any]) -> None:

@@ -72,9 +72,10 @@ def suggest(name: str, known: Iterable[str]) -> str:
     """A sentence to append to an error: the nearest name, or all names when there are few."""
     names = sorted(known)
     short = name[:100].lower()
-    nearest = difflib.get_close_matches(short, names, n=1) or [n for n in names if short and short in n]
+    spelled = {known_name.lower(): known_name for known_name in names}
+    nearest = difflib.get_close_matches(short, spelled, n=1) or [n for n in spelled if short and short in n]
     if nearest:
-        return f' Did you mean "{nearest[0]}"?'
+        return f' Did you mean "{spelled[nearest[0]]}"?'
     return f" Choose from: {', '.join(names)}." if 0 < len(names) <= 8 else ""
 
 

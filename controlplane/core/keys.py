@@ -4,7 +4,21 @@ from dataclasses import dataclass
 from typing import Any
 
 from controlplane.core.faults import BadValue
-from controlplane.core.kinds import Choice, Count, Duration, Kind, Limit, Number, QueueNames, Size, Switch
+from controlplane.core.kinds import (
+    Choice,
+    Count,
+    Duration,
+    Kind,
+    Limit,
+    Number,
+    Portion,
+    QueueNames,
+    Rules,
+    Size,
+    Switch,
+)
+
+RULES = "retry.rules"
 
 
 @dataclass(frozen=True)
@@ -47,6 +61,7 @@ SECTIONS: dict[str, tuple[Key, ...]] = {
             "How long a re-put waits when no other worker could take it, before it runs on the last one.",
         ),
         Key("retry.lost", Count(), 3, "After a lost worker", "Reruns after a lost worker; 0 is at most once."),
+        Key("retry.free", Count(), 100, "Granted by rules", "Reruns that retry_free rules may grant to a task."),
     ),
     "Backoff": (
         Key(
@@ -97,6 +112,59 @@ SECTIONS: dict[str, tuple[Key, ...]] = {
             "How many passes in a row must fail to place the job first.",
         ),
     ),
+    "Failure limits": (
+        Key(
+            "limits.process_failures",
+            Limit(Count(least=1)),
+            None,
+            "Process failures",
+            "The job ends when this many of its attempts have failed after they were ready.",
+        ),
+        Key(
+            "limits.init_failures",
+            Limit(Count(least=1)),
+            10,
+            "Init failures",
+            "The job ends when this many attempts have failed before they were ready, and none has ever been ready.",
+        ),
+        Key(
+            "limits.init_cap",
+            Limit(Count(least=1)),
+            99,
+            "Init failure cap",
+            "Past this many init failures nothing new starts; the job ends once no attempt is alive.",
+        ),
+        Key(
+            "limits.window",
+            Limit(Duration(instead_of_zero="null to count all")),
+            None,
+            "Window",
+            "Older failures do not count toward the three limits above.",
+        ),
+        Key(
+            "limits.failed_tasks",
+            Limit(Portion(least=1)),
+            None,
+            "Failed tasks",
+            "An array ends early when this many tasks, or a share such as 5%, have failed for good.",
+        ),
+        Key(
+            "limits.deadline",
+            Limit(Duration(instead_of_zero="null for no limit")),
+            None,
+            "Deadline",
+            "The job ends this long after it was submitted, also if it has not started.",
+        ),
+    ),
+    "Rules": (
+        Key(
+            RULES,
+            Rules(),
+            [],
+            "Rules",
+            "The first rule that matches a failure decides what follows. The rules of all scopes add up.",
+        ),
+    ),
     "Attempts": (
         Key(
             "attempt.timeout",
@@ -104,6 +172,13 @@ SECTIONS: dict[str, tuple[Key, ...]] = {
             None,
             "Timeout",
             "How long one attempt may run.",
+        ),
+        Key(
+            "attempt.init_timeout",
+            Limit(Duration(instead_of_zero="null for no limit")),
+            600,
+            "Time to get ready",
+            "How long an attempt may take to become ready.",
         ),
         Key("attempt.kill_grace", Duration(), 10, "Kill grace", "The time between SIGTERM and SIGKILL."),
         Key(

@@ -1,10 +1,11 @@
 """The kinds of value that a policy key can hold."""
 
+import json
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any
 
-from controlplane.core import names, units, values
+from controlplane.core import names, rules, units, values
 from controlplane.core.faults import BadValue, quote
 
 
@@ -22,6 +23,14 @@ class Kind(ABC):
     def write(self, value: Any) -> str:
         """Text that `read` turns back into `value`."""
         return str(value)
+
+    def brief(self, value: Any) -> str:
+        """Text for a list of settings."""
+        return self.write(value)
+
+    def queues_in(self, value: Any) -> list[str]:
+        """The queues that a stored value names."""
+        return []
 
 
 @dataclass(frozen=True)
@@ -118,6 +127,57 @@ class QueueNames(Kind):
 
     def write(self, value: list[str]) -> str:
         return ", ".join(value) or "[]"
+
+    def queues_in(self, value: list[str]) -> list[str]:
+        return value
+
+
+class Rules(Kind):
+    def read(self, value: object) -> list[dict[str, Any]]:
+        return rules.read_rules(values.load_json(values.text(value).encode()) if isinstance(value, str) else value)
+
+    def schema(self) -> dict[str, Any]:
+        properties = {
+            "name": {"type": "string"},
+            "outcomes": {"type": "array", "items": Choice(*rules.OUTCOMES).schema()},
+            "exit_codes": {"type": "array", "items": {"oneOf": [{"type": "integer"}, {"type": "string"}]}},
+            "signals": {"type": "array", "items": {"type": "string", "example": "SIGKILL"}},
+            "output": {"type": "string"},
+            "action": Choice(*rules.ACTIONS).schema(),
+            "queue": {"type": "string"},
+            "delay": Duration().schema(),
+            "memory_factor": {"type": "number", "minimum": 1},
+            "timeout_factor": {"type": "number", "minimum": 1},
+        }
+        rule = {"type": "object", "properties": properties, "required": ["action"]}
+        return {"type": "array", "items": rule, "maxItems": rules.MAX_RULES}
+
+    def write(self, value: list[dict[str, Any]]) -> str:
+        in_order = [{field: rule[field] for field in rules.FIELDS if field in rule} for rule in value]
+        return "[" + ",\n ".join(json.dumps(rule, ensure_ascii=False) for rule in in_order) + "]"
+
+    def brief(self, value: list[dict[str, Any]]) -> str:
+        return "; ".join(f"{rules.title(rule)}: {rule['action']}" for rule in value) or "none"
+
+    def queues_in(self, value: list[dict[str, Any]]) -> list[str]:
+        return [rule["queue"] for rule in value if "queue" in rule]
+
+
+@dataclass(frozen=True)
+class Portion(Kind):
+    """A count of tasks, or a share of them such as "5%"."""
+
+    least: int = 0
+
+    def read(self, value: object) -> int | str:
+        if isinstance(value, str) and value.strip().endswith("%"):
+            return f"{values.number(value.strip()[:-1], 0, 100)}%"
+        if isinstance(value, float) and 0 < value < 1:
+            raise BadValue(f'{quote(value)} is not a count. For a share, give "{value * 100:g}%".')
+        return values.integer(value, self.least, 1_000_000)
+
+    def schema(self) -> dict[str, Any]:
+        return {"oneOf": [{"type": "integer", "minimum": self.least}, {"type": "string", "example": "5%"}]}
 
 
 @dataclass(frozen=True)

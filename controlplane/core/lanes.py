@@ -16,6 +16,8 @@ class Lane(Struct, frozen=True):
     stay_on: str = ""  # a local retry waits for this worker, while it is there
     leave: str = ""  # a re-put does not return to this worker,
     may_return: bool = False  # unless its patience has run out and no other could take it
+    job: int = 0  # a job of many tasks has lanes of its own, so that its limits hold back no other job
+    is_driver: bool = False
 
     @property
     def key(self) -> str:
@@ -37,3 +39,8 @@ class Candidate(Struct, frozen=True):
     job: int
     priority: int = 0
     failed_on: tuple[tuple[str, str], ...] = ()  # worker and host, the longest ago first
+    following: int = 0  # how many more of its array are due, and are made if they are placed
+    most_running: int | None = None  # its job's limit
+
+    def has_room(self, running: int) -> bool:
+        return self.most_running is None or running < self.most_running

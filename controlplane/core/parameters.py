@@ -68,8 +68,8 @@ def _read_parameter(given: dict[str, Any]) -> dict[str, Any]:
     return found
 
 
-def read_params(parameters: Parameters, given: Mapping[str, Any]) -> dict[str, Any]:
-    """A value for every parameter: the given one, or its default."""
+def read_params(parameters: Parameters, given: Mapping[str, Any], partial: bool = False) -> dict[str, Any]:
+    """A value for every parameter: the given one, or its default. With `partial`, none is required."""
     faults = Faults()
     found = {}
     for name in given:
@@ -81,7 +81,7 @@ def read_params(parameters: Parameters, given: Mapping[str, Any]) -> dict[str, A
                 found[name] = _read_value(parameter, given[name])
         elif "default" in parameter:
             found[name] = parameter["default"]
-        else:
+        elif not partial:
             faults.add(name, f"This {parameter['type']} parameter is required.", "required")
     if (length := len(json.dumps(found, ensure_ascii=False).encode())) > MAX_BYTES:
         faults.add("", f"The parameters take {length:,} bytes. The limit is 64 KiB for a task.", "too_large")
@@ -100,6 +100,8 @@ def _read_value(parameter: Mapping[str, Any], value: object) -> Any:
         case "choice":
             return values.choice(value, parameter["choices"])
         case "list":
+            if isinstance(value, str) and value.lstrip().startswith("["):  # from a command line or a table
+                value = values.load_json(values.text(value).encode())
             return [_read_item(item) for item in values.sequence(value)]
     return values.text(value)
 

@@ -5,7 +5,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from controlplane.core import fleet, names, queues, shares
+from msgspec.structs import replace
+
+from controlplane.core import drivers, fleet, names, queues, shares
+from controlplane.core.drivers import Driver
 from controlplane.core.fleet import Hold, Node
 from controlplane.core.holds import Holds
 from controlplane.core.lanes import Candidate, Lane
@@ -28,7 +31,8 @@ class Line:
 class Cluster:
     nodes: Sequence[Node]
     tree: Mapping[str, Branch] = field(default_factory=dict)
-    running_by_job: Mapping[int, int] = field(default_factory=dict)
+    running_by_job: Mapping[int, int] = field(default_factory=dict)  # without their drivers
+    drivers: Sequence[Driver] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,7 +65,7 @@ class _Turn:
     lane: Lane = field(compare=False)
     nodes: list[Node] = field(compare=False)
     candidate: Candidate = field(compare=False)
-    rest: Iterator[Candidate] = field(compare=False)
+    rest: Iterator[Candidate] = field(default=iter(()), compare=False)
     placed: bool = field(default=False, compare=False)
 
 
@@ -73,6 +77,7 @@ class _Planner:
         self.open_slots = sum(max(0, node.free.slots) for node in cluster.nodes if not node.excuse)
         self.holds = Holds(now)
         self.by_job = Counter(cluster.running_by_job)
+        self.drivers = list(cluster.drivers)
         self.started: Counter[str] = Counter()
         self.heaps: dict[str, list[_Turn]] = defaultdict(list)
         # A queue's own tasks compete with its children as one more sibling, named with a final dot.
@@ -98,7 +103,7 @@ class _Planner:
     def _admit(self, line: Line) -> None:
         lane = line.lane
         branches = queues.path(self.cluster.tree, lane.queue)
-        barred = any(branch.barrier() for branch in branches)
+        barred = any(branch.barrier() for branch in branches) or self._is_at_limit(lane, line.first)
         if not fleet.able(self.cluster.nodes, lane):
             self.unplaceable.append(lane)
             if self.open_slots and not barred:
@@ -114,6 +119,12 @@ class _Planner:
         self.contenders[lane.queue][f"{lane.queue}."] = 1
         for branch in branches:
             self.contenders[branch.name.rpartition(".")[0]][branch.name] = branch.weight
+
+    def _is_at_limit(self, lane: Lane, candidate: Candidate) -> bool:
+        if lane.is_driver:
+            able = fleet.able(self.cluster.nodes, lane)
+            return bool(drivers.barrier(self.drivers, able, queues.path(self.cluster.tree, lane.queue)))
+        return bool(lane.job) and not candidate.has_room(self.by_job[candidate.job])
 
     def _order(self, lane: Lane, candidate: Candidate, running: int | None = None) -> tuple[int, ...]:
         branch = self.cluster.tree.get(lane.queue)
@@ -153,6 +164,11 @@ class _Planner:
         if (order := self._order(lane, candidate)) != turn.order:
             turn.order = order  # its job has started a task from another lane meanwhile
             return True
+        if self._is_at_limit(lane, candidate):
+            return False
+        if not lane.is_driver and not candidate.has_room(self.by_job[candidate.job]):
+            turn.placed = True  # the lane is shared, so the next task is another job's
+            return True
         roomy = [
             node
             for node in turn.nodes
@@ -168,11 +184,17 @@ class _Planner:
         gpus = self.free[worker].gpus[: lane.needs.gpus]
         self.free[worker] = self.free[worker].less(lane.needs.cpus, lane.needs.memory, gpus)
         self.open_slots -= 1
-        self.by_job[candidate.job] += 1
+        if lane.is_driver:
+            self.drivers.append(Driver(worker, lane.queue))
+        else:
+            self.by_job[candidate.job] += 1
         self.holds.release(lane)
         self.started.update(names.lineage(lane.queue))
         self.running.update([*names.lineage(lane.queue), f"{lane.queue}."])
         self.placements.append(Placement(lane, candidate, worker, gpus))
+        if candidate.following:
+            following = replace(candidate, following=candidate.following - 1)
+            heapq.heappush(self.heaps[lane.queue], _Turn(self._order(lane, following), lane, turn.nodes, following))
         turn.placed, turn.order = True, self._order(lane, candidate, running=0)
         return True
 

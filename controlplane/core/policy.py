@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from controlplane.core import names
-from controlplane.core.keys import KEYS
+from controlplane.core import names, rules
+from controlplane.core.keys import KEYS, RULES
 from controlplane.core.units import say_count, say_duration
 
 GLOBAL = "global"
@@ -25,6 +25,7 @@ class Policy:
     values: Mapping[str, Any]
     sources: Mapping[str, str]
     locks: Mapping[str, str]
+    locked_rules: int = 0  # how many of the rules stay first
 
     def __getitem__(self, key: str) -> Any:
         return self.values[key]
@@ -34,10 +35,13 @@ class Policy:
         if not layer.values and not layer.locked:
             return self
         heard = {key: value for key, value in layer.values.items() if key in KEYS and key not in self.locks}
+        locks = {key: layer.scope for key in layer.locked if key != RULES}
+        own, earlier, split = layer.values.get(RULES, []), self[RULES], self.locked_rules
         return Policy(
-            {**self.values, **heard},
+            {**self.values, **heard, RULES: [*earlier[:split], *own, *earlier[split:]]},
             {**self.sources, **dict.fromkeys(heard, layer.scope)},
-            {**dict.fromkeys(layer.locked, layer.scope), **self.locks},
+            {**locks, **self.locks},
+            split + len(own) * (RULES in layer.locked),
         )
 
 
@@ -58,6 +62,10 @@ def scopes_for(queue: str, app: str = "") -> list[str]:
 
 def usable_reputs(policy: Policy) -> int:
     return 0 if policy["retry.local"] and policy["retry.combine"] == "local_only" else int(policy["retry.reput"])
+
+
+def most_runs(policy: Policy) -> int:
+    return int(policy["retry.local"] + 1) * (usable_reputs(policy) + 1)
 
 
 def warnings(policy: Policy, own: Layer) -> list[str]:
@@ -91,4 +99,35 @@ def warnings(policy: Policy, own: Layer) -> list[str]:
             for key in own.values
             if key.startswith("scheduling_backoff.")
         ]
+    return found + _rule_warnings(policy, own) + _limit_warnings(policy, own)
+
+
+def _rule_warnings(policy: Policy, own: Layer) -> list[str]:
+    found = []
+    lacking = {
+        "retry_local": "" if policy["retry.local"] or policy["retry.reput"] else "retry.local and retry.reput are 0",
+        "reput": "" if usable_reputs(policy) else "the policy allows no re-puts",
+    }
+    catch_all = ""
+    for rule in own.values.get(RULES, ()):
+        name = f'Rule "{rules.title(rule)}"'
+        if catch_all and "lost" not in rule.get("outcomes", ()):
+            found.append(f'{name} is never reached: "{catch_all}" comes before it and matches every failure.')
+        elif why := lacking.get(rule["action"]):
+            found.append(f"{name} can retry no task, because {why}.")
+        if rule.get("timeout_factor", 1) > 1 and policy["attempt.timeout"] is None:
+            found.append(f"{name} has a timeout_factor, but attempt.timeout is not set.")
+        if not {"outcomes", "exit_codes", "signals", "output"} & set(rule):
+            catch_all = catch_all or rules.title(rule)
+    return found
+
+
+def _limit_warnings(policy: Policy, own: Layer) -> list[str]:
+    found = []
+    limit, runs = policy["limits.process_failures"], most_runs(policy)
+    if limit and limit < runs and {"limits.process_failures", "retry.local", "retry.reput"} & set(own.values):
+        found.append(f"limits.process_failures ({limit:,}) ends a job before a task has had its {runs:,} runs.")
+    timeout, deadline = policy["attempt.timeout"], policy["limits.deadline"]
+    if timeout and deadline and timeout >= deadline and {"attempt.timeout", "limits.deadline"} & set(own.values):
+        found.append(f"attempt.timeout is never reached: limits.deadline ({say_duration(deadline)}) comes first.")
     return found

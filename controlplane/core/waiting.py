@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from controlplane.core import fleet, queues
+from controlplane.core import drivers, fleet, queues
 from controlplane.core.fleet import Node, Offer, Room
 from controlplane.core.lanes import Lane
 from controlplane.core.needs import Needs
@@ -21,7 +21,8 @@ class Reason(NamedTuple):
 
 def explain(lane: Lane, cluster: Cluster) -> Reason:
     """The obstacle that an operator would have to remove first."""
-    barriers = [barrier for branch in queues.path(cluster.tree, lane.queue) if (barrier := branch.barrier())]
+    branches = queues.path(cluster.tree, lane.queue)
+    barriers = [barrier for branch in branches if (barrier := branch.barrier())]
     if paused := [barrier for barrier in barriers if barrier[0] == "queue_paused"]:
         return Reason(*paused[0])
     if not fleet.able(cluster.nodes, lane):
@@ -32,6 +33,8 @@ def explain(lane: Lane, cluster: Cluster) -> Reason:
             "awaiting_other_worker",
             f"This re-put waits for a worker other than {lane.leave}, where it failed; no other could take it.",
         )
+    if lane.is_driver and (crowded := drivers.barrier(cluster.drivers, fleet.able(cluster.nodes, lane), branches)):
+        barriers.append(crowded)
     if barriers:
         return Reason(*barriers[0])
     if answering := [node for node in nodes if not node.excuse]:

@@ -36,6 +36,7 @@ class Terms(Message):
     """The attempt.* keys as they stood when the attempt was assigned."""
 
     timeout: float | None = None
+    init_timeout: float | None = None
     kill_grace: float = 10
     log_limit: int | None = None
     lost_after: float = 0
@@ -49,6 +50,8 @@ class Assignment(Message):
     pass_env: list[str] = []
     cwd: str | None = None
     gpus: list[str] = []
+    memory: int = 0  # it is killed past this
+    ready: str | dict[str, str] = "spawn"  # as its app says
 
 
 class Ack(Message):
@@ -58,6 +61,13 @@ class Ack(Message):
     issued: int
     live: list[int]
     worker_timeout: float
+
+
+class Answer(Message):
+    """To a program's request, once that is committed or refused."""
+
+    refusal: str = ""
+    count: int = 0
 
 
 class Orders(Message):
@@ -70,6 +80,7 @@ class Orders(Message):
     ack: Ack | None = None
     confirmed_reports: list[int] = []
     confirmed_chunks: list[int] = []
+    answers: dict[int, Answer] = {}
     roll_call: bool = False  # asks for a heartbeat, and for all that is unconfirmed, at once
     refusal: str = ""
 
@@ -77,6 +88,7 @@ class Orders(Message):
 class Started(Message, tag="started"):
     ticket: Ticket
     age: Seconds = 0  # from the event to the sending; workers' clocks are never compared
+    ready_after: Seconds | None = 0  # from its start; none while it is not ready, and it is then reported again
 
 
 class Finished(Message, tag="finished"):
@@ -86,6 +98,7 @@ class Finished(Message, tag="finished"):
     outcome: Outcome
     age: Seconds = 0
     duration: Seconds | None = None  # none if the program never started
+    ready_after: Seconds | None = 0
     exit_code: int | None = None
     signal: str = ""
     detail: str = ""
@@ -96,6 +109,17 @@ class Finished(Message, tag="finished"):
 
 
 Report = Started | Finished
+
+
+class Add(Message, tag="add"):
+    """A driver's new tasks."""
+
+    ticket: Ticket
+    items: str  # JSON text
+    keys: list[str] = []  # one for each item, or none
+
+
+Request = Add
 
 
 class Heartbeat(Message):
@@ -114,13 +138,14 @@ class Heartbeat(Message):
 
 
 class Update(Message):
-    """From a worker to the scheduler. Reports are keyed by a serial number, which confirms them."""
+    """From a worker to the scheduler. Reports and requests are keyed by serial numbers, to confirm them by."""
 
     version: int
     worker: str
     incarnation: str
     reports: dict[int, Report] = {}
     heartbeat: Heartbeat | None = None
+    requests: dict[int, Request] = {}
 
 
 class Chunk(Message):

@@ -12,11 +12,13 @@ from controlplane.core.outcomes import Outcome
 from controlplane.wire.messages import (
     VERSION,
     Ack,
+    Answer,
     Assignment,
     Chunk,
     Finished,
     Heartbeat,
     Orders,
+    Request,
     Shipment,
     Started,
     Ticket,
@@ -26,7 +28,8 @@ from controlplane.worker.contact import Contact, clock
 from controlplane.worker.home import Home
 from controlplane.worker.intake import Intake
 from controlplane.worker.outbox import Outbox
-from controlplane.worker.runner import Reporter
+from controlplane.worker.presence import Reporter
+from controlplane.worker.requests import Requests
 from controlplane.worker.spool import Ending, Spool
 
 logger = logging.getLogger(__name__)
@@ -53,6 +56,7 @@ class Agent:
             Outbox(),
             Spool(home.spool),
         )
+        self._requests = Requests()
         self._queued: dict[int, Assignment] = {}
         self._running: dict[int, threading.Event] = {}
         self._draining = False
@@ -72,6 +76,8 @@ class Agent:
             self.heard_at = clock()
             for ticket in self._outbox.confirm([*orders.confirmed_reports, *orders.confirmed_chunks]):
                 self._spool.drop(ticket)
+            for serial, answer in orders.answers.items():
+                self._requests.settle(serial, answer)
             if orders.ack:
                 self._acknowledged(orders.ack)
             for number in orders.stops:
@@ -130,6 +136,7 @@ class Agent:
             self._start_queued()
 
     def _finish(self, ending: Ending) -> None:
+        self._requests.abandon(ending.report.ticket)
         self._outbox.add_chunks(ending.chunks)
         ending.chunks = self._outbox.chunks_of(ending.report.ticket)
         self._spool.keep(ending)
@@ -137,10 +144,20 @@ class Agent:
         self._outbox.add_report(ending.report, now, now)
         self.has_news.set()
 
-    def started(self, ticket: Ticket) -> None:
+    def started(self, report: Started, began: float) -> None:
         with self._lock:
-            self._outbox.add_report(Started(ticket), clock(), clock())
+            if report.ticket.number in self._running:
+                self._outbox.add_report(report, began, clock())
         self.has_news.set()
+
+    def ask(self, request: Request) -> Answer | None:
+        with self._lock:
+            if request.ticket.number not in self._running:
+                return None
+            pending = self._requests.add(request)
+        self.has_news.set()
+        pending.settled.wait()
+        return pending.answer
 
     def is_shipping(self, ticket: Ticket) -> bool:
         with self._lock:
@@ -182,6 +199,7 @@ class Agent:
     def repeat_everything(self) -> None:
         with self._lock:
             self._outbox.repeat_chunks()
+            self._requests.repeat()
             self._beat_soon()
 
     def _beat_soon(self) -> None:
@@ -205,8 +223,9 @@ class Agent:
                 Shipment(VERSION, self.name, self.incarnation, serial, chunk)
                 for serial, chunk in self._outbox.take_chunks(now, self.heard_at).items()
             ]
-        update = Update(VERSION, self.name, self.incarnation, reports, heartbeat)
-        return update if heartbeat or reports else None, shipments
+            requests = self._requests.take(now, self.heard_at)
+        update = Update(VERSION, self.name, self.incarnation, reports, heartbeat, requests)
+        return update if heartbeat or reports or requests else None, shipments
 
     def _heartbeat(self, now: float, leaving: bool) -> Heartbeat:
         self._beat_now = False

@@ -56,14 +56,6 @@ def send(processes: Iterable[psutil.Process], signum: int) -> None:
             process.send_signal(signum)
 
 
-def group_exists(group: int) -> bool:
-    try:
-        os.killpg(group, 0)
-    except OSError:  # macOS answers EPERM for a group of zombies
-        return False
-    return True
-
-
 def kill_all(sessions: Collection[int], marker: str = "", known: Iterable[psutil.Process] = ()) -> None:
     """Look again after each round, since a process may fork between being found and being killed."""
     doomed = alive(known)
@@ -76,11 +68,3 @@ def kill_all(sessions: Collection[int], marker: str = "", known: Iterable[psutil
                 os.killpg(session, signal.SIGKILL)
         send(doomed, signal.SIGKILL)
         time.sleep(0.01)
-
-
-def memory(session: int) -> int:
-    total = 0
-    for process in in_sessions({session}):
-        with suppress(psutil.Error):
-            total += process.memory_info().rss
-    return total

@@ -43,6 +43,7 @@ class Home:
         self.spool = config.private_dir(self.path / "spool")
         self.results = config.private_dir(self.path / "results")
         self.bin = config.private_dir(self.path / "bin")
+        self.socket = config.socket_path(self.path / "task.sock")
         self.marker = f"{self.results}{os.sep}"
 
         # Holding the lock proves that the earlier incarnations are dead.

@@ -45,7 +45,7 @@ class Outbox:
         serials = self._serials_of[report.ticket]
         if isinstance(report, Finished):
             self._finished.add(report.ticket)
-            serials -= {serial for serial in serials if self._reports.pop(serial, None)}
+        serials -= {serial for serial in serials if self._reports.pop(serial, None)}  # it says all that they said
         serials.add(serial := next(self._serials))
         due_at = now + _START_HELD_FOR if isinstance(report, Started) else now
         self._reports[serial] = _PendingReport(report, happened_at, due_at)

@@ -6,56 +6,54 @@ import signal
 import subprocess
 import threading
 from contextlib import ExitStack, suppress
-from typing import Protocol
 
 import psutil
 
 from controlplane.core.faults import BadValue
 from controlplane.core.outcomes import Outcome
-from controlplane.core.units import say_duration
+from controlplane.core.units import say_duration, say_size
 from controlplane.wire.messages import STREAMS, Assignment, Chunk, Finished, Stream, Ticket
-from controlplane.worker import family, launch
+from controlplane.worker import census, family, launch
 from controlplane.worker.contact import clock
 from controlplane.worker.guardian import Guardian
 from controlplane.worker.home import Home
 from controlplane.worker.options import Options
 from controlplane.worker.output import Output
+from controlplane.worker.presence import Presence, Reporter
 from controlplane.worker.result import take_result
 from controlplane.worker.spool import Ending
+from controlplane.worker.task_socket import TaskSocket
 
 _TICK = 0.1
 _TICK_WHILE_POLLING = 0.01
 _SHIP_EVERY = 0.25
 _SAMPLE_EVERY = 1.0
+_SAMPLE_EVERY_UNDER_A_LIMIT = 0.2
 _READ_BYTES = 64 * 1024
 
 
-class Reporter(Protocol):
-    def started(self, ticket: Ticket) -> None: ...
-    def is_shipping(self, ticket: Ticket) -> bool: ...
-    def ship(self, chunks: list[Chunk]) -> None: ...
-
-
 class Runner:
-    def __init__(self, home: Home, guardian: Guardian, options: Options) -> None:
-        self._home = home
-        self._guardian = guardian
-        self._options = options
+    def __init__(self, home: Home, guardian: Guardian, socket: TaskSocket, options: Options) -> None:
+        self._home, self._guardian, self._socket, self._options = home, guardian, socket, options
+        self._census = census.Census()
 
     def __call__(self, assignment: Assignment, stop: threading.Event, reporter: Reporter) -> Ending:
-        ticket = Ticket(self._home.incarnation, assignment.number)
+        presence = Presence(Ticket(self._home.incarnation, assignment.number), assignment, reporter)
         result_file = self._home.result_file(assignment.number)
         env = launch.environment(assignment, self._home.bin, result_file, bool(self._options.offer.gpus))
-        began = clock()
-        try:
-            process = launch.spawn(assignment.argv, env, self._options.workdir / (assignment.cwd or ""))
-        except launch.LaunchError as error:
-            return Ending(Finished(ticket, Outcome.LAUNCH_ERROR, detail=str(error)))
-        self._guardian.watch(process.pid)
-        with process, ExitStack() as cleanup:
+        with ExitStack() as cleanup:
+            env |= cleanup.enter_context(self._socket.admitting(presence))
+            try:
+                process = launch.spawn(assignment.argv, env, self._options.workdir / (assignment.cwd or ""))
+            except launch.LaunchError as error:
+                return Ending(Finished(presence.ticket, Outcome.LAUNCH_ERROR, detail=str(error)))
+            self._guardian.watch(process.pid)
+            self._census.watch(process.pid, str(result_file))
+            cleanup.enter_context(process)
             cleanup.callback(self._guardian.forget, process.pid)
-            reporter.started(ticket)
-            ending = _Run(ticket, assignment, process, str(result_file), reporter, began).see_through(stop)
+            cleanup.callback(self._census.forget, process.pid)
+            presence.announce()
+            ending = _Run(presence, process, str(result_file), self._census).see_through(stop)
         try:
             ending.report.result = take_result(result_file)
         except BadValue as error:
@@ -65,29 +63,29 @@ class Runner:
 
 class _Run:
     def __init__(
-        self,
-        ticket: Ticket,
-        assignment: Assignment,
-        process: subprocess.Popen[bytes],
-        marker: str,
-        reporter: Reporter,
-        began: float,
+        self, presence: Presence, process: subprocess.Popen[bytes], marker: str, processes: census.Census
     ) -> None:
         assert process.stdout
         assert process.stderr
-        self.ticket, self.terms, self.process, self.marker = ticket, assignment.terms, process, marker
-        self.reporter, self.began = reporter, began
-        secrets = [os.fsencode(os.environ[name]) for name in assignment.pass_env]
+        self.presence, self.process, self.marker, self.census = presence, process, marker, processes
+        self.ticket, self.reporter, self.began = presence.ticket, presence.reporter, presence.began
+        self.terms, self.memory_limit = presence.assignment.terms, presence.assignment.memory
+        secrets = [os.fsencode(os.environ[name]) for name in presence.assignment.pass_env]
         self.outputs: dict[Stream, Output] = {name: Output(self.terms.log_limit, secrets) for name in STREAMS}
         self.pipes = dict(zip((process.stdout.fileno(), process.stderr.fileno()), self.outputs.values(), strict=True))
-        self.next_shipment = self.next_sample = began + _TICK
-        self.peak_memory: int | None = None
+        self.next_shipment = self.next_sample = self.began + _TICK
+        self.peak_memory = 0
 
     def see_through(self, stop: threading.Event) -> Ending:
+        forced = False
         try:
             interruption = self._run(stop)
+            if interruption == Outcome.MEMORY:  # a grace would let it grow into what others were promised
+                family.kill_all({self.process.pid}, self.marker)
+                self.process.wait()
             # What a program leaves in the background ends with it, or its slot would not really be free.
-            forced = self._terminate() if interruption or family.group_exists(self.process.pid) else False
+            elif interruption or self.census.family(self.marker, not_before=clock()):
+                forced = self._terminate()
         except BaseException:
             family.kill_all({self.process.pid}, self.marker)
             raise
@@ -97,6 +95,7 @@ class _Run:
     def _run(self, stop: threading.Event) -> Outcome | None:
         """Until the program exits, or must be interrupted. A grandchild may keep the pipes open for longer."""
         deadline = self.began + (self.terms.timeout or float("inf"))
+        ready_by = self.began + (self.terms.init_timeout or float("inf"))
         with ExitStack() as cleanup:
             exit_signal = None
             with suppress(AttributeError, OSError):  # elsewhere than on Linux, poll
@@ -105,6 +104,10 @@ class _Run:
             while self.process.poll() is None:
                 if stop.is_set():
                     return Outcome.STOPPED
+                if self.peak_memory > self.memory_limit > 0:
+                    return Outcome.MEMORY
+                if self.presence.ready_after is None and clock() >= ready_by:
+                    return Outcome.INIT_TIMEOUT
                 if (left := deadline - clock()) <= 0:
                     return Outcome.TIMEOUT
                 self._pump(min(left, _TICK_WHILE_POLLING if exit_signal is None else _TICK), exit_signal)
@@ -132,8 +135,10 @@ class _Run:
             if not self.reporter.is_shipping(self.ticket) and (chunks := self._take_chunks(most=4)):
                 self.reporter.ship(chunks)
         if now >= self.next_sample:
-            self.next_sample = now + _SAMPLE_EVERY
-            self.peak_memory = max(self.peak_memory or 0, family.memory(self.process.pid)) or None
+            interval = _SAMPLE_EVERY_UNDER_A_LIMIT if self.memory_limit else _SAMPLE_EVERY
+            self.next_sample = now + interval
+            pids = self.census.family(self.marker, not_before=now - interval / 2) or [self.process.pid]
+            self.peak_memory = max(self.peak_memory, census.memory(pids, self.memory_limit))
 
     def _read(self, timeout: float, pipes: list[int], exit_signal: int | None = None) -> bool:
         poller = select.poll()
@@ -143,6 +148,7 @@ class _Run:
         for pipe in ready:
             if data := os.read(pipe, _READ_BYTES):
                 self.pipes[pipe].write(data)
+                self.presence.read(pipe, data)
             else:
                 del self.pipes[pipe]
         return bool(ready)
@@ -168,16 +174,23 @@ class _Run:
         details = []
         if interruption == Outcome.TIMEOUT:
             details.append(f"It ran past attempt.timeout ({say_duration(self.terms.timeout or 0)}).")
+        elif interruption == Outcome.INIT_TIMEOUT:
+            details.append(
+                f"It was not ready within attempt.init_timeout ({say_duration(self.terms.init_timeout or 0)})."
+            )
+        elif interruption == Outcome.MEMORY:
+            details.append(f"It grew to {say_size(self.peak_memory)}, past its {say_size(self.memory_limit)}.")
         if forced:
             details.append(f"It outlived SIGTERM by {say_duration(self.terms.kill_grace)} and was killed.")
         return Finished(
             self.ticket,
             interruption or natural,
             duration=clock() - self.began,
+            ready_after=None if interruption == Outcome.INIT_TIMEOUT else self.presence.ready_after,
             exit_code=code if code >= 0 else None,
             signal=_signal_name(-code) if code < 0 else "",
             detail=" ".join(details),
-            peak_memory=self.peak_memory,
+            peak_memory=self.peak_memory or None,
             stdout_size=self.outputs["stdout"].size,
             stderr_size=self.outputs["stderr"].size,
         )

@@ -18,6 +18,7 @@ from controlplane.worker.guardian import Guardian
 from controlplane.worker.home import Home
 from controlplane.worker.options import Options
 from controlplane.worker.runner import Runner
+from controlplane.worker.task_socket import TaskSocket
 
 logger = logging.getLogger(__name__)
 
@@ -34,7 +35,9 @@ class Service:
         self._home = Home(options.name)
         self._guardian = Guardian(self._home.marker, keep_open=[self._home.lock])
         self._channel = Channel(redis_url)
-        self.agent = Agent(options.name, options.offer, self._home, Runner(self._home, self._guardian, options))
+        self._socket = TaskSocket(self._home.socket)
+        runner = Runner(self._home, self._guardian, self._socket, options)
+        self.agent = Agent(options.name, options.offer, self._home, runner)
         self.queue = orders_queue(options.name, self._home.incarnation)
         self._thread = threading.Thread(target=self._serve, name="uplink", daemon=True)
         self._reachable = True
@@ -49,6 +52,7 @@ class Service:
             self.agent.stop_programs()
             self._thread.join()
         self._guardian.close()
+        self._socket.close()
         with suppress(RedisError):
             self._channel.delete_queues([self.queue])
 

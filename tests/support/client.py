@@ -68,6 +68,12 @@ class Api:
         reason = self.job(job)["reason"]
         return reason["code"], reason["message"]
 
+    def counts(self, job):
+        return {state: count for state, count in self.job(job)["counts"].items() if count}
+
+    def tasks(self, job, query=""):
+        return self.all(f"jobs/{job}/tasks/?{query}")
+
     def attempts(self, job):
         return self.all(f"jobs/{job}/attempts/")
 

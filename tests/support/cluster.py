@@ -111,6 +111,10 @@ class Job:
         return [run.worker for run in self.runs]
 
     @property
+    def indexes(self):
+        return [int(run.task_index) for run in self.runs]
+
+    @property
     def attempts(self):
         return self.api.all(f"{self.path}attempts/")
 
@@ -154,6 +158,7 @@ class Cluster(Scratch):
             "parameters": {"script": {"type": "string"}, "arguments": {"type": "list", "default": []}},
         }
         self.api.post("apps/", {"name": "script", **self.app})
+        self.api.post("apps/", {"name": "slow-script", "ready": {"output": "^ready$"}, **self.app})
 
     def stop(self):
         for name in list(self.processes):
@@ -201,6 +206,9 @@ class Cluster(Scratch):
     def submit(self, script, *arguments, policy=None, **fields):
         job = {"app": "script", "params": {"script": script, "arguments": arguments}, "policy": policy or {}}
         return Job(self, self.api.post("jobs/", job | fields)["id"])
+
+    def driver(self, script, *arguments, app="script"):
+        return {"app": app, "params": {"script": script, "arguments": arguments}}
 
     def submit_many(self, count, script="true", **fields):
         jobs = [{"app": "script", "params": {"script": script}, **fields}] * count

@@ -19,7 +19,18 @@ from controlplane.core.fleet import Offer
 from controlplane.core.outcomes import Outcome
 from controlplane.wire import messages
 from controlplane.wire.channel import Channel, orders_queue
-from controlplane.wire.messages import VERSION, Chunk, Finished, Heartbeat, Orders, Shipment, Ticket, Update
+from controlplane.wire.messages import (
+    VERSION,
+    Add,
+    Chunk,
+    Finished,
+    Heartbeat,
+    Orders,
+    Shipment,
+    Started,
+    Ticket,
+    Update,
+)
 
 
 class ScriptedWorker:
@@ -58,9 +69,30 @@ class ScriptedWorker:
     def jobs(self):
         return [int(assignment.env["MULLIGAN_JOB_ID"]) for assignment in self.holds.values()]
 
-    def report(self, job=None, outcome=Outcome.SUCCEEDED, **fields):
-        """The finish of an attempt that it holds: of this job, or else its oldest."""
-        number = list(self.holds)[self.jobs.index(job) if job else 0]
+    @property
+    def indexes(self):
+        return [int(assignment.env["MULLIGAN_TASK_INDEX"]) for assignment in self.holds.values()]
+
+    def number(self, job=None, index=None):
+        """Of the oldest attempt that it holds, of this job and task if they are given."""
+        held = zip(self.holds, self.jobs, self.indexes, strict=True)
+        return next(number for number, of_job, at in held if job in (None, of_job) and index in (None, at))
+
+    def ready(self, job=None, index=None):
+        self.send(Started(self.ticket(self.number(job, index))))
+        self.rig.run()
+
+    def ask(self, request, serial=None):
+        serial = serial or next(self._serials)
+        self.rig.channel.send(messages.encode(Update(VERSION, self.name, self.incarnation, requests={serial: request})))
+        self.rig.run()
+        return next(orders.answers[serial] for orders in reversed(self.orders) if serial in orders.answers)
+
+    def add(self, items, keys=(), index=-1, serial=None):
+        return self.ask(Add(self.ticket(self.number(index=index)), json.dumps(items), list(keys)), serial)
+
+    def report(self, job=None, outcome=Outcome.SUCCEEDED, index=None, **fields):
+        number = self.number(job, index)
         del self.holds[number]
         return Finished(self.ticket(number), outcome, **{"duration": 0} | fields)
 
@@ -68,8 +100,11 @@ class ScriptedWorker:
         self.send(self.report(job, outcome, **fields))
         self.rig.run()
 
-    def fail(self, job=None):
-        self.finish(job, Outcome.EXIT, exit_code=1)
+    def fail(self, job=None, **fields):
+        self.finish(job, Outcome.EXIT, **{"exit_code": 1} | fields)
+
+    def fail_to_start(self, job=None, **fields):
+        self.fail(job, ready_after=None, **fields)
 
 
 class Rig:

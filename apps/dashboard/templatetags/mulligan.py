@@ -14,6 +14,11 @@ register.filter("size", units.say_size)
 
 
 @register.filter
+def thousands(count: int) -> str:
+    return f"{count:,}"
+
+
+@register.filter
 def when(moment: datetime | None) -> str:
     """Relative. A script adds the exact local time, for hover."""
     if moment is None:

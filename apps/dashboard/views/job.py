@@ -1,7 +1,9 @@
+import re
 import shlex
 from datetime import datetime
 from typing import Any
 
+import msgspec
 from django.contrib import messages
 from django.contrib.auth.decorators import login_required
 from django.http import HttpRequest, HttpResponse
@@ -12,21 +14,27 @@ from django.views.decorators.http import require_POST, require_safe
 from apps.accounts.actors import Actor, actor_of
 from apps.accounts.models import Role
 from apps.common.lookups import find
+from apps.dashboard.budgets import gauges
+from apps.dashboard.grid import grid
 from apps.dashboard.terminal import readable
 from apps.dashboard.timeline import timeline
-from apps.jobs import logs, services
-from apps.jobs.models import Attempt, Job, State
+from apps.jobs import logs, services, tasks
+from apps.jobs.models import DRIVER, TASK_NOUNS, Attempt, Job, Kind, State, Task
 from apps.jobs.reasons import Explainer, Status
 from apps.policies.book import PolicyBook
 from controlplane.core import command
-from controlplane.core.faults import Conflict
-from controlplane.core.needs import needs_of
+from controlplane.core.faults import Conflict, Invalid
+from controlplane.core.needs import Needs
+from controlplane.core.outcomes import FAILURES
 from controlplane.core.retry import in_words
+from controlplane.core.units import say_duration
 from controlplane.core.waiting import say_needs
 from controlplane.wire.messages import STREAMS
 
 _MOST_ATTEMPTS = 100
 _MOST_EVENTS = 200
+_LATEST_OF_MANY = 12
+_SERVICE_IN_WORDS = "A replica that exits is restarted with backoff, until a limit ends the job."
 _LOG_BYTES = 64 * 1024
 _ACTIONS = {"cancel": services.cancel, "retry": services.retry, "run-now": services.run_now}
 _SKIPPABLE = ("retry_backoff", "launch_delay", "not_before")
@@ -38,31 +46,70 @@ def job_page(request: HttpRequest, job_id: str) -> HttpResponse:
     now = timezone.now()
     job = find(Job.objects.select_related("definition", "owner"), id=int(job_id))
     status = Explainer(now).statuses([job])[job.pk]
-    attempts = list(job.attempts.order_by("-id")[:_MOST_ATTEMPTS])
-    shown = next(
-        (a for a in attempts if str(a.number) == request.GET.get("attempt")), attempts[0] if attempts else None
-    )
+    task = _chosen_task(job, _number(request, "task"))
+    attempts = _attempts(job, task)
+    shown = _shown_attempt(job, attempts, _number(request, "attempt") if task else None)
     streams = [_log(shown, stream, now) for stream in STREAMS] if shown else []
-    spec, book = job.definition.spec, PolicyBook()
-    context = {
+    book = PolicyBook()
+    policy = book.for_job(job)
+    context = _what_runs(job, task) | {
         "section": "jobs",
         "job": job,
         "status": status,
         "actions": _actions(actor_of(request), job, status),
+        "may_rescale": job.kind == Kind.SERVICE and not job.is_finished and actor_of(request).has(Role.OPERATOR),
+        "grid": job.kind != Kind.SINGLE and grid(job, request.GET.get("state", ""), _number(request, "from") or 0),
+        "task": task,
+        "noun": TASK_NOUNS[job.kind],
         "attempts": attempts,
-        "timeline": timeline(job, attempts[::-1], status.next_attempt_at, now),
+        "timeline": task and timeline(task, attempts[::-1], now),
         "shown": shown,
+        "shown_title": shown and shown.title(job).removeprefix("Attempt"),
         "streams": streams,
-        "events": job.events.order_by("-id")[:_MOST_EVENTS],
-        "task": job.tasks.first(),
+        "events": list(job.events.order_by("-id")[: _MOST_EVENTS if job.kind == Kind.SINGLE else _LATEST_OF_MANY]),
         "dependencies": job.dependencies.order_by("id"),
-        "command": shlex.join(command.render(spec["command"], {n: f"<{n}>" for n in command.BUILT_IN} | job.params)),
-        "needs": say_needs(needs_of(job.requires, spec["pass_env"])),
-        "policy_in_words": in_words(book.for_job(job)),
+        "policy_in_words": _SERVICE_IN_WORDS if job.kind == Kind.SERVICE else in_words(policy),
+        "gauges": gauges(job, policy, now),
+        "window": policy["limits.window"] and say_duration(policy["limits.window"]),
         "warnings": book.warnings(job),
         "is_live": not job.is_finished or any(not stream["complete"] for stream in streams),
     }
     return render(request, "jobs/job.html", context)
+
+
+def _number(request: HttpRequest, name: str) -> int | None:
+    given = request.GET.get(name, "")
+    return int(given) if re.fullmatch("-?[0-9]{1,9}", given) else None
+
+
+def _chosen_task(job: Job, index: int | None) -> Task | None:
+    if index == DRIVER or (index is not None and job.size <= index < job.made):
+        return job.tasks.filter(index=index).first()
+    if index is None and job.kind != Kind.SINGLE:
+        return None
+    return next(iter(tasks.window(job, index or 0, 1)), None)
+
+
+def _attempts(job: Job, task: Task | None) -> list[Attempt]:
+    if task is None:
+        return list(job.attempts.order_by("-id")[:_LATEST_OF_MANY])
+    return list(task.attempts.order_by("-number")[:_MOST_ATTEMPTS]) if task.pk else []
+
+
+def _shown_attempt(job: Job, attempts: list[Attempt], number: int | None) -> Attempt | None:
+    """The one that was asked for; else, of a job that failed, its latest failure; else the latest."""
+    telling = [attempt for attempt in attempts if job.state == State.FAILED and attempt.outcome in FAILURES]
+    return next(iter([attempt for attempt in attempts if attempt.number == number] + telling + attempts), None)
+
+
+def _what_runs(job: Job, task: Task | None) -> dict[str, Any]:
+    of_driver = bool(task and task.is_driver)
+    spec = (job.driver_definition if of_driver and job.driver_definition else job.definition).spec
+    params = task.params if task else job.params
+    unknown = {name: f"<{name}>" for name in (*command.BUILT_IN, *spec["parameters"])}
+    needs = msgspec.convert(task.needs if task and task.pk else job.needs(), Needs)
+    argv = command.render(spec["command"], unknown | params)
+    return {"command": shlex.join(argv), "params": params, "needs": say_needs(needs)}
 
 
 def _log(attempt: Attempt, stream: str, now: datetime) -> dict[str, Any]:
@@ -76,7 +123,7 @@ def _actions(actor: Actor, job: Job, status: Status) -> list[tuple[str, str]]:
     may_end = actor.has(services.role_to_cancel_or_retry(actor, job))
     offered = {
         ("run-now", "Run now"): actor.has(Role.OPERATOR) and status.reason.code in _SKIPPABLE,
-        ("retry", "Retry"): may_end and job.state in (State.FAILED, State.CANCELLED),
+        ("retry", "Retry"): may_end and job.can_be_retried,
         ("cancel", "Cancel"): may_end and not job.is_finished,
     }
     return [action for action, is_offered in offered.items() if is_offered]
@@ -85,8 +132,12 @@ def _actions(actor: Actor, job: Job, status: Status) -> list[tuple[str, str]]:
 @require_POST
 @login_required
 def act(request: HttpRequest, job_id: str, action: str) -> HttpResponse:
+    actor, job = actor_of(request), find(Job.objects.all(), id=int(job_id))
     try:
-        _ACTIONS[action](actor_of(request), find(Job.objects.all(), id=int(job_id)))
-    except Conflict as error:
+        if action == "rescale":
+            services.change(actor, job, {"service": {"replicas": request.POST.get("replicas", "")}})
+        else:
+            _ACTIONS[action](actor, job)
+    except (Conflict, Invalid) as error:
         messages.error(request, str(error))
     return redirect("job", job_id)

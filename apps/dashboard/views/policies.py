@@ -15,8 +15,9 @@ from apps.policies.diff import describe
 from apps.policies.forms import PolicyForm, lock_name
 from apps.policies.models import Policy, Revision
 from apps.queues.models import Queue
+from controlplane.core import rules
 from controlplane.core.faults import Conflict, Invalid
-from controlplane.core.keys import KEYS, SECTIONS, Key
+from controlplane.core.keys import KEYS, RULES, SECTIONS, Key
 from controlplane.core.policy import GLOBAL, Layer, resolve, scopes_for
 from controlplane.core.retry import in_words
 
@@ -34,7 +35,7 @@ def policy_list(request: HttpRequest) -> HttpResponse:
             "name": name,
             "scope": own.scope,
             "summary": in_words(resolve(layers[scope] for scope in scopes if scope in layers)),
-            "sets": [f"{key} = {KEYS[key].kind.write(own.values[key])}" for key in KEYS if key in own.values],
+            "sets": [f"{key} = {KEYS[key].kind.brief(own.values[key])}" for key in KEYS if key in own.values],
             "locked": own.locked,
         }
 
@@ -120,6 +121,7 @@ def _row(form: PolicyForm, key: Key) -> dict[str, Any]:
         "lock": form[lock_name(key.name)] if may_lock else None,
         "is_set": key.name in own.values,
         "inherited": key.kind.write(inherited[key.name]).replace("[]", "none"),
+        "inherited_rules": [rules.title(rule) for rule in inherited[RULES]] if key.name == RULES else None,
         "source": inherited.sources[key.name],
         "locked_by": locked_by,
     }

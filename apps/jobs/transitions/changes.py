@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Any
 
 from django.db import transaction
+from django.db.models import Count
 
 from apps.common import bulk
 from apps.jobs.models import UNFINISHED, Attempt, Dependency, Event, Job, State, Task
@@ -13,17 +14,23 @@ from apps.policies.book import PolicyBook
 from controlplane.core.outcomes import Outcome
 from controlplane.core.policy import Policy
 
-_JOB_FIELDS = ("state", "counts", "end_code", "end_message", "has_dependants", "started_at", "ended_at")
+_JOB_FIELDS = (
+    *("state", "counts", "end_code", "end_message", "has_dependants", "started_at", "ended_at", "size", "made"),
+    *("has_items", "is_open", "max_running", "driver_state", "awaits_driver", "init_failures", "process_failures"),
+    *("ever_ready", "is_troubled", "is_capped", "retried_at", "deadline_at"),
+)
 _TASK_FIELDS = (
-    *("state", "message", "result", "attempt_count", "spent", "failed_on", "queue", "stay_on", "leave"),
-    *("may_return", "lane", "parked", "wait", "wait_from", "draw", "due_at", "wake_at", "revisable", "hurried"),
+    *("state", "message", "result", "attempt_count", "spent", "failed_on", "queue", "needs", "stay_on", "leave"),
+    *("may_return", "has_own_lane", "following", "lane", "parked", "wait", "wait_from", "draw", "due_at"),
+    *("wake_at", "revisable", "hurried"),
 )
 _ATTEMPT_FIELDS = (
     *("started_at", "ready_at", "ended_at", "outcome", "exit_code", "signal", "detail", "peak_memory"),
-    *("stdout_size", "stderr_size", "draw", "decision"),
+    *("stdout_size", "stderr_size", "draw", "decision", "counted"),
 )
 NOT_WAITING: dict[str, Any] = {
     "lane": None,
+    "following": 0,
     "wait": "",
     "due_at": None,
     "wake_at": None,
@@ -50,20 +57,31 @@ class Changes:
 
     def tasks(self, **conditions: Any) -> list[Task]:
         """Tasks of the locked jobs, as they are now that nobody else can change them."""
-        tasks = [task for task in Task.objects.filter(**conditions).order_by("id") if task.job_id in self.jobs]
+        rows = Task.objects.filter(**conditions).order_by("id")
+        tasks = [self._tasks.get(row.pk, row) for row in rows if row.job_id in self.jobs]
         for task in tasks:
             task.job = self.jobs[task.job_id]
         return tasks
 
     def move(self, task: Task, state: str, **fields: Any) -> None:
-        counts = {**task.job.counts, task.state: task.job.counts[task.state] - 1}
-        counts[state] = counts.get(state, 0) + 1
-        task.job.counts = {name: count for name, count in counts.items() if count}
+        if task.is_driver:
+            task.job.driver_state = state
+        else:
+            counts = {**task.job.counts, task.state: task.job.counts[task.state] - 1}
+            counts[state] = counts.get(state, 0) + 1
+            task.job.counts = {name: count for name, count in counts.items() if count}
         task.state = state
         for name, value in fields.items():
             setattr(task, name, value)
         if task.pk:
             self._tasks[task.pk] = task
+
+    def recount(self, job: Job) -> None:
+        """After a set-wise change, and before any task of the job is moved."""
+        current = job.tasks.filter(index__gte=0, index__lt=job.size)
+        job.counts = dict(current.values_list("state").annotate(Count("id")))
+        if job.unmade:
+            job.counts[State.PENDING] = job.count(State.PENDING) + job.unmade
 
     def record(self, attempt: Attempt) -> None:
         self._attempts[attempt.pk] = attempt
@@ -73,18 +91,22 @@ class Changes:
 
     def end(self, job: Job, state: str, code: str, message: str, **data: Any) -> None:
         """End a job. Its unfinished tasks are cancelled, and its live attempts are told to stop."""
-        if unfinished := sum(job.counts.get(name, 0) for name in UNFINISHED):
+        if job.driver_state in UNFINISHED:
+            job.driver_state = State.CANCELLED
+            self._cut_short.append(job)
+        if unfinished := job.count(*UNFINISHED):
             job.counts = {name: count for name, count in job.counts.items() if name not in UNFINISHED}
-            job.counts[State.CANCELLED] = job.counts.get(State.CANCELLED, 0) + unfinished
+            job.counts[State.CANCELLED] = job.count(State.CANCELLED) + unfinished
             self._cut_short.append(job)
         job.state, job.end_code, job.end_message, job.ended_at = state, code, message, self.now
+        job.is_troubled, job.is_capped, job.deadline_at = False, False, None
         self._ended.append(job)
         self.note(job, state, message, code=code, **data)
 
     def save(self) -> None:
         for job in self.jobs.values():
             if not job.is_finished:
-                job.state = state_of(job.counts)
+                job.state = state_of(job)
         bulk.update([job for job in self.jobs.values() if _job_values(job) != self._before[job.pk]], _JOB_FIELDS)
         bulk.update(self._tasks.values(), _TASK_FIELDS)
         bulk.update(self._attempts.values(), _ATTEMPT_FIELDS)
@@ -102,9 +124,11 @@ class Changes:
         live.filter(job__state=State.CANCELLED).update(stop=Outcome.CANCELLED)
 
 
-def state_of(counts: dict[str, int]) -> str:
+def state_of(job: Job) -> str:
     """The state of an unfinished job."""
-    return next((state for state in (State.RUNNING, State.PENDING) if counts.get(state)), State.BACKOFF)
+    if job.awaits_driver or job.driver_state == State.RUNNING:
+        return job.driver_state
+    return next((state for state in (State.RUNNING, State.PENDING) if job.count(state)), State.BACKOFF)
 
 
 def _job_values(job: Job) -> list[Any]:

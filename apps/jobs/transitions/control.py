@@ -3,15 +3,17 @@
 from collections.abc import Mapping
 from typing import Any
 
-from django.db.models import Count
+from django.db.models import QuerySet
 
-from apps.jobs.models import UNFINISHED, WAITING, Attempt, Dependency, Job, State, Task, Wait
-from apps.jobs.transitions import waits
+from apps.jobs.models import DRIVER, UNFINISHED, WAITING, Attempt, Dependency, Job, State, Task, Wait
+from apps.jobs.transitions import growth, monitor, waits
 from apps.jobs.transitions.changes import NOT_WAITING, Changes
 from controlplane.core.faults import Conflict
 from controlplane.core.outcomes import Outcome
 
 _FRESH: dict[str, Any] = {"spent": {}, "stay_on": "", "leave": "", "may_return": False, "result": None}
+_UNSUCCESSFUL = (State.FAILED, State.CANCELLED)
+_WOKEN_AT_ONCE = 500
 
 
 def cancel(changes: Changes, job: Job, by: str) -> None:
@@ -23,8 +25,10 @@ def cancel(changes: Changes, job: Job, by: str) -> None:
 
 def retry(changes: Changes, job: Job, by: str) -> None:
     """Rerun what did not succeed, with fresh budgets. The jobs that it depends on must be locked too."""
-    if job.state not in (State.FAILED, State.CANCELLED):
-        raise Conflict(f"Job {job.pk} is {job.state}. Only a failed or cancelled job can be retried.", "not_retryable")
+    if not job.can_be_retried:
+        raise Conflict(
+            f"Job {job.pk} is {job.state}. Only what failed or was cancelled can be retried.", "not_retryable"
+        )
     # A dependency that was met stays met; the others are judged again.
     dependencies = [d for d in job.dependencies.order_by("id") if not d.result or d.is_broken]
     for dependency in dependencies:
@@ -39,26 +43,68 @@ def retry(changes: Changes, job: Job, by: str) -> None:
 
     job.state, job.end_code, job.end_message, job.ended_at = State.PENDING, "", "", None
     changes.note(job, "retried", f"Retried by {by}, with fresh budgets.", by=by)
-    stopping = {attempt.task_id: attempt for attempt in job.attempts.filter(ended_at=None)}
-    for task in changes.tasks(job=job, state__in=(State.FAILED, State.CANCELLED)):
-        changes.move(task, State.PENDING, queue=job.queue, **NOT_WAITING | _FRESH)
-        if attempt := stopping.get(task.pk):
-            task.wait, task.message = Wait.STOPPING, f"{attempt} has yet to stop."
-        else:
-            waits.begin(changes, task, dependencies)
+    job.init_failures, job.process_failures, job.ever_ready, job.retried_at = 0, 0, False, changes.now
+    job.attempts.filter(counted=True).update(counted=False)
+    job.awaits_driver = job.driver_state in _UNSUCCESSFUL
+    _reset(job, job.tasks.filter(index__gte=0, index__lt=job.size, state__in=_UNSUCCESSFUL))
+    changes.recount(job)
+    if job.awaits_driver:
+        job.driver_state = State.PENDING
+        _reset(job, job.tasks.filter(index=DRIVER), of_driver=True)
+        for driver in changes.tasks(job=job, index=DRIVER, wait=Wait.DRIVER):
+            waits.begin(changes, driver, dependencies)
+    waits.release(changes, job, dependencies)
+    monitor.review(changes, [job])
+
+
+def _reset(job: Job, tasks: QuerySet[Task], of_driver: bool = False) -> None:
+    """Set-wise, since there may be a million. They are held back until `waits.release`."""
+    fresh = NOT_WAITING | _FRESH | {"state": State.PENDING, "queue": job.queue, "needs": job.needs(of_driver)}
+    stopping = {attempt.task_id: attempt for attempt in job.attempts.filter(ended_at=None, task__in=tasks)}
+    tasks.update(**fresh | {"wait": Wait.DRIVER, "priority": job.priority})
+    for task, attempt in stopping.items():
+        job.tasks.filter(id=task).update(wait=Wait.STOPPING, message=f"{attempt.title(job)} has yet to stop.")
+
+
+def rescale(changes: Changes, job: Job, replicas: int, by: str) -> None:
+    """The highest indexes go first. Their rows stay, so a replica that returns has its history."""
+    _require_unfinished(job)
+    before, job.size = job.size, replicas
+    if replicas == before:
+        return
+    changes.note(job, "rescaled", f"{by} changed the replicas from {before:,} to {replicas:,}.", by=by)
+    job.tasks.filter(index__gte=replicas, state__in=UNFINISHED).update(state=State.CANCELLED, **NOT_WAITING)
+    job.attempts.filter(task_index__gte=replicas, ended_at=None, stop="").update(stop=Outcome.STOPPED)
+    _reset(job, job.tasks.filter(index__gte=before, index__lt=replicas))
+    added = [growth.new_task(job, index) for index in range(job.made, replicas)]
+    for task in added:
+        task.wait = Wait.DRIVER
+    growth.save_new(added)
+    job.made += len(added)
+    changes.recount(job)
+    waits.release(changes, job, list(job.dependencies.all()))
+    monitor.review(changes, [job])
+
+
+def set_max_running(changes: Changes, job: Job, most: int | None, by: str) -> None:
+    _require_unfinished(job)
+    if most != job.max_running:
+        message = f"{by} changed max_running from {job.max_running or 'no limit'} to {most or 'no limit'}."
+        changes.note(job, "max_running", message, by=by)
+        job.max_running = most
 
 
 def run_now(changes: Changes, job: Job, by: str) -> None:
     """Skip the waits that are only a matter of time."""
     _require_unfinished(job)
-    waiting = changes.tasks(job=job, state__in=WAITING)
-    if any(task.wait == Wait.DEPENDENCY for task in waiting):
+    waiting = job.tasks.filter(state__in=WAITING)
+    if waiting.filter(wait=Wait.DEPENDENCY).exists():
         raise Conflict(f"Job {job.pk} waits for other jobs, which running now does not skip.", "dependency")
-    if timed := [task for task in waiting if task.wait and task.due_at]:
+    timed = waiting.exclude(wait="").filter(due_at__isnull=False)
+    first = list(timed.values_list("id", flat=True)[:_WOKEN_AT_ONCE])
+    if timed.update(hurried=True, wait_from=None, due_at=changes.now, wake_at=changes.now):
         changes.note(job, "run_now", f"{by} skipped the wait.", by=by)
-    for task in timed:
-        task.hurried = True
-        waits.wait_until(changes, task, changes.now, task.wait)
+        waits.wake(changes, first)  # the scheduler's timer does the rest
 
 
 def set_priority(changes: Changes, job: Job, priority: int, by: str) -> None:
@@ -66,7 +112,8 @@ def set_priority(changes: Changes, job: Job, priority: int, by: str) -> None:
     if priority != job.priority:
         changes.note(job, "priority", f"{by} changed the priority from {job.priority} to {priority}.", by=by)
         Job.objects.filter(id=job.pk).update(priority=priority)
-        Task.objects.filter(job=job).update(priority=priority)
+        job.priority = priority
+        job.tasks.exclude(state=State.SUCCEEDED).update(priority=priority)
 
 
 def set_policy(job_id: int, values: Mapping[str, Any]) -> None:
@@ -84,10 +131,10 @@ def abandon(changes: Changes, job: Job, error: str) -> None:
     """End a job whose rows keep raising. Nothing stored in them is relied on."""
     job.attempts.filter(ended_at=None).update(ended_at=changes.now, outcome=Outcome.STOPPED)
     job.dependencies.update(unheeded=False)
-    job.tasks.filter(state__in=UNFINISHED).update(state=State.FAILED)
-    job.tasks.update(**NOT_WAITING)
+    job.tasks.filter(state__in=UNFINISHED).update(state=State.FAILED, **NOT_WAITING)
+    job.is_troubled, job.deadline_at = False, None
     if not job.is_finished:
-        job.counts = dict(job.tasks.values_list("state").annotate(Count("id")))
+        changes.recount(job)
         changes.end(job, State.FAILED, "internal_error", f"Mulligan could not handle this job: {error}")
 
 

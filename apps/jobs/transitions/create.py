@@ -1,16 +1,17 @@
 """New jobs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Any
 
-import msgspec
-
-from apps.jobs.models import Dependency, Job, State, Tag, Task
+from apps.jobs import items
+from apps.jobs.models import DRIVER, Dependency, ItemPage, Job, Kind, State, Tag, Task
 from apps.jobs.transitions import waits
 from apps.jobs.transitions.changes import changing
+from apps.jobs.transitions.growth import new_task
+from apps.jobs.vitals import deadline_at
 from apps.policies.book import PolicyBook
-from controlplane.core.needs import needs_of
 
 _BATCH = 1000
 
@@ -19,6 +20,12 @@ _BATCH = 1000
 class Draft:
     job: Job
     dependencies: list[Dependency]
+    items: list[dict[str, Any]] = field(default_factory=list)
+
+    @property
+    def rows(self) -> int:
+        """How many of its tasks are made at once."""
+        return min(1, self.job.size) if self.job.kind == Kind.ARRAY else self.job.size
 
 
 def create(drafts: Sequence[Draft], now: datetime, book: PolicyBook) -> None:
@@ -26,22 +33,34 @@ def create(drafts: Sequence[Draft], now: datetime, book: PolicyBook) -> None:
     # With the parents locked, none can end between the look at its state and the commit.
     with changing((dependency.parent_id for dependency in dependencies), now, book) as changes:
         for draft in drafts:
-            draft.job.created_at, draft.job.counts = now, {State.PENDING: 1}
+            _prepare(draft, now, book)
         Job.objects.bulk_create([draft.job for draft in drafts], _BATCH)
-        tasks, tags = [], []
+        tasks: list[Task] = []
+        tags, pages = [], []
         for draft in drafts:
             job = draft.job
             for dependency in draft.dependencies:
                 dependency.job = job
                 waits.note_result(dependency, changes.jobs[dependency.parent_id])
-            needs = needs_of(job.requires, job.definition.spec["pass_env"])
-            task = Task(job=job, queue=job.queue, priority=job.priority, needs=msgspec.to_builtins(needs))
-            waits.begin(changes, task, draft.dependencies)
-            tasks.append(task)
+            for index in range(DRIVER if job.driver else 0, job.made):
+                tasks.append(task := new_task(job, index))
+                task.own_params = draft.items[index] if draft.items and not task.is_driver else {}
+                waits.begin(changes, task, draft.dependencies)
+            pages += items.pages(job, job.made, draft.items[job.made :])
             tags += [Tag(job=job, name=name) for name in job.tags]
             changes.note(job, "submitted", f"Submitted to {job.queue} by {job.owner}.", by=str(job.owner))
             for warning in book.warnings(job):
                 changes.note(job, "warning", warning)
         Task.objects.bulk_create(tasks, _BATCH)
+        ItemPage.objects.bulk_create(pages, _BATCH)
         Tag.objects.bulk_create(tags, _BATCH)
         Dependency.objects.bulk_create(dependencies, _BATCH)
+
+
+def _prepare(draft: Draft, now: datetime, book: PolicyBook) -> None:
+    job = draft.job
+    job.created_at, job.made, job.has_items = now, draft.rows, bool(draft.items)
+    job.counts = {State.PENDING: job.size} if job.size else {}
+    job.deadline_at = deadline_at(job, book.for_job(job))
+    if job.driver:
+        job.driver_state, job.awaits_driver = State.PENDING, True

@@ -8,14 +8,19 @@ from typing import Any
 
 import msgspec
 from django.db.models import F
+from msgspec.structs import replace
 
-from apps.jobs.models import Attempt, State, Task, Wait
-from apps.jobs.transitions import waits
+from apps.jobs.evidence import Evidence
+from apps.jobs.models import Attempt, Job, Kind, State, Task, Wait
+from apps.jobs.transitions import monitor, waits
 from apps.jobs.transitions.changes import NOT_WAITING, Changes
-from controlplane.core.outcomes import Outcome
-from controlplane.core.retry import Action, Budgets, Decision, Failure, decide
+from apps.jobs.transitions.monitor import Ending
+from apps.jobs.transitions.start import note_ready
+from controlplane.core.outcomes import FAILURES, Outcome
+from controlplane.core.retry import FINAL, Action, Budgets, Decision, decide, for_ready_driver
 
 _REMEMBERED_FAILURES = 64
+_RECORDED = ("action", "delay", "ceiling", "queue", "reason", "rule", "policy")
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,67 +31,162 @@ class End:
     result: Any = None
 
 
+@dataclass(slots=True)
+class _Step:
+    """What has just followed from one attempt."""
+
+    task: Task
+    attempt: Attempt
+    decision: Decision | None = None  # none after a success
+    event: str = ""  # the kind of history entry that it gets
+
+    @property
+    def story(self) -> str:
+        told = "The policy changed." if self.event == "revised" else self.attempt.story(self.task.job)
+        return f"{told} {self.decision.reason}" if self.decision else told
+
+
 def finish(changes: Changes, ends: Sequence[End]) -> None:
     tasks = {task.pk: task for task in changes.tasks(id__in=[end.attempt.task_id for end in ends])}
+    steps = []
     for end in ends:
         attempt, task = end.attempt, tasks[end.attempt.task_id]
-        if attempt.stop and attempt.outcome in (Outcome.STOPPED, Outcome.LOST):
-            attempt.outcome = attempt.stop
-            if task.state == State.RUNNING:  # nothing else stops an attempt of a job that goes on
-                attempt.detail = f"It ran past the deadline of its worker's drain. {attempt.detail}".strip()
+        _settle_outcome(attempt, task)
         changes.record(attempt)
-        if task.state != State.RUNNING:  # its job ended first
-            if task.wait == Wait.STOPPING:
-                waits.begin(changes, task)
-        elif attempt.outcome == Outcome.SUCCEEDED:
-            changes.move(task, State.SUCCEEDED, message="", result=end.result)
-            changes.end(task.job, State.SUCCEEDED, "completed", _story(attempt), attempt=attempt.number)
-        else:
-            task.result, attempt.draw = end.result, random.random()
-            if attempt.outcome != Outcome.STOPPED:
-                others = [place for place in task.failed_on if place[0] != attempt.worker]
-                task.failed_on = [*others, [attempt.worker, attempt.host]][-_REMEMBERED_FAILURES:]
-            decision = _decide(changes, task, attempt)
-            if decision.action != Action.FAIL:
-                _note(changes, task, attempt, decision, decision.action, f"{_story(attempt)} {decision.reason}")
-            _follow(changes, task, attempt, decision)
+        if task.state == State.RUNNING:
+            task.result = end.result
+            if attempt.ready_at:
+                note_ready(changes, task)
+            steps.append(_Step(task, attempt))
+        elif task.wait == Wait.STOPPING:
+            waits.begin(changes, task)
+        elif task.is_driver and end.result is not None:  # its job ended first
+            changes.move(task, task.state, result=end.result)
+
+    failed = [step for step in steps if step.attempt.outcome != Outcome.SUCCEEDED]
+    for step in failed:
+        task, attempt = step.task, step.attempt
+        attempt.draw = random.random()
+        if attempt.outcome != Outcome.STOPPED:
+            others = [place for place in task.failed_on if place[0] != attempt.worker]
+            task.failed_on = [*others, [attempt.worker, attempt.host]][-_REMEMBERED_FAILURES:]
+    _decide(changes, failed)
+    for step in steps:
+        step.event = step.decision.action if step.decision else ""
+    _conclude(changes, steps)
+
+
+def _settle_outcome(attempt: Attempt, task: Task) -> None:
+    if attempt.stop and attempt.outcome in (Outcome.STOPPED, Outcome.LOST):
+        attempt.outcome = attempt.stop
+        if task.state == State.RUNNING:  # nothing else stops an attempt of a task that goes on
+            attempt.detail = f"It ran past the deadline of its worker's drain. {attempt.detail}".strip()
+    elif attempt.outcome == Outcome.SUCCEEDED:
+        attempt.ready_at = attempt.ready_at or attempt.ended_at
+        if task.job.kind == Kind.SERVICE and not task.is_driver:
+            attempt.outcome, attempt.exit_code = Outcome.EXIT, 0
 
 
 def revise(changes: Changes, task_ids: Sequence[int]) -> None:
     """Make each task's pending decision again, from the same failure time and the same random draw."""
     last = Attempt.objects.filter(task__in=task_ids, number=F("task__attempt_count"))
     attempts = {attempt.task_id: attempt for attempt in last}
+    steps = []
     for task in changes.tasks(id__in=task_ids, revisable=True):
         if task.wait == Wait.LAUNCH_DELAY:
             was_due_at = task.due_at
             waits.delay_launch(changes, task)
             if task.due_at != was_due_at:
                 changes.note(task.job, "revised", f"The policy changed. {task.message or 'No launch delay.'}")
-            continue
-        attempt = attempts[task.pk]
-        decision = _decide(changes, task, attempt)
-        if any(attempt.decision[field] != getattr(decision, field) for field in ("action", "queue", "delay")):
-            _note(changes, task, attempt, decision, "revised", f"The policy changed. {decision.reason}")
-        _follow(changes, task, attempt, decision)
+        else:
+            steps.append(_Step(task, attempts[task.pk]))
+    _decide(changes, steps)
+    for step in steps:
+        if any(step.attempt.decision[field] != getattr(step.decision, field) for field in ("action", "queue", "delay")):
+            step.event = "revised"
+    _conclude(changes, steps)
 
 
-def _decide(changes: Changes, task: Task, attempt: Attempt) -> Decision:
-    failure = Failure(Outcome(attempt.outcome), attempt.queue)
-    return decide(failure, msgspec.convert(attempt.spent, Budgets), changes.policy(task.job), attempt.draw)
+def _decide(changes: Changes, steps: Sequence[_Step]) -> None:
+    policies = [changes.policy(step.task.job) for step in steps]
+    evidence = Evidence(zip((step.attempt for step in steps), policies, strict=True))
+    for step, policy in zip(steps, policies, strict=True):
+        failure = evidence.failure(step.attempt, step.task.job, policy)
+        step.decision = decide(failure, msgspec.convert(step.attempt.spent, Budgets), policy, step.attempt.draw)
+        if step.task.is_driver and step.attempt.ready_at:
+            step.decision = for_ready_driver(step.decision)
 
 
-def _follow(changes: Changes, task: Task, attempt: Attempt, decision: Decision) -> None:
+def _conclude(changes: Changes, steps: Sequence[_Step]) -> None:
+    """Move the tasks on, and judge their jobs in the same transaction: no attempt can start past a limit."""
+    by_job: dict[Job, list[_Step]] = {}
+    for step in steps:
+        _follow(changes, step)
+        by_job.setdefault(step.task.job, []).append(step)
+    for job, own in by_job.items():
+        ending = _judge(changes, job, own)
+        for step in own:
+            if ending and step.decision and step.decision.action not in FINAL:
+                reason = f"No retry follows: the job has ended ({ending.code})."
+                step.decision = replace(step.decision, action=Action.FAIL, reason=reason, delay=0, ceiling=0)
+                _follow(changes, step)
+            # The end of a job with one task tells that task's story itself.
+            elif step.decision and step.event and (step.event == "revised" or not ending or job.kind != Kind.SINGLE):
+                data = {field: getattr(step.decision, field) for field in ("action", "delay", "queue", "rule")}
+                changes.note(job, step.event, step.story, **_about(step), **data)
+        if ending:
+            changes.end(job, *ending, **_about(own[-1]) if job.kind == Kind.SINGLE else {})
+
+
+def _about(step: _Step) -> dict[str, Any]:
+    return {"task_index": step.task.index, "attempt": step.attempt.number}
+
+
+def _judge(changes: Changes, job: Job, steps: Sequence[_Step]) -> Ending | None:
+    driver_failure, last = "", None
+    for step in steps:
+        decision = step.decision
+        story = f"{step.attempt.story(job)} {decision.reason if decision else ''}".strip()
+        if decision and decision.action == Action.FAIL_JOB:
+            return Ending(State.FAILED, decision.end_code, story)
+        if step.task.is_driver:
+            driver_failure = story if step.task.state == State.FAILED else ""
+        elif step.task.state == State.SUCCEEDED:
+            last = Ending(State.SUCCEEDED, "completed", story)
+        elif decision and step.task.state == State.FAILED:
+            last = Ending(State.FAILED, decision.end_code, story)
+    return monitor.judge(changes, job, [step.attempt for step in steps], driver_failure, last)
+
+
+def _follow(changes: Changes, step: _Step) -> None:
+    task, attempt, decision = step.task, step.attempt, step.decision
+    if decision:
+        attempt.decision = {field: getattr(decision, field) for field in _RECORDED}
+        _count(task, attempt, decision)
+        changes.record(attempt)
+    if decision is None or decision.action == Action.SUCCEED:
+        note_ready(changes, task)
+        task.job.is_open &= not task.is_driver
+        changes.move(task, State.SUCCEEDED, **NOT_WAITING)
+    elif decision.action in FINAL:
+        changes.move(task, State.FAILED, **NOT_WAITING, queue=attempt.queue)
+    else:
+        _wait_for_retry(changes, task, attempt, decision)
+
+
+def _count(task: Task, attempt: Attempt, decision: Decision) -> None:
+    counted = attempt.outcome in FAILURES and decision.action != Action.SUCCEED and not task.is_driver
+    if attempt.ready_at:
+        task.job.process_failures += counted - attempt.counted
+    else:
+        task.job.init_failures += counted - attempt.counted
+    attempt.counted = counted
+
+
+def _wait_for_retry(changes: Changes, task: Task, attempt: Attempt, decision: Decision) -> None:
     assert attempt.ended_at
-    attempt.decision = {
-        field: getattr(decision, field) for field in ("action", "delay", "ceiling", "queue", "reason", "policy")
-    }
-    changes.record(attempt)
     task.spent, task.queue = msgspec.to_builtins(decision.spent), decision.queue
-    if decision.action == Action.FAIL:
-        changes.move(task, State.FAILED, **NOT_WAITING)
-        message = f"{_story(attempt)} {decision.reason}"
-        changes.end(task.job, State.FAILED, decision.end_code, message, attempt=attempt.number)
-        return
+    task.needs = task.needs | {"memory": decision.spent.memory or attempt.memory}
     task.stay_on = attempt.worker if decision.action == Action.RETRY_LOCAL else ""
     task.leave = attempt.worker if decision.action == Action.REPUT else ""
     task.message, task.revisable = decision.reason, True
@@ -94,12 +194,3 @@ def _follow(changes: Changes, task: Task, attempt: Attempt, decision: Decision) 
     if task.hurried and task.due_at:
         due_at = min(due_at, task.due_at)
     waits.wait_until(changes, task, due_at, Wait.RETRY_BACKOFF)
-
-
-def _story(attempt: Attempt) -> str:
-    return f"{attempt}: {attempt.ending}. {attempt.detail}".strip()
-
-
-def _note(changes: Changes, task: Task, attempt: Attempt, decision: Decision, kind: str, message: str) -> None:
-    data = {"action": decision.action, "delay": decision.delay, "queue": decision.queue}
-    changes.note(task.job, kind, message, task_index=task.index, attempt=attempt.number, **data)

@@ -4,8 +4,9 @@ import random
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
-from apps.jobs.models import Dependency, Job, State, Task, Wait
+from apps.jobs.models import Dependency, Job, Kind, State, Task, Wait
 from apps.jobs.transitions.changes import NOT_WAITING, Changes
+from controlplane.core import spread
 from controlplane.core.units import say_duration
 
 
@@ -20,37 +21,59 @@ def wait_until(changes: Changes, task: Task, due_at: datetime, wait: str) -> Non
     task.may_return = patient_until is not None and patient_until <= changes.now
     task.revisable &= wait != Wait.LAUNCH_DELAY
     wake_at = None if task.may_return else patient_until
+    task.following = _due_with(changes, task) if task.stands_for_unmade else 0
     changes.move(task, State.PENDING, lane=task.as_lane().key, parked=False, wait="", due_at=due_at, wake_at=wake_at)
 
 
+def _due_with(changes: Changes, task: Task) -> int:
+    longest = changes.policy(task.job)["launch.delay"]
+    elapsed = (changes.now - task.wait_from).total_seconds() / longest if longest and task.wait_from else 1
+    return spread.due_after(task.draw, task.job.unmade, elapsed)
+
+
 def begin(changes: Changes, task: Task, dependencies: Sequence[Dependency] = ()) -> None:
-    """Take a task toward its first attempt: through its dependencies, `not_before` and the launch delay."""
+    """Take a task toward its first attempt: through its driver, dependencies, `not_before` and the launch delay."""
     changes.move(task, State.PENDING, **NOT_WAITING)
     job = task.job
-    if any(not dependency.result or dependency.is_broken for dependency in dependencies):
+    if job.awaits_driver and not task.is_driver:
+        task.wait = Wait.DRIVER
+    elif any(not dependency.result or dependency.is_broken for dependency in dependencies):
         task.wait = Wait.DEPENDENCY
-    elif job.not_before and job.not_before > changes.now:
+    elif job.not_before and job.not_before > changes.now and not job.started_at:
         task.message = f"It may not start before {job.not_before:%Y-%m-%d %H:%M:%S} UTC."
         wait_until(changes, task, job.not_before, Wait.NOT_BEFORE)
     else:
-        task.wait_from, task.draw = changes.now, random.random()
+        task.wait_from = changes.now
+        task.draw = spread.first_draw(1 + job.unmade * task.stands_for_unmade, random.random())
         delay_launch(changes, task)
 
 
+def release(changes: Changes, job: Job, dependencies: Sequence[Dependency] = ()) -> None:
+    """Begin the tasks that were held back."""
+    if job.awaits_driver:
+        return
+    if job.kind == Kind.ARRAY:  # there may be a million of those that ran before
+        lane = Task(job=job, queue=job.queue, needs=job.needs(), has_own_lane=True).as_lane()
+        rerun = job.tasks.filter(state=State.PENDING, wait=Wait.DRIVER, attempt_count__gt=0)
+        rerun.update(wait="", lane=lane.key, parked=False, due_at=changes.now)
+    for task in changes.tasks(job=job, state=State.PENDING, wait=Wait.DRIVER):
+        begin(changes, task, dependencies)
+
+
 def delay_launch(changes: Changes, task: Task) -> None:
-    assert task.wait_from
-    longest = changes.policy(task.job)["launch.delay"]
+    """A task has no `wait_from` once someone has skipped its array's delay."""
+    longest = changes.policy(task.job)["launch.delay"] if task.wait_from else 0
     delay = longest * task.draw
     task.revisable = True
     task.message = f"Launch delay: {say_duration(delay)} of up to {say_duration(longest)}." if delay else ""
-    wait_until(changes, task, task.wait_from + timedelta(seconds=delay), Wait.LAUNCH_DELAY)
+    wait_until(changes, task, (task.wait_from or changes.now) + timedelta(seconds=delay), Wait.LAUNCH_DELAY)
 
 
 def wake(changes: Changes, task_ids: Sequence[int]) -> None:
     """Move on the tasks whose timer has run out."""
     for task in changes.tasks(id__in=task_ids, wake_at__lte=changes.now):
         assert task.due_at
-        if task.wait == Wait.NOT_BEFORE:
+        if task.wait == Wait.NOT_BEFORE and not task.hurried:
             begin(changes, task)
         else:
             wait_until(changes, task, task.due_at, task.wait)
@@ -68,11 +91,15 @@ def heed_dependencies(changes: Changes) -> None:
     # Only those read above: a parent may end at any moment.
     read = [dependency.pk for listed in by_job.values() for dependency in listed if dependency.unheeded]
     Dependency.objects.filter(id__in=read).update(unheeded=False)
-    for task in changes.tasks(job__in=changes.jobs, wait=Wait.DEPENDENCY):
-        dependencies = by_job.get(task.job_id, [])
-        if not fail_if_broken(changes, task.job, dependencies) and all(d.result for d in dependencies):
-            changes.note(task.job, "released", "Every job that it depends on has ended as it required.")
-            begin(changes, task)
+    blocked: dict[Job, list[Task]] = {}
+    for task in changes.tasks(job__in=changes.jobs, state=State.PENDING, wait=Wait.DEPENDENCY):
+        blocked.setdefault(task.job, []).append(task)
+    for job, tasks in blocked.items():
+        dependencies = by_job.get(job.pk, [])
+        if not fail_if_broken(changes, job, dependencies) and all(d.result for d in dependencies):
+            changes.note(job, "released", "Every job that it depends on has ended as it required.")
+            for task in tasks:
+                begin(changes, task)
 
 
 def fail_if_broken(changes: Changes, job: Job, dependencies: Sequence[Dependency]) -> bool:

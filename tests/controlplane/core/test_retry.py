@@ -4,7 +4,8 @@ from hypothesis import strategies as st
 
 from controlplane.core.outcomes import FAILURES, Outcome
 from controlplane.core.policy import Layer, resolve
-from controlplane.core.retry import Budgets, Failure, decide, in_words
+from controlplane.core.retry import Budgets, decide, in_words
+from controlplane.core.rules import Failure
 
 
 def policy(**retry):

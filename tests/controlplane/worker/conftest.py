@@ -6,6 +6,7 @@ from controlplane.worker.guardian import Guardian
 from controlplane.worker.home import Home
 from controlplane.worker.options import read_options
 from controlplane.worker.runner import Runner
+from controlplane.worker.task_socket import TaskSocket
 
 
 @pytest.fixture
@@ -24,5 +25,7 @@ def options(tmp_path):
 @pytest.fixture
 def runner(home, options):
     guardian = Guardian(home.marker)
-    yield Runner(home, guardian, options)
+    socket = TaskSocket(home.socket)
+    yield Runner(home, guardian, socket, options)
+    socket.close()
     guardian.close()

@@ -5,16 +5,17 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from controlplane.client import Task, TaskError
 from controlplane.wire.messages import Assignment, Terms
 from tests.support.waiting import is_alive, until
 
 
 class Listener:
     def __init__(self):
-        self.chunks = []
+        self.chunks, self.starts = [], []
 
-    def started(self, ticket):
-        pass
+    def started(self, report, began):
+        self.starts.append(report)
 
     def is_shipping(self, ticket):
         return False
@@ -49,7 +50,9 @@ def test_a_program_gets_a_clean_environment_and_no_input(run, heard, monkeypatch
     show = "import json, os, sys; print(json.dumps([dict(os.environ), os.getcwd(), sys.stdin.read()]))"
     run([sys.executable, "-c", show], env={"MODE": "fast"})
     env, cwd, typed = json.loads(heard.text())
-    assert set(env) - {"LC_CTYPE"} == {"PATH", "HOME", "LANG", "TZ", "TMPDIR", "MODE", "MULLIGAN_RESULT_FILE"}
+    assert set(env) - {"LC_CTYPE"} == {"PATH", "HOME", "LANG", "TZ", "TMPDIR", "MODE"} | {
+        f"MULLIGAN_{name}" for name in ("RESULT_FILE", "TASK_SOCKET", "TASK_TOKEN")
+    }
     assert (cwd, typed) == (str(tmp_path), "")
 
 
@@ -143,3 +146,51 @@ def test_a_bad_result_is_named_and_does_not_change_the_outcome(run, script, caus
 def test_peak_memory_counts_the_children(run):
     hog = f"{sys.executable} -c 'import time; x = b\"x\" * 80_000_000; time.sleep(2.5)'"
     assert run(f"{hog}; true").peak_memory > 80_000_000
+
+
+@pytest.mark.parametrize("wrapper", ["timeout 600", "setsid"])
+def test_a_child_that_left_the_process_group_ends_with_the_program_too(run, heard, wrapper):
+    run(f"{wrapper} sh -c 'echo $$; touch up; exec sleep 600' & until [ -e up ]; do sleep 0.02; done")
+    assert not is_alive(int(heard.text()))
+
+
+HOG = f"{sys.executable} -c 'import time; x = b\"x\" * 60_000_000; time.sleep(600)'"
+
+
+def test_the_memory_limit_spans_the_whole_tree(run):
+    report = run(f"{HOG} & (setsid {HOG} &); wait", memory=100_000_000)
+    assert (report.outcome, report.signal, report.peak_memory > 100_000_000) == ("memory", "SIGKILL", True)
+
+
+def test_pages_that_forked_children_share_count_once(run):
+    forks = "import os, time; x = b'x' * 60_000_000; os.fork(); os.fork(); time.sleep(1)"
+    assert run([sys.executable, "-c", forks], memory=150_000_000).outcome == "succeeded"
+
+
+@pytest.mark.parametrize(
+    ("ready", "script", "is_ready"),
+    [
+        ("spawn", "true", True),
+        ("notify", "echo listening", False),
+        ("notify", "mulligan task ready", True),
+        ({"output": "^listening on [0-9]+$"}, "printf 'x\\nlisten' >&2; sleep 0.1; echo ing on 80 >&2", True),
+        ({"output": "^listening"}, "echo not listening", False),
+    ],
+)
+def test_ready_is_as_the_app_says(run, heard, ready, script, is_ready):
+    env = {f"MULLIGAN_{name}": "1" for name in ("JOB_ID", "TASK_INDEX", "ATTEMPT", "SIZE")}
+    report = run(f"{script}; exit 1", ready=ready, env=env)
+    assert (report.ready_after is not None, heard.starts[-1].ready_after is not None) == (is_ready, is_ready)
+
+
+@pytest.mark.parametrize(("ready", "outcome"), [("notify", "init_timeout"), ("spawn", "timeout")])
+def test_the_init_timeout_binds_only_until_it_is_ready(run, ready, outcome):
+    assert run("sleep 600", terms=Terms(timeout=0.5, init_timeout=0.1), ready=ready).outcome == outcome
+
+
+def test_a_token_is_worthless_once_its_attempt_has_ended(run, heard):
+    run("env")
+    env = dict(line.split("=", 1) for line in heard.text().splitlines())
+    task = Task(env | {f"MULLIGAN_{name}": "1" for name in ("JOB_ID", "TASK_INDEX", "ATTEMPT", "SIZE")})
+    with pytest.raises(TaskError, match="has ended"):
+        task.ready()

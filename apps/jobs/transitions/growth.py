@@ -1,0 +1,88 @@
+"""More tasks for a job: the next of an array, and those that a driver adds."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from apps.jobs import items
+from apps.jobs.models import DRIVER, Attempt, ItemPage, Job, Kind, State, Task, TaskKey
+from apps.jobs.transitions import waits
+from apps.jobs.transitions.changes import Changes
+from controlplane.core import spread
+from controlplane.core.command import read_items
+from controlplane.core.faults import BadValue
+
+MAX_TASKS = 1_000_000
+
+
+def new_task(job: Job, index: int) -> Task:
+    """Until a job has started, it waits in the lane of those like it: a thousand arrays are then judged as one."""
+    has_own_lane = job.kind == Kind.SERVICE or (job.kind == Kind.ARRAY and job.started_at is not None)
+    return Task(
+        job=job,
+        index=index,
+        queue=job.queue,
+        priority=job.priority,
+        needs=job.needs(of_driver=index == DRIVER),
+        has_own_lane=has_own_lane and index != DRIVER,
+    )
+
+
+def successor(changes: Changes, task: Task) -> Task:
+    """The next task of an array, not yet saved, to stand for the unmade ones in place of this one."""
+    job = task.job
+    following = Task(job=job, index=job.made, queue=job.queue, priority=job.priority, has_own_lane=True)
+    following.needs = task.needs
+    following.wait_from, following.draw = task.wait_from, spread.next_draw(task.draw, job.unmade)
+    job.made += 1
+    waits.delay_launch(changes, following)
+    return following
+
+
+def save_new(tasks: Sequence[Task]) -> None:
+    by_job: dict[Job, list[Task]] = {}
+    for task in tasks:
+        by_job.setdefault(task.job, []).append(task)
+    for job, own in by_job.items():
+        items.fill(job, own)
+    Task.objects.bulk_create(tasks, 1000)
+
+
+def add(changes: Changes, attempt: Attempt, call: str, given: list[Any], keys: Sequence[str]) -> int:
+    """Add a driver's tasks, all or none. Returns how many were new, also when the same call arrives again."""
+    job = changes.jobs[attempt.job_id]
+    if earlier := ItemPage.objects.filter(call=call).values_list("start", "end"):
+        return sum(end - start for start, end in earlier)
+    if attempt.task_index != DRIVER or job.kind != Kind.ARRAY:
+        raise BadValue("Only the driver of an open array may add tasks.")
+    if job.is_finished or not job.attempts.filter(id=attempt.pk, ended_at=None, stop="").exists():
+        raise BadValue("This driver has been stopped.")
+    if not job.is_open:
+        raise BadValue('This array is not open. Submit it with "array": {"open": true}.')
+
+    fresh = read_items(job.definition.spec, job.params, given)
+    by_key: dict[str, dict[str, Any]] = {}
+    if keys:
+        known = set(TaskKey.objects.filter(job=job, key__in=keys).values_list("key", flat=True))
+        for key, item in zip(keys, fresh, strict=True):
+            if key not in known:
+                by_key.setdefault(key, item)
+        fresh = list(by_key.values())
+    if job.size + len(fresh) > MAX_TASKS:
+        raise BadValue(f"The array has {job.size:,} tasks, so {len(fresh):,} more would pass {MAX_TASKS:,}.")
+    if fresh:
+        TaskKey.objects.bulk_create([TaskKey(job=job, key=key) for key in by_key], 1000)
+        ItemPage.objects.bulk_create(items.pages(job, job.size, fresh, call))
+        _lengthen(changes, job, len(fresh))
+    return len(fresh)
+
+
+def _lengthen(changes: Changes, job: Job, count: int) -> None:
+    job.size, job.has_items = job.size + count, True
+    job.counts = job.counts | {State.PENDING: job.count(State.PENDING) + count}
+    last = next((task for task in changes.tasks(job=job, index=job.made - 1) if task.stands_for_unmade), None)
+    if last is None:
+        job.made += 1
+        waits.begin(changes, task := new_task(job, job.made - 1))
+        save_new([task])
+    elif last.lane and last.due_at:
+        waits.wait_until(changes, last, last.due_at, "")  # to count those that follow it again

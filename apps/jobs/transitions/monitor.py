@@ -1,0 +1,66 @@
+"""Whether a job goes on, once its counts or its policy have changed."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from apps.jobs.models import TASK_NOUNS, Attempt, Job, Kind, State
+from apps.jobs.transitions.changes import Changes
+from apps.jobs.vitals import deadline_at, has_work_left, vitals
+from controlplane.core import health
+from controlplane.core.units import say_count
+
+
+class Ending(NamedTuple):
+    state: str
+    code: str
+    message: str
+
+
+def review(changes: Changes, jobs: Sequence[Job]) -> None:
+    for job in jobs:
+        if not job.is_finished and (ending := judge(changes, job)):
+            changes.end(job, *ending)
+
+
+def judge(
+    changes: Changes, job: Job, unsaved: Sequence[Attempt] = (), driver_failure: str = "", last: Ending | None = None
+) -> Ending | None:
+    """How the job ends now, if it does. `last` is how its latest task to end did so."""
+    is_done = not has_work_left(job)
+    natural = _completion(job, last) if is_done else None
+    if natural and natural.state == State.SUCCEEDED and not job.count(State.FAILED) and not driver_failure:
+        return natural  # work that is done is not undone by a deadline that passed a moment ago
+    policy = changes.policy(job)
+    signs = vitals(job, policy, changes.now, unsaved, driver_failure)
+    if (verdict := health.judge(signs, policy)) and not (natural and verdict.code == "deadline"):
+        latest = next((attempt for attempt in reversed(unsaved) if attempt.counted), None)
+        cause = f" {latest.story(job)}" if latest and verdict.code not in ("driver_failed", "deadline") else ""
+        return Ending(State.FAILED, verdict.code, verdict.message + cause)
+    if natural:
+        return natural
+
+    job.deadline_at = deadline_at(job, policy)
+    job.is_troubled = bool(job.init_failures or job.process_failures or job.count(State.FAILED))
+    if job.is_capped != health.is_capped(signs, policy):
+        job.is_capped = not job.is_capped
+        counted = f"{say_count(signs.init_failures, 'init failure')} count toward limits.init_cap"
+        effect = (
+            f"of {policy['limits.init_cap']}, so nothing new starts" if job.is_capped else "now, so tasks start again"
+        )
+        changes.note(job, "init_cap", f"{counted} {effect}.", capped=job.is_capped)
+    return None
+
+
+def _completion(job: Job, last: Ending | None) -> Ending:
+    failed, tasks = job.count(State.FAILED), say_count(job.size, TASK_NOUNS[job.kind])
+    if job.kind == Kind.SINGLE and last:
+        return last
+    if not failed:
+        message = f"{job.size:,} of {tasks} succeeded." if job.size else "There were no tasks to run."
+        return Ending(State.SUCCEEDED, "completed", message)
+    if job.kind != Kind.ARRAY:
+        return Ending(State.FAILED, "rule", f"No replica is left: rules have failed {failed:,} of {tasks}.")
+    message = f"{failed:,} of {tasks} failed, and tolerated_failures is {job.tolerated_failures}."
+    if failed <= health.tolerated(job.tolerated_failures, job.size):
+        return Ending(State.SUCCEEDED, "completed", message)
+    return Ending(State.FAILED, "failed_tasks", message)

@@ -1,0 +1,53 @@
+"""A job's counts, in the form that the health monitor's rules take."""
+
+from collections.abc import Collection
+from datetime import datetime, timedelta
+
+from django.db.models import Count
+
+from apps.jobs.models import UNFINISHED, Attempt, Job, Kind, State
+from controlplane.core import health
+from controlplane.core.health import Meter, Vitals
+from controlplane.core.policy import Policy
+
+
+def vitals(
+    job: Job, policy: Policy, now: datetime, unsaved: Collection[Attempt] = (), driver_failure: str = ""
+) -> Vitals:
+    """`unsaved` are those of its attempts whose changes are not written yet."""
+    init, process = _failures(job, policy["limits.window"], now, unsaved)
+    return Vitals(
+        init_failures=init,
+        process_failures=process,
+        ever_ready=job.ever_ready,
+        has_work_left=has_work_left(job),
+        alive=job.count(State.RUNNING),
+        driver_failure=driver_failure,
+        failed_tasks=job.count(State.FAILED),
+        array_size=job.size if job.kind == Kind.ARRAY else None,
+        age=(now - (job.retried_at or job.created_at)).total_seconds(),
+    )
+
+
+def meters(job: Job, policy: Policy, now: datetime) -> list[Meter]:
+    return health.meters(vitals(job, policy, job.ended_at or now), policy)
+
+
+def has_work_left(job: Job) -> bool:
+    return job.is_open or job.awaits_driver or job.count(*UNFINISHED) > 0
+
+
+def deadline_at(job: Job, policy: Policy) -> datetime | None:
+    deadline = policy["limits.deadline"]
+    return None if deadline is None else (job.retried_at or job.created_at) + timedelta(seconds=deadline)
+
+
+def _failures(job: Job, window: float | None, now: datetime, unsaved: Collection[Attempt]) -> tuple[int, int]:
+    if window is None or not (job.init_failures or job.process_failures):
+        return job.init_failures, job.process_failures
+    since = now - timedelta(seconds=window)
+    stored = job.attempts.filter(counted=True, ended_at__gt=since).exclude(id__in=[a.pk for a in unsaved])
+    counts = stored.aggregate(failed=Count("id"), once_ready=Count("ready_at"))
+    fresh = [attempt for attempt in unsaved if attempt.counted and attempt.ended_at and attempt.ended_at > since]
+    process = counts["once_ready"] + sum(attempt.ready_at is not None for attempt in fresh)
+    return counts["failed"] + len(fresh) - process, process

@@ -1,0 +1,78 @@
+"""Duty: the health monitor's sweep, for what changes with time alone, and as a net under the other checks."""
+
+import logging
+import time
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+
+from django.db.models import QuerySet
+
+from apps.jobs.models import UNFINISHED, Job
+from apps.jobs.transitions import monitor
+from apps.jobs.vitals import deadline_at, vitals
+from apps.scheduler.context import Pass
+from apps.scheduler.guard import OUTAGES
+from controlplane.core import health
+
+logger = logging.getLogger(__name__)
+
+BATCH = 200
+_EVERY = timedelta(seconds=1)
+_SLOW = 1.0
+
+
+class Sweeper:
+    """Each round takes the next jobs with failures, and the next of one state, and so comes to all in time."""
+
+    def __init__(self) -> None:
+        self._swept_at: datetime | None = None
+        self._after = dict.fromkeys(("troubled", *UNFINISHED), 0)
+        self._rounds = 0
+
+    def sweep(self, current: Pass) -> None:
+        if self._swept_at and abs(current.now - self._swept_at) < _EVERY:
+            return
+        self._swept_at, self._rounds, began = current.now, self._rounds + 1, time.monotonic()
+        state = UNFINISHED[self._rounds % len(UNFINISHED)]
+        jobs = self._next("troubled", Job.objects.filter(is_troubled=True))
+        jobs += self._next(state, Job.objects.filter(state=state, is_troubled=False))
+        examine(current, jobs)
+        if (took := time.monotonic() - began) > _SLOW:
+            logger.warning("The health monitor took %.1f s to judge %s jobs.", took, len(jobs))
+
+    def _next(self, name: str, jobs: QuerySet[Job]) -> list[Job]:
+        batch = batch_of(jobs, self._after[name])
+        self._after[name] = batch[-1].pk if len(batch) == BATCH else 0
+        return batch
+
+
+def batch_of(jobs: QuerySet[Job], after: int) -> list[Job]:
+    return list(jobs.filter(id__gt=after).defer("params", "tags", "requires", "driver").order_by("id")[:BATCH])
+
+
+def examine(current: Pass, jobs: Sequence[Job]) -> None:
+    """Judge without locks first: nearly all jobs are well."""
+    unwell = []
+    for job in jobs:
+        try:
+            policy = current.book.for_job(job)
+            signs = vitals(job, policy, current.now)
+            recorded = (job.is_capped, job.deadline_at)
+            if health.judge(signs, policy) or recorded != (health.is_capped(signs, policy), deadline_at(job, policy)):
+                unwell.append(job.pk)
+        except OUTAGES:
+            raise
+        except Exception as error:
+            current.blame(job.pk, error)
+    _review(current, unwell)
+
+
+def end_overdue(current: Pass) -> None:
+    overdue = Job.objects.filter(deadline_at__lte=current.now).order_by("deadline_at")
+    ids = list(overdue.values_list("id", flat=True)[:BATCH])
+    _review(current, ids)
+    current.unfinished |= len(ids) == BATCH
+
+
+def _review(current: Pass, ids: Sequence[int]) -> None:
+    current.change(ids, int, lambda changes, _: monitor.review(changes, list(changes.jobs.values())))

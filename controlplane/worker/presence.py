@@ -1,0 +1,47 @@
+"""A running attempt, as its own program and the scheduler know it: whether it is ready, and how it asks."""
+
+import threading
+from typing import Protocol
+
+from controlplane.core import patterns
+from controlplane.wire.messages import Answer, Assignment, Chunk, Request, Started, Ticket
+from controlplane.worker.contact import clock
+
+_CARRIED = 4096
+
+
+class Reporter(Protocol):
+    def started(self, report: Started, began: float) -> None: ...
+    def is_shipping(self, ticket: Ticket) -> bool: ...
+    def ship(self, chunks: list[Chunk]) -> None: ...
+    def ask(self, request: Request) -> Answer | None:
+        """Blocks until the scheduler answers; none if the attempt ends first."""
+
+
+class Presence:
+    def __init__(self, ticket: Ticket, assignment: Assignment, reporter: Reporter) -> None:
+        self.ticket, self.assignment, self.reporter = ticket, assignment, reporter
+        self.began = clock()
+        self.ready_after: float | None = 0 if assignment.ready == "spawn" else None
+        self._pattern = assignment.ready["output"] if isinstance(assignment.ready, dict) else ""
+        self._recent: dict[int, bytes] = {}
+        self._lock = threading.Lock()
+
+    def announce(self) -> None:
+        with self._lock:
+            self.reporter.started(Started(self.ticket, ready_after=self.ready_after), self.began)
+
+    def become_ready(self) -> None:
+        if self.ready_after is None:
+            self.ready_after = clock() - self.began
+            self.announce()
+
+    def read(self, pipe: int, data: bytes) -> None:
+        """Look for the pattern, also where it is split between two reads."""
+        if self._pattern and self.ready_after is None:
+            text = self._recent.get(pipe, b"") + data
+            if patterns.occurs(self._pattern, text):
+                self.become_ready()
+            if len(text) > _CARRIED:  # from the start of a line, so that ^ stays true
+                text = text[max(text.find(b"\n", -_CARRIED), len(text) - _CARRIED) :]
+            self._recent[pipe] = text

@@ -1,0 +1,70 @@
+"""The local socket on which programs call their worker: one line of JSON in, one out.
+
+A token in each attempt's environment says who calls, and is worthless once the attempt has ended.
+"""
+
+import json
+import secrets
+import socketserver
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from controlplane.client.task import SOCKET, TOKEN
+from controlplane.core import values
+from controlplane.core.faults import BadValue, Invalid, quote
+from controlplane.worker.calls import CALLS, ENDED
+from controlplane.worker.presence import Presence
+
+_LONGEST_LINE = 32 * 2**20
+
+
+class TaskSocket(socketserver.ThreadingUnixStreamServer):
+    daemon_threads = True
+    request_queue_size = 128
+
+    def __init__(self, path: Path) -> None:
+        path.unlink(missing_ok=True)  # the worker's lock proves that its maker is dead
+        super().__init__(str(path), _Caller)
+        self._path = path
+        self._attempts: dict[str, Presence] = {}
+        threading.Thread(target=self.serve_forever, args=[0.1], name="task-socket", daemon=True).start()
+
+    def close(self) -> None:
+        self.shutdown()
+        self.server_close()
+        self._path.unlink(missing_ok=True)
+
+    @contextmanager
+    def admitting(self, presence: Presence) -> Iterator[dict[str, str]]:
+        """The variables with which the attempt's program can call."""
+        token = secrets.token_hex(16)
+        self._attempts[token] = presence
+        try:
+            yield {SOCKET: str(self._path), TOKEN: token}
+        finally:
+            del self._attempts[token]
+
+    def answer(self, line: bytes) -> dict[str, Any]:
+        try:
+            if len(line) > _LONGEST_LINE:
+                raise BadValue("The call is larger than 32 MiB.")
+            call = values.mapping(values.load_json(line))
+            if (presence := self._attempts.get(str(call.get("token")))) is None:
+                raise BadValue(ENDED)
+            if (handle := CALLS.get(str(call.get("call")))) is None:
+                raise BadValue(f"This worker does not know the call {quote(call.get('call'))}. Upgrade it.")
+            return {"value": handle(presence, call)}
+        except (BadValue, Invalid) as error:
+            return {"error": "refused", "message": str(error)}
+
+
+class _Caller(socketserver.StreamRequestHandler):
+    server: TaskSocket
+
+    def handle(self) -> None:
+        with suppress(OSError):  # the program has gone
+            if line := self.rfile.readline(_LONGEST_LINE + 1):
+                self.wfile.write(json.dumps(self.server.answer(line)).encode() + b"\n")
