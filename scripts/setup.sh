@@ -47,7 +47,7 @@ prepare_venv() {
   wanted="$root $(cat "$root/requirements/$1.txt" "$root/pyproject.toml" | cksum)"
   if [ "$(cat "$stamp" 2>/dev/null)" != "$wanted" ]; then
     say "Installing Python packages into .venv ..."
-    pip_install -r "$root/requirements/$1.txt"
+    pip_install --no-compile -r "$root/requirements/$1.txt"
     pip_install --no-deps --no-build-isolation --editable "$root"
     echo "$wanted" >"$stamp"
   fi

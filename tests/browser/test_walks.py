@@ -91,14 +91,32 @@ def test_the_second_of_two_editors_sees_the_first_s_change_and_loses_no_input(cl
     assert cluster.api.get(f"policies/{scope}/")["values"] == {"retry.lost": 1}
 
 
+def test_lowering_a_limit_ends_an_array_and_its_page_shows_the_budget_and_the_failure(cluster, page):
+    script = '[ "$MULLIGAN_TASK_INDEX" -ge 2 ] && exec sleep 600; echo "shard $MULLIGAN_TASK_INDEX is bad" >&2; exit 1'
+    queue = queue_with(cluster, "limited", {"limits.process_failures": 4})
+    job = cluster.submit(script, queue=queue, array={"size": 100_000, "max_running": 1})
+    page.goto(f"/jobs/{job.id}/")
+    expect(page.locator("#budgets")).to_contain_text("2 of 4")
+    page.get_by_role("link", name=f"Policy of {queue}").click()
+    page.get_by_role("textbox", name="limits.process_failures").fill("2")
+    page.get_by_role("button", name="Save").click()
+    expect(page.get_by_text("Saved as revision 2.")).to_be_visible()
+    page.goto(f"/jobs/{job.id}/")
+    expect(page.locator(".reason")).to_contain_text("2 attempts failed, and limits.process_failures is 2.")
+    page.get_by_role("link", name="Task 0: failed").click()
+    expect(page.locator("#output")).to_contain_text("shard 0 is bad")
+
+
 @pytest.mark.parametrize(("scheme", "width"), [("light", 390), ("dark", 1280)])
 def test_pages_pass_axe_and_do_not_scroll_sideways(cluster, page, scheme, width):
     queue = queue_with(cluster, scheme + "x" * 150, {"retry.local": 1, "backoff.base": "1h", "backoff.jitter": "none"})
     job = cluster.submit(f"echo {'y' * 500}; exit 1", queue=queue, name="n" * 200, tags=["t" * 100])
     job.wait("backoff")
+    array = cluster.submit('[ "$MULLIGAN_TASK_INDEX" = 0 ]', array={"size": 30}, policy={"limits.failed_tasks": 1})
+    array.wait("failed")
     page.emulate_media(color_scheme=scheme)
     page.set_viewport_size({"width": width, "height": 800})
-    for path in ("/jobs/", f"/jobs/{job.id}/", "/policies/", f"/policies/queue:{queue}/"):
+    for path in ("/jobs/", f"/jobs/{job.id}/", f"/jobs/{array.id}/", "/policies/", f"/policies/queue:{queue}/"):
         page.goto(path)
         page.evaluate("void htmx.on('htmx:beforeRequest', event => event.preventDefault())")
         assert page.evaluate("document.documentElement.scrollWidth") <= width, path

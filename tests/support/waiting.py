@@ -5,10 +5,11 @@ import psutil
 
 def until(condition, what="the condition", seconds=30):
     """The first true value that `condition` gives. The limit is for a hang; it measures nothing."""
-    deadline = time.monotonic() + seconds
+    began = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, f"Gave up waiting for {what}."
-        time.sleep(0.05)
+        waited = time.monotonic() - began
+        assert waited < seconds, f"Gave up waiting for {what}."
+        time.sleep(min(0.05 + waited / 4, 0.4))  # asking costs the server time that the awaited work needs
     return value
 
 

@@ -53,7 +53,11 @@ def finish(changes: Changes, ends: Sequence[End]) -> None:
         attempt, task = end.attempt, tasks[end.attempt.task_id]
         _settle_outcome(attempt, task)
         changes.record(attempt)
-        if task.state == State.RUNNING:
+        # A task of an array that succeeded before its stop arrived need not run again.
+        just_in_time = attempt.outcome == Outcome.SUCCEEDED and task.job.kind == Kind.ARRAY and not task.is_driver
+        if just_in_time and task.job.is_finished:
+            changes.move(task, State.SUCCEEDED, result=end.result)
+        elif just_in_time or task.state == State.RUNNING:
             task.result = end.result
             if attempt.ready_at:
                 note_ready(changes, task)

@@ -107,6 +107,17 @@ def test_a_retry_after_a_cancel_runs_the_rest_and_waits_for_what_still_stops(rig
     assert (sorted(drain(worker)), api.state(job)) == ([1, 2, 3, 4], "succeeded")
 
 
+def test_a_task_that_succeeds_as_its_job_ends_is_not_run_again(rig, api):
+    worker = rig.join("w", slots=2)
+    job = rig.submit(array={"size": 3})
+    api.post(f"jobs/{job}/cancel/")
+    worker.finish()
+    assert (api.state(job), api.counts(job)) == ("cancelled", {"succeeded": 1, "cancelled": 2})
+    api.post(f"jobs/{job}/retry/")
+    rig.run()
+    assert (drain(worker), api.state(job)) == ([1, 2], "succeeded")
+
+
 def test_the_launch_delay_spreads_an_array_and_run_now_skips_it_for_all(rig, api):
     worker = rig.join("w", slots=100)
     job = rig.submit({"launch.delay": 100}, array={"size": 100})
