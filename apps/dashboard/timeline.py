@@ -1,11 +1,12 @@
 """A task's attempts and waits as bars, in a lane for each worker. Positions are percentages of the width."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from apps.jobs.models import UNFINISHED, Attempt, Kind, Task
+from apps.jobs.models import UNFINISHED, Attempt, Job, Kind, Task
+from controlplane.core.lanes import DRIVER
 from controlplane.core.outcomes import FAILURES, Outcome
 from controlplane.core.units import say_duration
 
@@ -33,6 +34,7 @@ class Timeline:
     lanes: dict[str, list[Bar]]
     ticks: list[str]
     now: float | None
+    generations: dict[int, float]
 
 
 def state_of(attempt: Attempt) -> str:
@@ -48,7 +50,28 @@ def timeline(task: Task, attempts: Sequence[Attempt], now: datetime) -> Timeline
     """`attempts` are the task's latest, oldest first."""
     if not attempts:
         return None
-    spans = list(_spans(task, attempts, now))
+    return _draw(list(_spans(task, attempts, now)), now if task.state in UNFINISHED else None)
+
+
+def ranks_timeline(job: Job, attempts: Sequence[Attempt], now: datetime) -> Timeline | None:
+    """A lane for each rank of a group, and a mark where each later generation begins."""
+    spans = []
+    generations: dict[int, datetime] = {}
+    for attempt in sorted(attempts, key=lambda attempt: (attempt.task_index, attempt.number)):
+        lane = "driver" if attempt.task_index == DRIVER else f"rank {attempt.task_index}"
+        end = attempt.ended_at or now
+        label = f"Attempt {attempt.number} on {attempt.worker}, generation {attempt.generation}"
+        spans.append(_span(lane, "pending", attempt.assigned_at, attempt.started_at or end, f"{label}: waiting"))
+        if attempt.started_at or attempt.outcome in FAILURES:
+            label = f"{label}: {attempt.ending or 'running'}"
+            spans.append(_span(lane, state_of(attempt), attempt.started_at or end, end, label))
+        began = generations.get(attempt.generation or 0, attempt.assigned_at)
+        generations[attempt.generation or 0] = min(began, attempt.assigned_at)
+    later = {number: at for number, at in generations.items() if number > 1}
+    return _draw(spans, None if job.is_finished else now, later) if spans else None
+
+
+def _draw(spans: Sequence[_Span], now: datetime | None, marks: Mapping[int, datetime] = {}) -> Timeline:
     begin = min(span.start for span in spans)
     length = max(max(span.end for span in spans) - begin, timedelta(milliseconds=1))
     lanes: dict[str, list[Bar]] = {span.lane: [] for span in spans}
@@ -57,9 +80,8 @@ def timeline(task: Task, attempts: Sequence[Attempt], now: datetime) -> Timeline
         left = min((span.start - begin) / length * 100, 100 - width)
         lanes[span.lane].append(Bar(span.kind, round(left, 2), round(width, 2), span.title))
     ticks = [say_duration(length.total_seconds() * share) for share in (0, 0.5, 1)]
-    return Timeline(
-        lanes, ticks, round(min(100, (now - begin) / length * 100), 2) if task.state in UNFINISHED else None
-    )
+    positions = {number: round((at - begin) / length * 100, 2) for number, at in sorted(marks.items())}
+    return Timeline(lanes, ticks, round(min(100, (now - begin) / length * 100), 2) if now else None, positions)
 
 
 def _spans(task: Task, attempts: Sequence[Attempt], now: datetime) -> Iterator[_Span]:

@@ -1,24 +1,44 @@
 """Ended attempts, in the form that a retry decision takes."""
 
-from collections.abc import Iterable
+import time
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 import msgspec
+from msgspec.structs import replace
 
 from apps.jobs import logs
-from apps.jobs.models import DRIVER, Attempt, Job, Kind
+from apps.jobs.models import Attempt, Job, Kind
 from apps.workers.models import Worker
 from controlplane.core import rules
 from controlplane.core.fleet import Offer
 from controlplane.core.keys import RULES
+from controlplane.core.lanes import DRIVER
 from controlplane.core.needs import needs_of
 from controlplane.core.outcomes import Outcome
 from controlplane.core.policy import Policy
 from controlplane.core.rules import Failure, Rule
 
+_SEARCH_TIME = 0.3
+_SEARCHED_TOGETHER = 50
+
 
 def reads_output(policy: Policy) -> bool:
     return any("output" in rule for rule in policy[RULES])
+
+
+def searched_in_time(cases: Sequence[tuple[Attempt, Policy]]) -> int:
+    """How many of these one pass can afford to decide. Their searches are remembered for the decisions."""
+    deadline = time.monotonic() + _SEARCH_TIME
+    for first in range(0, len(cases), _SEARCHED_TOGETHER):
+        batch = cases[first : first + _SEARCHED_TOGETHER]
+        evidence = Evidence(batch)
+        for position, (attempt, policy) in enumerate(batch, start=first):
+            if position and time.monotonic() > deadline:
+                return position
+            if reads_output(policy):
+                rules.first_match(policy[RULES], evidence.ending(attempt))
+    return len(cases)
 
 
 class Evidence:
@@ -27,23 +47,17 @@ class Evidence:
     def __init__(self, cases: Iterable[tuple[Attempt, Policy]]) -> None:
         self._tails = logs.tails([attempt for attempt, policy in cases if reads_output(policy)], rules.OUTPUT_SEARCHED)
 
+    def ending(self, attempt: Attempt) -> Failure:
+        start, end = attempt.started_at, attempt.ended_at
+        how = (Outcome(attempt.outcome), attempt.queue, attempt.exit_code, attempt.signal)
+        ran_for = (end - start).total_seconds() if start and end else 0
+        return Failure(*how, self._tails.get(attempt.pk, ()), ran_for, attempt.memory)
+
     def failure(self, attempt: Attempt, job: Job, policy: Policy) -> Failure:
-        ran_for = (
-            (attempt.ended_at - attempt.started_at).total_seconds() if attempt.ended_at and attempt.started_at else 0
-        )
-        failure = Failure(
-            Outcome(attempt.outcome),
-            attempt.queue,
-            attempt.exit_code,
-            attempt.signal,
-            self._tails.get(attempt.pk, ()),
-            ran_for,
-            attempt.memory,
-            is_service=job.kind == Kind.SERVICE and attempt.task_index != DRIVER,
-        )
+        failure = replace(self.ending(attempt), is_service=job.kind == Kind.SERVICE and attempt.task_index != DRIVER)
         growing = attempt.memory and any("memory_factor" in rule for rule in policy[RULES])
         if growing and (rule := rules.first_match(policy[RULES], failure)):
-            return msgspec.structs.replace(failure, largest_memory=self._largest_memory(attempt, job, policy, rule))
+            return replace(failure, largest_memory=self._largest_memory(attempt, job, policy, rule))
         return failure
 
     def _largest_memory(self, attempt: Attempt, job: Job, policy: Policy, rule: Rule) -> int:

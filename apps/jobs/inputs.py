@@ -16,6 +16,7 @@ from controlplane.wire.messages import STREAMS
 
 MAX_BULK = 10_000
 MAX_REPLICAS = 10_000
+MAX_MEMBERS = 1024
 _PRIORITY = Count(-(10**9), 10**9)
 
 
@@ -30,10 +31,13 @@ def _nested(part: type[Input], help_text: str = "") -> Checked:
     return Checked(part().read_or_raise, schema, help_text, allow_null=True)
 
 
-def _items(value: object) -> list[Any]:
-    if len(items := values.sequence(value)) > MAX_TASKS:
-        raise BadValue(f"{len(items):,} items are too many. Give {MAX_TASKS:,} or fewer.")
-    return items
+def _items(most: int) -> Checked:
+    def read(value: object) -> list[Any]:
+        if len(items := values.sequence(value)) > most:
+            raise BadValue(f"{len(items):,} items are too many. Give {most:,} or fewer.")
+        return items
+
+    return Checked(read, {"type": "array", "items": OBJECT}, "In place of size: parameters for each task.")
 
 
 def _tag(value: object) -> str:
@@ -63,13 +67,18 @@ class ArrayChangeInput(Input):
 
 class ArrayInput(ArrayChangeInput):
     size = of_kind(Count(0, MAX_TASKS))
-    items = Checked(_items, {"type": "array", "items": OBJECT}, "In place of size: parameters for each task.")
+    items = _items(MAX_TASKS)
     open = of_kind(Switch(), "Its driver adds tasks, until it exits with 0.")
     tolerated_failures = of_kind(Portion(), "It succeeds if no more than this many tasks fail; by default 0.")
 
 
 class ServiceInput(Input):
     replicas = of_kind(Count(1, MAX_REPLICAS), "The default is 1.")
+
+
+class GroupInput(Input):
+    size = of_kind(Count(1, MAX_MEMBERS))
+    items = _items(MAX_MEMBERS)
 
 
 class DriverInput(Input):
@@ -94,6 +103,7 @@ class JobInput(_JobOptions):
     params = Checked(values.mapping, OBJECT)
     array = _nested(ArrayInput, "Independent tasks.")
     service = _nested(ServiceInput, "Replicas that are kept running.")
+    group = _nested(GroupInput, "Members that run at the same time, each with a rank.")
     driver = _nested(DriverInput, "A second app that starts first.")
 
 

@@ -9,9 +9,11 @@ from django.db.models import Q
 
 from apps.catalog.models import App, Definition
 from controlplane.core import names
-from controlplane.core.lanes import Lane
+from controlplane.core.lanes import DRIVER, Lane
 from controlplane.core.needs import Needs, needs_of
 from controlplane.core.outcomes import say_outcome
+from controlplane.core.retry import Budgets
+from controlplane.wire.messages import GroupNews
 
 
 class State(models.TextChoices):
@@ -27,16 +29,14 @@ WAITING = (State.PENDING, State.BACKOFF)
 UNFINISHED = (*WAITING, State.RUNNING)
 
 
-DRIVER = -1  # its task's index
-
-
 class Kind(models.TextChoices):
     SINGLE = "single"
     ARRAY = "array"
     SERVICE = "service"
+    GROUP = "group"
 
 
-TASK_NOUNS: dict[str, str] = {Kind.SINGLE: "task", Kind.ARRAY: "task", Kind.SERVICE: "replica"}
+TASK_NOUNS: dict[str, str] = {Kind.SINGLE: "task", Kind.ARRAY: "task", Kind.SERVICE: "replica", Kind.GROUP: "rank"}
 
 
 class Wait(models.TextChoices):
@@ -47,7 +47,22 @@ class Wait(models.TextChoices):
     NOT_BEFORE = "not_before"
     DEPENDENCY = "dependency"
     STOPPING = "stopping"
-    DRIVER = "driver"
+    HELD = "held"  # until its driver is ready, or its group has room
+
+
+class GroupState(msgspec.Struct, frozen=True, omit_defaults=True):
+    replacements: int = 0
+    restarts: int = 0
+    generation: int = 0  # each start of all members is one
+    rendezvous: str = ""
+    master_addr: str = ""
+    master_port: int = 0
+    news: GroupNews = msgspec.field(default_factory=GroupNews)
+    broken_by: int | None = None  # the attempt whose decision the next generation waits on
+
+    @property
+    def spent(self) -> Budgets:
+        return Budgets(replacements=self.replacements, restarts=self.restarts)
 
 
 class Job(models.Model):
@@ -76,6 +91,8 @@ class Job(models.Model):
     driver_state = models.CharField(max_length=10, choices=State, blank=True)
     awaits_driver = models.BooleanField(default=False)
 
+    group = models.JSONField(null=True)  # GroupState
+
     # For the health monitor. A retry by hand starts them again.
     init_failures = models.PositiveIntegerField(default=0)
     process_failures = models.PositiveIntegerField(default=0)
@@ -83,7 +100,8 @@ class Job(models.Model):
     is_troubled = models.BooleanField(default=False)  # unfinished and with failures, so that a limit could end it
     is_capped = models.BooleanField(default=False)  # past limits.init_cap
     retried_at = models.DateTimeField(null=True)
-    deadline_at = models.DateTimeField(null=True)
+    deadline_at = models.DateTimeField(null=True)  # the earlier of limits.deadline and the allocation timeout
+    allocating_since = models.DateTimeField(null=True)  # a group, or a replacement in one, waits for room
 
     state = models.CharField(max_length=10, choices=State, default=State.PENDING)
     counts = models.JSONField(default=dict)  # its tasks by state, made or not
@@ -119,6 +137,13 @@ class Job(models.Model):
     def can_be_retried(self) -> bool:
         return self.is_finished and (self.state != State.SUCCEEDED or State.FAILED in self.counts)
 
+    @property
+    def group_state(self) -> GroupState:
+        return msgspec.convert(self.group, GroupState, str_keys=True)
+
+    def change_group(self, **fields: Any) -> None:
+        self.group = msgspec.to_builtins(msgspec.structs.replace(self.group_state, **fields), str_keys=True)
+
     def count(self, *states: str) -> int:
         return sum(self.counts.get(state, 0) for state in states)
 
@@ -144,6 +169,23 @@ class ItemPage(models.Model):
 
     def __str__(self) -> str:
         return f"items {self.start}-{self.end} of job {self.job_id}"
+
+
+class Checkpoint(models.Model):
+    """The latest that a task has saved. A group shares one, under index 0."""
+
+    job = models.ForeignKey(Job, models.CASCADE, related_name="+", db_index=False)
+    task_index = models.IntegerField()
+    data = models.BinaryField()
+    attempt_id = models.BigIntegerField()  # with the serial of its request, which may arrive again, and late
+    serial = models.BigIntegerField()
+    saved_at = models.DateTimeField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["job", "task_index"], name="one_checkpoint")]
+
+    def __str__(self) -> str:
+        return f"checkpoint of task {self.task_index} of job {self.job_id}"
 
 
 class TaskKey(models.Model):
@@ -216,6 +258,7 @@ class Task(models.Model):
     leave = models.CharField(max_length=names.MAX_LENGTH, blank=True)
     may_return = models.BooleanField(default=False)
     has_own_lane = models.BooleanField(default=False)  # shared with no other job
+    in_group = models.JSONField(default=dict)  # the fields of its Lane that only a group's tasks have
     following = models.PositiveIntegerField(default=0)  # the unmade tasks that were due when it became due
     lane = models.CharField(max_length=24, null=True)  # noqa: DJ001 (null keeps it out of the index)
     parked = models.BooleanField(default=False)  # its lane is left out of passes until a worker fits
@@ -257,7 +300,8 @@ class Task(models.Model):
 
     def as_lane(self) -> Lane:
         needs, job = msgspec.convert(self.needs, Needs), self.job_id if self.has_own_lane else 0
-        return Lane(self.queue, needs, self.stay_on, self.leave, self.may_return, job, self.is_driver)
+        lane = Lane(self.queue, needs, self.stay_on, self.leave, self.may_return, job, self.is_driver)
+        return msgspec.convert(msgspec.to_builtins(lane) | self.in_group, Lane) if self.in_group else lane
 
 
 class Attempt(models.Model):
@@ -276,6 +320,8 @@ class Attempt(models.Model):
     memory = models.BigIntegerField(default=0)
     gpus = models.JSONField(default=list)
     terms = models.JSONField()
+    generation = models.PositiveIntegerField(null=True)
+    withheld = models.BooleanField(default=False)  # a member has its room, but is not sent until its driver is ready
     stop = models.CharField(max_length=10, blank=True)  # desired state: the outcome to record once it has stopped
 
     assigned_at = models.DateTimeField()

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 
-from django.db.models import Exists, OuterRef, Q, Subquery
+from django.db.models import Exists, F, OuterRef, Q, Subquery
 from django.db.models.functions import Coalesce
 
-from apps.jobs.models import DRIVER, TASK_NOUNS, WAITING, Dependency, Job, Kind, State, Task, Wait
+from apps.jobs.models import TASK_NOUNS, WAITING, Dependency, Job, Kind, State, Task, Wait
 from apps.scheduler import backlog
 from apps.scheduler.cluster import Snapshot, load_cluster
 from apps.scheduler.models import Lease
-from controlplane.core.lanes import Lane
+from controlplane.core.lanes import DRIVER, Lane
 from controlplane.core.units import say_count, say_duration
 from controlplane.core.waiting import UNPLACEABLE, Reason, explain
 
@@ -23,9 +23,10 @@ DUE_CODES = (
 )
 END_CODES = (
     *("completed", "retries_exhausted", "rule", "lost_too_often", "process_failure_limit", "init_failure_limit"),
+    *("too_many_failed_members", "member_failed", "allocation_timeout"),
     *("driver_failed", "failed_tasks", "deadline", "dependency_failed", "cancelled", "internal_error"),
 )
-WAIT_CODES = tuple(wait for wait in Wait.values if wait != Wait.DRIVER)
+WAIT_CODES = tuple(wait for wait in Wait.values if wait != Wait.HELD)
 CODES = ("running", "init_cap", *WAIT_CODES, *DUE_CODES, *END_CODES)
 _PROGRESS = {
     "running": "running",
@@ -84,6 +85,8 @@ class Explainer:
             held = "It is past limits.init_cap, so nothing new starts."
             return Status(Reason("init_cap", f"{say_progress(job)} {held}"))
         status = self._of_task(job, task, awaited) if task else None
+        if status and task and task.in_group.get("company") is not None and task.state in WAITING:
+            return status  # it waits for the whole group
         if status and job.awaits_driver:
             then = " Tasks start once it is ready." if job.state == State.RUNNING else ""
             return Status(Reason(status.reason.code, f"Driver: {status.reason.message}{then}"), status.next_attempt_at)
@@ -99,7 +102,7 @@ class Explainer:
 
     def _of_task(self, job: Job, task: Task, awaited: list[Dependency]) -> Status:
         # The task was read after the job, and may have moved on since.
-        if task.state == State.RUNNING or task.wait == Wait.DRIVER or not (task.wait or task.lane):
+        if task.state == State.RUNNING or task.wait == Wait.HELD or not (task.wait or task.lane):
             message = task.message if task.state == State.RUNNING else "Its attempt has just ended."
             return Status(Reason("running", message))
         if task.wait == Wait.DEPENDENCY:
@@ -146,7 +149,7 @@ def _telling_tasks(jobs: Sequence[Job]) -> dict[int, Task]:
     own = Task.objects.filter(job=OuterRef("pk"), index__gte=0).values("id")
     next_to_run = Coalesce(
         Subquery(own.filter(state=State.PENDING).order_by("index")[:1]),
-        Subquery(own.filter(state=State.BACKOFF).order_by("due_at")[:1]),
+        Subquery(own.filter(state=State.BACKOFF).order_by(F("due_at").asc(nulls_last=True), "index")[:1]),
     )
     many = [job.pk for job in jobs if job.kind != Kind.SINGLE and not job.awaits_driver]
     wanted = (

@@ -7,9 +7,10 @@ from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
 from apps.common.inputs import of_kind
-from apps.jobs.models import DRIVER, Attempt, Dependency, Event, Job, Kind, State, Task
+from apps.jobs.models import Attempt, Dependency, Event, Job, Kind, State, Task
 from apps.jobs.vitals import meters
 from controlplane.core.kinds import Portion
+from controlplane.core.lanes import DRIVER
 from controlplane.core.outcomes import Outcome
 from controlplane.core.retry import Action
 
@@ -38,6 +39,13 @@ class ServiceSerializer(serializers.Serializer[Any]):
     replicas = serializers.IntegerField(source="size")
 
 
+class GroupSerializer(serializers.Serializer[Any]):
+    size = serializers.IntegerField()
+    generation = serializers.IntegerField(source="group_state.generation", help_text="0 until it first has room.")
+    replacements = serializers.IntegerField(source="group_state.replacements")
+    restarts = serializers.IntegerField(source="group_state.restarts")
+
+
 class DriverSerializer(serializers.Serializer[Any]):
     app = serializers.CharField(source="driver.app")
     params = serializers.DictField(source="driver.params")
@@ -63,6 +71,7 @@ class JobSerializer(serializers.ModelSerializer[Job]):
     counts = serializers.SerializerMethodField()
     array = serializers.SerializerMethodField()
     service = serializers.SerializerMethodField()
+    group = serializers.SerializerMethodField()
     driver = serializers.SerializerMethodField()
 
     class Meta:
@@ -70,7 +79,7 @@ class JobSerializer(serializers.ModelSerializer[Job]):
         fields = read_only_fields = (
             *("id", "kind", "app", "name", "state", "reason", "next_attempt_at", "counts", "queue", "priority"),
             *("params", "tags", "policy", "requires", "not_before", "depends_on", "owner"),
-            *("array", "service", "driver", "created_at", "started_at", "ended_at"),
+            *("array", "group", "service", "driver", "created_at", "started_at", "ended_at"),
         )
 
     @extend_schema_field(ReasonSerializer)
@@ -91,6 +100,10 @@ class JobSerializer(serializers.ModelSerializer[Job]):
     @extend_schema_field(ServiceSerializer(allow_null=True))
     def get_service(self, job: Job) -> Any:
         return ServiceSerializer(job).data if job.kind == Kind.SERVICE else None
+
+    @extend_schema_field(GroupSerializer(allow_null=True))
+    def get_group(self, job: Job) -> Any:
+        return GroupSerializer(job).data if job.kind == Kind.GROUP else None
 
     @extend_schema_field(DriverSerializer(allow_null=True))
     def get_driver(self, job: Job) -> Any:
@@ -160,7 +173,7 @@ class AttemptSerializer(serializers.ModelSerializer[Attempt]):
     class Meta:
         model = Attempt
         fields = read_only_fields = (
-            *("id", "job", "task_index", "number", "worker", "host", "queue"),
+            *("id", "job", "task_index", "number", "generation", "worker", "host", "queue"),
             *("assigned_at", "started_at", "ready_at", "ended_at", "outcome", "exit_code", "signal", "detail"),
             *("memory", "peak_memory", "stdout_size", "stderr_size", "decision"),
         )

@@ -1,4 +1,4 @@
-"""From `array` or `service` in a submission to the job's columns and its tasks' parameters."""
+"""From `array`, `group` or `service` in a submission to the job's columns and its tasks' parameters."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -8,7 +8,7 @@ from controlplane.core.command import read_items, read_task_params
 from controlplane.core.faults import Faults
 from controlplane.core.parameters import read_params
 
-_SHAPES = (Kind.ARRAY, Kind.SERVICE)
+_SHAPES = (Kind.ARRAY, Kind.GROUP, Kind.SERVICE)
 
 
 def read_shape(fields: Mapping[str, Any], faults: Faults) -> dict[str, Any]:
@@ -20,20 +20,23 @@ def read_shape(fields: Mapping[str, Any], faults: Faults) -> dict[str, Any]:
     if given[0] == Kind.SERVICE:
         return {"kind": Kind.SERVICE, "size": fields["service"].get("replicas", 1)}
 
-    array = fields["array"]
-    is_open = array.get("open", False)
-    if "size" in array and "items" in array and array["size"] != len(array["items"]):
-        faults.add("array.size", f"There are {len(array['items']):,} items. Give size or items, not both.")
-    elif not (array.get("size") or array.get("items") or is_open):
-        faults.add("array", 'It has no tasks. Give a size above 0, some items, or "open": true with a driver.')
+    kind, shape = given[0], fields[given[0]]
+    is_open, size = shape.get("open", False), shape.get("size", len(shape.get("items", ())))
+    if size != len(shape.get("items", range(size))):
+        faults.add(f"{kind}.size", f"There are {len(shape['items']):,} items. Give size or items, not both.")
+    elif not (size or is_open):
+        driven = ', or "open": true with a driver' if kind == Kind.ARRAY else ""
+        faults.add(kind, f"It has no tasks. Give a size above 0, or some items{driven}.")
+    if kind == Kind.GROUP:
+        return {"kind": kind, "size": size, "group": {}}
     if is_open and not fields.get("driver") and not any(fault.field.startswith("driver") for fault in faults.found):
         faults.add("array.open", "An open array needs a driver, which adds the tasks and closes the list.")
     return {
         "kind": Kind.ARRAY,
-        "size": array.get("size", len(array.get("items", ()))),
+        "size": size,
         "is_open": is_open,
-        "max_running": array.get("max_running"),
-        "tolerated_failures": array.get("tolerated_failures", 0),
+        "max_running": shape.get("max_running"),
+        "tolerated_failures": shape.get("tolerated_failures", 0),
     }
 
 
@@ -41,13 +44,14 @@ def read_parameters(
     spec: Mapping[str, Any], fields: Mapping[str, Any], faults: Faults
 ) -> tuple[dict[str, Any], list[dict[str, Any]]]:
     """Those that all tasks share, and each task's own."""
-    array = fields.get("array") or {}
+    kind = Kind.GROUP if fields.get(Kind.GROUP) else Kind.ARRAY
+    shape = fields.get(kind) or {}
     # A shape that was refused may have held the parameters, so their absence is no second fault.
     is_refused = any(fault.field.startswith(_SHAPES) for fault in faults.found)
     with faults.at("params"):
-        if not (is_refused or "items" in array or (array.get("open") and not array.get("size"))):
+        if not (is_refused or "items" in shape or (shape.get("open") and not shape.get("size"))):
             return read_task_params(spec, fields.get("params", {})), []
         shared = read_params(spec["parameters"], fields.get("params", {}), partial=True)
-        with faults.at("array.items"):
-            return shared, read_items(spec, shared, array.get("items", []))
+        with faults.at(f"{kind}.items"):
+            return shared, read_items(spec, shared, shape.get("items", []))
     return {}, []

@@ -128,7 +128,7 @@ class _Reader:
             if len(faults.found) > _ENOUGH_FAULTS:
                 break
         if (rows := sum(draft.rows for draft in drafts)) > MAX_BULK:
-            faults.add("jobs", f"The jobs and their replicas add up to {rows:,}. One call takes {MAX_BULK:,}.")
+            faults.add("jobs", f"The jobs, replicas and members add up to {rows:,}. One call takes {MAX_BULK:,}.")
         faults.raise_any()
         return drafts
 

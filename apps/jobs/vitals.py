@@ -6,8 +6,8 @@ from datetime import datetime, timedelta
 from django.db.models import Count
 
 from apps.jobs.models import UNFINISHED, Attempt, Job, Kind, State
-from controlplane.core import health
-from controlplane.core.health import Meter, Vitals
+from controlplane.core import groups, health
+from controlplane.core.health import Meter, Verdict, Vitals
 from controlplane.core.policy import Policy
 
 
@@ -30,7 +30,21 @@ def vitals(
 
 
 def meters(job: Job, policy: Policy, now: datetime) -> list[Meter]:
-    return health.meters(vitals(job, policy, job.ended_at or now), policy)
+    found = health.meters(vitals(job, policy, job.ended_at or now), policy)
+    if job.kind == Kind.GROUP:
+        return groups.meters(job.group_state.spent, job.size, policy) + [m for m in found if m.key == "limits.deadline"]
+    return found
+
+
+def verdict(job: Job, signs: Vitals, policy: Policy, now: datetime) -> Verdict | None:
+    if job.kind != Kind.GROUP:
+        return health.judge(signs, policy)
+    waited = (now - job.allocating_since).total_seconds() if job.allocating_since else None
+    return (
+        groups.too_many_failed(job.group_state.replacements, job.size, policy)
+        or groups.waited_too_long(waited, policy)
+        or health.past_deadline(signs.age, policy)
+    )
 
 
 def has_work_left(job: Job) -> bool:
@@ -38,8 +52,9 @@ def has_work_left(job: Job) -> bool:
 
 
 def deadline_at(job: Job, policy: Policy) -> datetime | None:
-    deadline = policy["limits.deadline"]
-    return None if deadline is None else (job.retried_at or job.created_at) + timedelta(seconds=deadline)
+    spans = [(job.retried_at or job.created_at, "limits.deadline"), (job.allocating_since, "group.allocation_timeout")]
+    ends = [start + timedelta(seconds=policy[key]) for start, key in spans if start and policy[key] is not None]
+    return min(ends, default=None)
 
 
 def _failures(job: Job, window: float | None, now: datetime, unsaved: Collection[Attempt]) -> tuple[int, int]:

@@ -5,10 +5,13 @@ from collections.abc import Sequence
 import msgspec
 
 from apps.catalog.models import Definition
-from apps.jobs.models import Attempt
+from apps.jobs.models import Attempt, Kind
+from apps.jobs.transitions.changes import Changes
+from apps.jobs.transitions.start import stop_withholding
+from apps.scheduler.context import Pass
 from controlplane.core.command import render
 from controlplane.core.parameters import as_text
-from controlplane.wire.messages import Assignment, Terms
+from controlplane.wire.messages import Assignment, Membership, Terms
 
 
 def assignments_for(attempts: Sequence[Attempt]) -> list[Assignment]:
@@ -16,6 +19,21 @@ def assignments_for(attempts: Sequence[Attempt]) -> list[Assignment]:
     ids = [a.task.job.driver_definition_id if a.task.is_driver else a.task.job.definition_id for a in attempts]
     definitions = Definition.objects.in_bulk(set(ids))
     return [_assignment(attempt, definitions[definition]) for attempt, definition in zip(attempts, ids, strict=True)]
+
+
+def send(current: Pass, attempts: Sequence[Attempt]) -> None:
+    """For attempts that were assigned in an earlier pass: lost on the way, or withheld until now."""
+
+    def rebuild(changes: Changes, batch: Sequence[Attempt]) -> list[Assignment]:
+        tasks = {task.pk: task for task in changes.tasks(id__in=[attempt.task_id for attempt in batch])}
+        for attempt in batch:
+            attempt.task = tasks[attempt.task_id]
+        stop_withholding([attempt for attempt in batch if attempt.withheld])
+        return assignments_for(batch)
+
+    for batch, assignments in current.change(attempts, lambda attempt: attempt.job_id, rebuild):
+        for attempt, assignment in zip(batch, assignments, strict=True):
+            current.mail.to(attempt.worker, attempt.incarnation).assignments.append(assignment)
 
 
 def _assignment(attempt: Attempt, definition: Definition) -> Assignment:
@@ -29,6 +47,13 @@ def _assignment(attempt: Attempt, definition: Definition) -> Assignment:
         "MULLIGAN_QUEUE": attempt.queue,
         "MULLIGAN_SIZE": str(built_in["size"]),
     } | {f"MULLIGAN_PARAM_{name.upper()}": as_text(value) for name, value in params.items()}
+    group = None
+    if job.kind == Kind.GROUP:
+        state = job.group_state
+        group = Membership(state.rendezvous, attempt.task_index, job.size, bool(job.driver))
+        env |= {"MULLIGAN_GENERATION": str(state.generation), "WORLD_SIZE": str(job.size)}
+        env |= {"MASTER_ADDR": state.master_addr, "MASTER_PORT": str(state.master_port)}
+        env |= {} if attempt.task.is_driver else {"RANK": str(attempt.task_index)}
     return Assignment(
         number=attempt.assignment,
         argv=render(spec["command"], built_in | params),
@@ -39,4 +64,5 @@ def _assignment(attempt: Attempt, definition: Definition) -> Assignment:
         gpus=attempt.gpus,
         memory=attempt.memory,
         ready=spec["ready"],
+        group=group,
     )

@@ -1,6 +1,7 @@
 """The due tasks, read lane by lane and only as far as they are needed."""
 
 from collections.abc import Callable, Iterator
+from datetime import datetime
 
 from django.db.models import QuerySet
 
@@ -9,7 +10,7 @@ from controlplane.core.lanes import Candidate
 from controlplane.core.planner import Line
 
 ORDER = ("-priority", "job_id", "id")
-_CANDIDATE = ("id", "job_id", "priority", "failed_on", "following", "job__max_running", "job__is_capped")
+_CANDIDATE = ("id", "job_id", "priority", "failed_on", "following", "job__max_running", "job__is_capped", "due_at")
 
 # Hops from each lane's first task to the next lane's, so the cost follows the lanes, not the tasks.
 _FIRST_OF_EACH_LANE = """
@@ -26,7 +27,7 @@ _FIRST_OF_EACH_LANE = """
         FROM firsts JOIN jobs_task previous ON previous.id = firsts.id
     )
     SELECT task.id, job_id, lane, task.priority, failed_on, following, task.queue, needs, stay_on, leave, may_return,
-        has_own_lane, "index", job.max_running, job.is_capped
+        has_own_lane, in_group, due_at, "index", job.max_running, job.is_capped
     FROM firsts JOIN jobs_task task ON task.id = firsts.id JOIN jobs_job job ON job.id = job_id
 """
 
@@ -60,7 +61,14 @@ def _rest(first: Task, depth: int, on_error: Callable[[int, Exception], None] | 
 
 
 def _candidate(
-    task: int, job: int, priority: int, failed_on: list[list[str]], following: int, most: int | None, is_capped: bool
+    task: int,
+    job: int,
+    priority: int,
+    failed_on: list[list[str]],
+    following: int,
+    most: int | None,
+    is_capped: bool,
+    due_at: datetime,
 ) -> Candidate:
     places = tuple((worker, host) for worker, host in failed_on)
-    return Candidate(task, job, priority, places, following, 0 if is_capped else most)
+    return Candidate(task, job, priority, places, following, 0 if is_capped else most, due_at.timestamp())

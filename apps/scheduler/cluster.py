@@ -1,19 +1,22 @@
 """The workers and queues as they stand, in the form that the planner and the waiting reasons take."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 import msgspec
 from django.db.models import Count
 
 from apps.common.lookups import in_subtree
-from apps.jobs.models import DRIVER, Attempt
+from apps.jobs.models import Attempt
 from apps.queues.models import Queue
 from apps.workers.models import Worker
 from controlplane.core import names, units
 from controlplane.core.drivers import Driver
 from controlplane.core.fleet import Hold, Node, Offer
+from controlplane.core.gangs import Occupant
+from controlplane.core.lanes import DRIVER
+from controlplane.core.needs import Needs
 from controlplane.core.planner import Cluster
 from controlplane.core.queues import Branch, RateWindow
 
@@ -25,6 +28,7 @@ class Snapshot:
     cluster: Cluster
     workers: dict[str, Worker]  # those online
     windows: Windows
+    has_withheld: bool
 
 
 def load_cluster(now: datetime, windows: Windows | None = None) -> Snapshot:
@@ -35,8 +39,9 @@ def load_cluster(now: datetime, windows: Windows | None = None) -> Snapshot:
     by_queue: Counter[str] = Counter()
     by_job: Counter[int] = Counter()
     drivers = []
-    columns = ("worker", "queue", "job", "task_index", "cpus", "memory", "gpus")
-    for worker, queue, job, index, cpus, memory, gpus in Attempt.objects.filter(ended_at=None).values_list(*columns):
+    columns = ("worker", "queue", "job", "task_index", "cpus", "memory", "gpus", "withheld")
+    live = Attempt.objects.filter(ended_at=None).values_list(*columns)
+    for worker, queue, job, index, cpus, memory, gpus, _ in live:
         by_queue.update(names.lineage(queue))
         if index == DRIVER:
             drivers.append(Driver(worker, queue))
@@ -67,7 +72,18 @@ def load_cluster(now: datetime, windows: Windows | None = None) -> Snapshot:
             running=by_queue[row.name],
             started=current_windows[row.name].count(now.timestamp()) if rate else 0,
         )
-    return Snapshot(Cluster(nodes, tree, by_job, drivers), workers, current_windows)
+    return Snapshot(Cluster(nodes, tree, by_job, drivers), workers, current_windows, any(row[-1] for row in live))
+
+
+def with_occupants(cluster: Cluster) -> Cluster:
+    live = Attempt.objects.filter(ended_at=None).values_list(
+        "worker", "cpus", "memory", "gpus", "assigned_at", "job__kind"
+    )
+    occupants = [
+        Occupant(worker, Needs(cpus=cpus, memory=memory, gpus=len(gpus)), at.timestamp(), kind)
+        for worker, cpus, memory, gpus, at, kind in live
+    ]
+    return replace(cluster, occupants=occupants)
 
 
 def _window(queue: str, rate: units.Rate, now: datetime) -> RateWindow:

@@ -1,5 +1,5 @@
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 
 from apps.jobs.transitions.changes import Changes, changing
@@ -17,6 +17,7 @@ class Pass:
     guard: Guard
     mail: Mail
     unfinished: bool = False  # a duty stopped at its bound, so the next pass should follow at once
+    concerns_workers: set[int] = field(default_factory=set)  # the jobs whose attempts have news, or must stop
 
     def blame(self, job_id: int, error: Exception) -> None:
         """For a row that cannot even be read. It may hide others, so it is tried again at once."""
@@ -33,6 +34,8 @@ class Pass:
 
         def write(batch: Sequence[Item]) -> Result:
             with changing(map(job_of, batch), self.now, self.book) as changes:
-                return transition(changes, batch)
+                result = transition(changes, batch)
+            self.concerns_workers |= changes.concerns_workers
+            return result
 
         return self.guard.commit(items, write, job_of, self.now)

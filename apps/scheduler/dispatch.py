@@ -9,9 +9,9 @@ from apps.common import bulk
 from apps.jobs.models import Attempt, Kind
 from apps.jobs.transitions.changes import Changes
 from apps.jobs.transitions.start import assign
-from apps.scheduler import backlog
+from apps.scheduler import backlog, groups
 from apps.scheduler.assignments import assignments_for
-from apps.scheduler.cluster import Snapshot, Windows, load_cluster
+from apps.scheduler.cluster import Snapshot, Windows, load_cluster, with_occupants
 from apps.scheduler.context import Pass
 from apps.scheduler.misses import MissTracker
 from apps.scheduler.parking import Parking
@@ -39,7 +39,8 @@ class Dispatcher:
         free_slots = sum(max(0, node.free.slots) for node in snapshot.cluster.nodes if not node.excuse)
         lines = backlog.lines(min(free_slots, _BATCH), current.blame)
         now = current.now.timestamp()
-        planned = plan(lines, snapshot.cluster, self._accounts, now, _BATCH)
+        cluster = with_occupants(snapshot.cluster) if any(line.lane.company for line in lines) else snapshot.cluster
+        planned = plan(lines, cluster, self._accounts, now, _BATCH)
         self._accounts = planned.accounts
 
         started = self._start(current, planned.placements, snapshot)
@@ -47,7 +48,7 @@ class Dispatcher:
             if queue in snapshot.windows:
                 snapshot.windows[queue].add([(now, 1)])
         self._windows = snapshot.windows
-        current.unfinished |= len(started) == _BATCH or len(started) < len(planned.placements)
+        current.unfinished |= len(started) >= _BATCH or len(started) < len(planned.placements)
 
         # An array's next task may have a launch delay, whose timer the next pass finds.
         current.unfinished |= any(
@@ -56,7 +57,11 @@ class Dispatcher:
 
         self._keep_holds(current, planned, snapshot)
         self.misses.visit(current, planned, snapshot.cluster)
-        self._parking.park(current, planned.unplaceable)
+        # Whether a group fits is not a matter of one worker, so it is judged in every pass.
+        self._parking.park(current, [lane for lane in planned.unplaceable if not (lane.company or lane.host)])
+        groups.leave_lost_hosts(current, planned.unplaceable, snapshot.cluster.nodes)
+        if snapshot.has_withheld:
+            groups.send_withheld(current)
         openings = [opening for window in self._windows.values() if lines and (opening := window.opens_at(now))]
         return datetime.fromtimestamp(min(openings), UTC) if openings else None
 
@@ -68,7 +73,8 @@ class Dispatcher:
         started = []
         for _, assigned in current.change(placements, lambda placement: placement.candidate.job, write):
             for attempt, assignment in assigned:
-                current.mail.to(attempt.worker, attempt.incarnation).assignments.append(assignment)
+                if not attempt.withheld:
+                    current.mail.to(attempt.worker, attempt.incarnation).assignments.append(assignment)
                 started.append(attempt)
         return started
 

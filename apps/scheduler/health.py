@@ -9,7 +9,7 @@ from django.db.models import QuerySet
 
 from apps.jobs.models import UNFINISHED, Job
 from apps.jobs.transitions import monitor
-from apps.jobs.vitals import deadline_at, vitals
+from apps.jobs.vitals import deadline_at, verdict, vitals
 from apps.scheduler.context import Pass
 from apps.scheduler.guard import OUTAGES
 from controlplane.core import health
@@ -58,7 +58,8 @@ def examine(current: Pass, jobs: Sequence[Job]) -> None:
             policy = current.book.for_job(job)
             signs = vitals(job, policy, current.now)
             recorded = (job.is_capped, job.deadline_at)
-            if health.judge(signs, policy) or recorded != (health.is_capped(signs, policy), deadline_at(job, policy)):
+            wanted = (health.is_capped(signs, policy), deadline_at(job, policy))
+            if verdict(job, signs, policy, current.now) or recorded != wanted:
                 unwell.append(job.pk)
         except OUTAGES:
             raise

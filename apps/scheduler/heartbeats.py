@@ -9,15 +9,14 @@ from django.conf import settings
 
 from apps.common import bulk
 from apps.jobs.models import Attempt
-from apps.jobs.transitions.changes import Changes
-from apps.scheduler.assignments import assignments_for
+from apps.scheduler import assignments, groups
 from apps.scheduler.context import Pass
 from apps.scheduler.losses import end_unreported
 from apps.workers.models import Worker
 from controlplane.core import names
 from controlplane.core.outcomes import Outcome
 from controlplane.core.values import storable
-from controlplane.wire.messages import Ack, Assignment, Heartbeat, Update
+from controlplane.wire.messages import Ack, Heartbeat, Update
 
 logger = logging.getLogger(__name__)
 
@@ -127,13 +126,5 @@ def _reconcile(current: Pass, worker: Worker, heartbeat: Heartbeat, live: list[A
     numbers = [attempt.assignment for attempt in live if attempt not in forgotten]
     orders.ack = Ack(heartbeat.beat, worker.last_assignment, numbers, settings.WORKER_TIMEOUT)
     orders.stops += [attempt.assignment for attempt in live if attempt.stop]
-    missing = [attempt for attempt in absent if attempt not in forgotten and not attempt.stop]
-
-    def rebuild(changes: Changes, batch: Sequence[Attempt]) -> list[Assignment]:
-        tasks = {task.pk: task for task in changes.tasks(id__in=[attempt.task_id for attempt in batch])}
-        for attempt in batch:
-            attempt.task = tasks[attempt.task_id]
-        return assignments_for(batch)
-
-    for _, assignments in current.change(missing, lambda attempt: attempt.job_id, rebuild):
-        orders.assignments += assignments
+    groups.tell(current, live)
+    assignments.send(current, [a for a in absent if a not in forgotten and not (a.stop or a.withheld)])

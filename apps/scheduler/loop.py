@@ -55,8 +55,9 @@ class Scheduler:
         if inbox is not None:
             if upkeep:
                 enforce_drain_deadlines(current)
-                self._stops.tell(current)
             wanted.append(self.dispatcher.dispatch(current))
+            if upkeep or current.concerns_workers:
+                self._stops.tell(current)
             self._mail.publish()
         if self._guard.overwhelmed_at == now:
             return None  # to try again at once would only fill the log

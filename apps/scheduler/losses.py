@@ -10,7 +10,8 @@ from django.db.models import Q
 
 from apps.jobs.models import Attempt
 from apps.jobs.transitions.changes import Changes
-from apps.jobs.transitions.finish import End, finish
+from apps.jobs.transitions.ends import End
+from apps.jobs.transitions.finish import finish
 from apps.scheduler.context import Pass
 from apps.workers.models import Worker
 from controlplane.core.outcomes import Outcome

@@ -11,13 +11,14 @@ from typing import NamedTuple
 from django.db.models import Q
 
 from apps.jobs import logs
-from apps.jobs.evidence import reads_output
+from apps.jobs.evidence import reads_output, searched_in_time
 from apps.jobs.models import Attempt, Kind
 from apps.jobs.transitions.changes import Changes
-from apps.jobs.transitions.finish import End, finish
+from apps.jobs.transitions.ends import End
+from apps.jobs.transitions.finish import finish
 from apps.jobs.transitions.start import record_starts
 from apps.scheduler.context import Pass
-from controlplane.core.outcomes import Outcome
+from controlplane.core.outcomes import FAILURES, Outcome
 from controlplane.core.values import storable
 from controlplane.wire.messages import STREAMS, Finished, Report, Shipment, Ticket, Update
 
@@ -113,7 +114,18 @@ def _write_ends(changes: Changes, batch: Sequence[_Heard], staying: Collection[s
         attempt.outcome, attempt.exit_code, attempt.signal = report.outcome, report.exit_code, report.signal
         attempt.detail, attempt.peak_memory = storable(report.detail[:2000]), report.peak_memory
         attempt.stdout_size, attempt.stderr_size = report.stdout_size, report.stderr_size
-        ends[report.ticket] = End(attempt, None if report.result is None else json.loads(report.result))
+        ends[report.ticket] = End(
+            attempt, None if report.result is None else json.loads(report.result), report.progress
+        )
+    cases = {
+        ticket: (end.attempt, policy)
+        for ticket, end in ends.items()
+        if end.attempt.outcome in FAILURES
+        and ticket.incarnation in staying
+        and reads_output(policy := changes.policy(changes.jobs[end.attempt.job_id]))
+    }
+    for ticket in list(cases)[searched_in_time(list(cases.values())) :]:
+        del ends[ticket]  # it will be reported again
     finish(changes, list(ends.values()))
     return set(ends)
 

@@ -54,13 +54,13 @@ class Revisions:
         current.unfinished |= bool(self._sweeps)
 
     def _steps(self, scope: str, revisions: list[int]) -> Iterator[int]:
-        """First the few jobs that a lower limit could end; all of them only if the deadline has changed."""
+        """First the few jobs that a lower limit could end; all of them only if a deadline has changed."""
         in_scope = Job.objects.filter(_in_scope(scope))
         keys = {key for revision in Revision.objects.filter(id__in=revisions) for key in revision.changed_keys}
-        if any(key.startswith("limits.") for key in keys):
+        if any(key.startswith(("limits.", "group.")) for key in keys):
             yield from self._judge(in_scope.filter(is_troubled=True))
         yield from self._revise(Task.objects.filter(_in_scope(scope, "job__"), revisable=True))
-        if "limits.deadline" in keys:
+        if keys & {"limits.deadline", "group.allocation_timeout"}:
             for state in reversed(UNFINISHED):
                 yield from self._judge(in_scope.filter(state=state))
         self._current.guard.commit(revisions, _mark_applied, lambda _: None, self._current.now)
@@ -83,9 +83,10 @@ class Revisions:
             )
             # Otherwise the same again, until the row that raises is mended or its job is ended.
             if sum(len(batch) for batch, _ in done) == len(tasks):
-                if len(tasks) < _BATCH:
+                left = [task for _, unrevised in done for task in unrevised]
+                if len(tasks) < _BATCH and not left:
                     return
-                after = tasks[-1][0]
+                after = min(left) - 1 if left else tasks[-1][0]
             yield len(tasks)
 
 

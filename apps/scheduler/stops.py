@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from apps.jobs.models import Attempt
 from apps.jobs.transitions.changes import Changes
 from apps.jobs.transitions.control import stop_attempts
+from apps.scheduler import groups
 from apps.scheduler.context import Pass
 from apps.workers.models import Worker
 
@@ -14,12 +15,14 @@ class Stops:
         self._told: set[int] = set()
 
     def tell(self, current: Pass) -> None:
-        stopping = Attempt.objects.filter(ended_at=None).exclude(stop="")
-        rows = list(stopping.values_list("id", "worker", "incarnation", "assignment"))
-        for attempt_id, worker, incarnation, number in rows:
-            if attempt_id not in self._told and number not in current.mail.to(worker, incarnation).stops:
-                current.mail.to(worker, incarnation).stops.append(number)
-        self._told = {row[0] for row in rows}
+        live = Attempt.objects.filter(ended_at=None).only("job", "worker", "incarnation", "assignment", "generation")
+        stopping = list(live.exclude(stop=""))
+        untold = [attempt for attempt in stopping if attempt.pk not in self._told]
+        for attempt in untold:
+            if attempt.assignment not in (stops := current.mail.to(attempt.worker, attempt.incarnation).stops):
+                stops.append(attempt.assignment)
+        self._told = {attempt.pk for attempt in stopping}
+        groups.tell(current, [*untold, *live.filter(job__in=current.concerns_workers, generation__isnull=False)])
 
 
 def enforce_drain_deadlines(current: Pass) -> None:

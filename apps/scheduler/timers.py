@@ -1,6 +1,7 @@
 """Duty: move on the tasks whose time has come, or whose dependencies have ended."""
 
 from datetime import datetime
+from itertools import accumulate
 from operator import itemgetter
 
 from apps.jobs.models import Dependency, Task
@@ -22,6 +23,8 @@ def wake_tasks(current: Pass) -> datetime | None:
 
 
 def heed_dependencies(current: Pass) -> None:
-    jobs = set(Dependency.objects.filter(unheeded=True).order_by("id").values_list("job", flat=True)[:_BATCH])
+    rows = dict(Dependency.objects.filter(unheeded=True).order_by("id").values_list("job", "job__made")[:_BATCH])
+    before = accumulate(rows.values(), initial=0)
+    jobs = [job for job, tasks in zip(rows, before, strict=False) if tasks < _BATCH]
     current.change(sorted(jobs), int, lambda changes, _: waits.heed_dependencies(changes))
     current.unfinished |= bool(jobs)  # a job that has just failed may have dependants of its own

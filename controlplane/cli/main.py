@@ -6,11 +6,12 @@ from typer import Argument, Option
 
 from controlplane import __version__
 from controlplane.cli import task
-from controlplane.client import TaskError
+from controlplane.client import CollectiveTimeout, GroupBroken, TaskError
 from controlplane.config import ConfigError
 from controlplane.core.faults import Invalid
 
 SERVER_COMMANDS = ("up", "migrate", "web", "scheduler", "worker", "token", "user")
+_EXIT_CODES: dict[type, int] = {CollectiveTimeout: 75, GroupBroken: 69}
 
 app = typer.Typer(
     name="mulligan",
@@ -166,4 +167,4 @@ def main() -> None:
         app(prog_name="mulligan")
     except (Invalid, ConfigError, TaskError) as error:
         print(error, file=sys.stderr)
-        sys.exit(2)
+        sys.exit(_EXIT_CODES.get(type(error), 2))

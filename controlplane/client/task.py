@@ -1,22 +1,37 @@
 """A running program's line to its worker. It needs only the standard library."""
 
+import base64
 import json
 import os
 import socket
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache, reduce
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+from controlplane.client.errors import BY_KIND, NotInTask, TaskError
+from controlplane.core import vectors
 
 SOCKET = "MULLIGAN_TASK_SOCKET"
 TOKEN = "MULLIGAN_TASK_TOKEN"
 
+Op = str | Callable[[Any, Any], Any]
+Root = int | str | None
 
-class TaskError(Exception):
-    """A call was refused. The message says why."""
+
+class Health(NamedTuple):
+    gone: list[int]  # the ranks that have exited or failed
+    driver_gone: bool
+    broken: bool  # one has failed, so all are being stopped
 
 
-class NotInTask(TaskError):
-    """Mulligan did not start this program."""
+class _Unfinished(NamedTuple):
+    """The operation that timed out, with what its worker cannot keep."""
+
+    values: object
+    data: bytes
+    op: Op
+    dtype: str
 
 
 class Task:
@@ -28,6 +43,9 @@ class Task:
         self.attempt = int(environ["MULLIGAN_ATTEMPT"])
         self.size = int(environ["MULLIGAN_SIZE"])
         self.is_driver = self.index < 0
+        self.rank = None if self.is_driver else self.index
+        self.generation = int(environ.get("MULLIGAN_GENERATION", 1))
+        self._unfinished: _Unfinished | None = None
 
     def ready(self) -> None:
         """Say that starting up is over. A failure from now on is a process failure."""
@@ -43,6 +61,75 @@ class Task:
 
     def set_result(self, result: object) -> None:
         self._result_file.write_text(json.dumps(result, allow_nan=False))
+
+    def checkpoint(self, data: bytes) -> None:
+        """Keep up to 16 MiB for later attempts; a group shares one. Returns once it is stored."""
+        self._call("save", data=base64.b64encode(data).decode())
+
+    def load_checkpoint(self) -> bytes | None:
+        data = self._call("load")
+        return None if data is None else base64.b64decode(data)
+
+    def allreduce(self, values: Any, op: Op = "sum", dtype: str = "float64", timeout: float | None = None) -> Any:
+        """Combine the members' values in rank order; every member gets the same bits.
+
+        `op` is sum, min or max for a vector of `dtype`, or a function of two whole values that JSON can hold.
+        """
+        return self._collective("allreduce", timeout, values, op, dtype)
+
+    def reduce(
+        self,
+        values: Any = None,
+        op: Op = "sum",
+        dtype: str = "float64",
+        root: Root = None,
+        timeout: float | None = None,
+    ) -> Any:
+        """As `allreduce`, but only the root gets the result: by default the driver if there is one, else rank 0."""
+        return self._collective("reduce", timeout, values, op, dtype, root)
+
+    def broadcast(self, value: Any = None, root: Root = 0, timeout: float | None = None) -> Any:
+        """Every member gets the root's value, which is anything that JSON can hold. The root may be "driver"."""
+        return self._collective("broadcast", timeout, value, root=root)
+
+    def barrier(self, timeout: float | None = None) -> None:
+        self._collective("barrier", timeout)
+
+    def resume(self, timeout: float | None = None) -> Any:
+        """Carry on with the operation that timed out."""
+        return self._finish(self._unfinished, "resume", timeout=timeout)
+
+    def health(self) -> Health:
+        return Health(**self._call("health"))
+
+    def _collective(
+        self, kind: str, timeout: float | None, values: Any = None, op: Op = "", dtype: str = "json", root: Root = None
+    ) -> Any:
+        name, dtype = (f"function {getattr(op, '__name__', '')}", "json") if callable(op) else (op, dtype)
+        earlier = self._unfinished
+        # The input is taken at the first call, so its owner may have changed that list since.
+        data = (
+            earlier.data if earlier and earlier.values is values and earlier.dtype == dtype else _encode(values, dtype)
+        )
+        arguments = {"kind": kind, "op": name, "dtype": dtype, "root": root, "data": base64.b64encode(data).decode()}
+        return self._finish(_Unfinished(values, data, op, dtype), "collective", timeout=timeout, **arguments)
+
+    def _finish(self, operation: _Unfinished | None, call: str, **arguments: Any) -> Any:
+        self._unfinished = self._unfinished or operation
+        try:
+            answer = self._call(call, **arguments)
+        except TaskError as error:
+            if not error.in_flight:
+                self._unfinished = None
+            raise
+        self._unfinished = None
+        if answer["data"] is None:
+            return None
+        data = base64.b64decode(answer["data"])
+        if answer["dtype"] != "json":
+            return vectors.unpack(data, answer["dtype"])
+        function = operation.op if operation and answer["kind"] != "broadcast" else None
+        return reduce(function, json.loads(data)) if callable(function) else json.loads(data)
 
     def _call(self, call: str, **arguments: Any) -> Any:
         request = json.dumps({"token": self._token, "call": call, **arguments}).encode() + b"\n"
@@ -60,10 +147,24 @@ class Task:
             raise TaskError("The worker did not answer.")
         answer = json.loads(line)
         if "error" in answer:
-            raise TaskError(answer["message"])
+            refusal = BY_KIND.get(answer["error"], TaskError)(answer["message"])
+            refusal.in_flight = answer.get("in_flight", False)
+            raise refusal
         return answer["value"]
 
 
+def _encode(values: Any, dtype: str) -> bytes:
+    try:
+        if dtype == "json":
+            return json.dumps(values, separators=(",", ":")).encode()
+        if isinstance(values, int | float):
+            raise ValueError(f"Give a list of numbers, such as [{values}].")
+        return vectors.pack([] if values is None else list(values), dtype)
+    except (TypeError, ValueError) as error:
+        raise TaskError(str(error)) from None
+
+
+@cache
 def current_task() -> Task:
     if SOCKET not in os.environ:
         raise NotInTask(f"This works only in a program that Mulligan started: {SOCKET} is not set.")

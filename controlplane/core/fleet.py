@@ -62,6 +62,14 @@ class Room(Struct, frozen=True):
             gpus=tuple(device for device in self.gpus if device not in taken),
         )
 
+    def holds(self, needs: Needs) -> int:
+        """How many such attempts there is room for."""
+        pairs = ((needs.cpus, self.cpus), (needs.memory, self.memory), (needs.gpus, len(self.gpus)))
+        return max(0, min([self.slots, *(int((free + 1e-6) // asked) for asked, free in pairs if asked)]))
+
+    def after(self, needs: Needs) -> "Room":
+        return self.less(needs.cpus, needs.memory, self.gpus[: needs.gpus])
+
     def shortfall(self, needs: Needs) -> float:
         """The largest share of a need that is not free."""
         pairs = ((needs.cpus, self.cpus), (needs.memory, self.memory), (needs.gpus, len(self.gpus)))
@@ -77,6 +85,7 @@ class Hold(Struct, frozen=True):
     needs: Needs
     priority: int
     since: float
+    is_for_group: bool = False  # only a record, for reasons: a group's claim is worked out anew in each plan
 
     def yields_to(self, lane: Lane, priority: int) -> bool:
         """Priorities compare only within a queue."""
@@ -94,7 +103,7 @@ class Node(Struct, frozen=True):
     is_expected: bool = False  # its only excuse is a silence, which will end or make it lost
 
     def could_run(self, lane: Lane) -> bool:
-        return self.offer.serves(lane.queue) and self.offer.fits(lane.needs)
+        return self.offer.serves(lane.queue) and self.offer.fits(lane.needs) and lane.host in ("", self.offer.host)
 
 
 def able(nodes: Iterable[Node], lane: Lane) -> list[Node]:

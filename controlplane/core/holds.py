@@ -25,6 +25,9 @@ class Holds:
         self._by_worker[worker] = replace(hold, job=first.job, priority=first.priority)
         self._lasting.add(worker)
 
+    def is_for(self, worker: str, lane: Lane) -> bool:
+        return worker in self._lasting and self._by_worker[worker].lane == lane.key
+
     def lets_in(self, worker: str, free: Room, lane: Lane, priority: int) -> bool:
         """Whether a task that fits the free room may have it."""
         hold = self._by_worker.get(worker)

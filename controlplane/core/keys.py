@@ -156,6 +156,23 @@ SECTIONS: dict[str, tuple[Key, ...]] = {
             "The job ends this long after it was submitted, also if it has not started.",
         ),
     ),
+    "Groups": (
+        Key(
+            "group.failed_fraction",
+            Number(0, 1000),
+            2,
+            "Replacements",
+            "Members that fail before they are ready are replaced, up to this times the group's size.",
+        ),
+        Key("group.restarts", Count(), 0, "Restarts", "How often all start again after a ready member has failed."),
+        Key(
+            "group.allocation_timeout",
+            Limit(Duration(instead_of_zero="null for no limit")),
+            600,
+            "Allocation timeout",
+            "How long the group, or a replacement, may wait for room.",
+        ),
+    ),
     "Rules": (
         Key(
             RULES,

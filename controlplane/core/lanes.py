@@ -9,6 +9,8 @@ from msgspec.structs import asdict
 
 from controlplane.core.needs import Needs
 
+DRIVER = -1  # its task's index
+
 
 class Lane(Struct, frozen=True):
     queue: str
@@ -18,6 +20,14 @@ class Lane(Struct, frozen=True):
     may_return: bool = False  # unless its patience has run out and no other could take it
     job: int = 0  # a job of many tasks has lanes of its own, so that its limits hold back no other job
     is_driver: bool = False
+    company: int = 0  # the members of a group that must be placed together with its first task,
+    company_needs: Needs | None = None  # and what each of them needs
+    is_replacement: bool = False  # the rest of its group waits for it, so it goes before all else
+    host: str = ""  # rank 0 is replaced where the others look for it
+
+    @property
+    def of_company(self) -> "Lane":
+        return Lane(self.queue, self.company_needs or Needs())
 
     @property
     def key(self) -> str:
@@ -41,6 +51,7 @@ class Candidate(Struct, frozen=True):
     failed_on: tuple[tuple[str, str], ...] = ()  # worker and host, the longest ago first
     following: int = 0  # how many more of its array are due, and are made if they are placed
     most_running: int | None = None  # its job's limit
+    due_at: float = 0
 
     def has_room(self, running: int) -> bool:
         return self.most_running is None or running < self.most_running

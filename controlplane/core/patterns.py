@@ -1,6 +1,7 @@
 """Users' regular expressions. RE2 runs them in time linear in the output, so none can backtrack for ever."""
 
 from functools import lru_cache
+from hashlib import blake2b
 from typing import Any
 
 import re2
@@ -9,8 +10,11 @@ from controlplane.core import values
 from controlplane.core.faults import BadValue, quote
 
 MAX_LENGTH = 1000
-# The time is also linear in the compiled size, which counted repeats such as .{900} blow up.
-MAX_SIZE = 4000
+# At worst the time is also linear in the compiled size, which counted repeats such as .{900} blow up.
+MAX_SIZE = 2000
+_REMEMBERED = 50_000
+
+_searched: dict[tuple[str, bytes], bool] = {}
 
 
 @lru_cache(maxsize=512)
@@ -38,9 +42,19 @@ def read_pattern(value: object) -> str:
 
 
 def size(pattern: str) -> int:
-    return int(_compiled(pattern).programsize)
+    """What it compiles to, beyond its own text."""
+    return max(0, int(_compiled(pattern).programsize) - len(pattern.encode()))
 
 
 def occurs(pattern: str, output: bytes) -> bool:
     """^ and $ hold at the ends of each line, also of one that ends in CR LF."""
     return _compiled(pattern).search(output.replace(b"\r\n", b"\n")) is not None
+
+
+def occurs_in_log(pattern: str, output: bytes) -> bool:
+    """For output that is searched again at each policy edit and each preview."""
+    if (found := _searched.get(key := (pattern, blake2b(output, digest_size=16).digest()))) is None:
+        if len(_searched) >= _REMEMBERED:
+            _searched.clear()
+        found = _searched[key] = occurs(pattern, output)
+    return found

@@ -10,9 +10,10 @@ from msgspec.structs import replace
 from controlplane.core import drivers, fleet, names, queues, shares
 from controlplane.core.drivers import Driver
 from controlplane.core.fleet import Hold, Node
-from controlplane.core.holds import Holds
+from controlplane.core.gangs import Gang, Occupant
 from controlplane.core.lanes import Candidate, Lane
 from controlplane.core.queues import Branch
+from controlplane.core.seating import Seat, Seating
 from controlplane.core.shares import Accounts
 
 _ROOT = ""
@@ -33,6 +34,7 @@ class Cluster:
     tree: Mapping[str, Branch] = field(default_factory=dict)
     running_by_job: Mapping[int, int] = field(default_factory=dict)  # without their drivers
     drivers: Sequence[Driver] = ()
+    occupants: Sequence[Occupant] = ()  # needed only while a group waits
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +43,7 @@ class Placement:
     candidate: Candidate
     worker: str
     gpus: tuple[str, ...]
+    company: Sequence[Seat] = ()  # for the rest of a group, in the order of their ranks
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +53,14 @@ class Plan:
     accounts: Accounts  # for the next plan
     unplaceable: list[Lane]  # no worker could take them, even if all were idle
     missed: set[str]  # the keys of those among them for which a slot was on offer and the queue was open
+
+
+def is_placeable(lane: Lane, nodes: Sequence[Node]) -> bool:
+    """Whether the workers would take it if they were idle."""
+    if lane.company:
+        gang = Gang(lane, nodes)
+        return bool(gang.first_places(gang.idle))
+    return bool(fleet.able(nodes, lane))
 
 
 def plan(lines: Iterable[Line], cluster: Cluster, accounts: Accounts, now: float, most: int) -> Plan:
@@ -73,9 +84,8 @@ class _Planner:
     def __init__(self, cluster: Cluster, accounts: Accounts, now: float) -> None:
         self.cluster, self.accounts, self.now = cluster, accounts, now
         self.credit = accounts.credit_at(now)
-        self.free = {node.name: node.free for node in cluster.nodes}
-        self.open_slots = sum(max(0, node.free.slots) for node in cluster.nodes if not node.excuse)
-        self.holds = Holds(now)
+        self.seating = Seating(cluster.nodes, cluster.occupants, now)
+        self.replacements: list[_Turn] = []
         self.by_job = Counter(cluster.running_by_job)
         self.drivers = list(cluster.drivers)
         self.started: Counter[str] = Counter()
@@ -95,33 +105,42 @@ class _Planner:
         for line in lines:
             self._admit(line)
         families = [dict(weights) for weights in self.contenders.values()]
-        while self.open_slots and self.contenders[_ROOT] and len(self.placements) < most:
+        for turn in sorted(self.replacements):
+            while (
+                not self._is_barred(turn.lane.queue) and self._place(turn) and (not turn.placed or self._advance(turn))
+            ):
+                pass
+            self._retire_barred(turn.lane.queue)
+        while self.seating.open_slots and self.contenders[_ROOT] and len(self.placements) < most:
             self._take_turn()
         accounts = self.accounts.settled(self.now, families, self.running)
-        return Plan(self.placements, self.holds.lasting(), accounts, self.unplaceable, self.missed)
+        return Plan(self.placements, self.seating.lasting_holds(), accounts, self.unplaceable, self.missed)
 
     def _admit(self, line: Line) -> None:
         lane = line.lane
         branches = queues.path(self.cluster.tree, lane.queue)
         barred = any(branch.barrier() for branch in branches) or self._is_at_limit(lane, line.first)
-        if not fleet.able(self.cluster.nodes, lane):
+        if not is_placeable(lane, self.cluster.nodes):
             self.unplaceable.append(lane)
-            if self.open_slots and not barred:
+            if self.seating.open_slots and not barred:
                 self.missed.add(lane.key)
             return
         if barred or not (nodes := [node for node in fleet.allowed(self.cluster.nodes, lane) if not node.excuse]):
             return
         for node in nodes:
-            if node.hold and node.hold.lane == lane.key:
-                self.holds.renew(node.name, node.hold, line.first)
+            if node.hold and node.hold.lane == lane.key and not node.hold.is_for_group:
+                self.seating.holds.renew(node.name, node.hold, line.first)
         turn = _Turn(self._order(lane, line.first), lane, nodes, line.first, iter(line.rest))
+        if lane.is_replacement:
+            self.replacements.append(turn)
+            return
         heapq.heappush(self.heaps[lane.queue], turn)
         self.contenders[lane.queue][f"{lane.queue}."] = 1
         for branch in branches:
             self.contenders[branch.name.rpartition(".")[0]][branch.name] = branch.weight
 
     def _is_at_limit(self, lane: Lane, candidate: Candidate) -> bool:
-        if lane.is_driver:
+        if lane.is_driver and not (lane.company or lane.is_replacement):
             able = fleet.able(self.cluster.nodes, lane)
             return bool(drivers.barrier(self.drivers, able, queues.path(self.cluster.tree, lane.queue)))
         return bool(lane.job) and not candidate.has_room(self.by_job[candidate.job])
@@ -142,6 +161,12 @@ class _Planner:
             heapq.heappush(heap, turn)
         if not heap:
             self._retire(f"{queue}.")
+        self._retire_barred(queue)
+
+    def _is_barred(self, queue: str) -> bool:
+        return any(branch.barrier(self.started[branch.name]) for branch in queues.path(self.cluster.tree, queue))
+
+    def _retire_barred(self, queue: str) -> None:
         for branch in reversed(queues.path(self.cluster.tree, queue)):
             if branch.barrier(more=self.started[branch.name]):
                 self._retire(branch.name)
@@ -169,38 +194,26 @@ class _Planner:
         if not lane.is_driver and not candidate.has_room(self.by_job[candidate.job]):
             turn.placed = True  # the lane is shared, so the next task is another job's
             return True
-        roomy = [
-            node
-            for node in turn.nodes
-            if (free := self.free[node.name]).slots > 0
-            and free.covers(lane.needs)
-            and self.holds.lets_in(node.name, free, lane, candidate.priority)
-        ]
-        if not roomy:
-            self.holds.claim(lane, candidate, turn.nodes, self.free)
+        if not (seats := self._seat_group(turn) if lane.company else self.seating.seat(lane, candidate, turn.nodes)):
             return False
 
-        worker = min(roomy, key=lambda node: self._preference(node, candidate)).name
-        gpus = self.free[worker].gpus[: lane.needs.gpus]
-        self.free[worker] = self.free[worker].less(lane.needs.cpus, lane.needs.memory, gpus)
-        self.open_slots -= 1
         if lane.is_driver:
-            self.drivers.append(Driver(worker, lane.queue))
-        else:
-            self.by_job[candidate.job] += 1
-        self.holds.release(lane)
-        self.started.update(names.lineage(lane.queue))
-        self.running.update([*names.lineage(lane.queue), f"{lane.queue}."])
-        self.placements.append(Placement(lane, candidate, worker, gpus))
+            self.drivers.append(Driver(seats[0].worker, lane.queue))
+        self.by_job[candidate.job] += len(seats) - lane.is_driver
+        self.started.update(names.lineage(lane.queue) * len(seats))
+        self.running.update([*names.lineage(lane.queue), f"{lane.queue}."] * len(seats))
+        self.placements.append(Placement(lane, candidate, *seats[0], seats[1:]))
         if candidate.following:
             following = replace(candidate, following=candidate.following - 1)
             heapq.heappush(self.heaps[lane.queue], _Turn(self._order(lane, following), lane, turn.nodes, following))
         turn.placed, turn.order = True, self._order(lane, candidate, running=0)
         return True
 
-    def _preference(self, node: Node, candidate: Candidate) -> tuple[int, bool, float, int, str]:
-        """A host where the task has not failed, then such a worker, then the oldest failure, then the idlest."""
-        last_failure = max((n for n, (name, _) in enumerate(candidate.failed_on) if name == node.name), default=-1)
-        failed_host = any(host == node.offer.host for _, host in candidate.failed_on)
-        idleness = self.free[node.name].slots / node.offer.slots
-        return last_failure, failed_host, -idleness, len(node.offer.gpus), node.name
+    def _seat_group(self, turn: _Turn) -> list[Seat]:
+        gang = Gang(turn.lane, self.cluster.nodes)
+        branches = queues.path(self.cluster.tree, turn.lane.queue)
+        if not (full := [branch for branch in branches if branch.barrier(self.started[branch.name], gang.size)]):
+            return self.seating.seat_group(gang, turn.candidate)
+        if all(branch.max_running is None or branch.max_running >= gang.size for branch in branches):
+            self.seating.reserve(gang, turn.candidate, full[0].name)
+        return []

@@ -21,18 +21,20 @@ class Branch:
     running: int = 0
     started: int = 0  # within the rate's period
 
-    def barrier(self, more: int = 0) -> tuple[str, str] | None:
-        """The reason code and sentence, if the queue lets nothing start once `more` have."""
+    def barrier(self, more: int = 0, together: int = 1) -> tuple[str, str] | None:
+        """The reason code and sentence, if so many may not start together once `more` have."""
         if self.paused:
             return "queue_paused", f"Queue {self.name} is paused."
-        if self.max_running is not None and self.running + more >= self.max_running:
+        state = "is at" if together == 1 else f"has no room for a group of {together:,} within"
+        if self.max_running is not None and self.running + more + together > self.max_running:
             return "queue_limit", (
-                f"Queue {self.name} is at its limit: {self.running + more:,} running, "
+                f"Queue {self.name} {state} its limit: {self.running + more:,} running, "
                 f"and max_running is {self.max_running:,}."
             )
-        if self.rate and self.started + more >= self.rate.starts:
+        # A group that is larger than the rate takes a whole period's starts, or it could never run.
+        if self.rate and self.started + more + min(together, self.rate.starts) > self.rate.starts:
             return "rate_limit", (
-                f"Queue {self.name} is at its rate limit of {self.rate}: "
+                f"Queue {self.name} {state} its rate limit of {self.rate}: "
                 f"it has just started {say_count(self.started + more, 'attempt')}."
             )
         return None

@@ -26,6 +26,8 @@ class Action(StrEnum):
     RETRY_FREE = "retry_free"
     RERUN = "rerun"
     RESTART = "restart"
+    REPLACE = "replace"
+    RESTART_GROUP = "restart_group"
     FAIL = "fail"
     FAIL_JOB = "fail_job"
     SUCCEED = "succeed"
@@ -46,6 +48,8 @@ class Budgets(Struct, frozen=True, omit_defaults=True):
     free_in_a_row: int = 0
     memory: int = 0  # in place of requires.memory
     timeout_factor: float = 1
+    replacements: int = 0  # these two are of a whole group
+    restarts: int = 0
 
 
 class Decision(Struct, frozen=True):
@@ -78,7 +82,11 @@ def decide(failure: Failure, spent: Budgets, policy: Policy, draw: float) -> Dec
     if decision.action in FINAL:
         return decision
 
-    position = decision.spent.losses_in_a_row or decision.spent.free_in_a_row or decision.spent.failures
+    spent = decision.spent
+    return with_backoff(decision, spent.losses_in_a_row or spent.free_in_a_row or spent.failures, policy, draw)
+
+
+def with_backoff(decision: Decision, position: int, policy: Policy, draw: float) -> Decision:
     delay, ceiling = backoff.wait(policy, position, draw), backoff.ceiling(policy, position)
     reason = f"{decision.reason}; {_say_wait(delay, ceiling)}."
     used = decision.policy | {key: policy[key] for key in _BACKOFF_KEYS}

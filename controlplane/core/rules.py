@@ -18,7 +18,7 @@ ACTIONS = (*RETRYING, "fail", "fail_job", "succeed")
 OUTCOMES = [outcome.value for outcome in Outcome if outcome in FAILURES or outcome == Outcome.LOST]
 
 _MOST_LISTED = 256
-_TOTAL_PATTERN_SIZE = 10_000
+_TOTAL_PATTERN_SIZE = 3000
 _RETRY_OPTIONS = ("queue", "delay", "memory_factor", "timeout_factor")
 
 Rule = Mapping[str, Any]
@@ -51,7 +51,7 @@ def _holds(rule: Rule, failure: Failure) -> bool:
         failure.outcome in rule.get("outcomes", FAILURES)
         and ("exit_codes" not in rule or any(code in _span(codes) for codes in rule["exit_codes"]))
         and ("signals" not in rule or failure.signal in rule["signals"])
-        and ("output" not in rule or any(patterns.occurs(rule["output"], text) for text in failure.output))
+        and ("output" not in rule or any(patterns.occurs_in_log(rule["output"], text) for text in failure.output))
     )
 
 

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 from controlplane.core import drivers, fleet, queues
 from controlplane.core.fleet import Node, Offer, Room
+from controlplane.core.gangs import Gang
 from controlplane.core.lanes import Lane
 from controlplane.core.needs import Needs
-from controlplane.core.planner import Cluster
+from controlplane.core.planner import Cluster, is_placeable
 from controlplane.core.units import say_count, say_size
 
 # The codes under which no worker could take the task even if all were idle.
@@ -22,10 +23,10 @@ class Reason(NamedTuple):
 def explain(lane: Lane, cluster: Cluster) -> Reason:
     """The obstacle that an operator would have to remove first."""
     branches = queues.path(cluster.tree, lane.queue)
-    barriers = [barrier for branch in branches if (barrier := branch.barrier())]
+    barriers = [barrier for branch in branches if (barrier := branch.barrier(together=lane.company + 1))]
     if paused := [barrier for barrier in barriers if barrier[0] == "queue_paused"]:
         return Reason(*paused[0])
-    if not fleet.able(cluster.nodes, lane):
+    if not is_placeable(lane, cluster.nodes):
         return why_unplaceable(lane, cluster.nodes)
     nodes = fleet.allowed(cluster.nodes, lane)
     if not nodes:
@@ -33,16 +34,31 @@ def explain(lane: Lane, cluster: Cluster) -> Reason:
             "awaiting_other_worker",
             f"This re-put waits for a worker other than {lane.leave}, where it failed; no other could take it.",
         )
-    if lane.is_driver and (crowded := drivers.barrier(cluster.drivers, fleet.able(cluster.nodes, lane), branches)):
+    is_alone = not (lane.company or lane.is_replacement)
+    if (
+        lane.is_driver
+        and is_alone
+        and (crowded := drivers.barrier(cluster.drivers, fleet.able(cluster.nodes, lane), branches))
+    ):
         barriers.append(crowded)
     if barriers:
         return Reason(*barriers[0])
+    if lane.company:
+        return _why_no_room_for_all(Gang(lane, cluster.nodes), cluster.nodes)
     if answering := [node for node in nodes if not node.excuse]:
         return _why_no_room(lane, answering)
     return Reason("workers_busy", f"This retry waits for {nodes[0].name}, which is {nodes[0].excuse}.")
 
 
 def why_unplaceable(lane: Lane, nodes: Sequence[Node]) -> Reason:
+    if lane.company and fleet.able(nodes, lane):
+        gang = Gang(lane, nodes)
+        if not gang.for_company:
+            return why_unplaceable(lane.of_company, nodes)
+        room = f"even when idle, the workers have room for {say_count(gang.capacity(gang.idle), 'member')}"
+        return Reason("no_matching_worker", f"{_say_gang(gang)}; {room}.")
+    if lane.host:
+        return Reason("no_matching_worker", f"Rank 0 must run on {lane.host}, where no worker takes work now.")
     serving = [node for node in nodes if node.offer.serves(lane.queue)]
     if not nodes:
         return Reason("no_workers", "No worker is online.")
@@ -101,6 +117,22 @@ def _say_amounts(needs: Needs, room: Room | None = None) -> str:
     return " and ".join(phrase for asked, phrase in phrases if asked)
 
 
+def _say_gang(gang: Gang) -> str:
+    members = say_count(gang.size - gang.lane.is_driver, "member")
+    each = f" ({amounts} each)" if (amounts := _say_amounts(gang.needs)) else ""
+    return f"Needs room for {members}{each}{' and its driver' * gang.lane.is_driver} at once"
+
+
+def _why_no_room_for_all(gang: Gang, nodes: Sequence[Node]) -> Reason:
+    free = {node.name: node.free for node in nodes}
+    held = next((node.hold for node in nodes if node.hold and node.hold.lane != gang.lane.key), None)
+    if not gang.first_places(free):
+        return Reason("workers_busy", f"{_say_gang(gang)}; there is room for {gang.capacity(free):,} now.")
+    if held:
+        return Reason("workers_busy", f"{_say_gang(gang)}; the free room is held for job {held.job}.")
+    return Reason("starting", "There is room; the scheduler is about to fill it.")
+
+
 def _why_no_room(lane: Lane, nodes: Sequence[Node]) -> Reason:
     own = [f"{node.name} for job {node.hold.job}" for node in nodes if node.hold and node.hold.lane == lane.key]
     held = f" Room is being held on {_some(own)}." if own else ""
@@ -121,7 +153,9 @@ def _why_no_room(lane: Lane, nodes: Sequence[Node]) -> Reason:
     kept = [
         f"{node.name} is held for job {node.hold.job}"
         for node in roomy
-        if node.hold and node.hold.lane != lane.key and not node.free.covers(lane.needs, node.hold.needs)
+        if node.hold
+        and node.hold.lane != lane.key
+        and (node.hold.is_for_group or not node.free.covers(lane.needs, node.hold.needs))
     ]
     if len(kept) == len(roomy):
         return Reason("workers_busy", f"The free room on {_some(kept)}, which is larger and would starve.")

@@ -27,7 +27,11 @@ def configure(app: Celery, redis_url: str) -> None:
         os.environ.pop(f"CELERY_{name}", None)
     app.conf.update(
         **_broker(redis_url),
-        broker_transport_options={"socket_timeout": SOCKET_TIMEOUT, "socket_connect_timeout": SOCKET_TIMEOUT},
+        broker_transport_options={
+            "socket_timeout": SOCKET_TIMEOUT,
+            "socket_connect_timeout": SOCKET_TIMEOUT,
+            "ack_emulation": False,  # or each ack is a round trip, which fails loudly when Redis goes
+        },
         broker_connection_max_retries=None,
         broker_connection_retry_on_startup=True,
         broker_channel_error_retry=True,

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from redis import Redis
 from redis.backoff import NoBackoff
@@ -49,6 +50,7 @@ class Channel:
             socket_timeout=timeout,
             socket_connect_timeout=timeout,
             retry=Retry(NoBackoff(), 0),
+            max_connections=2**31,  # each member of a group blocks on one
         )
 
     def close(self) -> None:
@@ -100,8 +102,19 @@ class Channel:
             {UPDATES: inbox.updates, LOGS: inbox.shipments}.get(key.decode(), []).insert(0, payload)
         return inbox
 
-    def orders_waiting(self, queue: str) -> int:
-        return self._redis.llen(queue)
+    def post(self, letters: Iterable[tuple[str, bytes]], lifetime: int) -> None:
+        pipeline = self._redis.pipeline(transaction=False)
+        for key, payload in letters:
+            pipeline.rpush(key, payload)
+            pipeline.expire(key, lifetime)
+        pipeline.execute()
+
+    def collect(self, key: str, wait: float) -> bytes | None:
+        found: Any = self._redis.blpop([key], wait)
+        return found[1] if found else None
+
+    def unread(self, key: str) -> int:
+        return self._redis.llen(key)
 
     def expire_queues(self, queues: Iterable[str], seconds: int) -> None:
         pipeline = self._redis.pipeline(transaction=False)

@@ -42,6 +42,25 @@ class Terms(Message):
     lost_after: float = 0
 
 
+class Membership(Message):
+    rendezvous: str  # random for each generation, so that an old one cannot reach a new one
+    rank: int
+    size: int
+    has_driver: bool = False
+
+
+class Progress(Message, frozen=True, array_like=True):  # type: ignore[misc]
+    """The collective operations that a rank has completed: all, and those that the driver took part in."""
+
+    operations: Count = 0
+    with_driver: Count = 0
+
+
+class GroupNews(Message):
+    gone: dict[int, Progress] = {}  # by rank
+    is_broken: bool = False
+
+
 class Assignment(Message):
     number: int
     argv: list[str]
@@ -52,6 +71,7 @@ class Assignment(Message):
     gpus: list[str] = []
     memory: int = 0  # it is killed past this
     ready: str | dict[str, str] = "spawn"  # as its app says
+    group: Membership | None = None
 
 
 class Ack(Message):
@@ -68,6 +88,7 @@ class Answer(Message):
 
     refusal: str = ""
     count: int = 0
+    data: bytes | None = None
 
 
 class Orders(Message):
@@ -81,6 +102,7 @@ class Orders(Message):
     confirmed_reports: list[int] = []
     confirmed_chunks: list[int] = []
     answers: dict[int, Answer] = {}
+    groups: dict[str, GroupNews] = {}  # by rendezvous
     roll_call: bool = False  # asks for a heartbeat, and for all that is unconfirmed, at once
     refusal: str = ""
 
@@ -106,6 +128,7 @@ class Finished(Message, tag="finished"):
     peak_memory: Count | None = None
     stdout_size: Count = 0
     stderr_size: Count = 0
+    progress: Progress = Progress()
 
 
 Report = Started | Finished
@@ -119,7 +142,22 @@ class Add(Message, tag="add"):
     keys: list[str] = []  # one for each item, or none
 
 
-Request = Add
+class Join(Message, tag="join"):
+    """Before its first collective. Once it is on record as ready, no replacement can take its place in one."""
+
+    ticket: Ticket
+
+
+class Save(Message, tag="save"):
+    ticket: Ticket
+    data: bytes
+
+
+class Load(Message, tag="load"):
+    ticket: Ticket
+
+
+Request = Add | Join | Save | Load
 
 
 class Heartbeat(Message):

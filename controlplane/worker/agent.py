@@ -3,7 +3,6 @@
 import logging
 import threading
 import time
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 from controlplane import __version__
@@ -28,26 +27,24 @@ from controlplane.worker.contact import Contact, clock
 from controlplane.worker.home import Home
 from controlplane.worker.intake import Intake
 from controlplane.worker.outbox import Outbox
-from controlplane.worker.presence import Reporter
 from controlplane.worker.requests import Requests
+from controlplane.worker.runner import Runner
 from controlplane.worker.spool import Ending, Spool
 
 logger = logging.getLogger(__name__)
-
-Run = Callable[[Assignment, threading.Event, Reporter], Ending]
 
 # How long a drained worker waits for its last reports to be confirmed. They stay in the spool if not.
 _LINGER = 3.0
 
 
 class Agent:
-    def __init__(self, name: str, offer: Offer, home: Home, run: Run) -> None:
+    def __init__(self, name: str, offer: Offer, home: Home, runner: Runner) -> None:
         self.name = name
         self.incarnation = home.incarnation
         self.refusal = ""
         self.heard_at = float("-inf")
         self.has_news = threading.Event()
-        self._offer, self._replaces, self._run = offer, home.replaces, run
+        self._offer, self._replaces, self._runner = offer, home.replaces, runner
         self._lock = threading.RLock()
         self._pool = ThreadPoolExecutor(offer.slots, thread_name_prefix="attempt")
         self._intake, self._contact, self._outbox, self._spool = (
@@ -76,6 +73,7 @@ class Agent:
             self.heard_at = clock()
             for ticket in self._outbox.confirm([*orders.confirmed_reports, *orders.confirmed_chunks]):
                 self._spool.drop(ticket)
+            self._runner.members.hear(orders.groups)
             for serial, answer in orders.answers.items():
                 self._requests.settle(serial, answer)
             if orders.ack:
@@ -125,7 +123,7 @@ class Agent:
 
     def _attempt(self, assignment: Assignment, stop: threading.Event) -> None:
         try:
-            ending = self._run(assignment, stop, self)
+            ending = self._runner(assignment, stop, self)
         except Exception as error:
             logger.exception("The runner failed.")
             ticket = Ticket(self.incarnation, assignment.number)

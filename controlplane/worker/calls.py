@@ -1,36 +1,66 @@
 """What a running program may ask of its worker."""
 
+import base64
 import json
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from controlplane.core import values
 from controlplane.core.faults import BadValue, Invalid
-from controlplane.wire.messages import Add, Answer, Request
+from controlplane.core.units import say_size
+from controlplane.wire.messages import Add, Answer, Load, Request, Save
 from controlplane.worker.presence import Presence
 
 ENDED = "This attempt has ended."
 MOST_ADDED = 10_000
 _MOST_ADDED_BYTES = 10 * 2**20
 _LONGEST_KEY = 255
-
-Call = Mapping[str, Any]
-
-
-def _ask(presence: Presence, request: Request) -> Answer:
-    answer = presence.reporter.ask(request)
-    if answer is None or answer.refusal:
-        raise BadValue(answer.refusal if answer else ENDED)
-    return answer
+_LARGEST_CHECKPOINT = 16 * 2**20
 
 
-def _ready(presence: Presence, call: Call) -> None:
-    presence.become_ready()
+@dataclass(frozen=True, slots=True)
+class Call:
+    presence: Presence
+    arguments: Mapping[str, Any]
+    caller_is_there: Callable[[], bool]
+
+    def data(self, most: int, noun: str) -> bytes:
+        try:
+            data = base64.b64decode(values.text(self.arguments.get("data", "")), validate=True)
+        except ValueError:
+            raise BadValue("The data is not base64.") from None
+        if len(data) > most:
+            raise BadValue(f"{noun} has {len(data):,} bytes. The limit is {say_size(most)}.")
+        return data
+
+    def ask(self, request: Request) -> Answer:
+        answer = self.presence.reporter.ask(request)
+        if answer is None or answer.refusal:
+            raise BadValue(answer.refusal if answer else ENDED)
+        return answer
 
 
-def _add(presence: Presence, call: Call) -> int:
-    items = values.sequence(call.get("items"))
-    keys = [values.text(key) for key in values.sequence(call.get("keys") or [])]
+def encode(data: bytes) -> str:
+    return base64.b64encode(data).decode()
+
+
+def _ready(call: Call) -> None:
+    call.presence.become_ready()
+
+
+def _save(call: Call) -> None:
+    call.ask(Save(call.presence.ticket, call.data(_LARGEST_CHECKPOINT, "The checkpoint")))
+
+
+def _load(call: Call) -> str | None:
+    data = call.ask(Load(call.presence.ticket)).data
+    return None if data is None else encode(data)
+
+
+def _add(call: Call) -> int:
+    items = values.sequence(call.arguments.get("items"))
+    keys = [values.text(key) for key in values.sequence(call.arguments.get("keys") or [])]
     text = json.dumps(items, separators=(",", ":"))
     if len(items) > MOST_ADDED or len(text) > _MOST_ADDED_BYTES:
         raise BadValue(f"One call adds at most {MOST_ADDED:,} tasks and 10 MiB. Add them in several calls.")
@@ -40,7 +70,7 @@ def _add(presence: Presence, call: Call) -> int:
         raise BadValue(f"A key has 1 to {_LONGEST_KEY} characters.")
     for fault in values.unstorable(items):
         raise Invalid(fault)
-    return _ask(presence, Add(presence.ticket, text, keys)).count
+    return call.ask(Add(call.presence.ticket, text, keys)).count
 
 
-CALLS: dict[str, Callable[[Presence, Call], Any]] = {"ready": _ready, "add": _add}
+CALLS: dict[str, Callable[[Call], Any]] = {"ready": _ready, "add": _add, "save": _save, "load": _load}

@@ -6,6 +6,7 @@ from typing import Protocol
 from controlplane.core import patterns
 from controlplane.wire.messages import Answer, Assignment, Chunk, Request, Started, Ticket
 from controlplane.worker.contact import clock
+from controlplane.worker.member import Member
 
 _CARRIED = 4096
 
@@ -23,24 +24,34 @@ class Presence:
         self.ticket, self.assignment, self.reporter = ticket, assignment, reporter
         self.began = clock()
         self.ready_after: float | None = 0 if assignment.ready == "spawn" else None
+        self.member: Member | None = None
         self._pattern = assignment.ready["output"] if isinstance(assignment.ready, dict) else ""
         self._recent: dict[int, bytes] = {}
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
+        self._is_too_late = False
 
     def announce(self) -> None:
         with self._lock:
             self.reporter.started(Started(self.ticket, ready_after=self.ready_after), self.began)
 
     def become_ready(self) -> None:
-        if self.ready_after is None:
-            self.ready_after = clock() - self.began
-            self.announce()
+        with self._lock:
+            if self.ready_after is None and not self._is_too_late:
+                self.ready_after = clock() - self.began
+                self.announce()
+
+    def give_up_waiting(self) -> bool:
+        """Whether it is still not ready. If so it never will be, whatever it says while it is stopped."""
+        with self._lock:
+            self._is_too_late = self.ready_after is None
+            return self._is_too_late
 
     def read(self, pipe: int, data: bytes) -> None:
         """Look for the pattern, also where it is split between two reads."""
         if self._pattern and self.ready_after is None:
             text = self._recent.get(pipe, b"") + data
-            if patterns.occurs(self._pattern, text):
+            # The end of a read is no end of a line: a mark there keeps $ from taking it for one.
+            if patterns.occurs(self._pattern, text if text.endswith(b"\n") else text + b"\xff"):
                 self.become_ready()
             if len(text) > _CARRIED:  # from the start of a line, so that ^ stays true
                 text = text[max(text.find(b"\n", -_CARRIED), len(text) - _CARRIED) :]

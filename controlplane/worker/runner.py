@@ -17,6 +17,7 @@ from controlplane.worker import census, family, launch
 from controlplane.worker.contact import clock
 from controlplane.worker.guardian import Guardian
 from controlplane.worker.home import Home
+from controlplane.worker.members import Members
 from controlplane.worker.options import Options
 from controlplane.worker.output import Output
 from controlplane.worker.presence import Presence, Reporter
@@ -29,11 +30,13 @@ _TICK_WHILE_POLLING = 0.01
 _SHIP_EVERY = 0.25
 _SAMPLE_EVERY = 1.0
 _SAMPLE_EVERY_UNDER_A_LIMIT = 0.2
+_NOTICE = 2.0
 _READ_BYTES = 64 * 1024
 
 
 class Runner:
-    def __init__(self, home: Home, guardian: Guardian, socket: TaskSocket, options: Options) -> None:
+    def __init__(self, home: Home, guardian: Guardian, socket: TaskSocket, members: Members, options: Options) -> None:
+        self.members = members
         self._home, self._guardian, self._socket, self._options = home, guardian, socket, options
         self._census = census.Census()
 
@@ -42,6 +45,7 @@ class Runner:
         result_file = self._home.result_file(assignment.number)
         env = launch.environment(assignment, self._home.bin, result_file, bool(self._options.offer.gpus))
         with ExitStack() as cleanup:
+            cleanup.enter_context(self.members.enrolled(presence))
             env |= cleanup.enter_context(self._socket.admitting(presence))
             try:
                 process = launch.spawn(assignment.argv, env, self._options.workdir / (assignment.cwd or ""))
@@ -80,6 +84,8 @@ class _Run:
         forced = False
         try:
             interruption = self._run(stop)
+            if interruption == Outcome.STOPPED:
+                self._release_member()
             if interruption == Outcome.MEMORY:  # a grace would let it grow into what others were promised
                 family.kill_all({self.process.pid}, self.marker)
                 self.process.wait()
@@ -90,7 +96,20 @@ class _Run:
             family.kill_all({self.process.pid}, self.marker)
             raise
         self._read_what_is_left()
-        return Ending(self._report(interruption, forced), self._take_chunks())
+        report = self._report(interruption, forced)
+        if member := self.presence.member:
+            if report.outcome == Outcome.SUCCEEDED:
+                member.serve_the_rest(stop)
+            report.progress = member.progress
+        return Ending(report, self._take_chunks())
+
+    def _release_member(self) -> None:
+        """Its blocked call fails first, so that it learns why, and can end by itself."""
+        if (member := self.presence.member) and member.has_called:
+            member.release("This attempt is being stopped.")
+            deadline = clock() + min(_NOTICE, self.terms.kill_grace)
+            while self.process.poll() is None and clock() < deadline:
+                self._pump(_TICK_WHILE_POLLING)
 
     def _run(self, stop: threading.Event) -> Outcome | None:
         """Until the program exits, or must be interrupted. A grandchild may keep the pipes open for longer."""
@@ -106,7 +125,7 @@ class _Run:
                     return Outcome.STOPPED
                 if self.peak_memory > self.memory_limit > 0:
                     return Outcome.MEMORY
-                if self.presence.ready_after is None and clock() >= ready_by:
+                if clock() >= ready_by and self.presence.give_up_waiting():
                     return Outcome.INIT_TIMEOUT
                 if (left := deadline - clock()) <= 0:
                     return Outcome.TIMEOUT
@@ -186,7 +205,7 @@ class _Run:
             self.ticket,
             interruption or natural,
             duration=clock() - self.began,
-            ready_after=None if interruption == Outcome.INIT_TIMEOUT else self.presence.ready_after,
+            ready_after=self.presence.ready_after,
             exit_code=code if code >= 0 else None,
             signal=_signal_name(-code) if code < 0 else "",
             detail=" ".join(details),

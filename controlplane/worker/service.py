@@ -16,6 +16,7 @@ from controlplane.worker.agent import Agent
 from controlplane.worker.contact import clock
 from controlplane.worker.guardian import Guardian
 from controlplane.worker.home import Home
+from controlplane.worker.members import Members
 from controlplane.worker.options import Options
 from controlplane.worker.runner import Runner
 from controlplane.worker.task_socket import TaskSocket
@@ -36,7 +37,7 @@ class Service:
         self._guardian = Guardian(self._home.marker, keep_open=[self._home.lock])
         self._channel = Channel(redis_url)
         self._socket = TaskSocket(self._home.socket)
-        runner = Runner(self._home, self._guardian, self._socket, options)
+        runner = Runner(self._home, self._guardian, self._socket, Members(self._channel), options)
         self.agent = Agent(options.name, options.offer, self._home, runner)
         self.queue = orders_queue(options.name, self._home.incarnation)
         self._thread = threading.Thread(target=self._serve, name="uplink", daemon=True)
@@ -114,7 +115,7 @@ class Service:
         waiting = False
         if self._reachable and now - self.agent.heard_at > _CHECK_EVERY:
             with suppress(RedisError):
-                waiting = self._channel.orders_waiting(self.queue) > 0
+                waiting = self._channel.unread(self.queue) > 0
         if not waiting:
             self._orders_waiting_since = None
         elif self._orders_waiting_since is None:

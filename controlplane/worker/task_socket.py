@@ -5,20 +5,24 @@ A token in each attempt's environment says who calls, and is worthless once the 
 
 import json
 import secrets
+import socket
 import socketserver
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from controlplane.client.task import SOCKET, TOKEN
 from controlplane.core import values
+from controlplane.core.collectives import Failed
 from controlplane.core.faults import BadValue, Invalid, quote
-from controlplane.worker.calls import CALLS, ENDED
+from controlplane.worker.calls import CALLS, ENDED, Call
+from controlplane.worker.group_calls import GROUP_CALLS
 from controlplane.worker.presence import Presence
 
 _LONGEST_LINE = 32 * 2**20
+_CALLS = CALLS | GROUP_CALLS
 
 
 class TaskSocket(socketserver.ThreadingUnixStreamServer):
@@ -47,18 +51,20 @@ class TaskSocket(socketserver.ThreadingUnixStreamServer):
         finally:
             del self._attempts[token]
 
-    def answer(self, line: bytes) -> dict[str, Any]:
+    def answer(self, line: bytes, caller_is_there: Callable[[], bool]) -> dict[str, Any]:
+        presence = None
         try:
             if len(line) > _LONGEST_LINE:
                 raise BadValue("The call is larger than 32 MiB.")
             call = values.mapping(values.load_json(line))
             if (presence := self._attempts.get(str(call.get("token")))) is None:
                 raise BadValue(ENDED)
-            if (handle := CALLS.get(str(call.get("call")))) is None:
+            if (handle := _CALLS.get(str(call.get("call")))) is None:
                 raise BadValue(f"This worker does not know the call {quote(call.get('call'))}. Upgrade it.")
-            return {"value": handle(presence, call)}
-        except (BadValue, Invalid) as error:
-            return {"error": "refused", "message": str(error)}
+            return {"value": handle(Call(presence, call, caller_is_there))}
+        except (BadValue, Invalid, Failed) as error:
+            in_flight = bool(presence and presence.member and presence.member.flight)
+            return {"error": getattr(error, "kind", "refused"), "message": str(error), "in_flight": in_flight}
 
 
 class _Caller(socketserver.StreamRequestHandler):
@@ -67,4 +73,11 @@ class _Caller(socketserver.StreamRequestHandler):
     def handle(self) -> None:
         with suppress(OSError):  # the program has gone
             if line := self.rfile.readline(_LONGEST_LINE + 1):
-                self.wfile.write(json.dumps(self.server.answer(line)).encode() + b"\n")
+                self.wfile.write(json.dumps(self.server.answer(line, self._is_there)).encode() + b"\n")
+
+    def _is_there(self) -> bool:
+        try:
+            self.connection.send(b"", socket.MSG_DONTWAIT)
+        except OSError:
+            return False
+        return True

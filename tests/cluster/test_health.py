@@ -2,17 +2,14 @@
 
 import os
 import signal
-import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
-from tests.support.cluster import Job, gate
+from tests.support.cluster import EXAMPLES, gate
 from tests.support.waiting import is_alive, until
 
 AT_ONCE = {"backoff.base": 0}
-EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
 def ending(job):
@@ -103,7 +100,7 @@ except TaskError as error:
     task.set_result([*added, str(error)])
 """
     driver = cluster.driver('exec "$1" -c "$2"', sys.executable, program)
-    job = Job(cluster, cluster.api.post("jobs/", {"app": "script", "array": {"open": True}, "driver": driver})["id"])
+    job = cluster.post({"app": "script", "array": {"open": True}, "driver": driver})
     first, second, refusal = job.wait("succeeded")["driver_result"]
     assert (first, second, sorted(job.indexes)) == (True, False, [-1, 0])
     assert 'Item 2, scrip: There is no such parameter. Did you mean "script"?' in refusal
@@ -145,25 +142,20 @@ def test_a_task_that_outgrows_its_memory_reruns_with_twice_as_much_where_there_i
     assert job.workers == ["a", "b"]
 
 
-def example(cluster, name):
-    printed = subprocess.check_output([sys.executable, EXAMPLES / "submit.py", name], env=cluster.env, text=True)
-    return Job(cluster, int(printed.strip().split("/")[-2]))
-
-
 def test_the_array_example(cluster):
-    job = example(cluster, "array")
+    job = cluster.example("array")
     job.wait("succeeded")
     assert sum(task["result"]["primes"] for task in cluster.api.all(f"{job.path}tasks/")) == 17_984
 
 
 def test_the_driver_example(cluster):
-    assert example(cluster, "driver").wait("succeeded")["counts"]["succeeded"] == 1 + len(
+    assert cluster.example("driver").wait("succeeded")["counts"]["succeeded"] == 1 + len(
         list(EXAMPLES.glob("../docs/*.md"))
     )
 
 
 def test_the_service_example(cluster):
-    job = example(cluster, "service")
+    job = cluster.example("service")
     until(lambda: sum(bool(attempt["ready_at"]) for attempt in job.attempts) == 2, "both replicas")
     cluster.api.patch(job.path, {"service": {"replicas": 1}})
     until(lambda: job.outcomes == [None, "stopped"])

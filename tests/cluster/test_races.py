@@ -56,4 +56,4 @@ def test_cancels_and_dependants_that_race_with_the_scheduler_leave_every_job_con
         assert {state for state, count in job["counts"].items() if count} == {job["state"]}
         assert job["state"] == "succeeded" or not job["depends_on"]
     assert all(len(job.runs) == 3 for job in jobs if job.id % 2 == 0)
-    assert max(Counter((run.job_id, run.attempt) for run in cluster.runs).values()) == 1
+    assert max(Counter((run.job_id, run.task_index, run.attempt) for run in cluster.runs).values()) == 1

@@ -17,6 +17,7 @@ from tests.support.servers import Redis, Scratch, free_port
 from tests.support.waiting import until
 
 MULLIGAN = [sys.executable, "-m", "controlplane"]
+EXAMPLES = Path(__file__).parents[2] / "examples"
 FINISHED = ("succeeded", "failed", "cancelled")
 _databases = itertools.count()
 
@@ -192,6 +193,12 @@ class Cluster(Scratch):
         for name in flags:
             self.await_worker(name, earlier.get(name))
 
+    def crash_worker(self, name):
+        """Started again at once, so that its attempts are known to be lost without waiting for the timeout."""
+        flags = self.processes[name].args[len(MULLIGAN) + 3 :]
+        self.kill(name)
+        self.start_workers(**{name: flags})
+
     def await_worker(self, name, not_started_at=None):
         def joined():
             worker = next((worker for worker in self.api.all("workers/") if worker["name"] == name), None)
@@ -205,7 +212,14 @@ class Cluster(Scratch):
 
     def submit(self, script, *arguments, policy=None, **fields):
         job = {"app": "script", "params": {"script": script, "arguments": arguments}, "policy": policy or {}}
-        return Job(self, self.api.post("jobs/", job | fields)["id"])
+        return self.post(job | fields)
+
+    def post(self, job):
+        return Job(self, self.api.post("jobs/", job)["id"])
+
+    def example(self, name):
+        printed = subprocess.check_output([sys.executable, EXAMPLES / "submit.py", name], env=self.env, text=True)
+        return Job(self, int(printed.strip().split("/")[-2]))
 
     def driver(self, script, *arguments, app="script"):
         return {"app": app, "params": {"script": script, "arguments": arguments}}

@@ -40,7 +40,7 @@ class ScriptedWorker:
         self.incarnation = uuid.uuid4().hex[:16]
         self.queue = orders_queue(name, self.incarnation)
         self.orders, self.holds, self.is_beating = [], {}, True
-        self._serials = itertools.count(1)
+        self._serials, self._seen = itertools.count(1), set()
 
     def send(self, *reports, heartbeat=None):
         numbered = {next(self._serials): report for report in reports}
@@ -64,6 +64,10 @@ class ScriptedWorker:
             [payload], _, _ = json.loads(base64.b64decode(json.loads(raw)["body"]))
             self.orders.append(orders := messages.decode(payload, Orders))
             self.holds |= {assignment.number: assignment for assignment in orders.assignments}
+            self._seen |= set(self.holds)
+            if unsent := set(orders.stops) - self._seen:  # members that were withheld
+                self._seen |= unsent
+                self.send(*(Finished(self.ticket(number), Outcome.STOPPED) for number in unsent))
 
     @property
     def jobs(self):

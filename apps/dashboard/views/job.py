@@ -17,15 +17,17 @@ from apps.common.lookups import find
 from apps.dashboard.budgets import gauges
 from apps.dashboard.grid import grid
 from apps.dashboard.terminal import readable
-from apps.dashboard.timeline import timeline
+from apps.dashboard.timeline import Timeline, ranks_timeline, timeline
 from apps.jobs import logs, services, tasks
-from apps.jobs.models import DRIVER, TASK_NOUNS, Attempt, Job, Kind, State, Task
+from apps.jobs.models import TASK_NOUNS, Attempt, Job, Kind, State, Task
 from apps.jobs.reasons import Explainer, Status
 from apps.policies.book import PolicyBook
-from controlplane.core import command
+from controlplane.core import command, groups
 from controlplane.core.faults import Conflict, Invalid
+from controlplane.core.lanes import DRIVER
 from controlplane.core.needs import Needs
 from controlplane.core.outcomes import FAILURES
+from controlplane.core.policy import Policy
 from controlplane.core.retry import in_words
 from controlplane.core.units import say_duration
 from controlplane.core.waiting import say_needs
@@ -34,7 +36,7 @@ from controlplane.wire.messages import STREAMS
 _MOST_ATTEMPTS = 100
 _MOST_EVENTS = 200
 _LATEST_OF_MANY = 12
-_SERVICE_IN_WORDS = "A replica that exits is restarted with backoff, until a limit ends the job."
+_MOST_RANKS = 32
 _LOG_BYTES = 64 * 1024
 _ACTIONS = {"cancel": services.cancel, "retry": services.retry, "run-now": services.run_now}
 _SKIPPABLE = ("retry_backoff", "launch_delay", "not_before")
@@ -62,19 +64,33 @@ def job_page(request: HttpRequest, job_id: str) -> HttpResponse:
         "task": task,
         "noun": TASK_NOUNS[job.kind],
         "attempts": attempts,
-        "timeline": task and timeline(task, attempts[::-1], now),
+        "timeline": timeline(task, attempts[::-1], now) if task else _ranks(job, now),
+        "ranks_shown": _MOST_RANKS if job.kind == Kind.GROUP and job.size > _MOST_RANKS else None,
         "shown": shown,
         "shown_title": shown and shown.title(job).removeprefix("Attempt"),
         "streams": streams,
         "events": list(job.events.order_by("-id")[: _MOST_EVENTS if job.kind == Kind.SINGLE else _LATEST_OF_MANY]),
         "dependencies": job.dependencies.order_by("id"),
-        "policy_in_words": _SERVICE_IN_WORDS if job.kind == Kind.SERVICE else in_words(policy),
+        "policy_in_words": _in_words(job, policy),
         "gauges": gauges(job, policy, now),
         "window": policy["limits.window"] and say_duration(policy["limits.window"]),
         "warnings": book.warnings(job),
         "is_live": not job.is_finished or any(not stream["complete"] for stream in streams),
     }
     return render(request, "jobs/job.html", context)
+
+
+def _in_words(job: Job, policy: Policy) -> str:
+    if job.kind == Kind.SERVICE:
+        return "A replica that exits is restarted with backoff, until a limit ends the job."
+    return groups.in_words(job.size, policy) if job.kind == Kind.GROUP else in_words(policy)
+
+
+def _ranks(job: Job, now: datetime) -> Timeline | None:
+    if job.kind != Kind.GROUP:
+        return None
+    latest = job.attempts.filter(task_index__lt=_MOST_RANKS).defer("decision", "terms", "spent").order_by("-id")
+    return ranks_timeline(job, list(latest[: 20 * _MOST_RANKS]), now)
 
 
 def _number(request: HttpRequest, name: str) -> int | None:

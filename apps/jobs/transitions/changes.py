@@ -17,16 +17,16 @@ from controlplane.core.policy import Policy
 _JOB_FIELDS = (
     *("state", "counts", "end_code", "end_message", "has_dependants", "started_at", "ended_at", "size", "made"),
     *("has_items", "is_open", "max_running", "driver_state", "awaits_driver", "init_failures", "process_failures"),
-    *("ever_ready", "is_troubled", "is_capped", "retried_at", "deadline_at"),
+    *("ever_ready", "is_troubled", "is_capped", "retried_at", "deadline_at", "group", "allocating_since"),
 )
 _TASK_FIELDS = (
     *("state", "message", "result", "attempt_count", "spent", "failed_on", "queue", "needs", "stay_on", "leave"),
     *("may_return", "has_own_lane", "following", "lane", "parked", "wait", "wait_from", "draw", "due_at"),
-    *("wake_at", "revisable", "hurried"),
+    *("wake_at", "revisable", "hurried", "in_group"),
 )
 _ATTEMPT_FIELDS = (
     *("started_at", "ready_at", "ended_at", "outcome", "exit_code", "signal", "detail", "peak_memory"),
-    *("stdout_size", "stderr_size", "draw", "decision", "counted"),
+    *("stdout_size", "stderr_size", "spent", "draw", "decision", "counted"),
 )
 NOT_WAITING: dict[str, Any] = {
     "lane": None,
@@ -44,6 +44,7 @@ class Changes:
     def __init__(self, now: datetime, book: PolicyBook, jobs: dict[int, Job]) -> None:
         self.now = now
         self.jobs = jobs
+        self.concerns_workers: set[int] = set()  # the jobs whose attempts should be told at once
         self._book = book
         self._before = {job.pk: _job_values(job) for job in jobs.values()}
         self._tasks: dict[int, Task] = {}
@@ -58,10 +59,14 @@ class Changes:
     def tasks(self, **conditions: Any) -> list[Task]:
         """Tasks of the locked jobs, as they are now that nobody else can change them."""
         rows = Task.objects.filter(**conditions).order_by("id")
-        tasks = [self._tasks.get(row.pk, row) for row in rows if row.job_id in self.jobs]
+        tasks = [self.latest(row) for row in rows if row.job_id in self.jobs]
         for task in tasks:
             task.job = self.jobs[task.job_id]
         return tasks
+
+    def latest(self, task: Task) -> Task:
+        """It may have been read again and moved since."""
+        return self._tasks.get(task.pk, task)
 
     def move(self, task: Task, state: str, **fields: Any) -> None:
         if task.is_driver:
@@ -99,7 +104,7 @@ class Changes:
             job.counts[State.CANCELLED] = job.count(State.CANCELLED) + unfinished
             self._cut_short.append(job)
         job.state, job.end_code, job.end_message, job.ended_at = state, code, message, self.now
-        job.is_troubled, job.is_capped, job.deadline_at = False, False, None
+        job.is_troubled, job.is_capped, job.deadline_at, job.allocating_since = False, False, None, None
         self._ended.append(job)
         self.note(job, state, message, code=code, **data)
 
@@ -112,6 +117,7 @@ class Changes:
         bulk.update(self._attempts.values(), _ATTEMPT_FIELDS)
         Event.objects.bulk_create(self._events)
         if self._cut_short:
+            self.concerns_workers.update(job.pk for job in self._cut_short)
             self._cancel_leftovers()
         for state in {job.state for job in self._ended if job.has_dependants}:
             parents = [job for job in self._ended if job.state == state]

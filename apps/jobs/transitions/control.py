@@ -5,10 +5,11 @@ from typing import Any
 
 from django.db.models import QuerySet
 
-from apps.jobs.models import DRIVER, UNFINISHED, WAITING, Attempt, Dependency, Job, State, Task, Wait
-from apps.jobs.transitions import growth, monitor, waits
+from apps.jobs.models import UNFINISHED, WAITING, Attempt, Dependency, Job, Kind, State, Task, Wait
+from apps.jobs.transitions import groups, growth, monitor, waits
 from apps.jobs.transitions.changes import NOT_WAITING, Changes
 from controlplane.core.faults import Conflict
+from controlplane.core.lanes import DRIVER
 from controlplane.core.outcomes import Outcome
 
 _FRESH: dict[str, Any] = {"spent": {}, "stay_on": "", "leave": "", "may_return": False, "result": None}
@@ -45,23 +46,32 @@ def retry(changes: Changes, job: Job, by: str) -> None:
     changes.note(job, "retried", f"Retried by {by}, with fresh budgets.", by=by)
     job.init_failures, job.process_failures, job.ever_ready, job.retried_at = 0, 0, False, changes.now
     job.attempts.filter(counted=True).update(counted=False)
+    if job.kind == Kind.GROUP:  # its members need each other, so those that succeeded run again too
+        job.change_group(replacements=0, restarts=0, broken_by=None)
+        groups.disband(changes, job)
+        groups.regather(changes, job)
+    else:
+        _rerun_unsuccessful(changes, job, dependencies)
+    monitor.review(changes, [job])
+
+
+def _rerun_unsuccessful(changes: Changes, job: Job, dependencies: list[Dependency]) -> None:
     job.awaits_driver = job.driver_state in _UNSUCCESSFUL
     _reset(job, job.tasks.filter(index__gte=0, index__lt=job.size, state__in=_UNSUCCESSFUL))
     changes.recount(job)
     if job.awaits_driver:
         job.driver_state = State.PENDING
         _reset(job, job.tasks.filter(index=DRIVER), of_driver=True)
-        for driver in changes.tasks(job=job, index=DRIVER, wait=Wait.DRIVER):
+        for driver in changes.tasks(job=job, index=DRIVER, wait=Wait.HELD):
             waits.begin(changes, driver, dependencies)
     waits.release(changes, job, dependencies)
-    monitor.review(changes, [job])
 
 
 def _reset(job: Job, tasks: QuerySet[Task], of_driver: bool = False) -> None:
     """Set-wise, since there may be a million. They are held back until `waits.release`."""
     fresh = NOT_WAITING | _FRESH | {"state": State.PENDING, "queue": job.queue, "needs": job.needs(of_driver)}
     stopping = {attempt.task_id: attempt for attempt in job.attempts.filter(ended_at=None, task__in=tasks)}
-    tasks.update(**fresh | {"wait": Wait.DRIVER, "priority": job.priority})
+    tasks.update(**fresh | {"wait": Wait.HELD, "priority": job.priority})
     for task, attempt in stopping.items():
         job.tasks.filter(id=task).update(wait=Wait.STOPPING, message=f"{attempt.title(job)} has yet to stop.")
 
@@ -78,7 +88,7 @@ def rescale(changes: Changes, job: Job, replicas: int, by: str) -> None:
     _reset(job, job.tasks.filter(index__gte=before, index__lt=replicas))
     added = [growth.new_task(job, index) for index in range(job.made, replicas)]
     for task in added:
-        task.wait = Wait.DRIVER
+        task.wait = Wait.HELD
     growth.save_new(added)
     job.made += len(added)
     changes.recount(job)

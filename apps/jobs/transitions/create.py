@@ -5,11 +5,12 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
+from apps.common import bulk
 from apps.jobs import items
-from apps.jobs.models import DRIVER, Dependency, ItemPage, Job, Kind, State, Tag, Task
+from apps.jobs.models import Dependency, ItemPage, Job, Kind, State, Tag, Task
 from apps.jobs.transitions import waits
 from apps.jobs.transitions.changes import changing
-from apps.jobs.transitions.growth import new_task
+from apps.jobs.transitions.growth import first_index, new_task
 from apps.jobs.vitals import deadline_at
 from apps.policies.book import PolicyBook
 
@@ -42,7 +43,7 @@ def create(drafts: Sequence[Draft], now: datetime, book: PolicyBook) -> None:
             for dependency in draft.dependencies:
                 dependency.job = job
                 waits.note_result(dependency, changes.jobs[dependency.parent_id])
-            for index in range(DRIVER if job.driver else 0, job.made):
+            for index in range(first_index(job), job.made):
                 tasks.append(task := new_task(job, index))
                 task.own_params = draft.items[index] if draft.items and not task.is_driver else {}
                 waits.begin(changes, task, draft.dependencies)
@@ -51,6 +52,7 @@ def create(drafts: Sequence[Draft], now: datetime, book: PolicyBook) -> None:
             changes.note(job, "submitted", f"Submitted to {job.queue} by {job.owner}.", by=str(job.owner))
             for warning in book.warnings(job):
                 changes.note(job, "warning", warning)
+        bulk.update([draft.job for draft in drafts if draft.job.allocating_since], ["allocating_since", "deadline_at"])
         Task.objects.bulk_create(tasks, _BATCH)
         ItemPage.objects.bulk_create(pages, _BATCH)
         Tag.objects.bulk_create(tags, _BATCH)

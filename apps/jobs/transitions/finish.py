@@ -10,25 +10,15 @@ import msgspec
 from django.db.models import F
 from msgspec.structs import replace
 
-from apps.jobs.evidence import Evidence
+from apps.jobs.evidence import Evidence, searched_in_time
 from apps.jobs.models import Attempt, Job, Kind, State, Task, Wait
-from apps.jobs.transitions import monitor, waits
+from apps.jobs.transitions import group_ends, monitor, waits
 from apps.jobs.transitions.changes import NOT_WAITING, Changes
+from apps.jobs.transitions.ends import End, record_decision, remember_failure
 from apps.jobs.transitions.monitor import Ending
 from apps.jobs.transitions.start import note_ready
 from controlplane.core.outcomes import FAILURES, Outcome
 from controlplane.core.retry import FINAL, Action, Budgets, Decision, decide, for_ready_driver
-
-_REMEMBERED_FAILURES = 64
-_RECORDED = ("action", "delay", "ceiling", "queue", "reason", "rule", "policy")
-
-
-@dataclass(frozen=True, slots=True)
-class End:
-    """An attempt whose end is filled in but not yet written."""
-
-    attempt: Attempt
-    result: Any = None
 
 
 @dataclass(slots=True)
@@ -49,13 +39,18 @@ class _Step:
 def finish(changes: Changes, ends: Sequence[End]) -> None:
     tasks = {task.pk: task for task in changes.tasks(id__in=[end.attempt.task_id for end in ends])}
     steps = []
+    in_groups: dict[Job, list[tuple[Task, End]]] = {}
     for end in ends:
         attempt, task = end.attempt, tasks[end.attempt.task_id]
         _settle_outcome(attempt, task)
         changes.record(attempt)
         # A task of an array that succeeded before its stop arrived need not run again.
         just_in_time = attempt.outcome == Outcome.SUCCEEDED and task.job.kind == Kind.ARRAY and not task.is_driver
-        if just_in_time and task.job.is_finished:
+        if task.is_driver and task.job.is_finished and end.result is not None:
+            changes.move(task, task.state, result=end.result)
+        if task.job.kind == Kind.GROUP:
+            in_groups.setdefault(task.job, []).append((task, end))
+        elif just_in_time and task.job.is_finished:
             changes.move(task, State.SUCCEEDED, result=end.result)
         elif just_in_time or task.state == State.RUNNING:
             task.result = end.result
@@ -64,16 +59,16 @@ def finish(changes: Changes, ends: Sequence[End]) -> None:
             steps.append(_Step(task, attempt))
         elif task.wait == Wait.STOPPING:
             waits.begin(changes, task)
-        elif task.is_driver and end.result is not None:  # its job ended first
-            changes.move(task, task.state, result=end.result)
+    for job, members in in_groups.items():
+        group_ends.finish_members(changes, job, members)
+    _take_steps(changes, steps)
 
+
+def _take_steps(changes: Changes, steps: Sequence[_Step]) -> None:
     failed = [step for step in steps if step.attempt.outcome != Outcome.SUCCEEDED]
     for step in failed:
-        task, attempt = step.task, step.attempt
-        attempt.draw = random.random()
-        if attempt.outcome != Outcome.STOPPED:
-            others = [place for place in task.failed_on if place[0] != attempt.worker]
-            task.failed_on = [*others, [attempt.worker, attempt.host]][-_REMEMBERED_FAILURES:]
+        step.attempt.draw = random.random()
+        remember_failure(step.task, step.attempt)
     _decide(changes, failed)
     for step in steps:
         step.event = step.decision.action if step.decision else ""
@@ -91,8 +86,11 @@ def _settle_outcome(attempt: Attempt, task: Task) -> None:
             attempt.outcome, attempt.exit_code = Outcome.EXIT, 0
 
 
-def revise(changes: Changes, task_ids: Sequence[int]) -> None:
-    """Make each task's pending decision again, from the same failure time and the same random draw."""
+def revise(changes: Changes, task_ids: Sequence[int]) -> set[int]:
+    """Make each task's pending decision again, from the same failure time and the same random draw.
+
+    Returns the tasks for which there was no time, because rules had much output to search.
+    """
     last = Attempt.objects.filter(task__in=task_ids, number=F("task__attempt_count"))
     attempts = {attempt.task_id: attempt for attempt in last}
     steps = []
@@ -102,13 +100,18 @@ def revise(changes: Changes, task_ids: Sequence[int]) -> None:
             waits.delay_launch(changes, task)
             if task.due_at != was_due_at:
                 changes.note(task.job, "revised", f"The policy changed. {task.message or 'No launch delay.'}")
+        elif task.job.kind == Kind.GROUP:
+            group_ends.revise_restart(changes, task)
         else:
             steps.append(_Step(task, attempts[task.pk]))
+    afforded = searched_in_time([(step.attempt, changes.policy(step.task.job)) for step in steps])
+    steps, left = steps[:afforded], steps[afforded:]
     _decide(changes, steps)
     for step in steps:
         if any(step.attempt.decision[field] != getattr(step.decision, field) for field in ("action", "queue", "delay")):
             step.event = "revised"
     _conclude(changes, steps)
+    return {step.task.pk for step in left}
 
 
 def _decide(changes: Changes, steps: Sequence[_Step]) -> None:
@@ -165,9 +168,8 @@ def _judge(changes: Changes, job: Job, steps: Sequence[_Step]) -> Ending | None:
 def _follow(changes: Changes, step: _Step) -> None:
     task, attempt, decision = step.task, step.attempt, step.decision
     if decision:
-        attempt.decision = {field: getattr(decision, field) for field in _RECORDED}
+        record_decision(changes, attempt, decision)
         _count(task, attempt, decision)
-        changes.record(attempt)
     if decision is None or decision.action == Action.SUCCEED:
         note_ready(changes, task)
         task.job.is_open &= not task.is_driver

@@ -4,19 +4,20 @@ from collections.abc import Sequence
 from typing import Any
 
 from apps.jobs import items
-from apps.jobs.models import DRIVER, Attempt, ItemPage, Job, Kind, State, Task, TaskKey
+from apps.jobs.models import Attempt, ItemPage, Job, Kind, State, Task, TaskKey
 from apps.jobs.transitions import waits
 from apps.jobs.transitions.changes import Changes
 from controlplane.core import spread
 from controlplane.core.command import read_items
 from controlplane.core.faults import BadValue
+from controlplane.core.lanes import DRIVER
 
 MAX_TASKS = 1_000_000
 
 
 def new_task(job: Job, index: int) -> Task:
     """Until a job has started, it waits in the lane of those like it: a thousand arrays are then judged as one."""
-    has_own_lane = job.kind == Kind.SERVICE or (job.kind == Kind.ARRAY and job.started_at is not None)
+    has_own_lane = job.kind in (Kind.ARRAY, Kind.SERVICE) and job.started_at is not None
     return Task(
         job=job,
         index=index,
@@ -24,7 +25,24 @@ def new_task(job: Job, index: int) -> Task:
         priority=job.priority,
         needs=job.needs(of_driver=index == DRIVER),
         has_own_lane=has_own_lane and index != DRIVER,
+        in_group=company_of(job) if job.kind == Kind.GROUP and index == first_index(job) else {},
     )
+
+
+def give_own_lane(job: Job) -> None:
+    """For the replicas that still wait when the first of them starts."""
+    sharing = job.tasks.filter(state=State.PENDING, index__gte=0, has_own_lane=False)
+    sharing.exclude(lane=None).update(lane=waits.own_lane(job), parked=False, has_own_lane=True)
+    sharing.update(has_own_lane=True)
+
+
+def first_index(job: Job) -> int:
+    return DRIVER if job.driver else 0
+
+
+def company_of(job: Job) -> dict[str, Any]:
+    """A group's first task waits for room for all."""
+    return {"company": job.size - (not job.driver), "company_needs": job.needs()}
 
 
 def successor(changes: Changes, task: Task) -> Task:

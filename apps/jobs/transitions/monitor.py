@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from apps.jobs.models import TASK_NOUNS, Attempt, Job, Kind, State
+from apps.jobs.reasons import Explainer
 from apps.jobs.transitions.changes import Changes
-from apps.jobs.vitals import deadline_at, has_work_left, vitals
+from apps.jobs.vitals import deadline_at, has_work_left, verdict, vitals
 from controlplane.core import health
 from controlplane.core.units import say_count
 
@@ -32,15 +33,13 @@ def judge(
         return natural  # work that is done is not undone by a deadline that passed a moment ago
     policy = changes.policy(job)
     signs = vitals(job, policy, changes.now, unsaved, driver_failure)
-    if (verdict := health.judge(signs, policy)) and not (natural and verdict.code == "deadline"):
-        latest = next((attempt for attempt in reversed(unsaved) if attempt.counted), None)
-        cause = f" {latest.story(job)}" if latest and verdict.code not in ("driver_failed", "deadline") else ""
-        return Ending(State.FAILED, verdict.code, verdict.message + cause)
+    if (found := verdict(job, signs, policy, changes.now)) and not (natural and found.code == "deadline"):
+        return Ending(State.FAILED, found.code, f"{found.message} {_cause(changes, job, found.code, unsaved)}".strip())
     if natural:
         return natural
 
     job.deadline_at = deadline_at(job, policy)
-    job.is_troubled = bool(job.init_failures or job.process_failures or job.count(State.FAILED))
+    job.is_troubled = bool(job.init_failures or job.process_failures or job.count(State.FAILED) or job.group)
     if job.is_capped != health.is_capped(signs, policy):
         job.is_capped = not job.is_capped
         counted = f"{say_count(signs.init_failures, 'init failure')} count toward limits.init_cap"
@@ -49,6 +48,13 @@ def judge(
         )
         changes.note(job, "init_cap", f"{counted} {effect}.", capped=job.is_capped)
     return None
+
+
+def _cause(changes: Changes, job: Job, code: str, unsaved: Sequence[Attempt]) -> str:
+    if code == "allocation_timeout":
+        return Explainer(changes.now).statuses([job])[job.pk].reason.message
+    latest = next((attempt for attempt in reversed(unsaved) if attempt.counted), None)
+    return latest.story(job) if latest and code not in ("driver_failed", "deadline") else ""
 
 
 def _completion(job: Job, last: Ending | None) -> Ending:

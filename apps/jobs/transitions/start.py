@@ -6,11 +6,14 @@ import msgspec
 
 from apps.common import bulk
 from apps.jobs.models import Attempt, Kind, State, Task
-from apps.jobs.transitions import growth, waits
+from apps.jobs.transitions import groups, growth, monitor, waits
 from apps.jobs.transitions.changes import NOT_WAITING, Changes
 from apps.workers.models import Worker
+from controlplane.core.lanes import DRIVER
+from controlplane.core.needs import Needs
 from controlplane.core.planner import Placement
 from controlplane.core.retry import Budgets, timeout_for
+from controlplane.core.seating import Seat
 from controlplane.core.units import say_duration
 
 _TERMS = ("init_timeout", "kill_grace", "log_limit", "lost_after")
@@ -24,20 +27,29 @@ def assign(changes: Changes, placements: Sequence[Placement], workers: Mapping[s
     lanes = {placement.candidate.task: placement.lane for placement in placements}
     due = {task.pk: task for task in changes.tasks(id__in=lanes) if task.lane and task.as_lane() == lanes[task.pk]}
     attempts, made = [], []
+    new_services = {t.job for t in due.values() if t.job.kind == Kind.SERVICE and not (t.has_own_lane or t.is_driver)}
     for placement in placements:
         if task := due.pop(placement.candidate.task, None):
             if task.stands_for_unmade and task.job.unmade:
                 made.append(growth.successor(changes, task))
                 due[placement.candidate.task] = made[-1]
-            attempts.append(_start(changes, task, placement, workers[placement.worker]))
+            seats = [Seat(placement.worker, placement.gpus), *placement.company]
+            starting = groups.seat(changes, task, [workers[seat.worker] for seat in seats]) if task.in_group else [task]
+            attempts += [
+                _start(changes, t, seat, workers[seat.worker]) for t, seat in zip(starting, seats, strict=True)
+            ]
+            if task.job.kind == Kind.GROUP:
+                groups.note_seated(changes, task.job)
     growth.save_new(made)
+    for job in new_services:
+        growth.give_own_lane(job)
     Attempt.objects.bulk_create(attempts)
     bulk.update({workers[attempt.worker] for attempt in attempts}, ["last_assignment"])
     return attempts
 
 
-def _start(changes: Changes, task: Task, placement: Placement, worker: Worker) -> Attempt:
-    job, policy = task.job, changes.policy(task.job)
+def _start(changes: Changes, task: Task, seat: Seat, worker: Worker) -> Attempt:
+    job, policy, needs = task.job, changes.policy(task.job), msgspec.convert(task.needs, Needs)
     # A driver lasts as long as all the tasks together, so the time that one of them may take does not bind it.
     timeout = None if task.is_driver else timeout_for(msgspec.convert(task.spent, Budgets), policy)
     worker.last_assignment += 1
@@ -51,10 +63,12 @@ def _start(changes: Changes, task: Task, placement: Placement, worker: Worker) -
         host=worker.offer["host"],
         incarnation=worker.incarnation,
         assignment=worker.last_assignment,
-        cpus=placement.lane.needs.cpus,
-        memory=placement.lane.needs.memory,
-        gpus=list(placement.gpus),
+        cpus=needs.cpus,
+        memory=needs.memory,
+        gpus=list(seat.gpus),
         terms={"timeout": timeout} | {term: policy[f"attempt.{term}"] for term in _TERMS},
+        generation=job.group_state.generation if job.kind == Kind.GROUP else None,
+        withheld=job.awaits_driver and not task.is_driver,
         spent=task.spent,
         assigned_at=changes.now,
     )
@@ -78,11 +92,12 @@ def _start(changes: Changes, task: Task, placement: Placement, worker: Worker) -
 def record_starts(changes: Changes, attempts: Sequence[Attempt]) -> None:
     """For live attempts whose start, and perhaps readiness, is filled in but not yet written."""
     bulk.update(attempts, ["started_at", "ready_at"])
-    ready = [
-        attempt.task_id for attempt in attempts if attempt.ready_at and not changes.jobs[attempt.job_id].ever_ready
-    ]
+    news = [a for a in attempts if not changes.jobs[a.job_id].ever_ready or a.task_index == DRIVER]
+    ready = [attempt.task_id for attempt in news if attempt.ready_at]
     for task in changes.tasks(id__in=ready, state=State.RUNNING):
         note_ready(changes, task)
+        if task.is_driver:  # after a retry by hand, no task may be left
+            monitor.review(changes, [task.job])
 
 
 def note_ready(changes: Changes, task: Task) -> None:
@@ -93,3 +108,7 @@ def note_ready(changes: Changes, task: Task) -> None:
         job.awaits_driver = False
         changes.note(job, "driver_ready", "The driver is ready, so tasks may start.")
         waits.release(changes, job)
+
+
+def stop_withholding(attempts: Sequence[Attempt]) -> None:
+    Attempt.objects.filter(id__in=[attempt.pk for attempt in attempts]).update(withheld=False)

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 
 from apps.jobs.models import Dependency, Job, Kind, State, Task, Wait
 from apps.jobs.transitions.changes import NOT_WAITING, Changes
+from apps.jobs.vitals import deadline_at
 from controlplane.core import spread
 from controlplane.core.units import say_duration
 
@@ -21,6 +22,9 @@ def wait_until(changes: Changes, task: Task, due_at: datetime, wait: str) -> Non
     task.may_return = patient_until is not None and patient_until <= changes.now
     task.revisable &= wait != Wait.LAUNCH_DELAY
     wake_at = None if task.may_return else patient_until
+    if task.job.kind == Kind.GROUP and not task.job.allocating_since:
+        task.job.allocating_since = changes.now
+        task.job.deadline_at = deadline_at(task.job, changes.policy(task.job))
     task.following = _due_with(changes, task) if task.stands_for_unmade else 0
     changes.move(task, State.PENDING, lane=task.as_lane().key, parked=False, wait="", due_at=due_at, wake_at=wake_at)
 
@@ -35,8 +39,8 @@ def begin(changes: Changes, task: Task, dependencies: Sequence[Dependency] = ())
     """Take a task toward its first attempt: through its driver, dependencies, `not_before` and the launch delay."""
     changes.move(task, State.PENDING, **NOT_WAITING)
     job = task.job
-    if job.awaits_driver and not task.is_driver:
-        task.wait = Wait.DRIVER
+    if not task.is_driver and (job.awaits_driver or (job.kind == Kind.GROUP and task.index > 0)):
+        task.wait = Wait.HELD
     elif any(not dependency.result or dependency.is_broken for dependency in dependencies):
         task.wait = Wait.DEPENDENCY
     elif job.not_before and job.not_before > changes.now and not job.started_at:
@@ -48,15 +52,19 @@ def begin(changes: Changes, task: Task, dependencies: Sequence[Dependency] = ())
         delay_launch(changes, task)
 
 
+def own_lane(job: Job) -> str:
+    """The key under which its tasks wait for a first run."""
+    return Task(job=job, queue=job.queue, needs=job.needs(), has_own_lane=True).as_lane().key
+
+
 def release(changes: Changes, job: Job, dependencies: Sequence[Dependency] = ()) -> None:
     """Begin the tasks that were held back."""
-    if job.awaits_driver:
+    if job.awaits_driver or job.kind == Kind.GROUP:
         return
     if job.kind == Kind.ARRAY:  # there may be a million of those that ran before
-        lane = Task(job=job, queue=job.queue, needs=job.needs(), has_own_lane=True).as_lane()
-        rerun = job.tasks.filter(state=State.PENDING, wait=Wait.DRIVER, attempt_count__gt=0)
-        rerun.update(wait="", lane=lane.key, parked=False, due_at=changes.now)
-    for task in changes.tasks(job=job, state=State.PENDING, wait=Wait.DRIVER):
+        rerun = job.tasks.filter(state=State.PENDING, wait=Wait.HELD, attempt_count__gt=0)
+        rerun.update(wait="", lane=own_lane(job), parked=False, due_at=changes.now)
+    for task in changes.tasks(job=job, state=State.PENDING, wait=Wait.HELD):
         begin(changes, task, dependencies)
 
 

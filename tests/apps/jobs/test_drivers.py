@@ -113,3 +113,15 @@ def test_drivers_leave_half_of_the_room_to_tasks(rig, api, worker, limit, code, 
 
 def test_a_token_that_is_held_to_an_app_cannot_run_another_as_a_driver(api, worker):
     assert "held to sum" in Api("submitter", apps=["sum"]).refused(403, "POST", "jobs/", OPEN)
+
+
+@pytest.mark.parametrize(("size", "state", "running"), [(1, "succeeded", [-1]), (2, "running", [-1, 1])])
+def test_a_retried_driver_counts_although_an_earlier_task_succeeded_meanwhile(rig, api, worker, size, state, running):
+    job = rig.submit(array={"size": size}, driver=DRIVER)
+    worker.ready()
+    api.post(f"jobs/{job}/cancel/"), api.post(f"jobs/{job}/retry/")
+    worker.finish(index=0)
+    for _ in range(size):
+        worker.finish(outcome=Outcome.STOPPED)
+    worker.ready()
+    assert (api.state(job), worker.indexes) == (state, running)

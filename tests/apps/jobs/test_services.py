@@ -1,3 +1,4 @@
+from apps.scheduler import backlog
 from controlplane.core.outcomes import Outcome
 
 STEADY = {"backoff.jitter": "none", "backoff.curve": "fixed", "backoff.base": 5}
@@ -47,3 +48,10 @@ def test_a_rule_may_end_a_replica_and_the_last_one_ends_the_job(rig, api):
 def test_a_bulk_call_cannot_make_rows_without_bound(api):
     jobs = [{"app": "hello", "service": {"replicas": 10_000}}] * 2
     assert "20,000" in api.faults("POST", "jobs/bulk/", {"jobs": jobs})["jobs"]
+
+
+def test_services_share_a_lane_until_they_start(rig, api):
+    first, *_ = api.submit_many(5, service={"replicas": 3})
+    worker = rig.join("w")
+    assert (worker.jobs, len(backlog.lines(0))) == ([first], 2)
+    assert rig.join("other", slots=2).indexes == [1, 2]

@@ -58,3 +58,18 @@ def test_a_rule_s_queue_must_exist_and_cannot_then_be_deleted(api):
     assert "no queue" in api.faults("PATCH", "policies/global/", {"values": values})["values.retry.rules"]
     api.queue("big"), api.set_policy("global", values)
     assert "retry.rules of global names it" in api.refused(409, "DELETE", "queues/big/")
+
+
+def test_searches_that_do_not_fit_in_one_pass_are_spread_over_several(rig, api, monkeypatch):
+    monkeypatch.setattr("apps.jobs.evidence._SEARCH_TIME", -1)
+    worker = rig.join("w", slots=3)
+    api.set_policy("global", {"retry.rules": [FATAL], "retry.local": 1, "backoff.base": "1h", "backoff.jitter": "none"})
+    jobs = [rig.submit() for _ in range(3)]
+    reports = [worker.report(outcome=Outcome.EXIT, exit_code=1) for _ in jobs]
+    for decided in (1, 2, 3):
+        worker.send(*reports), rig.one_pass()
+        assert [api.state(job) for job in jobs].count("backoff") == decided
+    api.set_policy("global", {"retry.local": 0})
+    for decided in (1, 2, 3):
+        rig.one_pass()
+        assert [api.state(job) for job in jobs].count("failed") == decided

@@ -131,7 +131,7 @@ def test_a_bad_rule_says_what_to_give(rule, advice):
 @pytest.mark.parametrize(("count", "advice"), [(101, "100 or fewer"), (20, "too complex")])
 def test_too_many_rules_are_refused(count, advice):
     with pytest.raises(BadValue, match=advice):
-        read_rules([{"action": "fail", "output": "x" * 1000}] * count)
+        read_rules([{"action": "fail", "output": ".{100}"}] * count)
 
 
 @pytest.mark.parametrize(

@@ -37,7 +37,7 @@ def test_celery_and_the_channel_reach_the_same_database(guarded, monkeypatch, ur
     with closing(Channel(url)) as channel, closing(Mail(url, channel)) as mail:
         mail.to("w", "i").roll_call = True
         mail.publish()
-        assert channel.orders_waiting(orders_queue("w", "i")) == 1
+        assert channel.unread(orders_queue("w", "i")) == 1
 
 
 def test_the_local_socket_may_lie_in_a_folder_with_a_space(redis):

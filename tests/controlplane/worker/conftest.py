@@ -2,8 +2,11 @@ import os
 
 import pytest
 
+from controlplane import config
+from controlplane.wire.channel import Channel
 from controlplane.worker.guardian import Guardian
 from controlplane.worker.home import Home
+from controlplane.worker.members import Members
 from controlplane.worker.options import read_options
 from controlplane.worker.runner import Runner
 from controlplane.worker.task_socket import TaskSocket
@@ -26,6 +29,6 @@ def options(tmp_path):
 def runner(home, options):
     guardian = Guardian(home.marker)
     socket = TaskSocket(home.socket)
-    yield Runner(home, guardian, socket, options)
+    yield Runner(home, guardian, socket, Members(Channel(config.redis_url())), options)
     socket.close()
     guardian.close()

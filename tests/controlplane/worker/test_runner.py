@@ -175,6 +175,7 @@ def test_pages_that_forked_children_share_count_once(run):
         ("notify", "mulligan task ready", True),
         ({"output": "^listening on [0-9]+$"}, "printf 'x\\nlisten' >&2; sleep 0.1; echo ing on 80 >&2", True),
         ({"output": "^listening"}, "echo not listening", False),
+        ({"output": "^ready$"}, "printf ready; sleep 0.1; echo ' check failed'", False),
     ],
 )
 def test_ready_is_as_the_app_says(run, heard, ready, script, is_ready):
@@ -186,6 +187,12 @@ def test_ready_is_as_the_app_says(run, heard, ready, script, is_ready):
 @pytest.mark.parametrize(("ready", "outcome"), [("notify", "init_timeout"), ("spawn", "timeout")])
 def test_the_init_timeout_binds_only_until_it_is_ready(run, ready, outcome):
     assert run("sleep 600", terms=Terms(timeout=0.5, init_timeout=0.1), ready=ready).outcome == outcome
+
+
+def test_it_cannot_become_ready_while_it_is_stopped_for_not_being_so(run, heard):
+    script = "trap 'echo up; exit' TERM; while :; do sleep 0.02; done"
+    report = run(script, terms=Terms(init_timeout=0.5), ready={"output": "^up"})
+    assert (report.outcome, report.ready_after, heard.starts[-1].ready_after) == ("init_timeout", None, None)
 
 
 def test_a_token_is_worthless_once_its_attempt_has_ended(run, heard):

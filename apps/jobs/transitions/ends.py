@@ -1,0 +1,33 @@
+"""An attempt's end, and what is recorded of it in any kind of job."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from apps.jobs.models import Attempt, Task
+from apps.jobs.transitions.changes import Changes
+from controlplane.core.outcomes import Outcome
+from controlplane.core.retry import Decision
+from controlplane.wire.messages import Progress
+
+_REMEMBERED_FAILURES = 64
+_RECORDED = ("action", "delay", "ceiling", "queue", "reason", "rule", "policy")
+
+
+@dataclass(frozen=True, slots=True)
+class End:
+    """An attempt whose end is filled in but not yet written."""
+
+    attempt: Attempt
+    result: Any = None
+    progress: Progress = Progress()  # noqa: RUF009 (frozen)
+
+
+def remember_failure(task: Task, attempt: Attempt) -> None:
+    if attempt.outcome != Outcome.STOPPED:
+        others = [place for place in task.failed_on if place[0] != attempt.worker]
+        task.failed_on = [*others, [attempt.worker, attempt.host]][-_REMEMBERED_FAILURES:]
+
+
+def record_decision(changes: Changes, attempt: Attempt, decision: Decision) -> None:
+    attempt.decision = {field: getattr(decision, field) for field in _RECORDED}
+    changes.record(attempt)

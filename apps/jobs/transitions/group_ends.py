@@ -1,0 +1,84 @@
+"""What follows the end of a group's member or driver."""
+
+import random
+from collections.abc import Sequence
+
+import msgspec
+
+from apps.jobs.models import Attempt, Job, State, Task
+from apps.jobs.transitions import groups, monitor
+from apps.jobs.transitions.changes import NOT_WAITING, Changes
+from apps.jobs.transitions.ends import End, record_decision, remember_failure
+from apps.jobs.transitions.start import note_ready
+from controlplane.core import groups as rules
+from controlplane.core.groups import Casualty
+from controlplane.core.lanes import DRIVER
+from controlplane.core.outcomes import Outcome
+from controlplane.core.retry import Action, Budgets, Decision
+
+
+def finish_members(changes: Changes, job: Job, ends: Sequence[tuple[Task, End]]) -> None:
+    """In the order in which they ended: the first failure after ready breaks the group, and the rest only follow."""
+    for task, end in sorted(ends, key=lambda pair: pair[1].attempt.ended_at or changes.now):
+        attempt = end.attempt
+        task = changes.latest(task)
+        if job.is_finished or task.state != State.RUNNING:
+            if attempt.stop and attempt.outcome != Outcome.SUCCEEDED:  # it may have exited on being told why
+                attempt.outcome = attempt.stop
+            continue
+        if attempt.ready_at:
+            note_ready(changes, task)
+        task.result = end.result
+        if attempt.outcome == Outcome.SUCCEEDED:
+            changes.move(task, State.SUCCEEDED, **NOT_WAITING)
+            groups.note_gone(changes, job, task.index, end.progress, is_broken=False)
+        else:
+            _after_failure(changes, task, end)
+    if not job.is_finished:
+        groups.regather(changes, job, [end.attempt for _, end in ends])
+        monitor.review(changes, [job])
+
+
+def _after_failure(changes: Changes, task: Task, end: End) -> None:
+    job, attempt = task.job, end.attempt
+    remember_failure(task, attempt)
+    attempt.spent, attempt.draw = msgspec.to_builtins(job.group_state.spent), random.random()
+    decision = _decide(changes, job, attempt)
+    if decision.action != Action.REPLACE:
+        groups.note_gone(changes, job, task.index, end.progress, is_broken=True)
+    if decision.action == Action.FAIL_JOB:
+        changes.move(task, State.FAILED, **NOT_WAITING)
+        changes.end(job, State.FAILED, decision.end_code, f"{attempt.story(job)} {decision.reason}")
+        return
+    about = {"task_index": task.index, "attempt": attempt.number, "action": decision.action, "delay": decision.delay}
+    changes.note(job, decision.action, f"{attempt.story(job)} {decision.reason}", **about)
+    if decision.action == Action.REPLACE:
+        groups.replace(changes, task, decision.reason)
+    else:
+        job.change_group(broken_by=attempt.pk)
+        groups.disband(changes, job, State.BACKOFF)
+
+
+def revise_restart(changes: Changes, first: Task) -> None:
+    """Make the decision to restart again, from the same failure time and the same random draw."""
+    job = first.job
+    cause = job.attempts.get(id=job.group_state.broken_by or 0)
+    before, decision = cause.decision, _decide(changes, job, cause)
+    if decision.action == Action.FAIL_JOB:
+        changes.end(job, State.FAILED, decision.end_code, f"{cause.story(job)} {decision.reason}")
+        return
+    if before["delay"] != decision.delay:
+        changes.note(job, "revised", f"The policy changed. {decision.reason}")
+    groups.wait_to_restart(changes, first, cause)
+    monitor.review(changes, [job])
+
+
+def _decide(changes: Changes, job: Job, attempt: Attempt) -> Decision:
+    casualty = Casualty(
+        Outcome(attempt.outcome), attempt.queue, bool(attempt.ready_at), attempt.task_index == DRIVER, attempt.withheld
+    )
+    spent = msgspec.convert(attempt.spent, Budgets)
+    decision = rules.decide(casualty, spent, job.size, changes.policy(job), attempt.draw)
+    job.change_group(replacements=decision.spent.replacements, restarts=decision.spent.restarts)
+    record_decision(changes, attempt, decision)
+    return decision

@@ -1,0 +1,81 @@
+"""What a group's ranks say to its hub, which rank 0's worker runs, and what the hub says back.
+
+Each side keeps what it has said until the operation is over, so Redis may lose any of it.
+"""
+
+from collections.abc import Iterable
+
+import msgspec
+from msgspec import Struct
+
+from controlplane.core.collectives import Operation
+from controlplane.wire.channel import Channel
+
+_LIFETIME = 600
+
+
+class Input(Struct, tag=True):
+    """Members number all operations; the driver numbers those that it takes part in."""
+
+    rank: int
+    number: int
+    operation: Operation
+    data: bytes
+
+
+class Waiting(Struct, tag=True):
+    rank: int
+    number: int
+
+
+class Satisfied(Struct, tag=True):
+    """It has the output of the last operation."""
+
+    rank: int
+
+
+class Output(Struct, tag=True):
+    number: int
+    with_driver: int
+    data: bytes = b""
+    error: str = ""
+    message: str = ""
+
+
+class SendAgain(Struct, tag=True):
+    number: int
+
+
+class Closing(Struct, tag=True):
+    number: int
+
+
+ToHub = Input | Waiting | Satisfied
+ToRank = Output | SendAgain | Closing
+
+_for_hub, _for_rank = msgspec.msgpack.Decoder(ToHub), msgspec.msgpack.Decoder(ToRank)
+
+
+class Post:
+    """The lists of one generation of one group."""
+
+    def __init__(self, channel: Channel, rendezvous: str) -> None:
+        self._channel, self._prefix = channel, f"mulligan:group:{rendezvous}:"
+
+    def to_hub(self, message: ToHub) -> None:
+        self._channel.post([(f"{self._prefix}hub", msgspec.msgpack.encode(message))], _LIFETIME)
+
+    def to_ranks(self, messages: Iterable[tuple[int, ToRank]]) -> None:
+        letters = [(f"{self._prefix}{rank}", msgspec.msgpack.encode(message)) for rank, message in messages]
+        self._channel.post(letters, _LIFETIME)
+
+    def hub_has_unread(self) -> bool:
+        return self._channel.unread(f"{self._prefix}hub") > 0
+
+    def for_hub(self, wait: float) -> ToHub | None:
+        payload = self._channel.collect(f"{self._prefix}hub", wait)
+        return _for_hub.decode(payload) if payload else None
+
+    def for_rank(self, rank: int, wait: float) -> ToRank | None:
+        payload = self._channel.collect(f"{self._prefix}{rank}", wait)
+        return _for_rank.decode(payload) if payload else None

@@ -1,0 +1,81 @@
+"""The meeting point of a group's collectives. Rank 0's worker runs it, and it holds all that Redis may lose."""
+
+import threading
+import time
+from collections.abc import Callable, Collection
+
+from redis import RedisError
+
+from controlplane.core import collectives
+from controlplane.core.lanes import DRIVER
+from controlplane.wire.messages import Membership
+from controlplane.wire.peers import Closing, Input, Output, Post, Satisfied, SendAgain, ToHub, ToRank
+
+_TICK = 0.25
+
+
+class Hub:
+    def __init__(self, post: Post, group: Membership, gone: Callable[[], Collection[int]]) -> None:
+        self._post, self._size, self._gone = post, group.size, gone
+        self._operations = self._with_driver = 0
+        self._inputs: dict[int, Input] = {}
+        self._last: dict[int, Output] = {}  # no rank can be two operations behind
+        self._satisfied = {0}
+        self._closing = False
+        self.closed = threading.Event()
+
+    def serve(self) -> None:
+        asked_at = 0.0
+        while not self.closed.is_set():
+            try:
+                if message := self._post.for_hub(_TICK):
+                    self._post.to_ranks(self._hear(message))
+                if self._closing and not self._unsure():
+                    self.closed.set()
+                elif self._closing and time.monotonic() - asked_at > _TICK:
+                    asked_at = time.monotonic()
+                    self._post.to_ranks((rank, Closing(self._last[rank].number)) for rank in self._unsure())
+            except RedisError:
+                time.sleep(_TICK)
+
+    def close_when_all_are_served(self) -> None:
+        self._closing = True
+
+    def _unsure(self) -> set[int]:
+        return set(self._last) - self._satisfied - set(self._gone())
+
+    def _hear(self, message: ToHub) -> list[tuple[int, ToRank]]:
+        rank = message.rank
+        if isinstance(message, Satisfied):
+            self._satisfied.add(rank)
+            return []
+        completed = self._with_driver if rank == DRIVER else self._operations
+        if message.number <= completed:
+            return [(rank, self._last[rank])] if message.number == completed else []
+        self._satisfied.add(rank)
+        if not isinstance(message, Input):
+            return [] if rank in self._inputs else [(rank, SendAgain(message.number))]
+        self._inputs[rank] = message
+        return self._complete() if len(self._inputs) - (DRIVER in self._inputs) == self._size else []
+
+    def _complete(self) -> list[tuple[int, ToRank]]:
+        ranks = list(range(self._size))
+        operation = self._inputs[0].operation
+        if all(self._inputs[rank].operation.involves_driver for rank in ranks):
+            if DRIVER not in self._inputs:
+                return []
+            ranks.append(DRIVER)
+            self._with_driver += 1
+        self._operations += 1
+        inputs = {rank: self._inputs.pop(rank) for rank in ranks}
+        data, error, message = b"", "", ""
+        try:
+            collectives.check_agreement({rank: given.operation for rank, given in inputs.items()})
+            data = collectives.combine(operation, {rank: given.data for rank, given in inputs.items()})
+        except collectives.Failed as failure:
+            error, message = failure.kind, str(failure)
+        for rank, given in inputs.items():
+            receives = operation.kind != "reduce" or rank == operation.root
+            self._last[rank] = Output(given.number, self._with_driver, data if receives else b"", error, message)
+        self._satisfied = (self._satisfied - set(ranks)) | {0}
+        return [(rank, self._last[rank]) for rank in ranks]

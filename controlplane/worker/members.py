@@ -1,0 +1,40 @@
+"""The members of groups that run on this worker."""
+
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+from controlplane.wire.channel import Channel
+from controlplane.wire.messages import GroupNews, Join
+from controlplane.wire.peers import Post
+from controlplane.worker.member import Member
+from controlplane.worker.presence import Presence
+
+
+class Members:
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+        self._running: set[Member] = set()
+        self._lock = threading.Lock()
+
+    @contextmanager
+    def enrolled(self, presence: Presence) -> Iterator[None]:
+        if (group := presence.assignment.group) is None:
+            yield
+            return
+        post = Post(self._channel, group.rendezvous)
+        presence.member = member = Member(post, group, lambda: presence.reporter.ask(Join(presence.ticket)))
+        with self._lock:
+            self._running.add(member)
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._running.remove(member)
+            member.leave()
+
+    def hear(self, news: Mapping[str, GroupNews]) -> None:
+        with self._lock:
+            for member in self._running:
+                if member.group.rendezvous in news:
+                    member.hear(news[member.group.rendezvous])
