@@ -44,6 +44,7 @@ INSTALLED_APPS = [
     "apps.accounts",
     "apps.catalog",
     "apps.dashboard",
+    "apps.failures",
     "apps.jobs",
     "apps.policies",
     "apps.queues",

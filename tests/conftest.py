@@ -48,6 +48,8 @@ def standing_cluster(seed):
         made.start_workers(
             a=["--queues", "default,a", *small], b=["--queues", "default,b"], c=["--queues", "default", *small]
         )
+        # Its tests make one app fail on chosen workers, which must not reach the tests after them.
+        made.api.patch("policies/global/", {"values": {"quarantine.enabled": False}})
         made.api.post("queues/", {"name": "a"})
         made.api.post("queues/", {"name": "b"})
         yield made

@@ -10,7 +10,8 @@ from rest_framework.views import APIView
 
 from apps.api import health
 from apps.catalog.api import AppViewSet
-from apps.jobs.api import AttemptViewSet, JobViewSet
+from apps.failures.api import FailureViewSet
+from apps.jobs.api import AttemptViewSet, BulkActionViewSet, JobViewSet
 from apps.policies.api import PolicyViewSet
 from apps.queues.api import QueueViewSet
 from apps.workers.api import WorkerViewSet
@@ -19,6 +20,8 @@ from controlplane.core.faults import quote, suggest
 router = SimpleRouter()
 router.register("apps", AppViewSet, "api-app")
 router.register("attempts", AttemptViewSet, "api-attempt")
+router.register("failures", FailureViewSet, "api-failure")
+router.register("jobs/actions", BulkActionViewSet, "api-bulk-action")
 router.register("jobs", JobViewSet, "api-job")
 router.register("policies", PolicyViewSet, "api-policy")
 router.register("queues", QueueViewSet, "api-queue")

@@ -29,6 +29,12 @@ class Resource(GenericViewSet[Row]):
     def body(self) -> Any:
         return body(self.request)
 
+    @property
+    def query(self) -> dict[str, str]:
+        """Without the paging; a repeated parameter's values are joined by commas."""
+        given = self.request.query_params
+        return {name: ",".join(given.getlist(name)) for name in given if name not in pagination.PARAMETERS}
+
     def get_object(self) -> Row:
         key = self.kwargs[self.lookup_field]
         return find(self.get_queryset(), **{self.lookup_field: int(key) if self.lookup_field == "id" else key})

@@ -13,15 +13,24 @@ from rest_framework.response import Response
 
 from apps.api import pagination
 from apps.api.viewsets import Resource
-from apps.common.inputs import Input
 from apps.common.lookups import find
-from apps.jobs import logs, services, submission, tasks
+from apps.jobs import actions, logs, services, submission, tasks
 from apps.jobs.filters import FILTERS, filter_jobs
-from apps.jobs.inputs import AttemptQuery, BulkInput, JobChangeInput, JobInput, LogQuery, RunInput, TaskQuery
-from apps.jobs.models import Attempt, Job
+from apps.jobs.inputs import (
+    AttemptQuery,
+    BulkActionInput,
+    BulkInput,
+    JobChangeInput,
+    JobInput,
+    LogQuery,
+    RunInput,
+    TaskQuery,
+)
+from apps.jobs.models import Attempt, BulkAction, Job
 from apps.jobs.reasons import Explainer
 from apps.jobs.serializers import (
     AttemptSerializer,
+    BulkActionSerializer,
     BulkReceiptSerializer,
     EventSerializer,
     JobDetailSerializer,
@@ -113,7 +122,7 @@ class JobViewSet(Resource[Job]):
     @action(detail=True)
     def tasks(self, request: Request, id: str) -> Response:
         """By index, without the driver."""
-        job, states = self.get_object(), self._query(TaskQuery()).get("state", ())
+        job, states = self.get_object(), TaskQuery().read_or_raise(self.query).get("state", ())
         paginator = pagination.ByIndex()
         page = paginator.paginate(partial(tasks.window, job, states=states), request)
         return paginator.get_paginated_response(TaskSerializer(page, many=True).data)
@@ -121,7 +130,7 @@ class JobViewSet(Resource[Job]):
     @extend_schema(responses=AttemptSerializer(many=True), parameters=[AttemptQuery])
     @action(detail=True)
     def attempts(self, request: Request, id: str) -> Response:
-        job, query = self.get_object(), self._query(AttemptQuery())
+        job, query = self.get_object(), AttemptQuery().read_or_raise(self.query)
         rows = Attempt.objects.filter(task__job=job, task__index=query["task"]) if query else job.attempts.all()
         return self.page(rows, AttemptSerializer)
 
@@ -129,12 +138,6 @@ class JobViewSet(Resource[Job]):
     @action(detail=True)
     def events(self, request: Request, id: str) -> Response:
         return self.page(self.get_object().events.all(), EventSerializer)
-
-    def _query(self, reader: Input) -> dict[str, Any]:
-        given = self.request.query_params
-        return reader.read_or_raise(
-            {name: ",".join(given.getlist(name)) for name in given if name not in pagination.PARAMETERS}
-        )
 
     def _whole_jobs(self) -> QuerySet[Job]:
         return self.get_queryset().select_related("owner").prefetch_related("dependencies")
@@ -148,6 +151,21 @@ class JobViewSet(Resource[Job]):
         job = find(self._whole_jobs(), id=job_id)
         context = {"statuses": Explainer(timezone.now()).statuses([job]), "book": PolicyBook()}
         return Response(JobDetailSerializer(job, context=context).data, status)
+
+
+class BulkActionViewSet(mixins.RetrieveModelMixin, Resource[BulkAction]):
+    """Cancels, retries or hurries every job that matches a filter, each once."""
+
+    queryset = BulkAction.objects.none()
+    serializer_class = BulkActionSerializer
+
+    def get_queryset(self) -> QuerySet[BulkAction]:
+        return BulkAction.objects.filter(user=self.actor.user) if self.actor.apps else BulkAction.objects.all()
+
+    @extend_schema(request=BulkActionInput, responses={200: BulkActionSerializer})
+    def create(self, request: Request) -> Response:
+        """The first jobs are done before the answer. Until `finished_at` is set, the scheduler does the rest."""
+        return self.answer(actions.start(self.actor, self.body))
 
 
 class AttemptViewSet(mixins.RetrieveModelMixin, Resource[Attempt]):

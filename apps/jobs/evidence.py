@@ -47,14 +47,15 @@ class Evidence:
     def __init__(self, cases: Iterable[tuple[Attempt, Policy]]) -> None:
         self._tails = logs.tails([attempt for attempt, policy in cases if reads_output(policy)], rules.OUTPUT_SEARCHED)
 
-    def ending(self, attempt: Attempt) -> Failure:
+    def ending(self, attempt: Attempt, job: Job | None = None) -> Failure:
+        is_service = job is not None and job.kind == Kind.SERVICE and attempt.task_index != DRIVER
         start, end = attempt.started_at, attempt.ended_at
         how = (Outcome(attempt.outcome), attempt.queue, attempt.exit_code, attempt.signal)
         ran_for = (end - start).total_seconds() if start and end else 0
-        return Failure(*how, self._tails.get(attempt.pk, ()), ran_for, attempt.memory)
+        return Failure(*how, self._tails.get(attempt.pk, ()), ran_for, attempt.memory, 0, is_service, attempt.is_probe)
 
     def failure(self, attempt: Attempt, job: Job, policy: Policy) -> Failure:
-        failure = replace(self.ending(attempt), is_service=job.kind == Kind.SERVICE and attempt.task_index != DRIVER)
+        failure = self.ending(attempt, job)
         growing = attempt.memory and any("memory_factor" in rule for rule in policy[RULES])
         if growing and (rule := rules.first_match(policy[RULES], failure)):
             return replace(failure, largest_memory=self._largest_memory(attempt, job, policy, rule))

@@ -7,7 +7,7 @@ from functools import reduce
 from operator import or_
 from typing import Any
 
-from django.db.models import Q, QuerySet
+from django.db.models import F, Q, QuerySet
 from django.http import QueryDict
 
 from apps.common.inputs import moment
@@ -26,6 +26,8 @@ class Filter:
     takes_commas: bool = True
 
 
+_LAST_ATTEMPTS_OF_FAILED_TASKS = Attempt.objects.filter(task__state=State.FAILED, number=F("task__attempt_count"))
+
 FILTERS = {
     "state": Filter("Its state.", lambda text: values.choice(text, State.values), lambda state, _: Q(state=state)),
     "queue": Filter("Submitted to this queue or one below it.", names.queue, lambda queue, _: in_subtree(queue)),
@@ -41,6 +43,12 @@ FILTERS = {
     "reason": Filter(
         "Its reason code.", lambda text: values.choice(text, CODES), lambda code, explainer: explainer.matching(code)
     ),
+    "cause": Filter(
+        "A task failed for good of this cause, by its id in failures/.",
+        lambda text: values.integer(text, 1, 2**62),
+        lambda cause, _: Q(id__in=_LAST_ATTEMPTS_OF_FAILED_TASKS.filter(cause=cause).values("job")),
+    ),
+    "ended_since": Filter("Ended at or after this time.", moment, lambda at, _: Q(ended_at__gte=at), False),
     "since": Filter("Submitted at or after this time.", moment, lambda at, _: Q(created_at__gte=at), False),
     "until": Filter("Submitted before this time.", moment, lambda at, _: Q(created_at__lt=at), False),
 }

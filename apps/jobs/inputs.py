@@ -4,7 +4,7 @@ from typing import Any
 
 from apps.catalog.serializers import REQUIRES
 from apps.common.inputs import OBJECT, STRING, STRINGS, TIME, Checked, Input, list_of, moment, of_kind, short_text
-from apps.jobs.models import Dependency, State
+from apps.jobs.models import BulkAction, Dependency, State
 from apps.jobs.transitions.growth import MAX_TASKS
 from apps.policies.serializers import VALUES
 from controlplane.core import names, values
@@ -17,6 +17,7 @@ from controlplane.wire.messages import STREAMS
 MAX_BULK = 10_000
 MAX_REPLICAS = 10_000
 MAX_MEMBERS = 1024
+_VERB = Choice(*BulkAction.Verb.values)
 _PRIORITY = Count(-(10**9), 10**9)
 
 
@@ -120,6 +121,11 @@ class JobChangeInput(Input):
     priority = of_kind(_PRIORITY)
     array = _nested(ArrayChangeInput)
     service = _nested(ServiceInput)
+
+
+class BulkActionInput(Input):
+    action = Checked(lambda value: _VERB.read(values.text(value).replace("_", "-")), _VERB.schema(), required=True)
+    filter = Checked(values.mapping, OBJECT, "The filters of the job list, each with a value or a list.", required=True)
 
 
 class TaskQuery(Input):

@@ -40,7 +40,7 @@ def tails(attempts: Sequence[Attempt], length: int) -> dict[int, tuple[bytes, ..
     found: dict[int, tuple[bytes, ...]] = {}
     for first in range(0, len(attempts), _TAILS_PER_QUERY):
         batch = attempts[first : first + _TAILS_PER_QUERY]
-        sizes = stored_sizes(batch)
+        sizes = _stored_sizes(batch)
         if not sizes:
             continue
         wanted = (Q(attempt=attempt, stream=stream, end__gt=size - length) for (attempt, stream), size in sizes.items())
@@ -53,7 +53,14 @@ def tails(attempts: Sequence[Attempt], length: int) -> dict[int, tuple[bytes, ..
     return found
 
 
-def stored_sizes(attempts: Sequence[Attempt]) -> dict[tuple[int, str], int]:
+def incomplete(attempts: Sequence[Attempt]) -> set[int]:
+    """The ids of those ended attempts whose last output is still on its way."""
+    loud = [a for a in attempts if (a.stdout_size or a.stderr_size) and a.terms["log_limit"] != 0]
+    sizes = _stored_sizes(loud)
+    return {a.pk for a in loud for stream in STREAMS if sizes.get((a.pk, stream), 0) < getattr(a, f"{stream}_size")}
+
+
+def _stored_sizes(attempts: Sequence[Attempt]) -> dict[tuple[int, str], int]:
     """How far each stream has been stored, by attempt id and stream."""
     ends = LogChunk.objects.filter(attempt__in=attempts).values_list("attempt", "stream").annotate(size=Max("end"))
     return {(attempt, stream): size for attempt, stream, size in ends}

@@ -11,8 +11,8 @@ from apps.catalog.models import App, Definition
 from controlplane.core import names
 from controlplane.core.lanes import DRIVER, Lane
 from controlplane.core.needs import Needs, needs_of
-from controlplane.core.outcomes import say_outcome
-from controlplane.core.retry import Budgets
+from controlplane.core.outcomes import FAILURES, say_outcome
+from controlplane.core.retry import Action, Budgets
 from controlplane.wire.messages import GroupNews
 
 
@@ -99,6 +99,7 @@ class Job(models.Model):
     ever_ready = models.BooleanField(default=False)
     is_troubled = models.BooleanField(default=False)  # unfinished and with failures, so that a limit could end it
     is_capped = models.BooleanField(default=False)  # past limits.init_cap
+    round = models.PositiveIntegerField(default=0)  # the retries by hand
     retried_at = models.DateTimeField(null=True)
     deadline_at = models.DateTimeField(null=True)  # the earlier of limits.deadline and the allocation timeout
     allocating_since = models.DateTimeField(null=True)  # a group, or a replacement in one, waits for room
@@ -253,6 +254,7 @@ class Task(models.Model):
 
     queue = models.CharField(max_length=names.MAX_LENGTH)
     priority = models.IntegerField(default=0)  # the job's, repeated for the index
+    app = models.CharField(max_length=names.MAX_LENGTH)
     needs = models.JSONField(default=dict)
     stay_on = models.CharField(max_length=names.MAX_LENGTH, blank=True)
     leave = models.CharField(max_length=names.MAX_LENGTH, blank=True)
@@ -300,7 +302,7 @@ class Task(models.Model):
 
     def as_lane(self) -> Lane:
         needs, job = msgspec.convert(self.needs, Needs), self.job_id if self.has_own_lane else 0
-        lane = Lane(self.queue, needs, self.stay_on, self.leave, self.may_return, job, self.is_driver)
+        lane = Lane(self.queue, needs, self.stay_on, self.leave, self.may_return, job, self.is_driver, app=self.app)
         return msgspec.convert(msgspec.to_builtins(lane) | self.in_group, Lane) if self.in_group else lane
 
 
@@ -320,6 +322,11 @@ class Attempt(models.Model):
     memory = models.BigIntegerField(default=0)
     gpus = models.JSONField(default=list)
     terms = models.JSONField()
+    app = models.CharField(max_length=names.MAX_LENGTH)  # a driver's is not its job's
+    round = models.PositiveIntegerField(default=0)  # its job's
+    retry = models.PositiveIntegerField(null=True)  # which retry after a failure it is, if it is one,
+    in_place = models.BooleanField(default=False)  # and whether on the worker of that failure
+    is_probe = models.BooleanField(default=False)
     generation = models.PositiveIntegerField(null=True)
     withheld = models.BooleanField(default=False)  # a member has its room, but is not sent until its driver is ready
     stop = models.CharField(max_length=10, blank=True)  # desired state: the outcome to record once it has stopped
@@ -341,6 +348,8 @@ class Attempt(models.Model):
     draw = models.FloatField(default=0)
     decision = models.JSONField(null=True)
     counted = models.BooleanField(default=False)  # toward its job's failure limits
+    cause = models.ForeignKey("failures.Cause", models.SET_NULL, null=True, db_index=False, related_name="attempts")
+    needs_cause = models.BooleanField(default=False)
 
     class Meta:
         constraints = [
@@ -352,6 +361,10 @@ class Attempt(models.Model):
             models.Index(fields=["worker", "job"], name="attempt_by_worker"),
             models.Index(fields=["assigned_at"], name="attempt_by_time"),
             models.Index(fields=["job", "ended_at"], condition=Q(counted=True), name="attempt_counted"),
+            models.Index(fields=["id"], condition=Q(decision__isnull=False), name="attempt_decided"),
+            models.Index(fields=["id"], condition=Q(retry__isnull=False), name="attempt_retry"),
+            models.Index(fields=["id"], condition=Q(needs_cause=True), name="attempt_needs_cause"),
+            models.Index(fields=["cause", "id"], condition=Q(cause__isnull=False), name="attempt_by_cause"),
         ]
 
     def __str__(self) -> str:
@@ -360,6 +373,11 @@ class Attempt(models.Model):
     @property
     def ending(self) -> str:
         return say_outcome(self.outcome, self.exit_code, self.signal)
+
+    @property
+    def has_failed(self) -> bool:
+        """Unless a rule has said otherwise, or its task had ended first."""
+        return self.outcome in FAILURES and bool(self.decision) and self.decision["action"] != Action.SUCCEED
 
     def title(self, job: Job) -> str:
         """Says whose attempt it is, where the job has more than one task."""
@@ -413,3 +431,32 @@ class Submission(models.Model):
 
     def __str__(self) -> str:
         return self.key
+
+
+class BulkAction(models.Model):
+    """One action on every job that matched a filter. It goes through them by id, so it meets each once."""
+
+    class Verb(models.TextChoices):
+        CANCEL = "cancel"
+        RETRY = "retry"
+        RUN_NOW = "run-now"
+
+    action = models.CharField(max_length=8, choices=Verb)
+    filter = models.JSONField()
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, db_index=False, related_name="+")
+    role = models.CharField(max_length=16)
+    apps = models.JSONField(default=list)
+    matched = models.PositiveIntegerField()
+    last_job = models.BigIntegerField()  # later submissions are left alone
+    after_job = models.BigIntegerField(default=0)
+    done = models.PositiveIntegerField(default=0)
+    skipped = models.PositiveIntegerField(default=0)
+    first_refusal = models.TextField(blank=True)
+    created_at = models.DateTimeField()
+    finished_at = models.DateTimeField(null=True)
+
+    class Meta:
+        indexes = [models.Index(fields=["id"], condition=Q(finished_at__isnull=True), name="action_unfinished")]
+
+    def __str__(self) -> str:
+        return f"{self.action} of {self.matched:,} jobs"

@@ -18,7 +18,7 @@ from controlplane.core.waiting import UNPLACEABLE, Reason, explain
 
 DUE_CODES = (
     *UNPLACEABLE,
-    *("workers_busy", "queue_paused", "queue_limit", "rate_limit", "awaiting_other_worker"),
+    *("workers_busy", "queue_paused", "queue_limit", "rate_limit", "breaker_open", "awaiting_other_worker"),
     *("scheduling_backoff", "no_scheduler", "starting"),
 )
 END_CODES = (
@@ -146,18 +146,20 @@ class Explainer:
 
 def _telling_tasks(jobs: Sequence[Job]) -> dict[int, Task]:
     """For each job the task that explains it: its driver, its only task, or the next of many that waits."""
-    own = Task.objects.filter(job=OuterRef("pk"), index__gte=0).values("id")
-    next_to_run = Coalesce(
-        Subquery(own.filter(state=State.PENDING).order_by("index")[:1]),
-        Subquery(own.filter(state=State.BACKOFF).order_by(F("due_at").asc(nulls_last=True), "index")[:1]),
-    )
-    many = [job.pk for job in jobs if job.kind != Kind.SINGLE and not job.awaits_driver]
-    wanted = (
-        Q(job__in=[job for job in jobs if job.awaits_driver], index=DRIVER)
-        | Q(job__in=[job for job in jobs if job.kind == Kind.SINGLE and not job.awaits_driver], index=0)
-        | Q(id__in=list(Job.objects.filter(id__in=many).values_list(next_to_run, flat=True)))
-    )
-    return {task.job_id: task for task in Task.objects.filter(wanted).defer("result", "failed_on", "own_params")}
+    wanted = Q()
+    if driven := [job.pk for job in jobs if job.awaits_driver]:
+        wanted |= Q(job__in=driven, index=DRIVER)
+    if single := [job.pk for job in jobs if job.kind == Kind.SINGLE and not job.awaits_driver]:
+        wanted |= Q(job__in=single, index=0)
+    if many := [job.pk for job in jobs if job.kind != Kind.SINGLE and not job.awaits_driver]:
+        own = Task.objects.filter(job=OuterRef("pk"), index__gte=0).values("id")
+        next_to_run = Coalesce(
+            Subquery(own.filter(state=State.PENDING).order_by("index")[:1]),
+            Subquery(own.filter(state=State.BACKOFF).order_by(F("due_at").asc(nulls_last=True), "index")[:1]),
+        )
+        wanted |= Q(id__in=list(Job.objects.filter(id__in=many).values_list(next_to_run, flat=True)))
+    tasks = Task.objects.filter(wanted).defer("result", "failed_on", "own_params") if jobs else ()
+    return {task.job_id: task for task in tasks}
 
 
 def say_progress(job: Job) -> str:

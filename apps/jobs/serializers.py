@@ -7,7 +7,7 @@ from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
 from apps.common.inputs import of_kind
-from apps.jobs.models import Attempt, Dependency, Event, Job, Kind, State, Task
+from apps.jobs.models import Attempt, BulkAction, Dependency, Event, Job, Kind, State, Task
 from apps.jobs.vitals import meters
 from controlplane.core.kinds import Portion
 from controlplane.core.lanes import DRIVER
@@ -155,7 +155,7 @@ class DecisionSerializer(serializers.Serializer[Any]):
     policy = serializers.DictField(help_text="The values that the decision used.")
 
 
-class _NullIfBlank(serializers.CharField):
+class NullIfBlank(serializers.CharField):
     def __init__(self, **options: Any) -> None:
         super().__init__(allow_null=True, **options)
 
@@ -166,8 +166,8 @@ class _NullIfBlank(serializers.CharField):
 class AttemptSerializer(serializers.ModelSerializer[Attempt]):
     job = serializers.IntegerField(source="job_id")
     task_index = serializers.IntegerField(help_text="-1 for the driver.")
-    outcome = _NullIfBlank(help_text=f"Null while it is live, then one of {', '.join(Outcome)}.")
-    signal = _NullIfBlank()
+    outcome = NullIfBlank(help_text=f"Null while it is live, then one of {', '.join(Outcome)}.")
+    signal = NullIfBlank()
     decision = DecisionSerializer(allow_null=True)
 
     class Meta:
@@ -175,7 +175,7 @@ class AttemptSerializer(serializers.ModelSerializer[Attempt]):
         fields = read_only_fields = (
             *("id", "job", "task_index", "number", "generation", "worker", "host", "queue"),
             *("assigned_at", "started_at", "ready_at", "ended_at", "outcome", "exit_code", "signal", "detail"),
-            *("memory", "peak_memory", "stdout_size", "stderr_size", "decision"),
+            *("memory", "peak_memory", "stdout_size", "stderr_size", "is_probe", "cause", "decision"),
         )
 
 
@@ -183,3 +183,11 @@ class EventSerializer(serializers.ModelSerializer[Event]):
     class Meta:
         model = Event
         fields = read_only_fields = ("at", "kind", "message", "data")
+
+
+class BulkActionSerializer(serializers.ModelSerializer[BulkAction]):
+    class Meta:
+        model = BulkAction
+        fields = read_only_fields = (
+            *("id", "action", "filter", "matched", "done", "skipped", "first_refusal", "created_at", "finished_at"),
+        )

@@ -30,7 +30,7 @@ from apps.queues.services import QueueNames
 from controlplane.core.command import read_task_params
 from controlplane.core.faults import BadValue, Conflict, Faults, quote, suggest
 from controlplane.core.needs import merge_requires
-from controlplane.core.policy import DEFAULTS
+from controlplane.core.policy import DEFAULTS, Layer
 
 _ENOUGH_FAULTS = 2000
 
@@ -159,7 +159,7 @@ class _Reader:
             columns |= self._driver(fields["driver"]) if fields.get("driver") else {}
         with faults.at("policy"):
             inherited = self.book.inherited(queue, app.name) if app else DEFAULTS
-            policy = read_values(fields.get("policy", {}), inherited, self._queues)
+            policy = read_values(fields.get("policy", {}), inherited, self._queues, Layer("job:"))
         depends_on = fields.get("depends_on", [])
         self._check_parents([dependency["job"] for dependency in depends_on], faults)
         faults.raise_any()

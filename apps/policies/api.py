@@ -1,5 +1,6 @@
 import re
 
+from django.utils import timezone
 from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework.decorators import action
 from rest_framework.request import Request
@@ -10,7 +11,14 @@ from apps.api.pagination import NewestFirst
 from apps.api.viewsets import Resource
 from apps.policies import services
 from apps.policies.models import Policy, Revision
-from apps.policies.serializers import PolicyInput, PolicySerializer, RevisionSerializer, RollbackInput
+from apps.policies.preview import preview
+from apps.policies.serializers import (
+    PolicyInput,
+    PolicySerializer,
+    PreviewSerializer,
+    RevisionSerializer,
+    RollbackInput,
+)
 from controlplane.core.faults import Fault, Invalid, quote
 
 _IF_MATCH = OpenApiParameter("If-Match", str, "header", description="Refuse with 412 unless this is the revision.")
@@ -36,6 +44,14 @@ class PolicyViewSet(Resource[Policy]):
     def rollback(self, request: Request, scope: str) -> Response:
         """Return to an earlier revision, as a new one."""
         return self._answer(services.roll_back(self.actor, scope, self.body, self._expected_revision()))
+
+    @extend_schema(request=PolicyInput, responses=PreviewSerializer)
+    @action(detail=True, methods=["post"])
+    def preview(self, request: Request, scope: str) -> Response:
+        """What a PATCH with this body would do now, and would have done to recent history. Nothing is written."""
+        before = services.read(scope)
+        self.actor.require(Role.VIEWER, "preview this policy", before.scope.app)
+        return Response(PreviewSerializer(preview(before, services.propose(before, self.body)[0], timezone.now())).data)
 
     @extend_schema(responses=RevisionSerializer(many=True))
     @action(detail=True)

@@ -10,14 +10,17 @@ from controlplane.core.policy import Layer, Policy, resolve, scopes_for, warning
 class PolicyBook:
     """It never sees a later edit; make a new one for that."""
 
-    def __init__(self) -> None:
+    def __init__(self, proposed: Layer | None = None) -> None:
+        """`proposed` stands in for what its scope has saved."""
+        self._proposed = {proposed.scope: proposed} if proposed else {}
         self._inherited: dict[tuple[str, str], Policy] = {}
         self._revisions: dict[str, int] = {}
 
     def resolve(self, scopes: Sequence[str]) -> Policy:
         rows = models.Policy.objects.in_bulk(scopes, field_name="scope")
         self._revisions = {scope: row.revision for scope, row in rows.items()} | self._revisions
-        return resolve(rows[scope].layer for scope in scopes if scope in rows)
+        layers = {scope: row.layer for scope, row in rows.items()} | self._proposed
+        return resolve(layers[scope] for scope in scopes if scope in layers)
 
     def is_stale(self) -> bool:
         now = models.Policy.objects.filter(scope__in=self._revisions).values_list("scope", "revision")
@@ -30,7 +33,8 @@ class PolicyBook:
 
     def for_job(self, job: Job, queue: str = "") -> Policy:
         """By default under the job's first queue, whose policy it keeps after a re-put."""
-        return self.inherited(queue or job.queue, job.app_id).under(_own_layer(job))
+        own = _own_layer(job)
+        return self.inherited(queue or job.queue, job.app_id).under(self._proposed.get(own.scope, own))
 
     def warnings(self, job: Job) -> list[str]:
         return warnings(self.for_job(job), _own_layer(job))

@@ -3,6 +3,18 @@ from typing import Any
 
 from controlplane.core.keys import KEYS
 
+DEADLINES = frozenset({"limits.deadline", "group.allocation_timeout"})
+
+
+def changed_keys(before: Mapping[str, Any], after: Mapping[str, Any]) -> set[str]:
+    old, new = before["values"], after["values"]
+    revalued = {key for key in old | new if key not in old or key not in new or old[key] != new[key]}
+    return revalued | (set(before["locked"]) ^ set(after["locked"]))
+
+
+def touches_limits(keys: set[str]) -> bool:
+    return any(key.startswith(("limits.", "group.")) for key in keys)
+
 
 def describe(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[str]:
     """One line for each difference between two {values, locked}."""

@@ -43,9 +43,3 @@ class Revision(models.Model):
 
     def __str__(self) -> str:
         return f"{self.policy.scope}, revision {self.number}"
-
-    @property
-    def changed_keys(self) -> set[str]:
-        old, new = self.before["values"], self.after["values"]
-        revalued = {key for key in old | new if key not in old or key not in new or old[key] != new[key]}
-        return revalued | (set(self.before["locked"]) ^ set(self.after["locked"]))

@@ -3,10 +3,11 @@
 import re
 from dataclasses import dataclass
 
+from django.db.models import Q
 from django.http import Http404
 
 from apps.catalog.models import App
-from apps.common.lookups import find
+from apps.common.lookups import find, in_subtree
 from apps.jobs.models import Job
 from apps.queues.models import Queue
 from controlplane.core.faults import quote
@@ -35,3 +36,11 @@ def find_scope(name: str) -> Scope:
         job = find(Job.objects.all(), id=int(target))
         return Scope(name, scopes_for(job.queue, job.app_id), job.app_id, job)
     raise Http404(f"{quote(name)} is not a scope. Use global, queue:NAME, app:NAME or job:ID.")
+
+
+def in_scope(scope: str, job: str = "") -> Q:
+    """The condition for a scope's jobs, or with job="job__" for rows that belong to them."""
+    kind, _, name = scope.partition(":")
+    if kind == "queue":
+        return in_subtree(name, f"{job}queue")
+    return Q(**{f"{job}app": name}) if kind == "app" else Q(**{f"{job}id": int(name)}) if kind == "job" else Q()

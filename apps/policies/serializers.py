@@ -72,3 +72,33 @@ class RevisionSerializer(serializers.ModelSerializer[Revision]):
 
     def get_changes(self, revision: Revision) -> list[str]:
         return describe(revision.before, revision.after)
+
+
+class PresentSerializer(serializers.Serializer[Any]):
+    retimed = serializers.IntegerField(help_text="Waiting tasks whose time changes.")
+    moved = serializers.IntegerField(help_text="Waiting tasks that go to another worker or queue.")
+    tasks_failing = serializers.IntegerField(help_text="Waiting tasks that fail at once.")
+    tasks_succeeding = serializers.IntegerField(help_text="Waiting tasks that a rule makes a success.")
+    jobs_failing = serializers.IntegerField()
+    jobs_overriding = serializers.IntegerField(help_text="Unfinished jobs that, or whose apps, set a changed key.")
+    sampled = serializers.BooleanField(help_text="There were too many to read; the counts are of the oldest.")
+
+
+class HistorySerializer(serializers.Serializer[Any]):
+    days = serializers.IntegerField()
+    jobs = serializers.IntegerField(help_text="Those that were replayed.")
+    attempts = serializers.IntegerField()
+    decisions_changed = serializers.IntegerField()
+    would_fail = serializers.IntegerField(help_text="Tasks that succeeded, and would not have.")
+    would_succeed = serializers.IntegerField(help_text="Tasks that a rule would have made a success.")
+    unknown = serializers.IntegerField(help_text="Tasks that would have had an attempt that never ran.")
+    jobs_stopped = serializers.IntegerField(help_text="Jobs that a limit or rule would have ended sooner.")
+    attempts_saved = serializers.IntegerField()
+    run_time_saved = serializers.FloatField()
+    wait_change = serializers.FloatField(help_text="Seconds of backoff, over the retries that both policies make.")
+    sampled = serializers.BooleanField(help_text="There were too many to read; the counts are of the latest.")
+
+
+class PreviewSerializer(serializers.Serializer[Any]):
+    now = PresentSerializer()
+    history = HistorySerializer()

@@ -66,9 +66,7 @@ def _standing(scope: Scope, row: models.Policy) -> Standing:
     return Standing(scope, row.revision, PolicyBook().resolve(scope.earlier), row.layer)
 
 
-def read_values(
-    given: Mapping[str, Any], inherited: Policy, queues: QueueNames, current: Mapping[str, Any] = {}
-) -> dict[str, Any]:
+def read_values(given: Mapping[str, Any], inherited: Policy, queues: QueueNames, own: Layer) -> dict[str, Any]:
     """The stored form of keys that a scope wants to set, given what it inherits and has set already."""
     faults = Faults()
     found = {}
@@ -78,7 +76,9 @@ def read_values(
             continue
         with faults.at(name):
             found[name] = KEYS[name].read(value)
-            if name in current and current[name] == found[name]:
+            if not KEYS[name].fits(own.scope):
+                raise BadValue("It is about more than one job, so only global and queues may set it.")
+            if name in own.values and own.values[name] == found[name]:
                 continue
             if name in inherited.locks:
                 held = KEYS[name].kind.write(inherited[name])
@@ -95,7 +95,7 @@ def propose(standing: Standing, data: object) -> tuple[Standing, str]:
     given = PolicyInput().read(data, faults)
     own = standing.own
     with faults.at("values"):
-        values = read_values(given.get("values", {}), standing.inherited, QueueNames(), own.values)
+        values = read_values(given.get("values", {}), standing.inherited, QueueNames(), own)
     unset = set(given.get("unset", ()))
     for name in sorted(unset.intersection(given.get("values", ()))):
         faults.add("unset", f"{name} is in values too. Set it or unset it, not both.")
@@ -103,6 +103,8 @@ def propose(standing: Standing, data: object) -> tuple[Standing, str]:
     for name in locked:
         if standing.scope.job:
             faults.add("locked", f"{name} cannot be locked here: no scope comes after a job's.")
+        elif not KEYS[name].fits(own.scope):
+            faults.add("locked", f"{name} cannot be locked here: only global and queues may set it.")
         elif name in standing.inherited.locks and name not in own.locked:
             faults.add("locked", f"{name} is locked by {standing.inherited.locks[name]} already.", "locked")
     faults.raise_any()

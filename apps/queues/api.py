@@ -1,4 +1,5 @@
 from drf_spectacular.utils import extend_schema
+from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
@@ -11,7 +12,7 @@ from apps.queues.serializers import QueueInput, QueueSerializer
 class QueueViewSet(NamedResource[Queue]):
     """Queues form a tree by their dotted names."""
 
-    queryset = Queue.objects.all()
+    queryset = Queue.objects.select_related("breaker")
     serializer_class = QueueSerializer
 
     @extend_schema(request=QueueInput)
@@ -26,3 +27,10 @@ class QueueViewSet(NamedResource[Queue]):
         """Only an empty queue that nothing names can be deleted."""
         removal.delete_queue(self.actor, name)
         return Response(status=204)
+
+    @extend_schema(request=None)
+    @action(detail=True, methods=["post"], url_path="close-breaker")
+    def close_breaker(self, request: Request, name: str) -> Response:
+        """Lets all work through at once, with no probe."""
+        services.close_breaker(self.actor, self.get_object())
+        return self.answer(self.get_object())

@@ -1,6 +1,9 @@
+from datetime import datetime
+
 from django.db import models
 
 from controlplane.core import names
+from controlplane.core.units import say_duration
 
 
 class Queue(models.Model):
@@ -25,3 +28,31 @@ class Queue(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+
+class Breaker(models.Model):
+    """A queue's breaker while it is not closed."""
+
+    queue = models.OneToOneField(Queue, models.CASCADE, related_name="breaker")
+    evidence = models.TextField()
+    tripped_at = models.DateTimeField()
+    opened_at = models.DateTimeField()  # again, after each trial that failed
+    until = models.DateTimeField()
+    allowed = models.PositiveIntegerField(default=0)  # at once; 0 until its probe has started
+    trials_after = models.BigIntegerField(default=0)  # the attempts with higher ids are on trial
+
+    def __str__(self) -> str:
+        return f"breaker of {self.queue_id}"
+
+    @property
+    def state(self) -> str:
+        return "open" if not self.allowed else "probing" if self.allowed == 1 else "recovering"
+
+    def message(self, now: datetime) -> str:
+        left = (self.until - now).total_seconds()
+        next_step = {
+            "open": f"A probe runs in {say_duration(left)}." if left > 0 else "The next task runs as a probe.",
+            "probing": "A probe is running.",
+            "recovering": f"Attempts succeed again, and {self.allowed:,} are let through at once.",
+        }
+        return f"The breaker of queue {self.queue_id} is open: {self.evidence} {next_step[self.state]}"

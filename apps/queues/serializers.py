@@ -1,7 +1,8 @@
+from django.utils import timezone
 from rest_framework import serializers
 
 from apps.common.inputs import STRING, Checked, Input, of_kind
-from apps.queues.models import Queue
+from apps.queues.models import Breaker, Queue
 from controlplane.core import names, units
 from controlplane.core.kinds import Choice, Count, Limit, Number
 
@@ -18,7 +19,30 @@ class QueueInput(Input):
     rate_limit = Checked(lambda value: str(units.rate(value)), STRING, "Starts, such as 10/s.", allow_null=True)
 
 
+class BreakerSerializer(serializers.ModelSerializer[Breaker]):
+    state = serializers.ChoiceField(["open", "probing", "recovering"])
+    message = serializers.SerializerMethodField()
+
+    class Meta:
+        model = Breaker
+        fields = read_only_fields = ("state", "message", "tripped_at", "until", "allowed")
+
+    def get_message(self, breaker: Breaker) -> str:
+        return breaker.message(timezone.now())
+
+
 class QueueSerializer(serializers.ModelSerializer[Queue]):
+    breaker = BreakerSerializer(allow_null=True, read_only=True, help_text="Null while it is closed.")
+
     class Meta:
         model = Queue
-        fields = read_only_fields = ("name", "state", "weight", "ordering", "max_running", "max_pending", "rate_limit")
+        fields = read_only_fields = (
+            "name",
+            "state",
+            "weight",
+            "ordering",
+            "max_running",
+            "max_pending",
+            "rate_limit",
+            "breaker",
+        )

@@ -5,7 +5,7 @@ from apps.accounts.models import Role
 from apps.common.lookups import find
 from apps.common.wake import wake_scheduler
 from apps.policies.models import Policy
-from apps.queues.models import Queue
+from apps.queues.models import Breaker, Queue
 from apps.queues.serializers import QueueInput
 from controlplane.core import names
 from controlplane.core.faults import BadValue, Conflict, Faults, quote, suggest
@@ -52,6 +52,8 @@ def change_queue(actor: Actor, name: str, data: object) -> Queue:
     actor.require(Role.OPERATOR, "change a queue")
     queue = find(Queue.objects.select_for_update(), name=name)
     faults = Faults()
+    if isinstance(data, dict):  # so that what GET gave can be sent back
+        data = {field: value for field, value in data.items() if field != "breaker"}
     fields = QueueInput(partial=True).read(data, faults)
     if fields.pop("name", name) != name:
         faults.add("name", "A queue cannot be renamed. Make a new one.")
@@ -61,3 +63,9 @@ def change_queue(actor: Actor, name: str, data: object) -> Queue:
     queue.save()
     wake_scheduler()
     return queue
+
+
+def close_breaker(actor: Actor, queue: Queue) -> None:
+    actor.require(Role.OPERATOR, "close a breaker")
+    Breaker.objects.filter(queue=queue).delete()
+    wake_scheduler()

@@ -27,7 +27,7 @@ _FIRST_OF_EACH_LANE = """
         FROM firsts JOIN jobs_task previous ON previous.id = firsts.id
     )
     SELECT task.id, job_id, lane, task.priority, failed_on, following, task.queue, needs, stay_on, leave, may_return,
-        has_own_lane, in_group, due_at, "index", job.max_running, job.is_capped
+        has_own_lane, app, in_group, due_at, "index", job.max_running, job.is_capped
     FROM firsts JOIN jobs_task task ON task.id = firsts.id JOIN jobs_job job ON job.id = job_id
 """
 
@@ -58,6 +58,13 @@ def _rest(first: Task, depth: int, on_error: Callable[[int, Exception], None] | 
         except Exception as error:
             if on_error:
                 on_error(row[1], error)
+
+
+def alone(task: Task) -> Candidate:
+    """Without the tasks that follow it. Its job must be loaded."""
+    assert task.due_at
+    job = task.job
+    return _candidate(task.pk, job.pk, task.priority, task.failed_on, 0, job.max_running, job.is_capped, task.due_at)
 
 
 def _candidate(

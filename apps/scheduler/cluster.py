@@ -8,10 +8,11 @@ import msgspec
 from django.db.models import Count
 
 from apps.common.lookups import in_subtree
-from apps.jobs.models import Attempt
-from apps.queues.models import Queue
-from apps.workers.models import Worker
+from apps.jobs.models import Attempt, Kind
+from apps.queues.models import Breaker, Queue
+from apps.workers.models import Quarantine, Worker
 from controlplane.core import names, units
+from controlplane.core.breaker import Gate
 from controlplane.core.drivers import Driver
 from controlplane.core.fleet import Hold, Node, Offer
 from controlplane.core.gangs import Occupant
@@ -29,6 +30,8 @@ class Snapshot:
     workers: dict[str, Worker]  # those online
     windows: Windows
     has_withheld: bool
+    quarantines: list[Quarantine]
+    breakers: list[Breaker]
 
 
 def load_cluster(now: datetime, windows: Windows | None = None) -> Snapshot:
@@ -49,15 +52,24 @@ def load_cluster(now: datetime, windows: Windows | None = None) -> Snapshot:
             by_job[job] += 1
         if worker in free:
             free[worker] = free[worker].less(cpus, memory, gpus)
+    quarantines = list(Quarantine.objects.filter(ended_at=None).select_related("worker"))
     nodes = [
         Node(
-            name, offers[name], free[name], worker.excuse(now), msgspec.convert(worker.hold, Hold | None), worker.is_fit
+            name,
+            offers[name],
+            free[name],
+            worker.excuse(now),
+            msgspec.convert(worker.hold, Hold | None),
+            worker.is_fit,
+            frozenset(row.app for row in quarantines if row.worker_id == worker.pk),
         )
         for name, worker in sorted(workers.items())
     ]
 
+    queues = list(Queue.objects.select_related("breaker"))
+    breakers = [queue.breaker for queue in queues if hasattr(queue, "breaker")]
     tree, current_windows = {}, {}
-    for row in Queue.objects.all():
+    for row in queues:
         rate = units.rate(row.rate_limit) if row.rate_limit else None
         if rate:
             known = (windows or {}).get(row.name)
@@ -72,17 +84,26 @@ def load_cluster(now: datetime, windows: Windows | None = None) -> Snapshot:
             running=by_queue[row.name],
             started=current_windows[row.name].count(now.timestamp()) if rate else 0,
         )
-    return Snapshot(Cluster(nodes, tree, by_job, drivers), workers, current_windows, any(row[-1] for row in live))
+    cluster = Cluster(nodes, tree, by_job, drivers, gates={row.queue_id: _gate(row, now) for row in breakers})
+    return Snapshot(cluster, workers, current_windows, any(row[-1] for row in live), quarantines, breakers)
+
+
+def _gate(breaker: Breaker, now: datetime) -> Gate:
+    """The first attempt is a probe, which the planner does not choose."""
+    on_trial = Attempt.objects.filter(ended_at=None, queue=breaker.queue_id, id__gt=breaker.trials_after)
+    return Gate(breaker.allowed - on_trial.count() if breaker.allowed > 1 else 0, breaker.message(now))
 
 
 def with_occupants(cluster: Cluster) -> Cluster:
-    live = Attempt.objects.filter(ended_at=None).values_list(
-        "worker", "cpus", "memory", "gpus", "assigned_at", "job__kind"
-    )
-    occupants = [
-        Occupant(worker, Needs(cpus=cpus, memory=memory, gpus=len(gpus)), at.timestamp(), kind)
-        for worker, cpus, memory, gpus, at, kind in live
-    ]
+    columns = ("worker", "queue", "cpus", "memory", "gpus", "assigned_at", "task_index", "job__kind")
+    occupants = []
+    for worker, queue, cpus, memory, gpus, at, index, kind in Attempt.objects.filter(ended_at=None).values_list(
+        *columns
+    ):
+        may_stay = kind == Kind.SERVICE or (index == DRIVER and kind != Kind.GROUP)
+        occupants.append(
+            Occupant(worker, queue, Needs(cpus=cpus, memory=memory, gpus=len(gpus)), at.timestamp(), may_stay)
+        )
     return replace(cluster, occupants=occupants)
 
 

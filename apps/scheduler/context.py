@@ -2,6 +2,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from apps.jobs.models import Attempt
 from apps.jobs.transitions.changes import Changes, changing
 from apps.policies.book import PolicyBook
 from apps.scheduler.guard import Guard, Item, Result
@@ -18,6 +19,7 @@ class Pass:
     mail: Mail
     unfinished: bool = False  # a duty stopped at its bound, so the next pass should follow at once
     concerns_workers: set[int] = field(default_factory=set)  # the jobs whose attempts have news, or must stop
+    ended: list[Attempt] = field(default_factory=list)  # in this pass, and committed
 
     def blame(self, job_id: int, error: Exception) -> None:
         """For a row that cannot even be read. It may hide others, so it is tried again at once."""
@@ -32,10 +34,16 @@ class Pass:
     ) -> list[tuple[Sequence[Item], Result]]:
         """Apply a transition with the items' jobs locked. Returns what was committed."""
 
-        def write(batch: Sequence[Item]) -> Result:
+        def write(batch: Sequence[Item]) -> tuple[Changes, Result]:
             with changing(map(job_of, batch), self.now, self.book) as changes:
-                result = transition(changes, batch)
-            self.concerns_workers |= changes.concerns_workers
-            return result
+                return changes, transition(changes, batch)
 
-        return self.guard.commit(items, write, job_of, self.now)
+        committed = self.guard.commit(items, write, job_of, self.now)
+        for _, (changes, _) in committed:
+            self.concerns_workers |= changes.concerns_workers
+            self.ended += changes.ended_attempts
+        return [(batch, result) for batch, (_, result) in committed]
+
+    def write(self, change: Callable[[], object]) -> bool:
+        """For a change that belongs to no job. Returns whether it was committed."""
+        return bool(self.guard.commit([change], lambda _: change(), lambda _: None, self.now))

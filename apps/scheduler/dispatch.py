@@ -8,13 +8,14 @@ import msgspec
 from apps.common import bulk
 from apps.jobs.models import Attempt, Kind
 from apps.jobs.transitions.changes import Changes
-from apps.jobs.transitions.start import assign
+from apps.jobs.transitions.start import assign, mark_probes
 from apps.scheduler import backlog, groups
 from apps.scheduler.assignments import assignments_for
 from apps.scheduler.cluster import Snapshot, Windows, load_cluster, with_occupants
 from apps.scheduler.context import Pass
 from apps.scheduler.misses import MissTracker
 from apps.scheduler.parking import Parking
+from apps.scheduler.probes import Probe, due_probes
 from controlplane.core import names
 from controlplane.core.planner import Placement, Plan, plan
 from controlplane.core.shares import Accounts
@@ -40,16 +41,16 @@ class Dispatcher:
         lines = backlog.lines(min(free_slots, _BATCH), current.blame)
         now = current.now.timestamp()
         cluster = with_occupants(snapshot.cluster) if any(line.lane.company for line in lines) else snapshot.cluster
+        if probe := next(due_probes(current, snapshot, lines), None):
+            self._count(self._start(current, [probe.placement], snapshot, probe), snapshot, now)
+            current.unfinished = True  # the next pass plans with the room that is left
+            return None
         planned = plan(lines, cluster, self._accounts, now, _BATCH)
         self._accounts = planned.accounts
 
         started = self._start(current, planned.placements, snapshot)
-        for queue in (level for attempt in started for level in names.lineage(attempt.queue)):
-            if queue in snapshot.windows:
-                snapshot.windows[queue].add([(now, 1)])
-        self._windows = snapshot.windows
+        self._count(started, snapshot, now)
         current.unfinished |= len(started) >= _BATCH or len(started) < len(planned.placements)
-
         # An array's next task may have a launch delay, whose timer the next pass finds.
         current.unfinished |= any(
             a.job.kind == Kind.ARRAY and current.book.for_job(a.job)["launch.delay"] for a in started
@@ -65,9 +66,20 @@ class Dispatcher:
         openings = [opening for window in self._windows.values() if lines and (opening := window.opens_at(now))]
         return datetime.fromtimestamp(min(openings), UTC) if openings else None
 
-    def _start(self, current: Pass, placements: list[Placement], snapshot: Snapshot) -> list[Attempt]:
+    def _count(self, started: Sequence[Attempt], snapshot: Snapshot, now: float) -> None:
+        for queue in (level for attempt in started for level in names.lineage(attempt.queue)):
+            if queue in snapshot.windows:
+                snapshot.windows[queue].add([(now, 1)])
+        self._windows = snapshot.windows
+
+    def _start(
+        self, current: Pass, placements: list[Placement], snapshot: Snapshot, probe: Probe | None = None
+    ) -> list[Attempt]:
         def write(changes: Changes, batch: Sequence[Placement]) -> list[tuple[Attempt, Assignment]]:
             attempts = assign(changes, batch, snapshot.workers)
+            if probe and attempts:
+                mark_probes(changes, attempts, probe.of_what)
+                probe.record(attempts)
             return list(zip(attempts, assignments_for(attempts), strict=True))
 
         started = []

@@ -7,12 +7,15 @@ from datetime import datetime, timedelta
 from django.conf import settings
 
 from apps.scheduler import health, losses, reports, requests, timers
+from apps.scheduler.breakers import Breakers
+from apps.scheduler.chores import Chores
 from apps.scheduler.context import Pass
 from apps.scheduler.dispatch import Dispatcher
 from apps.scheduler.guard import Guard
 from apps.scheduler.heartbeats import Roll
 from apps.scheduler.leadership import Leadership
 from apps.scheduler.mail import Mail
+from apps.scheduler.quarantines import Quarantines
 from apps.scheduler.revisions import Revisions
 from apps.scheduler.stops import Stops, enforce_drain_deadlines
 from controlplane.wire import messages
@@ -30,6 +33,7 @@ class Scheduler:
     def __init__(self, leadership: Leadership, mail: Mail) -> None:
         self.dispatcher = Dispatcher()
         self._mail, self._sweeper = mail, health.Sweeper()
+        self._quarantines, self._breakers, self._chores = Quarantines(), Breakers(), Chores()
         self._guard, self._roll, self._revisions, self._stops = Guard(leadership), Roll(), Revisions(), Stops()
         self._listening_since: datetime | None = None
         self._heard_at: datetime | None = None
@@ -46,6 +50,8 @@ class Scheduler:
             self._listening_since = None
         else:
             self._listen(current, inbox, upkeep)
+        self._quarantines.watch(current, upkeep)
+        self._breakers.watch(current, upkeep)
         self._revisions.sweep(current)
         if upkeep:
             health.end_overdue(current)
@@ -59,6 +65,7 @@ class Scheduler:
             if upkeep or current.concerns_workers:
                 self._stops.tell(current)
             self._mail.publish()
+        self._chores.do(current, upkeep)
         if self._guard.overwhelmed_at == now:
             return None  # to try again at once would only fill the log
         return now if current.unfinished else min(filter(None, wanted), default=None)

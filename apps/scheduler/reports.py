@@ -18,9 +18,9 @@ from apps.jobs.transitions.ends import End
 from apps.jobs.transitions.finish import finish
 from apps.jobs.transitions.start import record_starts
 from apps.scheduler.context import Pass
-from controlplane.core.outcomes import FAILURES, Outcome
+from controlplane.core.outcomes import FAILURES
 from controlplane.core.values import storable
-from controlplane.wire.messages import STREAMS, Finished, Report, Shipment, Ticket, Update
+from controlplane.wire.messages import Finished, Report, Shipment, Ticket, Update
 
 _LOG_PATIENCE = 30
 
@@ -101,12 +101,9 @@ def _write_starts(changes: Changes, batch: Sequence[_Heard]) -> None:
 
 def _write_ends(changes: Changes, batch: Sequence[_Heard], staying: Collection[str]) -> set[Ticket]:
     """Returns those that were written."""
-    early = _ahead_of_their_logs(changes, [item for item in batch if item.report.ticket.incarnation in staying])
     ends = {}
     for stored, report in batch:
         assert isinstance(report, Finished)
-        if report.ticket in early:
-            continue
         attempt = copy(stored)  # if this batch raises, its halves start from what is stored
         attempt.ended_at = max(_moment(report, changes.now), attempt.assigned_at)
         if report.duration is not None:
@@ -117,33 +114,23 @@ def _write_ends(changes: Changes, batch: Sequence[_Heard], staying: Collection[s
         ends[report.ticket] = End(
             attempt, None if report.result is None else json.loads(report.result), report.progress
         )
-    cases = {
-        ticket: (end.attempt, policy)
-        for ticket, end in ends.items()
-        if end.attempt.outcome in FAILURES
-        and ticket.incarnation in staying
-        and reads_output(policy := changes.policy(changes.jobs[end.attempt.job_id]))
-    }
-    for ticket in list(cases)[searched_in_time(list(cases.values())) :]:
-        del ends[ticket]  # it will be reported again
+    waiting = [
+        report.ticket for _, report in batch if report.ticket.incarnation in staying and report.age < _LOG_PATIENCE
+    ]
+    for ticket in _undecidable(changes, {ticket: ends[ticket].attempt for ticket in waiting}):
+        del ends[ticket]
     finish(changes, list(ends.values()))
     return set(ends)
 
 
-def _ahead_of_their_logs(changes: Changes, batch: Sequence[_Heard]) -> set[Ticket]:
-    """Failures whose output a rule must read, and which is still on its way. Their workers will report them again."""
-    doubtful = [
-        (attempt, report)
-        for attempt, report in batch
-        if isinstance(report, Finished)
-        and (report.outcome != Outcome.SUCCEEDED or changes.jobs[attempt.job_id].kind == Kind.SERVICE)
-        and report.age < _LOG_PATIENCE
-        and attempt.terms["log_limit"] != 0
-        and reads_output(changes.policy(changes.jobs[attempt.job_id]))
-    ]
-    sizes = logs.stored_sizes([attempt for attempt, _ in doubtful])
-    return {
-        report.ticket
-        for attempt, report in doubtful
-        if any(sizes.get((attempt.pk, stream), 0) < getattr(report, f"{stream}_size") for stream in STREAMS)
-    }
+def _undecidable(changes: Changes, attempts: dict[Ticket, Attempt]) -> list[Ticket]:
+    """Failures whose output a rule must read, while it is on its way or time is short. They will be reported again."""
+    cases = {}
+    for ticket, attempt in attempts.items():
+        job = changes.jobs[attempt.job_id]
+        if (attempt.outcome in FAILURES or job.kind == Kind.SERVICE) and reads_output(changes.policy(job)):
+            cases[ticket] = (attempt, changes.policy(job))
+    early = logs.incomplete([attempt for attempt, _ in cases.values()])
+    complete = [ticket for ticket, (attempt, _) in cases.items() if attempt.pk not in early]
+    decidable = set(complete[: searched_in_time([cases[ticket] for ticket in complete])])
+    return [ticket for ticket in cases if ticket not in decidable]

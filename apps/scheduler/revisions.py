@@ -4,17 +4,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from operator import itemgetter
 
-from django.db.models import Q, QuerySet
+from django.db.models import QuerySet
 
-from apps.common.lookups import in_subtree
 from apps.jobs.models import UNFINISHED, Job, Task
-from apps.jobs.transitions.finish import revise
+from apps.jobs.transitions.finish import REVISED_TOGETHER, revise
 from apps.policies.book import PolicyBook
+from apps.policies.diff import DEADLINES, changed_keys, touches_limits
 from apps.policies.models import Revision
+from apps.policies.scopes import in_scope
 from apps.scheduler import health
 from apps.scheduler.context import Pass
-
-_BATCH = 500
 
 
 @dataclass(slots=True)
@@ -44,7 +43,7 @@ class Revisions:
                 self.book = PolicyBook()
 
     def sweep(self, current: Pass) -> None:
-        self._current, budget = current, _BATCH
+        self._current, budget = current, REVISED_TOGETHER
         for scope in list(self._sweeps)[:20]:
             sweep = self._sweeps.pop(scope)
             if (size := next(sweep.steps, None)) is not None:
@@ -55,14 +54,18 @@ class Revisions:
 
     def _steps(self, scope: str, revisions: list[int]) -> Iterator[int]:
         """First the few jobs that a lower limit could end; all of them only if a deadline has changed."""
-        in_scope = Job.objects.filter(_in_scope(scope))
-        keys = {key for revision in Revision.objects.filter(id__in=revisions) for key in revision.changed_keys}
-        if any(key.startswith(("limits.", "group.")) for key in keys):
-            yield from self._judge(in_scope.filter(is_troubled=True))
-        yield from self._revise(Task.objects.filter(_in_scope(scope, "job__"), revisable=True))
-        if keys & {"limits.deadline", "group.allocation_timeout"}:
+        jobs = Job.objects.filter(in_scope(scope))
+        keys = {
+            key
+            for revision in Revision.objects.filter(id__in=revisions)
+            for key in changed_keys(revision.before, revision.after)
+        }
+        if touches_limits(keys):
+            yield from self._judge(jobs.filter(is_troubled=True))
+        yield from self._revise(Task.objects.filter(in_scope(scope, "job__"), revisable=True))
+        if keys & DEADLINES:
             for state in reversed(UNFINISHED):
-                yield from self._judge(in_scope.filter(state=state))
+                yield from self._judge(jobs.filter(state=state))
         self._current.guard.commit(revisions, _mark_applied, lambda _: None, self._current.now)
 
     def _judge(self, jobs: QuerySet[Job]) -> Iterator[int]:
@@ -77,14 +80,14 @@ class Revisions:
     def _revise(self, waiting: QuerySet[Task]) -> Iterator[int]:
         after = 0
         while True:
-            tasks = list(waiting.filter(id__gt=after).order_by("id").values_list("id", "job")[:_BATCH])
+            tasks = list(waiting.filter(id__gt=after).order_by("id").values_list("id", "job")[:REVISED_TOGETHER])
             done = self._current.change(
                 tasks, itemgetter(1), lambda changes, batch: revise(changes, [t for t, _ in batch])
             )
             # Otherwise the same again, until the row that raises is mended or its job is ended.
             if sum(len(batch) for batch, _ in done) == len(tasks):
                 left = [task for _, unrevised in done for task in unrevised]
-                if len(tasks) < _BATCH and not left:
+                if len(tasks) < REVISED_TOGETHER and not left:
                     return
                 after = min(left) - 1 if left else tasks[-1][0]
             yield len(tasks)
@@ -92,10 +95,3 @@ class Revisions:
 
 def _mark_applied(ids: Sequence[int]) -> None:
     Revision.objects.filter(id__in=ids).update(applied=True)
-
-
-def _in_scope(scope: str, job: str = "") -> Q:
-    kind, _, name = scope.partition(":")
-    if kind == "queue":
-        return in_subtree(name, f"{job}queue")
-    return Q(**{f"{job}app": name}) if kind == "app" else Q(**{f"{job}id": int(name)}) if kind == "job" else Q()

@@ -1,24 +1,18 @@
-from django.db.models import Func, IntegerField, OuterRef, Subquery
 from drf_spectacular.utils import extend_schema
 from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from apps.api.viewsets import NamedResource
-from apps.jobs.models import Attempt
 from apps.workers import services
 from apps.workers.models import Worker
-from apps.workers.serializers import DrainInput, WorkerSerializer
-
-_LIVE = Attempt.objects.filter(worker=OuterRef("name"), ended_at=None)
+from apps.workers.serializers import DrainInput, UnquarantineInput, WorkerSerializer
 
 
 class WorkerViewSet(NamedResource[Worker]):
     """A worker appears here with its first heartbeat."""
 
-    queryset = Worker.objects.annotate(
-        running=Subquery(_LIVE.values(count=Func("id", function="COUNT", output_field=IntegerField())))
-    )
+    queryset = services.listed()
     serializer_class = WorkerSerializer
 
     @extend_schema(request=DrainInput)
@@ -32,4 +26,10 @@ class WorkerViewSet(NamedResource[Worker]):
     @action(detail=True, methods=["post"])
     def resume(self, request: Request, name: str) -> Response:
         services.resume(self.actor, self.get_object())
+        return self.answer(self.get_object())
+
+    @extend_schema(request=UnquarantineInput)
+    @action(detail=True, methods=["post"])
+    def unquarantine(self, request: Request, name: str) -> Response:
+        services.unquarantine(self.actor, self.get_object(), self.body)
         return self.answer(self.get_object())

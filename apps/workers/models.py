@@ -1,4 +1,5 @@
 from datetime import datetime, timedelta
+from functools import cached_property
 
 from django.conf import settings
 from django.db import models
@@ -36,6 +37,14 @@ class Worker(models.Model):
     def __str__(self) -> str:
         return self.name
 
+    @cached_property
+    def active_quarantines(self) -> list["Quarantine"]:
+        return list(self.quarantines.filter(Quarantine.ACTIVE).order_by("app"))
+
+    @property
+    def quarantined_apps(self) -> list[str]:
+        return [row.app for row in self.active_quarantines if row.state != Quarantine.State.PROBATION]
+
     @property
     def state(self) -> str:
         draining = self.presence == self.Presence.ONLINE and (self.drained or self.shutting_down)
@@ -59,3 +68,39 @@ class Worker(models.Model):
         if self.deaf_since:
             return "not in touch with the scheduler"
         return f"short of disk ({self.short_of_disk})" if self.short_of_disk else ""
+
+
+class Quarantine(models.Model):
+    """An app that is kept from a worker. Ended ones stay, as history."""
+
+    class State(models.TextChoices):
+        SUSPECTED = "suspected"  # it gets nothing while an attempt elsewhere shows whether this is an outage
+        HELD = "held"
+        PROBATION = "probation"  # its cooldown is over, and it gets one attempt as soon as there is one
+        PROBING = "probing"
+
+    ACTIVE = models.Q(ended_at=None) & ~models.Q(state=State.SUSPECTED)
+
+    worker = models.ForeignKey(Worker, models.CASCADE, related_name="quarantines")
+    app = models.CharField(max_length=names.MAX_LENGTH)
+    queue = models.CharField(max_length=names.MAX_LENGTH)  # whose policy applies
+    state = models.CharField(max_length=10, choices=State)
+    evidence = models.TextField()
+    attempts = models.JSONField(default=list)  # [{id, job}] of the latest failures
+    times = models.PositiveIntegerField(default=1)
+    began_at = models.DateTimeField()
+    held_at = models.DateTimeField()
+    until = models.DateTimeField()
+    probe = models.BigIntegerField(null=True)  # an attempt's id
+    ended_at = models.DateTimeField(null=True)
+    ending = models.TextField(blank=True)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["worker", "app"], condition=models.Q(ended_at__isnull=True), name="one_quarantine"
+            )
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.app} on worker {self.worker_id}"

@@ -3,9 +3,9 @@ from datetime import datetime, timedelta
 from django.utils import timezone
 from rest_framework import serializers
 
-from apps.common.inputs import Checked, Input, moment
-from apps.workers.models import Worker
-from controlplane.core import units
+from apps.common.inputs import STRING, Checked, Input, moment
+from apps.workers.models import Quarantine, Worker
+from controlplane.core import names, units
 from controlplane.core.faults import BadValue
 from controlplane.core.kinds import Duration
 
@@ -26,6 +26,16 @@ class DrainInput(Input):
     )
 
 
+class UnquarantineInput(Input):
+    app = Checked(names.app, STRING, "By default, all.")
+
+
+class QuarantineSerializer(serializers.ModelSerializer[Quarantine]):
+    class Meta:
+        model = Quarantine
+        fields = read_only_fields = ("app", "state", "evidence", "attempts", "times", "began_at", "until")
+
+
 class WorkerSerializer(serializers.ModelSerializer[Worker]):
     host = serializers.CharField(source="offer.host")
     version = serializers.CharField(source="release")
@@ -39,12 +49,15 @@ class WorkerSerializer(serializers.ModelSerializer[Worker]):
     gpus = serializers.ListField(source="offer.gpus", child=serializers.CharField())
     pass_env = serializers.ListField(source="offer.secrets", child=serializers.CharField())
     unavailable = serializers.SerializerMethodField()
+    quarantined_apps = serializers.ListField(child=serializers.CharField())
+    quarantines = QuarantineSerializer(many=True, source="active_quarantines")
 
     class Meta:
         model = Worker
         fields = read_only_fields = (
             *("name", "host", "version", "state", "unavailable", "queues", "labels", "slots", "running"),
             *("cpus", "memory", "gpus", "pass_env", "drain_deadline", "started_at", "seen_at"),
+            *("quarantined_apps", "quarantines"),
         )
 
     def get_unavailable(self, worker: Worker) -> str | None:

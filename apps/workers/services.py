@@ -1,8 +1,31 @@
+from typing import Any
+
+from django.db.models import Func, IntegerField, OuterRef, Prefetch, QuerySet, Subquery
+from django.utils import timezone
+
 from apps.accounts.actors import Actor
 from apps.accounts.models import Role
 from apps.common.wake import wake_scheduler
-from apps.workers.models import Worker
-from apps.workers.serializers import DrainInput
+from apps.jobs.models import Attempt
+from apps.workers.models import Quarantine, Worker
+from apps.workers.serializers import DrainInput, UnquarantineInput
+
+
+def listed() -> QuerySet[Worker]:
+    """With how many attempts each runs, and its quarantines."""
+    live = Attempt.objects.filter(worker=OuterRef("name"), ended_at=None)
+    running = Subquery(live.values(count=Func("id", function="COUNT", output_field=IntegerField())))
+    active: Any = Prefetch(
+        "quarantines", Quarantine.objects.filter(Quarantine.ACTIVE).order_by("app"), "active_quarantines"
+    )
+    return Worker.objects.annotate(running=running).prefetch_related(active)
+
+
+def unquarantine(actor: Actor, worker: Worker, data: object) -> None:
+    actor.require(Role.OPERATOR, "release a worker")
+    active = worker.quarantines.filter(Quarantine.ACTIVE, **UnquarantineInput().read_or_raise(data))
+    active.update(ended_at=timezone.now(), ending=f"Released by {actor.name}.")
+    wake_scheduler()
 
 
 def drain(actor: Actor, worker: Worker, data: object) -> None:

@@ -105,7 +105,7 @@ class Task:
     def _collective(
         self, kind: str, timeout: float | None, values: Any = None, op: Op = "", dtype: str = "json", root: Root = None
     ) -> Any:
-        name, dtype = (f"function {getattr(op, '__name__', '')}", "json") if callable(op) else (op, dtype)
+        name, dtype = (_name_of(op), "json") if callable(op) else (str(op), dtype)
         earlier = self._unfinished
         # The input is taken at the first call, so its owner may have changed that list since.
         data = (
@@ -115,6 +115,10 @@ class Task:
         return self._finish(_Unfinished(values, data, op, dtype), "collective", timeout=timeout, **arguments)
 
     def _finish(self, operation: _Unfinished | None, call: str, **arguments: Any) -> Any:
+        if not isinstance(timeout := arguments["timeout"], str | int | float | None):
+            raise TaskError(f"timeout: Give seconds, or None to block, and not {timeout!r}.")
+        if not isinstance(root := arguments.get("root"), str | int | None):
+            raise TaskError(f'root: Give a rank or "driver", and not {root!r}.')
         self._unfinished = self._unfinished or operation
         try:
             answer = self._call(call, **arguments)
@@ -151,6 +155,12 @@ class Task:
             refusal.in_flight = answer.get("in_flight", False)
             raise refusal
         return answer["value"]
+
+
+def _name_of(function: object) -> str:
+    """With its line, which tells lambdas apart."""
+    name, code = getattr(function, "__name__", ""), getattr(function, "__code__", None)
+    return f"function {name} of line {code.co_firstlineno}" if code and name == "<lambda>" else f"function {name}"
 
 
 def _encode(values: Any, dtype: str) -> bytes:

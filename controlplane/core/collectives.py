@@ -10,9 +10,11 @@ from msgspec.structs import replace
 
 from controlplane.core import vectors
 from controlplane.core.lanes import DRIVER
+from controlplane.core.units import say_size
 
 MAX_BYTES = 2**20
-MAX_GATHERED = 16 * 2**20
+_MOST_GATHERED = 16 * 2**20
+_MOST_SENT = 2**30  # as much as the largest vector to the largest group
 JSON = "json"  # the dtype of a broadcast, and of inputs to a user's function
 
 # min and max would keep or drop a NaN according to its rank.
@@ -70,8 +72,8 @@ def combine(operation: Operation, inputs: Mapping[int, bytes]) -> bytes:
         return inputs[operation.root]
     in_rank_order = [inputs[rank] for rank in sorted(inputs) if rank != DRIVER]
     if operation.dtype == JSON:  # the user's function runs in the user's process
-        if sum(map(len, in_rank_order)) > MAX_GATHERED:
-            raise Failed("refused", "For a function, the members' values may add up to 16 MiB at most.")
+        if sum(map(len, in_rank_order)) > (most := min(_MOST_GATHERED, _MOST_SENT // len(in_rank_order))):
+            raise Failed("refused", f"For a function, this group's values may add up to {say_size(most)} at most.")
         return b"[" + b",".join(in_rank_order) + b"]"
 
     total: Iterable[float] = vectors.unpack(in_rank_order[0], operation.dtype)

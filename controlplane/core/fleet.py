@@ -101,6 +101,7 @@ class Node(Struct, frozen=True):
     excuse: str = ""  # why it takes no work now, to follow "is": "draining"
     hold: Hold | None = None
     is_expected: bool = False  # its only excuse is a silence, which will end or make it lost
+    kept_from: frozenset[str] = frozenset()  # the apps for which it is quarantined
 
     def could_run(self, lane: Lane) -> bool:
         return self.offer.serves(lane.queue) and self.offer.fits(lane.needs) and lane.host in ("", self.offer.host)
@@ -111,9 +112,16 @@ def able(nodes: Iterable[Node], lane: Lane) -> list[Node]:
     return [node for node in nodes if not node.excuse and node.could_run(lane)]
 
 
+def trusted(nodes: list[Node], lane: Lane) -> list[Node]:
+    """Without those in quarantine, unless no other is left."""
+    return [node for node in nodes if lane.app not in node.kept_from] or nodes
+
+
 def allowed(nodes: Iterable[Node], lane: Lane) -> list[Node]:
     """The workers that a retry's decision leaves open. One that is expected back is waited for."""
-    counted_on = [node for node in nodes if (node.is_expected or not node.excuse) and node.could_run(lane)]
+    counted_on = trusted(
+        [node for node in nodes if (node.is_expected or not node.excuse) and node.could_run(lane)], lane
+    )
     home = [node for node in counted_on if node.name == lane.stay_on]
     others = [node for node in counted_on if node.name != lane.leave]
     return home or others or (counted_on if lane.may_return else [])

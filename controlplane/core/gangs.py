@@ -1,6 +1,8 @@
 """Room for a whole group at once, and keeping smaller tasks from starving one that waits."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import compress
 from typing import NamedTuple
 
 from controlplane.core import fleet, names
@@ -8,6 +10,7 @@ from controlplane.core.fleet import Node, Room
 from controlplane.core.holds import WIDEN_AFTER
 from controlplane.core.lanes import Candidate, Lane
 from controlplane.core.needs import Needs
+from controlplane.core.queues import Branch
 
 Rooms = Mapping[str, Room]
 
@@ -16,9 +19,10 @@ class Occupant(NamedTuple):
     """A live attempt."""
 
     worker: str
+    queue: str
     needs: Needs
     since: float
-    kind: str = "single"  # its job's
+    may_stay: bool = False  # a service's replica, or a driver, which may wait for tasks that a group keeps out
 
 
 class Gang:
@@ -27,10 +31,18 @@ class Gang:
     def __init__(self, lane: Lane, nodes: Sequence[Node]) -> None:
         self.lane, self.size = lane, lane.company + 1
         self.needs = lane.of_company.needs
-        self.for_first = fleet.able(nodes, lane)
-        self.for_company = fleet.able(nodes, lane.of_company)
-        self.idle = {node.name: node.offer.room() for node in (*self.for_first, *self.for_company)}
-        self._company = {node.name for node in self.for_company}
+        first, company = fleet.able(nodes, lane), fleet.able(nodes, lane.of_company)
+        self.idle = {node.name: node.offer.room() for node in (*first, *company)}
+        self._choose_from(fleet.trusted(first, lane), fleet.trusted(company, lane.of_company))
+        if not self.first_places(self.idle):  # a quarantine never takes the last room that fits
+            self._choose_from(first, company)
+
+    def _choose_from(self, first: list[Node], company: list[Node]) -> None:
+        self.for_first, self.for_company, self._company = first, company, {node.name for node in company}
+        self._first = {node.name for node in first}
+
+    def role_of(self, worker: str) -> tuple[bool, bool]:
+        return worker in self._first, worker in self._company
 
     def seats(self, worker: str, room: Room) -> int:
         return room.holds(self.needs) if worker in self._company else 0
@@ -56,42 +68,49 @@ class Reservation:
     So it starts, at the latest, when what ran before it has ended, and the cluster need not idle until then.
     """
 
-    def __init__(
-        self, gang: Gang, first: Candidate, occupants: Sequence[Occupant], now: float, full_queue: str = ""
-    ) -> None:
-        self.gang, self.first, self._full_queue = gang, first, full_queue
-        services = {n for n, occupant in enumerate(occupants) if occupant.kind == "service"}
-        slow = {n for n, o in enumerate(occupants) if o.kind != "group" and now - o.since > WIDEN_AFTER}
-        later = {n for n, occupant in enumerate(occupants) if occupant.since > first.due_at}
-        self._rooms: dict[str, Room] | None = None
-        # It does not count on the end of what has run for long, if it can do without; never on a service's.
-        for staying in (services | slow, services):
-            if gang.first_places(self._without(occupants[n] for n in staying)):
-                self._rooms = self._without(occupants[n] for n in staying | later)
-                break
+    def __init__(self, gang: Gang, first: Candidate, rooms: dict[str, Room], full_queue: str) -> None:
+        self.gang, self.first, self._rooms, self._full_queue = gang, first, rooms, full_queue
+        self._answers: dict[object, bool] = {}
 
-    def _without(self, occupants: Iterable[Occupant]) -> dict[str, Room]:
-        rooms = dict(self.gang.idle)
-        for occupant in occupants:
-            if occupant.worker in rooms:
-                rooms[occupant.worker] = rooms[occupant.worker].after(occupant.needs)
-        return rooms
-
-    def lets_in(self, queue: str, wanted: Sequence[tuple[str, Needs]]) -> bool:
-        if self._rooms is None:
+    def lets_in(self, lane: Lane, priority: int, wanted: Sequence[tuple[str, Needs]]) -> bool:
+        if lane.is_replacement or (lane.queue == self.gang.lane.queue and priority > self.first.priority):
             return True
-        if self._full_queue and names.within(queue, self._full_queue):
-            return False
-        rooms = self._less(wanted)
-        return rooms == self._rooms or bool(self.gang.first_places(rooms))
+        if self._full_queue:  # it waits for its queue's limit, and not yet for workers
+            return not names.within(lane.queue, self._full_queue)
+        wanted = [(worker, needs) for worker, needs in wanted if worker in self._rooms]
+        # Most workers are alike, and to ask about one takes a look at all.
+        key = tuple((self._rooms[worker], self.gang.role_of(worker), needs) for worker, needs in wanted)
+        if key not in self._answers:
+            self._answers[key] = not wanted or bool(self.gang.first_places(_less(self._rooms, wanted)))
+        return self._answers[key]
 
     def note(self, worker: str, needs: Needs) -> None:
-        if self._rooms is not None:
-            self._rooms = self._less([(worker, needs)])
+        if worker in self._rooms:
+            self._rooms[worker], self._answers = self._rooms[worker].after(needs), {}
 
-    def _less(self, wanted: Iterable[tuple[str, Needs]]) -> dict[str, Room]:
-        rooms = dict(self._rooms or {})
-        for worker, needs in wanted:
-            if worker in rooms:
-                rooms[worker] = rooms[worker].after(needs)
-        return rooms
+
+def reserve(
+    gang: Gang, first: Candidate, occupants: Sequence[Occupant], now: float, branches: Sequence[Branch], full_queue: str
+) -> Reservation | None:
+    """None if the group could not start even once all that will end has ended."""
+    for branch in branches:
+        staying = sum(occupant.may_stay and names.within(occupant.queue, branch.name) for occupant in occupants)
+        if branch.max_running is not None and staying + gang.size > branch.max_running:
+            return None
+    # It does not count on the end of what has run for long, if it can do without.
+    for patience in (WIDEN_AFTER, math.inf):
+        stays = [occupant.may_stay or now - occupant.since > patience for occupant in occupants]
+        if gang.first_places(_less(gang.idle, [(o.worker, o.needs) for o in compress(occupants, stays)])):
+            taken = [
+                (o.worker, o.needs) for o, stay in zip(occupants, stays, strict=True) if stay or o.since > first.due_at
+            ]
+            return Reservation(gang, first, _less(gang.idle, taken), full_queue)
+    return None
+
+
+def _less(rooms: Rooms, taken: Iterable[tuple[str, Needs]]) -> dict[str, Room]:
+    left = dict(rooms)
+    for worker, needs in taken:
+        if worker in left:
+            left[worker] = left[worker].after(needs)
+    return left

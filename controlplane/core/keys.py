@@ -1,6 +1,6 @@
 """Every policy key, declared once. Validation, forms, OpenAPI and the reference page derive from here."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from controlplane.core.faults import BadValue
@@ -28,11 +28,19 @@ class Key:
     default: Any
     label: str
     meaning: str
+    is_for_queues: bool = False  # it is about more than one job, so only global and queues may set it
+
+    def fits(self, scope: str) -> bool:
+        return not (self.is_for_queues and scope.startswith(("app:", "job:")))
 
     def read(self, value: object) -> Any:
         if value is None and not isinstance(self.kind, Limit):
             raise BadValue("null is not allowed here. Give a value, or unset the key to inherit it.")
         return self.kind.read(value)
+
+
+def _for_queues(*keys: Key) -> tuple[Key, ...]:
+    return tuple(replace(key, is_for_queues=True) for key in keys)
 
 
 SECTIONS: dict[str, tuple[Key, ...]] = {
@@ -180,6 +188,39 @@ SECTIONS: dict[str, tuple[Key, ...]] = {
             [],
             "Rules",
             "The first rule that matches a failure decides what follows. The rules of all scopes add up.",
+        ),
+    ),
+    "Quarantine": _for_queues(
+        Key("quarantine.enabled", Switch(), True, "Enabled", "Keep an app from a worker where it alone keeps failing."),
+        Key("quarantine.failures", Count(least=1), 5, "Failures in a row", "On one worker, of one app."),
+        Key(
+            "quarantine.cooldown",
+            Duration(instead_of_zero="turn quarantine off"),
+            60,
+            "Cooldown",
+            "The wait before a probe. It doubles with each probe that fails.",
+        ),
+        Key("quarantine.max_fraction", Number(0, 1), 0.5, "Most held", "The share of a queue's workers."),
+    ),
+    "Breaker": _for_queues(
+        Key("breaker.enabled", Switch(), False, "Enabled", "Start nothing in a queue while most of its attempts fail."),
+        Key("breaker.failure_rate", Number(0.01, 1), 0.5, "Failure rate", "The share of failures at which it opens."),
+        Key(
+            "breaker.min_attempts", Count(least=1), 20, "Least attempts", "How many must have ended within the window."
+        ),
+        Key(
+            "breaker.window",
+            Duration(instead_of_zero="turn the breaker off"),
+            60,
+            "Window",
+            "How far back attempts count.",
+        ),
+        Key(
+            "breaker.cooldown",
+            Duration(instead_of_zero="turn the breaker off"),
+            30,
+            "Cooldown",
+            "The wait before a probe.",
         ),
     ),
     "Attempts": (

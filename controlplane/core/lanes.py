@@ -23,11 +23,13 @@ class Lane(Struct, frozen=True):
     company: int = 0  # the members of a group that must be placed together with its first task,
     company_needs: Needs | None = None  # and what each of them needs
     is_replacement: bool = False  # the rest of its group waits for it, so it goes before all else
+    app: str = ""  # a worker may be quarantined for it
+    company_app: str = ""
     host: str = ""  # rank 0 is replaced where the others look for it
 
     @property
     def of_company(self) -> "Lane":
-        return Lane(self.queue, self.company_needs or Needs())
+        return Lane(self.queue, self.company_needs or Needs(), app=self.company_app)
 
     @property
     def key(self) -> str:

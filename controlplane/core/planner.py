@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from controlplane.core import drivers, fleet, names, queues, shares
+from controlplane.core.breaker import Gate
 from controlplane.core.drivers import Driver
 from controlplane.core.fleet import Hold, Node
 from controlplane.core.gangs import Gang, Occupant
@@ -35,6 +36,7 @@ class Cluster:
     running_by_job: Mapping[int, int] = field(default_factory=dict)  # without their drivers
     drivers: Sequence[Driver] = ()
     occupants: Sequence[Occupant] = ()  # needed only while a group waits
+    gates: Mapping[str, Gate] = field(default_factory=dict)  # by queue, for its own tasks only
 
 
 @dataclass(frozen=True, slots=True)
@@ -130,6 +132,10 @@ class _Planner:
         for node in nodes:
             if node.hold and node.hold.lane == lane.key and not node.hold.is_for_group:
                 self.seating.holds.renew(node.name, node.hold, line.first)
+        # A reservation that has kept a task out binds from the start, also queues whose turn comes before the group's.
+        if lane.company and (held := [n.name for n in self.cluster.nodes if n.hold and n.hold.job == line.first.job]):
+            self._reserve(Gang(lane, self.cluster.nodes), line.first)
+            self.seating.carry_over(held)
         turn = _Turn(self._order(lane, line.first), lane, nodes, line.first, iter(line.rest))
         if lane.is_replacement:
             self.replacements.append(turn)
@@ -140,6 +146,8 @@ class _Planner:
             self.contenders[branch.name.rpartition(".")[0]][branch.name] = branch.weight
 
     def _is_at_limit(self, lane: Lane, candidate: Candidate) -> bool:
+        if (gate := self.cluster.gates.get(lane.queue)) and self.started[f"{lane.queue}."] >= gate.allowance:
+            return True
         if lane.is_driver and not (lane.company or lane.is_replacement):
             able = fleet.able(self.cluster.nodes, lane)
             return bool(drivers.barrier(self.drivers, able, queues.path(self.cluster.tree, lane.queue)))
@@ -200,8 +208,8 @@ class _Planner:
         if lane.is_driver:
             self.drivers.append(Driver(seats[0].worker, lane.queue))
         self.by_job[candidate.job] += len(seats) - lane.is_driver
-        self.started.update(names.lineage(lane.queue) * len(seats))
-        self.running.update([*names.lineage(lane.queue), f"{lane.queue}."] * len(seats))
+        for counts in (self.started, self.running):
+            counts.update([*names.lineage(lane.queue), f"{lane.queue}."] * len(seats))
         self.placements.append(Placement(lane, candidate, *seats[0], seats[1:]))
         if candidate.following:
             following = replace(candidate, following=candidate.following - 1)
@@ -211,9 +219,14 @@ class _Planner:
 
     def _seat_group(self, turn: _Turn) -> list[Seat]:
         gang = Gang(turn.lane, self.cluster.nodes)
-        branches = queues.path(self.cluster.tree, turn.lane.queue)
-        if not (full := [branch for branch in branches if branch.barrier(self.started[branch.name], gang.size)]):
-            return self.seating.seat_group(gang, turn.candidate)
-        if all(branch.max_running is None or branch.max_running >= gang.size for branch in branches):
-            self.seating.reserve(gang, turn.candidate, full[0].name)
-        return []
+        seats = [] if self._full_queue(gang) else self.seating.seat_group(gang, turn.candidate)
+        if not seats:
+            self._reserve(gang, turn.candidate)
+        return seats
+
+    def _reserve(self, gang: Gang, first: Candidate) -> None:
+        self.seating.reserve(gang, first, queues.path(self.cluster.tree, gang.lane.queue), self._full_queue(gang))
+
+    def _full_queue(self, gang: Gang) -> str:
+        branches = queues.path(self.cluster.tree, gang.lane.queue)
+        return next((branch.name for branch in branches if branch.barrier(self.started[branch.name], gang.size)), "")

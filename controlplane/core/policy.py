@@ -93,12 +93,10 @@ def warnings(policy: Policy, own: Layer) -> list[str]:
         )
     if "backoff.factor" in own.values and policy["backoff.curve"] != "exponential":
         found.append(f"backoff.factor has no effect on a {policy['backoff.curve']} curve.")
-    if not policy["scheduling_backoff.enabled"] and "scheduling_backoff.enabled" not in own.values:
-        found += [
-            f"{key} has no effect while scheduling_backoff.enabled is off."
-            for key in own.values
-            if key.startswith("scheduling_backoff.")
-        ]
+    for switch in ("scheduling_backoff.enabled", "quarantine.enabled", "breaker.enabled"):
+        if not policy[switch] and switch not in own.values:
+            idle = [key for key in own.values if key.startswith(switch.removesuffix("enabled"))]
+            found += [f"{key} has no effect while {switch} is off." for key in idle]
     return found + _rule_warnings(policy, own) + _limit_warnings(policy, own)
 
 

@@ -48,6 +48,7 @@ class Budgets(Struct, frozen=True, omit_defaults=True):
     free_in_a_row: int = 0
     memory: int = 0  # in place of requires.memory
     timeout_factor: float = 1
+    probes: int = 0
     replacements: int = 0  # these two are of a whole group
     restarts: int = 0
 
@@ -81,9 +82,21 @@ def decide(failure: Failure, spent: Budgets, policy: Policy, draw: float) -> Dec
         decision = _by_budgets(failure, spent, policy)
     if decision.action in FINAL:
         return decision
+    if failure.is_probe and failure.outcome in FAILURES:
+        reason = "Rerun at no cost: it was a probe."
+        return Decision(Action.RERUN, reason, failure.queue, replace(spent, probes=spent.probes + 1))
 
     spent = decision.spent
     return with_backoff(decision, spent.losses_in_a_row or spent.free_in_a_row or spent.failures, policy, draw)
+
+
+def is_counted(outcome: str, decision: Decision) -> bool:
+    """Toward its job's failure limits."""
+    return outcome in FAILURES and decision.action not in (Action.SUCCEED, Action.RERUN)
+
+
+def has_retry_left(spent: Budgets, policy: Policy) -> bool:
+    return bool(spent.local < policy["retry.local"] or spent.reput < usable_reputs(policy))
 
 
 def with_backoff(decision: Decision, position: int, policy: Policy, draw: float) -> Decision:

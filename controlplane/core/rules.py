@@ -36,6 +36,7 @@ class Failure(Struct, frozen=True):
     memory: int = 0  # what it was given,
     largest_memory: int = 0  # and the most that a worker offers
     is_service: bool = False
+    is_probe: bool = False  # of a quarantined worker, or of an open breaker
 
 
 def first_match(rules: Iterable[Rule], failure: Failure) -> Rule | None:

@@ -1,13 +1,16 @@
 """The workers' room during one plan, and which worker each task gets."""
 
-from collections.abc import Sequence
+import heapq
+import math
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from controlplane.core.fleet import Hold, Node, Room
-from controlplane.core.gangs import Gang, Occupant, Reservation
+from controlplane.core.gangs import Gang, Occupant, Reservation, reserve
 from controlplane.core.holds import Holds
 from controlplane.core.lanes import Candidate, Lane
 from controlplane.core.needs import Needs
+from controlplane.core.queues import Branch
 
 
 class Seat(NamedTuple):
@@ -28,40 +31,46 @@ class Seating:
     def seat(self, lane: Lane, candidate: Candidate, nodes: Sequence[Node]) -> list[Seat]:
         """One seat, or none."""
         roomy = [node for node in nodes if self._has_room(node.name, self._free[node.name], lane, candidate)]
-        while roomy:
-            best = min(roomy, key=lambda node: _preference(node, self._free[node.name], candidate))
+        if not roomy:
+            self.holds.claim(lane, candidate, nodes, self._free)
+        for node in sorted(roomy, key=lambda node: _preference(node, self._free[node.name], candidate)):
             # A worker that is held for this task is not kept from it, or each would wait for the other.
-            if self.holds.is_for(best.name, lane) or self._passes_reservation(lane, [(best.name, lane.needs)]):
+            if self.holds.is_for(node.name, lane) or self._passes(lane, candidate, [(node.name, lane.needs)]):
                 self.holds.release(lane)
-                return [self._take(best.name, lane.needs)]
-            roomy.remove(best)
-        self.holds.claim(lane, candidate, nodes, self._free)
+                return [self._take(node.name, lane.needs)]
         return []
 
     def seat_group(self, gang: Gang, candidate: Candidate) -> list[Seat]:
         """Seats for its first task and then all the others, or none."""
-        rooms = {worker: self._free[worker] for worker in gang.idle}
-        firsts = [n for n in gang.first_places(rooms) if self._has_room(n.name, rooms[n.name], gang.lane, candidate)]
-        wanted: list[tuple[str, Needs]] = []
-        lane, options = gang.lane, firsts
+        rooms, lane = {worker: self._free[worker] for worker in gang.idle}, gang.lane
+        firsts = [
+            node for node in gang.first_places(rooms) if self._has_room(node.name, rooms[node.name], lane, candidate)
+        ]
+        if not firsts:
+            return []
+        worker = min(firsts, key=lambda node: _preference(node, rooms[node.name], candidate)).name
+        wanted, rooms[worker] = [(worker, lane.needs)], rooms[worker].after(lane.needs)
+        options = sorted((_preference(node, rooms[node.name], candidate), node) for node in gang.for_company)
         while options and len(wanted) < gang.size:
-            worker = min(options, key=lambda node: _preference(node, rooms[node.name], candidate)).name
-            wanted.append((worker, lane.needs))
-            rooms[worker] = rooms[worker].after(lane.needs)
-            lane = gang.lane.of_company
-            options = gang.for_company if len(wanted) == 1 else options
-            options = [node for node in options if self._has_room(node.name, rooms[node.name], lane, candidate)]
-        if len(wanted) == gang.size and self._passes_reservation(lane, wanted):
-            return [self._take(worker, needs) for worker, needs in wanted]
-        self.reserve(gang, candidate)
-        return []
+            _, node = heapq.heappop(options)
+            if self._has_room(node.name, rooms[node.name], lane.of_company, candidate):
+                wanted.append((node.name, gang.needs))
+                rooms[node.name] = rooms[node.name].after(gang.needs)
+                heapq.heappush(options, (_preference(node, rooms[node.name], candidate), node))
+        if len(wanted) < gang.size:
+            return []
+        if self._reservation and self._reservation.first.job == candidate.job:
+            self._reservation, self._kept_for_group = None, set()
+        return [self._take(*place) for place in wanted] if self._passes(lane, candidate, wanted) else []
 
-    def reserve(self, gang: Gang, candidate: Candidate, full_queue: str = "") -> None:
+    def reserve(self, gang: Gang, first: Candidate, branches: Sequence[Branch], full_queue: str) -> None:
         """Only for the first group that finds no room: two that each kept a part could wait for each other."""
         if self._reservation is None:
-            self._reservation = Reservation(gang, candidate, self._occupants, self._now, full_queue)
-            for worker, needs in self._taken:
-                self._reservation.note(worker, needs)
+            seated = [Occupant(worker, "", needs, math.inf) for worker, needs in self._taken]
+            self._reservation = reserve(gang, first, [*self._occupants, *seated], self._now, branches, full_queue)
+
+    def carry_over(self, workers: Iterable[str]) -> None:
+        self._kept_for_group.update(workers)
 
     def lasting_holds(self) -> dict[str, Hold]:
         if self._reservation is None:
@@ -75,8 +84,8 @@ class Seating:
             return False
         return lane.is_replacement or self.holds.lets_in(worker, room, lane, candidate.priority)
 
-    def _passes_reservation(self, lane: Lane, wanted: Sequence[tuple[str, Needs]]) -> bool:
-        if self._reservation is None or self._reservation.lets_in(lane.queue, wanted):
+    def _passes(self, lane: Lane, candidate: Candidate, wanted: Sequence[tuple[str, Needs]]) -> bool:
+        if self._reservation is None or self._reservation.lets_in(lane, candidate.priority, wanted):
             return True
         self._kept_for_group.update(worker for worker, _ in wanted)
         return False

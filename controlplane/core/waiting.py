@@ -26,6 +26,8 @@ def explain(lane: Lane, cluster: Cluster) -> Reason:
     barriers = [barrier for branch in branches if (barrier := branch.barrier(together=lane.company + 1))]
     if paused := [barrier for barrier in barriers if barrier[0] == "queue_paused"]:
         return Reason(*paused[0])
+    if (gate := cluster.gates.get(lane.queue)) and gate.allowance <= 0:
+        return Reason("breaker_open", gate.message)
     if not is_placeable(lane, cluster.nodes):
         return why_unplaceable(lane, cluster.nodes)
     nodes = fleet.allowed(cluster.nodes, lane)
@@ -46,7 +48,11 @@ def explain(lane: Lane, cluster: Cluster) -> Reason:
     if lane.company:
         return _why_no_room_for_all(Gang(lane, cluster.nodes), cluster.nodes)
     if answering := [node for node in nodes if not node.excuse]:
-        return _why_no_room(lane, answering)
+        code, message = _why_no_room(lane, answering)
+        kept = [
+            node.name for node in fleet.able(cluster.nodes, lane) if lane.app in node.kept_from and node not in nodes
+        ]
+        return Reason(code, f"{message} In quarantine for {lane.app}: {_some(kept)}." if kept else message)
     return Reason("workers_busy", f"This retry waits for {nodes[0].name}, which is {nodes[0].excuse}.")
 
 

@@ -4,6 +4,7 @@ Each side keeps what it has said until the operation is over, so Redis may lose 
 """
 
 from collections.abc import Iterable
+from itertools import islice
 
 import msgspec
 from msgspec import Struct
@@ -12,6 +13,7 @@ from controlplane.core.collectives import Operation
 from controlplane.wire.channel import Channel
 
 _LIFETIME = 600
+_POSTED_TOGETHER = 16
 
 
 class Input(Struct, tag=True):
@@ -66,8 +68,9 @@ class Post:
         self._channel.post([(f"{self._prefix}hub", msgspec.msgpack.encode(message))], _LIFETIME)
 
     def to_ranks(self, messages: Iterable[tuple[int, ToRank]]) -> None:
-        letters = [(f"{self._prefix}{rank}", msgspec.msgpack.encode(message)) for rank, message in messages]
-        self._channel.post(letters, _LIFETIME)
+        letters = ((f"{self._prefix}{rank}", msgspec.msgpack.encode(message)) for rank, message in messages)
+        while some := list(islice(letters, _POSTED_TOGETHER)):  # each is a copy of the output
+            self._channel.post(some, _LIFETIME)
 
     def hub_has_unread(self) -> bool:
         return self._channel.unread(f"{self._prefix}hub") > 0

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from controlplane.core import collectives, units, values, vectors
-from controlplane.core.collectives import JSON, Operation
+from controlplane.core.collectives import JSON, Failed, Operation
 from controlplane.core.faults import BadValue, Faults, quote
 from controlplane.core.lanes import DRIVER
 from controlplane.wire.messages import Membership
@@ -50,7 +50,7 @@ def _read_operation(call: Call, group: Membership, data: bytes) -> Operation:
         return Operation(kind)
     if kind == "broadcast":
         return Operation(kind, dtype=JSON, root=root)
-    if given.get("dtype") == JSON:
+    if given.get("dtype") == JSON and str(given.get("op")).startswith("function "):
         return Operation(kind, values.text(given.get("op"))[:200], JSON, root=root)
     op, dtype = (
         values.choice(given.get("op"), list(collectives.OPS)),
@@ -70,6 +70,8 @@ def _collective(call: Call) -> dict[str, Any]:
     if operation.kind == "broadcast" and operation.root != member.group.rank:
         data = b""
     call.presence.become_ready()
+    if call.presence.ready_after is None:
+        raise Failed("broken", "This attempt was not ready in time, and is being stopped.")
     return _outcome(call, member, member.begin(operation, data), timeout)
 
 

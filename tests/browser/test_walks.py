@@ -3,6 +3,7 @@ from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
 from tests.support.cluster import gate
+from tests.support.waiting import until
 
 
 def queue_with(cluster, name, values):
@@ -107,6 +108,25 @@ def test_lowering_a_limit_ends_an_array_and_its_page_shows_the_budget_and_the_fa
     expect(page.locator("#output")).to_contain_text("shard 0 is bad")
 
 
+def test_from_a_failure_group_to_a_rule_with_its_preview_and_a_retry(cluster, page):
+    cluster.api.post("apps/", cluster.app | {"name": "grouped"})
+    script = '[ "$MULLIGAN_ATTEMPT" = 2 ] || { echo "shard $$ is locked" >&2; exit 9; }'
+    jobs = cluster.submit_many(2, script, app="grouped")
+    until(lambda: [cause["count"] for cause in cluster.api.all("failures/?app=grouped")] == [2])
+    page.goto("/failures/?app=grouped")
+    expect(page.locator(".causes")).to_contain_text("shard <n> is locked")
+    page.get_by_role("link", name="Make a rule").click()
+    rules = page.get_by_role("textbox", name="retry.rules")
+    rules.fill(rules.input_value().replace('"fail"', '"retry_free"'))
+    expect(page.locator("#past")).to_contain_text("2 tasks unknown")
+    page.get_by_role("button", name="Save").click()
+    expect(page.get_by_text("Saved as revision 1.")).to_be_visible()
+    page.goto("/failures/?app=grouped")
+    page.get_by_role("button", name="Retry its jobs").click()
+    expect(page.get_by_text("Retried 2 jobs.")).to_be_visible()
+    assert [job.wait()["state"] for job in jobs] == ["succeeded"] * 2
+
+
 @pytest.mark.parametrize(("scheme", "width"), [("light", 390), ("dark", 1280)])
 def test_pages_pass_axe_and_do_not_scroll_sideways(cluster, page, scheme, width):
     queue = queue_with(cluster, scheme + "x" * 150, {"retry.local": 1, "backoff.base": "1h", "backoff.jitter": "none"})
@@ -116,7 +136,8 @@ def test_pages_pass_axe_and_do_not_scroll_sideways(cluster, page, scheme, width)
     array.wait("failed")
     page.emulate_media(color_scheme=scheme)
     page.set_viewport_size({"width": width, "height": 800})
-    for path in ("/jobs/", f"/jobs/{job.id}/", f"/jobs/{array.id}/", "/policies/", f"/policies/queue:{queue}/"):
+    lists = ("/jobs/", "/policies/", "/failures/", "/retries/", "/queues/", "/workers/")
+    for path in (*lists, f"/jobs/{job.id}/", f"/jobs/{array.id}/", f"/policies/queue:{queue}/"):
         page.goto(path)
         page.evaluate("void htmx.on('htmx:beforeRequest', event => event.preventDefault())")
         assert page.evaluate("document.documentElement.scrollWidth") <= width, path

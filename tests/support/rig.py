@@ -107,6 +107,10 @@ class ScriptedWorker:
     def fail(self, job=None, **fields):
         self.finish(job, Outcome.EXIT, **{"exit_code": 1} | fields)
 
+    def fail_saying(self, text, job=None, **fields):
+        self.ship(self.number(job), 0, text.encode(), "stderr")
+        self.fail(job, stderr_size=len(text.encode()), **fields)
+
     def fail_to_start(self, job=None, **fields):
         self.fail(job, ready_after=None, **fields)
 

@@ -43,3 +43,26 @@ def as_json(value: object) -> str:
 @register.simple_tag
 def state(name: str, label: str = "") -> str:
     return format_html('<span class="state {}">{}</span>', name, label or name)
+
+
+@register.filter
+def duration(seconds: float) -> str:
+    return units.say_duration(abs(seconds))
+
+
+@register.filter
+def count_of(count: int, nouns: str) -> str:
+    """As in {{ n|count_of:"success,successes" }}; the plural may be left out."""
+    return units.say_count(count, *nouns.split(","))
+
+
+@register.inclusion_tag("sparkline.html")
+def sparkline(counts: list[int]) -> dict[str, object]:
+    heights = [count and max(8, round(100 * count / max(counts))) for count in counts]
+    return {"bars": [(position * 4, 100 - height, height) for position, height in enumerate(heights) if height]}
+
+
+@register.filter
+def pairs(mapping: dict[str, object]) -> list[tuple[str, object]]:
+    """`.items` would find a key of that name first."""
+    return sorted(mapping.items())

@@ -4,7 +4,6 @@ from datetime import datetime
 from typing import Any
 
 import msgspec
-from django.contrib import messages
 from django.contrib.auth.decorators import login_required
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
@@ -16,19 +15,20 @@ from apps.accounts.models import Role
 from apps.common.lookups import find
 from apps.dashboard.budgets import gauges
 from apps.dashboard.grid import grid
-from apps.dashboard.terminal import readable
 from apps.dashboard.timeline import Timeline, ranks_timeline, timeline
+from apps.dashboard.views.common import showing_refusals
 from apps.jobs import logs, services, tasks
+from apps.jobs.actions import VERBS
 from apps.jobs.models import TASK_NOUNS, Attempt, Job, Kind, State, Task
 from apps.jobs.reasons import Explainer, Status
 from apps.policies.book import PolicyBook
 from controlplane.core import command, groups
-from controlplane.core.faults import Conflict, Invalid
 from controlplane.core.lanes import DRIVER
 from controlplane.core.needs import Needs
 from controlplane.core.outcomes import FAILURES
 from controlplane.core.policy import Policy
 from controlplane.core.retry import in_words
+from controlplane.core.terminal import readable
 from controlplane.core.units import say_duration
 from controlplane.core.waiting import say_needs
 from controlplane.wire.messages import STREAMS
@@ -38,7 +38,6 @@ _MOST_EVENTS = 200
 _LATEST_OF_MANY = 12
 _MOST_RANKS = 32
 _LOG_BYTES = 64 * 1024
-_ACTIONS = {"cancel": services.cancel, "retry": services.retry, "run-now": services.run_now}
 _SKIPPABLE = ("retry_backoff", "launch_delay", "not_before")
 
 
@@ -149,11 +148,9 @@ def _actions(actor: Actor, job: Job, status: Status) -> list[tuple[str, str]]:
 @login_required
 def act(request: HttpRequest, job_id: str, action: str) -> HttpResponse:
     actor, job = actor_of(request), find(Job.objects.all(), id=int(job_id))
-    try:
+    with showing_refusals(request):
         if action == "rescale":
             services.change(actor, job, {"service": {"replicas": request.POST.get("replicas", "")}})
         else:
-            _ACTIONS[action](actor, job)
-    except (Conflict, Invalid) as error:
-        messages.error(request, str(error))
+            VERBS[action](actor, job)
     return redirect("job", job_id)

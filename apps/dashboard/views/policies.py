@@ -1,19 +1,25 @@
+import re
 from typing import Any
 
 from django.contrib import messages
 from django.contrib.auth.decorators import login_required
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
+from django.utils import timezone
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
 from apps.accounts.actors import actor_of
 from apps.accounts.models import Role
 from apps.catalog.models import App
+from apps.common.lookups import find
 from apps.dashboard.curve import curve
+from apps.failures.models import Cause
+from apps.failures.services import draft_rule
 from apps.policies import services
 from apps.policies.diff import describe
 from apps.policies.forms import PolicyForm, lock_name
 from apps.policies.models import Policy, Revision
+from apps.policies.preview import QUICK, preview
 from apps.queues.models import Queue
 from controlplane.core import rules
 from controlplane.core.faults import Conflict, Invalid
@@ -53,7 +59,7 @@ def policy_list(request: HttpRequest) -> HttpResponse:
 @login_required
 def edit(request: HttpRequest, scope: str) -> HttpResponse:
     if request.method != "POST":
-        return _page(request, PolicyForm(standing=services.read(scope)))
+        return _page(request, _opened(request, services.read(scope)))
     actor = actor_of(request)
     actor.require_role(Role.OPERATOR, "edit a policy")
     form = PolicyForm(request.POST, standing=services.read(scope))
@@ -92,6 +98,16 @@ def roll_back(request: HttpRequest, scope: str) -> HttpResponse:
     return redirect("policy", scope)
 
 
+def _opened(request: HttpRequest, standing: services.Standing) -> PolicyForm:
+    """With ?cause=ID, the form holds a rule for that cause, not yet saved."""
+    form = PolicyForm(standing=standing)
+    if not re.fullmatch("[0-9]{1,18}", cause := request.GET.get("cause", "")):
+        return form
+    drafted = [draft_rule(find(Cause.objects.all(), id=int(cause))), *standing.own.values.get(RULES, ())]
+    messages.info(request, "A rule for that cause is drafted under Rules. Check its action, and save.")
+    return PolicyForm(form.initial | {RULES: KEYS[RULES].kind.write(drafted)}, standing=standing)
+
+
 def _page(request: HttpRequest, form: PolicyForm, others_since: int | None = None) -> HttpResponse:
     scope = form.standing.scope
     revisions = Revision.objects.filter(policy__scope=scope.name).order_by("-number")[:_REVISIONS_SHOWN]
@@ -101,7 +117,9 @@ def _page(request: HttpRequest, form: PolicyForm, others_since: int | None = Non
         "scope": scope,
         "title": scope.name.replace(":", " ", 1),
         "may_edit": actor_of(request).has(Role.OPERATOR),
-        "sections": {title: [_row(form, key) for key in keys] for title, keys in SECTIONS.items()},
+        "sections": {
+            title: [_row(form, key) for key in keys] for title, keys in SECTIONS.items() if keys[0].fits(scope.name)
+        },
         "history": history,
         "others": [entry for entry in history if others_since is not None and entry[0].number > others_since],
     }
@@ -133,10 +151,12 @@ def _effect(form: PolicyForm) -> dict[str, Any]:
         for name, listed in form.errors.items()
         for message in listed
     ]
+    changes = describe(form.standing.snapshot, form.proposed.snapshot)
     return {
+        "preview": preview(form.standing, form.proposed, timezone.now(), QUICK) if changes else None,
         "form": form,
         "faults": faults,
         "proposed": form.proposed,
-        "changes": describe(form.standing.snapshot, form.proposed.snapshot),
+        "changes": changes,
         "curve": curve(form.proposed.effective),
     }

@@ -17,7 +17,7 @@ from controlplane.core.policy import Policy
 _JOB_FIELDS = (
     *("state", "counts", "end_code", "end_message", "has_dependants", "started_at", "ended_at", "size", "made"),
     *("has_items", "is_open", "max_running", "driver_state", "awaits_driver", "init_failures", "process_failures"),
-    *("ever_ready", "is_troubled", "is_capped", "retried_at", "deadline_at", "group", "allocating_since"),
+    *("ever_ready", "is_troubled", "is_capped", "round", "retried_at", "deadline_at", "group", "allocating_since"),
 )
 _TASK_FIELDS = (
     *("state", "message", "result", "attempt_count", "spent", "failed_on", "queue", "needs", "stay_on", "leave"),
@@ -26,7 +26,7 @@ _TASK_FIELDS = (
 )
 _ATTEMPT_FIELDS = (
     *("started_at", "ready_at", "ended_at", "outcome", "exit_code", "signal", "detail", "peak_memory"),
-    *("stdout_size", "stderr_size", "spent", "draw", "decision", "counted"),
+    *("stdout_size", "stderr_size", "spent", "draw", "decision", "counted", "needs_cause"),
 )
 NOT_WAITING: dict[str, Any] = {
     "lane": None,
@@ -41,7 +41,9 @@ NOT_WAITING: dict[str, Any] = {
 
 
 class Changes:
-    def __init__(self, now: datetime, book: PolicyBook, jobs: dict[int, Job]) -> None:
+    def __init__(self, now: datetime, book: PolicyBook, jobs: dict[int, Job], is_dry: bool = False) -> None:
+        self.is_dry = is_dry  # for a preview: it is never saved, and its jobs are not locked
+        self.ended_attempts: list[Attempt] = []
         self.now = now
         self.jobs = jobs
         self.concerns_workers: set[int] = set()  # the jobs whose attempts should be told at once

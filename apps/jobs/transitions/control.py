@@ -45,6 +45,7 @@ def retry(changes: Changes, job: Job, by: str) -> None:
     job.state, job.end_code, job.end_message, job.ended_at = State.PENDING, "", "", None
     changes.note(job, "retried", f"Retried by {by}, with fresh budgets.", by=by)
     job.init_failures, job.process_failures, job.ever_ready, job.retried_at = 0, 0, False, changes.now
+    job.round += 1
     job.attempts.filter(counted=True).update(counted=False)
     if job.kind == Kind.GROUP:  # its members need each other, so those that succeeded run again too
         job.change_group(replacements=0, restarts=0, broken_by=None)
@@ -123,7 +124,8 @@ def set_priority(changes: Changes, job: Job, priority: int, by: str) -> None:
         changes.note(job, "priority", f"{by} changed the priority from {job.priority} to {priority}.", by=by)
         Job.objects.filter(id=job.pk).update(priority=priority)
         job.priority = priority
-        job.tasks.exclude(state=State.SUCCEEDED).update(priority=priority)
+        may_run = job.tasks.all() if job.kind == Kind.GROUP else job.tasks.exclude(state=State.SUCCEEDED)
+        may_run.update(priority=priority)
 
 
 def set_policy(job_id: int, values: Mapping[str, Any]) -> None:

@@ -18,7 +18,9 @@ from apps.jobs.transitions.ends import End, record_decision, remember_failure
 from apps.jobs.transitions.monitor import Ending
 from apps.jobs.transitions.start import note_ready
 from controlplane.core.outcomes import FAILURES, Outcome
-from controlplane.core.retry import FINAL, Action, Budgets, Decision, decide, for_ready_driver
+from controlplane.core.retry import FINAL, Action, Budgets, Decision, decide, for_ready_driver, is_counted
+
+REVISED_TOGETHER = 500
 
 
 @dataclass(slots=True)
@@ -42,8 +44,11 @@ def finish(changes: Changes, ends: Sequence[End]) -> None:
     in_groups: dict[Job, list[tuple[Task, End]]] = {}
     for end in ends:
         attempt, task = end.attempt, tasks[end.attempt.task_id]
+        attempt.task = task
         _settle_outcome(attempt, task)
+        attempt.needs_cause = attempt.outcome in FAILURES and task.state == State.RUNNING
         changes.record(attempt)
+        changes.ended_attempts.append(attempt)
         # A task of an array that succeeded before its stop arrived need not run again.
         just_in_time = attempt.outcome == Outcome.SUCCEEDED and task.job.kind == Kind.ARRAY and not task.is_driver
         if task.is_driver and task.job.is_finished and end.result is not None:
@@ -95,6 +100,8 @@ def revise(changes: Changes, task_ids: Sequence[int]) -> set[int]:
     attempts = {attempt.task_id: attempt for attempt in last}
     steps = []
     for task in changes.tasks(id__in=task_ids, revisable=True):
+        if task.job.is_finished:
+            continue
         if task.wait == Wait.LAUNCH_DELAY:
             was_due_at = task.due_at
             waits.delay_launch(changes, task)
@@ -134,15 +141,27 @@ def _conclude(changes: Changes, steps: Sequence[_Step]) -> None:
         ending = _judge(changes, job, own)
         for step in own:
             if ending and step.decision and step.decision.action not in FINAL:
-                reason = f"No retry follows: the job has ended ({ending.code})."
-                step.decision = replace(step.decision, action=Action.FAIL, reason=reason, delay=0, ceiling=0)
-                _follow(changes, step)
+                _overrule(changes, step, ending)
             # The end of a job with one task tells that task's story itself.
             elif step.decision and step.event and (step.event == "revised" or not ending or job.kind != Kind.SINGLE):
                 data = {field: getattr(step.decision, field) for field in ("action", "delay", "queue", "rule")}
                 changes.note(job, step.event, step.story, **_about(step), **data)
         if ending:
+            for step in own:
+                step.attempt.decision = step.attempt.decision and step.attempt.decision | {"ended_job": True}
             changes.end(job, *ending, **_about(own[-1]) if job.kind == Kind.SINGLE else {})
+
+
+def _overrule(changes: Changes, step: _Step, ending: Ending) -> None:
+    """The record keeps what would have followed, for previews."""
+    assert step.decision
+    overruled = {field: step.attempt.decision[field] for field in ("action", "queue", "delay")}
+    reason = f"No retry follows: the job has ended ({ending.code})."
+    record_decision(
+        changes, step.attempt, replace(step.decision, action=Action.FAIL, reason=reason, delay=0, ceiling=0)
+    )
+    step.attempt.decision["overruled"] = overruled
+    changes.move(step.task, State.FAILED, **NOT_WAITING, queue=step.attempt.queue)
 
 
 def _about(step: _Step) -> dict[str, Any]:
@@ -181,7 +200,7 @@ def _follow(changes: Changes, step: _Step) -> None:
 
 
 def _count(task: Task, attempt: Attempt, decision: Decision) -> None:
-    counted = attempt.outcome in FAILURES and decision.action != Action.SUCCEED and not task.is_driver
+    counted = is_counted(attempt.outcome, decision) and not task.is_driver
     if attempt.ready_at:
         task.job.process_failures += counted - attempt.counted
     else:

@@ -34,9 +34,10 @@ def finish_members(changes: Changes, job: Job, ends: Sequence[tuple[Task, End]])
             groups.note_gone(changes, job, task.index, end.progress, is_broken=False)
         else:
             _after_failure(changes, task, end)
-    if not job.is_finished:
-        groups.regather(changes, job, [end.attempt for _, end in ends])
-        monitor.review(changes, [job])
+    ended = [end.attempt for _, end in ends]
+    if not job.is_finished and (first := groups.regather(changes, job, ended)):
+        revise_restart(changes, first, ended)  # the policy may have changed while the members stopped
+    monitor.review(changes, [job])
 
 
 def _after_failure(changes: Changes, task: Task, end: End) -> None:
@@ -59,10 +60,11 @@ def _after_failure(changes: Changes, task: Task, end: End) -> None:
         groups.disband(changes, job, State.BACKOFF)
 
 
-def revise_restart(changes: Changes, first: Task) -> None:
+def revise_restart(changes: Changes, first: Task, unsaved: Sequence[Attempt] = ()) -> None:
     """Make the decision to restart again, from the same failure time and the same random draw."""
     job = first.job
-    cause = job.attempts.get(id=job.group_state.broken_by or 0)
+    broken_by = job.group_state.broken_by or 0
+    cause = next((attempt for attempt in unsaved if attempt.pk == broken_by), None) or job.attempts.get(id=broken_by)
     before, decision = cause.decision, _decide(changes, job, cause)
     if decision.action == Action.FAIL_JOB:
         changes.end(job, State.FAILED, decision.end_code, f"{cause.story(job)} {decision.reason}")

@@ -73,16 +73,19 @@ def disband(changes: Changes, job: Job, state: str = State.PENDING) -> None:
         task.message = "The earlier members have yet to stop." if is_first else ""
 
 
-def regather(changes: Changes, job: Job, ended: Collection[Attempt] = ()) -> None:
-    """Let a disbanded group wait for room, if none of its attempts is left but these, which have just ended."""
+def regather(changes: Changes, job: Job, ended: Collection[Attempt] = ()) -> Task | None:
+    """Let a disbanded group wait for room, if none of its attempts is left but these, which have just ended.
+
+    After a failure it must wait out a backoff first; its first task is then returned, for that to be decided.
+    """
     [first] = changes.tasks(job=job, index=first_index(job))
     live = job.attempts.filter(ended_at=None).exclude(id__in=[attempt.pk for attempt in ended])
     if first.wait != Wait.STOPPING or live.exists():
-        return
-    if cause := job.group_state.broken_by:
-        wait_to_restart(changes, first, next((a for a in ended if a.pk == cause), None) or job.attempts.get(id=cause))
-    else:
+        return None
+    if not job.group_state.broken_by:
         waits.begin(changes, first, list(job.dependencies.all()))
+        return None
+    return first
 
 
 def wait_to_restart(changes: Changes, first: Task, cause: Attempt) -> None:

@@ -21,6 +21,7 @@ def new_task(job: Job, index: int) -> Task:
     return Task(
         job=job,
         index=index,
+        app=job.driver["app"] if job.driver and index == DRIVER else job.app_id,
         queue=job.queue,
         priority=job.priority,
         needs=job.needs(of_driver=index == DRIVER),
@@ -42,14 +43,14 @@ def first_index(job: Job) -> int:
 
 def company_of(job: Job) -> dict[str, Any]:
     """A group's first task waits for room for all."""
-    return {"company": job.size - (not job.driver), "company_needs": job.needs()}
+    return {"company": job.size - (not job.driver), "company_needs": job.needs(), "company_app": job.app_id}
 
 
 def successor(changes: Changes, task: Task) -> Task:
     """The next task of an array, not yet saved, to stand for the unmade ones in place of this one."""
     job = task.job
     following = Task(job=job, index=job.made, queue=job.queue, priority=job.priority, has_own_lane=True)
-    following.needs = task.needs
+    following.app, following.needs = task.app, task.needs
     following.wait_from, following.draw = task.wait_from, spread.next_draw(task.draw, job.unmade)
     job.made += 1
     waits.delay_launch(changes, following)

@@ -50,8 +50,9 @@ def assign(changes: Changes, placements: Sequence[Placement], workers: Mapping[s
 
 def _start(changes: Changes, task: Task, seat: Seat, worker: Worker) -> Attempt:
     job, policy, needs = task.job, changes.policy(task.job), msgspec.convert(task.needs, Needs)
+    spent = msgspec.convert(task.spent, Budgets)
     # A driver lasts as long as all the tasks together, so the time that one of them may take does not bind it.
-    timeout = None if task.is_driver else timeout_for(msgspec.convert(task.spent, Budgets), policy)
+    timeout = None if task.is_driver else timeout_for(spent, policy)
     worker.last_assignment += 1
     attempt = Attempt(
         job=job,
@@ -67,6 +68,10 @@ def _start(changes: Changes, task: Task, seat: Seat, worker: Worker) -> Attempt:
         memory=needs.memory,
         gpus=list(seat.gpus),
         terms={"timeout": timeout} | {term: policy[f"attempt.{term}"] for term in _TERMS},
+        app=task.app,
+        round=job.round,
+        retry=(spent.failures + spent.free or None) if job.kind != Kind.SERVICE else None,
+        in_place=bool(task.failed_on) and task.failed_on[-1][0] == worker.name,
         generation=job.group_state.generation if job.kind == Kind.GROUP else None,
         withheld=job.awaits_driver and not task.is_driver,
         spent=task.spent,
@@ -112,3 +117,10 @@ def note_ready(changes: Changes, task: Task) -> None:
 
 def stop_withholding(attempts: Sequence[Attempt]) -> None:
     Attempt.objects.filter(id__in=[attempt.pk for attempt in attempts]).update(withheld=False)
+
+
+def mark_probes(changes: Changes, attempts: Sequence[Attempt], of_what: str) -> None:
+    Attempt.objects.filter(id__in=[attempt.pk for attempt in attempts]).update(is_probe=True)
+    for attempt in attempts[:1]:
+        message = f"{attempt.title(attempt.job)} is a probe of {of_what}."
+        changes.note(attempt.job, "probe", message, task_index=attempt.task_index, attempt=attempt.number)

@@ -54,12 +54,12 @@ def begin(changes: Changes, task: Task, dependencies: Sequence[Dependency] = ())
 
 def own_lane(job: Job) -> str:
     """The key under which its tasks wait for a first run."""
-    return Task(job=job, queue=job.queue, needs=job.needs(), has_own_lane=True).as_lane().key
+    return Task(job=job, app=job.app_id, queue=job.queue, needs=job.needs(), has_own_lane=True).as_lane().key
 
 
 def release(changes: Changes, job: Job, dependencies: Sequence[Dependency] = ()) -> None:
     """Begin the tasks that were held back."""
-    if job.awaits_driver or job.kind == Kind.GROUP:
+    if job.awaits_driver or job.kind == Kind.GROUP or changes.is_dry:
         return
     if job.kind == Kind.ARRAY:  # there may be a million of those that ran before
         rerun = job.tasks.filter(state=State.PENDING, wait=Wait.HELD, attempt_count__gt=0)

@@ -19,6 +19,11 @@ WRITES = {
     ("POST", "jobs/{id}/run-now/"): ("operator", None),
     ("PATCH", "policies/{scope}/"): ("operator", {"values": {"retry.local": 1}}),
     ("POST", "policies/{scope}/rollback/"): ("operator", {"revision": 0}),
+    ("POST", "policies/{scope}/preview/"): ("viewer", {"values": {"retry.local": 1}}),
+    ("POST", "jobs/actions/"): ("submitter", {"action": "cancel", "filter": {}}),
+    ("POST", "failures/{id}/retry/"): ("submitter", None),
+    ("POST", "queues/{name}/close-breaker/"): ("operator", None),
+    ("POST", "workers/{name}/unquarantine/"): ("operator", None),
     ("POST", "queues/"): ("operator", {"name": "new"}),
     ("PATCH", "queues/{name}/"): ("operator", {"state": "paused"}),
     ("DELETE", "queues/{name}/"): ("operator", None),
@@ -31,13 +36,19 @@ WRITES = {
 def routes(rig, api, client):
     """Every route in the schema, with a path that names something real."""
     api.queue("hello")
-    rig.join("hello")
-    running, cancelled = rig.submit(), rig.submit()
-    api.post(f"jobs/{cancelled}/cancel/")
+    worker = rig.join("hello")
+    failed, running = rig.submit(), rig.submit()
+    worker.fail()
+    rows = {
+        "attempts/{": api.attempts(running)[0]["id"],
+        "failures/": api.all("failures/")[0]["id"],
+        "actions/": api.post("jobs/actions/", {"action": "cancel", "filter": {"tag": "none"}})["id"],
+        "retry": failed,
+    }
     found = []
     for path, methods in client.get("/api/schema/?format=json").json()["paths"].items():
         route = path.removeprefix("/api/v1/")
-        row = api.attempts(running)[0]["id"] if "attempts/{" in route else cancelled if "retry" in route else running
+        row = next((row for part, row in rows.items() if part in route), running)
         found += [(method.upper(), route, route.format(id=row, name="hello", scope="global")) for method in methods]
     assert {(method, route) for method, route, _ in found if method != "GET"} == set(WRITES)
     return found

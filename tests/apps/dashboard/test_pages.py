@@ -1,12 +1,15 @@
 import pytest
 
-from apps.dashboard.terminal import readable
 from controlplane.core.outcomes import Outcome
+from controlplane.core.terminal import readable
 
 MARKUP = "<img src=x onerror=alert(1)>"
 
 
-@pytest.mark.parametrize("path", ["/jobs/", "/jobs/1/", "/policies/", "/policies/global/"])
+@pytest.mark.parametrize(
+    "path",
+    ["/jobs/", "/jobs/1/", "/policies/", "/policies/global/", "/failures/", "/retries/", "/queues/", "/workers/"],
+)
 def test_pages_are_behind_the_login(client, db, path):
     assert client.get(path)["Location"].startswith("/login/")
 
@@ -23,6 +26,9 @@ def test_users_text_stays_text(rig, api, sign_in):
         "/jobs/",
         f"/jobs/{job}/",
         "/policies/global/",
+        "/failures/",
+        f"/retries/?app={MARKUP}",
+        "/workers/",
         f"/jobs/?q={MARKUP}&tag={MARKUP}",
         f"/policies/{MARKUP}/",
     ):

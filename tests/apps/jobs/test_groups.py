@@ -193,3 +193,58 @@ def test_a_checkpoint_is_shared_and_neither_a_late_copy_nor_an_old_generation_ov
 
 def test_a_group_is_limited_in_size(api):
     assert "1,024 or less" in api.faults("POST", "jobs/", {"app": "hello", "group": {"size": 1025}})["group.size"]
+
+
+def churn(rig, worker, keep, turns=12):
+    """Each second the oldest attempt ends that is of none of these jobs."""
+    for _ in range(turns):
+        rig.jump(1)
+        if others := [job for job in worker.jobs if job not in keep]:
+            worker.finish(others[0])
+
+
+@pytest.mark.parametrize("obstacle", ["two sizes", "a long group", "a hopeless group", "another queue's turn"])
+def test_a_group_gets_its_room_in_spite_of(rig, api, obstacle):
+    api.queue("b")
+    worker, keep = rig.join("w", slots=8, cpus=8), []
+    if obstacle == "a long group":
+        keep.append(rig.submit(group={"size": 2}))
+        rig.advance(61)
+    elif obstacle != "two sizes":
+        keep.append(rig.submit(service={"replicas": 2}))
+    queue = "b" if obstacle == "another queue's turn" else "default"
+    api.submit_many(8, queue=queue, requires={"cpus": 1}), rig.run()
+    if obstacle == "a hopeless group":
+        rig.submit(group={"size": 7})
+    job = rig.submit(group={"size": 6}, requires={"cpus": 1})
+    api.post("jobs/bulk/", {"jobs": [{"app": "hello", "queue": queue, "requires": {"cpus": c}} for c in (1, 0.9) * 20]})
+    churn(rig, worker, [*keep, job])
+    assert worker.jobs.count(job) == 6
+
+
+@pytest.mark.parametrize("obstacle", ["a driver", "its rate limit", "a service within its limit"])
+def test_a_group_that_cannot_start_does_not_idle_the_cluster_because_of(rig, api, obstacle):
+    limits = {"its rate limit": {"rate_limit": "4/h"}, "a service within its limit": {"max_running": 4}}
+    api.queue("b", **limits.get(obstacle, {}))
+    worker = rig.join("w", slots=4 if obstacle == "a driver" else 9)
+    if obstacle == "a driver":
+        other = rig.submit(array={"size": 3}, driver=DRIVER)
+    else:
+        rig.submit(queue="b", service={})
+    rig.submit(queue="b", group=FOUR)
+    rig.advance(1)
+    if obstacle == "a driver":
+        worker.ready()
+    else:
+        other = rig.submit(queue="default" if obstacle == "its rate limit" else "b", array={"size": 3})
+    assert worker.indexes[-3:] == [0, 1, 2]
+    assert worker.jobs[-3:] == [other] * 3
+
+
+def test_an_edit_while_the_members_stop_reaches_the_restart(rig, api):
+    worker = rig.join("w", slots=4)
+    job = rig.submit(RESTART, group=FOUR)
+    worker.fail()
+    api.set_policy(f"job:{job}", {"group.restarts": 0}), rig.run()
+    stop_all(worker)
+    assert api.reason(job)[0] == "member_failed"

@@ -1,0 +1,44 @@
+from django.contrib.auth.decorators import login_required
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.utils import timezone
+from django.views.decorators.http import require_POST, require_safe
+
+from apps.accounts.actors import actor_of
+from apps.accounts.models import Role
+from apps.common.lookups import find
+from apps.dashboard.views.common import showing_refusals
+from apps.workers import services
+from apps.workers.models import Quarantine, Worker
+
+_LOOKS = {"online": "succeeded", "draining": "backoff", "lost": "failed", "offline": "cancelled"}
+_PAST = 10
+
+
+@require_safe
+@login_required
+def worker_list(request: HttpRequest) -> HttpResponse:
+    now = timezone.now()
+    workers = sorted(services.listed(), key=lambda worker: (worker.presence != Worker.Presence.ONLINE, worker.name))
+    context = {
+        "section": "workers",
+        "rows": [(w, _LOOKS[w.state], w.excuse(now) if w.state == Worker.Presence.ONLINE else "") for w in workers],
+        "quarantines": [row for worker in workers for row in worker.active_quarantines],
+        "past": Quarantine.objects.exclude(ended_at=None).select_related("worker").order_by("-id")[:_PAST],
+        "may_act": actor_of(request).has(Role.OPERATOR),
+    }
+    return render(request, "workers/list.html", context)
+
+
+@require_POST
+@login_required
+def act(request: HttpRequest, name: str, action: str) -> HttpResponse:
+    actor, worker = actor_of(request), find(Worker.objects.all(), name=name)
+    with showing_refusals(request):
+        if action == "unquarantine":
+            services.unquarantine(actor, worker, {"app": request.POST.get("app", "")})
+        elif action == "drain":
+            services.drain(actor, worker, {})
+        else:
+            services.resume(actor, worker)
+    return redirect("workers")

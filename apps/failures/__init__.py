@@ -1,0 +1,1 @@
+"""Failed attempts grouped by cause, and what retries have been worth."""

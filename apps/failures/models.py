@@ -1,0 +1,44 @@
+from datetime import timedelta
+
+from django.db import models
+
+from controlplane.core import names
+from controlplane.core.outcomes import say_outcome
+
+SLOT = timedelta(minutes=5)
+
+
+class Cause(models.Model):
+    digest = models.CharField(max_length=32, unique=True)
+    app = models.CharField(max_length=names.MAX_LENGTH)
+    outcome = models.CharField(max_length=16)
+    exit_code = models.IntegerField(null=True)
+    signal = models.CharField(max_length=16, blank=True)
+    line = models.TextField(blank=True)  # masked
+
+    first_seen = models.DateTimeField()
+    last_seen = models.DateTimeField()
+    sample = models.JSONField()  # {attempt, job, task_index, number, line} of the latest
+
+    def __str__(self) -> str:
+        return f"{self.app}: {self.ending}"
+
+    @property
+    def ending(self) -> str:
+        return say_outcome(self.outcome, self.exit_code, self.signal)
+
+
+class Tally(models.Model):
+    """The failures of one cause in one slot of time, so that no list has to count attempts."""
+
+    cause = models.ForeignKey(Cause, models.CASCADE, related_name="tallies", db_index=False)
+    slot = models.DateTimeField(db_index=True)
+    queue = models.CharField(max_length=names.MAX_LENGTH)
+    worker = models.CharField(max_length=names.MAX_LENGTH)
+    count = models.PositiveIntegerField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["cause", "slot", "queue", "worker"], name="one_tally")]
+
+    def __str__(self) -> str:
+        return f"{self.count} of cause {self.cause_id}"

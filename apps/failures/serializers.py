@@ -1,0 +1,56 @@
+from typing import Any
+
+from rest_framework import serializers
+
+from apps.jobs.serializers import NullIfBlank
+
+
+class SampleSerializer(serializers.Serializer[Any]):
+    attempt = serializers.IntegerField()
+    job = serializers.IntegerField()
+    line = serializers.CharField(help_text="As it was written.")
+
+
+class WorkerCountSerializer(serializers.Serializer[Any]):
+    name = serializers.CharField()
+    count = serializers.IntegerField()
+
+
+class CauseSerializer(serializers.Serializer[Any]):
+    id = serializers.IntegerField(source="cause.pk")
+    app = serializers.CharField(source="cause.app")
+    outcome = serializers.CharField(source="cause.outcome")
+    exit_code = serializers.IntegerField(source="cause.exit_code", allow_null=True)
+    signal = NullIfBlank(source="cause.signal")
+    line = serializers.CharField(source="cause.line", help_text="The last error line, masked.")
+    count = serializers.IntegerField()
+    trend = serializers.ListField(child=serializers.IntegerField(), help_text="The count in 24 parts of the window.")
+    workers = WorkerCountSerializer(many=True)
+    first_seen = serializers.DateTimeField(source="cause.first_seen")
+    last_seen = serializers.DateTimeField(source="cause.last_seen")
+    sample = SampleSerializer(source="cause.sample")
+
+
+class CauseDetailSerializer(CauseSerializer):
+    rule = serializers.SerializerMethodField(help_text="A draft for retry.rules that matches this cause.")
+
+    def get_rule(self, summary: Any) -> dict[str, Any]:
+        return dict(self.context["rule"])
+
+
+class YieldSerializer(serializers.Serializer[Any]):
+    tried = serializers.IntegerField()
+    saved = serializers.IntegerField()
+
+
+class RetryRowSerializer(serializers.Serializer[Any]):
+    retry = serializers.IntegerField(help_text="The 10th stands for all later ones too.")
+    in_place = YieldSerializer()
+    elsewhere = YieldSerializer()
+    wasted_run_time = serializers.FloatField()
+
+
+class RetryStatisticsSerializer(serializers.Serializer[Any]):
+    retries = RetryRowSerializer(many=True)
+    wasted_run_time = serializers.FloatField(help_text="Seconds spent on retries of tasks that failed all the same.")
+    sampled = serializers.BooleanField(help_text="Only the latest 50,000 retries were read.")

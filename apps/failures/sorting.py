@@ -1,0 +1,68 @@
+"""Giving failed attempts their causes. It follows the failure by a moment, because the log may too."""
+
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+
+from apps.common import bulk
+from apps.failures.models import SLOT, Cause, Tally
+from apps.jobs import logs
+from apps.jobs.models import Attempt
+from controlplane.core import causes
+from controlplane.core.outcomes import Outcome
+from controlplane.core.values import storable
+
+_SEARCHED = 8 * 1024
+_LOG_PATIENCE = timedelta(seconds=30)
+
+
+def slot_of(moment: datetime) -> datetime:
+    return moment - (moment - datetime.fromtimestamp(0, UTC)) % SLOT
+
+
+def sort(attempts: Sequence[Attempt], now: datetime) -> None:
+    early = logs.incomplete(attempts)
+    ready = [a for a in attempts if a.pk not in early or (a.ended_at and now - a.ended_at > _LOG_PATIENCE)]
+    tails = logs.tails(ready, _SEARCHED)
+    found = {attempt: _cause(attempt, tails.get(attempt.pk, (b"", b""))) for attempt in ready}
+    Cause.objects.bulk_create(
+        {cause.digest: cause for cause in reversed(found.values())}.values(), ignore_conflicts=True
+    )
+    stored = Cause.objects.in_bulk({cause.digest for cause in found.values()}, field_name="digest")
+    counts: Counter[tuple[int, datetime, str, str]] = Counter()
+    for attempt, seen in found.items():
+        attempt.cause, attempt.needs_cause = (cause := stored[seen.digest]), False
+        if seen.last_seen >= cause.last_seen:
+            cause.last_seen, cause.sample = seen.last_seen, seen.sample
+        counts[cause.pk, slot_of(seen.last_seen), attempt.queue, attempt.worker] += 1
+    bulk.update(stored.values(), ["last_seen", "sample"])
+    bulk.update(ready, ["cause", "needs_cause"])
+
+    known = Tally.objects.filter(cause__in=stored.values(), slot__in={slot for _, slot, _, _ in counts})
+    grown = [tally for tally in known if (tally.cause_id, tally.slot, tally.queue, tally.worker) in counts]
+    for tally in grown:
+        tally.count += counts.pop((tally.cause_id, tally.slot, tally.queue, tally.worker))
+    bulk.update(grown, ["count"])
+    Tally.objects.bulk_create(
+        Tally(cause_id=cause, slot=slot, queue=queue, worker=worker, count=count)
+        for (cause, slot, queue, worker), count in counts.items()
+    )
+
+
+def _cause(attempt: Attempt, output: tuple[bytes, ...]) -> Cause:
+    assert attempt.ended_at
+    line = storable(causes.error_line(attempt.outcome, attempt.detail, *output))
+    key = {
+        "app": attempt.app,
+        "outcome": attempt.outcome,
+        "exit_code": attempt.exit_code if attempt.outcome == Outcome.EXIT else None,
+        "signal": attempt.signal if attempt.outcome == Outcome.SIGNAL else "",
+        "line": causes.masked(line),
+    }
+    digest = hashlib.blake2b(json.dumps(key).encode(), digest_size=16).hexdigest()
+    sample = {"attempt": attempt.pk, "job": attempt.job_id, "task_index": attempt.task_index, "number": attempt.number}
+    return Cause(
+        **key, digest=digest, first_seen=attempt.ended_at, last_seen=attempt.ended_at, sample=sample | {"line": line}
+    )

@@ -1,0 +1,25 @@
+"""What a change of policy would do now, and what it would have done to recorded history. Nothing is written."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from apps.policies.book import PolicyBook
+from apps.policies.diff import changed_keys
+from apps.policies.preview.history import History, replay_history
+from apps.policies.preview.present import Present, rehearse
+from apps.policies.services import Standing
+
+THOROUGH = 20_000
+QUICK = 2_000  # while a form is typed
+
+
+@dataclass(frozen=True, slots=True)
+class Preview:
+    now: Present
+    history: History
+
+
+def preview(before: Standing, after: Standing, now: datetime, most: int = THOROUGH) -> Preview:
+    """`most` bounds the rows of each kind that are read."""
+    book, keys, scope = PolicyBook(after.own), changed_keys(before.snapshot, after.snapshot), after.scope.name
+    return Preview(rehearse(scope, keys, book, now, most), replay_history(scope, keys, book, now, most))

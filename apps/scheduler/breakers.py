@@ -1,0 +1,72 @@
+"""Duty: open a queue's breaker when its attempts mostly fail, and close it by degrees."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import timedelta
+from functools import partial
+
+from apps.jobs.models import Attempt
+from apps.queues.models import Breaker, Queue
+from apps.scheduler.context import Pass
+from controlplane.core.breaker import Window, widened
+from controlplane.core.outcomes import Outcome
+from controlplane.core.policy import Policy
+from controlplane.core.retry import STABLE_AFTER
+
+logger = logging.getLogger(__name__)
+
+
+class Breakers:
+    """The windows are kept in memory; after a change of leader they fill anew."""
+
+    def __init__(self) -> None:
+        self._windows: dict[str, Window] = defaultdict(Window)
+
+    def watch(self, current: Pass, upkeep: bool) -> None:
+        by_queue: dict[str, list[Attempt]] = defaultdict(list)
+        for attempt in current.ended:
+            is_verdict = attempt.has_failed or attempt.outcome == Outcome.SUCCEEDED
+            if is_verdict and current.book.inherited(attempt.queue, "")["breaker.enabled"]:
+                by_queue[attempt.queue].append(attempt)
+        if not (upkeep or by_queue):
+            return
+        for row in Breaker.objects.all():
+            _go_on(current, row, by_queue.pop(row.queue_id, []), upkeep)
+        for queue, ended in by_queue.items():
+            window, policy = self._windows[queue], current.book.inherited(queue, "")
+            window.add(current.now.timestamp(), len(ended), sum(attempt.has_failed for attempt in ended))
+            if (evidence := window.trips(current.now.timestamp(), policy)) and Queue.objects.filter(
+                name=queue
+            ).exists():
+                until = current.now + timedelta(seconds=policy["breaker.cooldown"])
+                row = Breaker(
+                    queue_id=queue, evidence=evidence, tripped_at=current.now, opened_at=current.now, until=until
+                )
+                current.write(row.save)
+                del self._windows[queue]
+                logger.warning("The breaker of queue %s is open: %s", queue, evidence)
+
+
+def _go_on(current: Pass, row: Breaker, ended: Sequence[Attempt], upkeep: bool) -> None:
+    policy = current.book.inherited(row.queue_id, "")
+    trials = [attempt for attempt in ended if row.allowed and attempt.pk > row.trials_after]
+    opened_at, allowed = row.opened_at, _allowed(current, row, len(trials), policy, upkeep)
+    if any(attempt.has_failed for attempt in trials):
+        opened_at, allowed = current.now, 0
+    stored = Breaker.objects.filter(id=row.pk)
+    if allowed is None or not policy["breaker.enabled"]:
+        current.write(stored.delete)
+        logger.info("The breaker of queue %s is closed.", row.queue_id)
+    elif (allowed, until := opened_at + timedelta(seconds=policy["breaker.cooldown"])) != (row.allowed, row.until):
+        current.write(partial(stored.update, allowed=allowed, opened_at=opened_at, until=until))
+
+
+def _allowed(current: Pass, row: Breaker, successes: int, policy: Policy, upkeep: bool) -> int | None:
+    if upkeep and row.allowed and not successes:
+        live = Attempt.objects.filter(ended_at=None, queue=row.queue_id, id__gt=row.trials_after)
+        if live.filter(assigned_at__lte=current.now - timedelta(seconds=STABLE_AFTER)).exists():
+            return None  # a service never succeeds
+        if row.allowed == 1 and not live.exists():
+            return 0  # its probe was lost or stopped, which shows nothing
+    return widened(row.allowed, successes, policy)

@@ -1,0 +1,80 @@
+"""Choosing the one task that tries a quarantined worker, or an open breaker."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import msgspec
+from msgspec.structs import replace as changed
+
+from apps.jobs.models import Attempt, Kind
+from apps.queues.models import Breaker
+from apps.scheduler import backlog
+from apps.scheduler.cluster import Snapshot
+from apps.scheduler.context import Pass
+from apps.workers.models import Quarantine
+from controlplane.core import fleet
+from controlplane.core.planner import Cluster, Line, Placement, is_placeable, plan
+from controlplane.core.retry import Budgets, has_retry_left
+from controlplane.core.shares import Accounts
+
+_LANES = 20
+_TASKS_IN_A_LANE = 50
+
+
+@dataclass(frozen=True, slots=True)
+class Probe:
+    placement: Placement
+    of_what: str
+    record: Callable[[Sequence[Attempt]], None]  # in the transaction that assigns it
+
+
+def due_probes(current: Pass, snapshot: Snapshot, lines: Sequence[Line]) -> Iterator[Probe]:
+    cluster = snapshot.cluster
+    for breaker in snapshot.breakers:
+        if not breaker.allowed and breaker.until <= current.now:
+            own = [line for line in lines if line.lane.queue == breaker.queue_id]
+            if placement := _place(current, own, replace(cluster, gates={})):
+                yield Probe(placement, f"the breaker of {breaker.queue_id}", partial(_try_queue, breaker))
+    nodes = {node.name: node for node in cluster.nodes}
+    for row in snapshot.quarantines:
+        if row.state == Quarantine.State.PROBATION and (node := nodes.get(row.worker.name)):
+            node = changed(node, kept_from=frozenset())
+            everyone = list((nodes | {node.name: node}).values())
+            own = [
+                line
+                for line in lines
+                if line.lane.app == row.app and not line.lane.company and node in fleet.allowed(everyone, line.lane)
+                if line.lane.queue not in cluster.gates
+            ]
+            if placement := _place(current, own, replace(cluster, nodes=[node])):
+                yield Probe(placement, f"{node.name}, which was in quarantine", partial(_try_worker, row))
+
+
+def _place(current: Pass, lines: Sequence[Line], cluster: Cluster) -> Placement | None:
+    """A task with a retry to spare if there is one, and not always the same: that one may be what is broken."""
+    if not any(node.free.slots > 0 and not node.excuse for node in cluster.nodes):
+        return None
+    options = []
+    for line in [line for line in lines if is_placeable(line.lane, cluster.nodes)][:_LANES]:
+        ranked = []
+        for task in backlog.in_lane(line.lane.key).select_related("job")[:_TASKS_IN_A_LANE]:
+            try:
+                spent = msgspec.convert(task.spent, Budgets)
+                spare = task.job.kind == Kind.SERVICE or has_retry_left(spent, current.book.for_job(task.job))
+                ranked.append(((not spare, spent.probes), Line(line.lane, backlog.alone(task))))
+            except Exception as error:
+                current.blame(task.job_id, error)
+        options += sorted(ranked, key=lambda option: option[0])[:1]
+    for _, line in sorted(options, key=lambda option: option[0]):
+        if placements := plan([line], cluster, Accounts(), current.now.timestamp(), 1).placements:
+            return placements[0]
+    return None
+
+
+def _try_queue(breaker: Breaker, attempts: Sequence[Attempt]) -> None:
+    Breaker.objects.filter(id=breaker.pk).update(allowed=1, trials_after=min(attempt.pk for attempt in attempts) - 1)
+
+
+def _try_worker(row: Quarantine, attempts: Sequence[Attempt]) -> None:
+    Quarantine.objects.filter(id=row.pk).update(state=Quarantine.State.PROBING, probe=attempts[0].pk)
