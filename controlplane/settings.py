@@ -42,14 +42,17 @@ DATA_UPLOAD_MAX_MEMORY_SIZE = 10 * 2**20
 
 INSTALLED_APPS = [
     "apps.accounts",
+    "apps.audit",
     "apps.catalog",
     "apps.dashboard",
     "apps.failures",
+    "apps.history",
     "apps.jobs",
     "apps.policies",
     "apps.queues",
     "apps.scheduler",
     "apps.workers",
+    "csp",
     "django.contrib.admin",
     "django.contrib.auth",
     "django.contrib.contenttypes",
@@ -64,6 +67,7 @@ INSTALLED_APPS = [
 ]
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
+    "csp.middleware.CSPMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "apps.api.middleware.optional_slash",
     "django.contrib.sessions.middleware.SessionMiddleware",
@@ -74,6 +78,13 @@ MIDDLEWARE = [
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
 ]
+CONTENT_SECURITY_POLICY = {
+    "DIRECTIVES": {
+        "default-src": ["'self'"],
+        "form-action": ["'self'"],
+        **{directive: ["'none'"] for directive in ("base-uri", "frame-ancestors", "object-src")},
+    }
+}
 ROOT_URLCONF = "controlplane.urls"
 TEMPLATES = [
     {
@@ -101,7 +112,7 @@ AUTH_PASSWORD_VALIDATORS = [
     {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
 ]
 LOGIN_URL = "login"
-LOGIN_REDIRECT_URL = "jobs"
+LOGIN_REDIRECT_URL = "overview"
 LOGOUT_REDIRECT_URL = "login"
 # Cookies ignore the port, so the usual names would clash with any other Django site on localhost.
 SESSION_COOKIE_NAME = "mulligan_session"

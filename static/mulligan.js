@@ -8,7 +8,13 @@ function isBusy(region) {
   const selection = document.getSelection();
   const isSelecting = !selection.isCollapsed && selection.containsNode(region, true);
   const isTyping = region.contains(document.activeElement) && document.activeElement.matches("input, textarea, select");
-  return document.hidden || pointerIsDown || isSelecting || isTyping;
+  const isFilledIn = [...region.querySelectorAll("input, option")].some(isChanged);
+  return document.hidden || pointerIsDown || isSelecting || isTyping || isFilledIn;
+}
+
+function isChanged(control) {
+  if (control.matches("option")) return control.selected !== control.defaultSelected;
+  return control.type === "checkbox" ? control.checked !== control.defaultChecked : control.value !== control.defaultValue;
 }
 
 // A log follows its end, unless its reader has scrolled up.
@@ -59,6 +65,29 @@ document.addEventListener("click", async (event) => {
   // Over plain HTTP on another host there is no clipboard; the text is then left selected.
   await navigator.clipboard?.writeText(source.textContent);
   button.textContent = navigator.clipboard ? "Copied" : "Selected";
+});
+
+document.addEventListener("change", ({ target }) => {
+  if (!target.matches("[data-tick-all]")) return;
+  for (const box of target.form.querySelectorAll("tbody [type=checkbox]")) box.checked = target.checked;
+});
+
+document.addEventListener("click", ({ target }) => {
+  const verb = target.dataset.row;
+  if (!verb) return;
+  const table = target.closest("[data-rows]");
+  const row = target.closest(".row");
+  const template = table.querySelector("template");
+  if (verb === "add") {
+    template.before(template.content.cloneNode(true));
+    template.previousElementSibling.querySelector("input").focus();
+  } else if (verb === "up") {
+    row.previousElementSibling.before(row);
+  } else {
+    row.remove();
+    table.querySelector("[data-row=add]").focus();
+  }
+  table.dispatchEvent(new Event("input", { bubbles: true }));
 });
 
 decorate();

@@ -1,5 +1,6 @@
 from typing import Any, NoReturn
 
+from csp.decorators import csp_update
 from django.http import Http404
 from django.urls import include, path, re_path
 from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
@@ -9,6 +10,7 @@ from rest_framework.routers import SimpleRouter
 from rest_framework.views import APIView
 
 from apps.api import health
+from apps.audit.api import AuditViewSet
 from apps.catalog.api import AppViewSet
 from apps.failures.api import FailureViewSet
 from apps.jobs.api import AttemptViewSet, BulkActionViewSet, JobViewSet
@@ -20,6 +22,7 @@ from controlplane.core.faults import quote, suggest
 router = SimpleRouter()
 router.register("apps", AppViewSet, "api-app")
 router.register("attempts", AttemptViewSet, "api-attempt")
+router.register("audit", AuditViewSet, "api-audit")
 router.register("failures", FailureViewSet, "api-failure")
 router.register("jobs/actions", BulkActionViewSet, "api-bulk-action")
 router.register("jobs", JobViewSet, "api-job")
@@ -38,10 +41,13 @@ class NoSuchRoute(APIView):
         raise Http404(f"There is no route {quote(request.path)}.{hint}")
 
 
+# Swagger UI has inline styles and icons. Its scripts stay under the same policy as ours.
+_for_swagger = csp_update({"style-src": ["'self'", "'unsafe-inline'"], "img-src": ["'self'", "data:"]})
+
 urlpatterns = [
     path("api/v1/", include(router.urls)),
     path("api/schema/", SpectacularAPIView.as_view(content_negotiation_class=DefaultContentNegotiation), name="schema"),
-    path("api/docs/", SpectacularSwaggerSplitView.as_view(url_name="schema"), name="api-docs"),
+    path("api/docs/", _for_swagger(SpectacularSwaggerSplitView.as_view(url_name="schema")), name="api-docs"),
     re_path(r"^api/(?P<rest>.*)$", NoSuchRoute.as_view()),
     re_path(r"^healthz/?$", health.healthz),
     re_path(r"^readyz/?$", health.readyz),

@@ -4,6 +4,7 @@ from django.db import IntegrityError, transaction
 
 from apps.accounts.actors import Actor
 from apps.accounts.models import Role
+from apps.audit import log as audit
 from apps.catalog.models import App, Definition
 from apps.catalog.serializers import AppInput
 from apps.common.lookups import find
@@ -62,6 +63,7 @@ def register_app(actor: Actor, data: object) -> App:
     try:
         with transaction.atomic():
             Policy.ensure(f"app:{fields['name']}")
+            audit.record(actor, "app.register", f"app:{fields['name']}")
             return App.objects.create(
                 name=fields["name"], definition=_define(actor, fields), archived=fields.get("archived", False)
             )
@@ -74,8 +76,11 @@ def change_app(actor: Actor, name: str, data: object) -> App:
     actor.require(Role.ADMIN, "change an app", name)
     app = find(App.objects.select_for_update(), name=name)
     fields = _read(data, app.definition.spec | {"archived": app.archived}, name)
-    if any(fields[field] != app.definition.spec[field] for field in _BLANK):
+    changed = [field for field in _BLANK if fields[field] != app.definition.spec[field]]
+    if changed:
         app.definition = _define(actor, fields)
+    if changed := changed + ["archived"] * (app.archived != fields["archived"]):
+        audit.record(actor, "app.change", f"app:{name}", ", ".join(changed))  # names only: env may hold secrets
     app.archived = fields["archived"]
     app.save()
     return app

@@ -2,10 +2,10 @@ from django.contrib.auth.views import LoginView, LogoutView
 from django.urls import path, re_path
 from django.views.generic import RedirectView
 
-from apps.dashboard.views import failures, job, jobs, policies, queues, workers
+from apps.dashboard.views import access, apps, failures, job, jobs, overview, policies, queues, retries, workers
 
 urlpatterns = [
-    path("", RedirectView.as_view(pattern_name="jobs")),
+    path("", overview.overview, name="overview"),
     path("favicon.ico", RedirectView.as_view(url="/static/icon.svg")),
     path("login/", LoginView.as_view(template_name="login.html", redirect_authenticated_user=True), name="login"),
     path("logout/", LogoutView.as_view(), name="logout"),
@@ -14,7 +14,18 @@ urlpatterns = [
     re_path(r"^jobs/(?P<job_id>[0-9]{1,18})/(?P<action>cancel|retry|run-now|rescale)/$", job.act, name="job-action"),
     path("failures/", failures.failure_list, name="failures"),
     re_path(r"^failures/(?P<cause_id>[0-9]{1,18})/retry/$", failures.retry, name="failure-retry"),
-    path("retries/", failures.retry_statistics, name="retries"),
+    path("retries/", retries.retry_history, name="retries"),
+    path("retries.csv", retries.export, name="retries-export"),
+    path("jobs/actions/", jobs.act, name="jobs-action"),
+    path("apps/", apps.app_list, name="apps"),
+    path("apps/new/", apps.edit, name="app-new"),
+    path("apps/<str:name>/edit/", apps.edit, name="app"),
+    path("apps/<str:name>/submit/", apps.submit, name="app-submit"),
+    path("tokens/", access.tokens, name="tokens"),
+    re_path(r"^tokens/(?P<token_id>[0-9]{1,18})/revoke/$", access.revoke, name="token-revoke"),
+    path("audit/", access.audit, name="audit"),
+    path("queues/new/", queues.edit, name="queue-new"),
+    path("queues/<str:name>/edit/", queues.edit, name="queue"),
     path("queues/", queues.queue_list, name="queues"),
     re_path(r"^queues/(?P<name>[^/]+)/(?P<action>pause|resume|close-breaker)/$", queues.act, name="queue-action"),
     path("workers/", workers.worker_list, name="workers"),

@@ -11,6 +11,7 @@ from apps.accounts.actors import Actor
 from apps.accounts.models import Role, User
 from apps.catalog.models import App
 from apps.catalog.services import change_app, register_app
+from apps.demo import program as programs
 from apps.policies import services as policies
 from apps.queues.models import Queue
 from apps.queues.services import create_queue
@@ -19,13 +20,20 @@ _PROGRAM = [sys.executable, "-I", str(Path(__file__).with_name("program.py"))]
 
 _QUEUE_POLICIES: dict[str, dict[str, Any]] = {
     "demo": {"backoff.base": "2s", "backoff.max": "1m", "scheduling_backoff.enabled": True},
-    "demo.etl": {"retry.local": 3},
+    "demo.etl": {
+        "retry.local": 3,
+        "retry.rules": [{"name": "throttled", "exit_codes": [75], "action": "retry_free", "delay": "1s"}],
+    },
+    "demo.web": {"limits.process_failures": 8, "limits.window": "5m"},
     "demo.media": {"retry.local": 1, "retry.reput": 1},
     "demo.big": {},
     "demo.science": {"retry.reput": 1, "retry.reput_queues": ["demo.big"]},
 }
 _APPS: dict[str, tuple[str, dict[str, Any]]] = {
     "fetch": ("demo.etl", {"source": {"type": "choice", "choices": ["orders", "stock", "prices"]}}),
+    "plan": ("demo.etl", {}),
+    "serve": ("demo.web", {}),
+    "fit": ("demo.science", {}),
     "report": ("demo.etl", {"day": {"type": "string"}}),
     "resize": ("demo.media", {"image": {"type": "string"}, "width": {"type": "integer", "default": 800, "min": 1}}),
     "simulate": ("demo.science", {"samples": {"type": "integer", "default": 100_000, "min": 10, "max": 10**7}}),
@@ -49,6 +57,11 @@ def install() -> None:
         command = [*_PROGRAM, program, *(f"{{{{{parameter}}}}}" for parameter in parameters)]
         app = App.objects.filter(name=name).first()
         if app is None:
-            register_app(actor, {"name": name, "command": command, "parameters": parameters, "queue": queue})
+            definition = {"command": command, "parameters": parameters, "queue": queue}
+            about = {
+                "description": getattr(programs, program).__doc__,
+                "ready": "notify" if program == "fit" else "spawn",
+            }
+            register_app(actor, {"name": name} | definition | about)
         elif app.definition.author == actor.name:
             change_app(actor, name, {"command": command})  # the installation may have moved

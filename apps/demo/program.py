@@ -1,20 +1,23 @@
 """The demo's programs. Each does a little real work, and fails in its own typical way."""
 
-import json
 import os
 import random
 import sys
 import time
-from pathlib import Path
+
+from controlplane.client import current_task
 
 
 def _finish(**result: object) -> None:
-    Path(os.environ["MULLIGAN_RESULT_FILE"]).write_text(json.dumps(result))
+    current_task().set_result(result)
 
 
 def fetch(source: str) -> None:
     """A dependency that is often down for a moment: a local retry cures it."""
     print(f"Connecting to {source}", flush=True)
+    if random.random() < 0.15:
+        print(f"429 Too Many Requests from {source}; retry after {random.randint(1, 9)} s", file=sys.stderr)
+        sys.exit(75)
     for page in range(1, 5):
         time.sleep(random.uniform(0.2, 0.6))
         if random.random() < 0.2:
@@ -26,9 +29,10 @@ def fetch(source: str) -> None:
 def resize(image: str, width: str) -> None:
     """One worker has a broken library: only a re-put cures it."""
     print(f"Reading {image}", flush=True)
-    time.sleep(random.uniform(0.5, 1.5))
+    time.sleep(0.2)
     if os.environ["MULLIGAN_WORKER"].endswith("1"):
         sys.exit("error while loading shared libraries: libwebp.so.7: cannot open shared object file")
+    time.sleep(random.uniform(0.3, 1))
     print(f"Wrote {image} at {width} px")
     _finish(width=int(width))
 
@@ -52,6 +56,37 @@ def report(day: str) -> None:
     time.sleep(1)
     totals = {"north": 1200, "south": 900}
     print(totals["west"])
+
+
+def plan() -> None:
+    """A driver: it adds a task for each source as it finds it."""
+    for source in ("orders", "stock", "prices"):
+        print(f"Found {source}", flush=True)
+        current_task().add({"source": source}, key=source)
+        time.sleep(1)
+
+
+def serve() -> None:
+    """A service with a slow leak: it dies now and then, and is restarted."""
+    for minute in range(random.randint(2, 5)):
+        print(f"Served {random.randint(900, 1500)} requests in period {minute + 1}", flush=True)
+        time.sleep(20)
+    sys.exit("OSError: [Errno 24] Too many open files")
+
+
+def fit() -> None:
+    """A group that finds a mean by gradient descent. One member's first start fails, and it is replaced."""
+    task, mean = current_task(), 0.0
+    time.sleep(0.5)
+    if task.rank == 1 and task.attempt == 1:
+        sys.exit("RuntimeError: the device is not ready")
+    samples = [random.gauss(3, 1) for _ in range(1000)]
+    for step in range(1, 13):
+        error, count = task.allreduce([sum(sample - mean for sample in samples), len(samples)])
+        mean += error / count / 2
+        print(f"Step {step}: the mean is about {mean:.4f}", flush=True)
+        time.sleep(0.25)
+    _finish(mean=mean)
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ from controlplane.core.faults import Conflict, Invalid
 logger = logging.getLogger(__name__)
 
 _JOBS = 200
-_AT_ONCE = 8
+_AT_ONCE = 10
 _PAUSE = 4.5
 
 
@@ -30,6 +30,16 @@ def _job(number: int) -> dict[str, Any]:
         return simulate | {"name": "wants a GPU", "requires": {"labels": {"gpu": "a100"}}}
     if number == 6:
         return report | {"policy": {"backoff.base": "10m", "backoff.max": "1h", "backoff.jitter": "equal"}}
+    if number == 7:
+        return {"app": "demo-serve", "name": "web", "service": {"replicas": 1}, "policy": {"limits.deadline": "1h"}}
+    photos = [{"image": f"album-{number}/photo-{photo:02}.webp"} for photo in range(24)]
+    many: dict[int, dict[str, Any]] = {
+        10: {"app": "demo-fit", "name": "fit the mean", "group": {"size": 2}},
+        8: {"app": "demo-resize", "name": f"album {number}", "array": {"items": photos, "max_running": 4}},
+        9: {"app": "demo-fetch", "name": "all sources", "array": {"open": True}, "driver": {"app": "demo-plan"}},
+    }
+    if number % 30 in many:
+        return many[number % 30]
     rota = [resize, large, fetch, report, resize, fetch, simulate, fetch, resize, fetch]
     return rota[number % len(rota)]
 

@@ -1,11 +1,7 @@
-from datetime import timedelta
-
 from django.db import models
 
 from controlplane.core import names
 from controlplane.core.outcomes import say_outcome
-
-SLOT = timedelta(minutes=5)
 
 
 class Cause(models.Model):
@@ -17,7 +13,7 @@ class Cause(models.Model):
     line = models.TextField(blank=True)  # masked
 
     first_seen = models.DateTimeField()
-    last_seen = models.DateTimeField()
+    last_seen = models.DateTimeField(db_index=True)
     sample = models.JSONField()  # {attempt, job, task_index, number, line} of the latest
 
     def __str__(self) -> str:
@@ -31,14 +27,15 @@ class Cause(models.Model):
 class Tally(models.Model):
     """The failures of one cause in one slot of time, so that no list has to count attempts."""
 
-    cause = models.ForeignKey(Cause, models.CASCADE, related_name="tallies", db_index=False)
-    slot = models.DateTimeField(db_index=True)
+    cause = models.ForeignKey(Cause, models.CASCADE, related_name="tallies")
+    span = models.PositiveIntegerField()
+    slot = models.DateTimeField()
     queue = models.CharField(max_length=names.MAX_LENGTH)
     worker = models.CharField(max_length=names.MAX_LENGTH)
     count = models.PositiveIntegerField()
 
     class Meta:
-        constraints = [models.UniqueConstraint(fields=["cause", "slot", "queue", "worker"], name="one_tally")]
+        constraints = [models.UniqueConstraint(fields=["span", "slot", "cause", "queue", "worker"], name="one_tally")]
 
     def __str__(self) -> str:
         return f"{self.count} of cause {self.cause_id}"

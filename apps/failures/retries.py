@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass, field
 
-from apps.failures.selection import Selection
-from apps.jobs.models import Attempt, State
-from controlplane.core.outcomes import FAILURES, Outcome
+from django.db.models import Sum
 
-_MOST_READ = 50_000
-LAST_ROW = 10
+from apps.common.slots import slot_of
+from apps.failures.selection import Selection
+from apps.history.models import RetryTally
+from controlplane.core.units import HOUR
 
 
 @dataclass(slots=True)
@@ -31,7 +31,6 @@ class Row:
 @dataclass(frozen=True, slots=True)
 class Statistics:
     retries: list[Row]
-    sampled: bool
 
     @property
     def wasted_run_time(self) -> float:
@@ -39,21 +38,11 @@ class Statistics:
 
 
 def statistics(selection: Selection) -> Statistics:
-    ended = Attempt.objects.filter(
-        selection.condition(),
-        retry__isnull=False,
-        ended_at__gte=selection.since,
-        outcome__in=[*FAILURES, Outcome.SUCCEEDED],
-    )
-    columns = ("retry", "in_place", "outcome", "task__state", "started_at", "ended_at")
-    latest = list(ended.order_by("-id").values_list(*columns)[:_MOST_READ])
+    tallies = RetryTally.objects.filter(selection.condition(), slot__gte=slot_of(selection.since, HOUR))
+    sums = tallies.values_list("retry", "in_place").annotate(Sum("tried"), Sum("saved"), Sum("wasted"))
     rows: dict[int, Row] = {}
-    for retry, in_place, outcome, task_state, started_at, ended_at in latest:
-        number = min(retry or 1, LAST_ROW)
+    for number, in_place, tried, saved, wasted in sums.order_by("retry"):
         row = rows.setdefault(number, Row(number))
-        place = row.in_place if in_place else row.elsewhere
-        place.tried += 1
-        place.saved += outcome == Outcome.SUCCEEDED
-        if task_state == State.FAILED and started_at and ended_at:
-            row.wasted_run_time += (ended_at - started_at).total_seconds()
-    return Statistics([rows[number] for number in sorted(rows)], len(latest) == _MOST_READ)
+        setattr(row, "in_place" if in_place else "elsewhere", Yield(tried, saved))
+        row.wasted_run_time += wasted
+    return Statistics(list(rows.values()))

@@ -8,6 +8,7 @@ from django.db.models import Q
 from apps.accounts.actors import Actor
 from apps.common.inputs import STRING, Checked, Input, of_kind
 from apps.common.lookups import in_subtree
+from apps.common.slots import slot_of, span_for
 from controlplane.core import names
 from controlplane.core.kinds import Duration
 from controlplane.core.units import DAY
@@ -36,6 +37,14 @@ class Selection:
             apps = (given["app"],) if apps is None or given["app"] in apps else ()
         since = now - timedelta(seconds=given.get("window", DAY))
         return cls(since, now, given.get("queue", ""), given.get("worker", ""), apps)
+
+    @property
+    def span(self) -> int:
+        return span_for(self.now - self.since)
+
+    @property
+    def start(self) -> datetime:
+        return slot_of(self.since, self.span)
 
     def condition(self, app_field: str = "app") -> Q:
         """For rows that have a queue and a worker."""

@@ -53,4 +53,3 @@ class RetryRowSerializer(serializers.Serializer[Any]):
 class RetryStatisticsSerializer(serializers.Serializer[Any]):
     retries = RetryRowSerializer(many=True)
     wasted_run_time = serializers.FloatField(help_text="Seconds spent on retries of tasks that failed all the same.")
-    sampled = serializers.BooleanField(help_text="Only the latest 50,000 retries were read.")

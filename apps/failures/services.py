@@ -9,7 +9,6 @@ from django.db.models import QuerySet, Sum
 from apps.accounts.actors import Actor
 from apps.failures.models import Cause, Tally
 from apps.failures.selection import Selection
-from apps.failures.sorting import slot_of
 from apps.jobs import actions, logs
 from apps.jobs.models import BulkAction, State
 from controlplane.core import causes, rules
@@ -37,8 +36,8 @@ def visible_causes(actor: Actor) -> QuerySet[Cause]:
 
 def summaries(selection: Selection, only: Cause | None = None, most: int = MOST_LISTED) -> list[Summary]:
     """The most frequent first. The window's start is rounded down to a slot."""
-    start = slot_of(selection.since)
-    tallies = Tally.objects.filter(selection.condition("cause__app"), slot__gte=start)
+    start = selection.start
+    tallies = Tally.objects.filter(selection.condition("cause__app"), span=selection.span, slot__gte=start)
     totals = (tallies.filter(cause=only) if only else tallies).values_list("cause").annotate(total=Sum("count"))
     counts = {only.pk: 0} if only else {}
     counts |= dict(totals.order_by("-total", "cause")[:most])
@@ -55,7 +54,7 @@ def summaries(selection: Selection, only: Cause | None = None, most: int = MOST_
 
 def draft_rule(cause: Cause) -> dict[str, Any]:
     """It reruns for free if retries have cured this cause, and else fails at once."""
-    latest = list(cause.attempts.select_related("task").order_by("-id")[:_SAMPLED])
+    latest = list(cause.attempts.select_related("task").order_by("-job_id")[:_SAMPLED])
     cured = any(attempt.task.state == State.SUCCEEDED for attempt in latest)
     sample = logs.tails(latest[:1], rules.OUTPUT_SEARCHED)
     conditions = causes.draft_rule(
@@ -66,7 +65,7 @@ def draft_rule(cause: Cause) -> dict[str, Any]:
 
 def retry(actor: Actor, cause: Cause, selection: Selection) -> BulkAction:
     """The jobs that it ended, as far back as the selection goes."""
-    wanted = {"cause": cause.pk, "ended_since": slot_of(selection.since).isoformat()}
+    wanted = {"cause": cause.pk, "ended_since": selection.start.isoformat()}
     return actions.start(
         actor, {"action": "retry", "filter": wanted | ({"queue": selection.queue} if selection.queue else {})}
     )

@@ -4,10 +4,11 @@ import hashlib
 import json
 from collections import Counter
 from collections.abc import Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 
 from apps.common import bulk
-from apps.failures.models import SLOT, Cause, Tally
+from apps.common.slots import SPANS, slot_of
+from apps.failures.models import Cause, Tally
 from apps.jobs import logs
 from apps.jobs.models import Attempt
 from controlplane.core import causes
@@ -16,10 +17,6 @@ from controlplane.core.values import storable
 
 _SEARCHED = 8 * 1024
 _LOG_PATIENCE = timedelta(seconds=30)
-
-
-def slot_of(moment: datetime) -> datetime:
-    return moment - (moment - datetime.fromtimestamp(0, UTC)) % SLOT
 
 
 def sort(attempts: Sequence[Attempt], now: datetime) -> None:
@@ -31,24 +28,15 @@ def sort(attempts: Sequence[Attempt], now: datetime) -> None:
         {cause.digest: cause for cause in reversed(found.values())}.values(), ignore_conflicts=True
     )
     stored = Cause.objects.in_bulk({cause.digest for cause in found.values()}, field_name="digest")
-    counts: Counter[tuple[int, datetime, str, str]] = Counter()
+    counts: Counter[tuple[object, ...]] = Counter()
     for attempt, seen in found.items():
         attempt.cause, attempt.needs_cause = (cause := stored[seen.digest]), False
         if seen.last_seen >= cause.last_seen:
             cause.last_seen, cause.sample = seen.last_seen, seen.sample
-        counts[cause.pk, slot_of(seen.last_seen), attempt.queue, attempt.worker] += 1
+        counts.update((span, slot_of(seen.last_seen, span), cause.pk, attempt.queue, attempt.worker) for span in SPANS)
     bulk.update(stored.values(), ["last_seen", "sample"])
     bulk.update(ready, ["cause", "needs_cause"])
-
-    known = Tally.objects.filter(cause__in=stored.values(), slot__in={slot for _, slot, _, _ in counts})
-    grown = [tally for tally in known if (tally.cause_id, tally.slot, tally.queue, tally.worker) in counts]
-    for tally in grown:
-        tally.count += counts.pop((tally.cause_id, tally.slot, tally.queue, tally.worker))
-    bulk.update(grown, ["count"])
-    Tally.objects.bulk_create(
-        Tally(cause_id=cause, slot=slot, queue=queue, worker=worker, count=count)
-        for (cause, slot, queue, worker), count in counts.items()
-    )
+    bulk.add(Tally, ("span", "slot", "cause", "queue", "worker"), {key: {"count": n} for key, n in counts.items()})
 
 
 def _cause(attempt: Attempt, output: tuple[bytes, ...]) -> Cause:

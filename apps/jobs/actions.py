@@ -1,10 +1,10 @@
 """One action on all the jobs that match a filter, a batch at a time."""
 
+from collections import Counter
 from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
-from django.core.exceptions import PermissionDenied
 from django.db import transaction
 from django.db.models import Count, Max, Q, QuerySet
 from django.http import QueryDict
@@ -12,15 +12,21 @@ from django.utils import timezone
 
 from apps.accounts.actors import Actor
 from apps.accounts.models import Role
+from apps.audit import log as audit
+from apps.common.wake import wake_scheduler
 from apps.jobs import services
 from apps.jobs.filters import filter_jobs
 from apps.jobs.inputs import BulkActionInput
-from apps.jobs.models import BulkAction, Job
+from apps.jobs.models import BulkAction, Dependency, Job
+from apps.jobs.search import apply_search
+from apps.jobs.transitions import control
+from apps.jobs.transitions.changes import Changes, changing
 from controlplane.core import values
 from controlplane.core.faults import Conflict, Faults
+from controlplane.core.units import say_count
 
-VERBS = {"cancel": services.cancel, "retry": services.retry, "run-now": services.run_now}
-_BATCH = 50
+_TRANSITIONS = {"cancel": control.cancel, "retry": control.retry, "run-now": control.run_now}
+_BATCH = 200
 
 
 def start(actor: Actor, data: object) -> BulkAction:
@@ -30,7 +36,7 @@ def start(actor: Actor, data: object) -> BulkAction:
         actor.require_role(Role.OPERATOR, "skip jobs' waits")
     faults = Faults()
     with faults.at("filter"):
-        found = _matching(actor, given["filter"], now).aggregate(count=Count("id"), last=Max("id"))
+        found = matching(actor, given["filter"], now).aggregate(count=Count("id"), last=Max("id"))
     faults.raise_any()
     with transaction.atomic():
         action = BulkAction.objects.create(
@@ -42,6 +48,7 @@ def start(actor: Actor, data: object) -> BulkAction:
             last_job=found["last"] or 0,
             created_at=now,
         )
+        audit.record(actor, f"jobs.{action.action}", say_count(action.matched, "job"), action.filter)
         advance(action, now)
     return action
 
@@ -49,20 +56,40 @@ def start(actor: Actor, data: object) -> BulkAction:
 def advance(action: BulkAction, now: datetime) -> None:
     """Call it in a transaction, so that the jobs and the record of them change together."""
     actor = Actor(action.user, action.role, tuple(action.apps))
-    ahead = _matching(actor, action.filter, now).filter(id__gt=action.after_job, id__lte=action.last_job)
-    jobs = list(ahead.order_by("id")[: _BATCH + 1])
-    for job in jobs[:_BATCH]:
-        try:
-            VERBS[action.action](actor, job)
-            action.done += 1
-        except (Conflict, PermissionDenied) as refusal:
-            action.skipped, action.first_refusal = action.skipped + 1, action.first_refusal or str(refusal)
-        action.after_job = job.pk
-    action.finished_at = None if jobs[_BATCH:] else now
+    ahead = matching(actor, action.filter, now).filter(id__gt=action.after_job, id__lte=action.last_job)
+    ids = list(ahead.order_by("id").values_list("id", flat=True)[: _BATCH + 1])
+    batch = ids[:_BATCH]
+    parents = Dependency.objects.filter(job__in=batch).values_list("parent", flat=True)
+    with changing([*batch, *parents], now) as changes:
+        jobs = [changes.jobs[pk] for pk in batch if pk in changes.jobs]
+        refusals = _apply(changes, action.action, jobs, actor.name)
+    action.done, action.skipped = action.done + len(jobs) - len(refusals), action.skipped + len(refusals)
+    action.first_refusal = action.first_refusal or next(iter(refusals), "")
+    action.after_job, action.finished_at = max(batch, default=0), None if ids[_BATCH:] else now
     action.save()
+    wake_scheduler()
 
 
-def _matching(actor: Actor, filters: Mapping[str, Any], now: datetime) -> QuerySet[Job]:
+def _apply(changes: Changes, verb: str, jobs: list[Job], by: str) -> list[str]:
+    """Returns a sentence for each job that was skipped."""
+    refusals = []
+    if verb == BulkAction.Verb.RETRY:
+        for queue, count in Counter(job.queue for job in jobs if job.can_be_retried).items():
+            try:
+                services.readmit(queue, count)
+            except Conflict as refusal:
+                refusals += [str(refusal) for job in jobs if job.queue == queue]
+                jobs = [job for job in jobs if job.queue != queue]
+        jobs = control.retry_singles(changes, jobs, by)
+    for job in jobs:
+        try:
+            _TRANSITIONS[verb](changes, job, by)
+        except Conflict as refusal:
+            refusals.append(str(refusal))
+    return refusals
+
+
+def matching(actor: Actor, filters: Mapping[str, Any], now: datetime) -> QuerySet[Job]:
     """A submitter's are only their own."""
     faults, query = Faults(), QueryDict(mutable=True)
     for name, given in filters.items():
@@ -72,4 +99,5 @@ def _matching(actor: Actor, filters: Mapping[str, Any], now: datetime) -> QueryS
                 faults.add(name, "It is empty, and would match every job. Give a value, or leave it out.")
     faults.raise_any()
     own = Q() if actor.has(Role.OPERATOR) else Q(owner=actor.user)
-    return filter_jobs(services.visible_jobs(actor).filter(own), query, now)
+    jobs = services.visible_jobs(actor).filter(own)
+    return filter_jobs(apply_search(jobs, " ".join(query.pop("q", [])), query), query, now)

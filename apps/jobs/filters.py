@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import reduce
 from operator import or_
 from typing import Any
@@ -11,7 +11,7 @@ from django.db.models import F, Q, QuerySet
 from django.http import QueryDict
 
 from apps.common.inputs import moment
-from apps.common.lookups import in_subtree
+from apps.history.counts import queues_within
 from apps.jobs.models import Attempt, Job, State, Tag
 from apps.jobs.reasons import CODES, Explainer
 from controlplane.core import names, values
@@ -26,11 +26,36 @@ class Filter:
     takes_commas: bool = True
 
 
+_SKEW = timedelta(hours=2)  # between the clocks of web servers
 _LAST_ATTEMPTS_OF_FAILED_TASKS = Attempt.objects.filter(task__state=State.FAILED, number=F("task__attempt_count"))
 
+
+def _since(at: datetime, _: Explainer) -> Q:
+    """Ids rise with time, near enough, and a bound on them keeps a list from walking all of history."""
+    edge = Job.objects.filter(created_at__lt=at - _SKEW).order_by("-created_at").values_list("id", flat=True).first()
+    return Q(created_at__gte=at, id__gt=edge or 0)
+
+
+def _until(at: datetime, _: Explainer) -> Q:
+    edge = Job.objects.filter(created_at__gt=at + _SKEW).order_by("created_at").values_list("id", flat=True).first()
+    return Q(created_at__lt=at, id__lt=edge or 2**62)
+
+
+def _number(text: str) -> int:
+    return values.integer(text, 1, 2**62)
+
+
 FILTERS = {
+    "id": Filter("Its id.", _number, lambda job, _: Q(id=job)),
+    "exit": Filter(
+        "Has had an attempt that failed with this exit code.",
+        lambda text: values.integer(text, 0, 255),
+        lambda code, _: Q(id__in=Attempt.objects.filter(exit_code=code, decision__isnull=False).values("job")),
+    ),
     "state": Filter("Its state.", lambda text: values.choice(text, State.values), lambda state, _: Q(state=state)),
-    "queue": Filter("Submitted to this queue or one below it.", names.queue, lambda queue, _: in_subtree(queue)),
+    "queue": Filter(
+        "Submitted to this queue or one below it.", names.queue, lambda queue, _: Q(queue__in=queues_within(queue))
+    ),
     "app": Filter("Its app.", names.app, lambda app, _: Q(app=app)),
     "worker": Filter(
         "Has had an attempt on this worker.",
@@ -45,12 +70,12 @@ FILTERS = {
     ),
     "cause": Filter(
         "A task failed for good of this cause, by its id in failures/.",
-        lambda text: values.integer(text, 1, 2**62),
+        _number,
         lambda cause, _: Q(id__in=_LAST_ATTEMPTS_OF_FAILED_TASKS.filter(cause=cause).values("job")),
     ),
     "ended_since": Filter("Ended at or after this time.", moment, lambda at, _: Q(ended_at__gte=at), False),
-    "since": Filter("Submitted at or after this time.", moment, lambda at, _: Q(created_at__gte=at), False),
-    "until": Filter("Submitted before this time.", moment, lambda at, _: Q(created_at__lt=at), False),
+    "since": Filter("Submitted at or after this time.", moment, _since, False),
+    "until": Filter("Submitted before this time.", moment, _until, False),
 }
 _MOST_VALUES = 50
 

@@ -125,7 +125,12 @@ class JobChangeInput(Input):
 
 class BulkActionInput(Input):
     action = Checked(lambda value: _VERB.read(values.text(value).replace("_", "-")), _VERB.schema(), required=True)
-    filter = Checked(values.mapping, OBJECT, "The filters of the job list, each with a value or a list.", required=True)
+    filter = Checked(
+        values.mapping,
+        OBJECT,
+        "The filters of the job list, each with a value or a list; `q` is its search box.",
+        required=True,
+    )
 
 
 class TaskQuery(Input):

@@ -114,9 +114,15 @@ class Job(models.Model):
     created_at = models.DateTimeField()
     started_at = models.DateTimeField(null=True)
     ended_at = models.DateTimeField(null=True)
+    expires_at = models.DateTimeField(null=True)
+    is_being_pruned = models.BooleanField(default=False)
 
     class Meta:
         indexes = [
+            models.Index(fields=["queue", "id"], name="job_by_queue"),
+            models.Index(fields=["created_at"], name="job_by_time"),
+            models.Index(fields=["end_code", "id"], condition=Q(ended_at__isnull=False), name="job_by_end"),
+            models.Index(fields=["expires_at"], condition=Q(expires_at__isnull=False), name="job_expiry"),
             models.Index(fields=["state", "id"], name="job_by_state"),
             models.Index(fields=["app", "id"], name="job_by_app"),
             models.Index(fields=["id"], condition=Q(is_troubled=True), name="job_troubled"),
@@ -136,7 +142,8 @@ class Job(models.Model):
 
     @property
     def can_be_retried(self) -> bool:
-        return self.is_finished and (self.state != State.SUCCEEDED or State.FAILED in self.counts)
+        has_more_to_do = self.state != State.SUCCEEDED or State.FAILED in self.counts
+        return self.is_finished and has_more_to_do and not self.is_being_pruned
 
     @property
     def group_state(self) -> GroupState:
@@ -362,9 +369,12 @@ class Attempt(models.Model):
             models.Index(fields=["assigned_at"], name="attempt_by_time"),
             models.Index(fields=["job", "ended_at"], condition=Q(counted=True), name="attempt_counted"),
             models.Index(fields=["id"], condition=Q(decision__isnull=False), name="attempt_decided"),
-            models.Index(fields=["id"], condition=Q(retry__isnull=False), name="attempt_retry"),
+            *(
+                models.Index(fields=[field, then], condition=Q(decision__isnull=False), name=f"decided_by_{field}")
+                for field, then in (("app", "id"), ("queue", "id"), ("worker", "id"), ("exit_code", "job"))
+            ),
             models.Index(fields=["id"], condition=Q(needs_cause=True), name="attempt_needs_cause"),
-            models.Index(fields=["cause", "id"], condition=Q(cause__isnull=False), name="attempt_by_cause"),
+            models.Index(fields=["cause", "job"], condition=Q(cause__isnull=False), name="attempt_by_cause"),
         ]
 
     def __str__(self) -> str:
@@ -423,6 +433,7 @@ class Submission(models.Model):
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, db_index=False, related_name="+")
     key = models.CharField(max_length=255)
     digest = models.CharField(max_length=64)
+    first_job = models.ForeignKey(Job, models.CASCADE, null=True, related_name="+")  # the key is pruned with it
     job_ids = models.JSONField(default=list)
     created_at = models.DateTimeField(auto_now_add=True)
 

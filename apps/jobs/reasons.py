@@ -61,7 +61,7 @@ class Explainer:
     def matching(self, code: str) -> Q:
         """The condition for jobs whose reason has this code."""
         if code in END_CODES:
-            return Q(end_code=code)
+            return Q(end_code=code, ended_at__isnull=False)
         if code == "running":
             return Q(state=State.RUNNING, is_capped=False)
         if code == "init_cap":

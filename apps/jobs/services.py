@@ -8,6 +8,7 @@ from django.utils import timezone
 
 from apps.accounts.actors import Actor
 from apps.accounts.models import Role
+from apps.audit import log as audit
 from apps.common.wake import wake_scheduler
 from apps.jobs.inputs import JobChangeInput
 from apps.jobs.models import Job, Kind
@@ -35,10 +36,14 @@ def cancel(actor: Actor, job: Job) -> None:
 def retry(actor: Actor, job: Job) -> None:
     _require_own_or_operator(actor, job, "retry")
     if job.is_finished:
-        if not Queue.objects.filter(name=job.queue).exists():
-            raise Conflict(f"There is no queue {job.queue} any more. Make it again, then retry.", "no_queue")
-        admit([job.queue])
+        readmit(job.queue)
     _apply(control.retry, actor, job, *job.dependencies.values_list("parent_id", flat=True))
+
+
+def readmit(queue: str, count: int = 1) -> None:
+    if not Queue.objects.filter(name=queue).exists():
+        raise Conflict(f"There is no queue {queue} any more. Make it again, then retry.", "no_queue")
+    admit([queue] * count)
 
 
 def run_now(actor: Actor, job: Job) -> None:
@@ -55,7 +60,7 @@ def change(actor: Actor, job: Job, data: object) -> None:
             faults.add(kind, f"Job {job.pk} is no {kind}: its kind is {job.kind}.")
     faults.raise_any()
 
-    def apply_all(changes: Changes, locked: Job, by: str) -> None:
+    def change(changes: Changes, locked: Job, by: str) -> None:
         if "priority" in fields:
             control.set_priority(changes, locked, fields["priority"], by)
         if fields.get("array"):
@@ -63,7 +68,7 @@ def change(actor: Actor, job: Job, data: object) -> None:
         if fields.get("service"):
             control.rescale(changes, locked, fields["service"]["replicas"], by)
 
-    _apply(apply_all, actor, job)
+    _apply(change, actor, job, details=fields)
 
 
 def _require_own_or_operator(actor: Actor, job: Job, verb: str) -> None:
@@ -72,7 +77,10 @@ def _require_own_or_operator(actor: Actor, job: Job, verb: str) -> None:
 
 
 @transaction.atomic
-def _apply(transition: Callable[[Changes, Job, str], None], actor: Actor, job: Job, *also_lock: int) -> None:
+def _apply(
+    transition: Callable[[Changes, Job, str], None], actor: Actor, job: Job, *also_lock: int, details: object = None
+) -> None:
     with changing([job.pk, *also_lock], timezone.now()) as changes:
         transition(changes, changes.jobs[job.pk], actor.name)
+    audit.record(actor, f"job.{transition.__name__.replace('_', '-')}", f"job:{job.pk}", details)
     wake_scheduler()

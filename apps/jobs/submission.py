@@ -76,8 +76,8 @@ def _once(actor: Actor, data: object, key: str | None, read: Callable[["_Reader"
         create(drafts, timezone.now(), reader.book)
         ids = [draft.job.pk for draft in drafts]
         if key is not None:
-            record.job_ids = ids
-            record.save(update_fields=["job_ids"])
+            record.job_ids, record.first_job_id = ids, ids[0]
+            record.save(update_fields=["job_ids", "first_job"])
         transaction.on_commit(lambda: _heed_edits(ids, reader.book), robust=True)
         wake_scheduler()
     return Receipt(ids, is_new=True)

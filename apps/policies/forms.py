@@ -6,6 +6,7 @@ from typing import Any
 from django import forms
 
 from apps.policies import services
+from apps.policies.rule_rows import to_rows
 from apps.policies.services import Standing
 from controlplane.core.faults import BadValue, Invalid
 from controlplane.core.keys import KEYS, RULES, Key
@@ -22,9 +23,8 @@ def as_typed(snapshot: Mapping[str, Any]) -> dict[str, Any]:
     return typed | {lock_name(name): name in snapshot["locked"] for name in KEYS}
 
 
-def _plain(typed: object) -> list[str]:
-    """A browser sends a text area's lines back with other endings."""
-    return str(typed or "").splitlines()
+def _plain(name: str, typed: object) -> object:
+    return to_rows(typed) if name == RULES else typed or ""
 
 
 def _field(key: Key) -> forms.Field:
@@ -92,5 +92,7 @@ class PolicyForm(_KeyFields):  # type: ignore[misc]
             opened = as_typed(services.snapshot_at(self.standing, self.cleaned_data["based_on"]))
         except BadValue:
             opened = as_typed(self.standing.snapshot)
-        mine = {name: self[name].data for name, was in opened.items() if _plain(self[name].data) != _plain(was)}
+        mine = {
+            name: self[name].data for name, was in opened.items() if _plain(name, self[name].data) != _plain(name, was)
+        }
         return PolicyForm(self.initial | mine | {"comment": self["comment"].data}, standing=self.standing)

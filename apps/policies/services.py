@@ -8,10 +8,12 @@ from django.db import transaction
 
 from apps.accounts.actors import Actor
 from apps.accounts.models import Role
+from apps.audit import log as audit
 from apps.common.wake import wake_scheduler
 from apps.jobs.transitions.control import set_policy
 from apps.policies import models
 from apps.policies.book import PolicyBook
+from apps.policies.diff import describe
 from apps.policies.scopes import Scope, find_scope
 from apps.policies.serializers import PolicyInput, RollbackInput
 from apps.queues.services import QueueNames
@@ -122,6 +124,10 @@ def change(actor: Actor, scope_name: str, data: object, expected_revision: int |
 def roll_back(actor: Actor, scope_name: str, data: object, expected_revision: int | None = None) -> Standing:
     """Return to how the policy was at a revision, as a new revision."""
     row, before = _lock(actor, scope_name, expected_revision)
+    return _save(actor, row, before, *propose_rollback(before, data))
+
+
+def propose_rollback(before: Standing, data: object) -> tuple[Standing, str]:
     faults = Faults()
     given = RollbackInput().read_or_raise(data)
     with faults.at("revision"):
@@ -129,7 +135,7 @@ def roll_back(actor: Actor, scope_name: str, data: object, expected_revision: in
     faults.raise_any()
     comment = given.get("comment") or f"Rolled back to revision {given['revision']}."
     unset = [name for name in before.own.values if name not in target["values"]]
-    return _save(actor, row, before, *propose(before, {**target, "unset": unset, "comment": comment}))
+    return propose(before, {**target, "unset": unset, "comment": comment})
 
 
 def snapshot_at(standing: Standing, number: int) -> dict[str, Any]:
@@ -163,6 +169,9 @@ def _save(actor: Actor, row: models.Policy, before: Standing, after: Standing, c
     row.save()
     row.revisions.create(
         number=row.revision, author=actor.name, comment=comment, before=before.snapshot, after=after.snapshot
+    )
+    audit.record(
+        actor, "policy.change", row.scope, "; ".join([*describe(before.snapshot, after.snapshot), comment]).strip("; ")
     )
     if job := after.scope.job:
         set_policy(job.pk, row.values)

@@ -7,6 +7,7 @@ from django.db import transaction
 
 from apps.accounts.actors import Actor
 from apps.accounts.models import Role
+from apps.audit import log as audit
 from apps.catalog.models import App
 from apps.common.lookups import find, in_subtree
 from apps.jobs.models import UNFINISHED, Job, Task
@@ -31,6 +32,7 @@ def delete_queue(actor: Actor, name: str) -> None:
     emptied = {"unset": list(policies.read(scope).own.values), "locked": [], "comment": "The queue was deleted."}
     policies.change(actor, scope, emptied)
     queue.delete()
+    audit.record(actor, "queue.delete", scope)
 
 
 def _uses(name: str) -> Iterator[str]:

@@ -2,6 +2,7 @@ from django.db import transaction
 
 from apps.accounts.actors import Actor
 from apps.accounts.models import Role
+from apps.audit import log as audit
 from apps.common.lookups import find
 from apps.common.wake import wake_scheduler
 from apps.policies.models import Policy
@@ -44,6 +45,7 @@ def create_queue(actor: Actor, data: object) -> Queue:
     if not created:
         raise Conflict(f"Queue {queue.name} exists already. Change it with PATCH.", "exists")
     ensure_queue(queue.name)
+    audit.record(actor, "queue.make", f"queue:{queue.name}", fields)
     return queue
 
 
@@ -58,6 +60,8 @@ def change_queue(actor: Actor, name: str, data: object) -> Queue:
     if fields.pop("name", name) != name:
         faults.add("name", "A queue cannot be renamed. Make a new one.")
     faults.raise_any()
+    if changed := {field: value for field, value in fields.items() if value != getattr(queue, field)}:
+        audit.record(actor, "queue.change", f"queue:{name}", changed)
     for field, value in fields.items():
         setattr(queue, field, value)
     queue.save()
@@ -65,7 +69,9 @@ def change_queue(actor: Actor, name: str, data: object) -> Queue:
     return queue
 
 
+@transaction.atomic
 def close_breaker(actor: Actor, queue: Queue) -> None:
     actor.require(Role.OPERATOR, "close a breaker")
-    Breaker.objects.filter(queue=queue).delete()
+    if Breaker.objects.filter(queue=queue).delete()[0]:
+        audit.record(actor, "queue.close-breaker", f"queue:{queue.name}")
     wake_scheduler()

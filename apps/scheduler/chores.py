@@ -1,23 +1,59 @@
 """Duty: work that no attempt waits for, a batch in each pass."""
 
+from datetime import datetime, timedelta
 from functools import partial
 
 from apps.failures import sorting
+from apps.history import activity, counts, pruning
 from apps.jobs import actions
-from apps.jobs.models import Attempt, BulkAction
+from apps.jobs.models import Attempt, BulkAction, Job
+from apps.jobs.transitions.prune import prune
 from apps.scheduler.context import Pass
+from controlplane.core.policy import GLOBAL
 
 _BATCH = 200
+_PRUNED_TOGETHER = 100
+_OFTEN = timedelta(seconds=5)
+_SELDOM = timedelta(minutes=1)
 
 
 class Chores:
+    """What has ended is rolled up about twice a second, so a crash may leave that much out of the charts."""
+
     def __init__(self) -> None:
         self._is_behind = False
+        self._ended: list[Attempt] = []
+        self._failed_tasks: list[int] = []
+        self._tidied_at: dict[timedelta, datetime] = {}
 
     def do(self, current: Pass, upkeep: bool) -> None:
-        if upkeep or self._is_behind:
-            self._is_behind = _sort_failures(current) | _advance_actions(current)
-            current.unfinished |= self._is_behind
+        self._ended += current.ended
+        self._failed_tasks += current.failed_tasks
+        if not (upkeep or self._is_behind):
+            return
+        if self._ended or self._failed_tasks:
+            current.write(partial(activity.record, self._ended, self._failed_tasks))
+            self._ended, self._failed_tasks = [], []
+        if is_due := self._is_due(current, _OFTEN):
+            current.write(counts.fold)
+        is_pruning = (is_due or self._is_behind) and _prune_jobs(current)
+        self._is_behind = _sort_failures(current) | _advance_actions(current) | is_pruning
+        current.unfinished |= self._is_behind
+        if self._is_due(current, _SELDOM):
+            retention = current.book.resolve([GLOBAL])["history.retention"]
+            current.write(partial(pruning.prune, current.now, retention))
+
+    def _is_due(self, current: Pass, every: timedelta) -> bool:
+        """Not in the first pass, which has enough to do."""
+        if abs(current.now - self._tidied_at.setdefault(every, current.now)) < every:
+            return False
+        self._tidied_at[every] = current.now
+        return True
+
+
+def _prune_jobs(current: Pass) -> bool:
+    expired = Job.objects.filter(expires_at__lte=current.now).order_by("expires_at").values_list("id", flat=True)
+    return bool(current.change(list(expired[:_PRUNED_TOGETHER]), int, lambda changes, _: prune(changes)))
 
 
 def _sort_failures(current: Pass) -> bool:

@@ -20,6 +20,7 @@ class Pass:
     unfinished: bool = False  # a duty stopped at its bound, so the next pass should follow at once
     concerns_workers: set[int] = field(default_factory=set)  # the jobs whose attempts have news, or must stop
     ended: list[Attempt] = field(default_factory=list)  # in this pass, and committed
+    failed_tasks: list[int] = field(default_factory=list)
 
     def blame(self, job_id: int, error: Exception) -> None:
         """For a row that cannot even be read. It may hide others, so it is tried again at once."""
@@ -42,6 +43,7 @@ class Pass:
         for _, (changes, _) in committed:
             self.concerns_workers |= changes.concerns_workers
             self.ended += changes.ended_attempts
+            self.failed_tasks += changes.failed_tasks
         return [(batch, result) for batch, (_, result) in committed]
 
     def write(self, change: Callable[[], object]) -> bool:

@@ -8,6 +8,7 @@ from django.db.models import QuerySet
 
 from apps.jobs.models import UNFINISHED, Job, Task
 from apps.jobs.transitions.finish import REVISED_TOGETHER, revise
+from apps.jobs.transitions.prune import reschedule
 from apps.policies.book import PolicyBook
 from apps.policies.diff import DEADLINES, changed_keys, touches_limits
 from apps.policies.models import Revision
@@ -66,6 +67,8 @@ class Revisions:
         if keys & DEADLINES:
             for state in reversed(UNFINISHED):
                 yield from self._judge(jobs.filter(state=state))
+        if "history.retention" in keys:
+            yield from self._reschedule(jobs.filter(ended_at__isnull=False))
         self._current.guard.commit(revisions, _mark_applied, lambda _: None, self._current.now)
 
     def _judge(self, jobs: QuerySet[Job]) -> Iterator[int]:
@@ -76,6 +79,13 @@ class Revisions:
                 return
             after = batch[-1].pk
             yield len(batch)
+
+    def _reschedule(self, finished: QuerySet[Job]) -> Iterator[int]:
+        after = 0
+        while ids := list(finished.filter(id__gt=after).order_by("id").values_list("id", flat=True)[: health.BATCH]):
+            self._current.change(ids, int, lambda changes, _: reschedule(changes))
+            after = ids[-1]
+            yield len(ids)
 
     def _revise(self, waiting: QuerySet[Task]) -> Iterator[int]:
         after = 0

@@ -1,10 +1,13 @@
+from datetime import datetime
 from typing import Any
 
+from django.db import transaction
 from django.db.models import Func, IntegerField, OuterRef, Prefetch, QuerySet, Subquery
 from django.utils import timezone
 
 from apps.accounts.actors import Actor
 from apps.accounts.models import Role
+from apps.audit import log as audit
 from apps.common.wake import wake_scheduler
 from apps.jobs.models import Attempt
 from apps.workers.models import Quarantine, Worker
@@ -21,23 +24,28 @@ def listed() -> QuerySet[Worker]:
     return Worker.objects.annotate(running=running).prefetch_related(active)
 
 
+@transaction.atomic
 def unquarantine(actor: Actor, worker: Worker, data: object) -> None:
     actor.require(Role.OPERATOR, "release a worker")
     active = worker.quarantines.filter(Quarantine.ACTIVE, **UnquarantineInput().read_or_raise(data))
-    active.update(ended_at=timezone.now(), ending=f"Released by {actor.name}.")
+    if active.update(ended_at=timezone.now(), ending=f"Released by {actor.name}."):
+        audit.record(actor, "worker.unquarantine", f"worker:{worker.name}", data)
     wake_scheduler()
 
 
 def drain(actor: Actor, worker: Worker, data: object) -> None:
     actor.require(Role.OPERATOR, "drain a worker")
-    _set_drain(worker, drained=True, drain_deadline=DrainInput().read_or_raise(data).get("deadline"))
+    _set_drain(actor, worker, True, DrainInput().read_or_raise(data).get("deadline"))
 
 
 def resume(actor: Actor, worker: Worker) -> None:
     actor.require(Role.OPERATOR, "resume a worker")
-    _set_drain(worker, drained=False, drain_deadline=None)
+    _set_drain(actor, worker, False, None)
 
 
-def _set_drain(worker: Worker, **fields: object) -> None:
-    Worker.objects.filter(id=worker.pk).update(**fields)
+@transaction.atomic
+def _set_drain(actor: Actor, worker: Worker, drained: bool, deadline: datetime | None) -> None:
+    Worker.objects.filter(id=worker.pk).update(drained=drained, drain_deadline=deadline)
+    action = "worker.drain" if drained else "worker.resume"
+    audit.record(actor, action, f"worker:{worker.name}", deadline and {"deadline": deadline})
     wake_scheduler()

@@ -22,6 +22,7 @@ from controlplane.worker.home import lock
 _MULLIGAN = [sys.executable, "-P", "-m", "controlplane"]
 _STARTUP = 60
 _DRAIN = 10
+_DEMO_SLOTS = 4  # its jobs mostly sleep, and its group must fit beside its service
 
 
 def run(port: int, workers: int, slots: int | None, demo: bool) -> None:
@@ -37,6 +38,7 @@ def run(port: int, workers: int, slots: int | None, demo: bool) -> None:
         if signum != signal.SIGHUP or signal.getsignal(signum) != signal.SIG_IGN:
             signal.signal(signum, lambda number, _: signals.append(number))
     supervisor, began = Supervisor([held]), datetime.now(UTC)
+    slots = slots or (_DEMO_SLOTS if demo else None)
     names = [f"local-{number}" for number in range(1, workers + 1)]
     try:
         if redis_command:

@@ -254,6 +254,15 @@ SECTIONS: dict[str, tuple[Key, ...]] = {
             "The output kept for each stream: half from its start and half from its end.",
         ),
     ),
+    "History": (
+        Key(
+            "history.retention",
+            Limit(Duration(instead_of_zero="null to keep all")),
+            30 * 86400,
+            "Retention",
+            "How long a finished job and its logs are kept.",
+        ),
+    ),
 }
 
 KEYS: dict[str, Key] = {key.name: key for section in SECTIONS.values() for key in section}

@@ -19,6 +19,7 @@ _OPTIONS = {
     "list": ("allow_dash",),
 }
 
+TYPES = tuple(_OPTIONS)
 Parameters = Mapping[str, Mapping[str, Any]]
 
 

@@ -21,7 +21,7 @@ def signed_in(browser, standing_cluster):
     opened.get_by_label("Name").fill("ada")
     opened.get_by_label("Password").fill(standing_cluster.seed.password)
     opened.get_by_role("button", name="Sign in").click()
-    expect(opened.get_by_role("heading", name="Jobs", exact=True)).to_be_visible()
+    expect(opened.get_by_role("heading", name="Overview", exact=True)).to_be_visible()
     errors = []
     opened.on("console", lambda message: message.type == "error" and errors.append(message.text))
     opened.on("pageerror", errors.append)

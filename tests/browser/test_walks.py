@@ -2,6 +2,7 @@ import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
+from apps.dashboard.templatetags.mulligan import site_sections
 from tests.support.cluster import gate
 from tests.support.waiting import until
 
@@ -35,12 +36,13 @@ def test_shortening_a_backoff_makes_the_waiting_job_run(cluster, page):
     assert len(job.runs) == 2
 
 
-def test_reading_why_each_attempt_failed(cluster, page):
+def test_finding_a_failed_job_from_the_front_page_and_reading_why_each_attempt_failed(cluster, page):
     job = cluster.submit(
         'echo "broke on try $MULLIGAN_ATTEMPT" >&2; exit 3', policy={"retry.reput": 1, "backoff.base": 0}
     )
     job.wait("failed")
-    page.locator("#tab-failed").click()
+    page.goto("/")
+    page.locator("#total-failed").click()
     page.locator(f"#job-{job.id}").click()
     expect(page.locator(".attempts tbody tr").last).to_contain_text("Re-put 1 of 1 to another worker")
     expect(page.locator("#output")).to_contain_text("broke on try 2")
@@ -101,6 +103,9 @@ def test_lowering_a_limit_ends_an_array_and_its_page_shows_the_budget_and_the_fa
     page.get_by_role("link", name=f"Policy of {queue}").click()
     page.get_by_role("textbox", name="limits.process_failures").fill("2")
     page.get_by_role("button", name="Save").click()
+    expect(page.get_by_role("alert")).to_contain_text("this would fail 1 job")
+    assert job.read()["state"] == "running"
+    page.get_by_role("button", name="Save anyway").click()
     expect(page.get_by_text("Saved as revision 2.")).to_be_visible()
     page.goto(f"/jobs/{job.id}/")
     expect(page.locator(".reason")).to_contain_text("2 attempts failed, and limits.process_failures is 2.")
@@ -116,8 +121,7 @@ def test_from_a_failure_group_to_a_rule_with_its_preview_and_a_retry(cluster, pa
     page.goto("/failures/?app=grouped")
     expect(page.locator(".causes")).to_contain_text("shard <n> is locked")
     page.get_by_role("link", name="Make a rule").click()
-    rules = page.get_by_role("textbox", name="retry.rules")
-    rules.fill(rules.input_value().replace('"fail"', '"retry_free"'))
+    page.get_by_role("combobox", name="Then").select_option("retry_free")
     expect(page.locator("#past")).to_contain_text("2 tasks unknown")
     page.get_by_role("button", name="Save").click()
     expect(page.get_by_text("Saved as revision 1.")).to_be_visible()
@@ -125,6 +129,24 @@ def test_from_a_failure_group_to_a_rule_with_its_preview_and_a_retry(cluster, pa
     page.get_by_role("button", name="Retry its jobs").click()
     expect(page.get_by_text("Retried 2 jobs.")).to_be_visible()
     assert [job.wait()["state"] for job in jobs] == ["succeeded"] * 2
+
+
+def test_registering_an_app_submitting_to_it_and_cancelling_ticked_jobs(cluster, page):
+    page.goto("/apps/new/")
+    page.get_by_label("Name", exact=True).fill("nap")
+    page.get_by_label("Command").fill("sleep {{seconds}}")
+    page.get_by_role("button", name="Add a parameter").click()
+    page.get_by_label("Parameter", exact=True).fill("seconds")
+    page.get_by_role("combobox", name="Type").select_option("integer")
+    page.get_by_role("button", name="Save").click()
+    page.get_by_role("link", name="Submit nap").click()
+    page.get_by_label("seconds").fill("600")
+    page.get_by_role("button", name="Submit").click()
+    expect(page.locator("#command")).to_have_text("sleep 600")
+    page.goto("/jobs/?q=app:nap")
+    page.get_by_label("Tick all on this page").check()
+    page.get_by_role("button", name="Cancel").click()
+    expect(page.get_by_text("Cancelled 1 job.")).to_be_visible()
 
 
 @pytest.mark.parametrize(("scheme", "width"), [("light", 390), ("dark", 1280)])
@@ -136,8 +158,9 @@ def test_pages_pass_axe_and_do_not_scroll_sideways(cluster, page, scheme, width)
     array.wait("failed")
     page.emulate_media(color_scheme=scheme)
     page.set_viewport_size({"width": width, "height": 800})
-    lists = ("/jobs/", "/policies/", "/failures/", "/retries/", "/queues/", "/workers/")
-    for path in (*lists, f"/jobs/{job.id}/", f"/jobs/{array.id}/", f"/policies/queue:{queue}/"):
+    lists = [f"/{name}/" for name in site_sections()[1:]]
+    forms = ("/apps/script/edit/", "/apps/script/submit/", f"/queues/{queue}/edit/")
+    for path in ("/", *lists, *forms, f"/jobs/{job.id}/", f"/jobs/{array.id}/", f"/policies/queue:{queue}/"):
         page.goto(path)
         page.evaluate("void htmx.on('htmx:beforeRequest', event => event.preventDefault())")
         assert page.evaluate("document.documentElement.scrollWidth") <= width, path

@@ -86,7 +86,8 @@ def test_an_installed_mulligan_runs_a_job_and_serves_styled_pages(environment, t
         with httpx.Client(base_url=up.url, follow_redirects=True, trust_env=False) as browser:
             browser.get("/")
             login = {"username": "admin", "password": up.password, "csrfmiddlewaretoken": browser.cookies["csrftoken"]}
-            assert "echo" in browser.post("/login/", data=login).text
+            browser.post("/login/", data=login)
+            assert "echo" in browser.get("/jobs/").text
             pages = [browser.get(path).raise_for_status().text for path in ("/jobs/1/", "/admin/", "/api/docs/")]
             assets = {asset for page in pages for asset in re.findall(r'"(/static/[^"]+)"', page)}
             assert "/static/css/jobs.css" in assets

@@ -66,3 +66,8 @@ def sparkline(counts: list[int]) -> dict[str, object]:
 def pairs(mapping: dict[str, object]) -> list[tuple[str, object]]:
     """`.items` would find a key of that name first."""
     return sorted(mapping.items())
+
+
+@register.simple_tag
+def site_sections() -> tuple[str, ...]:
+    return "overview", "jobs", "failures", "retries", "queues", "workers", "policies", "apps", "audit", "tokens"

@@ -1,17 +1,24 @@
 """What several pages' views share."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from django.contrib import messages
-from django.http import HttpRequest
+from django.contrib.auth.decorators import login_required
+from django.http import HttpRequest, HttpResponse, QueryDict
 from django.utils import timezone
+from django.views.decorators.http import require_http_methods
 
 from apps.accounts.actors import actor_of
 from apps.failures.selection import Selection
+from apps.jobs.models import BulkAction
 from controlplane.core.faults import Conflict, Invalid
+from controlplane.core.units import say_count
 
+PAGE = 50
+_DONE = {"cancel": "Cancelled", "retry": "Retried", "run-now": "Hurried"}
 _FILTERS = ("window", "queue", "app", "worker")
 
 
@@ -30,3 +37,26 @@ def selected(request: HttpRequest) -> tuple[Selection, dict[str, Any]]:
         return Selection.read(actor_of(request), {name: request.GET.get(name, "") for name in _FILTERS}, now), context
     except Invalid as error:
         return Selection(now, now, apps=()), {**context, "faults": error.faults}
+
+
+def number(request: HttpRequest, name: str) -> int | None:
+    given = request.GET.get(name, "")
+    return int(given) if re.fullmatch("-?[0-9]{1,18}", given) else None
+
+
+def report_action(request: HttpRequest, action: BulkAction) -> None:
+    if not action.matched:
+        messages.warning(request, "No job matches that you may act on.")
+    elif action.finished_at:
+        skipped = f" Skipped {action.skipped:,}: {action.first_refusal}" if action.skipped else ""
+        messages.success(request, f"{_DONE[action.action]} {say_count(action.done, 'job')}.{skipped}")
+    else:
+        messages.info(request, f"Working through {say_count(action.matched, 'job')}. The job list shows how far it is.")
+
+
+def form_page(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
+    return require_http_methods(["GET", "HEAD", "POST"])(login_required(view))
+
+
+def posted(request: HttpRequest) -> QueryDict | None:
+    return request.POST if request.method == "POST" else None

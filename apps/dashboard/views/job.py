@@ -1,4 +1,3 @@
-import re
 import shlex
 from datetime import datetime
 from typing import Any
@@ -16,9 +15,8 @@ from apps.common.lookups import find
 from apps.dashboard.budgets import gauges
 from apps.dashboard.grid import grid
 from apps.dashboard.timeline import Timeline, ranks_timeline, timeline
-from apps.dashboard.views.common import showing_refusals
+from apps.dashboard.views.common import number, showing_refusals
 from apps.jobs import logs, services, tasks
-from apps.jobs.actions import VERBS
 from apps.jobs.models import TASK_NOUNS, Attempt, Job, Kind, State, Task
 from apps.jobs.reasons import Explainer, Status
 from apps.policies.book import PolicyBook
@@ -38,6 +36,9 @@ _MOST_EVENTS = 200
 _LATEST_OF_MANY = 12
 _MOST_RANKS = 32
 _LOG_BYTES = 64 * 1024
+_SEARCHED_BYTES = 16 * 2**20
+_MOST_MATCHES = 200
+_ACTIONS = {"cancel": services.cancel, "retry": services.retry, "run-now": services.run_now}
 _SKIPPABLE = ("retry_backoff", "launch_delay", "not_before")
 
 
@@ -47,10 +48,11 @@ def job_page(request: HttpRequest, job_id: str) -> HttpResponse:
     now = timezone.now()
     job = find(Job.objects.select_related("definition", "owner"), id=int(job_id))
     status = Explainer(now).statuses([job])[job.pk]
-    task = _chosen_task(job, _number(request, "task"))
+    task = _chosen_task(job, number(request, "task"))
     attempts = _attempts(job, task)
-    shown = _shown_attempt(job, attempts, _number(request, "attempt") if task else None)
-    streams = [_log(shown, stream, now) for stream in STREAMS] if shown else []
+    shown = _shown_attempt(job, attempts, number(request, "attempt") if task else None)
+    sought = request.GET.get("find", "")[:200]
+    streams = [_log(shown, stream, now, sought) for stream in STREAMS] if shown else []
     book = PolicyBook()
     policy = book.for_job(job)
     context = _what_runs(job, task) | {
@@ -59,7 +61,7 @@ def job_page(request: HttpRequest, job_id: str) -> HttpResponse:
         "status": status,
         "actions": _actions(actor_of(request), job, status),
         "may_rescale": job.kind == Kind.SERVICE and not job.is_finished and actor_of(request).has(Role.OPERATOR),
-        "grid": job.kind != Kind.SINGLE and grid(job, request.GET.get("state", ""), _number(request, "from") or 0),
+        "grid": job.kind != Kind.SINGLE and grid(job, request.GET.get("state", ""), number(request, "from") or 0),
         "task": task,
         "noun": TASK_NOUNS[job.kind],
         "attempts": attempts,
@@ -74,7 +76,7 @@ def job_page(request: HttpRequest, job_id: str) -> HttpResponse:
         "gauges": gauges(job, policy, now),
         "window": policy["limits.window"] and say_duration(policy["limits.window"]),
         "warnings": book.warnings(job),
-        "is_live": not job.is_finished or any(not stream["complete"] for stream in streams),
+        "is_live": not sought and (not job.is_finished or any(not stream["complete"] for stream in streams)),
     }
     return render(request, "jobs/job.html", context)
 
@@ -92,11 +94,6 @@ def _ranks(job: Job, now: datetime) -> Timeline | None:
     return ranks_timeline(job, list(latest[: 20 * _MOST_RANKS]), now)
 
 
-def _number(request: HttpRequest, name: str) -> int | None:
-    given = request.GET.get(name, "")
-    return int(given) if re.fullmatch("-?[0-9]{1,9}", given) else None
-
-
 def _chosen_task(job: Job, index: int | None) -> Task | None:
     if index == DRIVER or (index is not None and job.size <= index < job.made):
         return job.tasks.filter(index=index).first()
@@ -111,10 +108,10 @@ def _attempts(job: Job, task: Task | None) -> list[Attempt]:
     return list(task.attempts.order_by("-number")[:_MOST_ATTEMPTS]) if task.pk else []
 
 
-def _shown_attempt(job: Job, attempts: list[Attempt], number: int | None) -> Attempt | None:
+def _shown_attempt(job: Job, attempts: list[Attempt], wanted: int | None) -> Attempt | None:
     """The one that was asked for; else, of a job that failed, its latest failure; else the latest."""
     telling = [attempt for attempt in attempts if job.state == State.FAILED and attempt.outcome in FAILURES]
-    return next(iter([attempt for attempt in attempts if attempt.number == number] + telling + attempts), None)
+    return next(iter([attempt for attempt in attempts if attempt.number == wanted] + telling + attempts), None)
 
 
 def _what_runs(job: Job, task: Task | None) -> dict[str, Any]:
@@ -127,9 +124,13 @@ def _what_runs(job: Job, task: Task | None) -> dict[str, Any]:
     return {"command": shlex.join(argv), "params": params, "needs": say_needs(needs)}
 
 
-def _log(attempt: Attempt, stream: str, now: datetime) -> dict[str, Any]:
-    found = logs.excerpt(attempt, stream, now, tail=_LOG_BYTES)
+def _log(attempt: Attempt, stream: str, now: datetime, sought: str) -> dict[str, Any]:
+    found = logs.excerpt(attempt, stream, now, tail=_SEARCHED_BYTES if sought else _LOG_BYTES)
     text = readable(b"".join(found))
+    if sought:
+        lines = [f"{n}: {line[:500]}" for n, line in enumerate(text.split("\n"), 1) if sought.lower() in line.lower()]
+        more = [f"... and {len(lines) - _MOST_MATCHES:,} more"] if lines[_MOST_MATCHES:] else []
+        text = "\n".join(lines[:_MOST_MATCHES] + more) or "No line holds it."
     return {"name": stream, "text": text, "size": found.size, "is_cut": found.start > 0, "complete": found.complete}
 
 
@@ -152,5 +153,5 @@ def act(request: HttpRequest, job_id: str, action: str) -> HttpResponse:
         if action == "rescale":
             services.change(actor, job, {"service": {"replicas": request.POST.get("replicas", "")}})
         else:
-            VERBS[action](actor, job)
+            _ACTIONS[action](actor, job)
     return redirect("job", job_id)

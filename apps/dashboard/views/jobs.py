@@ -1,54 +1,108 @@
-import re
+from datetime import datetime, timedelta
+from typing import Any
 
+from django.contrib import messages
 from django.contrib.auth.decorators import login_required
 from django.db.models import QuerySet
-from django.http import HttpRequest, HttpResponse
-from django.shortcuts import render
+from django.http import HttpRequest, HttpResponse, QueryDict
+from django.shortcuts import redirect, render
+from django.urls import reverse
 from django.utils import timezone
-from django.views.decorators.http import require_safe
+from django.views.decorators.http import require_POST, require_safe
 
-from apps.dashboard.search import apply_search
+from apps.accounts.actors import actor_of
+from apps.accounts.models import Role
+from apps.dashboard.views.common import PAGE, number, report_action, showing_refusals
+from apps.history import counts
+from apps.jobs import actions
 from apps.jobs.filters import filter_jobs
-from apps.jobs.models import Job, State
+from apps.jobs.models import BulkAction, Job, State
 from apps.jobs.reasons import Explainer
+from apps.jobs.search import apply_search, has_words
 from controlplane.core.faults import Invalid
 
-_PAGE = 50
 _COUNT_UP_TO = 1000
+_SEARCHED_FOR_WORDS = 20_000
+_VERBS = {"cancel": "Cancel", "retry": "Retry", "run-now": "Run now"}
 
 
 @require_safe
 @login_required
 def job_list(request: HttpRequest) -> HttpResponse:
-    now = timezone.now()
+    now, actor, before = timezone.now(), actor_of(request), number(request, "before")
     filters = request.GET.copy()
-    states, before = filters.pop("state", []), filters.pop("before", [""])[-1]
-    searched = apply_search(Job.objects.all(), filters.pop("q", [""])[-1], filters)
+    filters.pop("before", None)
+    states, text = filters.pop("state", []), filters.pop("q", [""])[-1]
+    searched = apply_search(Job.objects.all(), text, filters)
+    is_unfiltered = not (filters or text.strip())
+    newest = before or (Job.objects.order_by("-id").values_list("id", flat=True).first() or 0) + 1
+    # A word costs a look at every name, so a page looks at only so many, and offers to go further back.
+    floor = max(0, newest - _SEARCHED_FOR_WORDS) if has_words(text) else 0
+    searched = searched.filter(id__gte=floor, id__lt=newest) if has_words(text) else searched
     faults = []
     try:
-        in_any_state = matching = filter_jobs(searched, filters, now)
+        in_any_state = filter_jobs(searched, filters, now)
         filters.clear()
         filters.setlist("state", states)
         matching = filter_jobs(in_any_state, filters, now)
     except Invalid as error:
         faults, in_any_state, matching = list(error.faults), Job.objects.none(), Job.objects.none()
-    if re.fullmatch("[0-9]{1,18}", before):
-        matching = matching.filter(id__lt=int(before))
 
-    jobs = list(matching.defer("params", "policy", "requires").order_by("-id")[: _PAGE + 1])
-    statuses = Explainer(now).statuses(jobs[:_PAGE])
+    jobs = list(matching.filter(id__lt=newest).defer("params", "policy", "requires").order_by("-id")[: PAGE + 1])
+    statuses = Explainer(now).statuses(jobs[:PAGE])
+    totals = counts.by_state(counts.totals())
     context = {
         "section": "jobs",
-        "rows": [(job, statuses[job.pk]) for job in jobs[:_PAGE]],
-        "older": jobs[_PAGE - 1].pk if len(jobs) > _PAGE else None,
-        "tabs": [(state, _count(in_any_state.filter(state=state))) for state in State.values],
+        "rows": [(job, statuses[job.pk]) for job in jobs[:PAGE]],
+        "older": jobs[PAGE - 1].pk if len(jobs) > PAGE else floor or None,
+        "floor": floor,
+        "tabs": [(state, f"{totals[state]:,}") for state in State.values] if is_unfiltered else _tabs(in_any_state),
         "faults": faults,
-        "has_jobs": bool(jobs) or Job.objects.exists(),
+        "has_jobs": bool(totals),
+        "verbs": [
+            verb for verb in _VERBS.items() if actor.has(Role.OPERATOR if verb[0] == "run-now" else Role.SUBMITTER)
+        ],
+        "actions": _recent_actions(request, now),
     }
     return render(request, "jobs/list.html", context)
 
 
-def _count(jobs: QuerySet[Job]) -> str:
-    """Bounded, so that the page costs the same with a million jobs."""
-    count = jobs.values("id")[: _COUNT_UP_TO + 1].count()
-    return f"{_COUNT_UP_TO:,}+" if count > _COUNT_UP_TO else f"{count:,}"
+def _tabs(jobs: QuerySet[Job]) -> list[tuple[str, str]]:
+    """Of the newest matches only, so that the page costs the same with a million jobs."""
+    states = list(jobs.order_by("-id").values_list("state", flat=True)[: _COUNT_UP_TO + 1])
+    more = "+" if len(states) > _COUNT_UP_TO else ""
+    return [(state, f"{states[:_COUNT_UP_TO].count(state):,}{more}") for state in State.values]
+
+
+def _recent_actions(request: HttpRequest, now: datetime) -> list[BulkAction]:
+    latest = BulkAction.objects.select_related("user").order_by("-id")[:5]
+    lately = now - timedelta(seconds=30)
+    return [a for a in latest if not a.finished_at or (a.finished_at > lately and a.finished_at != a.created_at)]
+
+
+@require_POST
+@login_required
+def act(request: HttpRequest) -> HttpResponse:
+    """On the rows that are ticked or, after a second look at their number, on all that match."""
+    actor, verb, back = (
+        actor_of(request),
+        request.POST.get("action", ""),
+        f"{reverse('jobs')}?{request.GET.urlencode()}",
+    )
+    with showing_refusals(request):
+        if request.POST.get("scope") != "matching":
+            if ticked := request.POST.getlist("job"):
+                report_action(request, actions.start(actor, {"action": verb, "filter": {"id": ticked}}))
+            else:
+                messages.warning(request, "Tick some jobs first, or choose all that match.")
+        elif "confirmed" in request.POST:
+            report_action(request, actions.start(actor, {"action": verb, "filter": _as_filter(request.GET)}))
+        else:
+            count = actions.matching(actor, _as_filter(request.GET), timezone.now()).count()
+            context = {"section": "jobs", "verb": verb, "label": _VERBS.get(verb), "count": count, "back": back}
+            return render(request, "jobs/confirm.html", context | {"filter": _as_filter(request.GET)})
+    return redirect(back)
+
+
+def _as_filter(query: QueryDict) -> dict[str, Any]:
+    return {name: values for name, values in query.lists() if name != "before" and any(map(str.strip, values))}

@@ -1,9 +1,8 @@
-import re
 from typing import Any
 
 from django.contrib import messages
 from django.contrib.auth.decorators import login_required
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import redirect, render
 from django.utils import timezone
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
@@ -13,13 +12,17 @@ from apps.accounts.models import Role
 from apps.catalog.models import App
 from apps.common.lookups import find
 from apps.dashboard.curve import curve
+from apps.dashboard.forms.base import rows_of
+from apps.dashboard.views.common import number
 from apps.failures.models import Cause
 from apps.failures.services import draft_rule
 from apps.policies import services
 from apps.policies.diff import describe
-from apps.policies.forms import PolicyForm, lock_name
+from apps.policies.forms import PolicyForm, as_typed, lock_name
 from apps.policies.models import Policy, Revision
-from apps.policies.preview import QUICK, preview
+from apps.policies.preview import QUICK, preview, rehearsal
+from apps.policies.preview.present import Present
+from apps.policies.rule_rows import from_rows, to_rows
 from apps.queues.models import Queue
 from controlplane.core import rules
 from controlplane.core.faults import Conflict, Invalid
@@ -62,12 +65,16 @@ def edit(request: HttpRequest, scope: str) -> HttpResponse:
         return _page(request, _opened(request, services.read(scope)))
     actor = actor_of(request)
     actor.require_role(Role.OPERATOR, "edit a policy")
-    form = PolicyForm(request.POST, standing=services.read(scope))
+    form = PolicyForm(_posted(request), standing=services.read(scope))
     if form.is_valid():
+        if not form.is_stale and "confirmed" not in request.POST:
+            harm = rehearsal(form.standing, form.proposed, timezone.now())
+            if harm.jobs_failing or harm.tasks_failing:
+                return _page(request, form, harm=harm)
         try:
             saved = services.change(actor, scope, form.change(), form.cleaned_data["based_on"])
         except (services.Stale, Invalid):  # this scope, or one above it, was changed a moment ago
-            form = PolicyForm(request.POST, standing=services.read(scope))
+            form = PolicyForm(_posted(request), standing=services.read(scope))
             form.full_clean()
         else:
             changed = saved.revision != form.standing.revision
@@ -82,15 +89,23 @@ def edit(request: HttpRequest, scope: str) -> HttpResponse:
 @login_required
 def effect(request: HttpRequest, scope: str) -> HttpResponse:
     """The side of the page that follows the form as it is typed. It writes nothing."""
-    form = PolicyForm(request.POST, standing=services.read(scope))
+    form = PolicyForm(_posted(request), standing=services.read(scope))
     return render(request, "policies/effect.html", _effect(form))
 
 
 @require_POST
 @login_required
 def roll_back(request: HttpRequest, scope: str) -> HttpResponse:
+    actor, wanted = actor_of(request), {"revision": request.POST.get("revision")}
+    actor.require_role(Role.OPERATOR, "edit a policy")
     try:
-        saved = services.roll_back(actor_of(request), scope, {"revision": request.POST.get("revision")})
+        standing = services.read(scope)
+        earlier, comment = services.propose_rollback(standing, wanted)
+        harm = rehearsal(standing, earlier, timezone.now())
+        if harm.jobs_failing or harm.tasks_failing:
+            typed = as_typed(earlier.snapshot) | {"based_on": standing.revision, "comment": comment}
+            return _page(request, PolicyForm(typed, standing=standing), harm=harm)
+        saved = services.roll_back(actor, scope, wanted)
     except (Invalid, Conflict) as error:
         messages.error(request, f"It cannot be rolled back. {error}")
     else:
@@ -98,17 +113,25 @@ def roll_back(request: HttpRequest, scope: str) -> HttpResponse:
     return redirect("policy", scope)
 
 
+def _posted(request: HttpRequest) -> QueryDict:
+    data = request.POST.copy()
+    data[RULES] = from_rows(rows_of(data, "rule", rules.FIELDS))
+    return data
+
+
 def _opened(request: HttpRequest, standing: services.Standing) -> PolicyForm:
     """With ?cause=ID, the form holds a rule for that cause, not yet saved."""
     form = PolicyForm(standing=standing)
-    if not re.fullmatch("[0-9]{1,18}", cause := request.GET.get("cause", "")):
+    if (cause := number(request, "cause")) is None:
         return form
-    drafted = [draft_rule(find(Cause.objects.all(), id=int(cause))), *standing.own.values.get(RULES, ())]
+    drafted = [draft_rule(find(Cause.objects.all(), id=cause)), *standing.own.values.get(RULES, ())]
     messages.info(request, "A rule for that cause is drafted under Rules. Check its action, and save.")
     return PolicyForm(form.initial | {RULES: KEYS[RULES].kind.write(drafted)}, standing=standing)
 
 
-def _page(request: HttpRequest, form: PolicyForm, others_since: int | None = None) -> HttpResponse:
+def _page(
+    request: HttpRequest, form: PolicyForm, others_since: int | None = None, harm: Present | None = None
+) -> HttpResponse:
     scope = form.standing.scope
     revisions = Revision.objects.filter(policy__scope=scope.name).order_by("-number")[:_REVISIONS_SHOWN]
     history = [(revision, describe(revision.before, revision.after)) for revision in revisions]
@@ -121,6 +144,9 @@ def _page(request: HttpRequest, form: PolicyForm, others_since: int | None = Non
             title: [_row(form, key) for key in keys] for title, keys in SECTIONS.items() if keys[0].fits(scope.name)
         },
         "history": history,
+        "harm": harm,
+        "rules": to_rows(form[RULES].value()),
+        "actions": rules.ACTIONS,
         "others": [entry for entry in history if others_since is not None and entry[0].number > others_since],
     }
     return render(request, "policies/edit.html", context)

@@ -1,3 +1,6 @@
+from datetime import timedelta
+from functools import partial
+
 from django.contrib.auth.decorators import login_required
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
@@ -7,9 +10,16 @@ from django.views.decorators.http import require_POST, require_safe
 from apps.accounts.actors import actor_of
 from apps.accounts.models import Role
 from apps.common.lookups import find
-from apps.queues import services
+from apps.dashboard.forms.cluster import QueueForm
+from apps.dashboard.views.common import form_page, posted
+from apps.history import activity, counts
+from apps.history.models import Activity
+from apps.jobs.models import WAITING
+from apps.queues import removal, services
 from apps.queues.models import Queue
+from apps.scheduler import backlog
 from apps.scheduler.cluster import load_cluster
+from controlplane.core import names
 
 _LOOKS = {"open": "succeeded", "paused": "backoff", "closed": "cancelled"}
 
@@ -17,18 +27,27 @@ _LOOKS = {"open": "succeeded", "paused": "backoff", "closed": "cancelled"}
 @require_safe
 @login_required
 def queue_list(request: HttpRequest) -> HttpResponse:
-    cluster = load_cluster(timezone.now()).cluster
-    rows = [
-        {
-            "queue": queue,
-            "look": _LOOKS[queue.state],
-            "levels": range(queue.name.count(".")),
-            "running": branch.running if (branch := cluster.tree.get(queue.name)) else 0,
-            "workers": sum(node.offer.serves(queue.name) for node in cluster.nodes if not node.excuse),
-            "gate": cluster.gates.get(queue.name),
-        }
-        for queue in sorted(Queue.objects.all(), key=lambda queue: queue.name.split("."))
-    ]
+    now = timezone.now()
+    cluster, totals = load_cluster(now).cluster, counts.totals()
+    ended = activity.by_name(Activity.Of.QUEUE, timedelta(hours=1), now)
+    fronts = [(line.lane.queue, line.first.due_at) for line in backlog.lines(0)]
+    rows = []
+    for queue in sorted(Queue.objects.all(), key=lambda queue: queue.name.split(".")):
+        own = partial(names.within, ancestor=queue.name)
+        oldest = min((due_at for name, due_at in fronts if own(name)), default=None)
+        rows.append(
+            {
+                "queue": queue,
+                "look": _LOOKS[queue.state],
+                "levels": range(queue.name.count(".")),
+                "depth": sum(count for (name, state), count in totals.items() if own(name) and state in WAITING),
+                "oldest": None if oldest is None else max(0, round(now.timestamp() - oldest)),
+                "running": branch.running if (branch := cluster.tree.get(queue.name)) else 0,
+                "ended": activity.total(part for name, part in ended.items() if own(name)),
+                "workers": sum(node.offer.serves(queue.name) for node in cluster.nodes if not node.excuse),
+                "gate": cluster.gates.get(queue.name),
+            }
+        )
     context = {"section": "queues", "rows": rows, "may_act": actor_of(request).has(Role.OPERATOR)}
     return render(request, "queues/list.html", context)
 
@@ -41,3 +60,20 @@ def act(request: HttpRequest, name: str, action: str) -> HttpResponse:
     else:
         services.change_queue(actor_of(request), name, {"state": "paused" if action == "pause" else "open"})
     return redirect("queues")
+
+
+@form_page
+def edit(request: HttpRequest, name: str = "") -> HttpResponse:
+    actor, queue = actor_of(request), find(Queue.objects.all(), name=name) if name else None
+    actor.require_role(Role.OPERATOR, "make or change a queue")
+    form = QueueForm(posted(request), queue)
+    if form.is_valid():
+        with form.showing_faults():
+            if "delete" in request.POST:
+                removal.delete_queue(actor, name)
+            elif queue:
+                services.change_queue(actor, name, form.body())
+            else:
+                services.create_queue(actor, form.body())
+            return redirect("queues")
+    return render(request, "queues/edit.html", {"section": "queues", "form": form, "queue": queue})

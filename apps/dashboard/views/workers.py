@@ -1,3 +1,5 @@
+from datetime import timedelta
+
 from django.contrib.auth.decorators import login_required
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
@@ -8,6 +10,8 @@ from apps.accounts.actors import actor_of
 from apps.accounts.models import Role
 from apps.common.lookups import find
 from apps.dashboard.views.common import showing_refusals
+from apps.history import activity
+from apps.history.models import Activity
 from apps.workers import services
 from apps.workers.models import Quarantine, Worker
 
@@ -20,9 +24,14 @@ _PAST = 10
 def worker_list(request: HttpRequest) -> HttpResponse:
     now = timezone.now()
     workers = sorted(services.listed(), key=lambda worker: (worker.presence != Worker.Presence.ONLINE, worker.name))
+    ended = activity.by_name(Activity.Of.WORKER, timedelta(hours=1), now)
     context = {
+        "fleet": activity.total(ended.values()),
         "section": "workers",
-        "rows": [(w, _LOOKS[w.state], w.excuse(now) if w.state == Worker.Presence.ONLINE else "") for w in workers],
+        "rows": [
+            (w, _LOOKS[w.state], w.excuse(now) if w.state == Worker.Presence.ONLINE else "", ended.get(w.name))
+            for w in workers
+        ],
         "quarantines": [row for worker in workers for row in worker.active_quarantines],
         "past": Quarantine.objects.exclude(ended_at=None).select_related("worker").order_by("-id")[:_PAST],
         "may_act": actor_of(request).has(Role.OPERATOR),
@@ -38,7 +47,7 @@ def act(request: HttpRequest, name: str, action: str) -> HttpResponse:
         if action == "unquarantine":
             services.unquarantine(actor, worker, {"app": request.POST.get("app", "")})
         elif action == "drain":
-            services.drain(actor, worker, {})
+            services.drain(actor, worker, {"deadline": request.POST.get("deadline", "").strip() or None})
         else:
             services.resume(actor, worker)
     return redirect("workers")

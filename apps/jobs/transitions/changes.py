@@ -1,14 +1,16 @@
 """Collects the changes to many jobs, and writes them with one statement for each table."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 from django.db import transaction
 from django.db.models import Count
 
 from apps.common import bulk
+from apps.history import counts as job_counts
 from apps.jobs.models import UNFINISHED, Attempt, Dependency, Event, Job, State, Task
 from apps.policies.book import PolicyBook
 from controlplane.core.outcomes import Outcome
@@ -18,6 +20,7 @@ _JOB_FIELDS = (
     *("state", "counts", "end_code", "end_message", "has_dependants", "started_at", "ended_at", "size", "made"),
     *("has_items", "is_open", "max_running", "driver_state", "awaits_driver", "init_failures", "process_failures"),
     *("ever_ready", "is_troubled", "is_capped", "round", "retried_at", "deadline_at", "group", "allocating_since"),
+    *("expires_at", "is_being_pruned"),
 )
 _TASK_FIELDS = (
     *("state", "message", "result", "attempt_count", "spent", "failed_on", "queue", "needs", "stay_on", "leave"),
@@ -44,11 +47,13 @@ class Changes:
     def __init__(self, now: datetime, book: PolicyBook, jobs: dict[int, Job], is_dry: bool = False) -> None:
         self.is_dry = is_dry  # for a preview: it is never saved, and its jobs are not locked
         self.ended_attempts: list[Attempt] = []
+        self.failed_tasks: list[int] = []  # that had been retried
         self.now = now
         self.jobs = jobs
         self.concerns_workers: set[int] = set()  # the jobs whose attempts should be told at once
         self._book = book
         self._before = {job.pk: _job_values(job) for job in jobs.values()}
+        self._were = Counter((job.queue, job.state) for job in jobs.values())
         self._tasks: dict[int, Task] = {}
         self._attempts: dict[int, Attempt] = {}
         self._events: list[Event] = []
@@ -57,6 +62,12 @@ class Changes:
 
     def policy(self, job: Job) -> Policy:
         return self._book.for_job(job)
+
+    def expiry(self, job: Job) -> datetime | None:
+        # Its own policy may be why it has ended as an internal error.
+        policy = self._book.inherited(job.queue, job.app_id) if job.end_code == "internal_error" else self.policy(job)
+        retention = policy["history.retention"]
+        return job.ended_at + timedelta(seconds=retention) if job.ended_at and retention else None
 
     def tasks(self, **conditions: Any) -> list[Task]:
         """Tasks of the locked jobs, as they are now that nobody else can change them."""
@@ -77,6 +88,8 @@ class Changes:
             counts = {**task.job.counts, task.state: task.job.counts[task.state] - 1}
             counts[state] = counts.get(state, 0) + 1
             task.job.counts = {name: count for name, count in counts.items() if count}
+        if state == State.FAILED and task.attempt_count > 1:
+            self.failed_tasks.append(task.pk)
         task.state = state
         for name, value in fields.items():
             setattr(task, name, value)
@@ -107,6 +120,7 @@ class Changes:
             self._cut_short.append(job)
         job.state, job.end_code, job.end_message, job.ended_at = state, code, message, self.now
         job.is_troubled, job.is_capped, job.deadline_at, job.allocating_since = False, False, None, None
+        job.expires_at = self.expiry(job)
         self._ended.append(job)
         self.note(job, state, message, code=code, **data)
 
@@ -118,6 +132,9 @@ class Changes:
         bulk.update(self._tasks.values(), _TASK_FIELDS)
         bulk.update(self._attempts.values(), _ATTEMPT_FIELDS)
         Event.objects.bulk_create(self._events)
+        moved = Counter((job.queue, job.state) for job in self.jobs.values())
+        moved.subtract(self._were)
+        job_counts.record(moved)
         if self._cut_short:
             self.concerns_workers.update(job.pk for job in self._cut_short)
             self._cancel_leftovers()

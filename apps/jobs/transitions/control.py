@@ -1,10 +1,11 @@
 """What people do to jobs."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from django.db.models import QuerySet
 
+from apps.catalog.models import Definition
 from apps.jobs.models import UNFINISHED, WAITING, Attempt, Dependency, Job, Kind, State, Task, Wait
 from apps.jobs.transitions import groups, growth, monitor, waits
 from apps.jobs.transitions.changes import NOT_WAITING, Changes
@@ -42,11 +43,7 @@ def retry(changes: Changes, job: Job, by: str) -> None:
             )
     Dependency.objects.bulk_update(dependencies, ["result", "unheeded"])
 
-    job.state, job.end_code, job.end_message, job.ended_at = State.PENDING, "", "", None
-    changes.note(job, "retried", f"Retried by {by}, with fresh budgets.", by=by)
-    job.init_failures, job.process_failures, job.ever_ready, job.retried_at = 0, 0, False, changes.now
-    job.round += 1
-    job.attempts.filter(counted=True).update(counted=False)
+    _reopen(changes, [job], by)
     if job.kind == Kind.GROUP:  # its members need each other, so those that succeeded run again too
         job.change_group(replacements=0, restarts=0, broken_by=None)
         groups.disband(changes, job)
@@ -54,6 +51,34 @@ def retry(changes: Changes, job: Job, by: str) -> None:
     else:
         _rerun_unsuccessful(changes, job, dependencies)
     monitor.review(changes, [job])
+
+
+def retry_singles(changes: Changes, jobs: list[Job], by: str) -> list[Job]:
+    """Retry, with a few queries for all, those jobs that are one task and wait for nothing. Returns the others."""
+    busy = {
+        *Dependency.objects.filter(job__in=jobs).values_list("job", flat=True),
+        *Attempt.objects.filter(job__in=jobs, ended_at=None).values_list("job", flat=True),
+    }
+    plain = {
+        job for job in jobs if job.can_be_retried and job.kind == Kind.SINGLE and not job.driver and job.pk not in busy
+    }
+    definitions = Definition.objects.in_bulk({job.definition_id for job in plain})
+    _reopen(changes, plain, by)
+    for task in changes.tasks(job__in=plain):
+        task.job.definition = definitions[task.job.definition_id]
+        changes.move(task, State.PENDING, **_FRESH, queue=task.job.queue, needs=task.job.needs())
+        waits.begin(changes, task)
+    monitor.review(changes, list(plain))
+    return [job for job in jobs if job not in plain]
+
+
+def _reopen(changes: Changes, jobs: Collection[Job], by: str) -> None:
+    Attempt.objects.filter(job__in=jobs, counted=True).update(counted=False)
+    for job in jobs:
+        job.state, job.end_code, job.end_message, job.ended_at, job.expires_at = State.PENDING, "", "", None, None
+        job.init_failures, job.process_failures, job.ever_ready = 0, 0, False
+        job.round, job.retried_at = job.round + 1, changes.now
+        changes.note(job, "retried", f"Retried by {by}, with fresh budgets.", by=by)
 
 
 def _rerun_unsuccessful(changes: Changes, job: Job, dependencies: list[Dependency]) -> None:

@@ -1,11 +1,13 @@
 """New jobs."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
 from apps.common import bulk
+from apps.history import counts
 from apps.jobs import items
 from apps.jobs.models import Dependency, ItemPage, Job, Kind, State, Tag, Task
 from apps.jobs.transitions import waits
@@ -53,6 +55,7 @@ def create(drafts: Sequence[Draft], now: datetime, book: PolicyBook) -> None:
             for warning in book.warnings(job):
                 changes.note(job, "warning", warning)
         bulk.update([draft.job for draft in drafts if draft.job.allocating_since], ["allocating_since", "deadline_at"])
+        counts.record(Counter((draft.job.queue, draft.job.state) for draft in drafts))
         Task.objects.bulk_create(tasks, _BATCH)
         ItemPage.objects.bulk_create(pages, _BATCH)
         Tag.objects.bulk_create(tags, _BATCH)

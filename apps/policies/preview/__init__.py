@@ -21,5 +21,10 @@ class Preview:
 
 def preview(before: Standing, after: Standing, now: datetime, most: int = THOROUGH) -> Preview:
     """`most` bounds the rows of each kind that are read."""
-    book, keys, scope = PolicyBook(after.own), changed_keys(before.snapshot, after.snapshot), after.scope.name
-    return Preview(rehearse(scope, keys, book, now, most), replay_history(scope, keys, book, now, most))
+    keys = changed_keys(before.snapshot, after.snapshot)
+    history = replay_history(after.scope.name, keys, PolicyBook(after.own), now, most)
+    return Preview(rehearsal(before, after, now, most), history)
+
+
+def rehearsal(before: Standing, after: Standing, now: datetime, most: int = THOROUGH) -> Present:
+    return rehearse(after.scope.name, changed_keys(before.snapshot, after.snapshot), PolicyBook(after.own), now, most)

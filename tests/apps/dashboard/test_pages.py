@@ -1,3 +1,7 @@
+import csv
+import io
+import re
+
 import pytest
 
 from controlplane.core.outcomes import Outcome
@@ -23,6 +27,9 @@ def test_users_text_stays_text(rig, api, sign_in):
     worker.finish(outcome=Outcome.LAUNCH_ERROR, detail=MARKUP, result=f'"{MARKUP}"', stdout_size=len(MARKUP))
     browser = sign_in("operator")
     for path in (
+        "/",
+        "/audit/",
+        "/retries/",
         "/jobs/",
         f"/jobs/{job}/",
         "/policies/global/",
@@ -87,3 +94,29 @@ def test_the_timeline_shows_runs_and_waits_by_worker(rig, sign_in):
 
 def test_colours_and_progress_bars_read_cleanly():
     assert readable(b"\x1b[1;31mred\x1b[0m\r\n 10%\r 99%\r100%\n\xff\x00end\n") == "red\n100%\n\ufffdend"
+
+
+@pytest.mark.parametrize("path", ["/", "/admin/", "/api/docs/"])
+def test_scripts_come_only_from_this_host(sign_in, path):
+    policy = sign_in("admin").get(path)["Content-Security-Policy"]
+    assert "default-src 'self'" in policy
+    assert "script-src" not in policy
+
+
+def test_a_log_is_searched(rig, sign_in):
+    worker = rig.join("w")
+    job = rig.submit()
+    worker.fail_saying("one\nA Needle\nthree\n")
+    streams = sign_in("viewer").get(f"/jobs/{job}/?find=needle").context["streams"]
+    assert streams[1]["text"] == "2: A Needle"
+
+
+@pytest.mark.parametrize("name", ["=1+1", " @SUM(A1)", "\t-2", "a;+cmd", "a\n=b"])
+def test_no_cell_of_the_retry_export_is_a_formula(rig, sign_in, name):
+    worker = rig.join("w")
+    rig.submit({"retry.local": 1}, name=name)
+    worker.fail_saying("=HYPERLINK(x)")
+    text = sign_in("viewer").get("/retries.csv").getvalue().decode("utf-8-sig")
+    [row] = csv.DictReader(io.StringIO(text, newline=""))
+    assert (row["name"].replace("'", ""), row["cause"], row["action"]) == (name, "'=HYPERLINK(x)", "retry_local")
+    assert [part for part in re.split("[,;\t\n]", text) if part.strip('" ').startswith(tuple("=+-@"))] == []

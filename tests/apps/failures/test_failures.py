@@ -22,6 +22,11 @@ def fail_all(rig, worker):
     rig.run()
 
 
+@pytest.fixture(autouse=True)
+def small_batches(monkeypatch):
+    monkeypatch.setattr("apps.jobs.actions._BATCH", 50)
+
+
 def test_three_causes_make_three_groups_and_retrying_one_reruns_only_its_jobs(rig, api):
     jobs = api.submit_many(180)
     worker = rig.join("w", slots=180)

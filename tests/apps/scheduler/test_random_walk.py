@@ -7,6 +7,7 @@ from functools import partial
 
 import pytest
 
+from apps.history import counts
 from apps.jobs.models import UNFINISHED, WAITING, Attempt, Job, Kind, State, Task
 from controlplane.core.lanes import DRIVER
 from controlplane.core.outcomes import Outcome
@@ -66,6 +67,7 @@ class Walk:
             partial(send, "PATCH", path, {"service": {"replicas": count}}),
             partial(send, "PATCH", path, {"array": {"max_running": count}}),
             partial(send, "PATCH", f"policies/job:{job}/", {"values": self.policy()}),
+            partial(send, "POST", "jobs/actions/", {"action": "retry", "filter": {"id": job}}),
             partial(send, "GET", path),
         ]
         assert self.dice.choice(requests)().status_code in (200, 400, 409)
@@ -124,6 +126,7 @@ def check_books():
         assert job.counts == +states
         assert job.driver_state == next((task.state for task in own if task.is_driver), "")
         assert job.init_failures + job.process_failures == sum(a.counted for a in attempts if a.job_id == job.pk)
+    assert counts.totals() == Counter(Job.objects.values_list("queue", "state"))
     live = {attempt.task_id: attempt for attempt in attempts if not attempt.ended_at}
     for task in tasks:
         assert bool(task.lane) + bool(task.wait) == (task.state in WAITING)

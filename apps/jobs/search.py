@@ -5,10 +5,12 @@ import re
 from django.db.models import Q, QuerySet
 from django.http import QueryDict
 
+from apps.catalog.models import App
 from apps.jobs.models import Job
 from controlplane.core.values import storable
 
 _TERM = re.compile(r'(?:([A-Za-z_]+):)?(?:"([^"]*)"?|(\S+))')
+_NUMBER = re.compile("#?[0-9]{1,18}")
 _MOST_CHARACTERS = 500
 
 
@@ -18,8 +20,15 @@ def apply_search(jobs: QuerySet[Job], text: str, filters: QueryDict) -> QuerySet
         word = quoted or bare
         if qualifier:
             filters.appendlist(qualifier.lower(), word)
+        elif _NUMBER.fullmatch(word) and word.startswith("#"):
+            filters.appendlist("id", word[1:])
         else:
-            number = re.fullmatch("#?([0-9]{1,18})", word)
-            by_id = Q(id=int(number[1])) if number else Q()
-            jobs = jobs.filter(by_id | Q(name__icontains=word) | Q(app__name__icontains=word))
+            by_id = Q(id=int(word)) if _NUMBER.fullmatch(word) else Q()
+            jobs = jobs.filter(by_id | Q(name__icontains=word) | Q(app__in=App.objects.filter(name__icontains=word)))
     return jobs
+
+
+def has_words(text: str) -> bool:
+    """No index helps to find one in a name."""
+    terms = _TERM.findall(text[:_MOST_CHARACTERS])
+    return any(not (qualifier or re.fullmatch("#[0-9]{1,18}", bare)) for qualifier, _, bare in terms)

@@ -1,0 +1,16 @@
+import json
+
+from apps.accounts.actors import Actor
+from apps.audit.models import Entry
+
+_LONGEST = 2000
+
+
+def record(actor: Actor | None, action: str, target: str, details: object = None) -> None:
+    """Call it in the transaction that makes the change. With no actor, it was someone with a shell on the server."""
+    text = (
+        details if isinstance(details, str) else json.dumps(details, ensure_ascii=False, default=str) if details else ""
+    )
+    Entry.objects.create(
+        user=actor.name if actor else "(server)", action=action, target=target, details=text[:_LONGEST]
+    )

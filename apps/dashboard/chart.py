@@ -1,0 +1,77 @@
+"""Ended attempts over time, with policy changes marked. Positions are percentages of the plot."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from apps.history import activity
+from apps.history.activity import Ended
+from apps.policies.diff import describe
+from apps.policies.models import Revision
+from controlplane.core.units import HOUR, MINUTE, say_duration
+
+WINDOWS = {"1h": (timedelta(hours=1), MINUTE), "24h": (timedelta(days=1), HOUR), "7d": (timedelta(days=7), 4 * HOUR)}
+_LOOKS = {"succeeded": "succeeded", "retried": "backoff", "failed": "failed"}
+_MOST_MARKS = 30
+
+
+class Block(NamedTuple):
+    look: str
+    top: float
+    height: float
+
+
+class Column(NamedTuple):
+    left: float
+    blocks: list[Block]
+    title: str
+
+
+class Mark(NamedTuple):
+    left: float
+    revision: Revision
+    changes: str
+
+
+@dataclass(frozen=True, slots=True)
+class Chart:
+    columns: list[Column]
+    width: float
+    peak: int
+    step: str
+    total: Ended
+    ticks: list[str]
+    marks: list[Mark]
+
+
+def chart(window: str, now: datetime) -> Chart:
+    length, step = WINDOWS[window]
+    slots = activity.by_slot(length, step, now)
+    begin, peak = next(iter(slots)), max(map(sum, slots.values()))
+    columns = [
+        Column(round((slot - begin) / length * 100, 2), _blocks(ended, peak), _title(now - slot, ended))
+        for slot, ended in slots.items()
+        if any(ended)
+    ]
+    edits = Revision.objects.filter(created_at__gte=begin).exclude(policy__scope__startswith="job:")
+    marks = [
+        Mark(round((edit.created_at - begin) / length * 100, 2), edit, "; ".join(describe(edit.before, edit.after)))
+        for edit in edits.select_related("policy").order_by("-id")[:_MOST_MARKS]
+    ]
+    ticks = [f"{say_duration(length.total_seconds() * share)} ago" for share in (1, 0.5)]
+    width = round(80 / len(slots), 2)
+    return Chart(columns, width, peak, say_duration(step), activity.total(slots.values()), [*ticks, "now"], marks)
+
+
+def _blocks(ended: Ended, peak: int) -> list[Block]:
+    blocks, top = [], 100.0
+    for name, count in ended._asdict().items():
+        if count:
+            height = max(1, count / peak * 96)
+            blocks.append(Block(_LOOKS[name], round(top := top - height, 2), round(height, 2)))
+    return blocks
+
+
+def _title(ago: timedelta, ended: Ended) -> str:
+    counts = ", ".join(f"{count:,} {name}" for name, count in ended._asdict().items())
+    return f"From {say_duration(round(ago.total_seconds()))} ago: {counts}"

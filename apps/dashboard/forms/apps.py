@@ -1,0 +1,161 @@
+import json
+import shlex
+from collections.abc import Mapping
+from typing import Any
+
+from django import forms
+
+from apps.catalog.models import App
+from apps.dashboard.forms.base import Row, ServiceForm, choice, rows_of, text
+from apps.queues.models import Queue
+from controlplane.core import units, values
+from controlplane.core.faults import Fault, Faults, Invalid
+from controlplane.core.parameters import FREE_TEXT, as_text
+
+PARAMETER_COLUMNS = ("name", "type", "needed", "default", "choices", "min", "max", "dash", "description")
+_AMOUNTS = ("cpus", "memory", "gpus")
+
+
+def _queue_names() -> list[str]:
+    return list(Queue.objects.order_by("name").values_list("name", flat=True))
+
+
+class AppForm(ServiceForm):
+    name = text("Name", required=True)
+    description = text("Description")
+    command = text(
+        "Command", "Quoted as for a shell, but no shell runs it.", "convert {{source}} out.png", 2, required=True
+    )
+    queue = choice("Queue", (), "For jobs that name none.")
+    ready = choice(
+        "Ready", ("spawn", "notify", "output"), "Once started; when it says so; or when it writes the pattern."
+    )
+    pattern = text("Ready pattern", placeholder="^Listening on", strip=False)
+    cwd = text("Folder", "By default the worker's.")
+    env = text("Environment", placeholder="MODE=fast GREETING='good day'", lines=2)
+    pass_env = text("Secrets", "Names that a worker must offer with --pass-env.")
+    labels = text("Labels", "That a worker must have.", "gpu=a100")
+    cpus = text("Cpus")
+    memory = text("Memory", "It is killed past this.", "2GiB")
+    gpus = text("GPUs")
+    archived = forms.BooleanField(label="Archived", help_text="It takes no new jobs.", required=False)
+
+    shown_at = {"ready.": "pattern", "requires.labels": "labels"} | {f"requires.{name}": name for name in _AMOUNTS}
+
+    def __init__(self, data: Any, app: App | None) -> None:
+        super().__init__(data, initial=_as_typed(app) if app else {"queue": "default"})
+        self.fields["queue"].choices = [(name, name) for name in _queue_names()]  # type: ignore[attr-defined]
+        self.fields["name"].disabled = app is not None
+        if app is None:
+            del self.fields["archived"]
+        stored = app.definition.spec["parameters"] if app else {}
+        typed = rows_of(data, "parameter", PARAMETER_COLUMNS) if data else [_as_row(*item) for item in stored.items()]
+        self.parameters = [row for row in typed if row["name"].strip()]
+
+    def body(self) -> dict[str, Any]:
+        typed = self.cleaned_data
+        faults, parameters = Faults(), {}
+        for row in self.parameters:
+            with faults.at(f"parameters.{row['name']}"):
+                if row["name"].strip() in parameters:
+                    raise Invalid(Fault("", "Two parameters have this name."))
+                parameters[row["name"].strip()] = _as_parameter(row)
+        faults.raise_any()
+        labels = {"labels": self.pairs("labels")} if typed["labels"] else {}
+        return {name: typed[name] for name in ("name", "description", "queue", "archived") if name in typed} | {
+            "command": self.words("command"),
+            "parameters": parameters,
+            "ready": {"output": typed["pattern"]} if typed["ready"] == "output" else typed["ready"],
+            "cwd": typed["cwd"] or None,
+            "env": self.pairs("env"),
+            "pass_env": typed["pass_env"].replace(",", " ").split(),
+            "requires": labels | {name: typed[name] for name in _AMOUNTS if typed[name]},
+        }
+
+
+def _as_typed(app: App) -> dict[str, Any]:
+    spec = app.definition.spec
+    requires, is_pattern = spec["requires"], isinstance(spec["ready"], dict)
+    return {name: spec[name] for name in ("description", "queue", "cwd")} | {
+        "name": app.name,
+        "archived": app.archived,
+        "command": shlex.join(spec["command"]),
+        "ready": "output" if is_pattern else spec["ready"],
+        "pattern": spec["ready"]["output"] if is_pattern else "",
+        "env": _as_pairs(spec["env"]),
+        "pass_env": " ".join(spec["pass_env"]),
+        "labels": _as_pairs(requires.get("labels", {})),
+        "cpus": requires.get("cpus"),
+        "memory": units.write_size(requires["memory"]) if "memory" in requires else "",
+        "gpus": requires.get("gpus"),
+    }
+
+
+def _as_pairs(pairs: Mapping[str, str]) -> str:
+    return " ".join(f"{name}={shlex.quote(value)}" for name, value in pairs.items())
+
+
+def _as_row(name: str, parameter: Mapping[str, Any]) -> Row:
+    choices = parameter.get("choices", [])
+    is_plain = all(option == option.strip() != "" and not set(option) & set(",[") for option in choices)
+    return {column: as_text(parameter.get(column, "")) for column in PARAMETER_COLUMNS} | {
+        "name": name,
+        "needed": "optional" if "default" in parameter else "required",
+        "choices": ", ".join(choices) if is_plain else json.dumps(choices),
+        "dash": "allowed" if parameter.get("allow_dash") else "refused",
+    }
+
+
+def _as_parameter(row: Row) -> dict[str, Any]:
+    found: dict[str, Any] = {column: row[column] for column in ("type", "min", "max", "description") if row[column]}
+    if row["default"] or row["needed"] == "optional":
+        found["default"] = row["default"] or ([] if row["type"] == "list" else "")
+    if choices := row["choices"].strip():
+        listed = [option.strip() for option in choices.split(",") if option.strip()]
+        found["choices"] = values.load_json(choices.encode()) if choices.startswith("[") else listed
+    return found | ({"allow_dash": True} if row["dash"] == "allowed" and row["type"] in FREE_TEXT else {})
+
+
+class SubmitForm(ServiceForm):
+    name = text("Name")
+    queue = choice("Queue", ())
+    kind = choice("Kind", ("single", "array", "group", "service"))
+    size = text("Tasks", "For an array, a group or a service.")
+    priority = text("Priority", "Higher goes first within a queue.", "0")
+    tags = text("Tags", "With commas between.")
+    policy = text("Policy", "For this job only.", "retry.local=2 attempt.timeout=10m")
+    key = forms.CharField(widget=forms.HiddenInput, max_length=64)  # so that a second click makes no second job
+
+    shown_at = dict.fromkeys(("array", "group", "service"), "size")
+
+    def __init__(self, data: Any, app: App, key: str) -> None:
+        spec = app.definition.spec
+        super().__init__(data, initial={"queue": spec["queue"], "key": key})
+        self.app = app
+        self.fields["queue"].choices = [(name, name) for name in _queue_names()]  # type: ignore[attr-defined]
+        parameters = {f"params.{name}": _field(name, parameter) for name, parameter in spec["parameters"].items()}
+        self.fields = parameters | self.fields
+
+    def body(self) -> dict[str, Any]:
+        typed = self.cleaned_data
+        params = {
+            name.removeprefix("params."): text for name, text in typed.items() if name.startswith("params.") and text
+        }
+        job = {"app": self.app.name, "params": params, "name": typed["name"], "policy": self.pairs("policy")}
+        job |= {name: typed[name] for name in ("queue", "priority") if typed[name]}
+        job["tags"] = [tag for tag in typed["tags"].split(",") if tag.strip()]
+        if typed["kind"] not in ("", "single"):
+            job[typed["kind"]] = {"replicas" if typed["kind"] == "service" else "size": typed["size"]}
+        elif typed["size"] not in ("", "1"):
+            raise Invalid(Fault("size", "A single job has one task. Choose another kind, or leave this empty."))
+        return job
+
+
+def _field(name: str, parameter: Mapping[str, Any]) -> forms.Field:
+    default = as_text(parameter.get("default", ""))
+    if options := parameter.get("choices") or (parameter["type"] == "boolean" and ["false", "true"]):
+        return choice(name, options, parameter.get("description", ""), initial=default)
+    bounds = [f"{word} {parameter[end]}" for word, end in (("from", "min"), ("up to", "max")) if end in parameter]
+    kind = 'list, as ["a", "b"]' if parameter["type"] == "list" else parameter["type"]
+    about = " ".join(filter(None, [parameter.get("description"), f"({', '.join([kind, *bounds])})"]))
+    return text(name, about, default, required="default" not in parameter, strip=False)

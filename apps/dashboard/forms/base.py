@@ -1,0 +1,56 @@
+import shlex
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from django import forms
+from django.http import QueryDict
+
+from controlplane.core.faults import Conflict, Fault, Invalid, quote
+
+Row = dict[str, str]
+
+
+def text(label: str, help_text: str = "", placeholder: str = "", lines: int = 0, **options: Any) -> forms.CharField:
+    attributes = {"autocomplete": "off", "spellcheck": "false", "placeholder": placeholder}
+    widget = forms.Textarea(attributes | {"rows": str(lines)}) if lines else forms.TextInput(attributes)
+    return forms.CharField(label=label, help_text=help_text, widget=widget, **{"required": False, **options})
+
+
+def choice(label: str, options: Iterable[str], help_text: str = "", **more: Any) -> forms.ChoiceField:
+    choices = [(option, option) for option in options]
+    return forms.ChoiceField(label=label, choices=choices, help_text=help_text, required=False, **more)
+
+
+def rows_of(data: QueryDict, table: str, columns: Sequence[str]) -> list[Row]:
+    """The rows of a table whose inputs repeat their names."""
+    cells = zip(*(data.getlist(f"{table}.{column}") for column in columns), strict=False)
+    return [dict(zip(columns, row, strict=True)) for row in cells]
+
+
+class ServiceForm(forms.Form):
+    shown_at: Mapping[str, str] = {}  # the field for a fault whose name begins so
+
+    def words(self, field: str) -> list[str]:
+        """Split as a shell would, with nothing expanded."""
+        try:
+            return shlex.split(self.cleaned_data[field].replace("\r\n", "\n").replace("\\\n", " "))
+        except ValueError as error:
+            raise Invalid(Fault(field, f"{error}.")) from None
+
+    def pairs(self, field: str) -> dict[str, str]:
+        if stray := [word for word in self.words(field) if "=" not in word]:
+            raise Invalid(Fault(field, f"{quote(stray[0])} has no value. Give NAME=VALUE, in quotes if it has spaces."))
+        return {name: value for name, _, value in (word.partition("=") for word in self.words(field))}
+
+    @contextmanager
+    def showing_faults(self) -> Iterator[None]:
+        try:
+            yield
+        except Conflict as error:
+            self.add_error(None, str(error))
+        except Invalid as error:
+            for fault in error.faults:
+                name = next((field for start, field in self.shown_at.items() if fault.field.startswith(start)), "")
+                name = name or next((n for n in (fault.field, fault.field.partition(".")[0]) if n in self.fields), "")
+                self.add_error(name or None, fault.message if name else str(fault))

@@ -1,0 +1,31 @@
+from django.contrib.auth.decorators import login_required
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.utils import timezone
+from django.views.decorators.http import require_safe
+
+from apps.dashboard.attention import concerns
+from apps.dashboard.chart import WINDOWS, chart
+from apps.failures.selection import Selection
+from apps.failures.services import summaries
+from apps.history import counts
+from apps.jobs.models import State
+
+
+@require_safe
+@login_required
+def overview(request: HttpRequest) -> HttpResponse:
+    now, totals = timezone.now(), counts.totals()
+    window = given if (given := request.GET.get("window", "")) in WINDOWS else "1h"
+    by_state = counts.by_state(totals)
+    context = {
+        "section": "overview",
+        "concerns": concerns(totals, now),
+        "states": [(state, by_state[state]) for state in State.values],
+        "has_jobs": bool(totals),
+        "window": window,
+        "windows": WINDOWS,
+        "chart": chart(window, now),
+        "summaries": summaries(Selection(now - WINDOWS[window][0], now), most=5),
+    }
+    return render(request, "overview.html", context)

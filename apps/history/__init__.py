@@ -1,0 +1,1 @@
+"""Roll-ups, so that no page counts history, and the pruning of it."""

@@ -1,0 +1,36 @@
+"""Deleting old roll-ups, and the other history that belongs to no job."""
+
+from datetime import datetime, timedelta
+from typing import Any
+
+from django.db.models import QuerySet
+
+from apps.common.slots import MINUTES_KEPT
+from apps.failures.models import Cause, Tally
+from apps.history.models import Activity, RetryTally
+from apps.jobs.models import BulkAction
+from apps.workers.models import Quarantine
+from controlplane.core.units import HOUR, MINUTE
+
+_ROWS = 2000
+_LONGEST_CHART = timedelta(days=8)
+
+
+def prune(now: datetime, retention: float | None) -> None:
+    """By the global retention, but never sooner than the charts need."""
+    old: list[QuerySet[Any]] = [
+        Activity.objects.filter(of__in=Activity.Of.values, span=MINUTE, slot__lt=now - MINUTES_KEPT),
+        Tally.objects.filter(span=MINUTE, slot__lt=now - MINUTES_KEPT),
+    ]
+    if retention is not None:
+        before = now - max(timedelta(seconds=retention), _LONGEST_CHART)
+        old += [
+            Activity.objects.filter(of__in=Activity.Of.values, span=HOUR, slot__lt=before),
+            Tally.objects.filter(span=HOUR, slot__lt=before),
+            RetryTally.objects.filter(slot__lt=before),
+            Cause.objects.filter(last_seen__lt=before),
+            BulkAction.objects.filter(finished_at__lt=before),
+            Quarantine.objects.filter(ended_at__lt=before),
+        ]
+    for rows in old:
+        rows.model.objects.filter(id__in=list(rows.values_list("id", flat=True)[:_ROWS])).delete()

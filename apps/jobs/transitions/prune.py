@@ -1,0 +1,54 @@
+"""Deleting finished jobs once `history.retention` has passed, a bounded number of rows at a time."""
+
+from collections import Counter
+from collections.abc import Iterable
+from datetime import timedelta
+from typing import Any
+
+from django.db.models import QuerySet
+
+from apps.history import counts
+from apps.jobs.models import UNFINISHED, Attempt, Checkpoint, Dependency, Event, ItemPage, Job, LogChunk, Task, TaskKey
+from apps.jobs.transitions.changes import Changes
+from apps.policies.models import Policy
+
+_ROWS = 1000
+_LOOK_AGAIN = timedelta(minutes=10)
+
+
+def reschedule(changes: Changes) -> None:
+    for job in changes.jobs.values():
+        if job.is_finished and not job.is_being_pruned:
+            job.expires_at = changes.expiry(job)
+
+
+def prune(changes: Changes) -> None:
+    """A large job takes several calls. It cannot be retried from the first of them on."""
+    reschedule(changes)  # the retention may have grown since it ended
+    due = [job for job in changes.jobs.values() if job.expires_at and job.expires_at <= changes.now]
+    needed = {
+        *Attempt.objects.filter(job__in=due, ended_at=None).values_list("job", flat=True),
+        *Dependency.objects.filter(parent__in=due, job__state__in=UNFINISHED).values_list("parent", flat=True),
+    }
+    for job in due:
+        job.is_being_pruned = job.pk not in needed
+        job.expires_at = job.expires_at if job.is_being_pruned else changes.now + _LOOK_AGAIN
+    doomed = [job for job in due if job.is_being_pruned]
+    attempts = list(Attempt.objects.filter(job__in=doomed).values_list("id", flat=True)[:_ROWS])
+    if not _cleared([LogChunk.objects.filter(attempt__in=attempts)]):
+        return
+    owned: list[Any] = [Event, Task, ItemPage, TaskKey, Checkpoint]
+    Attempt.objects.filter(id__in=attempts).only("id").delete()
+    if len(attempts) < _ROWS and _cleared(model.objects.filter(job__in=doomed) for model in owned):
+        Policy.objects.filter(scope__in=[f"job:{job.pk}" for job in doomed]).delete()
+        Job.objects.filter(id__in=[job.pk for job in doomed]).only("id").delete()
+        counts.record({key: -count for key, count in Counter((job.queue, job.state) for job in doomed).items()})
+
+
+def _cleared(tables: Iterable[QuerySet[Any]]) -> bool:
+    for rows in tables:
+        ids = list(rows.values_list("id", flat=True)[:_ROWS])
+        rows.model.objects.filter(id__in=ids).only("id").delete()
+        if len(ids) == _ROWS:
+            return False
+    return True

@@ -1,0 +1,88 @@
+import pytest
+
+from apps.dashboard.forms.apps import PARAMETER_COLUMNS
+from apps.jobs.models import Job
+
+APP = {
+    "name": "full",
+    "command": ["sh", "-c", 'echo "$1"\nexit 0', "it's", "{{text}}", "{{more}}"],
+    "parameters": {
+        "text": {"type": "string", "default": "", "allow_dash": True, "description": "Any."},
+        "more": {"type": "list", "default": ["a b", 1]},
+        "mode": {"type": "choice", "choices": ["a, b", "c"]},
+        "count": {"type": "integer", "default": 0, "min": 0},
+        "loud": {"type": "boolean", "default": True},
+    },
+    "env": {"A": "x y=z", "B": ""},
+    "pass_env": ["KEY"],
+    "ready": {"output": "^up "},
+    "requires": {"labels": {"gpu": "a 100"}, "cpus": 0.5, "memory": 1001},
+}
+
+
+def as_shown(form):
+    return {field.name: field.value() or "" for field in form}
+
+
+def test_saving_an_untouched_app_changes_nothing(api, sign_in):
+    before, browser = api.post("apps/", APP), sign_in("admin")
+    form = browser.get("/apps/full/edit/").context["form"]
+    rows = {f"parameter.{column}": [row[column] for row in form.parameters] for column in PARAMETER_COLUMNS}
+    assert browser.post("/apps/full/edit/", as_shown(form) | rows).status_code == 302
+    assert api.get("apps/full/") == before
+
+
+def test_a_submission_names_its_faults_and_a_second_click_makes_no_second_job(api, sign_in):
+    api.post("apps/", APP)
+    browser = sign_in("submitter")
+    typed = as_shown(browser.get("/apps/full/submit/").context["form"]) | {"params.mode": "c", "kind": "array"}
+    refused = browser.post("/apps/full/submit/", typed | {"params.count": "-1", "policy": "retry.locl=1"})
+    assert set(refused.context["form"].errors) == {"params.count", "policy", "size"}
+    assert len({browser.post("/apps/full/submit/", typed | {"size": "3"})["Location"] for _ in range(2)}) == 1
+    [job] = api.all("jobs/")
+    assert job["params"] == {"text": "", "more": ["a b", 1], "mode": "c", "count": 0, "loud": True}
+
+
+def test_a_queue_is_made_changed_and_deleted_and_each_is_audited(api, sign_in):
+    browser, typed = sign_in("operator"), {"name": "etl", "state": "open", "ordering": "fair"}
+    assert "is not a rate" in browser.post("/queues/new/", typed | {"rate_limit": "fast"}).text
+    browser.post("/queues/new/", typed | {"max_running": "3"})
+    browser.post("/queues/etl/edit/", typed | {"weight": "2"})
+    assert [api.get("queues/etl/")[field] for field in ("weight", "max_running")] == [2, None]
+    browser.post("/queues/etl/edit/", typed | {"delete": ""})
+    done = [entry["action"] for entry in api.all("audit/") if entry["user"] == "operator-person"]
+    assert done == ["queue.delete", "queue.change", "queue.make"]
+
+
+def test_a_person_makes_and_revokes_only_their_own_tokens_up_to_their_role(api, sign_in):
+    browser = sign_in("submitter")
+    assert not browser.post("/tokens/", {"role": "admin"}).context["secret"]
+    made = browser.post("/tokens/", {"user": "admin", "role": "viewer"}).context
+    [token], header = made["tokens"], f"Bearer {made['secret']}"
+    assert (token.user.username, api.send("GET", "jobs/", Authorization=header).status_code) == (
+        "submitter-person",
+        200,
+    )
+    assert made["secret"] not in browser.get("/tokens/").text + browser.get("/audit/").text
+    assert browser.post(f"/tokens/{token.pk - 1}/revoke/").status_code == 404
+    browser.post(f"/tokens/{token.pk}/revoke/")
+    api.refused(401, "GET", "jobs/", Authorization=header)
+
+
+def test_acting_on_all_matching_jobs_asks_first_and_shows_progress(rig, api, sign_in, monkeypatch):
+    monkeypatch.setattr("apps.jobs.actions._BATCH", 2)
+    api.submit_many(5, name="nightly"), api.submit(name="other")
+    browser, path, asked = sign_in("operator"), "/jobs/actions/?q=night", {"action": "cancel", "scope": "matching"}
+    assert "Cancel: 5 jobs?" in browser.post(path, asked).text
+    assert 'max="5" value="2"' in browser.post(path, asked | {"confirmed": ""}, follow=True).text
+    rig.run()
+    assert set(Job.objects.values_list("name", "state")) == {("nightly", "cancelled"), ("other", "pending")}
+
+
+@pytest.mark.parametrize("path", ["/", "/jobs/", "/failures/", "/queues/", "/workers/", "/apps/", "/apps/hello/edit/"])
+def test_a_viewer_is_offered_no_control_that_changes_anything(rig, sign_in, path):
+    worker = rig.join("w")
+    rig.submit(), worker.fail()
+    main = sign_in("viewer").get(path).text.partition("<main")[2].partition("<template>")[0]
+    assert main.count("<button") == main.count("<button>Filter") + main.count("<button>Search")
+    assert [link for link in ("/new/", "/submit/") if link in main] == []

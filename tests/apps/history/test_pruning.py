@@ -1,0 +1,53 @@
+from django.apps import apps
+
+from apps.history import counts
+from apps.jobs.models import Job
+
+DAY = 86400
+
+
+def remaining():
+    return set(Job.objects.values_list("id", flat=True))
+
+
+def test_a_finished_job_goes_whole_and_in_batches_once_its_retention_has_passed(rig, api, monkeypatch):
+    monkeypatch.setattr("apps.jobs.transitions.prune._ROWS", 2)
+    worker = rig.join("w")
+    job = api.post("jobs/", {"app": "hello", "tags": ["x"], "array": {"items": [{}] * 5}}, Idempotency_Key="k")["id"]
+    api.set_policy(f"job:{job}", {"retry.lost": 1})
+    rig.run()
+    for _ in range(5):
+        worker.fail_saying("no")
+    rig.jump(29 * DAY)
+    assert remaining() == {job}
+    rig.jump(2 * DAY)
+    left = {
+        model.__name__
+        for name in ("jobs", "failures")
+        for model in apps.all_models[name].values()
+        if model.objects.exists()
+    }
+    assert (left, counts.totals()) == (set(), {})
+
+
+def test_a_change_of_retention_reaches_jobs_that_have_ended(rig, api):
+    api.queue("kept")
+    short, kept, waiting = api.submit(), api.submit(queue="kept"), api.submit()
+    api.post("jobs/actions/", {"action": "cancel", "filter": {"id": [short, kept]}})
+    api.set_policy("global", {"history.retention": "1h"})
+    api.set_policy("queue:kept", {"history.retention": None})
+    rig.run(), rig.jump(7200)
+    assert remaining() == {kept, waiting}
+    rig.jump(40 * DAY)
+    assert remaining() == {kept, waiting}
+
+
+def test_a_job_is_kept_while_an_unfinished_one_depends_on_it(rig, api):
+    parent = api.submit(policy={"history.retention": 1})
+    child = api.submit(depends_on=[{"job": parent, "on": "any"}])
+    api.post(f"jobs/{parent}/cancel/")
+    rig.run(), rig.jump(60)
+    assert remaining() == {parent, child}
+    api.post(f"jobs/{child}/cancel/")
+    rig.jump(3600)
+    assert remaining() == {child}
