@@ -21,7 +21,8 @@ def paths() -> list[str]:
         *("", "state=failed", "state=backoff", "state=running", "queue=etl", "queue=unused", "app=rare", "id=5"),
         *("worker=a", "worker=nobody", "tag=nightly", "tag=none", "exit=3", "exit=9", "cause=1"),
         *("reason=retry_backoff", "reason=no_matching_worker", "reason=retries_exhausted", "reason=deadline"),
-        *(f"since={lately}", f"until={long_ago}", f"ended_since={lately}", "queue=etl&state=failed&worker=a"),
+        *(f"since={lately}", f"until={long_ago}", f"ended_since={lately}", "ended_since=2999-01-01"),
+        *("reason=launch_delay", "cause=2", "cause=99", "queue=etl&state=failed&worker=a"),
     ]
     selections = ("", "window=7d", "queue=etl", "app=rare", "worker=a")
     return [

@@ -11,6 +11,7 @@ from tests.support.up import running_up
 from tests.support.waiting import until
 
 IMAGES = Path(__file__).parents[1] / "docs" / "images"
+_JOBS_FOR_A_CHART = 70
 
 
 def main() -> None:
@@ -21,9 +22,11 @@ def main() -> None:
             return next((job for job in jobs if len(up.api.all(f"jobs/{job}/attempts/")) == 3), None)
 
         pages = {"job": f"/jobs/{until(saved_by_a_reput, seconds=300)}/", "policy": "/policies/queue:demo.media/"}
+        pages |= {"overview": "/", "retries": "/retries/"}
+        until(lambda: len(up.api.all("jobs/")) >= _JOBS_FOR_A_CHART, seconds=600)
         with sync_playwright() as playwright:
             browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-            page = browser.new_page(base_url=up.url, viewport={"width": 1280, "height": 560})
+            page = browser.new_page(base_url=up.url, viewport={"width": 1280, "height": 720})
             page.goto("/login/")
             page.get_by_label("Name").fill("admin")
             page.get_by_label("Password").fill(up.password)
@@ -32,6 +35,9 @@ def main() -> None:
                 page.goto(path)
                 # The demo's command holds the path of this installation, and every reader's is different.
                 page.evaluate("document.querySelectorAll('h3:has(+ #command), #command').forEach(e => e.remove())")
+                if name == "policy":
+                    page.get_by_role("textbox", name="retry.reput", exact=False).first.fill("0")
+                    page.locator("#past").wait_for()
                 page.screenshot(path=IMAGES / f"{name}.png")
 
 

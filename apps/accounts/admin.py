@@ -18,7 +18,7 @@ class UserAdmin(DjangoUserAdmin):  # type: ignore[type-arg]
 
 @admin.register(Token)
 class TokenAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
-    """Deleting a token revokes it. They are made by `mulligan token create`, which shows the secret once."""
+    """Deleting a token revokes it. They are made on the Tokens page, which shows the secret once."""
 
     list_display = ("hint", "user", "role", "apps", "created_at", "expires_at")
 

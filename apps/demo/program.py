@@ -15,12 +15,12 @@ def _finish(**result: object) -> None:
 def fetch(source: str) -> None:
     """A dependency that is often down for a moment: a local retry cures it."""
     print(f"Connecting to {source}", flush=True)
-    if random.random() < 0.15:
+    if random.random() < 0.12:
         print(f"429 Too Many Requests from {source}; retry after {random.randint(1, 9)} s", file=sys.stderr)
         sys.exit(75)
     for page in range(1, 5):
         time.sleep(random.uniform(0.2, 0.6))
-        if random.random() < 0.2:
+        if random.random() < 0.08:
             sys.exit(f"ConnectionResetError: {source} closed the connection on page {page}")
         print(f"Fetched page {page} of 4", flush=True)
     _finish(pages=4)

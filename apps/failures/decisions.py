@@ -2,15 +2,16 @@
 
 from collections import Counter
 from dataclasses import dataclass, replace
+from typing import Any
 
-from django.db.models import F, QuerySet
+from django.db.models import QuerySet
 
-from apps.failures.models import Cause
 from apps.failures.selection import Selection
 from apps.history.counts import queues_within
 from apps.jobs.models import Attempt, Task, Wait
 
-MOST_WAITING = 1000
+_MOST_WAITING = 1000
+_COLUMNS = ("task", "number", "queue", "app", "worker", "outcome", "cause", "cause__line")
 
 
 def decided(selection: Selection, cause: int | None = None) -> QuerySet[Attempt]:
@@ -26,18 +27,21 @@ def decided(selection: Selection, cause: int | None = None) -> QuerySet[Attempt]
 @dataclass(frozen=True, slots=True)
 class Waiting:
     count: int
+    is_cut: bool
     groups: dict[str, list[tuple[str, int]]]
-    causes: list[tuple[Cause, int]]
+    causes: list[tuple[tuple[int, str], int]]  # (id, label), count
 
 
 def waiting(selection: Selection, cause: int | None = None) -> Waiting:
     """Those that are due first, by where they last failed and why."""
-    soonest = Task.objects.filter(wake_at__isnull=False, wait=Wait.RETRY_BACKOFF).order_by("wake_at")
-    last = Attempt.objects.filter(
-        selection.condition(), task__in=soonest.values("id")[:MOST_WAITING], number=F("task__attempt_count")
-    )
-    rows = list((last.filter(cause=cause) if cause else last).values("queue", "app", "worker", "cause"))
-    groups = {name: Counter(str(row[name]) for row in rows).most_common(5) for name in ("queue", "app", "worker")}
-    causes = Counter(row["cause"] for row in rows if row["cause"]).most_common(5)
-    stored = Cause.objects.in_bulk([pk for pk, _ in causes])
-    return Waiting(len(rows), groups, [(stored[pk], count) for pk, count in causes])
+    timers = Task.objects.filter(wake_at__isnull=False, wait=Wait.RETRY_BACKOFF).order_by("wake_at")
+    soonest = set(timers.values_list("id", "attempt_count")[:_MOST_WAITING])
+    theirs = Attempt.objects.filter(task__in=[task for task, _ in soonest]).values(*_COLUMNS)
+    rows: list[Any] = [
+        row
+        for row in theirs.filter(selection.condition())
+        if (row["task"], row["number"]) in soonest and cause in (None, row["cause"])
+    ]
+    groups = {name: Counter(row[name] for row in rows).most_common(5) for name in ("queue", "app", "worker")}
+    causes = Counter((row["cause"], row["cause__line"] or row["outcome"]) for row in rows if row["cause"])
+    return Waiting(len(rows), len(soonest) == _MOST_WAITING, groups, causes.most_common(5))

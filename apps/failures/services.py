@@ -54,7 +54,7 @@ def summaries(selection: Selection, only: Cause | None = None, most: int = MOST_
 
 def draft_rule(cause: Cause) -> dict[str, Any]:
     """It reruns for free if retries have cured this cause, and else fails at once."""
-    latest = list(cause.attempts.select_related("task").order_by("-job_id")[:_SAMPLED])
+    latest = list(cause.attempts.select_related("task").order_by("-id")[:_SAMPLED])
     cured = any(attempt.task.state == State.SUCCEEDED for attempt in latest)
     sample = logs.tails(latest[:1], rules.OUTPUT_SEARCHED)
     conditions = causes.draft_rule(

@@ -7,7 +7,7 @@ from functools import reduce
 from operator import or_
 from typing import Any
 
-from django.db.models import F, Q, QuerySet
+from django.db.models import Q, QuerySet
 from django.http import QueryDict
 
 from apps.common.inputs import moment
@@ -27,7 +27,6 @@ class Filter:
 
 
 _SKEW = timedelta(hours=2)  # between the clocks of web servers
-_LAST_ATTEMPTS_OF_FAILED_TASKS = Attempt.objects.filter(task__state=State.FAILED, number=F("task__attempt_count"))
 
 
 def _since(at: datetime, _: Explainer) -> Q:
@@ -71,7 +70,7 @@ FILTERS = {
     "cause": Filter(
         "A task failed for good of this cause, by its id in failures/.",
         _number,
-        lambda cause, _: Q(id__in=_LAST_ATTEMPTS_OF_FAILED_TASKS.filter(cause=cause).values("job")),
+        lambda cause, _: Q(id__in=Attempt.objects.filter(cause=cause, is_fatal=True).values("job")),
     ),
     "ended_since": Filter("Ended at or after this time.", moment, lambda at, _: Q(ended_at__gte=at), False),
     "since": Filter("Submitted at or after this time.", moment, _since, False),

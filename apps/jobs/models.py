@@ -122,6 +122,7 @@ class Job(models.Model):
             models.Index(fields=["queue", "id"], name="job_by_queue"),
             models.Index(fields=["created_at"], name="job_by_time"),
             models.Index(fields=["end_code", "id"], condition=Q(ended_at__isnull=False), name="job_by_end"),
+            models.Index(fields=["ended_at"], condition=Q(ended_at__isnull=False), name="job_by_end_time"),
             models.Index(fields=["expires_at"], condition=Q(expires_at__isnull=False), name="job_expiry"),
             models.Index(fields=["state", "id"], name="job_by_state"),
             models.Index(fields=["app", "id"], name="job_by_app"),
@@ -288,6 +289,7 @@ class Task(models.Model):
             ),
             models.Index(fields=["wake_at"], condition=Q(wake_at__isnull=False), name="task_timer"),
             models.Index(fields=["id"], condition=Q(revisable=True), name="task_revisable"),
+            models.Index(fields=["wait", "job"], condition=Q(wait__gt=""), name="task_by_wait"),
             models.Index(fields=["job", "state", "index"], name="task_by_state"),
         ]
 
@@ -355,6 +357,7 @@ class Attempt(models.Model):
     draw = models.FloatField(default=0)
     decision = models.JSONField(null=True)
     counted = models.BooleanField(default=False)  # toward its job's failure limits
+    is_fatal = models.BooleanField(default=False)  # its task failed for good, and has not been retried by hand
     cause = models.ForeignKey("failures.Cause", models.SET_NULL, null=True, db_index=False, related_name="attempts")
     needs_cause = models.BooleanField(default=False)
 
@@ -374,7 +377,8 @@ class Attempt(models.Model):
                 for field, then in (("app", "id"), ("queue", "id"), ("worker", "id"), ("exit_code", "job"))
             ),
             models.Index(fields=["id"], condition=Q(needs_cause=True), name="attempt_needs_cause"),
-            models.Index(fields=["cause", "job"], condition=Q(cause__isnull=False), name="attempt_by_cause"),
+            models.Index(fields=["cause", "id"], condition=Q(cause__isnull=False), name="attempt_by_cause"),
+            models.Index(fields=["cause", "job"], condition=Q(is_fatal=True), name="attempt_fatal"),
         ]
 
     def __str__(self) -> str:

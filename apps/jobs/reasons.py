@@ -67,8 +67,11 @@ class Explainer:
         if code == "init_cap":
             return Q(is_capped=True)
         tasks = Task.objects.filter(job=OuterRef("pk"))
-        if code in WAIT_CODES:
+        if code == Wait.STOPPING:
             return Q(Exists(tasks.filter(state=OuterRef("state"), wait=code)), state__in=WAITING)
+        if code in WAIT_CODES:
+            state = State.BACKOFF if code == Wait.RETRY_BACKOFF else State.PENDING
+            return Q(Exists(tasks.filter(wait=code)), state=state)
         codes = UNPLACEABLE if code == "scheduling_backoff" else (code,)
         lines = backlog.lines(0) + backlog.lines(0, parked=True)
         keys = [line.lane.key for line in lines if self._of_lane(line.lane).code in codes]

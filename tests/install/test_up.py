@@ -40,6 +40,9 @@ def test_the_demo_s_jobs_fail_retry_and_move(tmp_path):
             return actions >= {"retry_local", "reput"} and any(a["queue"] == "demo.big" for a in attempts)
 
         until(seen, "retries and a move", 60)
+        until(lambda: {job["kind"] for job in up.api.all("jobs/")} == {"single", "array", "group", "service"})
+        until(lambda: up.api.all("jobs/?reason=scheduling_backoff"))
+        until(lambda: "demo-resize" in up.api.get("workers/local-1/")["quarantined_apps"], "a quarantine", 60)
 
 
 def test_up_restarts_a_child_and_after_sigkill_leaves_nothing_and_starts_again(tmp_path):

@@ -26,12 +26,12 @@ class AppForm(ServiceForm):
     command = text(
         "Command", "Quoted as for a shell, but no shell runs it.", "convert {{source}} out.png", 2, required=True
     )
+    cwd = text("Folder", "By default the worker's.")
     queue = choice("Queue", (), "For jobs that name none.")
     ready = choice(
         "Ready", ("spawn", "notify", "output"), "Once started; when it says so; or when it writes the pattern."
     )
     pattern = text("Ready pattern", placeholder="^Listening on", strip=False)
-    cwd = text("Folder", "By default the worker's.")
     env = text("Environment", placeholder="MODE=fast GREETING='good day'", lines=2)
     pass_env = text("Secrets", "Names that a worker must offer with --pass-env.")
     labels = text("Labels", "That a worker must have.", "gpu=a100")
@@ -40,6 +40,7 @@ class AppForm(ServiceForm):
     gpus = text("GPUs")
     archived = forms.BooleanField(label="Archived", help_text="It takes no new jobs.", required=False)
 
+    headings = {"pass_env": "What a worker must have"}
     shown_at = {"ready.": "pattern", "requires.labels": "labels"} | {f"requires.{name}": name for name in _AMOUNTS}
 
     def __init__(self, data: Any, app: App | None) -> None:
@@ -135,6 +136,7 @@ class SubmitForm(ServiceForm):
         self.fields["queue"].choices = [(name, name) for name in _queue_names()]  # type: ignore[attr-defined]
         parameters = {f"params.{name}": _field(name, parameter) for name, parameter in spec["parameters"].items()}
         self.fields = parameters | self.fields
+        self.headings = {next(iter(parameters)): "Parameters", "name": "Options"} if parameters else {}
 
     def body(self) -> dict[str, Any]:
         typed = self.cleaned_data

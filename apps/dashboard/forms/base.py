@@ -30,6 +30,7 @@ def rows_of(data: QueryDict, table: str, columns: Sequence[str]) -> list[Row]:
 
 class ServiceForm(forms.Form):
     shown_at: Mapping[str, str] = {}  # the field for a fault whose name begins so
+    headings: Mapping[str, str] = {}  # by the field that follows
 
     def words(self, field: str) -> list[str]:
         """Split as a shell would, with nothing expanded."""

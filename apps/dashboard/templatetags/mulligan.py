@@ -25,7 +25,7 @@ def when(moment: datetime | None) -> str:
         return ""
     seconds = (moment - timezone.now()).total_seconds()
     amount = " ".join(units.say_duration(round(abs(seconds))).split()[:2])
-    text = "just now" if abs(seconds) < 1 else f"in {amount}" if seconds > 0 else f"{amount} ago"
+    text = "now" if abs(seconds) < 1 else f"in {amount}" if seconds > 0 else f"{amount} ago"
     return format_html('<time datetime="{}">{}</time>', moment.isoformat(timespec="milliseconds"), text)
 
 

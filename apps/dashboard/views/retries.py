@@ -50,7 +50,6 @@ def retry_history(request: HttpRequest) -> HttpResponse:
         "statistics": retries.statistics(selection),
         "last_row": LAST_RETRY,
         "waiting": decisions.waiting(selection, cause),
-        "most_waiting": decisions.MOST_WAITING,
         "cause": cause and Cause.objects.filter(id=cause).first(),
         "attempts": page[:PAGE],
         "older": page[PAGE - 1].pk if page[PAGE:] else None,

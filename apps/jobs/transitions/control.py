@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from apps.catalog.models import Definition
 from apps.jobs.models import UNFINISHED, WAITING, Attempt, Dependency, Job, Kind, State, Task, Wait
@@ -73,7 +73,7 @@ def retry_singles(changes: Changes, jobs: list[Job], by: str) -> list[Job]:
 
 
 def _reopen(changes: Changes, jobs: Collection[Job], by: str) -> None:
-    Attempt.objects.filter(job__in=jobs, counted=True).update(counted=False)
+    Attempt.objects.filter(Q(counted=True) | Q(is_fatal=True), job__in=jobs).update(counted=False, is_fatal=False)
     for job in jobs:
         job.state, job.end_code, job.end_message, job.ended_at, job.expires_at = State.PENDING, "", "", None, None
         job.init_failures, job.process_failures, job.ever_ready = 0, 0, False

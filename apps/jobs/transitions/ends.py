@@ -6,7 +6,7 @@ from typing import Any
 from apps.jobs.models import Attempt, Task
 from apps.jobs.transitions.changes import Changes
 from controlplane.core.outcomes import Outcome
-from controlplane.core.retry import Decision
+from controlplane.core.retry import Action, Decision
 from controlplane.wire.messages import Progress
 
 _REMEMBERED_FAILURES = 64
@@ -30,4 +30,5 @@ def remember_failure(task: Task, attempt: Attempt) -> None:
 
 def record_decision(changes: Changes, attempt: Attempt, decision: Decision) -> None:
     attempt.decision = {field: getattr(decision, field) for field in _RECORDED}
+    attempt.is_fatal = decision.action in (Action.FAIL, Action.FAIL_JOB)
     changes.record(attempt)
