@@ -4,30 +4,29 @@ import json
 import sys
 from pathlib import Path
 
-from controlplane.client.rest import Api, Refused, Unreachable, find_login
+from controlplane.client import Client, ClientError
 
 EXAMPLES = Path(__file__).resolve().parent
 
 
-def submit(api: Api, folder: Path) -> int:
+def submit(client: Client, folder: Path) -> int:
     example = json.loads((folder / "example.json").read_text())
-    known = {app["name"] for app in api.all("apps/")}
     for app in example["apps"]:
         # This Python is known to have Mulligan, which the programs import.
-        command = [sys.executable if word == "python" else word for word in app["command"]]
-        method, path = ("PATCH", f"apps/{app['name']}/") if app["name"] in known else ("POST", "apps/")
-        api.request(method, path, json=app | {"command": command, "cwd": str(folder)})
-    return api.request("POST", "jobs/", json=example["job"]).json()["id"]
+        app["command"] = [sys.executable if word == "python" else word for word in app["command"]]
+        app["cwd"] = str(folder)
+    client.apply({"apps": example["apps"]})
+    return client.submit(**example["job"])["id"]
 
 
 def main() -> None:
     names = sorted(path.parent.name for path in EXAMPLES.glob("*/example.json"))
     if len(sys.argv) != 2 or Path(sys.argv[1]).name not in names:
         sys.exit(f"Name one example: {', '.join(names)}.")
-    api = Api(find_login())
     try:
-        print(f"{api.url}/jobs/{submit(api, EXAMPLES / Path(sys.argv[1]).name)}/")
-    except (Refused, Unreachable) as error:
+        with Client(patience=1) as client:
+            print(f"{client.api.url}/jobs/{submit(client, EXAMPLES / Path(sys.argv[1]).name)}/")
+    except ClientError as error:
         sys.exit(str(error))
 
 

@@ -13,6 +13,9 @@ from apps.queues.admission import QueueFull
 from controlplane.core.faults import Conflict, Invalid
 
 _MOST_FAULTS = 1000
+_NO_DATABASE = (
+    "The database is not available. Try again shortly; if it lasts, check the server's MULLIGAN_DATABASE_URL."
+)
 
 
 def _answer(status: int, detail: str, code: str, wait: int | None = None) -> exceptions.APIException:
@@ -39,7 +42,7 @@ class Handler(ExceptionHandler):
             case TooManyFieldsSent():
                 return exceptions.ParseError("The URL has too many parameters.")
             case OperationalError() | InterfaceError():
-                return _answer(503, "The database is not available. Try again shortly.", "database_unavailable", wait=5)
+                return _answer(503, _NO_DATABASE, "database_unavailable", wait=5)
         return exc
 
     def format_exception(self, exc: exceptions.APIException) -> dict[str, Any]:

@@ -12,10 +12,14 @@ from rest_framework.views import APIView
 from apps.api import health
 from apps.audit.api import AuditViewSet
 from apps.catalog.api import AppViewSet
+from apps.configuration.api import ConfigurationView
 from apps.failures.api import FailureViewSet
 from apps.jobs.api import AttemptViewSet, BulkActionViewSet, JobViewSet
+from apps.monitoring.api import MetricsView, StatusView
 from apps.policies.api import PolicyViewSet
 from apps.queues.api import QueueViewSet
+from apps.schedules.api import ScheduleViewSet
+from apps.webhooks.api import WebhookViewSet
 from apps.workers.api import WorkerViewSet
 from controlplane.core.faults import quote, suggest
 
@@ -28,6 +32,8 @@ router.register("jobs/actions", BulkActionViewSet, "api-bulk-action")
 router.register("jobs", JobViewSet, "api-job")
 router.register("policies", PolicyViewSet, "api-policy")
 router.register("queues", QueueViewSet, "api-queue")
+router.register("schedules", ScheduleViewSet, "api-schedule")
+router.register("webhooks", WebhookViewSet, "api-webhook")
 router.register("workers", WorkerViewSet, "api-worker")
 
 
@@ -36,7 +42,7 @@ class NoSuchRoute(APIView):
 
     def initial(self, request: Request, *args: Any, **kwargs: Any) -> NoReturn:
         first = kwargs["rest"].removeprefix("v1/").partition("/")[0]
-        known = [prefix for prefix, _, _ in router.registry]
+        known = [*(prefix for prefix, _, _ in router.registry), "configuration", "status"]
         hint = " See /api/docs/." if first in known else suggest(first, known)
         raise Http404(f"There is no route {quote(request.path)}.{hint}")
 
@@ -46,6 +52,9 @@ _for_swagger = csp_update({"style-src": ["'self'", "'unsafe-inline'"], "img-src"
 
 urlpatterns = [
     path("api/v1/", include(router.urls)),
+    path("api/v1/configuration/", ConfigurationView.as_view()),
+    path("api/v1/status/", StatusView.as_view()),
+    re_path(r"^metrics/?$", MetricsView.as_view()),
     path("api/schema/", SpectacularAPIView.as_view(content_negotiation_class=DefaultContentNegotiation), name="schema"),
     path("api/docs/", _for_swagger(SpectacularSwaggerSplitView.as_view(url_name="schema")), name="api-docs"),
     re_path(r"^api/(?P<rest>.*)$", NoSuchRoute.as_view()),

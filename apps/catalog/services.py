@@ -7,6 +7,7 @@ from apps.accounts.models import Role
 from apps.audit import log as audit
 from apps.catalog.models import App, Definition
 from apps.catalog.serializers import AppInput
+from apps.common.inputs import without
 from apps.common.lookups import find
 from apps.policies.models import Policy
 from apps.queues.services import QueueNames
@@ -17,7 +18,7 @@ from controlplane.core.names import DEFAULT_QUEUE
 # The app under which `mulligan run` files its commands. Each of its jobs has a definition of its own.
 AD_HOC = "adhoc"
 
-_BLANK: dict[str, Any] = {
+BLANK: dict[str, Any] = {
     "description": "",
     "command": [],
     "parameters": {},
@@ -28,15 +29,12 @@ _BLANK: dict[str, Any] = {
     "ready": "spawn",
     "requires": {},
 }
-_READ_ONLY = ("created_at", "updated_at")
 
 
 def _read(data: object, base: dict[str, Any], name: str = "") -> dict[str, Any]:
     """`base` with the given fields laid over it, checked as a whole."""
-    if isinstance(data, dict):  # so that what GET gave can be sent back
-        data = {field: value for field, value in data.items() if field not in _READ_ONLY}
     faults = Faults()
-    given = AppInput(partial=bool(name)).read(data, faults)
+    given = AppInput(partial=bool(name)).read(without(data, "created_at", "updated_at"), faults)
     fields = base | given
     if name and fields.get("name", name) != name:
         faults.add("name", "An app cannot be renamed. Register a new one.")
@@ -53,12 +51,12 @@ def _read(data: object, base: dict[str, Any], name: str = "") -> dict[str, Any]:
 
 
 def _define(actor: Actor, fields: dict[str, Any]) -> Definition:
-    return Definition.objects.create(spec={field: fields[field] for field in _BLANK}, author=actor.name)
+    return Definition.objects.create(spec={field: fields[field] for field in BLANK}, author=actor.name)
 
 
 def register_app(actor: Actor, data: object) -> App:
     actor.require_role(Role.ADMIN, "register an app")
-    fields = _read(data, _BLANK)
+    fields = _read(data, BLANK)
     actor.require(Role.ADMIN, "register this app", fields["name"])
     try:
         with transaction.atomic():
@@ -76,7 +74,7 @@ def change_app(actor: Actor, name: str, data: object) -> App:
     actor.require(Role.ADMIN, "change an app", name)
     app = find(App.objects.select_for_update(), name=name)
     fields = _read(data, app.definition.spec | {"archived": app.archived}, name)
-    changed = [field for field in _BLANK if fields[field] != app.definition.spec[field]]
+    changed = [field for field in BLANK if fields[field] != app.definition.spec[field]]
     if changed:
         app.definition = _define(actor, fields)
     if changed := changed + ["archived"] * (app.archived != fields["archived"]):
@@ -88,7 +86,7 @@ def change_app(actor: Actor, name: str, data: object) -> App:
 
 def ad_hoc_app(actor: Actor, cwd: str | None) -> App:
     """An app, as the caller's job will see it, that runs the job's `argv` parameter exactly as given."""
-    spec = _BLANK | {
+    spec = BLANK | {
         "description": "Commands from `mulligan run`.",
         "command": ["{{argv}}"],
         "parameters": {"argv": {"type": "list", "allow_dash": True}},

@@ -62,6 +62,11 @@ class Input(serializers.Serializer[Any]):
         return found
 
 
+def without(data: object, *read_only: str) -> object:
+    """So that what GET gave can be sent back."""
+    return {name: value for name, value in data.items() if name not in read_only} if isinstance(data, dict) else data
+
+
 def short_text(most: int) -> Callable[[object], str]:
     def read(value: object) -> str:
         if len(found := values.text(value)) > most:

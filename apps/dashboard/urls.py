@@ -2,7 +2,19 @@ from django.contrib.auth.views import LoginView, LogoutView
 from django.urls import path, re_path
 from django.views.generic import RedirectView
 
-from apps.dashboard.views import access, apps, failures, job, jobs, overview, policies, queues, retries, workers
+from apps.dashboard.views import (
+    access,
+    apps,
+    failures,
+    job,
+    jobs,
+    overview,
+    policies,
+    queues,
+    retries,
+    schedules,
+    workers,
+)
 
 urlpatterns = [
     path("", overview.overview, name="overview"),
@@ -21,6 +33,10 @@ urlpatterns = [
     path("apps/new/", apps.edit, name="app-new"),
     path("apps/<str:name>/edit/", apps.edit, name="app"),
     path("apps/<str:name>/submit/", apps.submit, name="app-submit"),
+    path("schedules/", schedules.schedule_list, name="schedules"),
+    path("schedules/new/", schedules.edit, name="schedule-new"),
+    path("schedules/<str:name>/edit/", schedules.edit, name="schedule"),
+    path("schedules/<str:name>/switch/", schedules.switch, name="schedule-switch"),
     path("tokens/", access.tokens, name="tokens"),
     re_path(r"^tokens/(?P<token_id>[0-9]{1,18})/revoke/$", access.revoke, name="token-revoke"),
     path("audit/", access.audit, name="audit"),

@@ -15,6 +15,7 @@ from apps.demo import program as programs
 from apps.policies import services as policies
 from apps.queues.models import Queue
 from apps.queues.services import create_queue
+from apps.schedules.services import create_schedule
 
 _PROGRAM = [sys.executable, "-I", str(Path(__file__).with_name("program.py"))]
 
@@ -47,7 +48,7 @@ def demo_actor() -> Actor:
 
 @transaction.atomic
 def install() -> None:
-    actor = demo_actor()
+    actor, is_first_time = demo_actor(), not App.objects.filter(name="demo-fetch").exists()
     for name, values in _QUEUE_POLICIES.items():
         if not Queue.objects.filter(name=name).exists():
             create_queue(actor, {"name": name})
@@ -65,3 +66,6 @@ def install() -> None:
             register_app(actor, {"name": name} | definition | about)
         elif app.definition.author == actor.name:
             change_app(actor, name, {"command": command})  # the installation may have moved
+    if is_first_time:
+        job = {"app": "demo-fetch", "params": {"source": "prices"}, "tags": ["demo"]}
+        create_schedule(actor, {"name": "demo-prices", "cron": "0 * * * *", "job": job})

@@ -56,6 +56,7 @@ FILTERS = {
         "Submitted to this queue or one below it.", names.queue, lambda queue, _: Q(queue__in=queues_within(queue))
     ),
     "app": Filter("Its app.", names.app, lambda app, _: Q(app=app)),
+    "schedule": Filter("Submitted by this schedule.", names.schedule, lambda name, _: Q(schedule=name)),
     "worker": Filter(
         "Has had an attempt on this worker.",
         names.worker,

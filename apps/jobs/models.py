@@ -78,6 +78,8 @@ class Job(models.Model):
     policy = models.JSONField(default=dict)
     requires = models.JSONField(default=dict)  # with the app's
     not_before = models.DateTimeField(null=True)
+    schedule = models.CharField(max_length=names.MAX_LENGTH, blank=True)
+    scheduled_at = models.DateTimeField(null=True)
 
     size = models.PositiveIntegerField(default=1)  # its tasks, without the driver
     made = models.PositiveIntegerField(default=0)  # those that have a row; an array makes them as they start
@@ -125,6 +127,7 @@ class Job(models.Model):
             models.Index(fields=["ended_at"], condition=Q(ended_at__isnull=False), name="job_by_end_time"),
             models.Index(fields=["expires_at"], condition=Q(expires_at__isnull=False), name="job_expiry"),
             models.Index(fields=["state", "id"], name="job_by_state"),
+            models.Index(fields=["schedule", "id"], condition=Q(schedule__gt=""), name="job_by_schedule"),
             models.Index(fields=["app", "id"], name="job_by_app"),
             models.Index(fields=["id"], condition=Q(is_troubled=True), name="job_troubled"),
             models.Index(fields=["deadline_at"], condition=Q(deadline_at__isnull=False), name="job_deadline"),
@@ -136,6 +139,10 @@ class Job(models.Model):
     @property
     def is_finished(self) -> bool:
         return self.state not in UNFINISHED
+
+    @property
+    def submitter(self) -> str:
+        return f"schedule {self.schedule}" if self.schedule else str(self.owner or "")
 
     @property
     def unmade(self) -> int:

@@ -15,6 +15,14 @@ from controlplane.core.outcomes import Outcome
 from controlplane.core.retry import Action
 
 
+class NullIfBlank(serializers.CharField):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(allow_null=True, **options)
+
+    def to_representation(self, value: str) -> Any:
+        return value or None
+
+
 class ReasonSerializer(serializers.Serializer[Any]):
     code = serializers.CharField()
     message = serializers.CharField()
@@ -64,6 +72,7 @@ class JobSerializer(serializers.ModelSerializer[Job]):
 
     app = serializers.CharField(source="app_id")
     owner = serializers.CharField(allow_null=True)
+    schedule = NullIfBlank()
     tags = serializers.ListField(child=serializers.CharField())
     depends_on = DependencySerializer(source="dependencies", many=True)
     reason = serializers.SerializerMethodField()
@@ -78,7 +87,7 @@ class JobSerializer(serializers.ModelSerializer[Job]):
         model = Job
         fields = read_only_fields = (
             *("id", "kind", "app", "name", "state", "reason", "next_attempt_at", "counts", "queue", "priority"),
-            *("params", "tags", "policy", "requires", "not_before", "depends_on", "owner"),
+            *("params", "tags", "policy", "requires", "not_before", "depends_on", "owner", "schedule", "scheduled_at"),
             *("array", "group", "service", "driver", "created_at", "started_at", "ended_at"),
         )
 
@@ -153,14 +162,6 @@ class DecisionSerializer(serializers.Serializer[Any]):
     reason = serializers.CharField()
     rule = serializers.CharField(allow_null=True)
     policy = serializers.DictField(help_text="The values that the decision used.")
-
-
-class NullIfBlank(serializers.CharField):
-    def __init__(self, **options: Any) -> None:
-        super().__init__(allow_null=True, **options)
-
-    def to_representation(self, value: str) -> Any:
-        return value or None
 
 
 class AttemptSerializer(serializers.ModelSerializer[Attempt]):

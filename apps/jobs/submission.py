@@ -4,13 +4,14 @@ import hashlib
 import json
 from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from django.db import transaction
 from django.utils import timezone
 
 from apps.accounts.actors import Actor
-from apps.accounts.models import Role
+from apps.accounts.models import Role, User
 from apps.catalog.models import App
 from apps.catalog.services import AD_HOC, ad_hoc_app
 from apps.common.inputs import short_text
@@ -55,6 +56,27 @@ def submit_command(actor: Actor, data: object, key: str | None = None) -> Receip
     actor.require(Role.ADMIN, "run a command that is not a registered app", AD_HOC)
     with transaction.atomic():  # its definition is written while it is read
         return _once(actor, data, key, lambda reader: [reader.command(data)])
+
+
+def submit_scheduled(schedule: str, at: datetime, data: object) -> int:
+    reader = _Reader(Actor(User(), Role.OPERATOR))  # whoever saved the schedule was checked then
+    job = (draft := reader.job(data)).job
+    job.owner, job.schedule, job.scheduled_at, job.name = None, schedule, at, job.name or schedule
+    admit([job.queue])
+    create([draft], timezone.now(), reader.book)
+    return job.pk
+
+
+def checked(actor: Actor, data: object) -> dict[str, Any]:
+    """A job to submit later, with each value in its stored form. Defaults are not filled in: they may change."""
+    draft, fields = _Reader(actor).job(data), JobInput().read_or_raise(data)
+    job = draft.job
+    for given, stored in ((fields, job.params), (fields.get("driver") or {}, (job.driver or {}).get("params", {}))):
+        if "params" in given:
+            given["params"] = {name: stored[name] for name in given["params"]}
+    if draft.items:
+        fields[job.kind]["items"] = draft.items
+    return fields | ({"policy": job.policy} if "policy" in fields else {})
 
 
 def _once(actor: Actor, data: object, key: str | None, read: Callable[["_Reader"], list[Draft]]) -> Receipt:

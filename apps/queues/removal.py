@@ -14,6 +14,7 @@ from apps.jobs.models import UNFINISHED, Job, Task
 from apps.policies import services as policies
 from apps.policies.models import Policy
 from apps.queues.models import Queue
+from apps.schedules.models import Schedule
 from controlplane.core.faults import Conflict
 from controlplane.core.keys import KEYS, RULES
 from controlplane.core.names import DEFAULT_QUEUE
@@ -49,6 +50,10 @@ def _uses(name: str) -> Iterator[str]:
         yield f"job {job_id} is not finished"
     for app in App.objects.filter(archived=False, definition__spec__queue=name):
         yield f"app {app.name} names it"
+    for schedule in Schedule.objects.all():
+        if schedule.job.get("queue") == name:
+            yield f"schedule {schedule} names it"
+        yield from _naming(name, f"schedule {schedule}", schedule.job.get("policy", {}))
     others = Policy.objects.filter(values__has_any_keys=_KEYS).exclude(scope=f"queue:{name}")
     for policy in others.exclude(scope__startswith="job:"):
         yield from _naming(name, policy.scope, policy.values)

@@ -3,6 +3,7 @@ from django.db import transaction
 from apps.accounts.actors import Actor
 from apps.accounts.models import Role
 from apps.audit import log as audit
+from apps.common.inputs import without
 from apps.common.lookups import find
 from apps.common.wake import wake_scheduler
 from apps.policies.models import Policy
@@ -54,9 +55,7 @@ def change_queue(actor: Actor, name: str, data: object) -> Queue:
     actor.require(Role.OPERATOR, "change a queue")
     queue = find(Queue.objects.select_for_update(), name=name)
     faults = Faults()
-    if isinstance(data, dict):  # so that what GET gave can be sent back
-        data = {field: value for field, value in data.items() if field != "breaker"}
-    fields = QueueInput(partial=True).read(data, faults)
+    fields = QueueInput(partial=True).read(without(data, "breaker"), faults)
     if fields.pop("name", name) != name:
         faults.add("name", "A queue cannot be renamed. Make a new one.")
     faults.raise_any()

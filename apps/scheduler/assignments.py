@@ -47,6 +47,8 @@ def _assignment(attempt: Attempt, definition: Definition) -> Assignment:
         "MULLIGAN_QUEUE": attempt.queue,
         "MULLIGAN_SIZE": str(built_in["size"]),
     } | {f"MULLIGAN_PARAM_{name.upper()}": as_text(value) for name, value in params.items()}
+    if job.scheduled_at:
+        env["MULLIGAN_SCHEDULED_AT"] = f"{job.scheduled_at:%Y-%m-%dT%H:%M:%SZ}"
     group = None
     if job.kind == Kind.GROUP:
         state = job.group_state

@@ -43,7 +43,7 @@ class Breakers:
                 row = Breaker(
                     queue_id=queue, evidence=evidence, tripped_at=current.now, opened_at=current.now, until=until
                 )
-                current.write(row.save)
+                current.write(row.save, ("breaker.opened", {"queue": queue, "evidence": evidence}))
                 del self._windows[queue]
                 logger.warning("The breaker of queue %s is open: %s", queue, evidence)
 

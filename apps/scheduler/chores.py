@@ -8,6 +8,7 @@ from apps.history import activity, counts, pruning
 from apps.jobs import actions
 from apps.jobs.models import Attempt, BulkAction, Job
 from apps.jobs.transitions.prune import prune
+from apps.monitoring.totals import Totals
 from apps.scheduler.context import Pass
 from controlplane.core.policy import GLOBAL
 
@@ -21,21 +22,25 @@ class Chores:
     """What has ended is rolled up about twice a second, so a crash may leave that much out of the charts."""
 
     def __init__(self) -> None:
+        self.totals = Totals()
         self._is_behind = False
         self._ended: list[Attempt] = []
         self._failed_tasks: list[int] = []
         self._tidied_at: dict[timedelta, datetime] = {}
 
     def do(self, current: Pass, upkeep: bool) -> None:
+        self.totals.note(current.ended, current.set_aside_in)
         self._ended += current.ended
         self._failed_tasks += current.failed_tasks
         if not (upkeep or self._is_behind):
             return
         if self._ended or self._failed_tasks:
             current.write(partial(activity.record, self._ended, self._failed_tasks))
+            current.write(self.totals.save)
             self._ended, self._failed_tasks = [], []
         if is_due := self._is_due(current, _OFTEN):
             current.write(counts.fold)
+            current.write(self.totals.save)
         is_pruning = (is_due or self._is_behind) and _prune_jobs(current)
         self._is_behind = _sort_failures(current) | _advance_actions(current) | is_pruning
         current.unfinished |= self._is_behind

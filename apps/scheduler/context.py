@@ -7,6 +7,7 @@ from apps.jobs.transitions.changes import Changes, changing
 from apps.policies.book import PolicyBook
 from apps.scheduler.guard import Guard, Item, Result
 from apps.scheduler.mail import Mail
+from apps.webhooks import outbox
 
 
 @dataclass(slots=True)
@@ -21,6 +22,7 @@ class Pass:
     concerns_workers: set[int] = field(default_factory=set)  # the jobs whose attempts have news, or must stop
     ended: list[Attempt] = field(default_factory=list)  # in this pass, and committed
     failed_tasks: list[int] = field(default_factory=list)
+    set_aside_in: list[str] = field(default_factory=list)  # a queue for each scheduling backoff that began
 
     def blame(self, job_id: int, error: Exception) -> None:
         """For a row that cannot even be read. It may hide others, so it is tried again at once."""
@@ -46,6 +48,12 @@ class Pass:
             self.failed_tasks += changes.failed_tasks
         return [(batch, result) for batch, (_, result) in committed]
 
-    def write(self, change: Callable[[], object]) -> bool:
+    def write(self, change: Callable[[], object], *notices: outbox.Notice) -> bool:
         """For a change that belongs to no job. Returns whether it was committed."""
-        return bool(self.guard.commit([change], lambda _: change(), lambda _: None, self.now))
+
+        def write(_: object) -> None:
+            change()
+            if notices:
+                outbox.post(notices, self.now)
+
+        return bool(self.guard.commit([change], write, lambda _: None, self.now))

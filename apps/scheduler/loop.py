@@ -1,6 +1,7 @@
 """The scheduler: one bounded pass over its duties."""
 
 import logging
+import time
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
@@ -41,6 +42,7 @@ class Scheduler:
 
     def run_once(self, now: datetime, inbox: Inbox | None) -> datetime | None:
         """One pass; `inbox` is None while Redis is away. Returns when something next falls due."""
+        began = time.perf_counter()
         self._revisions.notice()
         current = Pass(now, self._revisions.book, self._guard, self._mail)
         upkeep = inbox is None or inbox.woken or self._upkeep_at is None or abs(now - self._upkeep_at) >= tick()
@@ -56,6 +58,7 @@ class Scheduler:
         if upkeep:
             health.end_overdue(current)
             self._sweeper.sweep(current)
+            timers.fire_schedules(current)
         timers.heed_dependencies(current)
         wanted = [timers.wake_tasks(current)]
         if inbox is not None:
@@ -66,6 +69,7 @@ class Scheduler:
                 self._stops.tell(current)
             self._mail.publish()
         self._chores.do(current, upkeep)
+        self._chores.totals.note_pass(time.perf_counter() - began)
         if self._guard.overwhelmed_at == now:
             return None  # to try again at once would only fill the log
         return now if current.unfinished else min(filter(None, wanted), default=None)

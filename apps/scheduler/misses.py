@@ -54,7 +54,8 @@ class MissTracker:
             if front is None or front.book is not current.book or current.now - front.read_at > _REREAD_AFTER:
                 front = _read_front(current, lane, min(_MOST_JOBS_IN_A_LANE, _MOST_JOBS // len(lanes)), front)
             self._fronts[lane.key] = front
-            news |= _count_misses(current.now, front, lane, lane.key in planned.missed, cluster)
+            news |= (own := _count_misses(current.now, front, lane, lane.key in planned.missed, cluster))
+            current.set_aside_in += [lane.queue for item in own.values() if item.began]
         # What is left has gone, or has found a worker, which frees it at once.
         for front in earlier.values():
             news |= {job: SetAside(None) for job, watched in front.jobs.items() if watched.recorded_until}

@@ -16,6 +16,7 @@ from apps.scheduler.guard import OUTAGES
 from apps.scheduler.leadership import Deposed, Leadership
 from apps.scheduler.loop import Scheduler, tick
 from apps.scheduler.mail import Mail
+from apps.webhooks.courier import Courier
 from controlplane.wire.channel import Channel, Inbox
 
 logger = logging.getLogger(__name__)
@@ -36,6 +37,7 @@ class Process:
     def serve(self) -> None:
         for signum in (signal.SIGTERM, signal.SIGINT):
             signal.signal(signum, lambda *_: self._stopping.set())
+        Courier(lambda: self._leadership.epoch is not None).start()
         while not self._stopping.is_set():
             try:
                 self._step()

@@ -93,7 +93,8 @@ class Quarantines:
         row.state, row.held_at, row.evidence = state, current.now, record.evidence(name, policy)
         row.until = current.now + timedelta(seconds=quarantine.cooldown(1, policy))
         row.attempts = [{"id": run.attempt, "job": run.job} for run in record.streaks[name].latest]
-        current.write(row.save)
+        notice = ("worker.quarantined", {"worker": name, "app": lane.app, "evidence": row.evidence})
+        current.write(row.save, *[notice] * (state == State.HELD))
         self._active[name, lane.app] = row
         if state == State.HELD:
             logger.warning("Worker %s is quarantined for %s. %s", name, lane.app, row.evidence)

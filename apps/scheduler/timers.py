@@ -1,14 +1,18 @@
-"""Duty: move on the tasks whose time has come, or whose dependencies have ended."""
+"""Duty: move on the tasks whose time has come, or whose dependencies have ended, and fire schedules."""
 
 from datetime import datetime
+from functools import partial
 from itertools import accumulate
 from operator import itemgetter
 
 from apps.jobs.models import Dependency, Task
 from apps.jobs.transitions import waits
 from apps.scheduler.context import Pass
+from apps.schedules import firing
+from apps.schedules.models import Schedule
 
 _BATCH = 500
+_SCHEDULES_TOGETHER = 20
 
 
 def wake_tasks(current: Pass) -> datetime | None:
@@ -28,3 +32,14 @@ def heed_dependencies(current: Pass) -> None:
     jobs = [job for job, tasks in zip(rows, before, strict=False) if tasks < _BATCH]
     current.change(sorted(jobs), int, lambda changes, _: waits.heed_dependencies(changes))
     current.unfinished |= bool(jobs)  # a job that has just failed may have dependants of its own
+
+
+def fire_schedules(current: Pass) -> None:
+    due = Schedule.objects.filter(next_at__lte=current.now)
+    names = list(due.order_by("next_at").values_list("name", flat=True)[:_SCHEDULES_TOGETHER])
+    for name in names:
+        if not current.write(partial(firing.fire, name, current.now)):
+            stopped = {"next_at": None, "enabled": False, "is_failing": True}
+            note = "It was turned off after an error; see the scheduler's log."
+            current.write(partial(due.filter(name=name).update, **stopped, last_note=note))
+    current.unfinished |= len(names) == _SCHEDULES_TOGETHER

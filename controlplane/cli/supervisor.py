@@ -12,6 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import IO
 
+from controlplane import logs
 from controlplane.worker.guardian import Guardian
 
 logger = logging.getLogger(__name__)
@@ -75,7 +76,8 @@ class Supervisor:
 
 
 def _relay(name: str, output: IO[bytes]) -> None:
+    prefix = "" if logs.wants_json() else f"{name:>9} | "
     with output:
         for line in output:
             with suppress(OSError):  # with the terminal gone, keep reading, or the child would block
-                sys.stderr.write(f"{name:>9} | {line.decode(errors='replace')}")
+                sys.stderr.write(prefix + line.decode(errors="replace"))

@@ -15,7 +15,8 @@ from controlplane import config
 from controlplane.cli import local_redis, server, web
 from controlplane.cli.supervisor import Supervisor
 from controlplane.client import local
-from controlplane.client.rest import Api, Unreachable
+from controlplane.client.errors import Unreachable
+from controlplane.client.rest import Api
 from controlplane.wire.channel import Channel
 from controlplane.worker.home import lock
 
@@ -95,7 +96,7 @@ def _redis_answers() -> bool:
 
 def _workers_joined(api: Api, names: list[str], began: datetime) -> bool:
     try:
-        workers = api.all("workers/")
+        workers = list(api.each("workers/"))
     except Unreachable:
         return False
     return {worker["name"] for worker in workers if datetime.fromisoformat(worker["started_at"]) >= began} >= set(names)

@@ -1,4 +1,27 @@
-"""What a running program's calls raise."""
+"""What the REST client raises, and what a running program's calls raise."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+
+class ClientError(Exception):
+    pass
+
+
+class Unreachable(ClientError):
+    """The server, or its database, does not answer."""
+
+
+class Refused(ClientError):
+    """The server said no. `errors` has the `code`, `attr` and `detail` of each fault."""
+
+    def __init__(self, status: int, message: str, errors: Sequence[Mapping[str, Any]] = ()) -> None:
+        super().__init__(message)
+        self.status, self.errors = status, errors
+
+
+class WaitTimeout(ClientError, TimeoutError):
+    """What was awaited goes on."""
 
 
 class TaskError(Exception):

@@ -88,11 +88,23 @@ def read_items(spec: Mapping[str, Any], shared: Mapping[str, Any], items: Sequen
     found = []
     for position, item in enumerate(items):
         with faults.at(str(position)):
-            params = read_task_params(spec, {**shared, **values.mapping(item)})
+            item = _respelled(values.mapping(item), spec["parameters"])
+            params = read_task_params(spec, {**shared, **item})
             found.append({name: params[name] for name in item})
         if len(faults.found) >= _ENOUGH_FAULTS:
             break
     faults.raise_any()
+    return found
+
+
+def _respelled(item: dict[str, Any], parameters: Parameters) -> dict[str, Any]:
+    """Items often come from a table, whose header says "Input File" for input_file."""
+    if item.keys() <= parameters.keys():
+        return item
+    known = {name.lower(): name for name in parameters}
+    found = {known.get("_".join(name.lower().replace("-", " ").split()), name): value for name, value in item.items()}
+    if len(found) < len(item):
+        raise BadValue(f"Two of {quote(list(item))} name the same parameter. Keep one.")
     return found
 
 

@@ -29,6 +29,10 @@ def app(value: object) -> str:
     return _matching(value, _NAME, "an app name", "letters, digits, _, . and -")
 
 
+def schedule(value: object) -> str:
+    return _matching(value, _NAME, "a schedule name", "letters, digits, _, . and -")
+
+
 def worker(value: object) -> str:
     return _matching(value, _WORKER, "a worker name", "letters, digits, _, ., @ and -")
 

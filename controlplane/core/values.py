@@ -11,6 +11,7 @@ from controlplane.core.faults import BadValue, Fault, quote, suggest
 
 MAX_NESTING = 32
 
+_TOO_DEEP = f"The data is nested more than {MAX_NESTING} levels deep."
 _INTEGER = re.compile(r"[+-]?[0-9]{1,30}")
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?", re.IGNORECASE)
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
@@ -91,11 +92,10 @@ def storable(value: str) -> str:
 
 def load_json(content: bytes) -> Any:
     """JSON in UTF-8, -16 or -32. NaN is let through, so that `unstorable` can name its field."""
-    too_deep = BadValue(f"The JSON is nested more than {MAX_NESTING} levels deep.")
     try:
         value = json.loads(content, object_pairs_hook=_without_repeats)
     except RecursionError:
-        raise too_deep from None
+        raise BadValue(_TOO_DEEP) from None
     except json.JSONDecodeError as error:
         raise BadValue(f"Not valid JSON at line {error.lineno}, column {error.colno}: {error.msg}.") from None
     except UnicodeDecodeError as error:
@@ -104,9 +104,13 @@ def load_json(content: bytes) -> Any:
         raise
     except ValueError:
         raise BadValue("Not valid JSON: a number has too many digits.") from None
-    if _deeper_than(MAX_NESTING, value):
-        raise too_deep
+    check_nesting(value)
     return value
+
+
+def check_nesting(value: object) -> None:
+    if _deeper_than(MAX_NESTING, value):
+        raise BadValue(_TOO_DEEP)
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -156,6 +156,9 @@ def test_pages_pass_axe_and_do_not_scroll_sideways(cluster, page, scheme, width)
     job.wait("backoff")
     array = cluster.submit('[ "$MULLIGAN_TASK_INDEX" = 0 ]', array={"size": 30}, policy={"limits.failed_tasks": 1})
     array.wait("failed")
+    cluster.api.post(
+        "schedules/", {"name": scheme * 30, "cron": "@yearly", "job": {"app": "script", "params": {"script": ""}}}
+    )
     page.emulate_media(color_scheme=scheme)
     page.set_viewport_size({"width": width, "height": 800})
     lists = [f"/{name}/" for name in site_sections()[1:]]

@@ -5,15 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.cluster import MULLIGAN, clean_environment
-from tests.support.servers import free_port
+from tests.support.cluster import MULLIGAN, clean_environment, mulligan
 from tests.support.waiting import is_alive, until
-
-
-def mulligan(env, *arguments, cwd=None, command=MULLIGAN):
-    done = subprocess.run([*command, *arguments], env=env, cwd=cwd, capture_output=True, text=True, timeout=60)
-    assert "Traceback" not in done.stderr
-    return done
 
 
 @pytest.mark.parametrize(
@@ -38,18 +31,6 @@ def test_ctrl_c_cancels_a_run(cluster):
         run.send_signal(signal.SIGINT)
         assert "Cancelled by ada" in run.communicate(timeout=60)[1]
     assert (run.returncode, is_alive(pid)) == (1, False)
-
-
-def test_run_s_exit_codes_tell_refusals_apart(cluster):
-    token = mulligan(cluster.env, "token", "create", "--user", "sam", "--role", "submitter").stdout
-    assert token.count("\n") == 1
-    for change, flags, status, said in [
-        ({}, ["--queue", "defualt"], 2, 'Did you mean "default"?'),
-        ({"MULLIGAN_TOKEN": token}, [], 3, "It takes the admin role"),
-        ({"MULLIGAN_URL": f"http://127.0.0.1:{free_port()}"}, [], 4, "Cannot reach Mulligan"),
-    ]:
-        done = mulligan(cluster.env | change, "run", *flags, "--", "true")
-        assert (done.returncode, said in done.stderr) == (status, True), done.stderr
 
 
 def test_celery_s_own_command_starts_a_worker_without_django(cluster):

@@ -1,11 +1,14 @@
 import base64
 import json
 import signal
+import subprocess
 import sys
+from datetime import datetime
+from itertools import pairwise
 
 import pytest
 
-from tests.support.cluster import MULLIGAN, Cluster, gate
+from tests.support.cluster import MULLIGAN, Cluster, Job, gate
 from tests.support.waiting import is_alive, until
 
 AT_ONCE = {"backoff.base": 0}
@@ -141,12 +144,28 @@ def test_twin_is_refused(cluster, machine, status):
     cluster.submit("true").wait("succeeded")
 
 
-def test_a_standby_scheduler_takes_over(cluster):
+def test_a_standby_scheduler_takes_over_and_a_schedule_fires_once_for_each_time(cluster):
+    job = {"app": "script", "params": {"script": "true"}}
+    cluster.api.post("schedules/", {"name": "tick", "cron": "* * * * * *", "overlap": "allow", "job": job})
     cluster.start_scheduler("standby")
     until(lambda: "Standing by" in cluster.output_of("standby"))
     cluster.kill("scheduler")
     cluster.processes["scheduler"] = cluster.processes.pop("standby")
     cluster.submit("true").wait("succeeded")
+    cluster.api.http.delete("schedules/tick/")
+    times = [datetime.fromisoformat(job["scheduled_at"]) for job in cluster.api.all("jobs/?schedule=tick")]
+    assert {(later - earlier).total_seconds() for later, earlier in pairwise(times)} == {1}
+    until(lambda: not cluster.api.all("jobs/?schedule=tick&state=pending,running"))
+
+
+def test_a_wait_outlasts_a_restart_of_the_server(cluster, tmp_path):
+    command = [*MULLIGAN, "submit", "script", f"script={gate(tmp_path / 'go')}", "--wait"]
+    with subprocess.Popen(command, env=cluster.env, stdout=subprocess.PIPE) as waiting:
+        Job(cluster, int(waiting.stdout.readline())).wait_for_run()
+        cluster.kill("web")
+        (tmp_path / "go").touch()
+        cluster.start_web()
+    assert waiting.returncode == 0
 
 
 # Reproduces Celery's fault: its event loop goes on, but no longer asks Redis for messages.

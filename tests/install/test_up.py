@@ -60,6 +60,8 @@ def test_up_restarts_a_child_and_after_sigkill_leaves_nothing_and_starts_again(t
         up.process.kill()
     assert not is_alive(pid)
 
-    with running_up(UP, tmp_path, "--workers", "1", data=data) as again:
+    with running_up(["env", "MULLIGAN_LOG_FORMAT=json", *UP], tmp_path, "--workers", "1", data=data) as again:
         assert (again.password, again.token) == (None, up.token)
         until(lambda: again.api.get(f"jobs/{job}/")["state"] == "succeeded")
+    logged = [json.loads(line) for line in (tmp_path / "up.log").read_text().splitlines() if line.startswith("{")]
+    assert "Scheduling." in [entry["message"] for entry in logged]

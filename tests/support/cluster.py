@@ -39,12 +39,10 @@ class Seed(Scratch):
             self.postgres.execute("CREATE DATABASE seed")
             env["MULLIGAN_DATABASE_URL"] = self.postgres.url("seed")
 
-        def mulligan(*arguments):
-            return subprocess.check_output([*MULLIGAN, *arguments], env=env, text=True).strip()
-
-        mulligan("migrate")
-        self.token = mulligan("token", "create", "--user", "ada", "--role", "admin")
-        self.password = mulligan("user", "password", "ada")
+        commands = ("migrate", "token create --user ada --role admin", "user password ada")
+        _, self.token, self.password = (
+            subprocess.check_output([*MULLIGAN, *command.split()], env=env, text=True).strip() for command in commands
+        )
 
     def copy_to(self, data_dir):
         shutil.copytree(self.folder, data_dir)
@@ -149,7 +147,7 @@ class Cluster(Scratch):
         self.env |= {"MULLIGAN_URL": self.url, "MULLIGAN_TOKEN": self.seed.token}
         self.api = Api(self.url, self.seed.token)
         self.cleanup.callback(self.api.http.close)
-        self.spawn("web", [*MULLIGAN, "web", "--bind", self.url.removeprefix("http://")], self.env)
+        self.start_web()
         self.start_scheduler()
         with self.watched():
             until(self._is_ready, "web and scheduler", 60)
@@ -179,6 +177,9 @@ class Cluster(Scratch):
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
         process.wait()
+
+    def start_web(self):
+        self.spawn("web", [*MULLIGAN, "web", "--bind", self.url.removeprefix("http://")], self.env)
 
     def start_scheduler(self, name="scheduler"):
         self.spawn(name, [*MULLIGAN, "scheduler"], self.env)
@@ -253,3 +254,11 @@ class Cluster(Scratch):
 def gate(path):
     """A script that waits until the test makes this file."""
     return f"until [ -e '{path}' ]; do sleep 0.05; done"
+
+
+def mulligan(env, *arguments, cwd=None, command=MULLIGAN):
+    done = subprocess.run(
+        [*command, *map(str, arguments)], env=env, cwd=cwd, capture_output=True, text=True, timeout=90
+    )
+    assert "Traceback" not in done.stderr
+    return done

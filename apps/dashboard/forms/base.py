@@ -54,4 +54,6 @@ class ServiceForm(forms.Form):
             for fault in error.faults:
                 name = next((field for start, field in self.shown_at.items() if fault.field.startswith(start)), "")
                 name = name or next((n for n in (fault.field, fault.field.partition(".")[0]) if n in self.fields), "")
-                self.add_error(name or None, fault.message if name else str(fault))
+                self.add_error(
+                    name or None, str(fault) if not name or fault.field.startswith(f"{name}.") else fault.message
+                )

@@ -70,4 +70,5 @@ def pairs(mapping: dict[str, object]) -> list[tuple[str, object]]:
 
 @register.simple_tag
 def site_sections() -> tuple[str, ...]:
-    return "overview", "jobs", "failures", "retries", "queues", "workers", "policies", "apps", "audit", "tokens"
+    daily = ("overview", "jobs", "failures", "retries", "queues", "workers")
+    return *daily, "policies", "apps", "schedules", "audit", "tokens"

@@ -4,12 +4,12 @@ from django.shortcuts import render
 from django.utils import timezone
 from django.views.decorators.http import require_safe
 
-from apps.dashboard.attention import concerns
 from apps.dashboard.chart import WINDOWS, chart
 from apps.failures.selection import Selection
 from apps.failures.services import summaries
 from apps.history import counts
 from apps.jobs.models import State
+from apps.monitoring.attention import concerns
 
 
 @require_safe

@@ -76,4 +76,4 @@ def edit(request: HttpRequest, name: str = "") -> HttpResponse:
             else:
                 services.create_queue(actor, form.body())
             return redirect("queues")
-    return render(request, "queues/edit.html", {"section": "queues", "form": form, "queue": queue})
+    return render(request, "edit.html", {"section": "queues", "noun": "queue", "form": form, "row": queue})

@@ -13,6 +13,7 @@ from apps.common import bulk
 from apps.history import counts as job_counts
 from apps.jobs.models import UNFINISHED, Attempt, Dependency, Event, Job, State, Task
 from apps.policies.book import PolicyBook
+from apps.webhooks import outbox
 from controlplane.core.outcomes import Outcome
 from controlplane.core.policy import Policy
 
@@ -135,6 +136,8 @@ class Changes:
         moved = Counter((job.queue, job.state) for job in self.jobs.values())
         moved.subtract(self._were)
         job_counts.record(moved)
+        if self._ended:
+            outbox.post(outbox.of_ended(self._ended), self.now)
         if self._cut_short:
             self.concerns_workers.update(job.pk for job in self._cut_short)
             self._cancel_leftovers()

@@ -51,7 +51,7 @@ def create(drafts: Sequence[Draft], now: datetime, book: PolicyBook) -> None:
                 waits.begin(changes, task, draft.dependencies)
             pages += items.pages(job, job.made, draft.items[job.made :])
             tags += [Tag(job=job, name=name) for name in job.tags]
-            changes.note(job, "submitted", f"Submitted to {job.queue} by {job.owner}.", by=str(job.owner))
+            changes.note(job, "submitted", f"Submitted to {job.queue} by {job.submitter}.", by=job.submitter)
             for warning in book.warnings(job):
                 changes.note(job, "warning", warning)
         bulk.update([draft.job for draft in drafts if draft.job.allocating_since], ["allocating_since", "deadline_at"])

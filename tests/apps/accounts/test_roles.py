@@ -24,6 +24,14 @@ WRITES = {
     ("POST", "failures/{id}/retry/"): ("submitter", None),
     ("POST", "queues/{name}/close-breaker/"): ("operator", None),
     ("POST", "workers/{name}/unquarantine/"): ("operator", None),
+    ("POST", "configuration/"): ("operator", {"queues": [{"name": "new"}]}),
+    ("POST", "schedules/"): ("operator", {"name": "new", "cron": "@daily", "job": {"app": "hello"}}),
+    ("PATCH", "schedules/{name}/"): ("operator", {"enabled": False}),
+    ("DELETE", "schedules/{name}/"): ("operator", None),
+    ("POST", "webhooks/"): ("admin", {"url": "http://127.0.0.1:9/"}),
+    ("PATCH", "webhooks/{id}/"): ("admin", {"enabled": False}),
+    ("DELETE", "webhooks/{id}/"): ("admin", None),
+    ("POST", "webhooks/{id}/ping/"): ("admin", None),
     ("POST", "queues/"): ("operator", {"name": "new"}),
     ("PATCH", "queues/{name}/"): ("operator", {"state": "paused"}),
     ("DELETE", "queues/{name}/"): ("operator", None),
@@ -39,7 +47,9 @@ def routes(rig, api, client):
     worker = rig.join("hello")
     failed, running = rig.submit(), rig.submit()
     worker.fail()
+    api.post("schedules/", {"name": "hello", "cron": "@daily", "job": {"app": "hello"}})
     rows = {
+        "webhooks/": api.post("webhooks/", {"url": "http://127.0.0.1:9/"})["id"],
         "attempts/{": api.attempts(running)[0]["id"],
         "failures/": api.all("failures/")[0]["id"],
         "actions/": api.post("jobs/actions/", {"action": "cancel", "filter": {"tag": "none"}})["id"],
@@ -58,7 +68,7 @@ def routes(rig, api, client):
 def test_each_role_may_do_just_what_it_should(routes, role):
     caller = Api(role, user="someone-else")
     for method, route, path in routes:
-        least, body = WRITES.get((method, route), ("viewer", None))
+        least, body = WRITES.get((method, route), ("admin" if "webhooks" in route else "viewer", None))
         with transaction.atomic():
             status = caller.send(method, path, body).status_code
             transaction.set_rollback(True)

@@ -13,6 +13,8 @@ from apps.policies.book import PolicyBook
 from apps.scheduler import backlog
 from apps.scheduler.cluster import Snapshot, load_cluster
 from apps.scheduler.models import Lease
+from apps.schedules.models import Schedule
+from apps.webhooks.models import Webhook
 from apps.workers.models import Quarantine, Worker
 from controlplane.core import queues
 from controlplane.core.planner import is_placeable
@@ -41,6 +43,8 @@ def concerns(counts: Counts, now: datetime) -> list[Concern]:
         _workers(snapshot, now),
         _unplaceable(snapshot),
         _jobs(now),
+        _schedules(),
+        _webhooks(),
     )
     return [concern for kind in kinds for concern, _ in zip(kind, range(_MOST_OF_A_KIND), strict=False)]
 
@@ -84,3 +88,13 @@ def _jobs(now: datetime) -> Iterator[Concern]:
         if near := [gauge for gauge in gauges(job, book.for_job(job), now) if (gauge.percent or 0) >= _NEAR]:
             message = f"{job} is near a limit: {near[0].reading} for {near[0].key}."
             yield Concern("warning", message, reverse("job", args=[job.pk]), f"Job {job.pk}")
+
+
+def _schedules() -> Iterator[Concern]:
+    for schedule in Schedule.objects.filter(is_failing=True):
+        yield Concern("error", f"Schedule {schedule}: {schedule.last_note[:300]}", reverse("schedules"), "Schedules")
+
+
+def _webhooks() -> Iterator[Concern]:
+    for webhook in Webhook.objects.filter(enabled=True, failing_since__isnull=False):
+        yield Concern("warning", f"Deliveries to webhook {webhook.pk} are failing. They are kept, and tried again.")

@@ -1,0 +1,1 @@
+"""Queues, apps, policies and schedules as one document."""

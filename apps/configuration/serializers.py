@@ -1,0 +1,45 @@
+from typing import Any
+
+from rest_framework import serializers
+
+from apps.common.inputs import OBJECT, STRING, Checked, Input, list_of, of_kind, short_text
+from controlplane.core import values
+from controlplane.core.faults import BadValue
+from controlplane.core.kinds import Switch
+
+_MOST = 2000
+
+
+def _entries(help_text: str) -> Checked:
+    read = list_of(lambda entry: entry, _MOST)
+    return Checked(lambda given: read([] if given is None else given), {"type": "array", "items": OBJECT}, help_text)
+
+
+def _scopes(given: object) -> dict[str, Any]:
+    if len(found := values.mapping({} if given is None else given)) > _MOST:
+        raise BadValue(f"{len(found):,} scopes are too many. Give {_MOST:,} or fewer.")
+    return {values.text(scope): entry for scope, entry in found.items()}
+
+
+class ConfigurationInput(Input):
+    queues = _entries("As for POST queues/.")
+    apps = _entries("As for POST apps/.")
+    policies = Checked(_scopes, OBJECT, "{values, locked} by scope.")
+    schedules = _entries("As for POST schedules/.")
+
+
+class ApplyQuery(Input):
+    dry_run = of_kind(Switch(), "Check it and say what would change, but store nothing.")
+    comment = Checked(short_text(2000), STRING, "For the policies' revisions.")
+
+
+class DifferenceSerializer(serializers.Serializer[Any]):
+    section = serializers.CharField()
+    name = serializers.CharField()
+    before = serializers.DictField(allow_null=True)
+    after = serializers.DictField(allow_null=True)
+
+
+class AppliedSerializer(serializers.Serializer[Any]):
+    changes = DifferenceSerializer(many=True)
+    warnings = serializers.ListField(child=serializers.CharField())

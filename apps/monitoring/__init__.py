@@ -1,0 +1,1 @@
+"""How the cluster is doing, for people and for Prometheus."""

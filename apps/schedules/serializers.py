@@ -1,0 +1,27 @@
+from rest_framework import serializers
+
+from apps.common.inputs import OBJECT, STRING, Checked, Input, of_kind
+from apps.schedules.models import Schedule
+from controlplane.core import names, values
+from controlplane.core.cron import read_cron, read_zone
+from controlplane.core.kinds import Choice, Switch
+
+
+class ScheduleInput(Input):
+    name = Checked(names.schedule, STRING, required=True)
+    cron = Checked(read_cron, STRING, "Five fields, six with seconds first, or such as @daily.", required=True)
+    timezone = Checked(read_zone, STRING, "Such as Europe/Berlin; by default UTC.")
+    job = Checked(values.mapping, OBJECT, "As for POST jobs/, without not_before and depends_on.", required=True)
+    overlap = of_kind(Choice(*Schedule.Overlap.values), "If the last job is unfinished; by default skip.")
+    enabled = of_kind(Switch())
+
+
+class ScheduleSerializer(serializers.ModelSerializer[Schedule]):
+    in_words = serializers.CharField()
+
+    class Meta:
+        model = Schedule
+        fields = read_only_fields = (
+            *("name", "cron", "timezone", "job", "overlap", "enabled"),
+            *("in_words", "next_at", "last_at", "last_job", "last_note", "is_failing"),
+        )

@@ -1,0 +1,109 @@
+"""The commands for queues and workers."""
+
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from controlplane.cli.common import AsJson, Timeout, connect, print_json, print_table, say, seconds
+from controlplane.client.types import Queue, Worker
+from controlplane.core.units import say_count
+
+queues = typer.Typer(help="List queues, or pause and resume one.")
+workers = typer.Typer(help="List workers, or drain and resume one.")
+
+
+@queues.callback(invoke_without_command=True)
+def list_queues(context: typer.Context, as_json: AsJson = False) -> None:
+    if not context.invoked_subcommand:
+        _show_queues(list(connect().queues()), as_json)
+
+
+@queues.command("pause")
+def pause_queue(name: str, as_json: AsJson = False) -> None:
+    """It accepts jobs, and starts none."""
+    _show_queues(connect().change_queue(name, state="paused"), as_json)
+
+
+@queues.command("close")
+def close_queue(name: str, as_json: AsJson = False) -> None:
+    """It refuses jobs, and finishes what it has."""
+    _show_queues(connect().change_queue(name, state="closed"), as_json)
+
+
+@queues.command("resume")
+def resume_queue(name: str, as_json: AsJson = False) -> None:
+    """Open it again."""
+    _show_queues(connect().change_queue(name, state="open"), as_json)
+
+
+@workers.callback(invoke_without_command=True)
+def list_workers(context: typer.Context, as_json: AsJson = False) -> None:
+    if not context.invoked_subcommand:
+        _show_workers(list(connect().workers()), as_json)
+
+
+@workers.command()
+def drain(
+    name: str,
+    deadline: Annotated[str | None, Option(metavar="DURATION", help="Then its programs rerun elsewhere.")] = None,
+    wait: Annotated[bool, Option("--wait", help="Until nothing runs on it.")] = False,
+    timeout: Timeout = None,
+    as_json: AsJson = False,
+) -> None:
+    """Give it no more work until it is resumed."""
+    from controlplane.client.client import poll
+
+    client, patience = connect(), seconds(timeout)
+    worker = client.drain(name, deadline)
+    if wait:
+        if worker["running"]:
+            say(f"Waiting for {say_count(worker['running'], 'attempt')} on {name}.")
+        # Twice in a row, since a pass that was under way may still have given it work.
+        looks = poll(lambda: client.worker(name), patience, f"The drain of {name}")
+        while next(looks)["running"] or (worker := next(looks))["running"]:
+            pass
+    _show_workers(worker, as_json)
+
+
+@workers.command("resume")
+def resume_worker(name: str, as_json: AsJson = False) -> None:
+    """End its drain."""
+    _show_workers(connect().resume(name), as_json)
+
+
+@workers.command()
+def unquarantine(name: str, as_json: AsJson = False) -> None:
+    """Let it run every app again."""
+    from controlplane.client.client import route
+
+    _show_workers(connect().call("POST", route("workers", name, "unquarantine")), as_json)
+
+
+def _show_queues(found: list[Queue] | Queue, as_json: bool) -> None:
+    if as_json:
+        return print_json(found)
+    rows = [
+        (
+            *(queue["name"], "breaker open" if queue["breaker"] else queue["state"], f"{queue['weight']:g}"),
+            *(queue["ordering"], queue["max_running"], queue["max_pending"], queue["rate_limit"]),
+        )
+        for queue in (found if isinstance(found, list) else [found])
+    ]
+    return print_table(("QUEUE", "STATE", "WEIGHT", "ORDERING", "MAX RUNNING", "MAX PENDING", "RATE"), rows)
+
+
+def _show_workers(found: list[Worker] | Worker, as_json: bool) -> None:
+    if as_json:
+        return print_json(found)
+    rows = [
+        (
+            *(worker["name"], worker["state"], f"{worker['running']} of {worker['slots']}", worker["host"]),
+            ",".join(worker["queues"]) or "all",
+            " ".join(map("=".join, worker["labels"].items())),
+            ",".join(worker["quarantined_apps"]),
+        )
+        for worker in (found if isinstance(found, list) else [found])
+    ]
+    header = ("WORKER", "STATE", "SLOTS", "HOST", "QUEUES", "LABELS", "QUARANTINED FOR")
+    return print_table(header, rows, "No worker has joined. Start one with `mulligan worker`.")

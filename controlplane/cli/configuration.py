@@ -1,0 +1,60 @@
+"""`mulligan apply` and `mulligan export`."""
+
+import difflib
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from controlplane.cli.common import AsJson, connect, harmless, print_json, say
+from controlplane.cli.files import pointing_into, text_of
+from controlplane.core import values
+from controlplane.core.faults import Fault, Invalid
+from controlplane.core.units import say_count
+
+app = typer.Typer()
+
+
+@app.command()
+def apply(
+    file: Annotated[str, Argument(metavar="FILE", help="YAML or JSON; - is standard input.")],
+    dry_run: Annotated[bool, Option("--dry-run", help="Show the differences, and change nothing.")] = False,
+    comment: Annotated[str | None, Option(help="For the policies' revisions.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Make queues, apps, policies and schedules as a file lists them: all, or nothing."""
+    from controlplane.cli.documents import Document
+
+    with text_of(file) as text:
+        document = Document(text)
+    for fault in values.unstorable(document.content):
+        raise Invalid(Fault(file, f"Line {document.locate(fault.field)[0]}: {fault}"))
+    with pointing_into(file, document.locate):
+        applied = connect().apply(document.content, dry_run, comment or f"Applied {Path(file).name}.")
+    if as_json:
+        return print_json(applied)
+    for change in applied["changes"]:
+        _show_difference(change)
+    for warning in applied["warnings"]:
+        say(warning)
+    count = say_count(len(applied["changes"]), "change")
+    return print("Nothing to change." if not applied["changes"] else f"{count} {'not yet ' * dry_run}applied.")
+
+
+@app.command()
+def export(as_json: AsJson = False) -> None:
+    """Print queues, apps, policies and schedules as YAML, for `apply`."""
+    from controlplane.cli.documents import write
+
+    print(write(connect().export(), as_json), end="")
+
+
+def _show_difference(change: dict[str, Any]) -> None:
+    from controlplane.cli.documents import write
+
+    before, after = (write(side).splitlines() if side else [] for side in (change["before"], change["after"]))
+    typer.secho(f"{change['section']}: {change['name']}", bold=True)
+    for line in list(difflib.unified_diff(before, after, lineterm="", n=2))[3:]:
+        shown = "  ..." if line.startswith("@@") else f"{line[0]} {line[1:]}"
+        typer.secho(harmless(shown), fg={"+": "green", "-": "red"}.get(line[0]))

@@ -1,0 +1,49 @@
+"""Reading a file that a person wrote, and pointing at its lines."""
+
+import json
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from controlplane.client import Refused
+from controlplane.core.faults import BadValue, Fault, Invalid
+
+MOST_BYTES = 10 * 2**20
+_MOST_FAULTS = 20
+
+
+@contextmanager
+def text_of(path: str) -> Iterator[str]:
+    """ "-" is standard input. What the block refuses is reported under the file's name."""
+    try:
+        with sys.stdin.buffer if path == "-" else Path(path).open("rb") as file:
+            content = file.read(MOST_BYTES + 1)
+        if len(content) > MOST_BYTES:
+            raise BadValue("It is larger than 10 MiB. Split it.")
+        yield content.decode(json.detect_encoding(content))
+    except OSError as error:
+        raise Invalid(Fault(path, f"It cannot be read: {error.strerror}.")) from None
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise Invalid(Fault(path, f"Line {line} is not UTF-8. Save the file as UTF-8.")) from None
+    except BadValue as error:
+        raise Invalid(Fault(path, str(error))) from None
+
+
+@contextmanager
+def pointing_into(path: str, locate: Callable[[str], tuple[int, str] | None]) -> Iterator[None]:
+    """Put the file's name and line before each fault that the server finds. `locate` gives a field's line and name."""
+    try:
+        yield
+    except Refused as refusal:
+        lines = []
+        for error in refusal.errors:
+            place = locate(error["attr"] or "")
+            cause = error["detail"].removeprefix(f"{error['attr']}: ")
+            lines.append(
+                f"{path}: Line {place[0]}: {place[1] and place[1] + ': '}{cause}" if place else error["detail"]
+            )
+        more = [f"... and {len(lines) - _MOST_FAULTS:,} more."] if lines[_MOST_FAULTS:] else []
+        message = "\n".join(lines[:_MOST_FAULTS] + more) if refusal.status == 400 else str(refusal)
+        raise Refused(refusal.status, message) from None

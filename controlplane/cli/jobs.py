@@ -1,0 +1,181 @@
+"""The commands that read jobs, and act on them."""
+
+import json
+from collections import deque
+from collections.abc import Callable
+from itertools import islice
+from typing import Annotated, Any
+
+import typer
+from typer import Option
+
+from controlplane.cli.common import (
+    AsJson,
+    JobId,
+    JobIds,
+    connect,
+    harmless,
+    local_time,
+    print_json,
+    print_table,
+    say,
+    span,
+)
+from controlplane.client import Refused
+from controlplane.client.types import Job
+from controlplane.core import values
+from controlplane.core.faults import Fault, Faults, Invalid
+
+app = typer.Typer()
+
+_Filter = Annotated[list[str] | None, Option(help="May be repeated, for alternatives.")]
+_Task = Annotated[int | None, Option(min=-1, help="Its index or rank; -1 is the driver.")]
+_STREAMS = ("stdout", "stderr")
+_ATTEMPTS_SHOWN = 50
+
+
+@app.command()
+def jobs(
+    state: _Filter = None,
+    queue: _Filter = None,
+    app: _Filter = None,
+    worker: _Filter = None,
+    tag: _Filter = None,
+    reason: _Filter = None,
+    schedule: _Filter = None,
+    since: Annotated[str | None, Option(metavar="TIME", help="ISO 8601.")] = None,
+    limit: Annotated[int, Option(min=1)] = 20,
+    as_json: AsJson = False,
+) -> None:
+    """List jobs, newest first."""
+    filters = {"state": state, "queue": queue, "app": app, "worker": worker, "tag": tag, "reason": reason}
+    matching = connect().jobs(**filters, schedule=schedule, since=since, page_size=min(limit, 1000))
+    found = list(islice(matching, limit))
+    if as_json:
+        return print_json(found)
+    rows = [
+        (
+            job["id"],
+            job["name"] or job["app"],
+            job["state"],
+            job["queue"],
+            span(job["created_at"]),
+            job["reason"]["message"],
+        )
+        for job in found
+    ]
+    return print_table(("JOB", "NAME", "STATE", "QUEUE", "AGE", "WHY"), rows, "No job matches.")
+
+
+@app.command()
+def show(job: JobId, task: _Task = None, as_json: AsJson = False) -> None:
+    """Show a job, and what happened in each attempt."""
+    from controlplane.cli.follow import ending
+
+    client = connect()
+    found, every = client.job(job), client.attempts(job, task)
+    if as_json:
+        return print_json({**found, "attempts": list(every)})
+    facts = {
+        "Job": f"{job}, {found['kind']}: {found['name'] or found['app']}",
+        "State": found["state"],
+        "Why": found["reason"]["message"],
+        "App": f"{found['app']} in queue {found['queue']}",
+        "Parameters": found["params"] and json.dumps(found["params"], ensure_ascii=False),
+        "Submitted": f"{local_time(found['created_at'])} by {found['owner'] or found['schedule'] or 'nobody known'}",
+        "Ended": local_time(found["ended_at"]),
+    }
+    print_table(("", ""), [fact for fact in facts.items() if fact[1]])
+    print()
+    attempts = deque(enumerate(every), _ATTEMPTS_SHOWN)
+    rows = [
+        (
+            *(attempt["task_index"], attempt["number"], attempt["worker"], ending(attempt)),
+            span(attempt["started_at"], attempt["ended_at"]),
+            f"{attempt['detail']} {attempt['decision']['reason'] if attempt['decision'] else ''}".strip(),
+        )
+        for _, attempt in attempts
+    ]
+    header, first = ("TASK", "ATTEMPT", "WORKER", "OUTCOME", "RAN", "DECISION"), int(found["kind"] == "single")
+    print_table(header[first:], [row[first:] for row in rows], "No attempts yet.")
+    if attempts and attempts[0][0]:
+        say(f"{attempts[0][0]:,} earlier attempts are not shown. Use --task or --json.")
+    return None
+
+
+@app.command()
+def logs(
+    job: JobId,
+    follow: Annotated[bool, Option("--follow", "-f", help="Go on, across retries, until it has ended.")] = False,
+    task: _Task = None,
+    attempt: Annotated[int | None, Option(min=1, help="Its number; by default the latest.")] = None,
+    stream: Annotated[str | None, Option(help="Only stdout or stderr, on standard output.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Print a job's output. Of many tasks, by default the first that failed, or else task 0."""
+    from controlplane.cli.follow import LogFollower
+
+    faults = Faults()
+    with faults.at("--stream"):
+        streams: Any = _STREAMS if stream is None else [values.choice(stream, _STREAMS)]
+    if follow and as_json:
+        faults.add("--json", "It cannot be used with --follow.")
+    faults.raise_any()
+    client = connect()
+    found = client.job(job)
+    if task is None:
+        task = next((failed["index"] for failed in client.tasks(job, "failed")), 0) if found["counts"]["failed"] else 0
+        if found["kind"] != "single":
+            say(f"This is task {task}. Choose another with --task.")
+    attempts = list(client.attempts(job, task))
+    number = attempt or len(attempts) or 1
+    follower = LogFollower(client, job, task, streams, shown=number - 1)
+    if follow:
+        raise typer.Exit(0 if follower.follow() else 1)
+    if number > len(attempts):
+        raise Invalid(Fault("", harmless(f"There is no attempt {number} yet. {found['reason']['message']}")))
+    chosen = attempts[number - 1]
+    if as_json:
+        print_json({**chosen, **{name: client.log(chosen["id"], name).decode(errors="replace") for name in streams}})
+    else:
+        for name in streams:
+            follower.show_log(chosen["id"], name)
+
+
+@app.command()
+def results(
+    job: JobId,
+    state: Annotated[str | None, Option(help="Only tasks in these states.", metavar="A,B")] = None,
+    as_json: Annotated[bool, Option("--json", hidden=True)] = True,
+) -> None:
+    """Print each task's parameters, state and result, as JSON Lines."""
+    for task in connect().tasks(job, state):
+        print(json.dumps(task))
+
+
+@app.command()
+def cancel(jobs: JobIds, as_json: AsJson = False) -> None:
+    """Cancel jobs, and stop their programs."""
+    _act(connect().cancel, jobs, as_json)
+
+
+@app.command()
+def retry(jobs: JobIds, as_json: AsJson = False) -> None:
+    """Rerun what did not succeed, with fresh budgets."""
+    _act(connect().retry, jobs, as_json)
+
+
+def _act(action: Callable[[int], Job], jobs: list[int], as_json: bool) -> None:
+    """One that is refused does not keep the others from it."""
+    done, refusals = [], []
+    for job in jobs:
+        try:
+            done.append(action(job))
+        except Refused as refusal:
+            refusals.append(refusal)
+    if not as_json:
+        print(*(f"Job {job['id']} is {job['state']}.\n" for job in done), sep="", end="")
+    elif done:
+        print_json(done if jobs[1:] else done[0])
+    if refusals:
+        raise Refused(refusals[0].status, "\n".join(dict.fromkeys(map(str, refusals))))

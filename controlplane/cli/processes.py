@@ -1,0 +1,119 @@
+"""The commands that run Mulligan itself, or work on its database."""
+
+from typing import Annotated
+
+import typer
+from typer import Option
+
+app = typer.Typer()
+token_app = typer.Typer(help="API tokens. Run this on the server.", no_args_is_help=True)
+user_app = typer.Typer(help="Logins for the browser. Run this on the server.", no_args_is_help=True)
+app.add_typer(token_app, name="token")
+app.add_typer(user_app, name="user")
+
+
+@app.command()
+def up(
+    port: Annotated[int, Option(min=1, max=65535)] = 8000,
+    workers: Annotated[int, Option(min=0, max=64)] = 2,
+    slots: Annotated[int | None, Option(min=1, max=4096, help="For each worker; by default one a core.")] = None,
+    demo: Annotated[bool, Option("--demo", help="Add example apps and queues, and a trickle of jobs.")] = False,
+) -> None:
+    """Run all of Mulligan on this machine: Redis, web, scheduler and workers."""
+    from controlplane.cli import up
+
+    up.run(port, workers, slots, demo)
+
+
+@app.command()
+def migrate() -> None:
+    """Create or upgrade the database."""
+    from controlplane.cli import server
+
+    server.migrate()
+    print("The database is up to date.")
+
+
+@app.command()
+def web(
+    bind: Annotated[str, Option(metavar="HOST:PORT")] = "127.0.0.1:8000",
+    processes: Annotated[int, Option(min=1, max=256)] = 1,
+) -> None:
+    """Serve the pages and the REST API."""
+    from controlplane.cli import web
+
+    web.serve(bind, processes)
+
+
+@app.command()
+def scheduler() -> None:
+    """Decide what runs, where and when. One leads; more stand by."""
+    from controlplane.cli import server
+
+    server.load("apps.scheduler.process.Process")().serve()
+
+
+@app.command()
+def worker(
+    name: Annotated[str | None, Option(help="Unique in the cluster; by default the host name.")] = None,
+    queues: Annotated[str | None, Option(metavar="A,B", help="With all below them; by default every queue.")] = None,
+    slots: Annotated[int | None, Option(help="Attempts at once; by default one a core.")] = None,
+    label: Annotated[list[str] | None, Option(metavar="NAME=VALUE", help="May be repeated.")] = None,
+    host: Annotated[str | None, Option(help="Re-puts prefer another host; by default the host name.")] = None,
+    cpus: Annotated[float | None, Option(help="By default the machine's cores.")] = None,
+    memory: Annotated[str | None, Option(metavar="SIZE", help="By default the machine's memory.")] = None,
+    gpus: Annotated[str | None, Option(metavar="0,1", help="The devices to hand out.")] = None,
+    pass_env: Annotated[list[str] | None, Option(metavar="NAME", help="Offer this secret; may be repeated.")] = None,
+    min_free_disk: Annotated[str | None, Option(metavar="SIZE", help="Take no work below this (100MiB).")] = None,
+    workdir: Annotated[str | None, Option(metavar="DIR", help="Where programs run; by default here.")] = None,
+) -> None:
+    """Run programs. SIGTERM drains it; a second one stops its programs."""
+    from controlplane.celery import app as celery_app
+    from controlplane.worker.options import read_options
+
+    options = read_options(
+        name=name,
+        queues=queues,
+        slots=slots,
+        label=label or (),
+        host=host,
+        cpus=cpus,
+        memory=memory,
+        gpus=gpus,
+        pass_env=pass_env or (),
+        min_free_disk=min_free_disk,
+        workdir=workdir,
+    )
+    celery_worker = celery_app.Worker(options=options)
+    celery_worker.start()
+    raise typer.Exit(celery_worker.exitcode or 0)
+
+
+@token_app.command("create")
+def create_token(
+    user: Annotated[str, Option(help="Made if needed.")],
+    role: Annotated[str, Option(help="viewer, submitter, operator or admin.")],
+    apps: Annotated[str, Option(metavar="A,B", help="Hold the token to these apps.")] = "",
+    expires: Annotated[str | None, Option(metavar="DURATION", help="Such as 90d; by default never.")] = None,
+) -> None:
+    """Print a new token. It is shown only this once."""
+    from controlplane.cli import server
+
+    print(server.load("apps.accounts.services.create_token")(user, role, apps.replace(",", " ").split(), expires))
+
+
+@user_app.command("password")
+def reset_password(
+    name: str, role: Annotated[str | None, Option(help="Needed for a new user; changes an existing one's.")] = None
+) -> None:
+    """Give a user a new random password, and print it."""
+    from controlplane.cli import server
+
+    print(server.load("apps.accounts.services.reset_password")(name, role))
+
+
+@app.command(hidden=True)
+def demo_trickle() -> None:
+    from controlplane.cli import server
+
+    server.load("apps.demo.trickle.trickle")()

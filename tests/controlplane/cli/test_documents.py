@@ -1,0 +1,38 @@
+import re
+
+import pytest
+
+from controlplane.cli.documents import Document
+from controlplane.core.faults import BadValue
+
+BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}, *a{n}, *a{n}, *a{n}]\n" for n in range(30))
+
+
+def test_anchors_and_merges_work():
+    text = "---\r\nbase: &base {a: 1, b: 2}  # shared\r\nown:\r\n  <<: *base\r\n  b: 03\r\n---\r\n"
+    assert Document(text).content["own"] == {"a": 1, "b": "03"}
+
+
+def test_json_has_lines_too():
+    assert Document('{\n\t"apps": [\n\t\t{"name": "a"}\n\t]\n}').locate("apps.0.command")[0] == 3
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (BOMB, "larger than 10 MiB"),
+        ("a: " + "[" * 40 + "]" * 40, "nested more than 32"),
+        ("a: " + "[" * 100_000, "Line 1: "),
+        ("a: 1\nb: 2\na: 3", 'Line 3: "a" is given twice'),
+        ("a:\n  - [x, {{name}}]", "Line 2: A name must be plain text. A placeholder needs quotes"),
+        ("a:\n\t- x", "Line 2: Not valid YAML"),
+        ("a: &a [*a]", "no anchor"),
+        ("a: !!python/object:x {}", "not supported"),
+        ("a: 1\n---\nb: 2", "Line 3: A second document"),
+        ("# nothing", "It must hold"),
+    ],
+    ids=lambda text: text[:20],
+)
+def test_a_bad_document_is_refused_with_its_line(text, cause):
+    with pytest.raises(BadValue, match=re.escape(cause)):
+        Document(text)
