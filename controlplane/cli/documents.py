@@ -20,6 +20,7 @@ Place = tuple[str, ...]
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _INTEGER = re.compile("0|-?[1-9][0-9]{0,17}")
+_WHOLE_LINE_COMMENT = re.compile(r"^[ \t]*(#|//).*", re.MULTILINE)  # no string in JSON spans lines
 _HOLDS_PARAMETERS = {"default", "params", "items"}
 
 
@@ -29,7 +30,8 @@ class Document:
         self._anchors: dict[str, tuple[Any, int]] = {}
         self._size = 0  # with its aliases written out
         self._line = 1
-        if text.lstrip().startswith(("{", "[")):
+        if (bare := _WHOLE_LINE_COMMENT.sub("", text)).lstrip().startswith(("{", "[")):
+            text = bare
             self.content = values.load_json(text.encode())
             with suppress(BadValue):  # only for the lines: nearly all JSON is YAML
                 self._parse(text.replace("\t", " "))
@@ -57,7 +59,8 @@ class Document:
                     found = found or value
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line + 1 if error.problem_mark else self._line
-            raise BadValue(f"Line {line}: Not valid YAML: {error.problem}.") from None
+            hint = " Indent with spaces, not tabs." if "\t" in "".join(text.split("\n")[line - 1 : line]) else ""
+            raise BadValue(f"Line {line}: Not valid YAML: {error.problem}.{hint}") from None
         except yaml.YAMLError as error:
             raise BadValue(f"Not valid YAML: {str(error).splitlines()[0]}.") from None
         except BadValue as error:

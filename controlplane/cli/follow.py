@@ -92,7 +92,7 @@ def _bar() -> "Progress":
 
     columns = (BarColumn(), MofNCompleteColumn(), TimeRemainingColumn(), TextColumn("{task.description}", markup=False))
     bar = Progress(*columns, console=Console(stderr=True))
-    bar.add_task("")
+    bar.add_task("", total=None)
     return bar
 
 

@@ -14,6 +14,7 @@ from controlplane.core.faults import BadValue, Fault, Invalid, quote
 Item = dict[str, Any]
 
 _COMMENT = re.compile(r"\s*#+(\s|$)")
+_JSON_COMMENT = re.compile(r"\s*(#|//)")
 
 
 def read_pairs(pairs: Iterable[str], flag: str, example: str) -> dict[str, str]:
@@ -35,7 +36,7 @@ def read_rows(path: str) -> list[tuple[int | None, Item]]:
     """JSON Lines, a JSON list, or CSV with the parameters' names in its first row. With each item's line."""
     with text_of(path) as text:
         lines = list(io.StringIO(text, newline=""))
-        first = next((line.strip() for line in lines if line.strip() and not line.lstrip().startswith("#")), "")
+        first = next((line.strip() for line in lines if line.strip() and not _JSON_COMMENT.match(line)), "")
         if first.startswith("["):
             return [(None, values.mapping(item)) for item in values.load_json(text.encode())]
         return list(_json_lines(lines) if first.startswith("{") else _table(lines, first))
@@ -44,7 +45,7 @@ def read_rows(path: str) -> list[tuple[int | None, Item]]:
 def _json_lines(lines: list[str]) -> Iterator[tuple[int, Item]]:
     for number, line in enumerate(map(str.strip, lines), start=1):
         try:
-            if line and not line.startswith("#"):
+            if line and not _JSON_COMMENT.match(line):
                 yield number, values.mapping(values.load_json(line.encode()))
         except BadValue as error:
             raise BadValue(f"Line {number}: {str(error).replace('line 1, ', '')}") from None

@@ -1,5 +1,6 @@
 """The REST API, for Python programs."""
 
+import json
 import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -36,7 +37,8 @@ class Client:
 
     def call(self, method: str, path: str, body: object = None, **options: Any) -> Any:
         """Any route under /api/v1/."""
-        response = self.api.request(method, path, json=body, **options)
+        # Not httpx's own encoder, which raises on NaN. The server refuses it too, and names the field.
+        response = self.api.request(method, path, content=None if body is None else json.dumps(body), **options)
         return response.json() if response.content else None
 
     def submit(

@@ -37,7 +37,8 @@ class Api:
         self.url, self.patience = login.url, patience
         self._http = httpx.Client(
             base_url=f"{login.url}/api/v1/",
-            headers={"Authorization": f"Bearer {login.token}"} if login.token else {},
+            headers={"Content-Type": "application/json"}
+            | ({"Authorization": f"Bearer {login.token}"} if login.token else {}),
             timeout=httpx.Timeout(60, connect=5),
             trust_env=httpx.URL(login.url).host not in ("127.0.0.1", "localhost"),  # no proxy for loopback
         )

@@ -123,7 +123,7 @@ def test_the_client_pages_and_raises(cluster):
         with pytest.raises(WaitTimeout):
             client.wait(ids[0], timeout=0)
         with pytest.raises(Refused) as refusal:
-            client.submit("script")
+            client.submit("script", {"script": float("nan")})
     assert [error["attr"] for error in refusal.value.errors] == ["params.script"]
 
 

@@ -14,7 +14,7 @@ def test_anchors_and_merges_work():
 
 
 def test_json_has_lines_too():
-    assert Document('{\n\t"apps": [\n\t\t{"name": "a"}\n\t]\n}').locate("apps.0.command")[0] == 3
+    assert Document('// ours\n{\n\t"apps": [\n\t\t{"name": "a"}\n\t]\n}').locate("apps.0.command")[0] == 4
 
 
 @pytest.mark.parametrize(
