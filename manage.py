@@ -1,5 +1,5 @@
 #!/usr/bin/env python
-"""Django's own commands, and Mulligan's server commands: up, migrate, web, scheduler, worker, token, user."""
+"""Django's own commands, and Mulligan's server commands."""
 
 import os
 import sys
@@ -10,7 +10,8 @@ from controlplane.cli import main as cli
 def main() -> None:
     command, *arguments = sys.argv[1:] or [""]
     # With arguments, such as an app and a target, `migrate` is Django's own.
-    if command in cli.SERVER_COMMANDS and not (command == "migrate" and arguments):
+    is_django_s = command == "migrate" and arguments and not arguments[0].startswith("--queue")
+    if command in cli.SERVER_COMMANDS and not is_django_s:
         cli.main()
     else:
         from django.core.management import execute_from_command_line

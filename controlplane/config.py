@@ -4,13 +4,13 @@ import hashlib
 import os
 import secrets
 import stat
-import tempfile
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote as quote_url
 
 from platformdirs import user_data_path
 
-from controlplane.core import units
+from controlplane.core import units, values
 from controlplane.core.faults import BadValue
 
 _LONGEST_SOCKET_PATH = 100
@@ -45,14 +45,19 @@ def private_dir(path: Path) -> Path:
 
 def write_private(path: Path, text: str, *, replace: bool = True) -> None:
     """Write a whole file for the owner only, so that no reader sees half of it."""
-    with tempfile.NamedTemporaryFile("w", dir=private_dir(path.parent), delete=False) as draft:
-        draft.write(text)
+    draft = private_dir(path.parent) / f".{secrets.token_hex(8)}"
     try:
-        os.replace(draft.name, path) if replace else os.link(draft.name, path)  # noqa: PTH105
+        draft.touch(0o600)
+        draft.write_text(text)
+        draft.replace(path) if replace else os.link(draft, path)
     except FileExistsError:
         pass  # another process was first, and its file stands
+    except OSError as error:
+        raise ConfigError(
+            f"Cannot write {path}: {error.strerror}. Free some room, or move MULLIGAN_DATA_DIR."
+        ) from error
     finally:
-        Path(draft.name).unlink(missing_ok=True)
+        draft.unlink(missing_ok=True)
 
 
 def secret_key() -> str:
@@ -95,3 +100,17 @@ def worker_timeout() -> float:
     if seconds < 1:
         raise ConfigError("MULLIGAN_WORKER_TIMEOUT is too short. Give 1s or more.")
     return seconds
+
+
+def behind_proxy() -> bool:
+    try:
+        return values.boolean(setting("BEHIND_PROXY", "false").replace("1", "true").replace("0", "false"))
+    except BadValue:
+        raise ConfigError("MULLIGAN_BEHIND_PROXY must be true or false.") from None
+
+
+def note_alive() -> None:
+    """For a container's health check, which looks at the age of this file."""
+    if path := setting("ALIVE_FILE"):
+        with suppress(OSError):
+            Path(path).touch()

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 from controlplane import config
 
-_QUIET = ("celery", "kombu", "httpx", "httpcore")
+_QUIET = ("axes", "celery", "kombu", "httpx", "httpcore")
 
 
 class _JsonLines(logging.Formatter):

@@ -1,5 +1,6 @@
 """Django's settings. Users change them through MULLIGAN_* variables; see docs/commands.md."""
 
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,8 @@ def _database(url: str) -> dict[str, Any]:
         # IMMEDIATE takes the write lock first, so that writers wait for each other and do not fail.
         options = {"transaction_mode": "IMMEDIATE", "timeout": 30, "init_command": "PRAGMA journal_mode=WAL"}
     else:
-        options = {"connect_timeout": 5}
+        # Without keepalives, a server that has vanished would hold a request, or the scheduler, for many minutes.
+        options = {"connect_timeout": 3, "keepalives_idle": 5, "keepalives_interval": 2, "tcp_user_timeout": 15_000}
     given: Any = database.get("OPTIONS", {})
     return {**database, "OPTIONS": options | given, "CONN_MAX_AGE": 300, "CONN_HEALTH_CHECKS": True}
 
@@ -35,7 +37,14 @@ REDIS_URL = config.redis_url()
 WORKER_TIMEOUT = config.worker_timeout()
 
 SECRET_KEY = config.secret_key()
-ALLOWED_HOSTS = config.setting("ALLOWED_HOSTS", "localhost,127.0.0.1,[::1]").replace(",", " ").split()
+ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *config.setting("ALLOWED_HOSTS").replace(",", " ").split()]
+BEHIND_PROXY = config.behind_proxy()
+if BEHIND_PROXY:
+    SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+    SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
+    SECURE_REDIRECT_EXEMPT = ["^(healthz|readyz)/?$"]
+    SECURE_HSTS_SECONDS = 30 * 86400  # less than the year that browsers' preload lists demand
+    SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
 DATABASES = {"default": _database(config.setting("DATABASE_URL"))}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 DATA_UPLOAD_MAX_MEMORY_SIZE = 10 * 2**20
@@ -55,6 +64,7 @@ INSTALLED_APPS = [
     "apps.schedules",
     "apps.webhooks",
     "apps.workers",
+    "axes",
     "csp",
     "django.contrib.admin",
     "django.contrib.auth",
@@ -72,7 +82,7 @@ MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "csp.middleware.CSPMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
-    "apps.api.middleware.optional_slash",
+    "apps.api.middleware.api_manners",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
@@ -80,6 +90,8 @@ MIDDLEWARE = [
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
+    "apps.dashboard.middleware.DatabaseOutages",
+    "axes.middleware.AxesMiddleware",
 ]
 CONTENT_SECURITY_POLICY = {
     "DIRECTIVES": {
@@ -114,6 +126,15 @@ AUTH_PASSWORD_VALIDATORS = [
     {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator"},
     {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
 ]
+AUTHENTICATION_BACKENDS = ["axes.backends.AxesStandaloneBackend", "django.contrib.auth.backends.ModelBackend"]
+# By name and address together, so that a stranger cannot lock the real user out.
+AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]
+AXES_CLIENT_IP_CALLABLE = "apps.accounts.authentication.client_address"
+AXES_FAILURE_LIMIT = 5
+AXES_COOLOFF_TIME = timedelta(minutes=15)
+AXES_RESET_ON_SUCCESS = AXES_DISABLE_ACCESS_LOG = True
+AXES_VERBOSE = False
+AXES_LOCKOUT_TEMPLATE = "429.html"
 LOGIN_URL = "login"
 LOGIN_REDIRECT_URL = "overview"
 LOGOUT_REDIRECT_URL = "login"

@@ -1,10 +1,12 @@
-# Shared by scripts/run and scripts/test: the virtual environment, and the programs that come from Debian.
+# Shared by the other scripts: the virtual environment, and the programs that come from Debian.
 root="$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)"
 venv="$root/.venv"
 
 say() { printf '%s\n' "$*" >&2; }
 have() { command -v "$1" >/dev/null 2>&1; }
 have_redis() { have redis-server || have valkey-server; }
+have_postgres() { have initdb || compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null; }
+have_chromium() { have chromium || have chromium-browser || have google-chrome; }
 
 find_python() {
   local candidate
@@ -51,4 +53,23 @@ prepare_venv() {
     pip_install --no-deps --no-build-isolation --editable "$root"
     echo "$wanted" >"$stamp"
   fi
+}
+
+# Leaves in `missing` the packages that could not be installed.
+prepare_checks() {
+  prepare_venv test &
+  local installing=$!
+  missing=()
+  have_redis || missing+=(redis-server)
+  have_postgres || missing+=(postgresql)
+  have_chromium || missing+=(chromium)
+  have git || missing+=(git)
+  have curl || missing+=(curl)
+  if [ ${#missing[@]} -gt 0 ] && apt_install "${missing[@]}"; then
+    missing=()
+  fi
+  wait "$installing"
+
+  export PATH="$venv/bin:$PATH"
+  unset PYTHONDONTWRITEBYTECODE # the tests start hundreds of processes
 }

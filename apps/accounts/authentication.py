@@ -1,3 +1,8 @@
+from contextlib import suppress
+from ipaddress import ip_address
+
+from django.conf import settings
+from django.http import HttpRequest
 from django.utils import timezone
 from rest_framework.authentication import SessionAuthentication, TokenAuthentication
 from rest_framework.exceptions import AuthenticationFailed
@@ -25,3 +30,12 @@ class BrowserAuthentication(SessionAuthentication):
     def enforce_csrf(self, request: Request) -> None:
         # On Django's own request: the check looks for a form field, and ours reads every body as JSON.
         super().enforce_csrf(request._request)  # type: ignore[arg-type]
+
+
+def client_address(request: HttpRequest) -> str | None:
+    """The proxy appends the address that it saw. What stands before that is the client's own claim."""
+    forwarded = request.headers.get("X-Forwarded-For", "") if settings.BEHIND_PROXY else ""
+    for given in (forwarded.rpartition(",")[2].strip(), request.META.get("REMOTE_ADDR", "")):
+        with suppress(ValueError):
+            return str(ip_address(given.partition("%")[0]))
+    return None

@@ -4,6 +4,7 @@ import secrets
 from collections.abc import Sequence
 from datetime import timedelta
 
+from axes.utils import reset as reset_lockouts
 from django.contrib.auth.hashers import make_password
 from django.core.exceptions import ValidationError
 from django.db import transaction
@@ -95,6 +96,8 @@ def reset_password(user: str, role: str | None = None) -> str:
     owner.role = role or owner.role
     owner.set_password(password)
     owner.save()
+    reset_lockouts(username=user)
+    audit.record(None, "user.password", f"user:{user}", f"as {owner.role}")
     return password
 
 

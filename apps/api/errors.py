@@ -1,5 +1,6 @@
 """Turns what services raise into drf-standardized-errors' answers."""
 
+import logging
 from typing import Any
 
 from django.core.exceptions import PermissionDenied, TooManyFieldsSent
@@ -7,10 +8,13 @@ from django.db import InterfaceError, OperationalError
 from django.http import Http404
 from drf_standardized_errors.handler import ExceptionHandler
 from rest_framework import exceptions
+from rest_framework.response import Response
 
 from apps.policies.services import Stale
 from apps.queues.admission import QueueFull
 from controlplane.core.faults import Conflict, Invalid
+
+logger = logging.getLogger(__name__)
 
 _MOST_FAULTS = 1000
 _NO_DATABASE = (
@@ -44,6 +48,12 @@ class Handler(ExceptionHandler):
             case OperationalError() | InterfaceError():
                 return _answer(503, _NO_DATABASE, "database_unavailable", wait=5)
         return exc
+
+    def report_exception(self, exc: exceptions.APIException, response: Response) -> None:
+        if isinstance(self.exc, OperationalError | InterfaceError):
+            logger.warning("Cannot use the database: %s", " ".join(str(self.exc).split()))
+        else:
+            super().report_exception(exc, response)
 
     def format_exception(self, exc: exceptions.APIException) -> dict[str, Any]:
         if not isinstance(self.exc, Invalid):

@@ -9,7 +9,7 @@ from apps.common.slots import MINUTES_KEPT
 from apps.failures.models import Cause, Tally
 from apps.history.models import Activity, RetryTally
 from apps.jobs.models import BulkAction
-from apps.workers.models import Quarantine
+from apps.workers.models import Quarantine, Worker
 from controlplane.core.units import HOUR, MINUTE
 
 _ROWS = 2000
@@ -31,6 +31,8 @@ def prune(now: datetime, retention: float | None) -> None:
             Cause.objects.filter(last_seen__lt=before),
             BulkAction.objects.filter(finished_at__lt=before),
             Quarantine.objects.filter(ended_at__lt=before),
+            # A container's worker has a new name at each start.
+            Worker.objects.filter(seen_at__lt=now - _LONGEST_CHART, drained=False).exclude(presence="online"),
         ]
     for rows in old:
         rows.model.objects.filter(id__in=list(rows.values_list("id", flat=True)[:_ROWS])).delete()

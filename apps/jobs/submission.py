@@ -12,6 +12,7 @@ from django.utils import timezone
 
 from apps.accounts.actors import Actor
 from apps.accounts.models import Role, User
+from apps.audit import log as audit
 from apps.catalog.models import App
 from apps.catalog.services import AD_HOC, ad_hoc_app
 from apps.common.inputs import short_text
@@ -55,7 +56,10 @@ def submit_bulk(actor: Actor, data: object, key: str | None = None) -> Receipt:
 def submit_command(actor: Actor, data: object, key: str | None = None) -> Receipt:
     actor.require(Role.ADMIN, "run a command that is not a registered app", AD_HOC)
     with transaction.atomic():  # its definition is written while it is read
-        return _once(actor, data, key, lambda reader: [reader.command(data)])
+        receipt = _once(actor, data, key, lambda reader: [reader.command(data)])
+        if receipt.is_new:
+            audit.record(actor, "job.run-command", f"job:{receipt.ids[0]}")
+    return receipt
 
 
 def submit_scheduled(schedule: str, at: datetime, data: object) -> int:

@@ -17,6 +17,7 @@ from apps.scheduler.leadership import Deposed, Leadership
 from apps.scheduler.loop import Scheduler, tick
 from apps.scheduler.mail import Mail
 from apps.webhooks.courier import Courier
+from controlplane import config
 from controlplane.wire.channel import Channel, Inbox
 
 logger = logging.getLogger(__name__)
@@ -59,6 +60,7 @@ class Process:
     def _step(self) -> None:
         if not self._leadership.hold(timezone.now()):
             self._say(logging.INFO, "Standing by: another scheduler leads.")
+            config.note_alive()
             raise Deposed
         self._scheduler = self._scheduler or Scheduler(self._leadership, self._mail)
         try:
@@ -70,6 +72,7 @@ class Process:
         self._due_at = self._scheduler.run_once(timezone.now(), inbox)
         if inbox is not None:
             self._say(logging.INFO, "Scheduling.")
+            config.note_alive()
 
     def _receive(self) -> Inbox:
         wait = tick() if self._due_at is None else self._due_at - timezone.now()

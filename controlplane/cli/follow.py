@@ -111,7 +111,8 @@ class LogFollower:
         job = self._client.job(self._job)
         attempts = list(self._client.attempts(self._job, self._task))
         for attempt in attempts[self._shown :]:
-            if not all([self.show_log(attempt["id"], stream) for stream in self._streams]):  # noqa: C419
+            are_whole = [self.show_log(attempt["id"], stream) for stream in self._streams]
+            if not (all(are_whole) and attempt["ended_at"]):  # if it ended after it was read, its decision is missing
                 return None
             self._shown += 1
             decision = attempt["decision"]

@@ -19,7 +19,7 @@ from controlplane.client import (
 from controlplane.config import ConfigError
 from controlplane.core.faults import Invalid
 
-SERVER_COMMANDS = ("up", "migrate", "web", "scheduler", "worker", "token", "user")
+SERVER_COMMANDS = ("up", "migrate", "backup", "web", "scheduler", "worker", "token", "user")
 _EXIT_CODES: dict[type, int] = {Unreachable: 4, WaitTimeout: 5, CollectiveTimeout: 75, GroupBroken: 69}
 
 app = typer.Typer(

@@ -1,9 +1,13 @@
 """The commands that run Mulligan itself, or work on its database."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
 from typer import Option
+
+from controlplane.core import names
+from controlplane.core.faults import Faults
 
 app = typer.Typer()
 token_app = typer.Typer(help="API tokens. Run this on the server.", no_args_is_help=True)
@@ -26,12 +30,28 @@ def up(
 
 
 @app.command()
-def migrate() -> None:
+def migrate(
+    queue: Annotated[list[str] | None, Option(help="Also make this queue, if it is missing; may be repeated.")] = None,
+) -> None:
     """Create or upgrade the database."""
     from controlplane.cli import server
 
+    faults = Faults()
+    with faults.at("--queue"):
+        queues = [names.queue(name) for name in queue or ()]
+    faults.raise_any()
     server.migrate()
+    for name in queues:
+        server.load("apps.queues.services.ensure_queue")(name)
     print("The database is up to date.")
+
+
+@app.command()
+def backup(file: Path) -> None:
+    """Copy the SQLite database to a new file. Mulligan may be running."""
+    from controlplane.cli import server
+
+    server.back_up(file)
 
 
 @app.command()

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import django
@@ -31,6 +32,17 @@ def _django() -> Iterator[None]:
 def migrate() -> None:
     with _django():
         call_command("migrate", verbosity=0, interactive=False, skip_checks=True)
+
+
+def back_up(file: Path) -> None:
+    with _django():
+        if connection.vendor != "sqlite":
+            raise ConfigError("This copies only SQLite. For PostgreSQL, use `pg_dump --format=custom`.")
+        try:
+            file.touch(0o600, exist_ok=False)
+            connection.cursor().execute("VACUUM INTO %s", [str(file)])
+        except OSError as error:
+            raise ConfigError(f"Cannot make {file}: {error.strerror}.") from None
 
 
 def load(dotted_name: str) -> Any:

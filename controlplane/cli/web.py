@@ -12,6 +12,7 @@ from controlplane.config import ConfigError
 
 _APPLICATION = "controlplane.wsgi.application"
 _THREADS = 8
+_FINISHING = 20  # seconds for requests that are under way at SIGTERM
 
 
 def free_address(host: str, port: int) -> str:
@@ -42,7 +43,7 @@ def serve(bind: str, processes: int) -> None:
         websockets=False,
         log_level=LogLevels.error,
         respawn_failed_workers=True,
-        workers_kill_timeout=3,
+        workers_kill_timeout=_FINISHING,
     ).serve(target_loader=_load)
 
 

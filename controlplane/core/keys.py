@@ -240,6 +240,13 @@ SECTIONS: dict[str, tuple[Key, ...]] = {
         ),
         Key("attempt.kill_grace", Duration(), 10, "Kill grace", "The time between SIGTERM and SIGKILL."),
         Key(
+            "attempt.exclusive",
+            Switch(),
+            False,
+            "Never two at once",
+            "Kill an attempt when its worker loses contact, so that it cannot overlap the next one.",
+        ),
+        Key(
             "attempt.lost_after",
             Duration(),
             0,

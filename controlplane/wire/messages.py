@@ -40,6 +40,7 @@ class Terms(Message):
     kill_grace: float = 10
     log_limit: int | None = None
     lost_after: float = 0
+    exclusive: bool = False
 
 
 class Membership(Message):

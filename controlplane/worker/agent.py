@@ -28,7 +28,7 @@ from controlplane.worker.home import Home
 from controlplane.worker.intake import Intake
 from controlplane.worker.outbox import Outbox
 from controlplane.worker.requests import Requests
-from controlplane.worker.runner import Runner
+from controlplane.worker.runner import Runner, never_started
 from controlplane.worker.spool import Ending, Spool
 
 logger = logging.getLogger(__name__)
@@ -94,8 +94,9 @@ class Agent:
 
     def _acknowledged(self, ack: Ack) -> None:
         was_in_touch = self._contact.in_touch(clock())
-        if not self._contact.accept(ack):
+        if not self._contact.accept(ack, clock()):
             return
+        self._runner.guardian.extend_lease(self._contact.leased_until)
         self._intake.settle(ack.issued, ack.live)
         for number in {*self._queued, *self._running} - set(ack.live):
             if number <= ack.issued:
@@ -108,8 +109,7 @@ class Agent:
         if number in self._running:
             self._running[number].set()
         elif self._queued.pop(number, None) or self._intake.claim(number):
-            unstarted = Finished(Ticket(self.incarnation, number), Outcome.STOPPED, detail="It never started.")
-            self._finish(Ending(unstarted))
+            self._finish(never_started(Ticket(self.incarnation, number)))
 
     # Running
 
@@ -117,7 +117,7 @@ class Agent:
         for number in list(self._queued):
             if self._draining:
                 self._stop(number)
-            elif len(self._running) < self._offer.slots and self._contact.in_touch(clock()):
+            elif len(self._running) < self._offer.slots and self.is_leased(clock()):
                 self._running[number] = stop = threading.Event()
                 self._pool.submit(self._attempt, self._queued.pop(number), stop)
 
@@ -141,6 +141,10 @@ class Agent:
         self._busy_at = now = clock()
         self._outbox.add_report(ending.report, now, now)
         self.has_news.set()
+
+    def is_leased(self, since: float) -> bool:
+        with self._lock:
+            return self._contact.is_leased(since, clock())
 
     def started(self, report: Started, began: float) -> None:
         with self._lock:

@@ -21,7 +21,7 @@ def in_sessions(sessions: Collection[int]) -> list[psutil.Process]:
     return found
 
 
-def members(sessions: Collection[int], marker: str = "") -> list[psutil.Process]:
+def members(sessions: Collection[int], marker: str | tuple[str, ...] = "") -> list[psutil.Process]:
     """The live processes in the sessions or whose marker begins as given, with their descendants."""
     found = {process.pid: process for process in in_sessions(sessions)}
     children: dict[int, list[psutil.Process]] = {}
@@ -56,7 +56,9 @@ def send(processes: Iterable[psutil.Process], signum: int) -> None:
             process.send_signal(signum)
 
 
-def kill_all(sessions: Collection[int], marker: str = "", known: Iterable[psutil.Process] = ()) -> None:
+def kill_all(
+    sessions: Collection[int], marker: str | tuple[str, ...] = "", known: Iterable[psutil.Process] = ()
+) -> None:
     """Look again after each round, since a process may fork between being found and being killed."""
     doomed = alive(known)
     for _ in range(200):

@@ -1,10 +1,18 @@
 """A small process that kills its parent's programs when the parent dies, even by SIGKILL.
 
-It reads "+SESSION" and "-SESSION" lines from a pipe that only the parent holds, so the end of the
-pipe is the end of the parent. PDEATHSIG would miss grandchildren, and exists only on Linux.
+It reads lines from a pipe that only the parent holds, so the end of the pipe is the end of the parent. PDEATHSIG would
+miss grandchildren, and exists only on Linux. It also kills exclusive attempts when the lease ends, since the parent
+may be frozen.
+
+    +SESSION [MARKER]   watch it; with a marker, it is exclusive
+    -SESSION            forget it
+    @TIME               the lease now ends then
 """
 
+import json
 import logging
+import os
+import select
 import signal
 import subprocess
 import sys
@@ -13,8 +21,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from controlplane.worker import family
+from controlplane.worker.contact import clock
 
 logger = logging.getLogger(__name__)
+
+_TICK = 0.1
 
 
 class Guardian:
@@ -22,19 +33,25 @@ class Guardian:
         """`keep_open` are locks that must not be released until the programs are gone."""
         self._marker = marker
         self._keep_open = keep_open
-        self._sessions: set[int] = set()
+        self._sessions: dict[int, str] = {}  # the line that told of each
+        self._lease = "@-inf"
         self._lock = threading.Lock()
         self._process = self._spawn()
 
-    def watch(self, session: int) -> None:
+    def watch(self, session: int, exclusive_marker: str = "") -> None:
         with self._lock:
-            self._sessions.add(session)
-            self._tell(f"+{session}")
+            self._sessions[session] = line = f"+{session} {json.dumps(exclusive_marker)}"
+            self._tell(line)
 
     def forget(self, session: int) -> None:
         with self._lock:
-            self._sessions.discard(session)
+            self._sessions.pop(session, None)
             self._tell(f"-{session}")
+
+    def extend_lease(self, until: float) -> None:
+        with self._lock:
+            self._lease = f"@{until}"
+            self._tell(self._lease)
 
     def revive(self) -> None:
         with self._lock:
@@ -42,8 +59,8 @@ class Guardian:
                 logger.warning("The guardian process died; starting another.")
                 self._process.communicate()
                 self._process = self._spawn()
-                for session in self._sessions:
-                    self._tell(f"+{session}")
+                for line in (self._lease, *self._sessions.values()):
+                    self._tell(line)
 
     def close(self) -> None:
         with self._lock:
@@ -66,9 +83,32 @@ def _guard(marker: str) -> None:
     for signum in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(signum, signal.SIG_IGN)
     sessions: set[int] = set()
-    for line in sys.stdin:
-        (sessions.add if line[0] == "+" else sessions.discard)(int(line[1:]))
+    exclusive: dict[int, str] = {}
+    lease, unread = float("-inf"), b""
+    while True:
+        # In ticks, because select's own clock stops while the machine sleeps.
+        if select.select([0], [], [], _TICK if exclusive else None)[0]:
+            if not (data := os.read(0, 2**16)):
+                break
+            *lines, unread = (unread + data).split(b"\n")
+            for verb, number, detail in (_parse(line.decode()) for line in lines):
+                if verb == "@":
+                    lease = float(number)
+                elif verb == "+":
+                    sessions.add(int(number))
+                    exclusive |= {int(number): detail} if detail else {}
+                else:
+                    sessions.discard(int(number))
+                    exclusive.pop(int(number), None)
+        if exclusive and clock() >= lease:
+            family.kill_all(set(exclusive), tuple(exclusive.values()))
+            exclusive.clear()
     family.kill_all(sessions, marker)
+
+
+def _parse(line: str) -> tuple[str, str, str]:
+    number, _, detail = line[1:].partition(" ")
+    return line[0], number, json.loads(detail or '""')
 
 
 if __name__ == "__main__":

@@ -1,10 +1,16 @@
 """Starting a program: no shell, no input, a clean environment and a session of its own."""
 
 import errno
+import marshal
 import os
 import shutil
+import socket
 import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import Self
 
 from controlplane.core.faults import quote
 from controlplane.wire.messages import Assignment
@@ -27,23 +33,55 @@ def environment(assignment: Assignment, bin_dir: Path, result_file: Path, has_gp
     return env | {"PATH": f"{bin_dir}{os.pathsep}{env['PATH']}", family.MARKER: str(result_file)}
 
 
-def spawn(argv: list[str], env: dict[str, str], cwd: Path) -> subprocess.Popen[bytes]:
-    try:
+def spawn(argv: list[str], env: dict[str, str], cwd: Path, stdin: int = subprocess.DEVNULL) -> subprocess.Popen[bytes]:
+    with _explaining(argv[0], env, cwd):
         # start_new_session keeps the fast vfork path; preexec_fn would lose it and can deadlock.
         return subprocess.Popen(
             argv,
             env=env,
             cwd=cwd,
-            stdin=subprocess.DEVNULL,
+            stdin=stdin,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             bufsize=0,
             start_new_session=True,
         )
+
+
+class Gate:
+    """A process that becomes the program once it is opened, and exits if it is closed first."""
+
+    def __init__(self, argv: list[str], env: dict[str, str], cwd: Path) -> None:
+        self._argv, self._env, self._cwd = argv, env, cwd
+        self._line, theirs = socket.socketpair()
+        with theirs, ExitStack() as unless_started:
+            unless_started.enter_context(self._line)
+            command = [sys.executable, "-I", "-S", str(Path(__file__).with_name("gate.py"))]
+            self.process = spawn(command, {family.MARKER: env[family.MARKER]}, cwd, theirs.fileno())
+            unless_started.pop_all()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._line.close()
+
+    def open(self) -> subprocess.Popen[bytes]:
+        with _explaining(self._argv[0], self._env, self._cwd), suppress(ConnectionError):  # it has been killed
+            self._line.sendall(marshal.dumps((self._argv, self._env)))
+            if code := self._line.recv(16):
+                raise OSError(int(code), os.strerror(int(code)))
+        return self.process
+
+
+@contextmanager
+def _explaining(program: str, env: dict[str, str], cwd: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
-        raise LaunchError(_explain(error, argv[0], env, cwd)) from error
+        raise LaunchError(_explain(error, program, env, cwd)) from error
     except ValueError as error:
-        raise LaunchError(f"Cannot start {quote(argv[0])}: {error}.") from error
+        raise LaunchError(f"Cannot start {quote(program)}: {error}.") from error
 
 
 def _explain(error: OSError, program: str, env: dict[str, str], cwd: Path) -> str:

@@ -36,8 +36,8 @@ _READ_BYTES = 64 * 1024
 
 class Runner:
     def __init__(self, home: Home, guardian: Guardian, socket: TaskSocket, members: Members, options: Options) -> None:
-        self.members = members
-        self._home, self._guardian, self._socket, self._options = home, guardian, socket, options
+        self.members, self.guardian = members, guardian
+        self._home, self._socket, self._options = home, socket, options
         self._census = census.Census()
 
     def __call__(self, assignment: Assignment, stop: threading.Event, reporter: Reporter) -> Ending:
@@ -48,13 +48,12 @@ class Runner:
             cleanup.enter_context(self.members.enrolled(presence))
             env |= cleanup.enter_context(self._socket.admitting(presence))
             try:
-                process = launch.spawn(assignment.argv, env, self._options.workdir / (assignment.cwd or ""))
+                process = self._start(presence, env, stop, cleanup)
             except launch.LaunchError as error:
                 return Ending(Finished(presence.ticket, Outcome.LAUNCH_ERROR, detail=str(error)))
-            self._guardian.watch(process.pid)
+            if process is None:
+                return never_started(presence.ticket)
             self._census.watch(process.pid, str(result_file))
-            cleanup.enter_context(process)
-            cleanup.callback(self._guardian.forget, process.pid)
             cleanup.callback(self._census.forget, process.pid)
             presence.announce()
             ending = _Run(presence, process, str(result_file), self._census).see_through(stop)
@@ -63,6 +62,30 @@ class Runner:
         except BadValue as error:
             ending.report.detail = f"{ending.report.detail} The result file was ignored: {error}".strip()
         return ending
+
+    def _start(
+        self, presence: Presence, env: dict[str, str], stop: threading.Event, cleanup: ExitStack
+    ) -> subprocess.Popen[bytes] | None:
+        def may_start() -> bool:
+            """Asked at the last moment, since this worker may have been frozen on the way here."""
+            return presence.reporter.is_leased(presence.began) and not stop.is_set()
+
+        def watch(process: subprocess.Popen[bytes], marker: str = "") -> subprocess.Popen[bytes]:
+            self.guardian.watch(process.pid, marker)
+            cleanup.callback(self.guardian.forget, process.pid)
+            return cleanup.enter_context(process)
+
+        argv, cwd = presence.assignment.argv, self._options.workdir / (presence.assignment.cwd or "")
+        if not presence.assignment.terms.exclusive:
+            return watch(launch.spawn(argv, env, cwd)) if may_start() else None
+        # Even a freeze right after the question is safe: the guardian kills the gate before it can be opened.
+        with launch.Gate(argv, env, cwd) as gate:
+            watch(gate.process, env[family.MARKER])
+            return gate.open() if may_start() else None
+
+
+def never_started(ticket: Ticket) -> Ending:
+    return Ending(Finished(ticket, Outcome.STOPPED, detail="It never started."))
 
 
 class _Run:
@@ -86,7 +109,8 @@ class _Run:
             interruption = self._run(stop)
             if interruption == Outcome.STOPPED:
                 self._release_member()
-            if interruption == Outcome.MEMORY:  # a grace would let it grow into what others were promised
+            # A grace would let it grow into what others were promised, or overlap its successor.
+            if interruption in (Outcome.MEMORY, Outcome.LOST):
                 family.kill_all({self.process.pid}, self.marker)
                 self.process.wait()
             # What a program leaves in the background ends with it, or its slot would not really be free.
@@ -121,6 +145,8 @@ class _Run:
                 exit_signal = os.pidfd_open(self.process.pid)
                 cleanup.callback(os.close, exit_signal)
             while self.process.poll() is None:
+                if self._has_lost_contact():
+                    return Outcome.LOST
                 if stop.is_set():
                     return Outcome.STOPPED
                 if self.peak_memory > self.memory_limit > 0:
@@ -130,7 +156,10 @@ class _Run:
                 if (left := deadline - clock()) <= 0:
                     return Outcome.TIMEOUT
                 self._pump(min(left, _TICK_WHILE_POLLING if exit_signal is None else _TICK), exit_signal)
-        return None
+        return Outcome.LOST if self.process.returncode and self._has_lost_contact() else None  # the guardian was first
+
+    def _has_lost_contact(self) -> bool:
+        return self.terms.exclusive and not self.reporter.is_leased(self.began)
 
     def _terminate(self) -> bool:
         """SIGTERM, then SIGKILL after the grace. Returns whether the program itself needed the latter."""
@@ -199,6 +228,8 @@ class _Run:
             )
         elif interruption == Outcome.MEMORY:
             details.append(f"It grew to {say_size(self.peak_memory)}, past its {say_size(self.memory_limit)}.")
+        elif interruption == Outcome.LOST:
+            details.append("Its worker lost contact, so attempt.exclusive had it killed.")
         if forced:
             details.append(f"It outlived SIGTERM by {say_duration(self.terms.kill_grace)} and was killed.")
         return Finished(

@@ -9,6 +9,7 @@ from contextlib import suppress
 
 from redis import RedisError
 
+from controlplane import config
 from controlplane.core.units import say_size
 from controlplane.wire import messages
 from controlplane.wire.channel import Channel, orders_queue
@@ -99,6 +100,8 @@ class Service:
             self._guardian.revive()
             self.agent.note_disk(self._disk_shortage())
             self._watch_consumer(now)
+            if self.agent.is_leased(clock()):
+                config.note_alive()
 
     def _disk_shortage(self) -> str:
         for folder in (self._options.workdir, self._home.path):

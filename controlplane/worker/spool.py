@@ -38,7 +38,7 @@ class Spool:
     def replay(self) -> Iterator[Ending]:
         for path in sorted(self._folder.iterdir()):
             try:
-                yield msgspec.msgpack.decode(path.read_bytes(), type=Ending)
+                yield msgspec.msgpack.decode(path.read_bytes() if path.is_file() else b"", type=Ending)
             except msgspec.DecodeError:
                 logger.warning("Dropping %s, which was cut short; its attempt counts as lost.", path.name)
                 path.unlink()

@@ -12,7 +12,7 @@ from tests.support.cluster import MULLIGAN, Cluster, Job, gate
 from tests.support.waiting import is_alive, until
 
 AT_ONCE = {"backoff.base": 0}
-FIRST_RUN_HANGS = '[ "$MULLIGAN_ATTEMPT" != 1 ] || { sleep 600 & echo $! $$ up; wait; }'
+FIRST_RUN_HANGS = '[ "$MULLIGAN_ATTEMPT" != 1 ] || { (setsid sleep 600 & echo $!); echo $$ up; sleep 600; }'
 
 
 @pytest.fixture(scope="module")
@@ -71,10 +71,14 @@ def test_a_killed_worker_s_programs_die_and_its_jobs_rerun_elsewhere(cluster):
 
 
 def test_a_frozen_worker_that_wakes_kills_what_was_replaced(cluster):
+    """An exclusive attempt is killed sooner, by the guardian, before its successor starts."""
     job, pids = hanging_job(cluster)
+    exclusive, its_pids = hanging_job(cluster, **{"attempt.exclusive": True})
     cluster.start_workers(stand_in=[])
     cluster.processes[cluster.worker].send_signal(signal.SIGSTOP)
-    job.wait("succeeded")
+    exclusive.wait_for_run(2)
+    assert (list(map(is_alive, its_pids)), list(map(is_alive, pids))) == ([False, False], [True, True])
+    job.wait("succeeded"), exclusive.wait("succeeded")
     cluster.processes[cluster.worker].send_signal(signal.SIGCONT)
     until(lambda: not any(map(is_alive, pids)), "the stale program to be killed")
     until(lambda: cluster.api.get(f"workers/{cluster.worker}/")["state"] == "online")
@@ -96,15 +100,17 @@ def test_a_finish_survives_the_loss_of_scheduler_redis_and_worker(cluster, tmp_p
     assert (len(job.runs), job.outcomes, job.log()) == (1, ["succeeded"], b"done\n")
 
 
-def test_a_redis_outage_longer_than_the_timeout_costs_no_work(cluster, tmp_path):
+def test_a_redis_outage_longer_than_the_timeout_costs_no_work_but_what_is_exclusive(cluster, tmp_path):
     running = cluster.submit(f"echo before; {gate(tmp_path / 'go')}; echo during; sleep 7; touch {tmp_path}/over")
+    exclusive, _ = hanging_job(cluster, **{"attempt.exclusive": True})
     running.wait_for_run()
     cluster.redis.stop()
     (tmp_path / "go").touch()
     accepted = cluster.submit("true")
     until((tmp_path / "over").exists, "the outage to outlast the worker timeout")
     cluster.redis.start()
-    running.wait("succeeded"), accepted.wait("succeeded")
+    running.wait("succeeded"), accepted.wait("succeeded"), exclusive.wait("succeeded")
+    assert exclusive.outcomes == ["lost", "succeeded"]
     assert (running.outcomes, len(running.runs), running.log()) == (["succeeded"], 1, b"before\nduring\n")
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import psutil
 
-from tests.support.cluster import MULLIGAN
+from tests.support.cluster import MULLIGAN, mulligan
 from tests.support.servers import require
 from tests.support.up import running_up
 from tests.support.waiting import is_alive, until
@@ -65,3 +65,12 @@ def test_up_restarts_a_child_and_after_sigkill_leaves_nothing_and_starts_again(t
         until(lambda: again.api.get(f"jobs/{job}/")["state"] == "succeeded")
     logged = [json.loads(line) for line in (tmp_path / "up.log").read_text().splitlines() if line.startswith("{")]
     assert "Scheduling." in [entry["message"] for entry in logged]
+
+
+def test_a_backup_of_sqlite_is_taken_while_it_runs_and_opens_elsewhere(tmp_path):
+    (tmp_path / "restored").mkdir()
+    with running_up(UP, tmp_path, "--workers", "0") as up:
+        job = up.api.post("jobs/run/", {"command": ["true"]})["id"]
+        assert [mulligan(up.env, "backup", tmp_path / "restored" / "db.sqlite3").returncode for _ in "12"] == [0, 2]
+    with running_up(UP, tmp_path, "--workers", "1", data="restored") as again:
+        until(lambda: again.api.get(f"jobs/{job}/")["state"] == "succeeded")

@@ -5,13 +5,15 @@ import json
 import os
 import shutil
 import signal
+import sqlite3
 import subprocess
 import sys
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from types import SimpleNamespace
 
 import httpx
+import psycopg
 
 from tests.support.servers import Redis, Scratch, free_port
 from tests.support.waiting import until
@@ -150,7 +152,7 @@ class Cluster(Scratch):
         self.start_web()
         self.start_scheduler()
         with self.watched():
-            until(self._is_ready, "web and scheduler", 60)
+            until(self.is_ready, "web and scheduler", 60)
         program = [sys.executable, "-I", "-S", str(Path(__file__).with_name("ledger.py")), str(self.ledger)]
         self.app = {
             "command": [*program, "{{script}}", "{{arguments}}"],
@@ -208,6 +210,20 @@ class Cluster(Scratch):
 
         return until(joined, f"worker {name}", 60)
 
+    def query(self, statement):
+        """Straight from the database, once it answers."""
+
+        def rows():
+            url = self.env.get("MULLIGAN_DATABASE_URL")
+            with (
+                suppress(psycopg.OperationalError, sqlite3.OperationalError),
+                closing(psycopg.connect(url) if url else sqlite3.connect(self.folder / "data/db.sqlite3")) as database,
+            ):
+                return [database.execute(statement).fetchall()]
+            return None
+
+        return until(rows, "the database", 60)[0]
+
     def output_of(self, name):
         return (self.folder / f"{name}.log").read_text()
 
@@ -245,7 +261,7 @@ class Cluster(Scratch):
             print(*(f"--- {name}\n{text}" for name, text in said.items() if text), sep="\n")
         assert not [name for name, text in said.items() if "Traceback" in text]
 
-    def _is_ready(self):
+    def is_ready(self):
         with suppress(httpx.TransportError):
             return self.api.http.get(f"{self.url}/readyz").json().get("scheduler")
         return False

@@ -33,6 +33,12 @@ from controlplane.wire.messages import (
 )
 
 
+def take_orders(redis, queue):
+    while raw := redis.rpop(queue):
+        [payload], _, _ = json.loads(base64.b64decode(json.loads(raw)["body"]))
+        yield messages.decode(payload, Orders)
+
+
 class ScriptedWorker:
     def __init__(self, rig, name, slots=1, host=None, replaces=(), **offer):
         self.rig, self.name, self.replaces = rig, name, list(replaces)
@@ -60,9 +66,8 @@ class ScriptedWorker:
         return Ticket(self.incarnation, number)
 
     def read(self):
-        while raw := self.rig.redis.client.rpop(self.queue):
-            [payload], _, _ = json.loads(base64.b64decode(json.loads(raw)["body"]))
-            self.orders.append(orders := messages.decode(payload, Orders))
+        for orders in take_orders(self.rig.redis.client, self.queue):
+            self.orders.append(orders)
             self.holds |= {assignment.number: assignment for assignment in orders.assignments}
             self._seen |= set(self.holds)
             if unsent := set(orders.stops) - self._seen:  # members that were withheld

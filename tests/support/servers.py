@@ -54,7 +54,8 @@ class Scratch:
 
 
 class Redis(Scratch):
-    def __init__(self, password=None):
+    def __init__(self, password=None, options=()):
+        self.options = options
         self.password, self.port, self.process = password, free_port() if password else 0, None
 
     def start(self):
@@ -62,7 +63,9 @@ class Redis(Scratch):
         self.url = f"unix://{self.socket}"
         options = ["--port", str(self.port), "--bind", "127.0.0.1", "--unixsocket", self.socket, "--save", ""]
         options += ["--requirepass", self.password] if self.password else []
-        self.process = subprocess.Popen([find_program(), *options], cwd=self.folder, stdout=subprocess.DEVNULL)
+        self.process = subprocess.Popen(
+            [find_program(), *options, *self.options], cwd=self.folder, stdout=subprocess.DEVNULL
+        )
         self.client = redis.Redis(unix_socket_path=str(self.socket), password=self.password, protocol=2)
         until(lambda: self.socket.exists() and self.client.ping(), "Redis")
 
@@ -75,7 +78,8 @@ class Redis(Scratch):
 
 
 class Postgres(Scratch):
-    process = None
+    def __init__(self, is_durable=False):
+        self.process, self.is_durable = None, is_durable
 
     def start(self):
         debian = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
@@ -88,9 +92,12 @@ class Postgres(Scratch):
             as_user |= {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
         create = ["-D", "data", "-U", "mulligan", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync"]
         subprocess.run([programs / "initdb", *create], check=True, **as_user)
-        self.port = free_port()
-        serve = ["-D", "data", "-h", "127.0.0.1", "-p", str(self.port), "-k", "", "-c", "fsync=off"]
-        self.process = subprocess.Popen([programs / "postgres", *serve], **as_user)
+        self.port, self.programs, self._as_user = free_port(), programs, as_user
+        self.serve()
+
+    def serve(self):
+        options = ["-D", "data", "-h", "127.0.0.1", "-p", str(self.port), "-k", "", "-c", f"fsync={self.is_durable}"]
+        self.process = subprocess.Popen([self.programs / "postgres", *options], **self._as_user)
         until(self._answers, "PostgreSQL")
 
     def stop(self):

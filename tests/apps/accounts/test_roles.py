@@ -1,8 +1,14 @@
 import pytest
 from django.db import transaction
 from django.test import Client
+from django.urls import resolve
+from django.utils import timezone
 
-from apps.accounts.models import Role, User
+from apps.accounts.models import Role, Token, User
+from apps.audit.models import Entry
+from apps.dashboard.urls import urlpatterns
+from apps.queues.models import Breaker
+from apps.workers.models import Quarantine, Worker
 from tests.support.client import Api
 
 # Every route that writes, with the least role that may use it and a body that it would accept.
@@ -38,6 +44,29 @@ WRITES = {
     ("POST", "workers/{name}/drain/"): ("operator", None),
     ("POST", "workers/{name}/resume/"): ("operator", None),
 }
+# A submission is its own record, and a preview changes nothing.
+UNAUDITED = ("jobs/", "jobs/bulk/", "policies/{scope}/preview/")
+# Every page, with the least role that may GET it and the least that may POST to it.
+PAGES = {
+    **dict.fromkeys(["/", "/jobs/", "/jobs/{job}/", "/failures/", "/retries/", "/retries.csv"], ("viewer", None)),
+    **dict.fromkeys(["/apps/", "/schedules/", "/audit/", "/queues/", "/workers/", "/policies/"], ("viewer", None)),
+    **dict.fromkeys(["/queues/new/", "/queues/hello/edit/"], ("operator", "operator")),
+    **dict.fromkeys(["/schedules/new/", "/schedules/hello/edit/"], ("operator", "operator")),
+    **{f"/jobs/{{job}}/{verb}/": (None, "operator") for verb in ("cancel", "retry", "run-now", "rescale")},
+    **{f"/queues/hello/{verb}/": (None, "operator") for verb in ("pause", "resume", "close-breaker")},
+    **{f"/workers/hello/{verb}/": (None, "operator") for verb in ("drain", "resume", "unquarantine")},
+    "/jobs/actions/": (None, "submitter"),
+    "/failures/{cause}/retry/": (None, "submitter"),
+    "/apps/new/": ("admin", "admin"),
+    "/apps/hello/edit/": ("viewer", "admin"),
+    "/apps/hello/submit/": ("submitter", "submitter"),
+    "/schedules/hello/switch/": (None, "operator"),
+    "/tokens/": ("viewer", "viewer"),
+    "/tokens/{token}/revoke/": (None, "admin"),
+    "/policies/global/": ("viewer", "operator"),
+    "/policies/global/effect/": (None, "viewer"),
+    "/policies/global/rollback/": (None, "operator"),
+}
 
 
 @pytest.fixture
@@ -47,6 +76,11 @@ def routes(rig, api, client):
     worker = rig.join("hello")
     failed, running = rig.submit(), rig.submit()
     worker.fail()
+    api.set_policy("global", {"retry.lost": 1})
+    times = dict.fromkeys(("opened_at", "tripped_at", "until"), timezone.now())
+    Breaker.objects.create(queue_id="hello", **times)
+    times = dict.fromkeys(("began_at", "held_at", "until"), timezone.now())
+    Quarantine.objects.create(worker=Worker.objects.get(), app="hello", queue="hello", state="held", **times)
     api.post("schedules/", {"name": "hello", "cron": "@daily", "job": {"app": "hello"}})
     rows = {
         "webhooks/": api.post("webhooks/", {"url": "http://127.0.0.1:9/"})["id"],
@@ -71,9 +105,34 @@ def test_each_role_may_do_just_what_it_should(routes, role):
         least, body = WRITES.get((method, route), ("admin" if "webhooks" in route else "viewer", None))
         with transaction.atomic():
             status = caller.send(method, path, body).status_code
+            is_audited = Entry.objects.filter(user="someone-else").exists()
             transaction.set_rollback(True)
         allowed = Role.values.index(role) >= Role.values.index(least)
         assert status in ((200, 201, 204) if allowed else (403,)), (method, route)
+        assert is_audited == (allowed and method != "GET" and route not in UNAUDITED), (method, route)
+
+
+@pytest.mark.parametrize("role", [None, *Role.values])
+def test_each_role_gets_just_the_pages_that_it_should(routes, api, client, sign_in, role):
+    ids = {"job": api.all("jobs/")[0]["id"], "cause": api.all("failures/")[0]["id"], "token": Token.objects.get().pk}
+    pages = {path.format(**ids): least for path, least in PAGES.items()}
+    public = {None, "login", "logout"}
+    assert {resolve(path).url_name for path in pages} | public == {pattern.name for pattern in urlpatterns}
+    browser = sign_in(role) if role else client
+    for path, leasts in pages.items():
+        for method, least in zip(("get", "post"), leasts, strict=True):
+            with transaction.atomic():
+                answer = getattr(browser, method)(
+                    path, {"job": ids["job"], "action": "cancel"} if method == "post" else {}
+                )
+                transaction.set_rollback(True)
+            if least is None:
+                assert answer.status_code == 405, (method, path)
+            elif role is None:
+                assert answer["Location"].startswith("/login/"), (method, path)
+            else:
+                allowed = role not in Role.values[: Role.values.index(least)]
+                assert answer.status_code in ((200, 302) if allowed else (403, 404)), (method, path)
 
 
 def test_nothing_is_open_without_a_token(routes, client):

@@ -62,5 +62,5 @@ def test_every_bad_option_is_named(db):
 
 def test_the_first_admin_gets_a_password_once(client, db):
     password = services.ensure_first_admin()
-    assert client.login(username="admin", password=password)
+    assert client.post("/login/", {"username": "admin", "password": password}).status_code == 302
     assert services.ensure_first_admin() is None

@@ -23,7 +23,8 @@ class Scheduler:
         return update.heartbeat
 
     def acknowledge(self, issued=0, live=(), timeout=600):
-        self.order(ack=Ack(self.hear().beat, issued, list(live), timeout))
+        for _ in range(2):  # the first answer puts it in touch, and the second gives it a lease
+            self.order(ack=Ack(self.hear().beat, issued, list(live), timeout))
 
     def assign(self, number, script="true"):
         self.order(assignments=[Assignment(number, ["sh", "-c", f"echo {number} >> ledger; {script}"], Terms())])
@@ -86,6 +87,7 @@ def test_out_of_touch_nothing_starts_and_the_next_answer_weeds_out_the_stale(sta
     scheduler.assign(1)
     scheduler.assign(2)
     scheduler.order(ack=Ack(beat, issued=2, live=[2], worker_timeout=600))
+    scheduler.acknowledge(issued=2, live=[2])
     assert [scheduler.finish_of(number).outcome for number in (1, 2)] == ["stopped", "succeeded"]
     assert ledger() == ["2"]
 

@@ -17,6 +17,9 @@ class Listener:
     def started(self, report, began):
         self.starts.append(report)
 
+    def is_leased(self, since):
+        return True
+
     def is_shipping(self, ticket):
         return False
 
@@ -32,17 +35,24 @@ def heard():
     return Listener()
 
 
+either_way = pytest.mark.parametrize("run", [False, True], ids=["plain", "exclusive"], indirect=True)
+
+
 @pytest.fixture
-def run(runner, heard):
+def run(runner, heard, request):
+    runner.guardian.extend_lease(float("inf"))
+
     def run_it(command, stop=None, terms=None, **fields):
+        terms = terms or Terms(exclusive=getattr(request, "param", False))
         argv = ["sh", "-c", command] if isinstance(command, str) else command
-        ending = runner(Assignment(1, argv, terms or Terms(), **fields), stop or threading.Event(), heard)
+        ending = runner(Assignment(1, argv, terms, **fields), stop or threading.Event(), heard)
         heard.ship(ending.chunks)
         return ending.report
 
     return run_it
 
 
+@either_way
 def test_a_program_gets_a_clean_environment_and_no_input(run, heard, monkeypatch, tmp_path):
     monkeypatch.setenv("MULLIGAN_REDIS_URL", "redis://:hunter2@example")
     monkeypatch.setenv("UNRELATED", "1")
@@ -77,6 +87,7 @@ def test_a_secret_reaches_the_program_but_not_its_log(run, heard, monkeypatch):
         (b"#!/no/such/python\n", 0o755, "is missing: #!/no/such/python"),
     ],
 )
+@either_way
 def test_a_program_that_cannot_start_says_why(run, tmp_path, content, mode, advice):
     if content:
         (tmp_path / "job").write_bytes(content)
@@ -86,6 +97,7 @@ def test_a_program_that_cannot_start_says_why(run, tmp_path, content, mode, advi
     assert advice in report.detail
 
 
+@either_way
 def test_a_missing_folder_is_not_blamed_on_the_program(run):
     assert run(["true"], cwd="/no/such/folder").detail.startswith("Cannot enter the folder /no/such/folder")
 
@@ -201,3 +213,14 @@ def test_a_token_is_worthless_once_its_attempt_has_ended(run, heard):
     task = Task(env | {f"MULLIGAN_{name}": "1" for name in ("JOB_ID", "TASK_INDEX", "ATTEMPT", "SIZE")})
     with pytest.raises(TaskError, match="has ended"):
         task.ready()
+
+
+@either_way
+def test_nothing_starts_once_the_lease_has_ended(run, heard, tmp_path):
+    heard.is_leased = lambda since: False
+    assert (run("touch started").detail, (tmp_path / "started").exists()) == ("It never started.", False)
+
+
+@either_way
+def test_a_program_dies_of_a_broken_pipe_as_usual(run):
+    assert run("kill -PIPE $$").signal == "SIGPIPE"

@@ -1,0 +1,24 @@
+"""Waits to be told a program, then becomes it. It runs as a script, so that it starts quickly."""
+
+import marshal
+import os
+import signal
+
+
+def become_program() -> None:
+    line = os.fdopen(os.dup(0), "rb")  # exec closes the copy, which tells the worker that all went well
+    try:
+        argv, env = marshal.load(line)
+    except EOFError:
+        return
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    for signum in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores them, and exec would keep that
+        signal.signal(signum, signal.SIG_DFL)
+    try:
+        os.execvpe(argv[0], argv, env)
+    except OSError as error:
+        os.write(line.fileno(), str(error.errno).encode())
+
+
+if __name__ == "__main__":
+    become_program()

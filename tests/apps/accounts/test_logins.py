@@ -1,0 +1,43 @@
+import pytest
+
+from apps.accounts.services import reset_password
+
+
+@pytest.fixture
+def log_in(client, db, settings):
+    settings.BEHIND_PROXY = True
+
+    def post(password, path="/login/", forwarded="192.0.2.1"):
+        client.cookies.clear()
+        return client.post(
+            path, {"username": "kim", "password": password}, headers={"X-Forwarded-For": forwarded}
+        ).status_code
+
+    return post
+
+
+@pytest.mark.parametrize("path", ["/login/", "/admin/login/"])
+def test_five_wrong_passwords_block_that_address_for_a_while(log_in, clock, path):
+    password = reset_password("kim", "admin")
+    claims = [f"198.51.100.{number}, 192.0.2.1" for number in range(5)]
+    assert [log_in("wrong", path, claim) for claim in claims] == [200] * 4 + [429]
+    assert (log_in(password, path), log_in(password, path, "192.0.2.2")) == (429, 302)
+    clock.shift(16 * 60)
+    assert log_in(password, path) == 302
+
+
+def test_a_new_password_lifts_the_block(log_in):
+    assert [log_in("wrong") for _ in range(5)][-1] == 429
+    assert log_in(reset_password("kim", "viewer")) == 302
+
+
+def test_changes_to_users_in_the_admin_site_are_audited(api, sign_in):
+    browser = sign_in("admin")
+    made = browser.post("/admin/accounts/user/add/", {"username": "kim", "role": "viewer", "usable_password": "false"})
+    browser.post(made["Location"], {"username": "kim", "role": "admin", "is_active": "on"})
+    browser.post(made["Location"].replace("change", "delete"), {"post": "yes"})
+    assert [(entry["action"], entry["details"]) for entry in api.all("audit/")[:3]] == [
+        ("user.delete", "as admin"),
+        ("user.change", "Role, as admin"),
+        ("user.make", "as viewer"),
+    ]

@@ -1,0 +1,106 @@
+"""Jobs are submitted while faults strike, two at a time. The seed fixes both lists, but not the timing."""
+
+import itertools
+import random
+import threading
+import time
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from controlplane.client import Client
+from tests.chaos.faults import FAULTS, Victim
+from tests.chaos.verdict import Verdict, judge, processes_of
+
+_STUCK_AFTER = 60
+_POLICY = {"backoff.base": "20ms", "backoff.max": "1s", "retry.lost": 50, "quarantine.enabled": False}
+# (weight, job)
+_MIX = [
+    (50, {}),
+    (15, {"params": {"failures": 1}, "policy": {"retry.local": 1}}),
+    (10, {"params": {"failures": 3}, "policy": {"retry.local": 1, "retry.reput": 1}}),
+    (5, {"params": {"failures": 999}, "policy": {"retry.local": 1, "retry.reput": 1}}),
+    (8, {"params": {"seconds": 0.3}, "policy": {"retry.lost": 0}}),
+    (6, {"params": {"seconds": 1, "exclusive": True}, "policy": {"attempt.exclusive": True}}),
+    (1, {"params": {"seconds": 7, "exclusive": True}, "policy": {"attempt.exclusive": True}}),
+    (1, {"params": {"seconds": 7}}),
+    (4, {"params": {"failures": 1}, "policy": {"retry.reput": 1}, "array": {"size": 3}}),
+]
+
+
+def run_storm(seed, number, jobs, faults, sabotage=False, only=None) -> Verdict:
+    dice = random.Random(number)
+    work = [{"app": "chaos"} | job for job in dice.choices([job for _, job in _MIX], [w for w, _ in _MIX], k=jobs)]
+    deck = _deal(dice, faults, bool(seed.postgres), only)
+    with Victim(seed, sabotage) as victim, Client(victim.url, seed.token, patience=300) as client:
+        _register(victim)
+        accepted, locks, share = {}, defaultdict(threading.Lock), -(-jobs // faults)
+
+        def strike(position):
+            fault, target, own_dice = deck[position]
+            with locks[target]:
+                fault(victim, target, own_dice)
+            time.sleep(0.5)
+
+        def submit(position):
+            """Its share of the jobs, while the fault of the same number lasts."""
+            for batch in (mine := work[position * share :][:share])[::2], mine[1::2]:
+                accepted.update(zip(client.submit_many(batch) if batch else (), batch, strict=True))
+                time.sleep(0.4)
+
+        def turn(position):
+            submitting = submitters.submit(submit, position)
+            strike(position)
+            submitting.result()
+
+        try:
+            with ThreadPoolExecutor(2) as submitters, ThreadPoolExecutor(2) as strikers:
+                list(strikers.map(turn, range(faults)))
+            _await_calm(victim)
+            verdict = judge(victim, accepted, [fault.__name__ for fault, _, _ in deck])
+        finally:
+            _keep_logs(victim)
+        verdict.broken["programs left"] += processes_of(victim, "MULLIGAN_RESULT_FILE")
+    verdict.broken["processes left"] += processes_of(victim, "MULLIGAN_DATA_DIR")
+    verdict.broken = {name: cases for name, cases in verdict.broken.items() if cases}
+    return verdict
+
+
+def _deal(dice, count, has_postgresql, only):
+    """Every kind comes once before any comes again."""
+    kinds = [(fault, parts) for parts, faults in FAULTS.items() for fault in faults if fault in (only or faults)]
+    kinds = [(fault, parts) for fault, parts in kinds if has_postgresql or parts != ("postgresql",)]
+    rounds = itertools.chain.from_iterable(dice.sample(kinds, len(kinds)) for _ in itertools.count())
+    return [
+        (fault, dice.choice(parts), random.Random(dice.random())) for fault, parts in itertools.islice(rounds, count)
+    ]
+
+
+def _register(victim):
+    Path(f"{victim.ledger}.locks").mkdir()
+    parameters = {
+        "failures": {"type": "integer", "default": 0},
+        "seconds": {"type": "number", "default": 0},
+        "exclusive": {"type": "boolean", "default": False},
+    }
+    program = ["sh", str(Path(__file__).with_name("program.sh")), str(victim.ledger)]
+    command = program + [f"{{{{{name}}}}}" for name in parameters]
+    victim.api.post("apps/", {"name": "chaos", "command": command, "parameters": parameters})
+    victim.api.patch("policies/global/", {"values": _POLICY})
+
+
+def _await_calm(victim):
+    """Until all have ended, or none has for a long time."""
+    last, changed_at = None, time.monotonic()
+    while last != 0 and time.monotonic() - changed_at < _STUCK_AFTER:
+        time.sleep(0.5)
+        [(unfinished,)] = victim.query("SELECT count(*) FROM jobs_job WHERE ended_at IS NULL")
+        if unfinished != last:
+            last, changed_at = unfinished, time.monotonic()
+
+
+def _keep_logs(victim):
+    """The folder is about to go."""
+    for log in victim.folder.glob("*.log"):
+        if (at := (text := log.read_text()).find("Traceback")) >= 0:
+            print(f"--- {log.stem}, with {text.count('Traceback')} tracebacks\n{text[max(0, at - 300) : at + 6000]}")

@@ -1,0 +1,91 @@
+"""Holds Mulligan's records against the programs' own ledger."""
+
+import time
+from collections import Counter, defaultdict
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import psutil
+
+PROMISES = (
+    "lost",
+    "started twice",
+    "stuck",
+    "over budget",
+    "overlapped",
+    "wrong record",
+    "programs left",
+    "processes left",
+)
+
+
+@dataclass
+class Verdict:
+    facts: dict
+    broken: dict = field(default_factory=lambda: defaultdict(list))
+
+    def __str__(self):
+        counts = self.facts | {name: len(self.broken.get(name, ())) for name in PROMISES}
+        cases = "".join(f"\n  {name}: {cases[:5]}" for name, cases in self.broken.items())
+        return ", ".join(f"{count:,} {name}" for name, count in counts.items()) + cases
+
+
+def judge(victim, accepted, faults):
+    ledger = defaultdict(Counter)
+    for word, job, index, number, worker in map(str.split, victim.ledger.read_text().splitlines()):
+        ledger[word][int(job), int(index), int(number), worker] += 1
+    jobs = {job: (state, code) for job, state, code in victim.query("SELECT id, state, end_code FROM jobs_job")}
+    rows = victim.query("SELECT job_id, task_index, number, worker, outcome FROM jobs_attempt")
+    outcomes = {tuple(row[:4]): row[4] for row in rows}
+    by_task = defaultdict(list)
+    for run in outcomes:
+        by_task[run[:2]].append(run)
+
+    facts = {"jobs": len(accepted), "faults": len(faults), "runs": ledger["start"].total()}
+    verdict = Verdict(facts | {"attempts given up with a worker": Counter(outcomes.values())["lost"]})
+    broken = verdict.broken
+    broken["started twice"] = [run for run, count in ledger["start"].items() if count > 1]
+    broken["overlapped"] = list(ledger["overlap"])
+    broken["lost"] = sorted(set(accepted) - set(jobs))
+    broken["wrong record"] = [*set(jobs) - set(accepted), *set(ledger["start"]) - set(outcomes)]
+    shown_by = {"succeeded": "success", "exit": "failure"}
+    for run, outcome in outcomes.items():
+        is_true = run in ledger[shown_by[outcome]] if outcome in shown_by else outcome in ("lost", "stopped")
+        if outcome and not is_true:
+            broken["wrong record"].append((run, outcome))
+    for job, (state, code) in jobs.items():
+        if not code:
+            broken["stuck"].append((job, state))
+        elif job in accepted:
+            for index in range(accepted[job].get("array", {}).get("size", 1)):
+                runs = {run: outcomes[run] for run in by_task[job, index]}
+                if fault := _judge_task(code, accepted[job].get("policy", {}), runs, ledger["start"]):
+                    broken[fault].append((job, code, runs))
+    return verdict
+
+
+def _judge_task(code, policy, runs, started):
+    ended, allowed = Counter(runs.values()), (policy.get("retry.local", 0) + 1) * (policy.get("retry.reput", 0) + 1)
+    reruns = policy.get("retry.lost", 50)
+    if ended["lost"] > reruns + 1 or sum(run in started for run in runs) > allowed + min(ended["lost"], reruns):
+        return "over budget"
+    is_earned = {
+        "completed": ended["succeeded"] == 1,
+        "retries_exhausted": ended["exit"] == allowed,
+        "lost_too_often": ended["lost"] == reruns + 1,
+    }
+    return None if is_earned.get(code) else "lost"
+
+
+def processes_of(victim, variable):
+    """Those that are still there after a while, and have this variable pointing into the run's folder."""
+    for _ in range(150):
+        found = []
+        for process in psutil.process_iter():
+            with suppress(psutil.Error, OSError):
+                if process.environ().get(variable, "").startswith(str(victim.folder)):
+                    found.append(process.cmdline())
+        if not found:
+            break
+        time.sleep(0.1)
+    return found

@@ -1,0 +1,19 @@
+"""`mulligan`, with a wall clock that SIGUSR2 moves: an hour ahead, an hour behind, and so on."""
+
+import itertools
+import os
+import signal
+import time
+
+import time_machine
+
+from controlplane.cli.main import main
+from controlplane.worker.intake import Intake
+
+if os.environ.get("WITHOUT_DUPLICATE_CHECK"):
+    Intake.claim = lambda self, number: True
+
+with time_machine.travel(time.time()) as clock:
+    shifts = itertools.chain([3600], itertools.cycle([-7200, 7200]))
+    signal.signal(signal.SIGUSR2, lambda *_: clock.shift(next(shifts)))
+    main()
