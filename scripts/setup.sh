@@ -49,7 +49,14 @@ prepare_venv() {
   wanted="$root $(cat "$root/requirements/$1.txt" "$root/pyproject.toml" | cksum)"
   if [ "$(cat "$stamp" 2>/dev/null)" != "$wanted" ]; then
     say "Installing Python packages into .venv ..."
-    pip_install --no-compile -r "$root/requirements/$1.txt"
+    # In two halves side by side. The list is complete, so nothing has to be resolved.
+    local halves=() half
+    for half in 0 1; do
+      awk -v half="$half" '/^[a-z]/ && NR % 2 == half' "$root/requirements/$1.txt" >"$venv/half-$half.txt"
+      pip_install --no-compile --no-deps -r "$venv/half-$half.txt" &
+      halves+=($!)
+    done
+    for half in "${halves[@]}"; do wait "$half"; done
     pip_install --no-deps --no-build-isolation --editable "$root"
     echo "$wanted" >"$stamp"
   fi
@@ -65,6 +72,7 @@ prepare_checks() {
   have_chromium || missing+=(chromium)
   have git || missing+=(git)
   have curl || missing+=(curl)
+  have openssl || missing+=(openssl)
   if [ ${#missing[@]} -gt 0 ] && apt_install "${missing[@]}"; then
     missing=()
   fi

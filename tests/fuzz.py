@@ -17,6 +17,9 @@ parameters = {"path.scope" = "queue:default"}
 [[operations]]
 include-path-regex = "^/api/v1/(queues|apps|workers|schedules)/[{]name[}]"
 parameters = {"path.name" = "a"}
+[[operations]]
+include-name = "POST /api/v1/jobs/"
+parameters = {"body.app" = "a", "body.queue" = "a"}
 """
 
 

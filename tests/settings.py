@@ -1,10 +1,12 @@
 """The real settings, pointed away from the developer's own data. TEST_DATABASE=postgresql changes the database."""
 
 import atexit
+import gc
 import os
 import shutil
 import tempfile
 
+gc.set_threshold(50_000)  # as the command does
 for _name in [name for name in os.environ if name.startswith("MULLIGAN_")]:
     del os.environ[_name]
 os.environ["MULLIGAN_DATA_DIR"] = _data_dir = tempfile.mkdtemp(prefix="mulligan-test-")

@@ -9,18 +9,17 @@ from rest_framework.exceptions import AuthenticationFailed
 from rest_framework.request import Request
 
 from apps.accounts.models import Token, User
+from apps.common import rows
 
 
 class BearerAuthentication(TokenAuthentication):
     keyword = "Bearer"
 
     def authenticate_credentials(self, key: str) -> tuple[User, Token]:
-        try:
-            token = Token.objects.select_related("user").get(digest=Token.digest_of(key), user__is_active=True)
-        except Token.DoesNotExist:
-            raise AuthenticationFailed(
-                "This token is unknown or revoked. Make one with `mulligan token create`."
-            ) from None
+        tokens = rows.select(Token, "digest = %s", [Token.digest_of(key)])
+        if not tokens or not (users := rows.select(User, "id = %s AND is_active", [tokens[0].user_id])):
+            raise AuthenticationFailed("This token is unknown or revoked. Make one with `mulligan token create`.")
+        token, token.user = tokens[0], users[0]
         if token.expires_at and token.expires_at <= timezone.now():
             raise AuthenticationFailed(f"This token expired at {token.expires_at:%Y-%m-%d %H:%M} UTC.")
         return token.user, token

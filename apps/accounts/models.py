@@ -1,4 +1,5 @@
 import hashlib
+from functools import cache
 from typing import Any, ClassVar
 
 from django.contrib.auth.models import AbstractUser
@@ -15,8 +16,9 @@ class Role(models.TextChoices):
     ADMIN = "admin"
 
     @classmethod
-    def above(cls, role: str) -> list[str]:
-        return cls.values[cls.values.index(role) + 1 :]
+    @cache
+    def above(cls, role: str) -> tuple[str, ...]:
+        return tuple(cls.values[cls.values.index(role) + 1 :])
 
 
 class UserManager(DjangoUserManager["User"]):

@@ -57,7 +57,7 @@ urlpatterns = [
     re_path(r"^metrics/?$", MetricsView.as_view()),
     path("api/schema/", SpectacularAPIView.as_view(content_negotiation_class=DefaultContentNegotiation), name="schema"),
     path("api/docs/", _for_swagger(SpectacularSwaggerSplitView.as_view(url_name="schema")), name="api-docs"),
-    re_path(r"^api/(?P<rest>.*)$", NoSuchRoute.as_view()),
+    re_path(r"^api/(?P<rest>[\s\S]*)$", NoSuchRoute.as_view()),
     re_path(r"^healthz/?$", health.healthz),
     re_path(r"^readyz/?$", health.readyz),
 ]

@@ -1,10 +1,40 @@
-"""Set-wise UPDATE. Django's bulk_update builds a CASE for every row and field, which costs more than the write."""
+"""Set-wise writes. Django's own build an expression for every row and field, which costs more than the write."""
 
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import msgspec
 from django.db import connection, models
+
+from apps.common.rows import listed, one_of
+
+
+def insert(rows: Sequence[models.Model]) -> None:
+    """For models with no bytes and no automatic values. The rows get their ids."""
+    if not rows:
+        return
+    meta, name = rows[0]._meta, connection.ops.quote_name
+    if connection.vendor != "postgresql":
+        meta.model._default_manager.bulk_create(rows, 1000)
+        return
+    fields: list[Any] = [field for field in meta.concrete_fields if not field.primary_key]
+    names, links = [field.attname for field in fields], [field for field in fields if field.is_relation]
+    records = []
+    for row in rows:
+        values = vars(row)
+        for link in links:  # to a row that had no id yet when it was set
+            if values[link.attname] is None and (other := link.get_cached_value(row, None)):
+                values[link.attname] = other.pk
+        records.append({column: values[column] for column in names})
+    table, columns = name(meta.db_table), ", ".join(map(name, names))
+    with connection.cursor() as cursor:
+        cursor.execute(
+            f"INSERT INTO {table} ({columns}) SELECT {columns} FROM json_populate_recordset(NULL::{table}, %s) "
+            "RETURNING id",
+            [msgspec.json.encode(records).decode()],
+        )
+        for row, (new_id,) in zip(rows, cursor.fetchall(), strict=True):
+            row.pk, row._state.adding, row._state.db = new_id, False, "default"
 
 
 def update(rows: Collection[models.Model], field_names: Sequence[str]) -> None:
@@ -16,12 +46,13 @@ def update(rows: Collection[models.Model], field_names: Sequence[str]) -> None:
     table = name(meta.db_table)
     with connection.cursor() as cursor:
         if connection.vendor == "postgresql":
-            records = [{"id": row.pk} | {f.column: getattr(row, f.attname) for f in fields} for row in rows]
+            columns = ["id", *(field.attname for field in fields)]
+            records = [{column: vars(row)[column] for column in columns} for row in rows]
             assignments = ", ".join(f"{name(f.column)} = new.{name(f.column)}" for f in fields)
             cursor.execute(
-                f"UPDATE {table} SET {assignments} FROM jsonb_populate_recordset(NULL::{table}, %s) new "
-                f"WHERE {table}.id = new.id AND {table}.id = ANY(%s)",  # ANY keeps the planner on the index
-                [msgspec.json.encode(records).decode(), [row.pk for row in rows]],
+                f"UPDATE {table} SET {assignments} FROM json_populate_recordset(NULL::{table}, %s) new "
+                f"WHERE {table}.id = new.id AND {one_of(f'{table}.id')}",  # ANY keeps the planner on the index
+                [msgspec.json.encode(records).decode(), listed([row.pk for row in rows])],
             )
         else:
             cursor.executemany(

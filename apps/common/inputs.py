@@ -41,7 +41,7 @@ class Input(serializers.Serializer[Any]):
     def read(self, data: object, faults: Faults) -> dict[str, Any]:
         if not isinstance(data, dict):
             raise Invalid(Fault("", f"{quote(data)} is not a JSON object."))
-        fields: Any = self.fields
+        fields: Any = self._declared_fields  # `fields` would copy them all, for each request
         faults.only(data, fields)
         found: dict[str, Any] = {}
         for name, field in fields.items():

@@ -1,6 +1,6 @@
 """Ended attempts, counted as they end and read back for charts and rates."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
@@ -36,16 +36,19 @@ def total(parts: Iterable[Ended]) -> Ended:
 def record(ended: Iterable[Attempt], failed_tasks: Collection[int]) -> None:
     activity: _Amounts = defaultdict(lambda: defaultdict(int))
     retries: _Amounts = defaultdict(lambda: defaultdict(int))
+    alike: Counter[tuple[datetime, str, str, str]] = Counter()
     for attempt in ended:
         if attempt.ended_at and (attempt.has_failed or attempt.outcome == Outcome.SUCCEEDED):
             is_final = attempt.has_failed and attempt.decision["action"] in FINAL
             column = "failed" if is_final else "retried" if attempt.has_failed else "succeeded"
-            for span in SPANS:
-                for of, name in zip(Activity.Of.values, ("", attempt.queue, attempt.worker), strict=True):
-                    activity[of, span, slot_of(attempt.ended_at, span), name][column] += 1
+            alike[attempt.ended_at.replace(second=0, microsecond=0), attempt.queue, attempt.worker, column] += 1
             if attempt.retry:
                 retries[_retry_key(attempt)]["tried"] += 1
                 retries[_retry_key(attempt)]["saved"] += not attempt.has_failed
+    for (minute, queue, worker, column), count in alike.items():
+        for span in SPANS:
+            for of, name in zip(Activity.Of.values, ("", queue, worker), strict=True):
+                activity[of, span, slot_of(minute, span), name][column] += count
     in_vain = Attempt.objects.filter(task__in=failed_tasks, retry__isnull=False, round=F("job__round"))
     for attempt in in_vain.defer("decision", "terms", "spent"):
         if attempt.started_at and attempt.ended_at:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from django.db.models import Sum
 
+from apps.common import bulk
 from apps.history.models import JobCount
 from apps.queues.models import Queue
 from controlplane.core import names
@@ -15,8 +16,8 @@ _FOLDED_TOGETHER = 5000
 
 
 def record(changes: Mapping[tuple[str, str], int]) -> None:
-    JobCount.objects.bulk_create(
-        JobCount(queue=queue, state=state, change=change) for (queue, state), change in changes.items() if change
+    bulk.insert(
+        [JobCount(queue=queue, state=state, change=change) for (queue, state), change in changes.items() if change]
     )
 
 

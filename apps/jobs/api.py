@@ -35,9 +35,9 @@ from apps.jobs.serializers import (
     EventSerializer,
     JobDetailSerializer,
     JobSerializer,
+    Shown,
     TaskSerializer,
 )
-from apps.policies.book import PolicyBook
 from controlplane.core.faults import Fault, Invalid
 
 _KEY = OpenApiParameter(
@@ -46,6 +46,8 @@ _KEY = OpenApiParameter(
     "header",
     description="The same key again gives 200 and the same job; 409 if the body differs.",
 )
+# Made once: building their fields takes longer than the rest of a request.
+_BRIEF, _DETAILED = JobSerializer(), JobDetailSerializer()
 _SUBMITTED = {200: JobDetailSerializer, 201: JobDetailSerializer}
 
 
@@ -68,8 +70,10 @@ class JobViewSet(Resource[Job]):
         matching = filter_jobs(self._whole_jobs(), request.query_params, now, pagination.PARAMETERS)
         paginator = pagination.NewestFirst()
         jobs: Any = paginator.paginate_queryset(matching, request)
-        context = {"statuses": Explainer(now).statuses(jobs)}
-        return paginator.get_paginated_response(JobSerializer(jobs, many=True, context=context).data)
+        statuses = Explainer(now).statuses(jobs)
+        return paginator.get_paginated_response(
+            [_BRIEF.to_representation(Shown(job, statuses[job.pk])) for job in jobs]
+        )
 
     def retrieve(self, request: Request, id: str) -> Response:
         return self._job(int(id))
@@ -143,14 +147,16 @@ class JobViewSet(Resource[Job]):
         return self.get_queryset().select_related("owner").prefetch_related("dependencies")
 
     def _submitted(self, receipt: submission.Receipt) -> Response:
-        response = self._job(receipt.ids[0], 201 if receipt.is_new else 200)
+        response = _detail(receipt.jobs[0], 201) if receipt.is_new else self._job(receipt.ids[0])
         response["Location"] = f"/api/v1/jobs/{receipt.ids[0]}/"
         return response
 
-    def _job(self, job_id: int, status: int = 200) -> Response:
-        job = find(self._whole_jobs(), id=job_id)
-        context = {"statuses": Explainer(timezone.now()).statuses([job]), "book": PolicyBook()}
-        return Response(JobDetailSerializer(job, context=context).data, status)
+    def _job(self, job_id: int) -> Response:
+        return _detail(find(self._whole_jobs(), id=job_id), 200)
+
+
+def _detail(job: Job, status: int) -> Response:
+    return Response(_DETAILED.to_representation(Shown(job, Explainer(timezone.now()).statuses([job])[job.pk])), status)
 
 
 class BulkActionViewSet(mixins.RetrieveModelMixin, Resource[BulkAction]):

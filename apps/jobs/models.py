@@ -342,6 +342,7 @@ class Attempt(models.Model):
     round = models.PositiveIntegerField(default=0)  # its job's
     retry = models.PositiveIntegerField(null=True)  # which retry after a failure it is, if it is one,
     in_place = models.BooleanField(default=False)  # and whether on the worker of that failure
+    is_ahead = models.BooleanField(default=False)  # sent before its worker had a free slot
     is_probe = models.BooleanField(default=False)
     generation = models.PositiveIntegerField(null=True)
     withheld = models.BooleanField(default=False)  # a member has its room, but is not sent until its driver is ready

@@ -8,6 +8,7 @@ from functools import cached_property
 from django.db.models import Exists, F, OuterRef, Q, Subquery
 from django.db.models.functions import Coalesce
 
+from apps.common import rows
 from apps.jobs.models import TASK_NOUNS, WAITING, Dependency, Job, Kind, State, Task, Wait
 from apps.scheduler import backlog
 from apps.scheduler.cluster import Snapshot, load_cluster
@@ -54,7 +55,7 @@ class Explainer:
         tasks = _telling_tasks([job for job in jobs if not job.is_finished])
         awaited: dict[int, list[Dependency]] = {}
         blocked = [task.job_id for task in tasks.values() if task.wait == Wait.DEPENDENCY]
-        for dependency in Dependency.objects.filter(job__in=blocked, result="").order_by("id"):
+        for dependency in Dependency.objects.filter(job__in=blocked, result="").order_by("id") if blocked else ():
             awaited.setdefault(dependency.job_id, []).append(dependency)
         return {job.pk: self._status(job, tasks.get(job.pk), awaited.get(job.pk, [])) for job in jobs}
 
@@ -73,7 +74,7 @@ class Explainer:
             state = State.BACKOFF if code == Wait.RETRY_BACKOFF else State.PENDING
             return Q(Exists(tasks.filter(wait=code)), state=state)
         codes = UNPLACEABLE if code == "scheduling_backoff" else (code,)
-        lines = backlog.lines(0) + backlog.lines(0, parked=True)
+        lines = backlog.lines() + backlog.lines(parked=True)
         keys = [line.lane.key for line in lines if self._of_lane(line.lane).code in codes]
         found = Q(Exists(tasks.filter(lane__in=keys)), state=State.PENDING)
         set_aside = Q(set_aside_until__gt=self._now)
@@ -149,19 +150,19 @@ class Explainer:
 
 def _telling_tasks(jobs: Sequence[Job]) -> dict[int, Task]:
     """For each job the task that explains it: its driver, its only task, or the next of many that waits."""
-    wanted = Q()
-    if driven := [job.pk for job in jobs if job.awaits_driver]:
-        wanted |= Q(job__in=driven, index=DRIVER)
-    if single := [job.pk for job in jobs if job.kind == Kind.SINGLE and not job.awaits_driver]:
-        wanted |= Q(job__in=single, index=0)
+    firsts = {
+        job.pk: DRIVER if job.awaits_driver else 0 for job in jobs if job.awaits_driver or job.kind == Kind.SINGLE
+    }
+    found = rows.select(Task, f'{rows.one_of("job_id")} AND "index" <= 0', [rows.listed(firsts)]) if firsts else []
+    tasks = [task for task in found if task.index == firsts[task.job_id]]
     if many := [job.pk for job in jobs if job.kind != Kind.SINGLE and not job.awaits_driver]:
         own = Task.objects.filter(job=OuterRef("pk"), index__gte=0).values("id")
         next_to_run = Coalesce(
             Subquery(own.filter(state=State.PENDING).order_by("index")[:1]),
             Subquery(own.filter(state=State.BACKOFF).order_by(F("due_at").asc(nulls_last=True), "index")[:1]),
         )
-        wanted |= Q(id__in=list(Job.objects.filter(id__in=many).values_list(next_to_run, flat=True)))
-    tasks = Task.objects.filter(wanted).defer("result", "failed_on", "own_params") if jobs else ()
+        ids = Job.objects.filter(id__in=many).values_list(next_to_run, flat=True)
+        tasks += rows.among(Task, "id", list(filter(None, ids)))
     return {task.job_id: task for task in tasks}
 
 

@@ -8,7 +8,9 @@ from rest_framework import serializers
 
 from apps.common.inputs import of_kind
 from apps.jobs.models import Attempt, BulkAction, Dependency, Event, Job, Kind, State, Task
+from apps.jobs.reasons import Status
 from apps.jobs.vitals import meters
+from apps.policies.book import PolicyBook
 from controlplane.core.kinds import Portion
 from controlplane.core.lanes import DRIVER
 from controlplane.core.outcomes import Outcome
@@ -67,9 +69,17 @@ class BudgetSerializer(serializers.Serializer[Any]):
     limit = serializers.FloatField(allow_null=True)
 
 
-class JobSerializer(serializers.ModelSerializer[Job]):
-    """Needs `statuses` in its context."""
+class Shown:
+    """A job, with why it is as it is."""
 
+    def __init__(self, job: Job, status: Status) -> None:
+        self.job, self.status, self.book = job, status, PolicyBook()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.job, name)
+
+
+class JobSerializer(serializers.ModelSerializer[Any]):
     app = serializers.CharField(source="app_id")
     owner = serializers.CharField(allow_null=True)
     schedule = NullIfBlank()
@@ -92,36 +102,34 @@ class JobSerializer(serializers.ModelSerializer[Job]):
         )
 
     @extend_schema_field(ReasonSerializer)
-    def get_reason(self, job: Job) -> Any:
-        return self.context["statuses"][job.pk].reason._asdict()
+    def get_reason(self, job: Shown) -> Any:
+        return job.status.reason._asdict()
 
     @extend_schema_field(serializers.DateTimeField(allow_null=True))
-    def get_next_attempt_at(self, job: Job) -> Any:
-        return self.context["statuses"][job.pk].next_attempt_at
+    def get_next_attempt_at(self, job: Shown) -> Any:
+        return job.status.next_attempt_at
 
-    def get_counts(self, job: Job) -> dict[str, int]:
+    def get_counts(self, job: Shown) -> dict[str, int]:
         return {state: job.counts.get(state, 0) for state in State.values}
 
     @extend_schema_field(ArraySerializer(allow_null=True))
-    def get_array(self, job: Job) -> Any:
+    def get_array(self, job: Shown) -> Any:
         return ArraySerializer(job).data if job.kind == Kind.ARRAY else None
 
     @extend_schema_field(ServiceSerializer(allow_null=True))
-    def get_service(self, job: Job) -> Any:
+    def get_service(self, job: Shown) -> Any:
         return ServiceSerializer(job).data if job.kind == Kind.SERVICE else None
 
     @extend_schema_field(GroupSerializer(allow_null=True))
-    def get_group(self, job: Job) -> Any:
+    def get_group(self, job: Shown) -> Any:
         return GroupSerializer(job).data if job.kind == Kind.GROUP else None
 
     @extend_schema_field(DriverSerializer(allow_null=True))
-    def get_driver(self, job: Job) -> Any:
+    def get_driver(self, job: Shown) -> Any:
         return DriverSerializer(job).data if job.driver else None
 
 
 class JobDetailSerializer(JobSerializer):
-    """Needs a policy `book` in its context too."""
-
     warnings = serializers.SerializerMethodField()
     budgets = serializers.SerializerMethodField()
     driver_result = serializers.SerializerMethodField()
@@ -129,15 +137,15 @@ class JobDetailSerializer(JobSerializer):
     class Meta(JobSerializer.Meta):
         fields = (*JobSerializer.Meta.fields, "warnings", "budgets", "driver_result")  # type: ignore[assignment]
 
-    def get_warnings(self, job: Job) -> list[str]:
-        return list(self.context["book"].warnings(job))
+    def get_warnings(self, job: Shown) -> list[str]:
+        return job.book.warnings(job.job)
 
     @extend_schema_field(BudgetSerializer(many=True))
-    def get_budgets(self, job: Job) -> Any:
-        return [meter._asdict() for meter in meters(job, self.context["book"].for_job(job), timezone.now())]
+    def get_budgets(self, job: Shown) -> Any:
+        return [meter._asdict() for meter in meters(job.job, job.book.for_job(job.job), timezone.now())]
 
     @extend_schema_field(serializers.JSONField(allow_null=True))
-    def get_driver_result(self, job: Job) -> Any:
+    def get_driver_result(self, job: Shown) -> Any:
         return job.tasks.values_list("result", flat=True).get(index=DRIVER) if job.driver else None
 
 

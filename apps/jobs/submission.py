@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -13,8 +13,9 @@ from django.utils import timezone
 from apps.accounts.actors import Actor
 from apps.accounts.models import Role, User
 from apps.audit import log as audit
-from apps.catalog.models import App
+from apps.catalog.models import App, Definition
 from apps.catalog.services import AD_HOC, ad_hoc_app
+from apps.common import rows
 from apps.common.inputs import short_text
 from apps.common.wake import wake_scheduler
 from apps.jobs import shapes
@@ -40,7 +41,11 @@ _ENOUGH_FAULTS = 2000
 @dataclass(frozen=True, slots=True)
 class Receipt:
     ids: list[int]
-    is_new: bool
+    jobs: Sequence[Job] = ()  # none for a repeat
+
+    @property
+    def is_new(self) -> bool:
+        return bool(self.jobs)
 
 
 def submit(actor: Actor, data: object, key: str | None = None) -> Receipt:
@@ -106,7 +111,7 @@ def _once(actor: Actor, data: object, key: str | None, read: Callable[["_Reader"
             record.save(update_fields=["job_ids", "first_job"])
         transaction.on_commit(lambda: _heed_edits(ids, reader.book), robust=True)
         wake_scheduler()
-    return Receipt(ids, is_new=True)
+    return Receipt(ids, [draft.job for draft in drafts])
 
 
 def _heed_edits(ids: list[int], book: PolicyBook) -> None:
@@ -131,7 +136,7 @@ def _repeat(earlier: Submission, digest: str) -> Receipt:
             f"The Idempotency-Key {quote(earlier.key)} was used for job {earlier.job_ids[0]}, with another body.",
             "idempotency_key_reused",
         )
-    return Receipt(earlier.job_ids, is_new=False)
+    return Receipt(earlier.job_ids)
 
 
 class _Reader:
@@ -153,8 +158,8 @@ class _Reader:
                 drafts.append(self.job(job))
             if len(faults.found) > _ENOUGH_FAULTS:
                 break
-        if (rows := sum(draft.rows for draft in drafts)) > MAX_BULK:
-            faults.add("jobs", f"The jobs, replicas and members add up to {rows:,}. One call takes {MAX_BULK:,}.")
+        if (made := sum(draft.rows for draft in drafts)) > MAX_BULK:
+            faults.add("jobs", f"The jobs, replicas and members add up to {made:,}. One call takes {MAX_BULK:,}.")
         faults.raise_any()
         return drafts
 
@@ -223,7 +228,8 @@ class _Reader:
     def _app(self, name: str) -> App:
         self._actor.require(Role.SUBMITTER, f"submit to app {name}", name)
         if name not in self._apps:
-            app = App.objects.select_related("definition").filter(name=name).first()
+            if app := next(iter(rows.named(App, "name", [name])), None):
+                [app.definition] = rows.among(Definition, "id", [app.definition_id])
             self._apps[name] = app if app and not app.archived else self._why_not(name, app)
         if isinstance(found := self._apps[name], str):
             raise BadValue(found)

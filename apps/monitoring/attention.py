@@ -74,7 +74,7 @@ def _workers(snapshot: Snapshot, now: datetime) -> Iterator[Concern]:
 
 
 def _unplaceable(snapshot: Snapshot) -> Iterator[Concern]:
-    for line in backlog.lines(0):
+    for line in backlog.lines():
         if not is_placeable(line.lane, snapshot.cluster.nodes):
             code, why = why_unplaceable(line.lane, snapshot.cluster.nodes)
             if code != "no_workers":

@@ -53,7 +53,7 @@ def _gauge(name: str, meaning: str, labels: list[str], samples: Mapping[Any, flo
 def _of_queues(queues: list[str], now: datetime) -> Iterator[Metric]:
     totals, broken = counts.totals(), set(Breaker.objects.values_list("queue", flat=True))
     oldest = {(queue,): 0.0 for queue in queues}
-    for line in backlog.lines(0) + backlog.lines(0, parked=True):
+    for line in backlog.lines() + backlog.lines(parked=True):
         oldest[line.lane.queue,] = max(oldest.get((line.lane.queue,), 0), now.timestamp() - line.first.due_at)
     jobs = {(queue, state): totals[queue, state] for queue in queues for state in State.values}
     depths = {(queue,): sum(totals[queue, state] for state in WAITING) for queue in queues}

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from apps.common.rows import named
 from apps.jobs.models import Job
 from apps.policies import models
 from controlplane.core.policy import Layer, Policy, resolve, scopes_for, warnings
@@ -17,14 +18,13 @@ class PolicyBook:
         self._revisions: dict[str, int] = {}
 
     def resolve(self, scopes: Sequence[str]) -> Policy:
-        rows = models.Policy.objects.in_bulk(scopes, field_name="scope")
+        rows = {row.scope: row for row in named(models.Policy, "scope", scopes)}
         self._revisions = {scope: row.revision for scope, row in rows.items()} | self._revisions
         layers = {scope: row.layer for scope, row in rows.items()} | self._proposed
         return resolve(layers[scope] for scope in scopes if scope in layers)
 
     def is_stale(self) -> bool:
-        now = models.Policy.objects.filter(scope__in=self._revisions).values_list("scope", "revision")
-        return dict(now) != self._revisions
+        return {row.scope: row.revision for row in named(models.Policy, "scope", self._revisions)} != self._revisions
 
     def inherited(self, queue: str, app: str) -> Policy:
         if (queue, app) not in self._inherited:

@@ -5,6 +5,7 @@ from apps.accounts.models import Role
 from apps.audit import log as audit
 from apps.common.inputs import without
 from apps.common.lookups import find
+from apps.common.rows import named
 from apps.common.wake import wake_scheduler
 from apps.policies.models import Policy
 from apps.queues.models import Breaker, Queue
@@ -23,7 +24,7 @@ class QueueNames:
     def check(self, name: str) -> None:
         if name not in self._problems:
             self._problems[name] = ""
-            if not Queue.objects.filter(name=name).exists():
+            if not named(Queue, "name", [name]):
                 # A bulk call may name thousands, and a suggestion is slow to find.
                 known = Queue.objects.values_list("name", flat=True)[:1000] if len(self._problems) < 50 else ()
                 self._problems[name] = f"There is no queue {quote(name)}.{suggest(name, known)}"

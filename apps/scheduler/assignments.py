@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import msgspec
 
 from apps.catalog.models import Definition
+from apps.common import rows
 from apps.jobs.models import Attempt, Kind
 from apps.jobs.transitions.changes import Changes
 from apps.jobs.transitions.start import stop_withholding
@@ -17,7 +18,7 @@ from controlplane.wire.messages import Assignment, Membership, Terms
 def assignments_for(attempts: Sequence[Attempt]) -> list[Assignment]:
     """Each attempt must have its task loaded, and that its job."""
     ids = [a.task.job.driver_definition_id if a.task.is_driver else a.task.job.definition_id for a in attempts]
-    definitions = Definition.objects.in_bulk(set(ids))
+    definitions: dict[int | None, Definition] = {row.pk: row for row in rows.among(Definition, "id", set(ids))}
     return [_assignment(attempt, definitions[definition]) for attempt, definition in zip(attempts, ids, strict=True)]
 
 
@@ -25,7 +26,7 @@ def send(current: Pass, attempts: Sequence[Attempt]) -> None:
     """For attempts that were assigned in an earlier pass: lost on the way, or withheld until now."""
 
     def rebuild(changes: Changes, batch: Sequence[Attempt]) -> list[Assignment]:
-        tasks = {task.pk: task for task in changes.tasks(id__in=[attempt.task_id for attempt in batch])}
+        tasks = {task.pk: task for task in changes.tasks_by_id([attempt.task_id for attempt in batch])}
         for attempt in batch:
             attempt.task = tasks[attempt.task_id]
         stop_withholding([attempt for attempt in batch if attempt.withheld])
@@ -67,4 +68,5 @@ def _assignment(attempt: Attempt, definition: Definition) -> Assignment:
         memory=attempt.memory,
         ready=spec["ready"],
         group=group,
+        is_ahead=attempt.is_ahead,
     )

@@ -2,15 +2,17 @@
 
 from collections.abc import Callable, Iterator
 from datetime import datetime
+from typing import Any
 
+import msgspec
 from django.db.models import QuerySet
 
+from apps.common import rows
 from apps.jobs.models import Task
 from controlplane.core.lanes import Candidate
 from controlplane.core.planner import Line
 
 ORDER = ("-priority", "job_id", "id")
-_CANDIDATE = ("id", "job_id", "priority", "failed_on", "following", "job__max_running", "job__is_capped", "due_at")
 
 # Hops from each lane's first task to the next lane's, so the cost follows the lanes, not the tasks.
 _FIRST_OF_EACH_LANE = """
@@ -26,19 +28,24 @@ _FIRST_OF_EACH_LANE = """
         )
         FROM firsts JOIN jobs_task previous ON previous.id = firsts.id
     )
-    SELECT task.id, job_id, lane, task.priority, failed_on, following, task.queue, needs, stay_on, leave, may_return,
-        has_own_lane, app, in_group, due_at, "index", job.max_running, job.is_capped
-    FROM firsts JOIN jobs_task task ON task.id = firsts.id JOIN jobs_job job ON job.id = job_id
+    SELECT id FROM firsts
 """
+_CANDIDATES = """
+    SELECT task.id, job_id, task.priority, failed_on, following, max_running, is_capped, CAST(due_at AS text)
+    FROM jobs_task task JOIN jobs_job job ON job.id = job_id
+"""
+OnError = Callable[[int, Exception], None]
 
 
-def lines(depth: int, on_error: Callable[[int, Exception], None] | None = None, parked: bool = False) -> list[Line]:
-    """Every lane with a due task. `depth` bounds how many tasks of one lane can be read."""
-    found = []
-    for task in Task.objects.raw(_FIRST_OF_EACH_LANE, [parked, parked]):
+def lines(depth: Callable[[], int] = int, on_error: OnError | None = None, parked: bool = False) -> list[Line]:
+    """Every lane with a due task. `depth` is asked how many tasks of a lane may be read, once its second is needed."""
+    ids = [task for (task,) in rows.fetch(_FIRST_OF_EACH_LANE, [parked, parked]) if task]
+    firsts = rows.fetch(f"{_CANDIDATES} WHERE {rows.one_of('task.id')}", [rows.listed(ids)]) if ids else []
+    by_id, found = {row[0]: row for row in firsts}, []
+    for task in rows.among(Task, "id", ids):
         try:
-            first = _candidate(*(getattr(task, column.removeprefix("job__")) for column in _CANDIDATE))
-            found.append(Line(task.as_lane(), first, _rest(task, depth, on_error)))
+            if task.lane and task.pk in by_id:  # someone may have moved it on between these queries
+                found.append(Line(task.as_lane(), _read(*by_id[task.pk]), _rest(task, depth, on_error)))
         except Exception as error:
             if on_error:
                 on_error(task.job_id, error)
@@ -50,14 +57,22 @@ def in_lane(key: str | None) -> QuerySet[Task]:
     return Task.objects.filter(parked__in=[False], lane=key).order_by(*ORDER)
 
 
-def _rest(first: Task, depth: int, on_error: Callable[[int, Exception], None] | None) -> Iterator[Candidate]:
-    others = in_lane(first.lane).exclude(id=first.pk)
-    for row in others.values_list(*_CANDIDATE)[: max(0, depth - 1)]:
+def _rest(first: Task, depth: Callable[[], int], on_error: OnError | None) -> Iterator[Candidate]:
+    others = (
+        f"{_CANDIDATES} WHERE parked = %s AND lane = %s AND task.id <> %s ORDER BY task.priority DESC, job_id, task.id"
+    )
+    for row in rows.fetch(f"{others} LIMIT %s", [False, first.lane, first.pk, max(0, depth() - 1)]):
         try:
-            yield _candidate(*row)
+            yield _read(*row)
         except Exception as error:
             if on_error:
                 on_error(row[1], error)
+
+
+def _read(
+    task: int, job: int, priority: int, failed_on: str, following: int, most: int, capped: bool, due: Any
+) -> Candidate:
+    return _candidate(task, job, priority, msgspec.json.decode(failed_on), following, most, capped, rows.moment(due))
 
 
 def alone(task: Task) -> Candidate:

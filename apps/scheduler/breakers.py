@@ -31,7 +31,7 @@ class Breakers:
                 by_queue[attempt.queue].append(attempt)
         if not (upkeep or by_queue):
             return
-        for row in Breaker.objects.all():
+        for row in Breaker.objects.all() if current.agenda.breakers else ():
             _go_on(current, row, by_queue.pop(row.queue_id, []), upkeep)
         for queue, ended in by_queue.items():
             window, policy = self._windows[queue], current.book.inherited(queue, "")

@@ -62,6 +62,8 @@ def _prune_jobs(current: Pass) -> bool:
 
 
 def _sort_failures(current: Pass) -> bool:
+    if not current.agenda.unsorted_failures:
+        return False
     attempts = list(Attempt.objects.filter(needs_cause=True).defer("decision").order_by("id")[:_BATCH])
     done = current.guard.commit(attempts, partial(sorting.sort, now=current.now), lambda _: None, current.now)
     if unsortable := {attempt.pk for attempt in attempts} - {attempt.pk for batch, _ in done for attempt in batch}:
@@ -70,6 +72,8 @@ def _sort_failures(current: Pass) -> bool:
 
 
 def _advance_actions(current: Pass) -> bool:
+    if not current.agenda.bulk_actions:
+        return False
     unfinished = list(BulkAction.objects.filter(finished_at=None).select_related("user").order_by("id")[:3])
     for action in unfinished:
         if not current.write(partial(actions.advance, action, current.now)):

@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 import msgspec
-from django.db.models import Count
+from django.db.models import Count, prefetch_related_objects
 
+from apps.common import rows
 from apps.common.lookups import in_subtree
 from apps.jobs.models import Attempt, Kind
 from apps.queues.models import Breaker, Queue
@@ -23,6 +24,11 @@ from controlplane.core.queues import Branch, RateWindow
 
 Windows = dict[str, RateWindow]
 
+_LIVE = """
+    SELECT worker, queue, job_id, task_index, cpus, memory, gpus, app, is_ahead AND started_at IS NULL, withheld
+    FROM jobs_attempt WHERE ended_at IS NULL
+"""
+
 
 @dataclass(frozen=True, slots=True)
 class Snapshot:
@@ -32,27 +38,32 @@ class Snapshot:
     has_withheld: bool
     quarantines: list[Quarantine]
     breakers: list[Breaker]
+    ahead: dict[str, set[tuple[str, str]]]  # by worker: the queues and apps of what it may not have started yet
 
 
 def load_cluster(now: datetime, windows: Windows | None = None) -> Snapshot:
     """`windows`, from an earlier snapshot and kept up to date, spare a count of the recent starts."""
-    workers = {worker.name: worker for worker in Worker.objects.filter(presence=Worker.Presence.ONLINE)}
+    workers = {worker.name: worker for worker in rows.select(Worker, "presence = 'online'")}
     offers = {name: msgspec.convert(worker.offer, Offer) for name, worker in workers.items()}
     free = {name: offer.room() for name, offer in offers.items()}
     by_queue: Counter[str] = Counter()
     by_job: Counter[int] = Counter()
     drivers = []
-    columns = ("worker", "queue", "job", "task_index", "cpus", "memory", "gpus", "withheld")
-    live = Attempt.objects.filter(ended_at=None).values_list(*columns)
-    for worker, queue, job, index, cpus, memory, gpus, _ in live:
+    ahead: dict[str, set[tuple[str, str]]] = {}
+    live = rows.fetch(_LIVE)
+    for worker, queue, job, index, cpus, memory, gpus, app, may_be_queued, _ in live:
         by_queue.update(names.lineage(queue))
+        if may_be_queued:
+            ahead.setdefault(worker, set()).add((queue, app))
         if index == DRIVER:
             drivers.append(Driver(worker, queue))
         else:
             by_job[job] += 1
         if worker in free:
-            free[worker] = free[worker].less(cpus, memory, gpus)
-    quarantines = list(Quarantine.objects.filter(ended_at=None).select_related("worker"))
+            free[worker] = free[worker].less(cpus, memory, msgspec.json.decode(gpus))
+    quarantines = rows.select(Quarantine, "ended_at IS NULL")
+    if quarantines:
+        prefetch_related_objects(quarantines, "worker")
     nodes = [
         Node(
             name,
@@ -66,8 +77,7 @@ def load_cluster(now: datetime, windows: Windows | None = None) -> Snapshot:
         for name, worker in sorted(workers.items())
     ]
 
-    queues = list(Queue.objects.select_related("breaker"))
-    breakers = [queue.breaker for queue in queues if hasattr(queue, "breaker")]
+    queues, breakers = rows.select(Queue, "true"), rows.select(Breaker, "true")
     tree, current_windows = {}, {}
     for row in queues:
         rate = units.rate(row.rate_limit) if row.rate_limit else None
@@ -85,7 +95,7 @@ def load_cluster(now: datetime, windows: Windows | None = None) -> Snapshot:
             started=current_windows[row.name].count(now.timestamp()) if rate else 0,
         )
     cluster = Cluster(nodes, tree, by_job, drivers, gates={row.queue_id: _gate(row, now) for row in breakers})
-    return Snapshot(cluster, workers, current_windows, any(row[-1] for row in live), quarantines, breakers)
+    return Snapshot(cluster, workers, current_windows, any(row[-1] for row in live), quarantines, breakers, ahead)
 
 
 def _gate(breaker: Breaker, now: datetime) -> Gate:

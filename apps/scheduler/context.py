@@ -5,6 +5,7 @@ from datetime import datetime
 from apps.jobs.models import Attempt
 from apps.jobs.transitions.changes import Changes, changing
 from apps.policies.book import PolicyBook
+from apps.scheduler.agenda import Agenda, read_agenda
 from apps.scheduler.guard import Guard, Item, Result
 from apps.scheduler.mail import Mail
 from apps.webhooks import outbox
@@ -23,6 +24,15 @@ class Pass:
     ended: list[Attempt] = field(default_factory=list)  # in this pass, and committed
     failed_tasks: list[int] = field(default_factory=list)
     set_aside_in: list[str] = field(default_factory=list)  # a queue for each scheduling backoff that began
+    handed_back: set[str] = field(default_factory=set)  # the apps of which a worker has returned attempts
+    _agenda: tuple[int, Agenda] | None = None
+
+    @property
+    def agenda(self) -> Agenda:
+        """Read again after each of the scheduler's own writes. Others' writes wake it for another pass."""
+        if self._agenda is None or self._agenda[0] != self.guard.writes:
+            self._agenda = self.guard.writes, read_agenda(self.now)
+        return self._agenda[1]
 
     def blame(self, job_id: int, error: Exception) -> None:
         """For a row that cannot even be read. It may hide others, so it is tried again at once."""

@@ -13,6 +13,7 @@ from apps.scheduler import backlog, groups
 from apps.scheduler.assignments import assignments_for
 from apps.scheduler.cluster import Snapshot, Windows, load_cluster, with_occupants
 from apps.scheduler.context import Pass
+from apps.scheduler.lookahead import Lookahead
 from apps.scheduler.misses import MissTracker
 from apps.scheduler.parking import Parking
 from apps.scheduler.probes import Probe, due_probes
@@ -27,30 +28,42 @@ _BATCH = 500
 class Dispatcher:
     def __init__(self) -> None:
         self.misses = MissTracker()
-        self._parking = Parking()
+        self.is_working_ahead = self._is_idle = False
+        self._parking, self._lookahead = Parking(), Lookahead()
         self._accounts = Accounts()
         self._windows: Windows = {}
 
     def dispatch(self, current: Pass) -> datetime | None:
         """Returns when a rate limit next lets something through."""
+        self._lookahead.learn(current)
+        self.is_working_ahead, room = False, 0
+        if self._is_idle and not (current.agenda.due_tasks or current.ended):
+            return None
         snapshot = load_cluster(current.now, self._windows)
         # Not kept until the starts are counted: after an error in between, the database is asked again.
         self._windows = {}
         self._parking.release(current, snapshot.cluster.nodes)
-        free_slots = sum(max(0, node.free.slots) for node in snapshot.cluster.nodes if not node.excuse)
-        lines = backlog.lines(min(free_slots, _BATCH), current.blame)
+        lines = backlog.lines(lambda: min(room, _BATCH), current.blame)
+        # One pass with nothing due has cleared the holds and the misses, so the next ones can be skipped.
+        self._is_idle = not (lines or snapshot.has_withheld or snapshot.ahead)
+        self._lookahead.recall(current, snapshot, lines)
         now = current.now.timestamp()
         cluster = with_occupants(snapshot.cluster) if any(line.lane.company for line in lines) else snapshot.cluster
+        widened = self._lookahead.widen(current, cluster, lines)
+        room = sum(max(0, node.free.slots) for node in widened.nodes if not node.excuse)
         if probe := next(due_probes(current, snapshot, lines), None):
             self._count(self._start(current, [probe.placement], snapshot, probe), snapshot, now)
             current.unfinished = True  # the next pass plans with the room that is left
             return None
-        planned = plan(lines, cluster, self._accounts, now, _BATCH)
+        planned = plan(lines, widened, self._accounts, now, _BATCH)
         self._accounts = planned.accounts
 
-        started = self._start(current, planned.placements, snapshot)
+        placements = self._lookahead.mark(planned.placements, cluster)
+        started = self._start(current, placements, snapshot)
+        self._lookahead.note_sent(started)
+        self.is_working_ahead = any(attempt.is_ahead for attempt in started)
         self._count(started, snapshot, now)
-        current.unfinished |= len(started) >= _BATCH or len(started) < len(planned.placements)
+        current.unfinished |= len(started) >= _BATCH or len(started) < sum(not p.is_ahead for p in placements)
         # An array's next task may have a launch delay, whose timer the next pass finds.
         current.unfinished |= any(
             a.job.kind == Kind.ARRAY and current.book.for_job(a.job)["launch.delay"] for a in started

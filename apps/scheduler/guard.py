@@ -31,6 +31,7 @@ class Guard:
         self._leadership = leadership
         self._strikes: dict[int, list[datetime]] = {}
         self._ended_at: list[datetime] = []
+        self.writes = 0
         self.overwhelmed_at: datetime | None = None
 
     def commit(
@@ -43,6 +44,7 @@ class Guard:
         """Write all items in one transaction or, if that raises, in halves. Returns what was committed."""
         if not items:
             return []
+        self.writes += 1
         try:
             with self._leadership.fenced():
                 return [(items, write(items))]

@@ -17,6 +17,7 @@ from controlplane.core import health
 logger = logging.getLogger(__name__)
 
 BATCH = 200
+_UNTROUBLED = 20
 _EVERY = timedelta(seconds=1)
 _SLOW = 1.0
 
@@ -34,20 +35,20 @@ class Sweeper:
             return
         self._swept_at, self._rounds, began = current.now, self._rounds + 1, time.monotonic()
         state = UNFINISHED[self._rounds % len(UNFINISHED)]
-        jobs = self._next("troubled", Job.objects.filter(is_troubled=True))
-        jobs += self._next(state, Job.objects.filter(state=state, is_troubled=False))
+        jobs = self._next("troubled", Job.objects.filter(is_troubled=True), BATCH)
+        jobs += self._next(state, Job.objects.filter(state=state, is_troubled=False), _UNTROUBLED)
         examine(current, jobs)
         if (took := time.monotonic() - began) > _SLOW:
             logger.warning("The health monitor took %.1f s to judge %s jobs.", took, len(jobs))
 
-    def _next(self, name: str, jobs: QuerySet[Job]) -> list[Job]:
-        batch = batch_of(jobs, self._after[name])
-        self._after[name] = batch[-1].pk if len(batch) == BATCH else 0
+    def _next(self, name: str, jobs: QuerySet[Job], most: int) -> list[Job]:
+        batch = batch_of(jobs, self._after[name], most)
+        self._after[name] = batch[-1].pk if len(batch) == most else 0
         return batch
 
 
-def batch_of(jobs: QuerySet[Job], after: int) -> list[Job]:
-    return list(jobs.filter(id__gt=after).defer("params", "tags", "requires", "driver").order_by("id")[:BATCH])
+def batch_of(jobs: QuerySet[Job], after: int, most: int = BATCH) -> list[Job]:
+    return list(jobs.filter(id__gt=after).defer("params", "tags", "requires", "driver").order_by("id")[:most])
 
 
 def examine(current: Pass, jobs: Sequence[Job]) -> None:
@@ -69,6 +70,8 @@ def examine(current: Pass, jobs: Sequence[Job]) -> None:
 
 
 def end_overdue(current: Pass) -> None:
+    if not current.agenda.overdue_jobs:
+        return
     overdue = Job.objects.filter(deadline_at__lte=current.now).order_by("deadline_at")
     ids = list(overdue.values_list("id", flat=True)[:BATCH])
     _review(current, ids)

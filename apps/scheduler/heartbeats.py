@@ -127,4 +127,7 @@ def _reconcile(current: Pass, worker: Worker, heartbeat: Heartbeat, live: list[A
     orders.ack = Ack(heartbeat.beat, worker.last_assignment, numbers, settings.WORKER_TIMEOUT)
     orders.stops += [attempt.assignment for attempt in live if attempt.stop]
     groups.tell(current, live)
-    assignments.send(current, [a for a in absent if a not in forgotten and not (a.stop or a.withheld)])
+    # On a busy worker some of what is sent ahead is always on its way. It gets until the next heartbeat.
+    on_its_way = [a for a in absent if a.is_ahead and a.assignment > heartbeat.watermark]
+    unsent = {*forgotten, *on_its_way}
+    assignments.send(current, [a for a in absent if not (a in unsent or a.stop or a.withheld)])

@@ -9,8 +9,8 @@ from datetime import datetime, timedelta
 import psutil
 from django.conf import settings
 from django.db import connection, transaction
-from django.db.models import Func, TextField, Value
 
+from apps.common import rows
 from apps.scheduler.models import Lease
 
 _ROW = 1
@@ -53,13 +53,15 @@ class Leadership:
             yield
 
     def _lock(self, epoch: int) -> bool:
-        held = Lease.objects.select_for_update().filter(id=_ROW, epoch=epoch)
+        held = "FROM scheduler_lease WHERE id = %s AND epoch = %s"
         if connection.vendor != "postgresql":
-            return held.exists()
+            return bool(rows.fetch(f"SELECT 1 {held}", [_ROW, epoch]))
         # A leader that freezes here would keep its successor waiting for ever, so the server cuts it off.
         patience = f"{max(self._term.total_seconds(), _LEAST_PATIENCE) * 1000:.0f}"
-        setting = map(Value, ("idle_in_transaction_session_timeout", patience, True))
-        return bool(held.values_list(Func(*setting, function="set_config", output_field=TextField())))
+        setting = "set_config('idle_in_transaction_session_timeout', %s, true)"
+        # Else the planner scans tables that have grown faster than they are analysed.
+        setting += ", set_config('random_page_cost', '1', true), set_config('cpu_tuple_cost', '0.1', true)"
+        return bool(rows.fetch(f"SELECT {setting} {held} FOR UPDATE", [patience, _ROW, epoch]))
 
     def _take(self, now: datetime) -> None:
         lease, _ = Lease.objects.get_or_create(id=_ROW)

@@ -38,16 +38,17 @@ class Scheduler:
         self._guard, self._roll, self._revisions, self._stops = Guard(leadership), Roll(), Revisions(), Stops()
         self._listening_since: datetime | None = None
         self._heard_at: datetime | None = None
-        self._upkeep_at: datetime | None = None
+        self._ticked_at: datetime | None = None
 
     def run_once(self, now: datetime, inbox: Inbox | None) -> datetime | None:
         """One pass; `inbox` is None while Redis is away. Returns when something next falls due."""
         began = time.perf_counter()
-        self._revisions.notice()
         current = Pass(now, self._revisions.book, self._guard, self._mail)
-        upkeep = inbox is None or inbox.woken or self._upkeep_at is None or abs(now - self._upkeep_at) >= tick()
-        if upkeep:
-            self._upkeep_at = now
+        self._revisions.notice(current)
+        is_tick = self._ticked_at is None or abs(now - self._ticked_at) >= tick()
+        upkeep = is_tick or inbox is None or inbox.woken
+        if is_tick:
+            self._ticked_at = now
         if inbox is None:
             self._listening_since = None
         else:
@@ -57,7 +58,6 @@ class Scheduler:
         self._revisions.sweep(current)
         if upkeep:
             health.end_overdue(current)
-            self._sweeper.sweep(current)
             timers.fire_schedules(current)
         timers.heed_dependencies(current)
         wanted = [timers.wake_tasks(current)]
@@ -65,8 +65,11 @@ class Scheduler:
             if upkeep:
                 enforce_drain_deadlines(current)
             wanted.append(self.dispatcher.dispatch(current))
-            if upkeep or current.concerns_workers:
-                self._stops.tell(current)
+            self._mail.publish()  # new work first: nothing below may delay its start
+        if upkeep:
+            self._sweeper.sweep(current)
+        if inbox is not None and (upkeep or current.concerns_workers):
+            self._stops.tell(current)
             self._mail.publish()
         self._chores.do(current, upkeep)
         self._chores.totals.note_pass(time.perf_counter() - began)

@@ -2,12 +2,12 @@
 
 import logging
 from collections.abc import Sequence
-from copy import copy
 from datetime import datetime, timedelta
 
 from django.conf import settings
 from django.db.models import Q
 
+from apps.common.rows import twin
 from apps.jobs.models import Attempt
 from apps.jobs.transitions.changes import Changes
 from apps.jobs.transitions.ends import End
@@ -25,9 +25,12 @@ _BATCH = 500
 
 def end_unreported(current: Pass, attempts: Sequence[Attempt], outcome: Outcome, detail: str) -> None:
     def write(changes: Changes, batch: Sequence[Attempt]) -> None:
-        ends = [End(copy(attempt)) for attempt in batch]  # if this batch raises, its halves start from what is stored
+        ends = [End(twin(attempt)) for attempt in batch]  # if this batch raises, its halves start from what is stored
         for end in ends:
             end.attempt.ended_at, end.attempt.outcome, end.attempt.detail = current.now, outcome, detail
+            if end.attempt.is_ahead and not end.attempt.started_at:
+                end.attempt.outcome = Outcome.STOPPED
+                end.attempt.detail = f"{detail} It had been sent ahead, and is not known to have started."
         finish(changes, ends)
 
     current.change(attempts, lambda attempt: attempt.job_id, write)
@@ -36,7 +39,7 @@ def end_unreported(current: Pass, attempts: Sequence[Attempt], outcome: Outcome,
 def lose_silent_workers(current: Pass, listening_since: datetime) -> None:
     """Silence counts only from `listening_since`: before that, the scheduler itself could not hear."""
     cutoff = current.now - timedelta(seconds=settings.WORKER_TIMEOUT)
-    if listening_since > cutoff:
+    if listening_since > cutoff or not current.agenda.silent_workers:
         return
     online = Worker.objects.filter(presence=Worker.Presence.ONLINE)
     silent = list(online.filter(Q(seen_at__lte=cutoff) | Q(deaf_since__lte=cutoff))[:_BATCH])
@@ -53,6 +56,8 @@ def lose_silent_workers(current: Pass, listening_since: datetime) -> None:
 
 def end_orphans(current: Pass, listening_since: datetime) -> None:
     """End the live attempts whose incarnation is lost, replaced or gone."""
+    if not current.agenda.orphans:
+        return
     present = Worker.objects.filter(presence=Worker.Presence.ONLINE).values("incarnation")
     orphans: dict[tuple[str, str], list[Attempt]] = {}
     for attempt in Attempt.objects.filter(ended_at=None).exclude(incarnation__in=present):

@@ -2,6 +2,8 @@ from datetime import datetime
 
 from django.db import models
 
+from apps.common.rows import select
+
 
 class Lease(models.Model):
     """The one row that says which scheduler leads. A row, because advisory locks fail behind a pooler."""
@@ -16,4 +18,4 @@ class Lease(models.Model):
 
     @classmethod
     def is_held(cls, now: datetime) -> bool:
-        return cls.objects.filter(expires_at__gt=now).exists()
+        return any(lease.expires_at and lease.expires_at > now for lease in select(cls, "true"))

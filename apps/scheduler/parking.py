@@ -26,7 +26,7 @@ class Parking:
     def release(self, current: Pass, nodes: Sequence[Node]) -> None:
         """Bring back the lanes that a worker which has just become available could take."""
         if self._parked is None:
-            self._parked = {line.lane.key: line.lane for line in backlog.lines(0, current.blame, parked=True)}
+            self._parked = {line.lane.key: line.lane for line in backlog.lines(on_error=current.blame, parked=True)}
         available = [node for node in nodes if not node.excuse]
         if new := [node for node in available if self._judged_against.get(node.name) != node.offer]:
             self._leaving.update(key for key, lane in self._parked.items() if any(n.could_run(lane) for n in new))

@@ -22,6 +22,9 @@ from controlplane.wire.channel import Channel, Inbox
 
 logger = logging.getLogger(__name__)
 
+# While workers have work in hand, passes are this far apart: one large batch costs less than many small ones.
+_GATHERING = 0.08
+
 
 class Process:
     """Leads when it can and stands by when it cannot, through any outage, until it is told to stop."""
@@ -69,7 +72,9 @@ class Process:
             self._say(logging.WARNING, f"Cannot reach Redis: {error}")
             self._stopping.wait(tick().total_seconds())
             inbox = None
-        self._due_at = self._scheduler.run_once(timezone.now(), inbox)
+        self._due_at = self._scheduler.run_once(began := timezone.now(), inbox)
+        if self._scheduler.dispatcher.is_working_ahead:
+            self._stopping.wait(min(_GATHERING, _GATHERING - (timezone.now() - began).total_seconds()))
         if inbox is not None:
             self._say(logging.INFO, "Scheduling.")
             config.note_alive()

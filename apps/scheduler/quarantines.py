@@ -33,7 +33,9 @@ class Quarantines:
 
     def watch(self, current: Pass, upkeep: bool) -> None:
         if upkeep or (self._active and current.ended):
-            rows = Quarantine.objects.filter(ended_at=None).select_related("worker")
+            rows = (
+                Quarantine.objects.filter(ended_at=None).select_related("worker") if current.agenda.quarantines else ()
+            )
             before, self._active = self._active, {(row.worker.name, row.app): row for row in rows}
             for worker, app in set(before) - set(self._active):  # released by hand
                 self._records[app].streaks.pop(worker, None)

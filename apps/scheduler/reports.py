@@ -2,23 +2,19 @@
 
 import json
 from collections.abc import Collection, Iterable, Sequence
-from copy import copy
 from datetime import datetime, timedelta
-from functools import reduce
-from operator import or_
 from typing import NamedTuple
 
-from django.db.models import Q
-
+from apps.common import rows
 from apps.jobs import logs
 from apps.jobs.evidence import reads_output, searched_in_time
 from apps.jobs.models import Attempt, Kind
 from apps.jobs.transitions.changes import Changes
 from apps.jobs.transitions.ends import End
 from apps.jobs.transitions.finish import finish
-from apps.jobs.transitions.start import record_starts
+from apps.jobs.transitions.start import record_starts, take_back
 from apps.scheduler.context import Pass
-from controlplane.core.outcomes import FAILURES
+from controlplane.core.outcomes import FAILURES, Outcome
 from controlplane.core.values import storable
 from controlplane.wire.messages import Finished, Report, Shipment, Ticket, Update
 
@@ -49,20 +45,32 @@ def record_reports(current: Pass, updates: Sequence[Update]) -> None:
     for report in sorted((report for update in updates for report in update.reports.values()), key=_progress):
         latest[report.ticket] = report
     # Reports for unknown or superseded attempts change nothing, and are confirmed all the same.
-    heard = [_Heard(attempt, latest[ticket]) for ticket, attempt in attempts_of(latest, ended_at=None).items()]
+    heard = [_Heard(attempt, latest[ticket]) for ticket, attempt in attempts_of(latest).items() if not attempt.ended_at]
     starts = [item for item in heard if not isinstance(item.report, Finished) and not item.attempt.ready_at]
-    ends = [item for item in heard if isinstance(item.report, Finished)]
+    ends = [item for item in heard if isinstance(item.report, Finished) and not _is_handed_back(item)]
+    handed_back = list(filter(_is_handed_back, heard))
+    current.handed_back |= {item.attempt.app for item in handed_back}
     staying = {update.incarnation for update in updates}
     staying -= {update.incarnation for update in updates if update.heartbeat and update.heartbeat.leaving}
 
     committed = current.change(starts, _job_of, _write_starts)
-    unconfirmed = {item.report.ticket for item in starts + ends}
+    committed += current.change(handed_back, _job_of, lambda changes, batch: take_back(changes, [a for a, _ in batch]))
+    unconfirmed = {item.report.ticket for item in starts + ends + handed_back}
     unconfirmed -= {item.report.ticket for batch, _ in committed for item in batch}
     for _, written in current.change(ends, _job_of, lambda changes, batch: _write_ends(changes, batch, staying)):
         unconfirmed -= written
     for update in updates:
         if serials := [serial for serial, report in update.reports.items() if report.ticket not in unconfirmed]:
             current.mail.to(update.worker, update.incarnation).confirmed_reports += serials
+
+
+def _is_handed_back(item: _Heard) -> bool:
+    attempt, report = item
+    return (
+        attempt.is_ahead
+        and isinstance(report, Finished)
+        and (report.outcome, report.duration) == (Outcome.STOPPED, None)
+    )
 
 
 def _progress(report: Report) -> tuple[bool, bool]:
@@ -73,14 +81,15 @@ def _job_of(item: _Heard) -> int:
     return item.attempt.job_id
 
 
-def attempts_of(tickets: Iterable[Ticket], **conditions: object) -> dict[Ticket, Attempt]:
+def attempts_of(tickets: Iterable[Ticket]) -> dict[Ticket, Attempt]:
     numbers: dict[str, list[int]] = {}
     for ticket in tickets:
         numbers.setdefault(storable(ticket.incarnation), []).append(ticket.number)
     if not numbers:
         return {}
-    wanted = reduce(or_, (Q(incarnation=incarnation, assignment__in=listed) for incarnation, listed in numbers.items()))
-    return {Ticket(row.incarnation, row.assignment): row for row in Attempt.objects.filter(wanted, **conditions)}
+    wanted = " OR ".join([f"(incarnation = %s AND {rows.one_of('assignment')})"] * len(numbers))
+    params = [part for incarnation, own in numbers.items() for part in (incarnation, rows.listed(own))]
+    return {Ticket(row.incarnation, row.assignment): row for row in rows.select(Attempt, wanted, params)}
 
 
 def _moment(report: Report, now: datetime) -> datetime:
@@ -104,7 +113,7 @@ def _write_ends(changes: Changes, batch: Sequence[_Heard], staying: Collection[s
     ends = {}
     for stored, report in batch:
         assert isinstance(report, Finished)
-        attempt = copy(stored)  # if this batch raises, its halves start from what is stored
+        attempt = rows.twin(stored)  # if this batch raises, its halves start from what is stored
         attempt.ended_at = max(_moment(report, changes.now), attempt.assigned_at)
         if report.duration is not None:
             _note_start(attempt, report, attempt.ended_at - timedelta(seconds=report.duration), attempt.ended_at)

@@ -34,14 +34,16 @@ class Revisions:
         self.book = PolicyBook()
         self._sweeps: dict[str, _Sweep] = {}
 
-    def notice(self) -> None:
+    def notice(self, current: Pass) -> None:
+        if not current.agenda.revisions:
+            return
         unapplied: dict[str, set[int]] = {}
         for revision, scope in Revision.objects.filter(applied=False).values_list("id", "policy__scope"):
             unapplied.setdefault(scope, set()).add(revision)
         for scope, revisions in unapplied.items():
             if scope not in self._sweeps or self._sweeps[scope].revisions != revisions:
                 self._sweeps[scope] = _Sweep(revisions, self._steps(scope, list(revisions)))
-                self.book = PolicyBook()
+                self.book = current.book = PolicyBook()
 
     def sweep(self, current: Pass) -> None:
         self._current, budget = current, REVISED_TOGETHER

@@ -15,6 +15,8 @@ class Stops:
         self._told: set[int] = set()
 
     def tell(self, current: Pass) -> None:
+        if not (current.agenda.stops or current.concerns_workers):
+            return
         live = Attempt.objects.filter(ended_at=None).only("job", "worker", "incarnation", "assignment", "generation")
         stopping = list(live.exclude(stop=""))
         untold = [attempt for attempt in stopping if attempt.pk not in self._told]
@@ -26,6 +28,8 @@ class Stops:
 
 
 def enforce_drain_deadlines(current: Pass) -> None:
+    if not current.agenda.drain_deadlines:
+        return
     overdue = Worker.objects.filter(drain_deadline__lte=current.now).values("name")
     running = Attempt.objects.filter(ended_at=None, stop="", worker__in=overdue).values_list("id", "job")
 

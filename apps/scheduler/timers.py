@@ -17,16 +17,16 @@ _SCHEDULES_TOGETHER = 20
 
 def wake_tasks(current: Pass) -> datetime | None:
     """Returns when the next timer runs out."""
-    timers = Task.objects.filter(wake_at__isnull=False).order_by("wake_at")
-    first: datetime | None = timers.values_list("wake_at", flat=True).first()
-    if first is None or first > current.now:
+    if (first := current.agenda.next_timer) is None or first > current.now:
         return first
-    due = list(timers.filter(wake_at__lte=current.now).values_list("id", "job")[:_BATCH])
+    due = list(Task.objects.filter(wake_at__lte=current.now).order_by("wake_at").values_list("id", "job")[:_BATCH])
     current.change(due, itemgetter(1), lambda changes, batch: waits.wake(changes, [task for task, _ in batch]))
-    return timers.values_list("wake_at", flat=True).first()
+    return current.agenda.next_timer
 
 
 def heed_dependencies(current: Pass) -> None:
+    if not current.agenda.dependencies:
+        return
     rows = dict(Dependency.objects.filter(unheeded=True).order_by("id").values_list("job", "job__made")[:_BATCH])
     before = accumulate(rows.values(), initial=0)
     jobs = [job for job, tasks in zip(rows, before, strict=False) if tasks < _BATCH]
@@ -35,6 +35,8 @@ def heed_dependencies(current: Pass) -> None:
 
 
 def fire_schedules(current: Pass) -> None:
+    if not current.agenda.schedules:
+        return
     due = Schedule.objects.filter(next_at__lte=current.now)
     names = list(due.order_by("next_at").values_list("name", flat=True)[:_SCHEDULES_TOGETHER])
     for name in names:

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 from typing import Any
 
+from apps.common import bulk
+from apps.common.rows import select
 from apps.jobs.models import Job
 from apps.webhooks.models import Delivery, Webhook
 
@@ -17,14 +19,14 @@ _LIMITS = (
 
 
 def post(notices: Iterable[Notice], now: datetime) -> None:
-    if webhooks := list(Webhook.objects.filter(enabled=True)):
+    if webhooks := select(Webhook, "enabled"):
         rows = [
             delivery(webhook, kind, data, now)
             for kind, data in notices
             for webhook in webhooks
             if kind in webhook.events
         ]
-        Delivery.objects.bulk_create(rows, 1000)
+        bulk.insert(rows)
 
 
 def delivery(webhook: Webhook, kind: str, data: dict[str, Any], now: datetime) -> Delivery:

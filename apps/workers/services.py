@@ -3,6 +3,8 @@ from typing import Any
 
 from django.db import transaction
 from django.db.models import Func, IntegerField, OuterRef, Prefetch, QuerySet, Subquery
+from django.db.models.fields.json import KT
+from django.db.models.functions import Cast, Least
 from django.utils import timezone
 
 from apps.accounts.actors import Actor
@@ -21,7 +23,8 @@ def listed() -> QuerySet[Worker]:
     active: Any = Prefetch(
         "quarantines", Quarantine.objects.filter(Quarantine.ACTIVE).order_by("app"), "active_quarantines"
     )
-    return Worker.objects.annotate(running=running).prefetch_related(active)
+    slots = Cast(KT("offer__slots"), IntegerField())  # the rest were sent ahead, and wait
+    return Worker.objects.annotate(running=Least(running, slots)).prefetch_related(active)
 
 
 @transaction.atomic

@@ -1,3 +1,4 @@
+import gc
 import sys
 from typing import Annotated
 
@@ -51,6 +52,7 @@ def _global_options(
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # at the default of 700, a batch of rows is traversed many times before it is dropped
     try:
         app(prog_name="mulligan")
     except (Invalid, ConfigError, TaskError, ClientError) as error:

@@ -86,6 +86,7 @@ def worker(
     pass_env: Annotated[list[str] | None, Option(metavar="NAME", help="Offer this secret; may be repeated.")] = None,
     min_free_disk: Annotated[str | None, Option(metavar="SIZE", help="Take no work below this (100MiB).")] = None,
     workdir: Annotated[str | None, Option(metavar="DIR", help="Where programs run; by default here.")] = None,
+    lookahead: Annotated[bool, Option(help="Accept short attempts before a slot is free.")] = True,
 ) -> None:
     """Run programs. SIGTERM drains it; a second one stops its programs."""
     from controlplane.celery import app as celery_app
@@ -103,6 +104,7 @@ def worker(
         pass_env=pass_env or (),
         min_free_disk=min_free_disk,
         workdir=workdir,
+        lookahead=lookahead,
     )
     celery_worker = celery_app.Worker(options=options)
     celery_worker.start()

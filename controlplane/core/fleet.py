@@ -21,6 +21,7 @@ class Offer(Struct, frozen=True):
     cpus: float = 0
     memory: int = 0
     gpus: tuple[str, ...] = ()
+    takes_ahead: bool = False
 
     def serves(self, queue: str) -> bool:
         return not self.queues or any(names.within(queue, served) for served in self.queues)
@@ -102,6 +103,7 @@ class Node(Struct, frozen=True):
     hold: Hold | None = None
     is_expected: bool = False  # its only excuse is a silence, which will end or make it lost
     kept_from: frozenset[str] = frozenset()  # the apps for which it is quarantined
+    ahead: int = 0  # how many of the slots in `free` are only places in its line
 
     def could_run(self, lane: Lane) -> bool:
         return self.offer.serves(lane.queue) and self.offer.fits(lane.needs) and lane.host in ("", self.offer.host)

@@ -46,6 +46,7 @@ class Placement:
     worker: str
     gpus: tuple[str, ...]
     company: Sequence[Seat] = ()  # for the rest of a group, in the order of their ranks
+    is_ahead: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -104,4 +104,4 @@ def _preference(node: Node, free: Room, candidate: Candidate) -> tuple[int, bool
     """A host where the task has not failed, then such a worker, then the oldest failure, then the idlest."""
     last_failure = max((n for n, (name, _) in enumerate(candidate.failed_on) if name == node.name), default=-1)
     failed_host = any(host == node.offer.host for _, host in candidate.failed_on)
-    return last_failure, failed_host, -free.slots / node.offer.slots, len(node.offer.gpus), node.name
+    return last_failure, failed_host, (node.ahead - free.slots) / node.offer.slots, len(node.offer.gpus), node.name

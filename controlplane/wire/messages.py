@@ -73,6 +73,7 @@ class Assignment(Message):
     memory: int = 0  # it is killed past this
     ready: str | dict[str, str] = "spawn"  # as its app says
     group: Membership | None = None
+    is_ahead: bool = False  # it waits for a slot, but not for long
 
 
 class Ack(Message):
@@ -105,6 +106,7 @@ class Orders(Message):
     answers: dict[int, Answer] = {}
     groups: dict[str, GroupNews] = {}  # by rendezvous
     roll_call: bool = False  # asks for a heartbeat, and for all that is unconfirmed, at once
+    recall: bool = False  # asks for all that was sent ahead and has not started
     refusal: str = ""
 
 

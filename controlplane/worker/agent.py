@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from controlplane import __version__
 from controlplane.core.fleet import Offer
+from controlplane.core.lookahead import HANDED_BACK_AFTER
 from controlplane.core.outcomes import Outcome
 from controlplane.wire.messages import (
     VERSION,
@@ -35,6 +36,9 @@ logger = logging.getLogger(__name__)
 
 # How long a drained worker waits for its last reports to be confirmed. They stay in the spool if not.
 _LINGER = 3.0
+# Most short programs end within this time, and their finish then says it all.
+_START_HELD_FOR = 0.05
+_GATHERING = 0.03
 
 
 class Agent:
@@ -55,11 +59,13 @@ class Agent:
         )
         self._requests = Requests()
         self._queued: dict[int, Assignment] = {}
+        self._ahead: dict[int, tuple[Assignment, float]] = {}  # with the time at which each is handed back
         self._running: dict[int, threading.Event] = {}
         self._draining = False
         self._beat_now = False
         self._short_of_disk = ""
         self._busy_at = clock()
+        self._sender_wakes_at = float("inf")
         for ending in self._spool.replay():
             self._outbox.add_chunks(ending.chunks)
             self._outbox.add_report(ending.report, clock() - (time.time() - ending.wall_time), clock())
@@ -80,9 +86,9 @@ class Agent:
                 self._acknowledged(orders.ack)
             for number in orders.stops:
                 self._stop(number)
-            for assignment in orders.assignments:
-                if self._intake.claim(assignment.number):
-                    self._queued[assignment.number] = assignment
+            for number in list(self._ahead) if orders.recall else ():
+                self._stop(number)
+            self._take_in(orders.assignments)
             if orders.roll_call:
                 self.repeat_everything()
             if orders.refusal:
@@ -92,13 +98,23 @@ class Agent:
             if self._draining:
                 self.has_news.set()
 
+    def _take_in(self, assignments: list[Assignment]) -> None:
+        for assignment in assignments:
+            if not self._intake.claim(assignment.number):
+                continue
+            if assignment.is_ahead:
+                self._ahead[assignment.number] = assignment, clock() + HANDED_BACK_AFTER
+                self.has_news.set()
+            else:
+                self._queued[assignment.number] = assignment
+
     def _acknowledged(self, ack: Ack) -> None:
         was_in_touch = self._contact.in_touch(clock())
         if not self._contact.accept(ack, clock()):
             return
         self._runner.guardian.extend_lease(self._contact.leased_until)
         self._intake.settle(ack.issued, ack.live)
-        for number in {*self._queued, *self._running} - set(ack.live):
+        for number in {*self._queued, *self._ahead, *self._running} - set(ack.live):
             if number <= ack.issued:
                 self._stop(number)
         if not was_in_touch and self._contact.in_touch(clock()):
@@ -108,18 +124,24 @@ class Agent:
     def _stop(self, number: int) -> None:
         if number in self._running:
             self._running[number].set()
-        elif self._queued.pop(number, None) or self._intake.claim(number):
+        elif self._queued.pop(number, None) or self._ahead.pop(number, None) or self._intake.claim(number):
             self._finish(never_started(Ticket(self.incarnation, number)))
 
     # Running
 
     def _start_queued(self) -> None:
-        for number in list(self._queued):
-            if self._draining:
-                self._stop(number)
-            elif len(self._running) < self._offer.slots and self.is_leased(clock()):
-                self._running[number] = stop = threading.Event()
-                self._pool.submit(self._attempt, self._queued.pop(number), stop)
+        for number in [*self._queued, *self._ahead] if self._draining else ():
+            self._stop(number)
+        while self._hand_back_at() <= clock():
+            self._stop(next(iter(self._ahead)))
+        while (self._queued or self._ahead) and len(self._running) < self._offer.slots and self.is_leased(clock()):
+            number = next(iter(self._queued or self._ahead))
+            self._running[number] = stop = threading.Event()
+            assignment = self._queued.pop(number) if self._queued else self._ahead.pop(number)[0]
+            self._pool.submit(self._attempt, assignment, stop)
+
+    def _hand_back_at(self) -> float:
+        return next((at for _, at in self._ahead.values()), float("inf"))
 
     def _attempt(self, assignment: Assignment, stop: threading.Event) -> None:
         try:
@@ -139,8 +161,13 @@ class Agent:
         ending.chunks = self._outbox.chunks_of(ending.report.ticket)
         self._spool.keep(ending)
         self._busy_at = now = clock()
-        self._outbox.add_report(ending.report, now, now)
-        self.has_news.set()
+        # With work in hand, finishes are gathered into fewer messages.
+        self._outbox.add_report(ending.report, now, now + _GATHERING * (len(self._ahead) > self._offer.slots))
+        self._wake_sender()
+
+    def _wake_sender(self) -> None:
+        if self._outbox.next_due_at() < self._sender_wakes_at:
+            self.has_news.set()
 
     def is_leased(self, since: float) -> bool:
         with self._lock:
@@ -149,8 +176,8 @@ class Agent:
     def started(self, report: Started, began: float) -> None:
         with self._lock:
             if report.ticket.number in self._running:
-                self._outbox.add_report(report, began, clock())
-        self.has_news.set()
+                self._outbox.add_report(report, began, clock() + _START_HELD_FOR)
+                self._wake_sender()
 
     def ask(self, request: Request) -> Answer | None:
         with self._lock:
@@ -212,11 +239,15 @@ class Agent:
         """The seconds until something is due, if nothing happens first."""
         with self._lock:
             now = clock()
-            return max(0, min(self._contact.next_beat_at(now), self._outbox.next_due_at()) - now)
+            self._sender_wakes_at = min(
+                self._contact.next_beat_at(now), self._outbox.next_due_at(), self._hand_back_at()
+            )
+            return max(0, self._sender_wakes_at - now)
 
     def outgoing(self, leaving: bool = False) -> tuple[Update | None, list[Shipment]]:
         with self._lock:
-            now = clock()
+            self._start_queued()
+            now, self._sender_wakes_at = clock(), float("inf")
             due = leaving or self._beat_now or self._contact.next_beat_at(now) <= now or self._outbox.overdue(now)
             heartbeat = self._heartbeat(now, leaving) if due else None
             # A heartbeat brings every report with it, so the scheduler never judges one without them.
@@ -236,7 +267,7 @@ class Agent:
             beat=self._contact.beat(now),
             release=__version__,
             offer=self._offer,
-            holds=[*self._queued, *self._running, *finished],
+            holds=[*self._queued, *self._ahead, *self._running, *finished],
             watermark=self._intake.watermark,
             expected=sorted(self._intake.expected),
             highest=self._intake.highest,

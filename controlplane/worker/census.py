@@ -10,6 +10,9 @@ import psutil
 from controlplane.worker.contact import clock
 from controlplane.worker.family import MARKER
 
+_FEW = 64
+_LONGEST_READ = 2**16
+
 
 class Census:
     def __init__(self) -> None:
@@ -32,6 +35,31 @@ class Census:
                 self._count()
             return self._families.get(marker, [])
 
+    def left_nothing(self, session: int, marker: str) -> bool:
+        """For a program that has only just started and ended: all that it made has a later id, so few need a look.
+
+        False means that it takes a count to know.
+        """
+        try:
+            latest = int(_head_of("/proc/loadavg").split()[4])
+        except (OSError, IndexError):
+            return False
+        if not session <= latest <= session + _FEW:
+            return False
+        for pid in range(session + 1, latest + 1):
+            try:
+                if pid not in self._sessions and self._may_belong(pid, session, marker):
+                    return False
+            except OSError:
+                continue
+        return True
+
+    def _may_belong(self, pid: int, session: int, marker: str) -> bool:
+        if os.getsid(pid) == session:
+            return True
+        environ = _head_of(f"/proc/{pid}/environ")
+        return os.fsencode(marker) in environ or len(environ) == _LONGEST_READ
+
     def _count(self) -> None:
         self._taken_at = clock()
         markers: dict[int, str] = {}
@@ -48,6 +76,14 @@ class Census:
             parent = (process := psutil.Process(pid)).ppid()
             return counted.get(parent) or self._markers.get(parent) or process.environ().get(MARKER, "")
         return ""
+
+
+def _head_of(path: str) -> bytes:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        return os.read(descriptor, _LONGEST_READ)
+    finally:
+        os.close(descriptor)
 
 
 def memory(pids: list[int], limit: int) -> int:

@@ -17,6 +17,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -25,7 +26,8 @@ from controlplane.worker.contact import clock
 
 logger = logging.getLogger(__name__)
 
-_TICK = 0.1
+_TICK = 0.08
+_REST = 0.02  # or a busy worker would wake it twice for every attempt
 
 
 class Guardian:
@@ -103,6 +105,7 @@ def _guard(marker: str) -> None:
         if exclusive and clock() >= lease:
             family.kill_all(set(exclusive), tuple(exclusive.values()))
             exclusive.clear()
+        time.sleep(_REST)
     family.kill_all(sessions, marker)
 
 

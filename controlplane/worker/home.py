@@ -61,5 +61,5 @@ class Home:
         config.write_private(self.bin / "mulligan", script)
         (self.bin / "mulligan").chmod(0o700)
 
-    def result_file(self, number: int) -> Path:
-        return self.results / f"{self.incarnation}-{number}.json"
+    def result_file(self, number: int) -> str:
+        return f"{self.marker}{self.incarnation}-{number}.json"

@@ -23,14 +23,19 @@ class LaunchError(Exception):
     pass
 
 
-def environment(assignment: Assignment, bin_dir: Path, result_file: Path, has_gpus: bool) -> dict[str, str]:
-    env = {"PATH": os.defpath, "HOME": str(Path.home()), "LANG": "C.UTF-8", "TMPDIR": "/tmp"}
-    env |= {name: os.environ[name] for name in _INHERITED if name in os.environ}
-    env |= assignment.env
+def inherited() -> dict[str, str]:
+    defaults = {"PATH": os.defpath, "HOME": str(Path.home()), "LANG": "C.UTF-8", "TMPDIR": "/tmp"}
+    return defaults | {name: os.environ[name] for name in _INHERITED if name in os.environ}
+
+
+def environment(
+    assignment: Assignment, base: dict[str, str], bin_dir: Path, result_file: str, has_gpus: bool
+) -> dict[str, str]:
+    env = base | assignment.env
     env |= {name: os.environ[name] for name in assignment.pass_env}
     if has_gpus:  # also when it gets none: it must not use the devices that were given to others
         env["CUDA_VISIBLE_DEVICES"] = ",".join(assignment.gpus)
-    return env | {"PATH": f"{bin_dir}{os.pathsep}{env['PATH']}", family.MARKER: str(result_file)}
+    return env | {"PATH": f"{bin_dir}{os.pathsep}{env['PATH']}", family.MARKER: result_file}
 
 
 def spawn(argv: list[str], env: dict[str, str], cwd: Path, stdin: int = subprocess.DEVNULL) -> subprocess.Popen[bytes]:

@@ -36,6 +36,7 @@ def read_options(
     pass_env: Sequence[str] = (),
     min_free_disk: str | None = None,
     workdir: str | None = None,
+    lookahead: bool = True,
 ) -> Options:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     faults = Faults()
@@ -63,7 +64,7 @@ def read_options(
     if not folder.is_dir():
         faults.add("--workdir", f"{folder} is not a folder.")
     faults.raise_any()
-    offer = Offer(str(host), slot_count, served, labels, secrets, cpu_count, memory_bytes, devices)
+    offer = Offer(str(host), slot_count, served, labels, secrets, cpu_count, memory_bytes, devices, lookahead)
     return Options(str(name), offer, folder, least_disk)
 
 

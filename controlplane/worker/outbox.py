@@ -8,10 +8,8 @@ from itertools import count
 from msgspec.structs import replace
 
 from controlplane.core.units import LONGEST
-from controlplane.wire.messages import Chunk, Finished, Report, Started, Ticket
+from controlplane.wire.messages import Chunk, Finished, Report, Ticket
 
-# Most short programs end within this time, and their finish then says it all.
-_START_HELD_FOR = 0.05
 _REPEAT_REPORT_AFTER = 1.0
 _REPEAT_CHUNK_AFTER = 5.0
 
@@ -37,17 +35,18 @@ class Outbox:
         self._chunks: dict[int, _PendingChunk] = {}
         self._serials_of: dict[Ticket, set[int]] = defaultdict(set)
         self._finished: set[Ticket] = set()
+        self._next_due_at = float("inf")
 
     def __bool__(self) -> bool:
         return bool(self._reports or self._chunks)
 
-    def add_report(self, report: Report, happened_at: float, now: float) -> None:
+    def add_report(self, report: Report, happened_at: float, due_at: float) -> None:
         serials = self._serials_of[report.ticket]
         if isinstance(report, Finished):
             self._finished.add(report.ticket)
         serials -= {serial for serial in serials if self._reports.pop(serial, None)}  # it says all that they said
         serials.add(serial := next(self._serials))
-        due_at = now + _START_HELD_FOR if isinstance(report, Started) else now
+        self._next_due_at = min(self._next_due_at, due_at)
         self._reports[serial] = _PendingReport(report, happened_at, due_at)
 
     def add_chunks(self, chunks: Iterable[Chunk]) -> None:
@@ -79,18 +78,22 @@ class Outbox:
         return done
 
     def next_due_at(self) -> float:
-        return min((pending.due_at for pending in self._reports.values()), default=float("inf"))
+        """Never late, but early if that report has since been confirmed or replaced."""
+        return self._next_due_at
 
     def overdue(self, now: float) -> bool:
         return any(pending.sent and pending.due_at <= now for pending in self._reports.values())
 
     def take_reports(self, now: float, everything: bool) -> dict[int, Report]:
-        """The reports to send now, oldest first."""
+        """The reports to send now, oldest first. Finishes that could wait go along with any that cannot."""
         taken = {}
+        is_sending = any(pending.due_at <= now for pending in self._reports.values())
         for serial, pending in self._reports.items():
-            if everything or pending.due_at <= now:
+            goes_along = is_sending and not pending.sent and isinstance(pending.report, Finished)
+            if everything or goes_along or pending.due_at <= now:
                 pending.sent, pending.due_at = True, now + _REPEAT_REPORT_AFTER
                 taken[serial] = replace(pending.report, age=min(LONGEST, max(0, now - pending.happened_at)))
+        self._next_due_at = min((pending.due_at for pending in self._reports.values()), default=float("inf"))
         return taken
 
     def take_chunks(self, now: float, heard_at: float) -> dict[int, Chunk]:

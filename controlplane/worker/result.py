@@ -12,7 +12,7 @@ from controlplane.core.faults import BadValue
 MAX_BYTES = 64 * 1024
 
 
-def take_result(path: Path) -> str | None:
+def take_result(path: str) -> str | None:
     """The result as compact JSON, or None if there is none. The file is removed."""
     try:
         # Without O_NONBLOCK, a pipe left under this name would hold the slot for ever.
@@ -28,7 +28,7 @@ def take_result(path: Path) -> str | None:
     finally:
         os.close(descriptor)
         with suppress(OSError):
-            path.unlink()
+            Path(path).unlink()
 
 
 def _compact(content: bytes) -> str | None:

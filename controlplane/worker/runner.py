@@ -38,12 +38,14 @@ class Runner:
     def __init__(self, home: Home, guardian: Guardian, socket: TaskSocket, members: Members, options: Options) -> None:
         self.members, self.guardian = members, guardian
         self._home, self._socket, self._options = home, socket, options
-        self._census = census.Census()
+        self._census, self._inherited = census.Census(), launch.inherited()
 
     def __call__(self, assignment: Assignment, stop: threading.Event, reporter: Reporter) -> Ending:
         presence = Presence(Ticket(self._home.incarnation, assignment.number), assignment, reporter)
         result_file = self._home.result_file(assignment.number)
-        env = launch.environment(assignment, self._home.bin, result_file, bool(self._options.offer.gpus))
+        env = launch.environment(
+            assignment, self._inherited, self._home.bin, result_file, bool(self._options.offer.gpus)
+        )
         with ExitStack() as cleanup:
             cleanup.enter_context(self.members.enrolled(presence))
             env |= cleanup.enter_context(self._socket.admitting(presence))
@@ -53,10 +55,10 @@ class Runner:
                 return Ending(Finished(presence.ticket, Outcome.LAUNCH_ERROR, detail=str(error)))
             if process is None:
                 return never_started(presence.ticket)
-            self._census.watch(process.pid, str(result_file))
+            self._census.watch(process.pid, result_file)
             cleanup.callback(self._census.forget, process.pid)
             presence.announce()
-            ending = _Run(presence, process, str(result_file), self._census).see_through(stop)
+            ending = _Run(presence, process, result_file, self._census).see_through(stop)
         try:
             ending.report.result = take_result(result_file)
         except BadValue as error:
@@ -75,7 +77,8 @@ class Runner:
             cleanup.callback(self.guardian.forget, process.pid)
             return cleanup.enter_context(process)
 
-        argv, cwd = presence.assignment.argv, self._options.workdir / (presence.assignment.cwd or "")
+        argv, own = presence.assignment.argv, presence.assignment.cwd
+        cwd = self._options.workdir / own if own else self._options.workdir
         if not presence.assignment.terms.exclusive:
             return watch(launch.spawn(argv, env, cwd)) if may_start() else None
         # Even a freeze right after the question is safe: the guardian kills the gate before it can be opened.
@@ -114,7 +117,7 @@ class _Run:
                 family.kill_all({self.process.pid}, self.marker)
                 self.process.wait()
             # What a program leaves in the background ends with it, or its slot would not really be free.
-            elif interruption or self.census.family(self.marker, not_before=clock()):
+            elif interruption or self._has_leftovers():
                 forced = self._terminate()
         except BaseException:
             family.kill_all({self.process.pid}, self.marker)
@@ -126,6 +129,11 @@ class _Run:
                 member.serve_the_rest(stop)
             report.progress = member.progress
         return Ending(report, self._take_chunks())
+
+    def _has_leftovers(self) -> bool:
+        if clock() - self.began < _TICK and self.census.left_nothing(self.process.pid, self.marker):
+            return False
+        return bool(self.census.family(self.marker, not_before=clock()))
 
     def _release_member(self) -> None:
         """Its blocked call fails first, so that it learns why, and can end by itself."""

@@ -1,6 +1,8 @@
 """Finishes that the scheduler has not confirmed, kept on disk for the worker's next start."""
 
+import io
 import logging
+import os
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -27,13 +29,14 @@ class Spool:
 
     def keep(self, ending: Ending) -> None:
         try:
-            self._path(ending.report.ticket).write_bytes(msgspec.msgpack.encode(ending))
+            with io.FileIO(self._path(ending.report.ticket), "w") as file:  # plain calls: this runs for every attempt
+                file.write(msgspec.msgpack.encode(ending))
         except OSError as error:
             logger.warning("Cannot spool a finish (%s). It is reported from memory.", error.strerror)
 
     def drop(self, ticket: Ticket) -> None:
         with suppress(OSError):
-            self._path(ticket).unlink()
+            os.unlink(self._path(ticket))  # noqa: PTH108
 
     def replay(self) -> Iterator[Ending]:
         for path in sorted(self._folder.iterdir()):
@@ -43,5 +46,5 @@ class Spool:
                 logger.warning("Dropping %s, which was cut short; its attempt counts as lost.", path.name)
                 path.unlink()
 
-    def _path(self, ticket: Ticket) -> Path:
-        return self._folder / f"{ticket.incarnation}-{ticket.number:012}"
+    def _path(self, ticket: Ticket) -> str:
+        return f"{self._folder}/{ticket.incarnation}-{ticket.number:012}"

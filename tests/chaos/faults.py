@@ -39,7 +39,7 @@ class Victim(Cluster):
         command = [sys.executable, "-P", str(Path(__file__).with_name("worker.py")), "worker", "--name", name]
         env = self.worker_env | self.sabotage | {"MULLIGAN_REDIS_URL": f"unix://{self.folder}/{name}.sock"}
         starts = self.count_in_log(name, "serves")
-        self.spawn(name, [*command, "--slots", "8"], env)
+        self.spawn(name, [*command, "--slots", "6"], env)
         until(lambda: self.count_in_log(name, "serves") > starts, f"worker {name}", 120)
 
     def count_in_log(self, name, text):

@@ -30,7 +30,10 @@ _MIX = [
 
 def run_storm(seed, number, jobs, faults, sabotage=False, only=None) -> Verdict:
     dice = random.Random(number)
-    work = [{"app": "chaos"} | job for job in dice.choices([job for _, job in _MIX], [w for w, _ in _MIX], k=jobs)]
+    work = [
+        {"app": "slow" if "seconds" in job.get("params", ()) else "quick"} | job
+        for job in dice.choices([job for _, job in _MIX], [w for w, _ in _MIX], k=jobs)
+    ]
     deck = _deal(dice, faults, bool(seed.postgres), only)
     with Victim(seed, sabotage) as victim, Client(victim.url, seed.token, patience=300) as client:
         _register(victim)
@@ -85,7 +88,8 @@ def _register(victim):
     }
     program = ["sh", str(Path(__file__).with_name("program.sh")), str(victim.ledger)]
     command = program + [f"{{{{{name}}}}}" for name in parameters]
-    victim.api.post("apps/", {"name": "chaos", "command": command, "parameters": parameters})
+    for name in ("quick", "slow"):  # apart, so that the quick one is sent ahead
+        victim.api.post("apps/", {"name": name, "command": command, "parameters": parameters})
     victim.api.patch("policies/global/", {"values": _POLICY})
 
 

@@ -42,6 +42,7 @@ def judge(victim, accepted, faults):
         by_task[run[:2]].append(run)
 
     facts = {"jobs": len(accepted), "faults": len(faults), "runs": ledger["start"].total()}
+    [(facts["sent ahead"],)] = victim.query("SELECT count(*) FROM jobs_attempt WHERE is_ahead")
     verdict = Verdict(facts | {"attempts given up with a worker": Counter(outcomes.values())["lost"]})
     broken = verdict.broken
     broken["started twice"] = [run for run, count in ledger["start"].items() if count > 1]
@@ -67,7 +68,8 @@ def judge(victim, accepted, faults):
 def _judge_task(code, policy, runs, started):
     ended, allowed = Counter(runs.values()), (policy.get("retry.local", 0) + 1) * (policy.get("retry.reput", 0) + 1)
     reruns = policy.get("retry.lost", 50)
-    if ended["lost"] > reruns + 1 or sum(run in started for run in runs) > allowed + min(ended["lost"], reruns):
+    excused = min(ended["lost"], reruns) + (ended["stopped"] if reruns else 0)  # the latter were sent ahead
+    if ended["lost"] > reruns + 1 or sum(run in started for run in runs) > allowed + excused:
         return "over budget"
     is_earned = {
         "completed": ended["succeeded"] == 1,

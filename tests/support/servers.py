@@ -97,6 +97,7 @@ class Postgres(Scratch):
 
     def serve(self):
         options = ["-D", "data", "-h", "127.0.0.1", "-p", str(self.port), "-k", "", "-c", f"fsync={self.is_durable}"]
+        options += ["-c", "track_commit_timestamp=on"]
         self.process = subprocess.Popen([self.programs / "postgres", *options], **self._as_user)
         until(self._answers, "PostgreSQL")
 

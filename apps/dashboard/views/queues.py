@@ -30,7 +30,7 @@ def queue_list(request: HttpRequest) -> HttpResponse:
     now = timezone.now()
     cluster, totals = load_cluster(now).cluster, counts.totals()
     ended = activity.by_name(Activity.Of.QUEUE, timedelta(hours=1), now)
-    fronts = [(line.lane.queue, line.first.due_at) for line in backlog.lines(0)]
+    fronts = [(line.lane.queue, line.first.due_at) for line in backlog.lines()]
     rows = []
     for queue in sorted(Queue.objects.all(), key=lambda queue: queue.name.split(".")):
         own = partial(names.within, ancestor=queue.name)

@@ -1,15 +1,16 @@
 """Collects the changes to many jobs, and writes them with one statement for each table."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import datetime, timedelta
+from operator import attrgetter
 from typing import Any
 
 from django.db import transaction
 from django.db.models import Count
 
-from apps.common import bulk
+from apps.common import bulk, rows
 from apps.history import counts as job_counts
 from apps.jobs.models import UNFINISHED, Attempt, Dependency, Event, Job, State, Task
 from apps.policies.book import PolicyBook
@@ -23,6 +24,7 @@ _JOB_FIELDS = (
     *("ever_ready", "is_troubled", "is_capped", "round", "retried_at", "deadline_at", "group", "allocating_since"),
     *("expires_at", "is_being_pruned"),
 )
+_job_values = attrgetter(*_JOB_FIELDS)
 _TASK_FIELDS = (
     *("state", "message", "result", "attempt_count", "spent", "failed_on", "queue", "needs", "stay_on", "leave"),
     *("may_return", "has_own_lane", "following", "lane", "parked", "wait", "wait_from", "draw", "due_at"),
@@ -72,8 +74,13 @@ class Changes:
 
     def tasks(self, **conditions: Any) -> list[Task]:
         """Tasks of the locked jobs, as they are now that nobody else can change them."""
-        rows = Task.objects.filter(**conditions).order_by("id")
-        tasks = [self.latest(row) for row in rows if row.job_id in self.jobs]
+        return self._adopt(Task.objects.filter(**conditions).order_by("id"))
+
+    def tasks_by_id(self, ids: Collection[int]) -> list[Task]:
+        return self._adopt(rows.among(Task, "id", ids))
+
+    def _adopt(self, stored: Iterable[Task]) -> list[Task]:
+        tasks = [self.latest(row) for row in stored if row.job_id in self.jobs]
         for task in tasks:
             task.job = self.jobs[task.job_id]
         return tasks
@@ -108,7 +115,7 @@ class Changes:
         self._attempts[attempt.pk] = attempt
 
     def note(self, job: Job, kind: str, message: str, **data: Any) -> None:
-        self._events.append(Event(job=job, at=self.now, kind=kind, message=message, data=data))
+        self._events.append(Event(job_id=job.pk, at=self.now, kind=kind, message=message, data=data))
 
     def end(self, job: Job, state: str, code: str, message: str, **data: Any) -> None:
         """End a job. Its unfinished tasks are cancelled, and its live attempts are told to stop."""
@@ -129,10 +136,11 @@ class Changes:
         for job in self.jobs.values():
             if not job.is_finished:
                 job.state = state_of(job)
-        bulk.update([job for job in self.jobs.values() if _job_values(job) != self._before[job.pk]], _JOB_FIELDS)
+        changed = {job: fields for job in self.jobs.values() if (fields := self._changed_fields(job))}
+        bulk.update(changed, sorted(set().union(*changed.values())))
         bulk.update(self._tasks.values(), _TASK_FIELDS)
         bulk.update(self._attempts.values(), _ATTEMPT_FIELDS)
-        Event.objects.bulk_create(self._events)
+        bulk.insert(self._events)
         moved = Counter((job.queue, job.state) for job in self.jobs.values())
         moved.subtract(self._were)
         job_counts.record(moved)
@@ -144,6 +152,10 @@ class Changes:
         for state in {job.state for job in self._ended if job.has_dependants}:
             parents = [job for job in self._ended if job.state == state]
             Dependency.objects.filter(parent__in=parents, result="").update(result=state, unheeded=True)
+
+    def _changed_fields(self, job: Job) -> list[str]:
+        pairs = zip(_JOB_FIELDS, _job_values(job), self._before[job.pk], strict=True)
+        return [field for field, now, before in pairs if now != before]
 
     def _cancel_leftovers(self) -> None:
         Task.objects.filter(job__in=self._cut_short, state__in=UNFINISHED).update(state=State.CANCELLED, **NOT_WAITING)
@@ -159,15 +171,10 @@ def state_of(job: Job) -> str:
     return next((state for state in (State.RUNNING, State.PENDING) if job.count(state)), State.BACKOFF)
 
 
-def _job_values(job: Job) -> list[Any]:
-    return [getattr(job, name) for name in _JOB_FIELDS]
-
-
 @contextmanager
 def changing(job_ids: Iterable[int], now: datetime, book: PolicyBook | None = None) -> Iterator[Changes]:
     with transaction.atomic(savepoint=False):
-        ids = set(job_ids)
-        locked = Job.objects.filter(id__in=ids).order_by("id").select_for_update(no_key=True) if ids else ()
+        locked = rows.among(Job, "id", set(job_ids), lock=True)
         changes = Changes(now, book or PolicyBook(), {job.pk: job for job in locked})
         yield changes
         changes.save()

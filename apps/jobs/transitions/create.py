@@ -9,14 +9,12 @@ from typing import Any
 from apps.common import bulk
 from apps.history import counts
 from apps.jobs import items
-from apps.jobs.models import Dependency, ItemPage, Job, Kind, State, Tag, Task
+from apps.jobs.models import Dependency, Job, Kind, State, Tag, Task
 from apps.jobs.transitions import waits
 from apps.jobs.transitions.changes import changing
 from apps.jobs.transitions.growth import first_index, new_task
 from apps.jobs.vitals import deadline_at
 from apps.policies.book import PolicyBook
-
-_BATCH = 1000
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +35,7 @@ def create(drafts: Sequence[Draft], now: datetime, book: PolicyBook) -> None:
     with changing((dependency.parent_id for dependency in dependencies), now, book) as changes:
         for draft in drafts:
             _prepare(draft, now, book)
-        Job.objects.bulk_create([draft.job for draft in drafts], _BATCH)
+        bulk.insert([draft.job for draft in drafts])
         tasks: list[Task] = []
         tags, pages = [], []
         for draft in drafts:
@@ -56,10 +54,8 @@ def create(drafts: Sequence[Draft], now: datetime, book: PolicyBook) -> None:
                 changes.note(job, "warning", warning)
         bulk.update([draft.job for draft in drafts if draft.job.allocating_since], ["allocating_since", "deadline_at"])
         counts.record(Counter((draft.job.queue, draft.job.state) for draft in drafts))
-        Task.objects.bulk_create(tasks, _BATCH)
-        ItemPage.objects.bulk_create(pages, _BATCH)
-        Tag.objects.bulk_create(tags, _BATCH)
-        Dependency.objects.bulk_create(dependencies, _BATCH)
+        for new_rows in (tasks, pages, tags, dependencies):
+            bulk.insert(new_rows)
 
 
 def _prepare(draft: Draft, now: datetime, book: PolicyBook) -> None:

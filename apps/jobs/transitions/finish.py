@@ -39,7 +39,7 @@ class _Step:
 
 
 def finish(changes: Changes, ends: Sequence[End]) -> None:
-    tasks = {task.pk: task for task in changes.tasks(id__in=[end.attempt.task_id for end in ends])}
+    tasks = {task.pk: task for task in changes.tasks_by_id([end.attempt.task_id for end in ends])}
     steps = []
     in_groups: dict[Job, list[tuple[Task, End]]] = {}
     for end in ends:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from apps.common import bulk
 from apps.jobs import items
 from apps.jobs.models import Attempt, ItemPage, Job, Kind, State, Task, TaskKey
 from apps.jobs.transitions import waits
@@ -63,7 +64,7 @@ def save_new(tasks: Sequence[Task]) -> None:
         by_job.setdefault(task.job, []).append(task)
     for job, own in by_job.items():
         items.fill(job, own)
-    Task.objects.bulk_create(tasks, 1000)
+    bulk.insert(tasks)
 
 
 def add(changes: Changes, attempt: Attempt, call: str, given: list[Any], keys: Sequence[str]) -> int:

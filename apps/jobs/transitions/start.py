@@ -5,13 +5,15 @@ from collections.abc import Mapping, Sequence
 import msgspec
 
 from apps.common import bulk
-from apps.jobs.models import Attempt, Kind, State, Task
+from apps.jobs.models import Attempt, Job, Kind, State, Task, Wait
 from apps.jobs.transitions import groups, growth, monitor, waits
 from apps.jobs.transitions.changes import NOT_WAITING, Changes
 from apps.workers.models import Worker
+from controlplane.core import lookahead
 from controlplane.core.lanes import DRIVER
 from controlplane.core.needs import Needs
 from controlplane.core.planner import Placement
+from controlplane.core.policy import Policy
 from controlplane.core.retry import Budgets, timeout_for
 from controlplane.core.seating import Seat
 from controlplane.core.units import say_duration
@@ -25,11 +27,16 @@ def assign(changes: Changes, placements: Sequence[Placement], workers: Mapping[s
     A plan names an array's next task again for each one that follows it.
     """
     lanes = {placement.candidate.task: placement.lane for placement in placements}
-    due = {task.pk: task for task in changes.tasks(id__in=lanes) if task.lane and task.as_lane() == lanes[task.pk]}
-    attempts, made = [], []
+    due = {task.pk: task for task in changes.tasks_by_id(lanes) if task.lane == lanes[task.pk].key}
+    attempts, made, waiting_for_a_slot = [], [], set()
     new_services = {t.job for t in due.values() if t.job.kind == Kind.SERVICE and not (t.has_own_lane or t.is_driver)}
     for placement in placements:
         if task := due.pop(placement.candidate.task, None):
+            if placement.is_ahead and (
+                task.lane in waiting_for_a_slot or not may_go_ahead(task.job, changes.policy(task.job))
+            ):
+                waiting_for_a_slot.add(task.lane)  # and those behind it with it
+                continue
             if task.stands_for_unmade and task.job.unmade:
                 made.append(growth.successor(changes, task))
                 due[placement.candidate.task] = made[-1]
@@ -38,14 +45,35 @@ def assign(changes: Changes, placements: Sequence[Placement], workers: Mapping[s
             attempts += [
                 _start(changes, t, seat, workers[seat.worker]) for t, seat in zip(starting, seats, strict=True)
             ]
+            attempts[-1].is_ahead = placement.is_ahead
             if task.job.kind == Kind.GROUP:
                 groups.note_seated(changes, task.job)
     growth.save_new(made)
     for job in new_services:
         growth.give_own_lane(job)
-    Attempt.objects.bulk_create(attempts)
+    bulk.insert(attempts)
     bulk.update({workers[attempt.worker] for attempt in attempts}, ["last_assignment"])
     return attempts
+
+
+def may_go_ahead(job: Job, policy: Policy) -> bool:
+    is_steady_array = job.kind == Kind.ARRAY and job.ever_ready and not (job.init_failures or job.max_running)
+    return (is_steady_array or job.kind == Kind.SINGLE) and lookahead.suits_policy(policy, is_steady_array)
+
+
+def take_back(changes: Changes, attempts: Sequence[Attempt]) -> None:
+    """Undo assignments that were sent ahead and never started. They leave no record."""
+    sent_at = {attempt.task_id: attempt.assigned_at for attempt in attempts}
+    Attempt.objects.filter(id__in=[attempt.pk for attempt in attempts]).only("id").delete()
+    for task in changes.tasks_by_id(sent_at):
+        changes.move(task, task.state, attempt_count=task.attempt_count - 1)
+        if task.job.kind == Kind.SINGLE and not (task.attempt_count or task.job.driver):
+            task.job.started_at = None
+        if task.state == State.RUNNING:
+            task.message, task.revisable, task.hurried = "", bool(task.spent), True
+            waits.wait_until(changes, task, sent_at[task.pk], "")
+        elif task.wait == Wait.STOPPING:
+            waits.begin(changes, task)
 
 
 def _start(changes: Changes, task: Task, seat: Seat, worker: Worker) -> Attempt:
@@ -99,7 +127,7 @@ def record_starts(changes: Changes, attempts: Sequence[Attempt]) -> None:
     bulk.update(attempts, ["started_at", "ready_at"])
     news = [a for a in attempts if not changes.jobs[a.job_id].ever_ready or a.task_index == DRIVER]
     ready = [attempt.task_id for attempt in news if attempt.ready_at]
-    for task in changes.tasks(id__in=ready, state=State.RUNNING):
+    for task in (task for task in changes.tasks_by_id(ready) if task.state == State.RUNNING):
         note_ready(changes, task)
         if task.is_driver:  # after a retry by hand, no task may be left
             monitor.review(changes, [task.job])

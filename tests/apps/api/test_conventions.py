@@ -77,3 +77,7 @@ def test_what_is_not_found_is_named(api, path, said):
 def test_the_probes_are_public(client, db):
     assert client.get("/healthz").json() == {"status": "ok"}
     assert client.get("/readyz").json() == {"status": "ok", "database": True, "scheduler": False}
+
+
+def test_an_unknown_route_with_a_line_break_gets_json_too(api):
+    assert "There is no route" in api.refused(404, "GET", "jobs/a%0Ab/")

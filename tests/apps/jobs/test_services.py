@@ -53,5 +53,5 @@ def test_a_bulk_call_cannot_make_rows_without_bound(api):
 def test_services_share_a_lane_until_they_start(rig, api):
     first, *_ = api.submit_many(5, service={"replicas": 3})
     worker = rig.join("w")
-    assert (worker.jobs, len(backlog.lines(0))) == ([first], 2)
+    assert (worker.jobs, len(backlog.lines())) == ([first], 2)
     assert rig.join("other", slots=2).indexes == [1, 2]

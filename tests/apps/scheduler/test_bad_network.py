@@ -30,7 +30,7 @@ class Machine:
         folder.mkdir(exist_ok=True)
         home = SimpleNamespace(incarnation=self.incarnations[-1], replaces=list(earlier), spool=folder)
         self.members = self.guardian = SimpleNamespace(hear=len, extend_lease=float)
-        self.agent = Agent(name, Offer(name, 2), home, self)
+        self.agent = Agent(name, Offer(name, 2, takes_ahead=True), home, self)
         self.agent._pool = self
 
     def submit(self, attempt, assignment, stop):

@@ -128,7 +128,7 @@ def test_jobs_that_each_need_something_else_leave_the_pass_until_a_worker_fits(r
     jobs = [{"app": "hello", "requires": {"memory": 2 + n % 600}} for n in range(1200)]
     ids = api.post("jobs/bulk/", {"jobs": jobs})["ids"]
     rig.run()
-    assert len(backlog.lines(0)) == 50
+    assert len(backlog.lines()) == 50
     assert len(api.all("jobs/?reason=no_matching_worker&page_size=1000")) == 1000
     if new_scheduler:
         rig.restart_scheduler()

@@ -153,3 +153,14 @@ def test_a_draining_worker_finishes_what_runs_and_hands_back_the_rest(start, led
     assert scheduler.finish_of(1).outcome == "succeeded"
     scheduler.confirm()
     assert (scheduler.agent.drained, ledger()) == (True, ["1"])
+
+
+@pytest.mark.parametrize("is_recalled", [False, True])
+def test_what_was_sent_ahead_is_handed_back_unstarted(start, ledger, tmp_path, monkeypatch, is_recalled):
+    monkeypatch.setattr("controlplane.worker.agent.HANDED_BACK_AFTER", 600 if is_recalled else 0.1)
+    scheduler = start()
+    scheduler.acknowledge()
+    scheduler.assign(1, gate(tmp_path / "go")), scheduler.assign(2, gate(tmp_path / "go"))
+    scheduler.order(assignments=[Assignment(3, ["true"], Terms(), is_ahead=True)])
+    scheduler.order(recall=is_recalled)
+    assert (scheduler.finish_of(3).outcome, scheduler.finish_of(3).duration) == ("stopped", None)

@@ -10,6 +10,13 @@ from controlplane.wire.messages import Assignment, Terms
 from tests.support.waiting import is_alive, until
 
 
+@pytest.fixture(autouse=True)
+def worker_s_environment(monkeypatch):
+    monkeypatch.setenv("MULLIGAN_REDIS_URL", "redis://:hunter2@example")
+    monkeypatch.setenv("UNRELATED", "1")
+    monkeypatch.setenv("TZ", "UTC")
+
+
 class Listener:
     def __init__(self):
         self.chunks, self.starts = [], []
@@ -53,10 +60,7 @@ def run(runner, heard, request):
 
 
 @either_way
-def test_a_program_gets_a_clean_environment_and_no_input(run, heard, monkeypatch, tmp_path):
-    monkeypatch.setenv("MULLIGAN_REDIS_URL", "redis://:hunter2@example")
-    monkeypatch.setenv("UNRELATED", "1")
-    monkeypatch.setenv("TZ", "UTC")
+def test_a_program_gets_a_clean_environment_and_no_input(run, heard, tmp_path):
     show = "import json, os, sys; print(json.dumps([dict(os.environ), os.getcwd(), sys.stdin.read()]))"
     run([sys.executable, "-c", show], env={"MODE": "fast"})
     env, cwd, typed = json.loads(heard.text())

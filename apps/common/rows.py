@@ -1,0 +1,90 @@
+"""Reading rows with plain SQL, for the busiest paths. The ORM takes longer to build such a query than it runs."""
+
+from collections.abc import Callable, Collection, Sequence
+from datetime import UTC, datetime
+from functools import cache
+from typing import Any, TypeVar
+
+import msgspec
+from django.db import connection, models
+from django.db.models.base import ModelState
+
+Row = TypeVar("Row", bound=models.Model)
+
+
+def select(model: type[Row], condition: str, params: Sequence[Any] = (), lock: bool = False) -> list[Row]:
+    """Whole rows. `condition` is SQL, and may end with an order and a limit."""
+    statement, names, readers = _plan(model, connection.vendor)
+    locking = " FOR NO KEY UPDATE" if lock and connection.vendor == "postgresql" else ""
+    found = []
+    for record in fetch(f"{statement} WHERE {condition}{locking}", params):
+        row, values = model.__new__(model), dict(zip(names, record, strict=True))
+        for name, read in readers:
+            if values[name] is not None:
+                values[name] = read(values[name])
+        state = ModelState()
+        state.db, state.adding = "default", False
+        vars(row).update(values, _state=state)
+        found.append(row)
+    return found
+
+
+def among(model: type[Row], column: str, values: Collection[Any], lock: bool = False) -> list[Row]:
+    """In the order of their ids."""
+    return select(model, f"{one_of(column)} ORDER BY id", [listed(values)], lock) if values else []
+
+
+def named(model: type[Row], column: str, names: Collection[str]) -> list[Row]:
+    """For a few names, which must be storable."""
+    return select(model, f"{column} IN ({', '.join(['%s'] * len(names))})", list(names)) if names else []
+
+
+def twin(row: Row) -> Row:
+    """A shallow copy, without the pickling protocol that `copy` goes through."""
+    other, state = type(row).__new__(type(row)), ModelState()
+    state.db, state.adding = row._state.db, row._state.adding
+    vars(other).update(vars(row), _state=state)
+    return other
+
+
+def one_of(column: str) -> str:
+    """For integers: a condition whose parameter is what `listed` gives."""
+    return (
+        f"{column} = ANY(%s::bigint[])"
+        if connection.vendor == "postgresql"
+        else f"{column} IN (SELECT value FROM json_each(%s))"
+    )
+
+
+def listed(values: Collection[Any]) -> Any:
+    numbers = msgspec.json.encode(list(values)).decode()
+    return f"{{{numbers[1:-1]}}}" if connection.vendor == "postgresql" else numbers
+
+
+def fetch(statement: str, params: Sequence[Any] | dict[str, datetime] = ()) -> list[tuple[Any, ...]]:
+    adapt = connection.ops.adapt_datetimefield_value
+    stored: Any = {name: adapt(at) for name, at in params.items()} if isinstance(params, dict) else params
+    with connection.cursor() as cursor:
+        cursor.execute(statement, stored)
+        return list(cursor.fetchall())
+
+
+def moment(stored: datetime | str) -> datetime:
+    """SQLite gives no zone, and text for anything but a plain column."""
+    found = datetime.fromisoformat(stored) if isinstance(stored, str) else stored
+    return found if found.tzinfo else found.replace(tzinfo=UTC)
+
+
+@cache
+def _plan(model: type[models.Model], vendor: str) -> tuple[str, list[str], list[tuple[str, Callable[[Any], Any]]]]:
+    fields, name = model._meta.concrete_fields, connection.ops.quote_name
+    readers: dict[type, Callable[[Any], Any]] = {models.JSONField: msgspec.json.decode, models.DateTimeField: moment}
+    if vendor == "sqlite":
+        readers[models.BooleanField] = bool
+    # Times come as text, because Django's own readers for them are slow.
+    columns = [name(str(field.column)) for field in fields]
+    cells = [
+        f"CAST({c} AS text)" if type(f) is models.DateTimeField else c for c, f in zip(columns, fields, strict=True)
+    ]
+    statement = f"SELECT {', '.join(cells)} FROM {name(model._meta.db_table)}"
+    return statement, [f.attname for f in fields], [(f.attname, readers[type(f)]) for f in fields if type(f) in readers]

@@ -1,0 +1,99 @@
+"""Duty: let the plan use more slots than a worker has, and call that work back when it would be in the way."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+from msgspec.structs import replace as changed
+
+from apps.common import rows
+from apps.jobs.models import Attempt, Job
+from apps.jobs.transitions.start import may_go_ahead
+from apps.scheduler.cluster import Snapshot
+from apps.scheduler.context import Pass
+from controlplane.core import fleet, queues
+from controlplane.core.lookahead import Pace, suits_lane
+from controlplane.core.outcomes import Outcome
+from controlplane.core.planner import Cluster, Line, Placement
+
+
+class Lookahead:
+    def __init__(self) -> None:
+        self._paces: dict[str, Pace] = defaultdict(Pace)
+        self._lowest_priority: dict[str, int] = {}  # of what each worker holds ahead
+
+    def learn(self, current: Pass) -> None:
+        for attempt in current.ended:
+            if attempt.started_at and attempt.ended_at and attempt.outcome != Outcome.LOST:
+                seconds = (attempt.ended_at - attempt.started_at).total_seconds()
+                self._paces[attempt.app].note(attempt.worker, seconds, attempt.has_failed)
+            elif attempt.outcome in (Outcome.LOST, Outcome.STOPPED):  # a program that kills workers must be charged
+                self._paces.pop(attempt.app, None)
+        for app in current.handed_back:
+            self._paces.pop(app, None)
+
+    def widen(self, current: Pass, cluster: Cluster, lines: Sequence[Line]) -> Cluster:
+        """A worker gets extra slots only if all that waits for it may use them. Else the rest would never find one."""
+        ready = [line for line in lines if _may_start(line, cluster)]
+        short = [line for line in ready if line.lane.app in self._paces and self._paces[line.lane.app].depth]
+        if not short:
+            return cluster
+        jobs = {job.pk: job for job in rows.among(Job, "id", [line.first.job for line in short])}
+        depths: dict[str, list[int]] = defaultdict(list)
+        for line in ready:
+            lane, trusted = line.lane, set()
+            if (job := jobs.get(line.first.job)) and self._suits(current, cluster, line, job):
+                trusted = set(self._paces[lane.app].trusted([node.name for node in fleet.able(cluster.nodes, lane)]))
+            for node in fleet.allowed(cluster.nodes, lane):
+                is_open = node.name in trusted and node.offer.takes_ahead and lane.app not in node.kept_from
+                depths[node.name].append(self._paces[lane.app].depth if is_open else 0)
+        more = {node.name: node.offer.slots * min(depths[node.name], default=0) for node in cluster.nodes}
+        nodes = [
+            changed(n, free=changed(n.free, slots=n.free.slots + more[n.name]), ahead=more[n.name])
+            for n in cluster.nodes
+        ]
+        return replace(cluster, nodes=nodes)
+
+    def _suits(self, current: Pass, cluster: Cluster, line: Line, job: Job) -> bool:
+        branches, queue = queues.path(cluster.tree, line.lane.queue), line.lane.queue
+        try:
+            is_plain = suits_lane(line.lane, branches, current.book.inherited(queue, ""))
+            return is_plain and may_go_ahead(job, current.book.for_job(job))
+        except (AttributeError, TypeError):  # a spoiled row is dealt with when it is assigned
+            return False
+
+    def mark(self, placements: Sequence[Placement], cluster: Cluster) -> list[Placement]:
+        """Those past a worker's real slots are ahead."""
+        free = Counter({node.name: node.free.slots for node in cluster.nodes})
+        marked = []
+        for placement in placements:
+            marked.append(replace(placement, is_ahead=True) if free[placement.worker] <= 0 else placement)
+            free.subtract([placement.worker, *(seat.worker for seat in placement.company)])
+        return marked
+
+    def note_sent(self, attempts: Sequence[Attempt]) -> None:
+        for attempt in attempts:
+            if attempt.is_ahead:
+                lowest = self._lowest_priority.get(attempt.worker, attempt.job.priority)
+                self._lowest_priority[attempt.worker] = min(lowest, attempt.job.priority)
+
+    def recall(self, current: Pass, snapshot: Snapshot, lines: Sequence[Line]) -> None:
+        cluster = snapshot.cluster
+        self._lowest_priority = {name: low for name, low in self._lowest_priority.items() if name in snapshot.ahead}
+        for node in cluster.nodes:
+            if held := snapshot.ahead.get(node.name):
+                is_paused = any(branch.paused for queue, _ in held for branch in queues.path(cluster.tree, queue))
+                is_overtaken = any(
+                    line.first.priority > self._lowest_priority.get(node.name, line.first.priority)
+                    and any(queue == line.lane.queue for queue, _ in held)
+                    and node.could_run(line.lane)
+                    for line in lines
+                )
+                if node.excuse or is_paused or is_overtaken or any(app in node.kept_from for _, app in held):
+                    current.mail.to(node.name, snapshot.workers[node.name].incarnation).recall = True
+
+
+def _may_start(line: Line, cluster: Cluster) -> bool:
+    is_barred = any(branch.barrier() for branch in queues.path(cluster.tree, line.lane.queue))
+    is_full = line.lane.job and not line.first.has_room(cluster.running_by_job.get(line.first.job, 0))
+    return not (is_barred or is_full)

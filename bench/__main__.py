@@ -1,0 +1,75 @@
+"""See scripts/bench."""
+
+import argparse
+import statistics
+from collections import defaultdict
+from functools import partial
+
+from bench import ours, rivals
+from bench.common import JOBS
+from tests.support.cluster import Seed
+from tests.support.servers import Postgres
+
+_RETRYING = {"retry.local": 1, "backoff.base": 0}
+# Each gives a number, or several by name.
+MEASURES = {
+    "drain": ours.drain,
+    "celery-prefork": rivals.celery_drain,
+    "celery-threads": partial(rivals.celery_drain, pool="threads"),
+    "procrastinate": rivals.procrastinate_drain,
+    "array": partial(ours.drain, count=1, array={"size": JOBS}),
+    "retrying": partial(ours.drain, app="second-time", policy=_RETRYING),
+    "blocked": partial(ours.drain, blocked=JOBS),
+    "blocked-backoff": partial(ours.drain, blocked=JOBS, policy={"scheduling_backoff.enabled": True}),
+    "latency-ms": ours.latency,
+    "celery-results-latency-ms": rivals.celery_results_latency,
+    "bulk": ours.bulk_rate,
+    "celery-delay": rivals.celery_delay_rate,
+    "post": ours.single_rate,
+    "drf-post": rivals.drf_post_rate,
+}
+TARGETS = [
+    *((ours, "best celery", ">= 1") for ours in ("drain", "array")),
+    *((ours, "procrastinate", ">= 2") for ours in ("drain", "array")),
+    ("retrying", "drain", ">= 0.7"),
+    ("blocked", "drain", ">= 0.9"),
+    ("blocked-backoff", "drain", ">= 0.9"),
+    ("latency-ms", "celery-results-latency-ms", "<= 2"),
+    ("bulk", "celery-delay", ">= 2"),
+    ("post", "drf-post", ">= 0.6"),
+]
+
+
+def report(results: dict[str, list[float]]) -> None:
+    medians = {name: statistics.median(values) for name, values in results.items()}
+    print(f"\n{'':44}{'median':>10}   least to most")
+    for name, values in results.items():
+        print(f"{name:44}{medians[name]:10,.1f}   {min(values):,.1f} to {max(values):,.1f}, in {len(values)} runs")
+    if pools := [medians[name] for name in ("celery-prefork", "celery-threads") if name in medians]:
+        medians["best celery"] = max(pools)
+    for over, under, target in TARGETS:
+        if over in medians and under in medians:
+            ratio, (sign, bound) = medians[over] / medians[under], target.split()
+            is_met = ratio >= float(bound) if sign == ">=" else ratio <= float(bound)
+            print(f"{over} / {under}: {ratio:.2f}; the target is {target}: {'met' if is_met else 'MISSED'}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("scripts/bench")
+    parser.add_argument("measures", nargs="*", help=f"by default all: {', '.join(MEASURES)}")
+    parser.add_argument("--runs", type=int, default=5)
+    given = parser.parse_args()
+    if unknown := set(given.measures) - set(MEASURES):
+        parser.error(f"there is no measure {min(unknown)}")
+    results = defaultdict(list)
+    with Postgres(is_durable=True) as postgres, Seed(postgres) as seed:
+        for _ in range(given.runs):  # in turn, so that a slow spell of the machine hits all alike
+            for name in given.measures or MEASURES:
+                found = MEASURES[name](seed)
+                for label, value in (found if isinstance(found, dict) else {name: found}).items():
+                    results[label].append(value)
+                    print(f"{label}: {value:,.1f}", flush=True)
+    report(results)
+
+
+main()

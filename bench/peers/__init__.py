@@ -1,0 +1,1 @@
+"""What the peers' own processes import. BENCH_* variables say where their servers are."""

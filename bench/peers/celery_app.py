@@ -1,0 +1,19 @@
+"""Celery with no record of anything or, with Django's settings named, with django-celery-results."""
+
+import os
+
+from celery import Celery
+
+from bench.peers import work
+
+app = Celery("peer", broker=os.environ["BENCH_REDIS"].replace("unix://", "redis+socket://"))
+app.conf.update(worker_prefetch_multiplier=32, worker_enable_remote_control=False)
+if "DJANGO_SETTINGS_MODULE" in os.environ:
+    import django
+
+    django.setup()
+    app.conf.update(result_backend="django-db", task_track_started=True)
+else:
+    app.conf.update(task_ignore_result=True)
+
+run = app.task(name="run")(work.run)
