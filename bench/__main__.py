@@ -5,7 +5,7 @@ import statistics
 from collections import defaultdict
 from functools import partial
 
-from bench import ours, rivals
+from bench import others, ours, rivals, scale, simulated
 from bench.common import JOBS
 from tests.support.cluster import Seed
 from tests.support.servers import Postgres
@@ -21,12 +21,18 @@ MEASURES = {
     "retrying": partial(ours.drain, app="second-time", policy=_RETRYING),
     "blocked": partial(ours.drain, blocked=JOBS),
     "blocked-backoff": partial(ours.drain, blocked=JOBS, policy={"scheduling_backoff.enabled": True}),
+    "deep": scale.deep_drain,
     "latency-ms": ours.latency,
     "celery-results-latency-ms": rivals.celery_results_latency,
     "bulk": ours.bulk_rate,
     "celery-delay": rivals.celery_delay_rate,
     "post": ours.single_rate,
     "drf-post": rivals.drf_post_rate,
+    "lateness": others.lateness,
+    "retime": scale.retime,
+    "allreduce": others.allreduce,
+    "idle": others.idle,
+    "simulated": simulated.simulated,
 }
 TARGETS = [
     *((ours, "best celery", ">= 1") for ours in ("drain", "array")),
@@ -34,6 +40,8 @@ TARGETS = [
     ("retrying", "drain", ">= 0.7"),
     ("blocked", "drain", ">= 0.9"),
     ("blocked-backoff", "drain", ">= 0.9"),
+    ("deep", "drain", ">= 0.8"),
+    ("deep scheduler MB", "drain scheduler MB", "<= 1.5"),
     ("latency-ms", "celery-results-latency-ms", "<= 2"),
     ("bulk", "celery-delay", ">= 2"),
     ("post", "drf-post", ">= 0.6"),
@@ -66,8 +74,8 @@ def main() -> None:
         for _ in range(given.runs):  # in turn, so that a slow spell of the machine hits all alike
             for name in given.measures or MEASURES:
                 found = MEASURES[name](seed)
-                for label, value in (found if isinstance(found, dict) else {name: found}).items():
-                    results[label].append(value)
+                for part, value in (found if isinstance(found, dict) else {"": found}).items():
+                    results[label := f"{name} {part}".strip()].append(value)
                     print(f"{label}: {value:,.1f}", flush=True)
     report(results)
 

@@ -26,8 +26,6 @@ _ROLL_UPS = """
         FROM sums WHERE span = 3600 AND retry > 0 GROUP BY 1, 2, 3, 4, 5, 6;
     INSERT INTO failures_tally (span, slot, cause_id, queue, worker, count)
         SELECT span, slot, cause_id, queue, worker, sum(n) FROM sums WHERE cause_id > 0 GROUP BY 1, 2, 3, 4, 5;
-    UPDATE scheduler_lease SET expires_at = now() + interval '1d';
-    UPDATE workers_worker SET seen_at = now() + interval '1d';
 """
 
 
@@ -53,7 +51,7 @@ def run_founders(seed: Seed) -> str:
         return str(cluster.env["MULLIGAN_DATABASE_URL"].rpartition("/")[2])
 
 
-def grow(url: str, copies: int) -> None:
+def grow(url: str, copies: int, over: float = _WEEKS, then: str = "") -> None:
     with psycopg.connect(url, autocommit=True) as database:
         database.execute("SET session_replication_role = replica; SET maintenance_work_mem = '512MB'")
         strides = {table: database.execute(f"SELECT max(id) FROM {table}").fetchall()[0][0] for table in _TABLES}
@@ -70,25 +68,26 @@ def grow(url: str, copies: int) -> None:
                 "ORDER BY ordinal_position",
                 [table],
             ).fetchall()
-            cells = ", ".join(_copied(table, name, kind, strides, copies) for name, kind in columns)
+            cells = ", ".join(_copied(table, name, kind, strides, copies, over) for name, kind in columns)
             database.execute(f"CREATE TEMP TABLE founders AS SELECT * FROM {table} ORDER BY id; DELETE FROM {table}")
             database.execute(
                 f"INSERT INTO {table} SELECT copy.* FROM generate_series(0, {copies - 1}) k, "
                 f"LATERAL (SELECT {cells} FROM founders OFFSET 0) copy; DROP TABLE founders"
             )
+            database.execute(f"SELECT setval(pg_get_serial_sequence('{table}', 'id'), max(id)) FROM {table}")
         for _, definition in indexes:
             database.execute(definition)
-        database.execute(_ROLL_UPS)
+        database.execute(_ROLL_UPS + then)
         database.execute("VACUUM ANALYZE")
         print(*(f"{database.execute(f'SELECT count(*) FROM {t}').fetchall()[0][0]:,} {t}" for t in _TABLES), sep="; ")
 
 
-def _copied(table: str, column: str, kind: str, strides: dict[str, int], copies: int) -> str:
+def _copied(table: str, column: str, kind: str, strides: dict[str, int], copies: int, over: float) -> str:
     """The column's value in copy k."""
     if stride := strides.get(table if column == "id" else f"jobs_{column.removesuffix('_id')}"):
         return f"{column} + k * {stride}"
     if column == "assignment":
         return f"assignment + k * {strides['jobs_attempt']}"
     if kind.startswith("timestamp") and column not in ("due_at", "wake_at"):
-        return f"{column} - ({copies - 1} - k) * interval '{_WEEKS / copies}s'"
+        return f"{column} - ({copies - 1} - k) * interval '{over / copies:f}s'"
     return f'"{column}"'

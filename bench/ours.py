@@ -12,7 +12,7 @@ from bench.common import JOBS, LATENCY_PAUSE, LATENCY_SAMPLES, TRUE, post_rate, 
 from tests.support.cluster import Cluster, Seed
 from tests.support.waiting import until
 
-_RATE = (
+RATE = (
     "SELECT count(*) / extract(epoch FROM max(ended_at) - min(started_at)) FROM jobs_attempt WHERE ended_at IS NOT NULL"
 )
 
@@ -44,8 +44,10 @@ def await_jobs(cluster: Cluster, first: int, last: int) -> None:
             time.sleep(1)
 
 
-def drain(seed: Seed, count: int = JOBS, blocked: int = 0, policy: dict[str, Any] | None = None, **job: Any) -> float:
-    """Attempts a second."""
+def drain(
+    seed: Seed, count: int = JOBS, blocked: int = 0, policy: dict[str, Any] | None = None, **job: Any
+) -> dict[str, float]:
+    """Attempts a second, and the scheduler's memory at the end."""
     with running(seed) as cluster:
         cluster.api.patch("policies/global/", {"values": policy or {}})
         with paused(cluster):
@@ -54,7 +56,7 @@ def drain(seed: Seed, count: int = JOBS, blocked: int = 0, policy: dict[str, Any
             ids = submit(cluster, count, **job)
         await_jobs(cluster, ids[0], ids[-1])
         assert cluster.query("SELECT count(*) FROM jobs_job WHERE state = 'succeeded'") == [(count,)]
-        return float(cluster.query(_RATE)[0][0])
+        return {"": float(cluster.query(RATE)[0][0]), "scheduler MB": memory_of(cluster, "scheduler")}
 
 
 def memory_of(cluster: Cluster, name: str) -> float:

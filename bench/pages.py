@@ -13,6 +13,10 @@ from tests.support.waiting import until
 
 SIZES = (100_000, 1_000_000)
 _ROUNDS = 5
+_AS_IF_RUNNING = """
+    UPDATE scheduler_lease SET expires_at = now() + interval '1d';
+    UPDATE workers_worker SET seen_at = now() + interval '1d';
+"""
 
 
 def paths() -> list[str]:
@@ -73,7 +77,7 @@ def pages(postgres: Postgres, seed: Seed) -> None:
     founders = run_founders(seed)
     for size in SIZES:
         postgres.execute(f"CREATE DATABASE jobs{size} TEMPLATE {founders}")
-        grow(postgres.url(f"jobs{size}"), size // FOUNDERS)
+        grow(postgres.url(f"jobs{size}"), size // FOUNDERS, then=_AS_IF_RUNNING)
     os.environ["MULLIGAN_DATA_DIR"] = str(seed.folder)
     measure(postgres.url(founders), [f"jobs{size}" for size in SIZES])
 

@@ -1,4 +1,4 @@
-"""Reading rows with plain SQL, for the busiest paths. The ORM takes longer to build such a query than it runs."""
+"""Rows without the ORM, for the busiest paths. It takes longer to build such a query than the query runs."""
 
 from collections.abc import Callable, Collection, Sequence
 from datetime import UTC, datetime
@@ -37,6 +37,25 @@ def among(model: type[Row], column: str, values: Collection[Any], lock: bool = F
 def named(model: type[Row], column: str, names: Collection[str]) -> list[Row]:
     """For a few names, which must be storable."""
     return select(model, f"{column} IN ({', '.join(['%s'] * len(names))})", list(names)) if names else []
+
+
+def new(model: type[Row], **values: Any) -> Row:
+    """As `model(**values)`, in a fraction of the time. Related rows may be given, but no other properties."""
+    plain, makers, links = _defaults(model)
+    row, state = model.__new__(model), ModelState()
+    state.fields_cache = related = {name: values.pop(name) for name in links.keys() & values.keys()}
+    vars(row).update(plain, _state=state, **values)
+    vars(row).update({name: make() for name, make in makers.items() if name not in values})
+    vars(row).update({links[name]: other and other.pk for name, other in related.items()})
+    return row
+
+
+@cache
+def _defaults(model: type[models.Model]) -> tuple[dict[str, Any], dict[str, Callable[[], Any]], dict[str, str]]:
+    fields = model._meta.concrete_fields
+    makers = {f.attname: f.default for f in fields if f.has_default() and callable(f.default)}
+    plain = {f.attname: f.get_default() for f in fields if f.attname not in makers}
+    return plain, makers, {f.name: f.attname for f in fields if f.is_relation}
 
 
 def twin(row: Row) -> Row:

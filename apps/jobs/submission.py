@@ -195,7 +195,8 @@ class _Reader:
         self._check_parents([dependency["job"] for dependency in depends_on], faults)
         faults.raise_any()
         assert app
-        job = Job(
+        job = rows.new(
+            Job,
             app_id=app.name,
             definition=app.definition,
             owner=self._actor.user,

@@ -28,7 +28,7 @@ _BATCH = 500
 class Dispatcher:
     def __init__(self) -> None:
         self.misses = MissTracker()
-        self.is_working_ahead = self._is_idle = False
+        self.work_in_hand, self._is_idle = 0.0, False
         self._parking, self._lookahead = Parking(), Lookahead()
         self._accounts = Accounts()
         self._windows: Windows = {}
@@ -36,7 +36,7 @@ class Dispatcher:
     def dispatch(self, current: Pass) -> datetime | None:
         """Returns when a rate limit next lets something through."""
         self._lookahead.learn(current)
-        self.is_working_ahead, room = False, 0
+        self.work_in_hand, room = 0, 0
         if self._is_idle and not (current.agenda.due_tasks or current.ended):
             return None
         snapshot = load_cluster(current.now, self._windows)
@@ -61,7 +61,7 @@ class Dispatcher:
         placements = self._lookahead.mark(planned.placements, cluster)
         started = self._start(current, placements, snapshot)
         self._lookahead.note_sent(started)
-        self.is_working_ahead = any(attempt.is_ahead for attempt in started)
+        self.work_in_hand = self._lookahead.in_hand(started)
         self._count(started, snapshot, now)
         current.unfinished |= len(started) >= _BATCH or len(started) < sum(not p.is_ahead for p in placements)
         # An array's next task may have a launch delay, whose timer the next pass finds.

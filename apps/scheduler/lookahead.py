@@ -47,6 +47,7 @@ class Lookahead:
             for node in fleet.allowed(cluster.nodes, lane):
                 is_open = node.name in trusted and node.offer.takes_ahead and lane.app not in node.kept_from
                 depths[node.name].append(self._paces[lane.app].depth if is_open else 0)
+            depths |= {node.name: [0] for node in fleet.able(cluster.nodes, lane.of_company) if lane.company}
         more = {node.name: node.offer.slots * min(depths[node.name], default=0) for node in cluster.nodes}
         nodes = [
             changed(n, free=changed(n.free, slots=n.free.slots + more[n.name]), ahead=more[n.name])
@@ -77,6 +78,10 @@ class Lookahead:
                 lowest = self._lowest_priority.get(attempt.worker, attempt.job.priority)
                 self._lowest_priority[attempt.worker] = min(lowest, attempt.job.priority)
 
+    def in_hand(self, sent: Sequence[Attempt]) -> float:
+        """For how many seconds the workers that were sent these can go on without more."""
+        return min((self._paces[attempt.app].in_hand for attempt in sent if attempt.is_ahead), default=0)
+
     def recall(self, current: Pass, snapshot: Snapshot, lines: Sequence[Line]) -> None:
         cluster = snapshot.cluster
         self._lowest_priority = {name: low for name, low in self._lowest_priority.items() if name in snapshot.ahead}
@@ -87,6 +92,7 @@ class Lookahead:
                     line.first.priority > self._lowest_priority.get(node.name, line.first.priority)
                     and any(queue == line.lane.queue for queue, _ in held)
                     and node.could_run(line.lane)
+                    and _may_start(line, cluster)
                     for line in lines
                 )
                 if node.excuse or is_paused or is_overtaken or any(app in node.kept_from for _, app in held):

@@ -22,8 +22,9 @@ from controlplane.wire.channel import Channel, Inbox
 
 logger = logging.getLogger(__name__)
 
-# While workers have work in hand, passes are this far apart: one large batch costs less than many small ones.
-_GATHERING = 0.08
+# While workers have work in hand, passes are spaced out: one large batch costs less than many small ones.
+_SHARE_OF_WORK_IN_HAND = 0.5
+_LONGEST_GATHERING = 0.2
 
 
 class Process:
@@ -73,8 +74,8 @@ class Process:
             self._stopping.wait(tick().total_seconds())
             inbox = None
         self._due_at = self._scheduler.run_once(began := timezone.now(), inbox)
-        if self._scheduler.dispatcher.is_working_ahead:
-            self._stopping.wait(min(_GATHERING, _GATHERING - (timezone.now() - began).total_seconds()))
+        if gathering := min(_LONGEST_GATHERING, self._scheduler.dispatcher.work_in_hand * _SHARE_OF_WORK_IN_HAND):
+            self._stopping.wait(min(gathering, gathering - (timezone.now() - began).total_seconds()))
         if inbox is not None:
             self._say(logging.INFO, "Scheduling.")
             config.note_alive()

@@ -44,7 +44,8 @@ def change_webhook(actor: Actor, webhook_id: int, data: object) -> Webhook:
 
 @transaction.atomic
 def delete_webhook(actor: Actor, webhook_id: int) -> None:
-    webhook = find(visible_webhooks(actor), id=webhook_id)
+    # Locked first, so that no delivery is added between the deletion of its deliveries and its own.
+    webhook = find(visible_webhooks(actor).select_for_update(), id=webhook_id)
     audit.record(actor, "webhook.delete", str(webhook))
     webhook.delete()
 

@@ -111,7 +111,12 @@ class LogFollower:
         job = self._client.job(self._job)
         attempts = list(self._client.attempts(self._job, self._task))
         for attempt in attempts[self._shown :]:
-            are_whole = [self.show_log(attempt["id"], stream) for stream in self._streams]
+            try:
+                are_whole = [self.show_log(attempt["id"], stream) for stream in self._streams]
+            except Refused as refusal:
+                if refusal.status == 404:  # it had been sent ahead, and its worker has handed it back
+                    return None
+                raise
             if not (all(are_whole) and attempt["ended_at"]):  # if it ended after it was read, its decision is missing
                 return None
             self._shown += 1

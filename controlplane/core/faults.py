@@ -2,8 +2,7 @@
 
 import difflib
 import json
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -52,20 +51,31 @@ class Faults:
             if name not in names:
                 self.unknown(name, names)
 
-    @contextmanager
-    def at(self, field: str) -> Iterator[None]:
+    def at(self, field: str) -> "_Field":
         """Record what the block raises as faults of `field`, and go on."""
-        try:
-            yield
-        except BadValue as error:
-            self.add(field, str(error))
-        except Invalid as error:
-            for fault in error.faults:
-                self.add(".".join(filter(None, (field, fault.field))), fault.message, fault.code)
+        return _Field(self, field)
 
     def raise_any(self) -> None:
         if self.found:
             raise Invalid(*self.found)
+
+
+class _Field:
+    """Not a generator, which would take longer than most of the checks that it surrounds."""
+
+    def __init__(self, faults: Faults, name: str) -> None:
+        self._faults, self._name = faults, name
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        if isinstance(error, BadValue):
+            self._faults.add(self._name, str(error))
+        elif isinstance(error, Invalid):
+            for fault in error.faults:
+                self._faults.add(".".join(filter(None, (self._name, fault.field))), fault.message, fault.code)
+        return isinstance(error, (BadValue, Invalid))
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

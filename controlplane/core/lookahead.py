@@ -46,6 +46,11 @@ class Pace:
         is_known = self.run_time.count >= _ENOUGH_RUNS and self.run_time.value <= _SHORT
         return min(MOST_FOR_A_SLOT, int(_WORK_AHEAD / max(self.run_time.value, 1e-6))) if is_known else 0
 
+    @property
+    def in_hand(self) -> float:
+        """For how many seconds a slot then has work."""
+        return self.depth * self.run_time.value
+
     def trusted(self, workers: Sequence[str]) -> Iterable[str]:
         """A worker that fails at once looks fast, and must not be fed for it."""
         rates = {name: own.value for name in workers if (own := self.failing.get(name)) and own.count >= _ENOUGH_RUNS}

@@ -88,6 +88,7 @@ class _Planner:
         self.cluster, self.accounts, self.now = cluster, accounts, now
         self.credit = accounts.credit_at(now)
         self.seating = Seating(cluster.nodes, cluster.occupants, now)
+        self.has_free_slot = any(node.free.slots > node.ahead and not node.excuse for node in cluster.nodes)
         self.replacements: list[_Turn] = []
         self.by_job = Counter(cluster.running_by_job)
         self.drivers = list(cluster.drivers)
@@ -125,7 +126,7 @@ class _Planner:
         barred = any(branch.barrier() for branch in branches) or self._is_at_limit(lane, line.first)
         if not is_placeable(lane, self.cluster.nodes):
             self.unplaceable.append(lane)
-            if self.seating.open_slots and not barred:
+            if self.has_free_slot and not barred:
                 self.missed.add(lane.key)
             return
         if barred or not (nodes := [node for node in fleet.allowed(self.cluster.nodes, lane) if not node.excuse]):

@@ -62,7 +62,8 @@ class Gate:
         with theirs, ExitStack() as unless_started:
             unless_started.enter_context(self._line)
             command = [sys.executable, "-I", "-S", str(Path(__file__).with_name("gate.py"))]
-            self.process = spawn(command, {family.MARKER: env[family.MARKER]}, cwd, theirs.fileno())
+            libraries = {name: os.environ[name] for name in ["LD_LIBRARY_PATH"] if name in os.environ}  # for Python
+            self.process = spawn(command, libraries | {family.MARKER: env[family.MARKER]}, cwd, theirs.fileno())
             unless_started.pop_all()
 
     def __enter__(self) -> Self:

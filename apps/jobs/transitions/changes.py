@@ -115,7 +115,7 @@ class Changes:
         self._attempts[attempt.pk] = attempt
 
     def note(self, job: Job, kind: str, message: str, **data: Any) -> None:
-        self._events.append(Event(job_id=job.pk, at=self.now, kind=kind, message=message, data=data))
+        self._events.append(rows.new(Event, job_id=job.pk, at=self.now, kind=kind, message=message, data=data))
 
     def end(self, job: Job, state: str, code: str, message: str, **data: Any) -> None:
         """End a job. Its unfinished tasks are cancelled, and its live attempts are told to stop."""

@@ -15,6 +15,7 @@ from apps.jobs.transitions.changes import changing
 from apps.jobs.transitions.growth import first_index, new_task
 from apps.jobs.vitals import deadline_at
 from apps.policies.book import PolicyBook
+from controlplane.core.faults import Fault, Invalid
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +34,8 @@ def create(drafts: Sequence[Draft], now: datetime, book: PolicyBook) -> None:
     dependencies = [dependency for draft in drafts for dependency in draft.dependencies]
     # With the parents locked, none can end between the look at its state and the commit.
     with changing((dependency.parent_id for dependency in dependencies), now, book) as changes:
+        if pruned := {dependency.parent_id for dependency in dependencies} - set(changes.jobs):
+            raise Invalid(Fault("depends_on", f"There is no job {min(pruned)}."))
         for draft in drafts:
             _prepare(draft, now, book)
         bulk.insert([draft.job for draft in drafts])

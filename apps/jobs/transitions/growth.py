@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from apps.common import bulk
+from apps.common import bulk, rows
 from apps.jobs import items
 from apps.jobs.models import Attempt, ItemPage, Job, Kind, State, Task, TaskKey
 from apps.jobs.transitions import waits
@@ -19,7 +19,8 @@ MAX_TASKS = 1_000_000
 def new_task(job: Job, index: int) -> Task:
     """Until a job has started, it waits in the lane of those like it: a thousand arrays are then judged as one."""
     has_own_lane = job.kind in (Kind.ARRAY, Kind.SERVICE) and job.started_at is not None
-    return Task(
+    return rows.new(
+        Task,
         job=job,
         index=index,
         app=job.driver["app"] if job.driver and index == DRIVER else job.app_id,
@@ -50,7 +51,7 @@ def company_of(job: Job) -> dict[str, Any]:
 def successor(changes: Changes, task: Task) -> Task:
     """The next task of an array, not yet saved, to stand for the unmade ones in place of this one."""
     job = task.job
-    following = Task(job=job, index=job.made, queue=job.queue, priority=job.priority, has_own_lane=True)
+    following = rows.new(Task, job=job, index=job.made, queue=job.queue, priority=job.priority, has_own_lane=True)
     following.app, following.needs = task.app, task.needs
     following.wait_from, following.draw = task.wait_from, spread.next_draw(task.draw, job.unmade)
     job.made += 1

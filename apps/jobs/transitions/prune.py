@@ -5,10 +5,22 @@ from collections.abc import Iterable
 from datetime import timedelta
 from typing import Any
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from apps.history import counts
-from apps.jobs.models import UNFINISHED, Attempt, Checkpoint, Dependency, Event, ItemPage, Job, LogChunk, Task, TaskKey
+from apps.jobs.models import (
+    UNFINISHED,
+    Attempt,
+    Checkpoint,
+    Dependency,
+    Event,
+    ItemPage,
+    Job,
+    LogChunk,
+    State,
+    Task,
+    TaskKey,
+)
 from apps.jobs.transitions.changes import Changes
 from apps.policies.models import Policy
 
@@ -26,12 +38,15 @@ def prune(changes: Changes) -> None:
     """A large job takes several calls. It cannot be retried from the first of them on."""
     reschedule(changes)  # the retention may have grown since it ended
     due = [job for job in changes.jobs.values() if job.expires_at and job.expires_at <= changes.now]
+    # Without a parent that broke its condition, a retry of the dependant would simply run.
+    is_met = Q(on=Dependency.On.ANY) | Q(on="success", result=State.SUCCEEDED) | Q(on="failure", result=State.FAILED)
+    relied_on = Dependency.objects.filter(Q(job__state__in=UNFINISHED) | ~is_met, parent__in=due)
     needed = {
         *Attempt.objects.filter(job__in=due, ended_at=None).values_list("job", flat=True),
-        *Dependency.objects.filter(parent__in=due, job__state__in=UNFINISHED).values_list("parent", flat=True),
+        *relied_on.values_list("parent", flat=True),
     }
     for job in due:
-        job.is_being_pruned = job.pk not in needed
+        job.is_being_pruned |= job.pk not in needed
         job.expires_at = job.expires_at if job.is_being_pruned else changes.now + _LOOK_AGAIN
     doomed = [job for job in due if job.is_being_pruned]
     attempts = list(Attempt.objects.filter(job__in=doomed).values_list("id", flat=True)[:_ROWS])

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import msgspec
 
-from apps.common import bulk
+from apps.common import bulk, rows
 from apps.jobs.models import Attempt, Job, Kind, State, Task, Wait
 from apps.jobs.transitions import groups, growth, monitor, waits
 from apps.jobs.transitions.changes import NOT_WAITING, Changes
@@ -82,7 +82,8 @@ def _start(changes: Changes, task: Task, seat: Seat, worker: Worker) -> Attempt:
     # A driver lasts as long as all the tasks together, so the time that one of them may take does not bind it.
     timeout = None if task.is_driver else timeout_for(spent, policy)
     worker.last_assignment += 1
-    attempt = Attempt(
+    attempt = rows.new(
+        Attempt,
         job=job,
         task=task,
         task_index=task.index,

@@ -51,3 +51,13 @@ def test_a_job_is_kept_while_an_unfinished_one_depends_on_it(rig, api):
     api.post(f"jobs/{child}/cancel/")
     rig.jump(3600)
     assert remaining() == {child}
+
+
+def test_a_parent_that_broke_a_dependency_is_kept_while_the_dependant_could_be_retried(rig, api):
+    parent = api.submit(policy={"history.retention": 1})
+    child = api.submit(depends_on=[{"job": parent}])
+    api.post(f"jobs/{parent}/cancel/")
+    rig.run(), rig.jump(3600)
+    assert (api.state(child), remaining()) == ("failed", {parent, child})
+    rig.jump(31 * DAY), rig.jump(3600)
+    assert remaining() == set()

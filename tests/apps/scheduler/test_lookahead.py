@@ -1,5 +1,6 @@
 import pytest
 
+from apps.jobs.models import Attempt
 from controlplane.core.outcomes import Outcome
 
 
@@ -99,3 +100,29 @@ def test_what_was_ahead_on_a_lost_worker_reruns_uncharged(rig, api, worker):
     worker.is_beating = False
     rig.advance(40)
     assert [api.outcomes(job) for job in jobs] == [["lost"], ["stopped"]]
+
+
+def test_a_group_s_members_are_not_seated_in_places_that_are_only_ahead(rig, api, worker):
+    rig.join("steering", labels={"role": "driver"}, queues=["elsewhere"])
+    api.queue("elsewhere")
+    singles = api.submit_many(3)
+    rig.submit(
+        queue="elsewhere", group={"size": 2}, driver={"app": "hello", "requires": {"labels": {"role": "driver"}}}
+    )
+    assert set(worker.jobs) <= set(singles)
+    assert not Attempt.objects.exclude(generation=None).exists()
+
+
+def test_a_higher_priority_that_may_not_start_calls_nothing_back(rig, api, worker):
+    rig.submit(array={"size": 2, "max_running": 1}, priority=1)
+    api.submit_many(3), rig.run(), rig.run()
+    assert len(worker.holds) == 4
+    assert not any(orders.recall for orders in worker.orders)
+
+
+def test_a_place_ahead_is_no_free_slot_that_a_job_could_miss(rig, api, worker):
+    api.submit_many(2), rig.run()
+    stuck = rig.submit({"scheduling_backoff.enabled": True}, requires={"labels": {"gpu": "none"}})
+    for _ in range(5):
+        rig.submit()
+    assert api.job(stuck)["reason"]["code"] == "no_matching_worker"
