@@ -42,7 +42,9 @@ class Rival(Cluster):
             self.call("django", "migrate", "--run-syncdb")
 
     def call(self, *arguments: object) -> str:
-        return subprocess.check_output([*_PYTHON, *map(str, arguments)], env=self.env, cwd=self.folder, text=True)
+        return subprocess.check_output(
+            [*_PYTHON, *map(str, arguments)], env=self.env, cwd=self.folder, text=True, stderr=subprocess.DEVNULL
+        )
 
     def queue(self, peer: str, count: int, argv: list[str], pause: float = 0) -> list[float]:
         return [float(word) for word in self.call("bench.peers.submit", peer, count, pause, *argv).split()]

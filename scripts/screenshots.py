@@ -21,6 +21,8 @@ def main() -> None:
             jobs = [job["id"] for job in up.api.all("jobs/?app=demo-resize&state=succeeded")]
             return next((job for job in jobs if len(up.api.all(f"jobs/{job}/attempts/")) == 3), None)
 
+        # Quarantine would keep jobs from the broken worker before one has been re-put.
+        up.api.patch("policies/global/", {"values": {"quarantine.enabled": False}})
         pages = {"job": f"/jobs/{until(saved_by_a_reput, seconds=300)}/", "policy": "/policies/queue:demo.media/"}
         pages |= {"overview": "/", "retries": "/retries/"}
         until(lambda: len(up.api.all("jobs/")) >= _JOBS_FOR_A_CHART, seconds=600)

@@ -1,6 +1,8 @@
 """Set-wise writes. Django's own build an expression for every row and field, which costs more than the write."""
 
 from collections.abc import Collection, Mapping, Sequence
+from functools import cache
+from operator import itemgetter
 from typing import Any
 
 import msgspec
@@ -18,20 +20,15 @@ def insert(rows: Sequence[models.Model]) -> None:
         meta.model._default_manager.bulk_create(rows, 1000)
         return
     fields: list[Any] = [field for field in meta.concrete_fields if not field.primary_key]
-    names, links = [field.attname for field in fields], [field for field in fields if field.is_relation]
-    records = []
-    for row in rows:
-        values = vars(row)
-        for link in links:  # to a row that had no id yet when it was set
-            if values[link.attname] is None and (other := link.get_cached_value(row, None)):
-                values[link.attname] = other.pk
-        records.append({column: values[column] for column in names})
-    table, columns = name(meta.db_table), ", ".join(map(name, names))
+    for link in (field for field in fields if field.is_relation):
+        for row in rows:  # to a row that had no id yet when it was set
+            if vars(row)[link.attname] is None and (other := link.get_cached_value(row, None)):
+                vars(row)[link.attname] = other.pk
+    columns = ", ".join(name(field.column) for field in fields)
+    source, params = _as_table(rows, fields)
     with connection.cursor() as cursor:
         cursor.execute(
-            f"INSERT INTO {table} ({columns}) SELECT {columns} FROM json_populate_recordset(NULL::{table}, %s) "
-            "RETURNING id",
-            [msgspec.json.encode(records).decode()],
+            f"INSERT INTO {name(meta.db_table)} ({columns}) SELECT {columns} FROM {source} RETURNING id", params
         )
         for row, (new_id,) in zip(rows, cursor.fetchall(), strict=True):
             row.pk, row._state.adding, row._state.db = new_id, False, "default"
@@ -46,13 +43,12 @@ def update(rows: Collection[models.Model], field_names: Sequence[str]) -> None:
     table = name(meta.db_table)
     with connection.cursor() as cursor:
         if connection.vendor == "postgresql":
-            columns = ["id", *(field.attname for field in fields)]
-            records = [{column: vars(row)[column] for column in columns} for row in rows]
+            source, params = _as_table(rows, [meta.pk, *fields])
             assignments = ", ".join(f"{name(f.column)} = new.{name(f.column)}" for f in fields)
             cursor.execute(
-                f"UPDATE {table} SET {assignments} FROM json_populate_recordset(NULL::{table}, %s) new "
+                f"UPDATE {table} SET {assignments} FROM {source} "
                 f"WHERE {table}.id = new.id AND {one_of(f'{table}.id')}",  # ANY keeps the planner on the index
-                [msgspec.json.encode(records).decode(), listed([row.pk for row in rows])],
+                [*params, listed([row.pk for row in rows])],
             )
         else:
             cursor.executemany(
@@ -80,3 +76,29 @@ def add(model: type[models.Model], keys: Sequence[str], amounts: Mapping[tuple[A
                 for key, more in amounts.items()
             ],
         )
+
+
+def _as_table(rows: Collection[models.Model], fields: Sequence[Any]) -> tuple[str, list[str]]:
+    """For PostgreSQL: the rows as a table named `new`. Most columns are alike in all, and those are sent once."""
+    encode, records = msgspec.json.encode, list(map(vars, rows))
+    alike: list[Any] = []
+    varying: list[Any] = []
+    for field in fields:
+        values = list(map(itemgetter(field.attname), records))
+        # As text, because to Python 1 and true are equal.
+        is_alike = (
+            field is not fields[0] and values[0] == values[-1] and encode(values) == encode(values[:1] * len(values))
+        )
+        (alike if is_alike else varying).append(field)
+    names = [field.attname for field in varying]
+    source = f"SELECT * FROM json_to_recordset(%s) AS own({', '.join(map(_declaration, varying))})"
+    params = [encode([{name: record[name] for name in names} for record in records]).decode()]
+    if alike:
+        source += f", json_to_record(%s) AS shared({', '.join(map(_declaration, alike))})"
+        params.append(encode({field.attname: records[0][field.attname] for field in alike}).decode())
+    return f"({source}) new", params
+
+
+@cache
+def _declaration(field: Any) -> str:
+    return f"{connection.ops.quote_name(field.column)} {field.db_type(connection)}"

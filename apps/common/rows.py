@@ -20,11 +20,11 @@ def select(model: type[Row], condition: str, params: Sequence[Any] = (), lock: b
     for record in fetch(f"{statement} WHERE {condition}{locking}", params):
         row, values = model.__new__(model), dict(zip(names, record, strict=True))
         for name, read in readers:
-            if values[name] is not None:
-                values[name] = read(values[name])
+            if (stored := values[name]) is not None:
+                values[name] = read(stored)
         state = ModelState()
-        state.db, state.adding = "default", False
-        vars(row).update(values, _state=state)
+        state.db, state.adding, state.fields_cache = "default", False, {}
+        row.__dict__, values["_state"] = values, state
         found.append(row)
     return found
 
@@ -44,9 +44,11 @@ def new(model: type[Row], **values: Any) -> Row:
     plain, makers, links = _defaults(model)
     row, state = model.__new__(model), ModelState()
     state.fields_cache = related = {name: values.pop(name) for name in links.keys() & values.keys()}
-    vars(row).update(plain, _state=state, **values)
-    vars(row).update({name: make() for name, make in makers.items() if name not in values})
-    vars(row).update({links[name]: other and other.pk for name, other in related.items()})
+    row.__dict__ = own = {**plain, **values, "_state": state}
+    for name in makers.keys() - values.keys():
+        own[name] = makers[name]()
+    for name, other in related.items():
+        own[links[name]] = other and other.pk
     return row
 
 
@@ -62,7 +64,7 @@ def twin(row: Row) -> Row:
     """A shallow copy, without the pickling protocol that `copy` goes through."""
     other, state = type(row).__new__(type(row)), ModelState()
     state.db, state.adding = row._state.db, row._state.adding
-    vars(other).update(vars(row), _state=state)
+    other.__dict__ = {**vars(row), "_state": state}
     return other
 
 
@@ -97,9 +99,10 @@ def moment(stored: datetime | str) -> datetime:
 @cache
 def _plan(model: type[models.Model], vendor: str) -> tuple[str, list[str], list[tuple[str, Callable[[Any], Any]]]]:
     fields, name = model._meta.concrete_fields, connection.ops.quote_name
-    readers: dict[type, Callable[[Any], Any]] = {models.JSONField: msgspec.json.decode, models.DateTimeField: moment}
+    readers: dict[type, Callable[[Any], Any]] = {models.JSONField: msgspec.json.decode}
+    readers |= {models.DateTimeField: datetime.fromisoformat}
     if vendor == "sqlite":
-        readers[models.BooleanField] = bool
+        readers |= {models.BooleanField: bool, models.DateTimeField: moment}
     # Times come as text, because Django's own readers for them are slow.
     columns = [name(str(field.column)) for field in fields]
     cells = [

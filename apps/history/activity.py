@@ -50,7 +50,7 @@ def record(ended: Iterable[Attempt], failed_tasks: Collection[int]) -> None:
             for of, name in zip(Activity.Of.values, ("", queue, worker), strict=True):
                 activity[of, span, slot_of(minute, span), name][column] += count
     in_vain = Attempt.objects.filter(task__in=failed_tasks, retry__isnull=False, round=F("job__round"))
-    for attempt in in_vain.defer("decision", "terms", "spent"):
+    for attempt in in_vain.defer("decision", "terms", "spent") if failed_tasks else ():
         if attempt.started_at and attempt.ended_at:
             retries[_retry_key(attempt)]["wasted"] += (attempt.ended_at - attempt.started_at).total_seconds()
     bulk.add(Activity, ("of", "span", "slot", "name"), activity)

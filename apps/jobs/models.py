@@ -1,5 +1,6 @@
 """Jobs, their tasks and their history. Only `apps.jobs.transitions` changes the state in these rows."""
 
+from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -65,7 +66,17 @@ class GroupState(msgspec.Struct, frozen=True, omit_defaults=True):
         return Budgets(replacements=self.replacements, restarts=self.restarts)
 
 
-class Job(models.Model):
+class Busy(models.Model):
+    """For rows that are handled by the thousand: Django finds `pk` by several calls, also for every hash."""
+
+    id: int
+    pk = property(attrgetter("id"), models.Model.pk.fset)
+
+    class Meta:
+        abstract = True
+
+
+class Job(Busy):
     app = models.ForeignKey(App, models.PROTECT, db_index=False)
     definition = models.ForeignKey(Definition, models.PROTECT, db_index=False, related_name="+")
     owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, db_index=False)
@@ -161,7 +172,7 @@ class Job(models.Model):
         self.group = msgspec.to_builtins(msgspec.structs.replace(self.group_state, **fields), str_keys=True)
 
     def count(self, *states: str) -> int:
-        return sum(self.counts.get(state, 0) for state in states)
+        return sum(filter(None, map(self.counts.get, states)))
 
     def needs(self, of_driver: bool = False) -> dict[str, Any]:
         definition = self.driver_definition if of_driver else self.definition
@@ -254,7 +265,7 @@ class Dependency(models.Model):
         return self.result not in ("", wanted)
 
 
-class Task(models.Model):
+class Task(Busy):
     """A waiting task is due (it has a `lane`), or it is not (it has a `wait`)."""
 
     job = models.ForeignKey(Job, models.CASCADE, related_name="tasks", db_index=False)
@@ -322,7 +333,7 @@ class Task(models.Model):
         return msgspec.convert(msgspec.to_builtins(lane) | self.in_group, Lane) if self.in_group else lane
 
 
-class Attempt(models.Model):
+class Attempt(Busy):
     """Live from its assignment until it has an `ended_at`."""
 
     job = models.ForeignKey(Job, models.CASCADE, related_name="attempts")

@@ -15,6 +15,7 @@ class PolicyBook:
         """`proposed` stands in for what its scope has saved."""
         self._proposed = {proposed.scope: proposed} if proposed else {}
         self._inherited: dict[tuple[str, str], Policy] = {}
+        self._warnings: dict[tuple[str, str], list[str]] = {}  # for jobs with no policy of their own
         self._revisions: dict[str, int] = {}
 
     def resolve(self, scopes: Sequence[str]) -> Policy:
@@ -33,11 +34,18 @@ class PolicyBook:
 
     def for_job(self, job: Job, queue: str = "") -> Policy:
         """By default under the job's first queue, whose policy it keeps after a re-put."""
+        inherited = self.inherited(queue or job.queue, job.app_id)
+        if job.policy == {} and not self._proposed:
+            return inherited
         own = _own_layer(job)
-        return self.inherited(queue or job.queue, job.app_id).under(self._proposed.get(own.scope, own))
+        return inherited.under(self._proposed.get(own.scope, own))
 
     def warnings(self, job: Job) -> list[str]:
-        return warnings(self.for_job(job), _own_layer(job))
+        if job.policy or self._proposed:
+            return warnings(self.for_job(job), _own_layer(job))
+        if (key := (job.queue, job.app_id)) not in self._warnings:
+            self._warnings[key] = warnings(self.inherited(*key), _own_layer(job))
+        return self._warnings[key]
 
 
 def _own_layer(job: Job) -> Layer:

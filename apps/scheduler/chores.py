@@ -34,19 +34,21 @@ class Chores:
         self._failed_tasks += current.failed_tasks
         if not (upkeep or self._is_behind):
             return
-        if self._ended or self._failed_tasks:
-            current.write(partial(activity.record, self._ended, self._failed_tasks))
-            current.write(self.totals.save)
-            self._ended, self._failed_tasks = [], []
-        if is_due := self._is_due(current, _OFTEN):
-            current.write(counts.fold)
-            current.write(self.totals.save)
+        if (is_due := self._is_due(current, _OFTEN)) or self._ended or self._failed_tasks:
+            current.write(partial(self._roll_up, is_due))
         is_pruning = (is_due or self._is_behind) and _prune_jobs(current)
         self._is_behind = _sort_failures(current) | _advance_actions(current) | is_pruning
         current.unfinished |= self._is_behind
         if self._is_due(current, _SELDOM):
             retention = current.book.resolve([GLOBAL])["history.retention"]
             current.write(partial(pruning.prune, current.now, retention))
+
+    def _roll_up(self, folds: bool) -> None:
+        ended, failed_tasks, self._ended, self._failed_tasks = self._ended, self._failed_tasks, [], []
+        activity.record(ended, failed_tasks)
+        self.totals.save()
+        if folds:
+            counts.fold()
 
     def _is_due(self, current: Pass, every: timedelta) -> bool:
         """Not in the first pass, which has enough to do."""

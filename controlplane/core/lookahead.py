@@ -8,7 +8,7 @@ from controlplane.core.lanes import Lane
 from controlplane.core.policy import Policy
 from controlplane.core.queues import Branch
 
-MOST_FOR_A_SLOT = 32
+MOST_FOR_A_SLOT = 48
 HANDED_BACK_AFTER = 1.0
 _WORK_AHEAD = 0.75  # seconds of it, counting what has ended and is not yet recorded
 _SHORT = 0.2

@@ -1,6 +1,7 @@
 """The names that users give to things, and the tree that queue names spell."""
 
 import re
+from functools import lru_cache
 
 from controlplane.core import values
 from controlplane.core.faults import BadValue, quote
@@ -59,10 +60,11 @@ def queue(value: object) -> str:
     return name
 
 
-def lineage(queue_name: str) -> list[str]:
+@lru_cache(maxsize=4096)
+def lineage(queue_name: str) -> tuple[str, ...]:
     """The queue's ancestors from the top, then the queue itself."""
     levels = queue_name.split(".")
-    return [".".join(levels[:depth]) for depth in range(1, len(levels) + 1)]
+    return tuple(".".join(levels[:depth]) for depth in range(1, len(levels) + 1))
 
 
 def within(queue_name: str, ancestor: str) -> bool:

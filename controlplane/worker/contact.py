@@ -1,6 +1,7 @@
 """Whether the scheduler still counts on this worker, judged by the worker's own clock."""
 
 import time
+from functools import partial
 
 from controlplane.wire.messages import Ack
 
@@ -8,9 +9,8 @@ BEATS_PER_TIMEOUT = 6
 _SEARCHING_INTERVAL = 1.0
 
 
-def clock() -> float:
-    """Monotonic seconds that, where the system allows, go on while the machine sleeps."""
-    return time.clock_gettime(time.CLOCK_BOOTTIME) if hasattr(time, "CLOCK_BOOTTIME") else time.monotonic()
+# Monotonic seconds that, where the system allows, go on while the machine sleeps.
+clock = partial(time.clock_gettime, getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))
 
 
 class Contact:

@@ -42,7 +42,7 @@ class Guardian:
 
     def watch(self, session: int, exclusive_marker: str = "") -> None:
         with self._lock:
-            self._sessions[session] = line = f"+{session} {json.dumps(exclusive_marker)}"
+            self._sessions[session] = line = f"+{session} {exclusive_marker and json.dumps(exclusive_marker)}"
             self._tell(line)
 
     def forget(self, session: int) -> None:

@@ -7,13 +7,12 @@ import shutil
 import socket
 import subprocess
 import sys
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Self
 
 from controlplane.core.faults import quote
-from controlplane.wire.messages import Assignment
+from controlplane.wire.messages import STREAMS, Assignment
 from controlplane.worker import family
 
 _INHERITED = ("PATH", "HOME", "LANG", "TZ", "TMPDIR")
@@ -38,19 +37,32 @@ def environment(
     return env | {"PATH": f"{bin_dir}{os.pathsep}{env['PATH']}", family.MARKER: result_file}
 
 
-def spawn(argv: list[str], env: dict[str, str], cwd: Path, stdin: int = subprocess.DEVNULL) -> subprocess.Popen[bytes]:
-    with _explaining(argv[0], env, cwd):
-        # start_new_session keeps the fast vfork path; preexec_fn would lose it and can deadlock.
-        return subprocess.Popen(
-            argv,
-            env=env,
-            cwd=cwd,
-            stdin=stdin,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            bufsize=0,
-            start_new_session=True,
-        )
+class Program(subprocess.Popen[bytes]):
+    """Its `pipes` are bare descriptors: file objects would add much to the cost of a short program."""
+
+    def __init__(self, argv: list[str], env: dict[str, str], cwd: Path, stdin: int = subprocess.DEVNULL) -> None:
+        self.pipes: list[int] = []
+        theirs: list[int] = []
+        try:
+            for _ in STREAMS:
+                ours, other = os.pipe()
+                self.pipes.append(ours)
+                theirs.append(other)
+            # start_new_session keeps the fast vfork path; preexec_fn would lose it and can deadlock.
+            super().__init__(
+                argv, env=env, cwd=str(cwd), stdin=stdin, stdout=theirs[0], stderr=theirs[1], start_new_session=True
+            )
+        except (OSError, ValueError) as error:
+            theirs += self.pipes
+            raise _launch_error(error, argv[0], env, cwd) from error
+        finally:
+            for descriptor in theirs:
+                os.close(descriptor)
+
+    def close(self) -> None:
+        for pipe in self.pipes:
+            os.close(pipe)
+        self.wait()
 
 
 class Gate:
@@ -63,7 +75,7 @@ class Gate:
             unless_started.enter_context(self._line)
             command = [sys.executable, "-I", "-S", str(Path(__file__).with_name("gate.py"))]
             libraries = {name: os.environ[name] for name in ["LD_LIBRARY_PATH"] if name in os.environ}  # for Python
-            self.process = spawn(command, libraries | {family.MARKER: env[family.MARKER]}, cwd, theirs.fileno())
+            self.process = Program(command, libraries | {family.MARKER: env[family.MARKER]}, cwd, theirs.fileno())
             unless_started.pop_all()
 
     def __enter__(self) -> Self:
@@ -72,22 +84,20 @@ class Gate:
     def __exit__(self, *error: object) -> None:
         self._line.close()
 
-    def open(self) -> subprocess.Popen[bytes]:
-        with _explaining(self._argv[0], self._env, self._cwd), suppress(ConnectionError):  # it has been killed
-            self._line.sendall(marshal.dumps((self._argv, self._env)))
-            if code := self._line.recv(16):
-                raise OSError(int(code), os.strerror(int(code)))
-        return self.process
+    def open(self) -> None:
+        try:
+            with suppress(ConnectionError):  # it has been killed
+                self._line.sendall(marshal.dumps((self._argv, self._env)))
+                if code := self._line.recv(16):
+                    raise OSError(int(code), os.strerror(int(code)))
+        except OSError as error:
+            raise _launch_error(error, self._argv[0], self._env, self._cwd) from error
 
 
-@contextmanager
-def _explaining(program: str, env: dict[str, str], cwd: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise LaunchError(_explain(error, program, env, cwd)) from error
-    except ValueError as error:
-        raise LaunchError(f"Cannot start {quote(program)}: {error}.") from error
+def _launch_error(error: OSError | ValueError, program: str, env: dict[str, str], cwd: Path) -> LaunchError:
+    if isinstance(error, OSError):
+        return LaunchError(_explain(error, program, env, cwd))
+    return LaunchError(f"Cannot start {quote(program)}: {error}.")
 
 
 def _explain(error: OSError, program: str, env: dict[str, str], cwd: Path) -> str:

@@ -1,8 +1,7 @@
 """The members of groups that run on this worker."""
 
 import threading
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 
 from controlplane.wire.channel import Channel
 from controlplane.wire.messages import GroupNews, Join
@@ -17,21 +16,18 @@ class Members:
         self._running: set[Member] = set()
         self._lock = threading.Lock()
 
-    @contextmanager
-    def enrolled(self, presence: Presence) -> Iterator[None]:
-        if (group := presence.assignment.group) is None:
-            yield
-            return
-        post = Post(self._channel, group.rendezvous)
-        presence.member = member = Member(post, group, lambda: presence.reporter.ask(Join(presence.ticket)))
-        with self._lock:
-            self._running.add(member)
-        try:
-            yield
-        finally:
+    def enrol(self, presence: Presence) -> None:
+        if group := presence.assignment.group:
+            post = Post(self._channel, group.rendezvous)
+            presence.member = Member(post, group, lambda: presence.reporter.ask(Join(presence.ticket)))
             with self._lock:
-                self._running.remove(member)
-            member.leave()
+                self._running.add(presence.member)
+
+    def dismiss(self, presence: Presence) -> None:
+        if presence.member:
+            with self._lock:
+                self._running.remove(presence.member)
+            presence.member.leave()
 
     def hear(self, news: Mapping[str, GroupNews]) -> None:
         with self._lock:

@@ -1,7 +1,7 @@
 """One output stream of a program, between its pipe and the scheduler: masked, and bounded in size."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 MASK = b"***"
 CHUNK_BYTES = 256 * 1024
@@ -18,8 +18,6 @@ class Masker:
         self._held = b""
 
     def feed(self, data: bytes) -> bytes:
-        if not self._secrets:
-            return data
         data = self._held + data
         cut = self._start_of_partial(data, 0)
         for match in self._pattern.finditer(data):
@@ -48,22 +46,23 @@ def split_limit(limit: int) -> tuple[int, int]:
 class Output:
     """The bytes that are not yet handed on, and that fall in the head or the present tail."""
 
-    def __init__(self, limit: int | None, secrets: Iterable[bytes] = ()) -> None:
+    def __init__(self, limit: int | None, secrets: Collection[bytes] = ()) -> None:
         self.size = 0
         self._head_limit, self._tail_limit = (2**62, 0) if limit is None else split_limit(limit)
         self._head = bytearray()
         self._tail = bytearray()
-        self._masker = Masker(secrets)
+        self._masker = Masker(secrets) if any(secrets) else None
 
     @property
     def full(self) -> bool:
         return len(self._head) + len(self._tail) >= _MOST_BUFFERED
 
     def write(self, data: bytes) -> None:
-        self._append(self._masker.feed(data))
+        self._append(self._masker.feed(data) if self._masker else data)
 
     def close(self) -> None:
-        self._append(self._masker.flush())
+        if self._masker:
+            self._append(self._masker.flush())
 
     def take(self, most_chunks: int | None = None) -> list[tuple[int, bytes]]:
         """Remove the oldest bytes, as chunks with their offsets in the stream."""

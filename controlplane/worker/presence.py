@@ -1,5 +1,6 @@
 """A running attempt, as its own program and the scheduler know it: whether it is ready, and how it asks."""
 
+import secrets
 import threading
 from typing import Protocol
 
@@ -23,7 +24,7 @@ class Reporter(Protocol):
 class Presence:
     def __init__(self, ticket: Ticket, assignment: Assignment, reporter: Reporter) -> None:
         self.ticket, self.assignment, self.reporter = ticket, assignment, reporter
-        self.began = clock()
+        self.began, self.token = clock(), secrets.token_hex(16)
         self.ready_after: float | None = 0 if assignment.ready == "spawn" else None
         self.member: Member | None = None
         self._pattern = assignment.ready["output"] if isinstance(assignment.ready, dict) else ""

@@ -3,9 +3,7 @@
 import os
 import select
 import signal
-import subprocess
 import threading
-from contextlib import ExitStack, suppress
 
 import psutil
 
@@ -46,45 +44,48 @@ class Runner:
         env = launch.environment(
             assignment, self._inherited, self._home.bin, result_file, bool(self._options.offer.gpus)
         )
-        with ExitStack() as cleanup:
-            cleanup.enter_context(self.members.enrolled(presence))
-            env |= cleanup.enter_context(self._socket.admitting(presence))
-            try:
-                process = self._start(presence, env, stop, cleanup)
-            except launch.LaunchError as error:
-                return Ending(Finished(presence.ticket, Outcome.LAUNCH_ERROR, detail=str(error)))
-            if process is None:
-                return never_started(presence.ticket)
-            self._census.watch(process.pid, result_file)
-            cleanup.callback(self._census.forget, process.pid)
-            presence.announce()
-            ending = _Run(presence, process, result_file, self._census).see_through(stop)
+        env |= self._socket.admit(presence)
+        self.members.enrol(presence)
+        try:
+            ending = self._start(presence, env, stop)
+        except launch.LaunchError as error:
+            return Ending(Finished(presence.ticket, Outcome.LAUNCH_ERROR, detail=str(error)))
+        finally:
+            self._socket.dismiss(presence)
+            self.members.dismiss(presence)
         try:
             ending.report.result = take_result(result_file)
         except BadValue as error:
             ending.report.detail = f"{ending.report.detail} The result file was ignored: {error}".strip()
         return ending
 
-    def _start(
-        self, presence: Presence, env: dict[str, str], stop: threading.Event, cleanup: ExitStack
-    ) -> subprocess.Popen[bytes] | None:
-        def may_start() -> bool:
-            """Asked at the last moment, since this worker may have been frozen on the way here."""
-            return presence.reporter.is_leased(presence.began) and not stop.is_set()
-
-        def watch(process: subprocess.Popen[bytes], marker: str = "") -> subprocess.Popen[bytes]:
-            self.guardian.watch(process.pid, marker)
-            cleanup.callback(self.guardian.forget, process.pid)
-            return cleanup.enter_context(process)
-
-        argv, own = presence.assignment.argv, presence.assignment.cwd
+    def _start(self, presence: Presence, env: dict[str, str], stop: threading.Event) -> Ending:
+        argv, own, marker = presence.assignment.argv, presence.assignment.cwd, env[family.MARKER]
         cwd = self._options.workdir / own if own else self._options.workdir
-        if not presence.assignment.terms.exclusive:
-            return watch(launch.spawn(argv, env, cwd)) if may_start() else None
         # Even a freeze right after the question is safe: the guardian kills the gate before it can be opened.
-        with launch.Gate(argv, env, cwd) as gate:
-            watch(gate.process, env[family.MARKER])
-            return gate.open() if may_start() else None
+        gate = launch.Gate(argv, env, cwd) if presence.assignment.terms.exclusive else None
+        if not (gate or _may_start(presence, stop)):
+            return never_started(presence.ticket)
+        process = gate.process if gate else launch.Program(argv, env, cwd)
+        self.guardian.watch(process.pid, marker if gate else "")
+        self._census.watch(process.pid, marker)
+        try:
+            if gate:
+                with gate:
+                    if not _may_start(presence, stop):
+                        return never_started(presence.ticket)
+                    gate.open()
+            presence.announce()
+            return _Run(presence, process, marker, self._census).see_through(stop)
+        finally:
+            self._census.forget(process.pid)
+            process.close()
+            self.guardian.forget(process.pid)
+
+
+def _may_start(presence: Presence, stop: threading.Event) -> bool:
+    """Asked at the last moment, since this worker may have been frozen on the way here."""
+    return presence.reporter.is_leased(presence.began) and not stop.is_set()
 
 
 def never_started(ticket: Ticket) -> Ending:
@@ -92,17 +93,13 @@ def never_started(ticket: Ticket) -> Ending:
 
 
 class _Run:
-    def __init__(
-        self, presence: Presence, process: subprocess.Popen[bytes], marker: str, processes: census.Census
-    ) -> None:
-        assert process.stdout
-        assert process.stderr
+    def __init__(self, presence: Presence, process: launch.Program, marker: str, processes: census.Census) -> None:
         self.presence, self.process, self.marker, self.census = presence, process, marker, processes
         self.ticket, self.reporter, self.began = presence.ticket, presence.reporter, presence.began
         self.terms, self.memory_limit = presence.assignment.terms, presence.assignment.memory
         secrets = [os.fsencode(os.environ[name]) for name in presence.assignment.pass_env]
         self.outputs: dict[Stream, Output] = {name: Output(self.terms.log_limit, secrets) for name in STREAMS}
-        self.pipes = dict(zip((process.stdout.fileno(), process.stderr.fileno()), self.outputs.values(), strict=True))
+        self.pipes = dict(zip(process.pipes, self.outputs.values(), strict=True))
         self.next_shipment = self.next_sample = self.began + _TICK
         self.peak_memory = 0
 
@@ -147,11 +144,11 @@ class _Run:
         """Until the program exits, or must be interrupted. A grandchild may keep the pipes open for longer."""
         deadline = self.began + (self.terms.timeout or float("inf"))
         ready_by = self.began + (self.terms.init_timeout or float("inf"))
-        with ExitStack() as cleanup:
+        try:
+            exit_signal = os.pidfd_open(self.process.pid)
+        except (AttributeError, OSError):  # elsewhere than on Linux, poll
             exit_signal = None
-            with suppress(AttributeError, OSError):  # elsewhere than on Linux, poll
-                exit_signal = os.pidfd_open(self.process.pid)
-                cleanup.callback(os.close, exit_signal)
+        try:
             while self.process.poll() is None:
                 if self._has_lost_contact():
                     return Outcome.LOST
@@ -164,6 +161,9 @@ class _Run:
                 if (left := deadline - clock()) <= 0:
                     return Outcome.TIMEOUT
                 self._pump(min(left, _TICK_WHILE_POLLING if exit_signal is None else _TICK), exit_signal)
+        finally:
+            if exit_signal is not None:
+                os.close(exit_signal)
         return Outcome.LOST if self.process.returncode and self._has_lost_contact() else None  # the guardian was first
 
     def _has_lost_contact(self) -> bool:
@@ -200,9 +200,9 @@ class _Run:
         poller = select.poll()
         for descriptor in pipes if exit_signal is None else [*pipes, exit_signal]:
             poller.register(descriptor, select.POLLIN)
-        ready = [descriptor for descriptor, _ in poller.poll(timeout * 1000) if descriptor != exit_signal]
-        for pipe in ready:
-            if data := os.read(pipe, _READ_BYTES):
+        ready = [(pipe, events) for pipe, events in poller.poll(timeout * 1000) if pipe != exit_signal]
+        for pipe, events in ready:
+            if events != select.POLLHUP and (data := os.read(pipe, _READ_BYTES)):
                 self.pipes[pipe].write(data)
                 self.presence.read(pipe, data)
             else:
@@ -221,6 +221,7 @@ class _Run:
         return [
             Chunk(self.ticket, stream, offset, data)
             for stream, output in self.outputs.items()
+            if output.size
             for offset, data in output.take(most)
         ]
 

@@ -2,10 +2,10 @@
 
 import io
 import logging
-import os
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import msgspec
@@ -13,6 +13,8 @@ import msgspec
 from controlplane.wire.messages import Chunk, Finished, Ticket
 
 logger = logging.getLogger(__name__)
+
+_LENGTH_BYTES = 8
 
 
 class Ending(msgspec.Struct):
@@ -23,28 +25,72 @@ class Ending(msgspec.Struct):
     wall_time: float = msgspec.field(default_factory=time.time)
 
 
+@dataclass(slots=True)
+class _Sheet:
+    path: Path
+    unconfirmed: set[Ticket] = field(default_factory=set)
+
+
 class Spool:
+    """A file takes all the finishes between two confirmations, each after its length. One for each would be slow."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
+        self._sheets: dict[Ticket, _Sheet] = {}
+        self._open: tuple[_Sheet, io.FileIO] | None = None
 
     def keep(self, ending: Ending) -> None:
+        ticket, record = ending.report.ticket, msgspec.msgpack.encode(ending)
         try:
-            with io.FileIO(self._path(ending.report.ticket), "w") as file:  # plain calls: this runs for every attempt
-                file.write(msgspec.msgpack.encode(ending))
+            if self._open is None:
+                path = self._folder / f"{ticket.incarnation}-{ticket.number:012}"
+                self._open = _Sheet(path), io.FileIO(path, "a")
+            sheet, file = self._open
+            self._note(sheet, ticket)
+            unwritten = len(record).to_bytes(_LENGTH_BYTES) + record
+            while unwritten:
+                unwritten = unwritten[file.write(unwritten) :]
         except OSError as error:
             logger.warning("Cannot spool a finish (%s). It is reported from memory.", error.strerror)
+            self.close()  # nothing may follow half a record
 
     def drop(self, ticket: Ticket) -> None:
-        with suppress(OSError):
-            os.unlink(self._path(ticket))  # noqa: PTH108
+        if sheet := self._sheets.pop(ticket, None):
+            if self._open and self._open[0] is sheet:
+                self.close()
+            sheet.unconfirmed.remove(ticket)
+            if not sheet.unconfirmed:
+                with suppress(OSError):
+                    sheet.path.unlink()
 
     def replay(self) -> Iterator[Ending]:
+        """Some may have been confirmed already. To report those again does no harm."""
         for path in sorted(self._folder.iterdir()):
-            try:
-                yield msgspec.msgpack.decode(path.read_bytes() if path.is_file() else b"", type=Ending)
-            except msgspec.DecodeError:
-                logger.warning("Dropping %s, which was cut short; its attempt counts as lost.", path.name)
+            sheet = _Sheet(path)
+            for ending in _read(path):
+                self._note(sheet, ending.report.ticket)
+                yield ending
+            if not sheet.unconfirmed:
                 path.unlink()
 
-    def _path(self, ticket: Ticket) -> str:
-        return f"{self._folder}/{ticket.incarnation}-{ticket.number:012}"
+    def close(self) -> None:
+        if self._open:
+            with suppress(OSError):
+                self._open[1].close()
+            self._open = None
+
+    def _note(self, sheet: _Sheet, ticket: Ticket) -> None:
+        self._sheets[ticket] = sheet
+        sheet.unconfirmed.add(ticket)
+
+
+def _read(path: Path) -> Iterator[Ending]:
+    left = memoryview(path.read_bytes() if path.is_file() else b"")
+    while left:
+        end = _LENGTH_BYTES + int.from_bytes(left[:_LENGTH_BYTES])
+        try:
+            yield msgspec.msgpack.decode(left[_LENGTH_BYTES:end], type=Ending)
+        except msgspec.DecodeError:
+            logger.warning("The last finish in %s was cut short; its attempt counts as lost.", path.name)
+            return
+        left = left[end:]

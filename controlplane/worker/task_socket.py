@@ -4,12 +4,11 @@ A token in each attempt's environment says who calls, and is worthless once the 
 """
 
 import json
-import secrets
 import socket
 import socketserver
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -41,15 +40,13 @@ class TaskSocket(socketserver.ThreadingUnixStreamServer):
         self.server_close()
         self._path.unlink(missing_ok=True)
 
-    @contextmanager
-    def admitting(self, presence: Presence) -> Iterator[dict[str, str]]:
+    def admit(self, presence: Presence) -> dict[str, str]:
         """The variables with which the attempt's program can call."""
-        token = secrets.token_hex(16)
-        self._attempts[token] = presence
-        try:
-            yield {SOCKET: str(self._path), TOKEN: token}
-        finally:
-            del self._attempts[token]
+        self._attempts[presence.token] = presence
+        return {SOCKET: str(self._path), TOKEN: presence.token}
+
+    def dismiss(self, presence: Presence) -> None:
+        del self._attempts[presence.token]
 
     def answer(self, line: bytes, caller_is_there: Callable[[], bool]) -> dict[str, Any]:
         presence = None

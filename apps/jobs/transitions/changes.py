@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import datetime, timedelta
-from operator import attrgetter
+from itertools import compress
+from operator import itemgetter, ne
 from typing import Any
 
 from django.db import transaction
@@ -24,7 +25,7 @@ _JOB_FIELDS = (
     *("ever_ready", "is_troubled", "is_capped", "round", "retried_at", "deadline_at", "group", "allocating_since"),
     *("expires_at", "is_being_pruned"),
 )
-_job_values = attrgetter(*_JOB_FIELDS)
+_job_values = itemgetter(*_JOB_FIELDS)
 _TASK_FIELDS = (
     *("state", "message", "result", "attempt_count", "spent", "failed_on", "queue", "needs", "stay_on", "leave"),
     *("may_return", "has_own_lane", "following", "lane", "parked", "wait", "wait_from", "draw", "due_at"),
@@ -55,7 +56,7 @@ class Changes:
         self.jobs = jobs
         self.concerns_workers: set[int] = set()  # the jobs whose attempts should be told at once
         self._book = book
-        self._before = {job.pk: _job_values(job) for job in jobs.values()}
+        self._before = {job.pk: _job_values(vars(job)) for job in jobs.values()}
         self._were = Counter((job.queue, job.state) for job in jobs.values())
         self._tasks: dict[int, Task] = {}
         self._attempts: dict[int, Attempt] = {}
@@ -90,19 +91,19 @@ class Changes:
         return self._tasks.get(task.pk, task)
 
     def move(self, task: Task, state: str, **fields: Any) -> None:
+        job = task.job
         if task.is_driver:
-            task.job.driver_state = state
-        else:
-            counts = {**task.job.counts, task.state: task.job.counts[task.state] - 1}
-            counts[state] = counts.get(state, 0) + 1
-            task.job.counts = {name: count for name, count in counts.items() if count}
+            job.driver_state = state
+        elif state != task.state:
+            job.counts = counts = {**job.counts, state: job.counts.get(state, 0) + 1}
+            counts[task.state] -= 1
+            if not counts[task.state]:
+                del counts[task.state]
         if state == State.FAILED and task.attempt_count > 1:
             self.failed_tasks.append(task.pk)
-        task.state = state
-        for name, value in fields.items():
-            setattr(task, name, value)
-        if task.pk:
-            self._tasks[task.pk] = task
+        vars(task).update(fields, state=state)
+        if task.id:
+            self._tasks[task.id] = task
 
     def recount(self, job: Job) -> None:
         """After a set-wise change, and before any task of the job is moved."""
@@ -154,8 +155,7 @@ class Changes:
             Dependency.objects.filter(parent__in=parents, result="").update(result=state, unheeded=True)
 
     def _changed_fields(self, job: Job) -> list[str]:
-        pairs = zip(_JOB_FIELDS, _job_values(job), self._before[job.pk], strict=True)
-        return [field for field, now, before in pairs if now != before]
+        return list(compress(_JOB_FIELDS, map(ne, _job_values(vars(job)), self._before[job.id])))
 
     def _cancel_leftovers(self) -> None:
         Task.objects.filter(job__in=self._cut_short, state__in=UNFINISHED).update(state=State.CANCELLED, **NOT_WAITING)

@@ -23,10 +23,10 @@ def hand_back(rig, worker, keep=1):
     rig.run()
 
 
-def test_up_to_32_for_each_slot_are_sent_ahead_in_order(rig, api, worker):
-    jobs = api.submit_many(40)
+def test_up_to_48_for_each_slot_are_sent_ahead_in_order(rig, api, worker):
+    jobs = api.submit_many(55)
     rig.run()
-    assert (worker.jobs, [a.is_ahead for a in worker.holds.values()]) == (jobs[:33], [False] + [True] * 32)
+    assert (worker.jobs, [a.is_ahead for a in worker.holds.values()]) == (jobs[:49], [False] + [True] * 48)
     assert api.get("workers/w/")["running"] == 1
 
 
