@@ -1,8 +1,10 @@
 """See scripts/bench."""
 
 import argparse
+import io
 import statistics
 from collections import defaultdict
+from contextlib import redirect_stdout
 from functools import partial
 
 from bench import others, ours, rivals, scale, simulated
@@ -73,7 +75,8 @@ def main() -> None:
     with Postgres(is_durable=True) as postgres, Seed(postgres) as seed:
         for _ in range(given.runs):  # in turn, so that a slow spell of the machine hits all alike
             for name in given.measures or MEASURES:
-                found = MEASURES[name](seed)
+                with redirect_stdout(io.StringIO()):  # the helpers print what their processes logged
+                    found = MEASURES[name](seed)
                 for part, value in (found if isinstance(found, dict) else {"": found}).items():
                     results[label := f"{name} {part}".strip()].append(value)
                     print(f"{label}: {value:,.1f}", flush=True)

@@ -54,7 +54,9 @@ def run_founders(seed: Seed) -> str:
 def grow(url: str, copies: int, over: float = _WEEKS, then: str = "") -> None:
     with psycopg.connect(url, autocommit=True) as database:
         database.execute("SET session_replication_role = replica; SET maintenance_work_mem = '512MB'")
-        strides = {table: database.execute(f"SELECT max(id) FROM {table}").fetchall()[0][0] for table in _TABLES}
+        strides = {
+            table: database.execute(f"SELECT coalesce(max(id), 0) FROM {table}").fetchall()[0][0] for table in _TABLES
+        }
         indexes = database.execute(
             "SELECT indexname, indexdef FROM pg_indexes WHERE tablename = ANY(%s) "
             "AND indexname NOT IN (SELECT conname FROM pg_constraint)",

@@ -29,6 +29,11 @@ class _Grown:
         return {"MULLIGAN_DATABASE_URL": self._url}
 
 
+class _Resumed(Cluster):
+    def register_apps(self) -> None:
+        """Its database has them."""
+
+
 @cache
 def _grown(seed: Seed, found: Callable[[Cluster], None], size: int) -> _Grown:
     with running(seed) as cluster:
@@ -40,7 +45,7 @@ def _grown(seed: Seed, found: Callable[[Cluster], None], size: int) -> _Grown:
 
 @contextmanager
 def _serving(grown: _Grown) -> Iterator[Cluster]:
-    with Cluster(grown) as cluster:
+    with _Resumed(grown) as cluster:
         names = [f"{name}{next(_runs)}" for name in "ab"]
         cluster.start_workers(**{name: ["--slots", "4"] for name in names})
         yield cluster

@@ -14,14 +14,22 @@ Row = TypeVar("Row", bound=models.Model)
 
 def select(model: type[Row], condition: str, params: Sequence[Any] = (), lock: bool = False) -> list[Row]:
     """Whole rows. `condition` is SQL, and may end with an order and a limit."""
-    statement, names, readers = _plan(model, connection.vendor)
     locking = " FOR NO KEY UPDATE" if lock and connection.vendor == "postgresql" else ""
-    found = []
-    for record in fetch(f"{statement} WHERE {condition}{locking}", params):
+    return read(model, fetch(query(model, condition + locking), params))
+
+
+def query(model: type[models.Model], condition: str) -> str:
+    """For `fetch_each`; `read` makes rows of what it finds."""
+    return f"{_plan(model, connection.vendor)[0]} WHERE {condition}"
+
+
+def read(model: type[Row], records: Sequence[tuple[Any, ...]]) -> list[Row]:
+    (_, names, readers), found = _plan(model, connection.vendor), []
+    for record in records:
         row, values = model.__new__(model), dict(zip(names, record, strict=True))
-        for name, read in readers:
+        for name, convert in readers:
             if (stored := values[name]) is not None:
-                values[name] = read(stored)
+                values[name] = convert(stored)
         state = ModelState()
         state.db, state.adding, state.fields_cache = "default", False, {}
         row.__dict__, values["_state"] = values, state
@@ -34,9 +42,9 @@ def among(model: type[Row], column: str, values: Collection[Any], lock: bool = F
     return select(model, f"{one_of(column)} ORDER BY id", [listed(values)], lock) if values else []
 
 
-def named(model: type[Row], column: str, names: Collection[str]) -> list[Row]:
+def named(model: type[Row], column: str, names: Collection[str], also: str = "true") -> list[Row]:
     """For a few names, which must be storable."""
-    return select(model, f"{column} IN ({', '.join(['%s'] * len(names))})", list(names)) if names else []
+    return select(model, f"{column} IN ({', '.join(['%s'] * len(names))}) AND {also}", list(names)) if names else []
 
 
 def new(model: type[Row], **values: Any) -> Row:
@@ -88,6 +96,15 @@ def fetch(statement: str, params: Sequence[Any] | dict[str, datetime] = ()) -> l
     with connection.cursor() as cursor:
         cursor.execute(statement, stored)
         return list(cursor.fetchall())
+
+
+def fetch_each(*statements: str) -> list[list[tuple[Any, ...]]]:
+    """In one round trip."""
+    if connection.vendor != "postgresql":
+        return list(map(fetch, statements))
+    with connection.cursor() as cursor:
+        cursor.execute(";".join(statements))
+        return [result.fetchall() for result in cursor.results()]
 
 
 def moment(stored: datetime | str) -> datetime:

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
-from apps.common import bulk
+from apps.common import bulk, rows
 from apps.common.slots import SPANS, slot_of
 from apps.failures.models import Cause, Tally
 from apps.jobs import logs
@@ -22,7 +22,7 @@ _LOG_PATIENCE = timedelta(seconds=30)
 def sort(attempts: Sequence[Attempt], now: datetime) -> None:
     early = logs.incomplete(attempts)
     ready = [a for a in attempts if a.pk not in early or (a.ended_at and now - a.ended_at > _LOG_PATIENCE)]
-    tails = logs.tails(ready, _SEARCHED)
+    tails = logs.tails([a for a in ready if (a.stdout_size, a.stderr_size) != (0, 0)], _SEARCHED)
     found = {attempt: _cause(attempt, tails.get(attempt.pk, (b"", b""))) for attempt in ready}
     Cause.objects.bulk_create(
         {cause.digest: cause for cause in reversed(found.values())}.values(), ignore_conflicts=True
@@ -51,6 +51,11 @@ def _cause(attempt: Attempt, output: tuple[bytes, ...]) -> Cause:
     }
     digest = hashlib.blake2b(json.dumps(key).encode(), digest_size=16).hexdigest()
     sample = {"attempt": attempt.pk, "job": attempt.job_id, "task_index": attempt.task_index, "number": attempt.number}
-    return Cause(
-        **key, digest=digest, first_seen=attempt.ended_at, last_seen=attempt.ended_at, sample=sample | {"line": line}
+    return rows.new(
+        Cause,
+        **key,
+        digest=digest,
+        first_seen=attempt.ended_at,
+        last_seen=attempt.ended_at,
+        sample=sample | {"line": line},
     )

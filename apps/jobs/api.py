@@ -147,7 +147,11 @@ class JobViewSet(Resource[Job]):
         return self.get_queryset().select_related("owner").prefetch_related("dependencies")
 
     def _submitted(self, receipt: submission.Receipt) -> Response:
-        response = _detail(receipt.jobs[0], 201) if receipt.is_new else self._job(receipt.ids[0])
+        if receipt.is_new:
+            [draft] = receipt.drafts
+            response = _detail(draft.job, 201, book=receipt.book, dependencies=draft.dependencies)
+        else:
+            response = self._job(receipt.ids[0])
         response["Location"] = f"/api/v1/jobs/{receipt.ids[0]}/"
         return response
 
@@ -155,8 +159,9 @@ class JobViewSet(Resource[Job]):
         return _detail(find(self._whole_jobs(), id=job_id), 200)
 
 
-def _detail(job: Job, status: int) -> Response:
-    return Response(_DETAILED.to_representation(Shown(job, Explainer(timezone.now()).statuses([job])[job.pk])), status)
+def _detail(job: Job, status: int, **known: Any) -> Response:
+    shown = Shown(job, Explainer(timezone.now()).statuses([job])[job.pk], **known)
+    return Response(_DETAILED.to_representation(shown), status)
 
 
 class BulkActionViewSet(mixins.RetrieveModelMixin, Resource[BulkAction]):

@@ -62,6 +62,8 @@ def incomplete(attempts: Sequence[Attempt]) -> set[int]:
 
 def _stored_sizes(attempts: Sequence[Attempt]) -> dict[tuple[int, str], int]:
     """How far each stream has been stored, by attempt id and stream."""
+    if not attempts:
+        return {}
     ends = LogChunk.objects.filter(attempt__in=attempts).values_list("attempt", "stream").annotate(size=Max("end"))
     return {(attempt, stream): size for attempt, stream, size in ends}
 

@@ -72,8 +72,10 @@ class BudgetSerializer(serializers.Serializer[Any]):
 class Shown:
     """A job, with why it is as it is."""
 
-    def __init__(self, job: Job, status: Status) -> None:
+    def __init__(self, job: Job, status: Status, **known: Any) -> None:
+        """What is `known` need not be read again."""
         self.job, self.status, self.book = job, status, PolicyBook()
+        vars(self).update(known)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.job, name)

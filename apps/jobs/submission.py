@@ -41,11 +41,12 @@ _ENOUGH_FAULTS = 2000
 @dataclass(frozen=True, slots=True)
 class Receipt:
     ids: list[int]
-    jobs: Sequence[Job] = ()  # none for a repeat
+    drafts: Sequence[Draft] = ()  # none for a repeat
+    book: PolicyBook | None = None
 
     @property
     def is_new(self) -> bool:
-        return bool(self.jobs)
+        return bool(self.drafts)
 
 
 def submit(actor: Actor, data: object, key: str | None = None) -> Receipt:
@@ -111,7 +112,7 @@ def _once(actor: Actor, data: object, key: str | None, read: Callable[["_Reader"
             record.save(update_fields=["job_ids", "first_job"])
         transaction.on_commit(lambda: _heed_edits(ids, reader.book), robust=True)
         wake_scheduler()
-    return Receipt(ids, [draft.job for draft in drafts])
+    return Receipt(ids, drafts, reader.book)
 
 
 def _heed_edits(ids: list[int], book: PolicyBook) -> None:

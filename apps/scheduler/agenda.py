@@ -16,6 +16,7 @@ _SOURCES = {
     "schedules": "schedules_schedule WHERE next_at <= %(now)s",
     "dependencies": "jobs_dependency WHERE unheeded ORDER BY id",
     "due_tasks": "jobs_task WHERE lane IS NOT NULL ORDER BY parked, lane",
+    "unfinished_jobs": "jobs_job WHERE state IN ('pending', 'running', 'backoff') ORDER BY state",
     "stops": f"{_LIVE} AND stop <> ''",
     "orphans": f"{_LIVE} AND incarnation NOT IN (SELECT incarnation FROM {_ONLINE})",
     "silent_workers": f"{_ONLINE} AND (seen_at <= %(cutoff)s OR deaf_since <= %(cutoff)s)",
@@ -37,6 +38,7 @@ class Agenda(NamedTuple):
     schedules: bool
     dependencies: bool
     due_tasks: bool
+    unfinished_jobs: bool
     stops: bool
     orphans: bool
     silent_workers: bool

@@ -3,6 +3,7 @@
 from datetime import datetime, timedelta
 from functools import partial
 
+from apps.common import rows
 from apps.failures import sorting
 from apps.history import activity, counts, pruning
 from apps.jobs import actions
@@ -66,7 +67,7 @@ def _prune_jobs(current: Pass) -> bool:
 def _sort_failures(current: Pass) -> bool:
     if not current.agenda.unsorted_failures:
         return False
-    attempts = list(Attempt.objects.filter(needs_cause=True).defer("decision").order_by("id")[:_BATCH])
+    attempts = rows.select(Attempt, f"needs_cause ORDER BY id LIMIT {_BATCH}")
     done = current.guard.commit(attempts, partial(sorting.sort, now=current.now), lambda _: None, current.now)
     if unsortable := {attempt.pk for attempt in attempts} - {attempt.pk for batch, _ in done for attempt in batch}:
         current.write(partial(Attempt.objects.filter(id__in=unsortable).update, needs_cause=False))

@@ -43,14 +43,20 @@ class Snapshot:
 
 def load_cluster(now: datetime, windows: Windows | None = None) -> Snapshot:
     """`windows`, from an earlier snapshot and kept up to date, spare a count of the recent starts."""
-    workers = {worker.name: worker for worker in rows.select(Worker, "presence = 'online'")}
+    live, online, held, all_queues, tripped = rows.fetch_each(
+        _LIVE,
+        rows.query(Worker, "presence = 'online'"),
+        rows.query(Quarantine, "ended_at IS NULL"),
+        rows.query(Queue, "true"),
+        rows.query(Breaker, "true"),
+    )
+    workers = {worker.name: worker for worker in rows.read(Worker, online)}
     offers = {name: msgspec.convert(worker.offer, Offer) for name, worker in workers.items()}
     free = {name: offer.room() for name, offer in offers.items()}
     by_queue: Counter[str] = Counter()
     by_job: Counter[int] = Counter()
     drivers = []
     ahead: dict[str, set[tuple[str, str]]] = {}
-    live = rows.fetch(_LIVE)
     for worker, queue, job, index, cpus, memory, gpus, app, may_be_queued, _ in live:
         by_queue.update(names.lineage(queue))
         if may_be_queued:
@@ -61,7 +67,7 @@ def load_cluster(now: datetime, windows: Windows | None = None) -> Snapshot:
             by_job[job] += 1
         if worker in free:
             free[worker] = free[worker].less(cpus, memory, msgspec.json.decode(gpus))
-    quarantines = rows.select(Quarantine, "ended_at IS NULL")
+    quarantines = rows.read(Quarantine, held)
     if quarantines:
         prefetch_related_objects(quarantines, "worker")
     nodes = [
@@ -77,7 +83,7 @@ def load_cluster(now: datetime, windows: Windows | None = None) -> Snapshot:
         for name, worker in sorted(workers.items())
     ]
 
-    queues, breakers = rows.select(Queue, "true"), rows.select(Breaker, "true")
+    queues, breakers = rows.read(Queue, all_queues), rows.read(Breaker, tripped)
     tree, current_windows = {}, {}
     for row in queues:
         rate = units.rate(row.rate_limit) if row.rate_limit else None

@@ -20,6 +20,8 @@ def send_withheld(current: Pass) -> None:
 def tell(current: Pass, attempts: Collection[Attempt]) -> None:
     """All that there is to know, so any one message makes up for those that were lost."""
     members = [attempt for attempt in attempts if attempt.generation]
+    if not members:
+        return
     states = {}
     for job in Job.objects.filter(id__in={attempt.job_id for attempt in members}).only("group"):
         try:

@@ -31,7 +31,7 @@ class Sweeper:
         self._rounds = 0
 
     def sweep(self, current: Pass) -> None:
-        if self._swept_at and abs(current.now - self._swept_at) < _EVERY:
+        if (self._swept_at and abs(current.now - self._swept_at) < _EVERY) or not current.agenda.unfinished_jobs:
             return
         self._swept_at, self._rounds, began = current.now, self._rounds + 1, time.monotonic()
         state = UNFINISHED[self._rounds % len(UNFINISHED)]

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 import msgspec
 from django.conf import settings
 
-from apps.common import bulk
+from apps.common import bulk, rows
 from apps.jobs.models import Attempt
 from apps.scheduler import assignments, groups
 from apps.scheduler.context import Pass
@@ -42,16 +42,18 @@ class Roll:
         )
         accepted = {worker: beat for _, heard in committed for worker, beat in heard.items()}
         live: dict[str, list[Attempt]] = {worker.incarnation: [] for worker in accepted}
-        for attempt in Attempt.objects.filter(ended_at=None, incarnation__in=live) if live else ():
+        for attempt in rows.named(Attempt, "incarnation", live, also="ended_at IS NULL"):
             live[attempt.incarnation].append(attempt)
+        lacking: list[Attempt] = []
         for worker, heartbeat in accepted.items():
             if heartbeat.leaving:
                 current.mail.retire(worker.name, worker.incarnation)
             else:
-                _reconcile(current, worker, heartbeat, live[worker.incarnation])
+                lacking += _reconcile(current, worker, heartbeat, live[worker.incarnation])
+        assignments.send(current, lacking)
 
     def _record(self, current: Pass, updates: Sequence[Update]) -> dict[Worker, Heartbeat]:
-        workers = Worker.objects.in_bulk({update.worker for update in updates}, field_name="name")
+        workers = {row.name: row for row in rows.named(Worker, "name", {update.worker for update in updates})}
         accepted = {}
         for update in updates:
             heartbeat = update.heartbeat
@@ -115,8 +117,8 @@ def _note_beat(worker: Worker, heartbeat: Heartbeat, now: datetime) -> None:
         logger.info("Worker %s is back.", worker.name)
 
 
-def _reconcile(current: Pass, worker: Worker, heartbeat: Heartbeat, live: list[Attempt]) -> None:
-    """Resend what the worker lacks. The ack's list makes it stop whatever else it holds."""
+def _reconcile(current: Pass, worker: Worker, heartbeat: Heartbeat, live: list[Attempt]) -> list[Attempt]:
+    """Returns what the worker lacks. The ack's list makes it stop whatever else it holds."""
     holds, expected = set(heartbeat.holds), set(heartbeat.expected)
     absent = [attempt for attempt in live if attempt.assignment not in holds]
     forgotten = [a for a in absent if a.assignment <= heartbeat.watermark and a.assignment not in expected]
@@ -130,4 +132,4 @@ def _reconcile(current: Pass, worker: Worker, heartbeat: Heartbeat, live: list[A
     # On a busy worker some of what is sent ahead is always on its way. It gets until the next heartbeat.
     on_its_way = [a for a in absent if a.is_ahead and a.assignment > heartbeat.watermark]
     unsent = {*forgotten, *on_its_way}
-    assignments.send(current, [a for a in absent if not (a in unsent or a.stop or a.withheld)])
+    return [a for a in absent if not (a in unsent or a.stop or a.withheld)]

@@ -5,13 +5,15 @@ from functools import partial
 from itertools import accumulate
 from operator import itemgetter
 
-from apps.jobs.models import Dependency, Task
+from apps.common.rows import fetch
+from apps.jobs.models import Dependency
 from apps.jobs.transitions import waits
 from apps.scheduler.context import Pass
 from apps.schedules import firing
 from apps.schedules.models import Schedule
 
 _BATCH = 500
+_DUE = f"SELECT id, job_id FROM jobs_task WHERE wake_at <= %(now)s ORDER BY wake_at LIMIT {_BATCH}"
 _SCHEDULES_TOGETHER = 20
 
 
@@ -19,7 +21,7 @@ def wake_tasks(current: Pass) -> datetime | None:
     """Returns when the next timer runs out."""
     if (first := current.agenda.next_timer) is None or first > current.now:
         return first
-    due = list(Task.objects.filter(wake_at__lte=current.now).order_by("wake_at").values_list("id", "job")[:_BATCH])
+    due = fetch(_DUE, {"now": current.now})
     current.change(due, itemgetter(1), lambda changes, batch: waits.wake(changes, [task for task, _ in batch]))
     return current.agenda.next_timer
 

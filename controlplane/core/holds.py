@@ -21,6 +21,9 @@ class Holds:
         self._by_worker: dict[str, Hold] = {}
         self._lasting: set[str] = set()
 
+    def __bool__(self) -> bool:
+        return bool(self._by_worker)
+
     def renew(self, worker: str, hold: Hold, first: Candidate) -> None:
         self._by_worker[worker] = replace(hold, job=first.job, priority=first.priority)
         self._lasting.add(worker)

@@ -23,6 +23,7 @@ class Seating:
         self.open_slots = sum(max(0, node.free.slots) for node in nodes if not node.excuse)
         self.holds = Holds(now)
         self._free = {node.name: node.free for node in nodes}
+        self._rankings: dict[Lane, list[tuple[object, Node]]] = {}
         self._occupants, self._now = occupants, now
         self._taken: list[tuple[str, Needs]] = []
         self._reservation: Reservation | None = None
@@ -30,6 +31,9 @@ class Seating:
 
     def seat(self, lane: Lane, candidate: Candidate, nodes: Sequence[Node]) -> list[Seat]:
         """One seat, or none."""
+        is_plain = not (candidate.failed_on or self.holds or self._reservation)
+        if is_plain and (worker := self._idlest(lane, candidate, nodes)):
+            return [self._take(worker, lane.needs)]
         roomy = [node for node in nodes if self._has_room(node.name, self._free[node.name], lane, candidate)]
         if not roomy:
             self.holds.claim(lane, candidate, nodes, self._free)
@@ -39,6 +43,20 @@ class Seating:
                 self.holds.release(lane)
                 return [self._take(node.name, lane.needs)]
         return []
+
+    def _idlest(self, lane: Lane, candidate: Candidate, nodes: Sequence[Node]) -> str | None:
+        """The same choice without a look at every worker. Room only shrinks, so a place in the heap only gets worse."""
+        if (ranking := self._rankings.get(lane)) is None:
+            ranking = self._rankings[lane] = sorted((_preference(n, self._free[n.name], candidate), n) for n in nodes)
+        while ranking:
+            rank, node = ranking[0]
+            if not self._has_room(node.name, room := self._free[node.name], lane, candidate):
+                heapq.heappop(ranking)
+            elif (now := _preference(node, room, candidate)) != rank:
+                heapq.heapreplace(ranking, (now, node))
+            else:
+                return node.name
+        return None
 
     def seat_group(self, gang: Gang, candidate: Candidate) -> list[Seat]:
         """Seats for its first task and then all the others, or none."""
@@ -102,6 +120,8 @@ class Seating:
 
 def _preference(node: Node, free: Room, candidate: Candidate) -> tuple[int, bool, float, int, str]:
     """A host where the task has not failed, then such a worker, then the oldest failure, then the idlest."""
-    last_failure = max((n for n, (name, _) in enumerate(candidate.failed_on) if name == node.name), default=-1)
-    failed_host = any(host == node.offer.host for _, host in candidate.failed_on)
+    last_failure, failed_host = -1, False
+    for position, (name, host) in enumerate(candidate.failed_on):
+        last_failure = position if name == node.name else last_failure
+        failed_host |= host == node.offer.host
     return last_failure, failed_host, (node.ahead - free.slots) / node.offer.slots, len(node.offer.gpus), node.name

@@ -18,6 +18,8 @@ class Masker:
         self._held = b""
 
     def feed(self, data: bytes) -> bytes:
+        if not self._secrets:
+            return data
         data = self._held + data
         cut = self._start_of_partial(data, 0)
         for match in self._pattern.finditer(data):
@@ -51,7 +53,7 @@ class Output:
         self._head_limit, self._tail_limit = (2**62, 0) if limit is None else split_limit(limit)
         self._head = bytearray()
         self._tail = bytearray()
-        self._masker = Masker(secrets) if any(secrets) else None
+        self._masker = Masker(secrets) if secrets else None
 
     @property
     def full(self) -> bool:

@@ -1,7 +1,7 @@
 """Finishes that the scheduler has not confirmed, kept on disk for the worker's next start."""
 
-import io
 import logging
+import os
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -37,27 +37,27 @@ class Spool:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._sheets: dict[Ticket, _Sheet] = {}
-        self._open: tuple[_Sheet, io.FileIO] | None = None
+        self._open: tuple[_Sheet, int] | None = None
 
     def keep(self, ending: Ending) -> None:
         ticket, record = ending.report.ticket, msgspec.msgpack.encode(ending)
         try:
             if self._open is None:
                 path = self._folder / f"{ticket.incarnation}-{ticket.number:012}"
-                self._open = _Sheet(path), io.FileIO(path, "a")
-            sheet, file = self._open
+                self._open = _Sheet(path), os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+            sheet, descriptor = self._open
             self._note(sheet, ticket)
             unwritten = len(record).to_bytes(_LENGTH_BYTES) + record
             while unwritten:
-                unwritten = unwritten[file.write(unwritten) :]
+                unwritten = unwritten[os.write(descriptor, unwritten) :]
         except OSError as error:
             logger.warning("Cannot spool a finish (%s). It is reported from memory.", error.strerror)
-            self.close()  # nothing may follow half a record
+            self._close()  # nothing may follow half a record
 
     def drop(self, ticket: Ticket) -> None:
         if sheet := self._sheets.pop(ticket, None):
             if self._open and self._open[0] is sheet:
-                self.close()
+                self._close()
             sheet.unconfirmed.remove(ticket)
             if not sheet.unconfirmed:
                 with suppress(OSError):
@@ -73,10 +73,10 @@ class Spool:
             if not sheet.unconfirmed:
                 path.unlink()
 
-    def close(self) -> None:
+    def _close(self) -> None:
         if self._open:
             with suppress(OSError):
-                self._open[1].close()
+                os.close(self._open[1])
             self._open = None
 
     def _note(self, sheet: _Sheet, ticket: Ticket) -> None:

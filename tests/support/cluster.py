@@ -153,6 +153,9 @@ class Cluster(Scratch):
         self.start_scheduler()
         with self.watched():
             until(self.is_ready, "web and scheduler", 60)
+        self.register_apps()
+
+    def register_apps(self):
         program = [sys.executable, "-I", "-S", str(Path(__file__).with_name("ledger.py")), str(self.ledger)]
         self.app = {
             "command": [*program, "{{script}}", "{{arguments}}"],

@@ -7,9 +7,9 @@ from datetime import timedelta
 from typing import Any
 
 import msgspec
-from django.db.models import F
 from msgspec.structs import replace
 
+from apps.common import rows
 from apps.jobs.evidence import Evidence, searched_in_time
 from apps.jobs.models import Attempt, Job, Kind, State, Task, Wait
 from apps.jobs.transitions import group_ends, monitor, waits
@@ -96,11 +96,12 @@ def revise(changes: Changes, task_ids: Sequence[int]) -> set[int]:
 
     Returns the tasks for which there was no time, because rules had much output to search.
     """
-    last = Attempt.objects.filter(task__in=task_ids, number=F("task__attempt_count"))
+    is_last = "number = (SELECT attempt_count FROM jobs_task WHERE jobs_task.id = task_id)"
+    last = rows.select(Attempt, f"{rows.one_of('task_id')} AND {is_last}", [rows.listed(task_ids)])
     attempts = {attempt.task_id: attempt for attempt in last}
     steps = []
-    for task in changes.tasks(id__in=task_ids, revisable=True):
-        if task.job.is_finished:
+    for task in changes.tasks_by_id(task_ids):
+        if task.job.is_finished or not task.revisable:
             continue
         if task.wait == Wait.LAUNCH_DELAY:
             was_due_at = task.due_at

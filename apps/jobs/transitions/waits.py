@@ -79,7 +79,9 @@ def delay_launch(changes: Changes, task: Task) -> None:
 
 def wake(changes: Changes, task_ids: Sequence[int]) -> None:
     """Move on the tasks whose timer has run out."""
-    for task in changes.tasks(id__in=task_ids, wake_at__lte=changes.now):
+    for task in changes.tasks_by_id(task_ids):
+        if not (task.wake_at and task.wake_at <= changes.now):
+            continue
         assert task.due_at
         if task.wait == Wait.NOT_BEFORE and not task.hurried:
             begin(changes, task)

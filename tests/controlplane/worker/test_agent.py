@@ -133,6 +133,21 @@ def test_a_finish_and_its_log_outlive_the_worker_until_both_are_confirmed(start,
     assert not list(home.spool.iterdir())
 
 
+def test_finishes_that_share_a_spool_file_are_replayed_up_to_one_that_was_cut_short(start, home):
+    first = start()
+    first.acknowledge()
+    for number in (1, 2, 3):
+        first.assign(number), first.finish_of(number)
+    [file] = home.spool.iterdir()
+    file.write_bytes(file.read_bytes()[:-1])
+
+    second = start()
+    second.finish_of(2)
+    assert sorted(report.ticket.number for report in second.reports.values()) == [1, 2]
+    second.confirm()
+    assert not list(home.spool.iterdir())
+
+
 def test_a_spool_that_cannot_be_written_or_read_loses_nothing_else(start, home):
     (home.spool / "cut-short").write_bytes(b"\x83\xa6rep")
     scheduler = start()
