@@ -76,11 +76,15 @@ def short_text(most: int) -> Callable[[object], str]:
     return read
 
 
+def short_list(value: object, most: int) -> list[Any]:
+    if len(items := values.sequence(value)) > most:
+        raise BadValue(f"{len(items):,} items are too many. Give {most:,} or fewer.")
+    return items
+
+
 def list_of(read_item: Reader, most: int) -> Reader:
     def read(value: object) -> list[Any]:
-        items = values.sequence(value)
-        if len(items) > most:
-            raise BadValue(f"{len(items):,} items are too many. Give {most:,} or fewer.")
+        items = short_list(value, most)
         faults = Faults()
         found = []
         for position, item in enumerate(items):

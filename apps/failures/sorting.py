@@ -16,7 +16,7 @@ from controlplane.core.outcomes import Outcome
 from controlplane.core.values import storable
 
 _SEARCHED = 8 * 1024
-_LOG_PATIENCE = timedelta(seconds=30)
+_LOG_PATIENCE = timedelta(seconds=logs.PATIENCE)
 
 
 def sort(attempts: Sequence[Attempt], now: datetime) -> None:

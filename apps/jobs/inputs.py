@@ -1,9 +1,22 @@
 """What users send about jobs."""
 
+from functools import partial
 from typing import Any
 
 from apps.catalog.serializers import REQUIRES
-from apps.common.inputs import OBJECT, STRING, STRINGS, TIME, Checked, Input, list_of, moment, of_kind, short_text
+from apps.common.inputs import (
+    OBJECT,
+    STRING,
+    STRINGS,
+    TIME,
+    Checked,
+    Input,
+    list_of,
+    moment,
+    of_kind,
+    short_list,
+    short_text,
+)
 from apps.jobs.models import BulkAction, Dependency, State
 from apps.jobs.transitions.growth import MAX_TASKS
 from apps.policies.serializers import VALUES
@@ -33,11 +46,7 @@ def _nested(part: type[Input], help_text: str = "") -> Checked:
 
 
 def _items(most: int) -> Checked:
-    def read(value: object) -> list[Any]:
-        if len(items := values.sequence(value)) > most:
-            raise BadValue(f"{len(items):,} items are too many. Give {most:,} or fewer.")
-        return items
-
+    read = partial(short_list, most=most)
     return Checked(read, {"type": "array", "items": OBJECT}, "In place of size: parameters for each task.")
 
 

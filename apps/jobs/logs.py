@@ -14,6 +14,7 @@ from controlplane.wire.messages import STREAMS, Chunk
 from controlplane.worker.output import split_limit
 
 _BYTES_PER_QUERY = 2**20
+PATIENCE = 30  # seconds for which the end of a log is waited for
 _TAILS_PER_QUERY = 100
 
 

@@ -47,7 +47,8 @@ class Lookahead:
             for node in fleet.allowed(cluster.nodes, lane):
                 is_open = node.name in trusted and node.offer.takes_ahead and lane.app not in node.kept_from
                 depths[node.name].append(self._paces[lane.app].depth if is_open else 0)
-            depths |= {node.name: [0] for node in fleet.able(cluster.nodes, lane.of_company) if lane.company}
+            if lane.company:
+                depths |= {node.name: [0] for node in fleet.able(cluster.nodes, lane.of_company)}
         more = {node.name: node.offer.slots * min(depths[node.name], default=0) for node in cluster.nodes}
         nodes = [
             changed(n, free=changed(n.free, slots=n.free.slots + more[n.name]), ahead=more[n.name])

@@ -18,8 +18,6 @@ from controlplane.core.outcomes import FAILURES, Outcome
 from controlplane.core.values import storable
 from controlplane.wire.messages import Finished, Report, Shipment, Ticket, Update
 
-_LOG_PATIENCE = 30
-
 
 class _Heard(NamedTuple):
     attempt: Attempt
@@ -124,7 +122,7 @@ def _write_ends(changes: Changes, batch: Sequence[_Heard], staying: Collection[s
             attempt, None if report.result is None else json.loads(report.result), report.progress
         )
     waiting = [
-        report.ticket for _, report in batch if report.ticket.incarnation in staying and report.age < _LOG_PATIENCE
+        report.ticket for _, report in batch if report.ticket.incarnation in staying and report.age < logs.PATIENCE
     ]
     for ticket in _undecidable(changes, {ticket: ends[ticket].attempt for ticket in waiting}):
         del ends[ticket]

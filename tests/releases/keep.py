@@ -22,6 +22,7 @@ _SECOND_TIME = '[ $MULLIGAN_ATTEMPT = 2 ] || { echo "reset by peer" >&2; exit 3;
 _RESUMES = '[ "$(mulligan task checkpoint --load)" = saved ] || { printf saved | mulligan task checkpoint; exit 1; }'
 _POLICY = {
     "history.retention": None,
+    "group.allocation_timeout": None,  # it waits for years
     "retry.local": 1,
     "backoff.base": 0,
     "quarantine.enabled": False,

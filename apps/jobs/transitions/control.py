@@ -27,6 +27,8 @@ def cancel(changes: Changes, job: Job, by: str) -> None:
 
 def retry(changes: Changes, job: Job, by: str) -> None:
     """Rerun what did not succeed, with fresh budgets. The jobs that it depends on must be locked too."""
+    if job.is_being_pruned:
+        raise Conflict(f"Job {job.pk} is past its history.retention, and is being deleted.", "not_retryable")
     if not job.can_be_retried:
         raise Conflict(
             f"Job {job.pk} is {job.state}. Only what failed or was cancelled can be retried.", "not_retryable"

@@ -34,7 +34,8 @@ def create(drafts: Sequence[Draft], now: datetime, book: PolicyBook) -> None:
     dependencies = [dependency for draft in drafts for dependency in draft.dependencies]
     # With the parents locked, none can end between the look at its state and the commit.
     with changing((dependency.parent_id for dependency in dependencies), now, book) as changes:
-        if pruned := {dependency.parent_id for dependency in dependencies} - set(changes.jobs):
+        whole = {job.pk for job in changes.jobs.values() if not job.is_being_pruned}
+        if pruned := {dependency.parent_id for dependency in dependencies} - whole:
             raise Invalid(Fault("depends_on", f"There is no job {min(pruned)}."))
         for draft in drafts:
             _prepare(draft, now, book)

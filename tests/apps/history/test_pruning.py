@@ -61,3 +61,10 @@ def test_a_parent_that_broke_a_dependency_is_kept_while_the_dependant_could_be_r
     assert (api.state(child), remaining()) == ("failed", {parent, child})
     rig.jump(31 * DAY), rig.jump(3600)
     assert remaining() == set()
+
+
+def test_a_job_that_is_half_deleted_takes_no_dependant_and_no_retry(api):
+    api.post(f"jobs/{(job := api.submit())}/cancel/")
+    Job.objects.update(is_being_pruned=True)
+    assert "no job" in api.refused(400, "POST", "jobs/", {"app": "hello", "depends_on": [{"job": job}]})
+    assert "being deleted" in api.refused(409, "POST", f"jobs/{job}/retry/")
