@@ -28,11 +28,13 @@ _MIX = [
 ]
 
 
-def run_storm(seed, number, jobs, faults, sabotage=False, only=None) -> Verdict:
+def run_storm(seed, number, jobs, faults, sabotage=False, only=None, is_short=False) -> Verdict:
+    """Little is sent ahead while slow jobs wait, so `is_short` leaves them out."""
     dice = random.Random(number)
+    mix = [(weight, job) for weight, job in _MIX if not (is_short and "seconds" in job.get("params", ()))]
     work = [
         {"app": "slow" if "seconds" in job.get("params", ()) else "quick"} | job
-        for job in dice.choices([job for _, job in _MIX], [w for w, _ in _MIX], k=jobs)
+        for job in dice.choices([job for _, job in mix], [w for w, _ in mix], k=jobs)
     ]
     deck = _deal(dice, faults, bool(seed.postgres), only)
     with Victim(seed, sabotage) as victim, Client(victim.url, seed.token, patience=300) as client:
