@@ -30,6 +30,7 @@ MEASURES = {
     "celery-delay": rivals.celery_delay_rate,
     "post": ours.single_rate,
     "drf-post": rivals.drf_post_rate,
+    "cost": ours.cost,
     "lateness": others.lateness,
     "retime": scale.retime,
     "allreduce": others.allreduce,
@@ -54,7 +55,7 @@ def report(results: dict[str, list[float]]) -> None:
     medians = {name: statistics.median(values) for name, values in results.items()}
     print(f"\n{'':44}{'median':>10}   least to most")
     for name, values in results.items():
-        print(f"{name:44}{medians[name]:10,.1f}   {min(values):,.1f} to {max(values):,.1f}, in {len(values)} runs")
+        print(f"{name:44}{medians[name]:10,.2f}   {min(values):,.1f} to {max(values):,.1f}, in {len(values)} runs")
     if pools := [medians[name] for name in ("celery-prefork", "celery-threads") if name in medians]:
         medians["best celery"] = max(pools)
     for over, under, target in TARGETS:
@@ -79,7 +80,7 @@ def main() -> None:
                     found = MEASURES[name](seed)
                 for part, value in (found if isinstance(found, dict) else {"": found}).items():
                     results[label := f"{name} {part}".strip()].append(value)
-                    print(f"{label}: {value:,.1f}", flush=True)
+                    print(f"{label}: {value:,.2f}", flush=True)
     report(results)
 
 

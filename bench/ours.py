@@ -3,7 +3,7 @@
 import statistics
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import psutil
@@ -57,6 +57,33 @@ def drain(
         await_jobs(cluster, ids[0], ids[-1])
         assert cluster.query("SELECT count(*) FROM jobs_job WHERE state = 'succeeded'") == [(count,)]
         return {"": float(cluster.query(RATE)[0][0]), "scheduler MB": memory_of(cluster, "scheduler")}
+
+
+def cost(seed: Seed) -> dict[str, float]:
+    """Where the machine's time goes during a drain, in CPU milliseconds a job."""
+    with running(seed) as cluster:
+        with paused(cluster):
+            ids = submit(cluster, JOBS)
+            before = _cpu_seconds(cluster)
+        await_jobs(cluster, ids[0], ids[-1])
+        spent = {part: (seconds - before[part]) / JOBS * 1000 for part, seconds in _cpu_seconds(cluster).items()}
+        available = (psutil.cpu_count() or 1) * 1000 / float(cluster.query(RATE)[0][0])
+        return spent | {"idle, or elsewhere": available - sum(spent.values())}
+
+
+def _cpu_seconds(cluster: Cluster) -> dict[str, float]:
+    scheduler, *workers = (psutil.Process(cluster.processes[name].pid).cpu_times() for name in ("scheduler", *"ab"))
+    server = psutil.Process(cluster.seed.postgres.process.pid)
+    database = 0.0
+    for process in (server, *server.children()):
+        with suppress(psutil.NoSuchProcess):
+            database += sum(process.cpu_times()[:4])
+    return {
+        "programs": sum(times.children_user + times.children_system for times in workers),
+        "workers": sum(times.user + times.system for times in workers),
+        "scheduler": scheduler.user + scheduler.system,
+        "PostgreSQL": database,
+    }
 
 
 def memory_of(cluster: Cluster, name: str) -> float:
