@@ -11,7 +11,7 @@ from pathlib import Path
 from bench.common import JOBS
 from bench.history import grow
 from bench.ours import RATE, memory_of, running, submit
-from tests.support.cluster import Cluster, Seed
+from tests.support.cluster import Cluster, Resumed, Seed
 from tests.support.waiting import until
 
 _FOUNDERS = 100
@@ -29,11 +29,6 @@ class _Grown:
         return {"MULLIGAN_DATABASE_URL": self._url}
 
 
-class _Resumed(Cluster):
-    def register_apps(self) -> None:
-        """Its database has them."""
-
-
 @cache
 def _grown(seed: Seed, found: Callable[[Cluster], None], size: int) -> _Grown:
     with running(seed) as cluster:
@@ -45,7 +40,7 @@ def _grown(seed: Seed, found: Callable[[Cluster], None], size: int) -> _Grown:
 
 @contextmanager
 def _serving(grown: _Grown) -> Iterator[Cluster]:
-    with _Resumed(grown) as cluster:
+    with Resumed(grown) as cluster:
         names = [f"{name}{next(_runs)}" for name in "ab"]
         cluster.start_workers(**{name: ["--slots", "4"] for name in names})
         yield cluster

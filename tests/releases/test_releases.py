@@ -10,7 +10,7 @@ import pytest
 from drf_spectacular.generators import SchemaGenerator
 
 from tests.releases import surface
-from tests.support.cluster import Cluster, Job, clean_environment, mulligan
+from tests.support.cluster import Job, Resumed, clean_environment, mulligan
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/openapi.json"))
 each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
@@ -40,11 +40,6 @@ class Stored:
         return env
 
 
-class Upgraded(Cluster):
-    def register_apps(self):
-        """Its database has them."""
-
-
 def without_additions(now, then):
     if isinstance(now, dict) and isinstance(then, dict):
         return {key: without_additions(now[key], then[key]) for key in then if key in now}
@@ -63,7 +58,7 @@ def broken_promises(then, now):
 
 @each_release
 def test_its_database_opens_whole_and_its_waiting_jobs_run(release, seed):
-    with Upgraded(stored := Stored(release, seed.postgres)) as cluster, cluster.watched():
+    with Resumed(stored := Stored(release, seed.postgres)) as cluster, cluster.watched():
         for path, then in stored.record["answers"].items():
             assert without_additions(cluster.api.get(path), then) == then, path
         for path, then in stored.record["logs"].items():

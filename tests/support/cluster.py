@@ -270,6 +270,13 @@ class Cluster(Scratch):
         return False
 
 
+class Resumed(Cluster):
+    """On a database that has been used before."""
+
+    def register_apps(self):
+        """It has them."""
+
+
 def gate(path):
     """A script that waits until the test makes this file."""
     return f"until [ -e '{path}' ]; do sleep 0.05; done"
