@@ -7,6 +7,8 @@ from collections import defaultdict
 from contextlib import redirect_stdout
 from functools import partial
 
+import psycopg
+
 from bench import others, ours, rivals, scale, simulated
 from bench.common import JOBS
 from tests.support.cluster import Seed
@@ -30,6 +32,7 @@ MEASURES = {
     "celery-delay": rivals.celery_delay_rate,
     "post": ours.single_rate,
     "drf-post": rivals.drf_post_rate,
+    "drf-post-hosted": partial(rivals.drf_post_rate, is_hosted=True),
     "cost": ours.cost,
     "lateness": others.lateness,
     "retime": scale.retime,
@@ -65,6 +68,15 @@ def report(results: dict[str, list[float]]) -> None:
             print(f"{over} / {under}: {ratio:.2f}; the target is {target}: {'met' if is_met else 'MISSED'}")
 
 
+def tidy(postgres: Postgres) -> None:
+    """Or one measure's vacuum and checkpoint would fall into the next."""
+    with psycopg.connect(postgres.url("postgres"), autocommit=True) as server:
+        kept = f"^(seed|postgres|template|{scale.KEPT})"
+        for (name,) in server.execute("SELECT datname FROM pg_database WHERE datname !~ %s", [kept]).fetchall():
+            server.execute(f"DROP DATABASE {name} WITH (FORCE)")
+        server.execute("CHECKPOINT")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser("scripts/bench")
     parser.add_argument("measures", nargs="*", help=f"by default all: {', '.join(MEASURES)}")
@@ -78,6 +90,7 @@ def main() -> None:
             for name in given.measures or MEASURES:
                 with redirect_stdout(io.StringIO()):  # the helpers print what their processes logged
                     found = MEASURES[name](seed)
+                tidy(postgres)
                 for part, value in (found if isinstance(found, dict) else {"": found}).items():
                     results[label := f"{name} {part}".strip()].append(value)
                     print(f"{label}: {value:,.2f}", flush=True)

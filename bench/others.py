@@ -8,6 +8,7 @@ from pathlib import Path
 
 import psutil
 
+from bench.common import stamps_in
 from bench.ours import await_jobs, running, submit
 from tests.support.cluster import MULLIGAN, Seed
 from tests.support.up import running_up
@@ -22,22 +23,23 @@ for _ in range(500):
     task.allreduce([1.0])
 task.set_result(500 / (time.monotonic() - began))
 """
-_LATENESS = """
-    SELECT extract(epoch FROM second.started_at - first.ended_at)::float - (first.decision->>'delay')::float
-    FROM jobs_attempt first JOIN jobs_attempt second ON second.task_id = first.task_id AND second.number = 2
-    WHERE first.number = 1
+_DUE = """
+    SELECT job_id, extract(epoch FROM ended_at)::float + (decision->>'delay')::float FROM jobs_attempt WHERE number = 1
 """
 _IDLE_FOR = 20
 
 
 def lateness(seed: Seed) -> dict[str, float]:
-    """100 retries that fall due at random over 10 s."""
+    """100 retries that fall due at random over 10 s. The program itself notes when it starts."""
     with running(seed) as cluster:
         policy = {"retry.local": 1, "backoff.curve": "fixed", "backoff.base": 20, "backoff.jitter": "equal"}
-        ids = submit(cluster, 100, app="second-time", policy=policy)
+        script = '[ "$MULLIGAN_ATTEMPT" = 2 ] && date +%s.%N > "start-$MULLIGAN_JOB_ID"'
+        cluster.api.post("apps/", {"name": "stamp", "command": ["sh", "-c", script]})
+        ids = submit(cluster, 100, app="stamp", policy=policy)
         time.sleep(21)
         await_jobs(cluster, ids[0], ids[-1])
-        cuts = statistics.quantiles([late * 1000 for (late,) in cluster.query(_LATENESS)], n=100, method="inclusive")
+        late = [(stamps_in(cluster.folder / f"start-{job}")[0] - due) * 1000 for job, due in cluster.query(_DUE)]
+        cuts = statistics.quantiles(late, n=100, method="inclusive")
         return {"p50 ms": cuts[49], "p99 ms": cuts[98]}
 
 

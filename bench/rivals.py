@@ -106,8 +106,14 @@ def celery_delay_rate(seed: Seed) -> float:
         return (len(sent) - 2) / (sent[-1] - sent[1])  # the first one connects
 
 
-def drf_post_rate(seed: Seed) -> float:
-    with Rival(seed, with_django=True) as rival:
+def drf_post_rate(seed: Seed, is_hosted: bool = False) -> float:
+    """Hosted, the bare view stands behind Mulligan's middleware and token check."""
+    with Rival(seed, with_django=not is_hosted) as rival:
+        if is_hosted:
+            data = rival.folder / "data"
+            rival.env |= seed.copy_to(data) | {"MULLIGAN_DATA_DIR": str(data)}
+            rival.env["DJANGO_SETTINGS_MODULE"] = "bench.peers.hosted_settings"
+            rival.call("django", "migrate", "--run-syncdb", "--skip-checks")
         url = f"http://127.0.0.1:{(port := free_port())}"
         flags = ["--interface", "wsgi", "--blocking-threads", "8", "--port", str(port)]
         rival.spawn("web", [*_PYTHON, "granian", *flags, "bench.peers.wsgi:application"], rival.env)
@@ -118,4 +124,4 @@ def drf_post_rate(seed: Seed) -> float:
             return False
 
         until(answers)
-        return post_rate(url)
+        return post_rate(url, seed.token)

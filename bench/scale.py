@@ -14,6 +14,7 @@ from bench.ours import RATE, memory_of, running, submit
 from tests.support.cluster import Cluster, Resumed, Seed
 from tests.support.waiting import until
 
+KEPT = "grown"  # how the names of its databases begin
 _FOUNDERS = 100
 _runs = itertools.count()
 
@@ -33,8 +34,10 @@ class _Grown:
 def _grown(seed: Seed, found: Callable[[Cluster], None], size: int) -> _Grown:
     with running(seed) as cluster:
         found(cluster)
-        _leave(cluster, "ab")
-    grow(url := cluster.env["MULLIGAN_DATABASE_URL"], size // _FOUNDERS, over=0)
+        cluster.shut_down("a", "b", "scheduler")
+    name = f"{KEPT}{size}"
+    seed.postgres.execute(f"CREATE DATABASE {name} TEMPLATE {cluster.env['MULLIGAN_DATABASE_URL'].rpartition('/')[2]}")
+    grow(url := seed.postgres.url(name), size // _FOUNDERS, over=0)
     return _Grown(seed, url)
 
 
@@ -44,13 +47,7 @@ def _serving(grown: _Grown) -> Iterator[Cluster]:
         names = [f"{name}{next(_runs)}" for name in "ab"]
         cluster.start_workers(**{name: ["--slots", "4"] for name in names})
         yield cluster
-        _leave(cluster, names)
-
-
-def _leave(cluster: Cluster, workers: list[str] | str) -> None:
-    for name in (*workers, "scheduler"):
-        cluster.processes[name].terminate()
-        cluster.processes[name].wait()
+        cluster.shut_down(*names, "scheduler")
 
 
 def _waiting(cluster: Cluster) -> None:

@@ -16,10 +16,9 @@ class BearerAuthentication(TokenAuthentication):
     keyword = "Bearer"
 
     def authenticate_credentials(self, key: str) -> tuple[User, Token]:
-        tokens = rows.select(Token, "digest = %s", [Token.digest_of(key)])
-        if not tokens or not (users := rows.select(User, "id = %s AND is_active", [tokens[0].user_id])):
+        token = rows.with_linked(Token, "user", "digest", Token.digest_of(key))
+        if token is None or not token.user.is_active:
             raise AuthenticationFailed("This token is unknown or revoked. Make one with `mulligan token create`.")
-        token, token.user = tokens[0], users[0]
         if token.expires_at and token.expires_at <= timezone.now():
             raise AuthenticationFailed(f"This token expired at {token.expires_at:%Y-%m-%d %H:%M} UTC.")
         return token.user, token

@@ -1,6 +1,6 @@
 """Set-wise writes. Django's own build an expression for every row and field, which costs more than the write."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cache
 from operator import itemgetter
 from typing import Any
@@ -9,96 +9,129 @@ import msgspec
 from django.db import connection, models
 
 from apps.common.rows import listed, one_of
+from apps.common.statements import Statement, fetch, on_postgresql
+
+Update = tuple[Collection[models.Model], Sequence[str]]  # rows, and the fields to write
+
+_ADDED_TOGETHER = 500
 
 
 def insert(rows: Sequence[models.Model]) -> None:
     """For models with no bytes and no automatic values. The rows get their ids."""
-    if not rows:
-        return
-    meta, name = rows[0]._meta, connection.ops.quote_name
-    if connection.vendor != "postgresql":
-        meta.model._default_manager.bulk_create(rows, 1000)
-        return
-    fields: list[Any] = [field for field in meta.concrete_fields if not field.primary_key]
-    for link in (field for field in fields if field.is_relation):
-        for row in rows:  # to a row that had no id yet when it was set
-            if vars(row)[link.attname] is None and (other := link.get_cached_value(row, None)):
-                vars(row)[link.attname] = other.pk
-    columns = ", ".join(name(field.column) for field in fields)
-    source, params = _as_table(rows, fields)
-    with connection.cursor() as cursor:
-        cursor.execute(
-            f"INSERT INTO {name(meta.db_table)} ({columns}) SELECT {columns} FROM {source} RETURNING id", params
-        )
-        for row, (new_id,) in zip(rows, cursor.fetchall(), strict=True):
-            row.pk, row._state.adding, row._state.db = new_id, False, "default"
+    write(inserts=[rows])
 
 
 def update(rows: Collection[models.Model], field_names: Sequence[str]) -> None:
-    if not rows:
-        return
-    meta = next(iter(rows))._meta
-    fields: list[Any] = [meta.get_field(name) for name in field_names]
-    name = connection.ops.quote_name
-    table = name(meta.db_table)
-    with connection.cursor() as cursor:
-        if connection.vendor == "postgresql":
-            source, params = _as_table(rows, [meta.pk, *fields])
-            assignments = ", ".join(f"{name(f.column)} = new.{name(f.column)}" for f in fields)
-            cursor.execute(
-                f"UPDATE {table} SET {assignments} FROM {source} "
-                f"WHERE {table}.id = new.id AND {one_of(f'{table}.id')}",  # ANY keeps the planner on the index
-                [*params, listed([row.pk for row in rows])],
-            )
-        else:
-            cursor.executemany(
-                f"UPDATE {table} SET {', '.join(f'{name(f.column)} = %s' for f in fields)} WHERE id = %s",
-                [[*(f.get_db_prep_save(getattr(row, f.attname), connection) for f in fields), row.pk] for row in rows],
-            )
+    write(updates=[(rows, field_names)])
+
+
+def write(updates: Iterable[Update] = (), inserts: Iterable[Sequence[models.Model]] = ()) -> None:
+    """On PostgreSQL it is one statement, so no part may depend on another, or name the same row."""
+    updates, inserts = [part for part in updates if part[0]], list(filter(None, inserts))
+    if not on_postgresql():
+        for part in updates:
+            _update_each(*part)
+        for rows in inserts:
+            rows[0]._meta.default_manager.bulk_create(rows, 1000)  # type: ignore[union-attr]
+    elif parts := [*map(_insertion, inserts), *(_update(*part) for part in updates)]:
+        steps = ", ".join(f"part{number} AS ({sql})" for number, (sql, _) in enumerate(parts))
+        new_ids = ", ".join(f"ARRAY(SELECT id FROM part{number})" for number in range(len(inserts)))
+        [found] = fetch(f"WITH {steps} SELECT {new_ids}", [param for _, own in parts for param in own])
+        for rows, ids in zip(inserts, found, strict=True):
+            for row, new_id in zip(rows, ids, strict=True):
+                vars(row)["id"], row._state.adding, row._state.db = new_id, False, "default"
 
 
 def add(model: type[models.Model], keys: Sequence[str], amounts: Mapping[tuple[Any, ...], Mapping[str, float]]) -> None:
     """Add amounts to the rows with these keys, making those that are missing. `keys` must be unique together."""
-    if not amounts:
-        return
-    meta, name = model._meta, connection.ops.quote_name
-    key_fields: list[Any] = [meta.get_field(key) for key in keys]
-    counters = [f.name for f in meta.concrete_fields if not f.primary_key and f not in key_fields]
-    table, key_columns = name(meta.db_table), ", ".join(name(field.column) for field in key_fields)
+    key_fields = _fields(model, tuple(keys))
+    counters = [field for field in _fields(model) if field not in key_fields]
+    records = [
+        [field.get_db_prep_save(value, connection) for field, value in zip(key_fields, key, strict=True)]
+        + [more.get(counter.name, 0) for counter in counters]
+        for key, more in amounts.items()
+    ]
+    table, blanks = model._meta.db_table, f"({', '.join(['%s'] * (len(keys) + len(counters)))})"
+    sums = ", ".join(f'"{c.column}" = {table}."{c.column}" + excluded."{c.column}"' for c in counters)
+    for first in range(0, len(records), _ADDED_TOGETHER):
+        batch = records[first : first + _ADDED_TOGETHER]
+        with connection.cursor() as cursor:
+            cursor.execute(
+                f"INSERT INTO {table} ({_columns([*key_fields, *counters])}) VALUES {', '.join([blanks] * len(batch))} "
+                f"ON CONFLICT ({_columns(key_fields)}) DO UPDATE SET {sums}",
+                [value for record in batch for value in record],
+            )
+
+
+def _insertion(rows: Sequence[models.Model]) -> Statement:
+    fields = _fields(type(rows[0]))
+    for link in (field for field in fields if field.is_relation):
+        for row in rows:  # to a row that had no id yet when it was set
+            if vars(row)[link.attname] is None and (other := link.get_cached_value(row, None)):
+                vars(row)[link.attname] = other.pk
+    columns, (source, params) = _columns(fields), _as_table(rows, fields)
+    return f"INSERT INTO {rows[0]._meta.db_table} ({columns}) SELECT {columns} FROM {source} RETURNING id", params
+
+
+def _update(rows: Collection[models.Model], field_names: Sequence[str]) -> Statement:
+    model = type(next(iter(rows)))
+    table, fields = model._meta.db_table, _fields(model, ("id", *field_names))
+    source, params = _as_table(rows, fields)
+    assignments = ", ".join(f'"{field.column}" = new."{field.column}"' for field in fields[1:])
+    wanted = f"{table}.id = new.id AND {one_of(f'{table}.id')}"  # ANY keeps the planner on the index
+    return f"UPDATE {table} SET {assignments} FROM {source} WHERE {wanted}", [*params, listed([r.pk for r in rows])]
+
+
+def _update_each(rows: Collection[models.Model], field_names: Sequence[str]) -> None:
+    model = type(next(iter(rows)))
+    fields = _fields(model, tuple(field_names))
+    assignments = ", ".join(f'"{field.column}" = %s' for field in fields)
     with connection.cursor() as cursor:
         cursor.executemany(
-            f"INSERT INTO {table} ({key_columns}, {', '.join(map(name, counters))}) "
-            f"VALUES ({', '.join(['%s'] * (len(keys) + len(counters)))}) ON CONFLICT ({key_columns}) DO UPDATE SET "
-            + ", ".join(f"{name(c)} = {table}.{name(c)} + excluded.{name(c)}" for c in counters),
-            [
-                [field.get_db_prep_save(value, connection) for field, value in zip(key_fields, key, strict=True)]
-                + [more.get(counter, 0) for counter in counters]
-                for key, more in amounts.items()
-            ],
+            f"UPDATE {model._meta.db_table} SET {assignments} WHERE id = %s",
+            [[*(f.get_db_prep_save(getattr(row, f.attname), cursor.db) for f in fields), row.pk] for row in rows],
         )
 
 
-def _as_table(rows: Collection[models.Model], fields: Sequence[Any]) -> tuple[str, list[str]]:
+def _as_table(rows: Collection[models.Model], fields: Sequence[Any]) -> Statement:
     """For PostgreSQL: the rows as a table named `new`. Most columns are alike in all, and those are sent once."""
     encode, records = msgspec.json.encode, list(map(vars, rows))
-    alike: list[Any] = []
-    varying: list[Any] = []
-    for field in fields:
-        values = list(map(itemgetter(field.attname), records))
-        # As text, because to Python 1 and true are equal.
-        is_alike = (
-            field is not fields[0] and values[0] == values[-1] and encode(values) == encode(values[:1] * len(values))
-        )
-        (alike if is_alike else varying).append(field)
-    names = [field.attname for field in varying]
-    source = f"SELECT * FROM json_to_recordset(%s) AS own({', '.join(map(_declaration, varying))})"
+    alike = [field for field in fields[1:] if _is_alike(records, field.attname)] if len(records) > 1 else []
+    varying = [field for field in fields if field.attname not in shared] if (shared := _names(alike)) else fields
+    names = _names(varying)
+    source = f"SELECT * FROM json_to_recordset(%s) AS own({_declarations(varying)})"
     params = [encode([{name: record[name] for name in names} for record in records]).decode()]
     if alike:
-        source += f", json_to_record(%s) AS shared({', '.join(map(_declaration, alike))})"
-        params.append(encode({field.attname: records[0][field.attname] for field in alike}).decode())
+        source += f", json_to_record(%s) AS shared({_declarations(alike)})"
+        params.append(encode({name: records[0][name] for name in shared}).decode())
     return f"({source}) new", params
+
+
+def _is_alike(records: Sequence[dict[str, Any]], name: str) -> bool:
+    if records[0][name] != records[-1][name]:
+        return False
+    values = list(map(itemgetter(name), records))
+    return msgspec.json.encode(values) == msgspec.json.encode(values[:1] * len(values))  # to Python, 1 equals true
+
+
+@cache
+def _fields(model: type[models.Model], names: tuple[str, ...] = ()) -> list[Any]:
+    """By default all but the id."""
+    return list(map(model._meta.get_field, names)) or [f for f in model._meta.concrete_fields if not f.primary_key]
+
+
+def _names(fields: Iterable[Any]) -> list[str]:
+    return [field.attname for field in fields]
+
+
+def _columns(fields: Iterable[Any]) -> str:
+    return ", ".join([f'"{field.column}"' for field in fields])
+
+
+def _declarations(fields: Iterable[Any]) -> str:
+    return ", ".join(map(_declaration, fields))
 
 
 @cache
 def _declaration(field: Any) -> str:
-    return f"{connection.ops.quote_name(field.column)} {field.db_type(connection)}"
+    return f'"{field.column}" {field.db_type(connection)}'

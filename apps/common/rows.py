@@ -9,32 +9,47 @@ import msgspec
 from django.db import connection, models
 from django.db.models.base import ModelState
 
+from apps.common.statements import Records, Statement, fetch, on_postgresql
+
 Row = TypeVar("Row", bound=models.Model)
 
 
 def select(model: type[Row], condition: str, params: Sequence[Any] = (), lock: bool = False) -> list[Row]:
     """Whole rows. `condition` is SQL, and may end with an order and a limit."""
-    locking = " FOR NO KEY UPDATE" if lock and connection.vendor == "postgresql" else ""
-    return read(model, fetch(query(model, condition + locking), params))
+    locking = " FOR NO KEY UPDATE" if lock and on_postgresql() else ""
+    return read(model, fetch(*query(model, condition + locking, params)))
 
 
-def query(model: type[models.Model], condition: str) -> str:
+def query(model: type[models.Model], condition: str, params: Sequence[Any] = ()) -> Statement:
     """For `fetch_each`; `read` makes rows of what it finds."""
-    return f"{_plan(model, connection.vendor)[0]} WHERE {condition}"
+    return f"{_plan(model)[0]} WHERE {condition}", params
 
 
-def read(model: type[Row], records: Sequence[tuple[Any, ...]]) -> list[Row]:
-    (_, names, readers), found = _plan(model, connection.vendor), []
+def read(model: type[Row], records: Records) -> list[Row]:
+    (_, names, readers), found = _plan(model), []
+    blank = dict.fromkeys([*names, "_state"])  # to copy it is quicker than to grow one
     for record in records:
-        row, values = model.__new__(model), dict(zip(names, record, strict=True))
+        row, values, state = model.__new__(model), blank.copy(), ModelState()
+        values.update(zip(names, record, strict=True))
         for name, convert in readers:
             if (stored := values[name]) is not None:
                 values[name] = convert(stored)
-        state = ModelState()
         state.db, state.adding, state.fields_cache = "default", False, {}
         row.__dict__, values["_state"] = values, state
         found.append(row)
     return found
+
+
+def with_linked(model: type[Row], name: str, column: str, value: str) -> Row | None:
+    """The row with this value in a unique column, together with the row to which its link `name` leads."""
+    field: Any = model._meta.get_field(name)
+    (own, names, _), (other, _, _) = _plan(model), _plan(field.related_model)
+    joined = f"SELECT * FROM ({own} WHERE {column} = %s) own JOIN ({other}) other ON other.id = own.{field.column}"
+    for record in fetch(joined, [value]):
+        [row], [linked] = read(model, [record[: len(names)]]), read(field.related_model, [record[len(names) :]])
+        link(row, name, linked)
+        return row
+    return None
 
 
 def among(model: type[Row], column: str, values: Collection[Any], lock: bool = False) -> list[Row]:
@@ -68,43 +83,27 @@ def _defaults(model: type[models.Model]) -> tuple[dict[str, Any], dict[str, Call
     return plain, makers, {f.name: f.attname for f in fields if f.is_relation}
 
 
+def link(row: models.Model, name: str, other: models.Model) -> None:
+    """As `setattr`, for the row that its column names already."""
+    row._state.fields_cache[name] = other
+
+
 def twin(row: Row) -> Row:
     """A shallow copy, without the pickling protocol that `copy` goes through."""
     other, state = type(row).__new__(type(row)), ModelState()
-    state.db, state.adding = row._state.db, row._state.adding
+    state.db, state.adding, state.fields_cache = row._state.db, row._state.adding, {}
     other.__dict__ = {**vars(row), "_state": state}
     return other
 
 
 def one_of(column: str) -> str:
     """For integers: a condition whose parameter is what `listed` gives."""
-    return (
-        f"{column} = ANY(%s::bigint[])"
-        if connection.vendor == "postgresql"
-        else f"{column} IN (SELECT value FROM json_each(%s))"
-    )
+    return f"{column} = ANY(%s::bigint[])" if on_postgresql() else f"{column} IN (SELECT value FROM json_each(%s))"
 
 
 def listed(values: Collection[Any]) -> Any:
     numbers = msgspec.json.encode(list(values)).decode()
-    return f"{{{numbers[1:-1]}}}" if connection.vendor == "postgresql" else numbers
-
-
-def fetch(statement: str, params: Sequence[Any] | dict[str, datetime] = ()) -> list[tuple[Any, ...]]:
-    adapt = connection.ops.adapt_datetimefield_value
-    stored: Any = {name: adapt(at) for name, at in params.items()} if isinstance(params, dict) else params
-    with connection.cursor() as cursor:
-        cursor.execute(statement, stored)
-        return list(cursor.fetchall())
-
-
-def fetch_each(*statements: str) -> list[list[tuple[Any, ...]]]:
-    """In one round trip."""
-    if connection.vendor != "postgresql":
-        return list(map(fetch, statements))
-    with connection.cursor() as cursor:
-        cursor.execute(";".join(statements))
-        return [result.fetchall() for result in cursor.results()]
+    return f"{{{numbers[1:-1]}}}" if on_postgresql() else numbers
 
 
 def moment(stored: datetime | str) -> datetime:
@@ -114,11 +113,11 @@ def moment(stored: datetime | str) -> datetime:
 
 
 @cache
-def _plan(model: type[models.Model], vendor: str) -> tuple[str, list[str], list[tuple[str, Callable[[Any], Any]]]]:
+def _plan(model: type[models.Model]) -> tuple[str, list[str], list[tuple[str, Callable[[Any], Any]]]]:
     fields, name = model._meta.concrete_fields, connection.ops.quote_name
     readers: dict[type, Callable[[Any], Any]] = {models.JSONField: msgspec.json.decode}
     readers |= {models.DateTimeField: datetime.fromisoformat}
-    if vendor == "sqlite":
+    if not on_postgresql():
         readers |= {models.BooleanField: bool, models.DateTimeField: moment}
     # Times come as text, because Django's own readers for them are slow.
     columns = [name(str(field.column)) for field in fields]

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from django.db.models import Sum
 
 from apps.common import bulk
+from apps.common.rows import new
 from apps.history.models import JobCount
 from apps.queues.models import Queue
 from controlplane.core import names
@@ -15,10 +16,10 @@ Counts = Counter[tuple[str, str]]  # by queue and state
 _FOLDED_TOGETHER = 5000
 
 
-def record(changes: Mapping[tuple[str, str], int]) -> None:
-    bulk.insert(
-        [JobCount(queue=queue, state=state, change=change) for (queue, state), change in changes.items() if change]
-    )
+def as_rows(changes: Mapping[tuple[str, str], int]) -> list[JobCount]:
+    return [
+        new(JobCount, queue=queue, state=state, change=change) for (queue, state), change in changes.items() if change
+    ]
 
 
 def totals() -> Counts:
@@ -41,7 +42,7 @@ def fold() -> None:
         sums[row.queue, row.state] += row.change
     if len(sums) < len(rows):
         JobCount.objects.filter(id__in=[row.pk for row in rows]).delete()
-        record(sums)
+        bulk.insert(as_rows(sums))
 
 
 def queues_within(queue: str) -> list[str]:

@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -11,6 +12,7 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from apps.accounts.actors import Actor
 from apps.api import pagination
 from apps.api.viewsets import Resource
 from apps.common.lookups import find
@@ -38,6 +40,7 @@ from apps.jobs.serializers import (
     Shown,
     TaskSerializer,
 )
+from apps.scheduler.cluster import load_cluster
 from controlplane.core.faults import Fault, Invalid
 
 _KEY = OpenApiParameter(
@@ -81,13 +84,13 @@ class JobViewSet(Resource[Job]):
     @extend_schema(request=JobInput, responses=_SUBMITTED, parameters=[_KEY])
     def create(self, request: Request) -> Response:
         """Answers after the commit."""
-        return self._submitted(submission.submit(self.actor, self.body, request.headers.get(_KEY.name)))
+        return self._submit(submission.submit)
 
     @extend_schema(request=RunInput, responses=_SUBMITTED, parameters=[_KEY])
     @action(detail=False, methods=["post"])
     def run(self, request: Request) -> Response:
         """For admins: runs a command with no app to register first."""
-        return self._submitted(submission.submit_command(self.actor, self.body, request.headers.get(_KEY.name)))
+        return self._submit(submission.submit_command)
 
     @extend_schema(request=BulkInput, responses=dict.fromkeys((200, 201), BulkReceiptSerializer), parameters=[_KEY])
     @action(detail=False, methods=["post"])
@@ -146,22 +149,22 @@ class JobViewSet(Resource[Job]):
     def _whole_jobs(self) -> QuerySet[Job]:
         return self.get_queryset().select_related("owner").prefetch_related("dependencies")
 
-    def _submitted(self, receipt: submission.Receipt) -> Response:
+    def _submit(self, submit: Callable[[Actor, object, str | None], submission.Receipt]) -> Response:
+        before = load_cluster(timezone.now())  # afterwards the job may itself have taken the last slot
+        receipt = submit(self.actor, self.body, self.request.META.get("HTTP_IDEMPOTENCY_KEY"))
         if receipt.is_new:
             [draft] = receipt.drafts
-            response = _detail(draft.job, 201, book=receipt.book, dependencies=draft.dependencies)
+            status = Explainer(timezone.now(), before).of_new(draft.job, draft.tasks, draft.dependencies)
+            shown = Shown(draft.job, status, book=receipt.book, dependencies=draft.dependencies)
+            response = Response(_DETAILED.to_representation(shown), 201)
         else:
             response = self._job(receipt.ids[0])
         response["Location"] = f"/api/v1/jobs/{receipt.ids[0]}/"
         return response
 
     def _job(self, job_id: int) -> Response:
-        return _detail(find(self._whole_jobs(), id=job_id), 200)
-
-
-def _detail(job: Job, status: int, **known: Any) -> Response:
-    shown = Shown(job, Explainer(timezone.now()).statuses([job])[job.pk], **known)
-    return Response(_DETAILED.to_representation(shown), status)
+        job = find(self._whole_jobs(), id=job_id)
+        return Response(_DETAILED.to_representation(Shown(job, Explainer(timezone.now()).statuses([job])[job.pk])))
 
 
 class BulkActionViewSet(mixins.RetrieveModelMixin, Resource[BulkAction]):

@@ -4,7 +4,7 @@ from typing import Any
 
 from apps.accounts.actors import Actor
 from apps.accounts.models import Role
-from apps.catalog.models import App, Definition
+from apps.catalog.models import App
 from apps.catalog.services import ad_hoc_app
 from apps.common import rows
 from apps.jobs import shapes
@@ -113,8 +113,7 @@ class Reader:
     def _app(self, name: str) -> App:
         self._actor.require(Role.SUBMITTER, f"submit to app {name}", name)
         if name not in self._apps:
-            if app := next(iter(rows.named(App, "name", [name])), None):
-                [app.definition] = rows.among(Definition, "id", [app.definition_id])
+            app = rows.with_linked(App, "definition", "name", name)
             self._apps[name] = app if app and not app.archived else self._why_not(name, app)
         if isinstance(found := self._apps[name], str):
             raise BadValue(found)

@@ -12,7 +12,6 @@ from apps.common import rows
 from apps.jobs.models import TASK_NOUNS, WAITING, Dependency, Job, Kind, State, Task, Wait
 from apps.scheduler import backlog
 from apps.scheduler.cluster import Snapshot, load_cluster
-from apps.scheduler.models import Lease
 from controlplane.core.lanes import DRIVER, Lane
 from controlplane.core.units import say_count, say_duration
 from controlplane.core.waiting import UNPLACEABLE, Reason, explain
@@ -46,8 +45,10 @@ class Status:
 
 
 class Explainer:
-    def __init__(self, now: datetime) -> None:
+    def __init__(self, now: datetime, snapshot: Snapshot | None = None) -> None:
         self._now = now
+        if snapshot:
+            self._snapshot = snapshot
         self._lanes: dict[Lane, Reason] = {}
 
     def statuses(self, jobs: Sequence[Job]) -> dict[int, Status]:
@@ -58,6 +59,11 @@ class Explainer:
         for dependency in Dependency.objects.filter(job__in=blocked, result="").order_by("id") if blocked else ():
             awaited.setdefault(dependency.job_id, []).append(dependency)
         return {job.pk: self._status(job, tasks.get(job.pk), awaited.get(job.pk, [])) for job in jobs}
+
+    def of_new(self, job: Job, tasks: Sequence[Task], dependencies: Sequence[Dependency]) -> Status:
+        """From the rows that have just been written, in their order."""
+        awaited = [dependency for dependency in dependencies if not dependency.result]
+        return self._status(job, next(iter(tasks), None), awaited)
 
     def matching(self, code: str) -> Q:
         """The condition for jobs whose reason has this code."""
@@ -132,9 +138,9 @@ class Explainer:
         if lane not in self._lanes:
             reason = explain(lane, self._snapshot.cluster)
             # With no scheduler listening, what the database says of workers is stale.
-            if not self._scheduling and self._snapshot.workers and reason.code != "queue_paused":
+            if not self._snapshot.has_scheduler and self._snapshot.workers and reason.code != "queue_paused":
                 reason = Reason("no_scheduler", "No scheduler is running. Start one with `mulligan scheduler`.")
-            elif not self._scheduling:
+            elif not self._snapshot.has_scheduler:
                 reason = Reason(reason.code, f"{reason.message} No scheduler is running, either.")
             self._lanes[lane] = reason
         return self._lanes[lane]
@@ -142,10 +148,6 @@ class Explainer:
     @cached_property
     def _snapshot(self) -> Snapshot:
         return load_cluster(self._now)
-
-    @cached_property
-    def _scheduling(self) -> bool:
-        return Lease.is_held(self._now)
 
 
 def _telling_tasks(jobs: Sequence[Job]) -> dict[int, Task]:

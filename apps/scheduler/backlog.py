@@ -8,6 +8,7 @@ import msgspec
 from django.db.models import QuerySet
 
 from apps.common import rows
+from apps.common.statements import fetch
 from apps.jobs.models import Task
 from controlplane.core.lanes import Candidate
 from controlplane.core.planner import Line
@@ -39,8 +40,8 @@ OnError = Callable[[int, Exception], None]
 
 def lines(depth: Callable[[], int] = int, on_error: OnError | None = None, parked: bool = False) -> list[Line]:
     """Every lane with a due task. `depth` is asked how many tasks of a lane may be read, once its second is needed."""
-    ids = [task for (task,) in rows.fetch(_FIRST_OF_EACH_LANE, [parked, parked]) if task]
-    firsts = rows.fetch(f"{_CANDIDATES} WHERE {rows.one_of('task.id')}", [rows.listed(ids)]) if ids else []
+    ids = [task for (task,) in fetch(_FIRST_OF_EACH_LANE, [parked, parked]) if task]
+    firsts = fetch(f"{_CANDIDATES} WHERE {rows.one_of('task.id')}", [rows.listed(ids)]) if ids else []
     by_id, found = {row[0]: row for row in firsts}, []
     for task in rows.among(Task, "id", ids):
         try:
@@ -61,7 +62,7 @@ def _rest(first: Task, depth: Callable[[], int], on_error: OnError | None) -> It
     others = (
         f"{_CANDIDATES} WHERE parked = %s AND lane = %s AND task.id <> %s ORDER BY task.priority DESC, job_id, task.id"
     )
-    for row in rows.fetch(f"{others} LIMIT %s", [False, first.lane, first.pk, max(0, depth() - 1)]):
+    for row in fetch(f"{others} LIMIT %s", [False, first.lane, first.pk, max(0, depth() - 1)]):
         try:
             yield _read(*row)
         except Exception as error:

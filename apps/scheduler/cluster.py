@@ -9,8 +9,10 @@ from django.db.models import Count, prefetch_related_objects
 
 from apps.common import rows
 from apps.common.lookups import in_subtree
+from apps.common.statements import fetch_each
 from apps.jobs.models import Attempt, Kind
 from apps.queues.models import Breaker, Queue
+from apps.scheduler.models import Lease
 from apps.workers.models import Quarantine, Worker
 from controlplane.core import names, units
 from controlplane.core.breaker import Gate
@@ -25,7 +27,7 @@ from controlplane.core.queues import Branch, RateWindow
 Windows = dict[str, RateWindow]
 
 _LIVE = """
-    SELECT worker, queue, job_id, task_index, cpus, memory, gpus, app, is_ahead AND started_at IS NULL, withheld
+    SELECT job_id, task_index, worker, queue, cpus, memory, gpus, app, is_ahead AND started_at IS NULL, withheld
     FROM jobs_attempt WHERE ended_at IS NULL
 """
 
@@ -39,34 +41,32 @@ class Snapshot:
     quarantines: list[Quarantine]
     breakers: list[Breaker]
     ahead: dict[str, set[tuple[str, str]]]  # by worker: the queues and apps of what it may not have started yet
+    has_scheduler: bool
 
 
 def load_cluster(now: datetime, windows: Windows | None = None) -> Snapshot:
     """`windows`, from an earlier snapshot and kept up to date, spare a count of the recent starts."""
-    live, online, held, all_queues, tripped = rows.fetch_each(
-        _LIVE,
+    live, online, held, all_queues, tripped, leases = fetch_each(
+        (_LIVE, ()),
         rows.query(Worker, "presence = 'online'"),
         rows.query(Quarantine, "ended_at IS NULL"),
         rows.query(Queue, "true"),
         rows.query(Breaker, "true"),
+        rows.query(Lease, "true"),
     )
     workers = {worker.name: worker for worker in rows.read(Worker, online)}
     offers = {name: msgspec.convert(worker.offer, Offer) for name, worker in workers.items()}
     free = {name: offer.room() for name, offer in offers.items()}
     by_queue: Counter[str] = Counter()
-    by_job: Counter[int] = Counter()
-    drivers = []
     ahead: dict[str, set[tuple[str, str]]] = {}
-    for worker, queue, job, index, cpus, memory, gpus, app, may_be_queued, _ in live:
-        by_queue.update(names.lineage(queue))
+    for (worker, queue, cpus, memory, gpus, app, may_be_queued, _), count in Counter(row[2:] for row in live).items():
+        by_queue.update(dict.fromkeys(names.lineage(queue), count))
         if may_be_queued:
             ahead.setdefault(worker, set()).add((queue, app))
-        if index == DRIVER:
-            drivers.append(Driver(worker, queue))
-        else:
-            by_job[job] += 1
         if worker in free:
-            free[worker] = free[worker].less(cpus, memory, msgspec.json.decode(gpus))
+            free[worker] = free[worker].less(cpus, memory, msgspec.json.decode(gpus), count)
+    by_job = Counter(row[0] for row in live if row[1] != DRIVER)
+    drivers = [Driver(*row[2:4]) for row in live if row[1] == DRIVER]
     quarantines = rows.read(Quarantine, held)
     if quarantines:
         prefetch_related_objects(quarantines, "worker")
@@ -101,7 +101,8 @@ def load_cluster(now: datetime, windows: Windows | None = None) -> Snapshot:
             started=current_windows[row.name].count(now.timestamp()) if rate else 0,
         )
     cluster = Cluster(nodes, tree, by_job, drivers, gates={row.queue_id: _gate(row, now) for row in breakers})
-    return Snapshot(cluster, workers, current_windows, any(row[-1] for row in live), quarantines, breakers, ahead)
+    has_withheld, is_led = any(row[-1] for row in live), any(row.lasts(now) for row in rows.read(Lease, leases))
+    return Snapshot(cluster, workers, current_windows, has_withheld, quarantines, breakers, ahead, is_led)
 
 
 def _gate(breaker: Breaker, now: datetime) -> Gate:

@@ -1,5 +1,6 @@
 """Duty: plan, commit the assignments, and only then hand them to the mail."""
 
+from collections import Counter
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
@@ -29,6 +30,7 @@ class Dispatcher:
     def __init__(self) -> None:
         self.misses = MissTracker()
         self.work_in_hand, self._is_idle = 0.0, False
+        self.is_stuck = False  # tasks are due, and the last pass started none
         self._parking, self._lookahead = Parking(), Lookahead()
         self._accounts = Accounts()
         self._windows: Windows = {}
@@ -36,7 +38,7 @@ class Dispatcher:
     def dispatch(self, current: Pass) -> datetime | None:
         """Returns when a rate limit next lets something through."""
         self._lookahead.learn(current)
-        self.work_in_hand, room = 0, 0
+        self.work_in_hand, self.is_stuck, room = 0, False, 0
         if self._is_idle and not (current.agenda.due_tasks or current.ended):
             return None
         snapshot = load_cluster(current.now, self._windows)
@@ -61,7 +63,7 @@ class Dispatcher:
         placements = self._lookahead.mark(planned.placements, cluster)
         started = self._start(current, placements, snapshot)
         self._lookahead.note_sent(started)
-        self.work_in_hand = self._lookahead.in_hand(started)
+        self.work_in_hand, self.is_stuck = self._lookahead.in_hand(started), bool(lines) and not started
         self._count(started, snapshot, now)
         current.unfinished |= len(started) >= _BATCH or len(started) < sum(not p.is_ahead for p in placements)
         # An array's next task may have a launch delay, whose timer the next pass finds.
@@ -80,9 +82,9 @@ class Dispatcher:
         return datetime.fromtimestamp(min(openings), UTC) if openings else None
 
     def _count(self, started: Sequence[Attempt], snapshot: Snapshot, now: float) -> None:
-        for queue in (level for attempt in started for level in names.lineage(attempt.queue)):
-            if queue in snapshot.windows:
-                snapshot.windows[queue].add([(now, 1)])
+        for queue, count in Counter(attempt.queue for attempt in started).items():
+            for level in snapshot.windows.keys() & names.lineage(queue):
+                snapshot.windows[level].add([(now, count)])
         self._windows = snapshot.windows
 
     def _start(

@@ -8,9 +8,9 @@ from datetime import datetime, timedelta
 
 import psutil
 from django.conf import settings
-from django.db import connection, transaction
+from django.db import transaction
 
-from apps.common import rows
+from apps.common.statements import fetch, on_postgresql
 from apps.scheduler.models import Lease
 
 _ROW = 1
@@ -54,14 +54,14 @@ class Leadership:
 
     def _lock(self, epoch: int) -> bool:
         held = "FROM scheduler_lease WHERE id = %s AND epoch = %s"
-        if connection.vendor != "postgresql":
-            return bool(rows.fetch(f"SELECT 1 {held}", [_ROW, epoch]))
+        if not on_postgresql():
+            return bool(fetch(f"SELECT 1 {held}", [_ROW, epoch]))
         # A leader that freezes here would keep its successor waiting for ever, so the server cuts it off.
         patience = f"{max(self._term.total_seconds(), _LEAST_PATIENCE) * 1000:.0f}"
         setting = "set_config('idle_in_transaction_session_timeout', %s, true)"
         # Else the planner scans tables that have grown faster than they are analysed.
         setting += ", set_config('random_page_cost', '1', true), set_config('cpu_tuple_cost', '0.1', true)"
-        return bool(rows.fetch(f"SELECT {setting} {held} FOR UPDATE", [patience, _ROW, epoch]))
+        return bool(fetch(f"SELECT {setting} {held} FOR UPDATE", [patience, _ROW, epoch]))
 
     def _take(self, now: datetime) -> None:
         lease, _ = Lease.objects.get_or_create(id=_ROW)

@@ -69,8 +69,10 @@ class Lookahead:
         free = Counter({node.name: node.free.slots for node in cluster.nodes})
         marked = []
         for placement in placements:
-            marked.append(replace(placement, is_ahead=True) if free[placement.worker] <= 0 else placement)
-            free.subtract([placement.worker, *(seat.worker for seat in placement.company)])
+            marked.append(changed(placement, is_ahead=True) if free[placement.worker] <= 0 else placement)
+            free[placement.worker] -= 1
+            for seat in placement.company:
+                free[seat.worker] -= 1
         return marked
 
     def note_sent(self, attempts: Sequence[Attempt]) -> None:
@@ -81,7 +83,7 @@ class Lookahead:
 
     def in_hand(self, sent: Sequence[Attempt]) -> float:
         """For how many seconds the workers that were sent these can go on without more."""
-        return min((self._paces[attempt.app].in_hand for attempt in sent if attempt.is_ahead), default=0)
+        return min((self._paces[app].in_hand for app in {a.app for a in sent if a.is_ahead}), default=0)
 
     def recall(self, current: Pass, snapshot: Snapshot, lines: Sequence[Line]) -> None:
         cluster = snapshot.cluster

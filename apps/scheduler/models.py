@@ -16,6 +16,9 @@ class Lease(models.Model):
     def __str__(self) -> str:
         return f"epoch {self.epoch}, held by process {self.pid} on {self.host}"
 
+    def lasts(self, now: datetime) -> bool:
+        return self.expires_at is not None and self.expires_at > now
+
     @classmethod
     def is_held(cls, now: datetime) -> bool:
-        return any(lease.expires_at and lease.expires_at > now for lease in select(cls, "true"))
+        return any(lease.lasts(now) for lease in select(cls, "true"))

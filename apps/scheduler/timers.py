@@ -5,7 +5,7 @@ from functools import partial
 from itertools import accumulate
 from operator import itemgetter
 
-from apps.common.rows import fetch
+from apps.common.statements import fetch
 from apps.jobs.models import Dependency
 from apps.jobs.transitions import waits
 from apps.scheduler.context import Pass

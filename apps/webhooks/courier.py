@@ -11,7 +11,7 @@ from django.db import DatabaseError, InterfaceError, connection
 from django.db.models import Exists, OuterRef
 from django.utils import timezone
 
-from apps.common import rows
+from apps.common.statements import fetch
 from apps.webhooks import sending
 from apps.webhooks.models import Delivery, Webhook
 
@@ -38,7 +38,7 @@ class Courier:
                     self._look(tidies=look % _TIDY_EVERY == 0)
 
     def _look(self, tidies: bool) -> None:
-        if not rows.fetch("SELECT 1 FROM webhooks_webhook LIMIT 1"):  # cheaper than what follows
+        if not fetch("SELECT 1 FROM webhooks_webhook LIMIT 1"):  # cheaper than what follows
             return
         due = Delivery.objects.filter(webhook=OuterRef("pk"), next_at__lte=timezone.now())
         for webhook in set(Webhook.objects.filter(Exists(due), enabled=True).values_list("id", flat=True)) - self._busy:

@@ -59,3 +59,5 @@ def main() -> None:
         print(harmless(error), file=sys.stderr)
         is_forbidden = isinstance(error, Refused) and error.status in (401, 403)
         sys.exit(3 if is_forbidden else _EXIT_CODES.get(type(error), 2))
+    finally:
+        gc.freeze()  # spares the collections at exit

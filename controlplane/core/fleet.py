@@ -1,9 +1,8 @@
 """The workers, as placement sees them: what each offers and what it has left."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from controlplane.core import names
 from controlplane.core.lanes import Lane
@@ -52,16 +51,11 @@ class Room(Struct, frozen=True):
             and (not needs.gpus or needs.gpus + besides.gpus <= len(self.gpus))
         )
 
-    def less(self, cpus: float, memory: int, gpus: Iterable[str]) -> "Room":
-        """The room after one more attempt."""
-        taken = set(gpus)
-        return replace(
-            self,
-            slots=self.slots - 1,
-            cpus=round(self.cpus - cpus, 6),
-            memory=self.memory - memory,
-            gpus=tuple(device for device in self.gpus if device not in taken),
-        )
+    def less(self, cpus: float, memory: int, gpus: Collection[str], count: int = 1) -> "Room":
+        """The room after so many more attempts."""
+        devices = tuple(device for device in self.gpus if device not in gpus) if gpus else self.gpus
+        left = round(self.cpus - cpus * count, 6) if cpus else self.cpus
+        return Room(self.slots - count, left, self.memory - memory * count, devices)
 
     def holds(self, needs: Needs) -> int:
         """How many such attempts there is room for."""

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from controlplane.core import drivers, fleet, names, queues, shares
@@ -39,8 +40,7 @@ class Cluster:
     gates: Mapping[str, Gate] = field(default_factory=dict)  # by queue, for its own tasks only
 
 
-@dataclass(frozen=True, slots=True)
-class Placement:
+class Placement(Struct, frozen=True):
     lane: Lane
     candidate: Candidate
     worker: str
@@ -167,7 +167,9 @@ class _Planner:
             queue = name
         heap = self.heaps[queue]
         turn = heapq.heappop(heap)
-        if self._advance(turn) if turn.placed else self._place(turn):
+        # Alone in its queue, a lane's next task has nobody to be compared with.
+        is_up = not turn.placed or ((stays := self._advance(turn)) and not heap)
+        if self._place(turn) if is_up else stays:
             heapq.heappush(heap, turn)
         if not heap:
             self._retire(f"{queue}.")
@@ -211,7 +213,8 @@ class _Planner:
             self.drivers.append(Driver(seats[0].worker, lane.queue))
         self.by_job[candidate.job] += len(seats) - lane.is_driver
         for counts in (self.started, self.running):
-            counts.update([*names.lineage(lane.queue), f"{lane.queue}."] * len(seats))
+            for name in (*names.lineage(lane.queue), f"{lane.queue}."):
+                counts[name] += len(seats)
         self.placements.append(Placement(lane, candidate, *seats[0], seats[1:]))
         if candidate.following:
             following = replace(candidate, following=candidate.following - 1)

@@ -40,6 +40,8 @@ _LINGER = 3.0
 _START_HELD_FOR = 0.05
 _GATHERING = 0.03
 
+_Taken = tuple[Assignment, threading.Event]  # the event stops it
+
 
 class Agent:
     def __init__(self, name: str, offer: Offer, home: Home, runner: Runner) -> None:
@@ -130,20 +132,29 @@ class Agent:
     # Running
 
     def _start_queued(self) -> None:
+        while taken := self._take_next():
+            self._pool.submit(self._work, taken)
+
+    def _take_next(self) -> _Taken | None:
         for number in [*self._queued, *self._ahead] if self._draining else ():
             self._stop(number)
-        while self._hand_back_at() <= clock():
+        while self._hand_back_at() <= (now := clock()):
             self._stop(next(iter(self._ahead)))
-        while (self._queued or self._ahead) and len(self._running) < self._offer.slots and self.is_leased(clock()):
-            number = next(iter(self._queued or self._ahead))
-            self._running[number] = stop = threading.Event()
-            assignment = self._queued.pop(number) if self._queued else self._ahead.pop(number)[0]
-            self._pool.submit(self._attempt, assignment, stop)
+        if not ((self._queued or self._ahead) and len(self._running) < self._offer.slots and self.is_leased(now)):
+            return None
+        number = next(iter(self._queued or self._ahead))
+        self._running[number] = stop = threading.Event()
+        return self._queued.pop(number) if self._queued else self._ahead.pop(number)[0], stop
 
     def _hand_back_at(self) -> float:
         return next((at for _, at in self._ahead.values()), float("inf"))
 
-    def _attempt(self, assignment: Assignment, stop: threading.Event) -> None:
+    def _work(self, taken: _Taken | None) -> None:
+        """A thread goes straight on to the next attempt, which is cheaper than waking another."""
+        while taken:
+            taken = self._attempt(*taken)
+
+    def _attempt(self, assignment: Assignment, stop: threading.Event) -> _Taken | None:
         try:
             ending = self._runner(assignment, stop, self)
         except Exception as error:
@@ -153,7 +164,9 @@ class Agent:
         with self._lock:
             self._finish(ending)
             del self._running[assignment.number]
+            taken = self._take_next()
             self._start_queued()
+        return taken
 
     def _finish(self, ending: Ending) -> None:
         self._requests.abandon(ending.report.ticket)

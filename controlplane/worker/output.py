@@ -13,13 +13,12 @@ class Masker:
     """Hides secrets, also one that is split between two reads."""
 
     def __init__(self, secrets: Iterable[bytes]) -> None:
-        self._secrets = sorted(filter(None, secrets), key=len, reverse=True)
+        """There must be one at least, and none empty."""
+        self._secrets = sorted(secrets, key=len, reverse=True)
         self._pattern = re.compile(b"|".join(map(re.escape, self._secrets)))
         self._held = b""
 
     def feed(self, data: bytes) -> bytes:
-        if not self._secrets:
-            return data
         data = self._held + data
         cut = self._start_of_partial(data, 0)
         for match in self._pattern.finditer(data):
@@ -53,7 +52,7 @@ class Output:
         self._head_limit, self._tail_limit = (2**62, 0) if limit is None else split_limit(limit)
         self._head = bytearray()
         self._tail = bytearray()
-        self._masker = Masker(secrets) if secrets else None
+        self._masker = Masker(filter(None, secrets)) if any(secrets) else None
 
     @property
     def full(self) -> bool:

@@ -19,7 +19,7 @@ def signed_in(browser, standing_cluster):
     opened = browser.new_context(base_url=standing_cluster.url).new_page()
     opened.goto("/")
     opened.get_by_label("Name").fill("ada")
-    opened.get_by_label("Password").fill(standing_cluster.seed.password)
+    opened.get_by_label("Password").fill(standing_cluster.password)
     opened.get_by_role("button", name="Sign in").click()
     expect(opened.get_by_role("heading", name="Overview", exact=True)).to_be_visible()
     errors = []

@@ -114,9 +114,7 @@ def main():
             with Seed(server) as seed, _Source(seed) as cluster:
                 _write(folder / "openapi.json", cluster.api.get(f"{cluster.url}/api/schema/?format=json"))
                 _write(folder / f"{name}.json", _answers(cluster, *_live(cluster)))
-                for process in ("a", "b", "scheduler"):
-                    cluster.processes[process].terminate()
-                    cluster.processes[process].wait()
+                cluster.shut_down("a", "b", "scheduler")
                 (folder / f"{name}.sql").write_text("\n".join(_dump(cluster)) + "\n")
 
 

@@ -9,6 +9,7 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -41,10 +42,8 @@ class Seed(Scratch):
             self.postgres.execute("CREATE DATABASE seed")
             env["MULLIGAN_DATABASE_URL"] = self.postgres.url("seed")
 
-        commands = ("migrate", "token create --user ada --role admin", "user password ada")
-        _, self.token, self.password = (
-            subprocess.check_output([*MULLIGAN, *command.split()], env=env, text=True).strip() for command in commands
-        )
+        for command in ("migrate", "token create --user ada --role admin"):
+            self.token = subprocess.check_output([*MULLIGAN, *command.split()], env=env, text=True).strip()
 
     def copy_to(self, data_dir):
         shutil.copytree(self.folder, data_dir)
@@ -155,6 +154,10 @@ class Cluster(Scratch):
             until(self.is_ready, "web and scheduler", 60)
         self.register_apps()
 
+    @cached_property
+    def password(self):
+        return mulligan(self.env, "user", "password", "ada").stdout.strip()
+
     def register_apps(self):
         program = [sys.executable, "-I", "-S", str(Path(__file__).with_name("ledger.py")), str(self.ledger)]
         self.app = {
@@ -182,6 +185,12 @@ class Cluster(Scratch):
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
         process.wait()
+
+    def shut_down(self, *names):
+        """In turn, each by SIGTERM."""
+        for name in names:
+            self.processes[name].terminate()
+            self.processes[name].wait()
 
     def start_web(self):
         self.spawn("web", [*MULLIGAN, "web", "--bind", self.url.removeprefix("http://")], self.env)

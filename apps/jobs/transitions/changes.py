@@ -1,7 +1,7 @@
 """Collects the changes to many jobs, and writes them with one statement for each table."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime, timedelta
 from itertools import compress
@@ -9,7 +9,7 @@ from operator import itemgetter, ne
 from typing import Any
 
 from django.db import transaction
-from django.db.models import Count
+from django.db.models import Count, Model
 
 from apps.common import bulk, rows
 from apps.history import counts as job_counts
@@ -55,9 +55,11 @@ class Changes:
         self.now = now
         self.jobs = jobs
         self.concerns_workers: set[int] = set()  # the jobs whose attempts should be told at once
+        self.counts: job_counts.Counts = Counter()  # the change in the number of jobs
+        self.counts.subtract((job.queue, job.state) for job in jobs.values())
         self._book = book
         self._before = {job.pk: _job_values(vars(job)) for job in jobs.values()}
-        self._were = Counter((job.queue, job.state) for job in jobs.values())
+        self._new_rows: list[Sequence[Model]] = []
         self._tasks: dict[int, Task] = {}
         self._attempts: dict[int, Attempt] = {}
         self._events: list[Event] = []
@@ -83,7 +85,7 @@ class Changes:
     def _adopt(self, stored: Iterable[Task]) -> list[Task]:
         tasks = [self.latest(row) for row in stored if row.job_id in self.jobs]
         for task in tasks:
-            task.job = self.jobs[task.job_id]
+            rows.link(task, "job", self.jobs[task.job_id])
         return tasks
 
     def latest(self, task: Task) -> Task:
@@ -115,6 +117,10 @@ class Changes:
     def record(self, attempt: Attempt) -> None:
         self._attempts[attempt.pk] = attempt
 
+    def add(self, *new_rows: Sequence[Model]) -> None:
+        """Each of one model. They are written with the rest, and have no ids until then."""
+        self._new_rows += new_rows
+
     def note(self, job: Job, kind: str, message: str, **data: Any) -> None:
         self._events.append(rows.new(Event, job_id=job.pk, at=self.now, kind=kind, message=message, data=data))
 
@@ -138,13 +144,10 @@ class Changes:
             if not job.is_finished:
                 job.state = state_of(job)
         changed = {job: fields for job in self.jobs.values() if (fields := self._changed_fields(job))}
-        bulk.update(changed, sorted(set().union(*changed.values())))
-        bulk.update(self._tasks.values(), _TASK_FIELDS)
-        bulk.update(self._attempts.values(), _ATTEMPT_FIELDS)
-        bulk.insert(self._events)
-        moved = Counter((job.queue, job.state) for job in self.jobs.values())
-        moved.subtract(self._were)
-        job_counts.record(moved)
+        self.counts.update((job.queue, job.state) for job in self.jobs.values())
+        updates: list[bulk.Update] = [(changed, sorted(set().union(*changed.values())))]
+        updates += [(self._tasks.values(), _TASK_FIELDS), (self._attempts.values(), _ATTEMPT_FIELDS)]
+        bulk.write(updates, [*self._new_rows, self._events, job_counts.as_rows(self.counts)])
         if self._ended:
             outbox.post(outbox.of_ended(self._ended), self.now)
         if self._cut_short:

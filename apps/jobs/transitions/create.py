@@ -1,13 +1,11 @@
 """New jobs."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
 from apps.common import bulk
-from apps.history import counts
 from apps.jobs import items
 from apps.jobs.models import Dependency, Job, Kind, State, Tag, Task
 from apps.jobs.transitions import waits
@@ -23,6 +21,7 @@ class Draft:
     job: Job
     dependencies: list[Dependency]
     items: list[dict[str, Any]] = field(default_factory=list)
+    tasks: list[Task] = field(default_factory=list)  # once it is created
 
     @property
     def rows(self) -> int:
@@ -40,7 +39,6 @@ def create(drafts: Sequence[Draft], now: datetime, book: PolicyBook) -> None:
         for draft in drafts:
             _prepare(draft, now, book)
         bulk.insert([draft.job for draft in drafts])
-        tasks: list[Task] = []
         tags, pages = [], []
         for draft in drafts:
             job = draft.job
@@ -48,7 +46,7 @@ def create(drafts: Sequence[Draft], now: datetime, book: PolicyBook) -> None:
                 dependency.job = job
                 waits.note_result(dependency, changes.jobs[dependency.parent_id])
             for index in range(first_index(job), job.made):
-                tasks.append(task := new_task(job, index))
+                draft.tasks.append(task := new_task(job, index))
                 task.own_params = draft.items[index] if draft.items and not task.is_driver else {}
                 waits.begin(changes, task, draft.dependencies)
             pages += items.pages(job, job.made, draft.items[job.made :])
@@ -57,9 +55,8 @@ def create(drafts: Sequence[Draft], now: datetime, book: PolicyBook) -> None:
             for warning in book.warnings(job):
                 changes.note(job, "warning", warning)
         bulk.update([draft.job for draft in drafts if draft.job.allocating_since], ["allocating_since", "deadline_at"])
-        counts.record(Counter((draft.job.queue, draft.job.state) for draft in drafts))
-        for new_rows in (tasks, pages, tags, dependencies):
-            bulk.insert(new_rows)
+        changes.counts.update((draft.job.queue, draft.job.state) for draft in drafts)
+        changes.add([task for draft in drafts for task in draft.tasks], pages, tags, dependencies)
 
 
 def _prepare(draft: Draft, now: datetime, book: PolicyBook) -> None:

@@ -44,18 +44,19 @@ def finish(changes: Changes, ends: Sequence[End]) -> None:
     in_groups: dict[Job, list[tuple[Task, End]]] = {}
     for end in ends:
         attempt, task = end.attempt, tasks[end.attempt.task_id]
-        attempt.task = task
+        rows.link(attempt, "task", task)
         _settle_outcome(attempt, task)
         attempt.needs_cause = attempt.outcome in FAILURES and task.state == State.RUNNING
         changes.record(attempt)
         changes.ended_attempts.append(attempt)
+        job = task.job
         # A task of an array that succeeded before its stop arrived need not run again.
-        just_in_time = attempt.outcome == Outcome.SUCCEEDED and task.job.kind == Kind.ARRAY and not task.is_driver
-        if task.is_driver and task.job.is_finished and end.result is not None:
+        just_in_time = job.kind == Kind.ARRAY and attempt.outcome == Outcome.SUCCEEDED and not task.is_driver
+        if task.is_driver and job.is_finished and end.result is not None:
             changes.move(task, task.state, result=end.result)
-        if task.job.kind == Kind.GROUP:
-            in_groups.setdefault(task.job, []).append((task, end))
-        elif just_in_time and task.job.is_finished:
+        if job.kind == Kind.GROUP:
+            in_groups.setdefault(job, []).append((task, end))
+        elif just_in_time and job.is_finished:
             changes.move(task, State.SUCCEEDED, result=end.result)
         elif just_in_time or task.state == State.RUNNING:
             task.result = end.result

@@ -1,13 +1,11 @@
 """Deleting finished jobs once `history.retention` has passed, a bounded number of rows at a time."""
 
-from collections import Counter
 from collections.abc import Iterable
 from datetime import timedelta
 from typing import Any
 
 from django.db.models import Q, QuerySet
 
-from apps.history import counts
 from apps.jobs.models import (
     UNFINISHED,
     Attempt,
@@ -17,7 +15,6 @@ from apps.jobs.models import (
     ItemPage,
     Job,
     LogChunk,
-    State,
     Task,
     TaskKey,
 )
@@ -39,8 +36,7 @@ def prune(changes: Changes) -> None:
     reschedule(changes)  # the retention may have grown since it ended
     due = [job for job in changes.jobs.values() if job.expires_at and job.expires_at <= changes.now]
     # Without a parent that broke its condition, a retry of the dependant would simply run.
-    is_met = Q(on=Dependency.On.ANY) | Q(on="success", result=State.SUCCEEDED) | Q(on="failure", result=State.FAILED)
-    relied_on = Dependency.objects.filter(Q(job__state__in=UNFINISHED) | ~is_met, parent__in=due)
+    relied_on = Dependency.objects.filter(Q(job__state__in=UNFINISHED) | Dependency.broken(), parent__in=due)
     needed = {
         *Attempt.objects.filter(job__in=due, ended_at=None).values_list("job", flat=True),
         *relied_on.values_list("parent", flat=True),
@@ -57,7 +53,7 @@ def prune(changes: Changes) -> None:
     if len(attempts) < _ROWS and _cleared(model.objects.filter(job__in=doomed) for model in owned):
         Policy.objects.filter(scope__in=[f"job:{job.pk}" for job in doomed]).delete()
         Job.objects.filter(id__in=[job.pk for job in doomed]).only("id").delete()
-        counts.record({key: -count for key, count in Counter((job.queue, job.state) for job in doomed).items()})
+        changes.counts.subtract((job.queue, job.state) for job in doomed)
 
 
 def _cleared(tables: Iterable[QuerySet[Any]]) -> bool:

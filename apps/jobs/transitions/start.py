@@ -51,8 +51,7 @@ def assign(changes: Changes, placements: Sequence[Placement], workers: Mapping[s
     growth.save_new(made)
     for job in new_services:
         growth.give_own_lane(job)
-    bulk.insert(attempts)
-    bulk.update({workers[attempt.worker] for attempt in attempts}, ["last_assignment"])
+    bulk.write([([workers[name] for name in {a.worker for a in attempts}], ["last_assignment"])], [attempts])
     return attempts
 
 

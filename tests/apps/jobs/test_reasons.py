@@ -95,3 +95,25 @@ def test_no_scheduler(rig, api, clock):
     rig.join("w")
     clock.shift(timedelta(minutes=5))
     assert api.reason(api.submit())[0] == "no_scheduler"
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {},
+        {"array": {"size": 3}},
+        {"array": {"open": True}, "driver": {"app": "hello"}},
+        {"group": {"size": 3}},
+        {"service": {"replicas": 2}},
+        {"not_before": "2999-01-01T00:00:00Z"},
+        {"policy": {"launch.delay": "1000d"}},
+        {"requires": {"gpus": 1}},
+        {"depends_on": [{"job": None}]},
+    ],
+)
+def test_the_answer_to_a_submission_is_what_a_read_gives(rig, api, fields):
+    rig.join("w")
+    if "depends_on" in fields:
+        fields = {"depends_on": [{"job": api.submit()}]}
+    answer = api.post("jobs/", {"app": "hello", **fields})
+    assert answer == api.get(f"jobs/{answer['id']}/")

@@ -33,13 +33,13 @@ class Machine:
         self.agent = Agent(name, Offer(name, 2, takes_ahead=True), home, self)
         self.agent._pool = self
 
-    def submit(self, attempt, assignment, stop):
-        self.world.note_start(Ticket(self.agent.incarnation, assignment.number))
-        self.running[assignment.number] = (attempt, assignment, stop)
+    def submit(self, work, taken):
+        self.world.note_start(Ticket(self.agent.incarnation, taken[0].number))
+        self.running[taken[0].number] = taken
 
     def end(self, number):
-        attempt, *arguments = self.running.pop(number)
-        attempt(*arguments)
+        if taken := self.agent._attempt(*self.running.pop(number)):
+            self.submit(None, taken)
 
     def __call__(self, assignment, stop, agent):
         ticket = Ticket(agent.incarnation, assignment.number)

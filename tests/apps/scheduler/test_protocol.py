@@ -25,8 +25,8 @@ def test_a_batch_is_one_message_and_costs_no_query_for_each_attempt(rig, api):
         return len(captured)
 
     worker = rig.join("w", slots=30)
-    round_trip(2)
-    assert round_trip(25) == round_trip(2)
+    round_trip(10)  # from then on the app's pace is known, and each pass asks whether to send ahead
+    assert round_trip(20) == round_trip(2)
 
 
 def test_an_assignment_that_a_heartbeat_lacks_is_sent_again_unchanged(rig, api):

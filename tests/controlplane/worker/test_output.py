@@ -10,11 +10,14 @@ pieces = st.text("abc", max_size=6).map(str.encode)
 
 @given(st.lists(pieces, max_size=3), st.lists(pieces))
 def test_masking_does_not_depend_on_how_reads_are_split(secrets, reads):
-    masker = Masker(secrets)
+    output = Output(None, secrets)
     longest_first = sorted(filter(None, secrets), key=len, reverse=True)
     whole = b"".join(reads)
     expected = re.sub(b"|".join(longest_first), b"***", whole) if longest_first else whole
-    assert b"".join(map(masker.feed, reads)) + masker.flush() == expected
+    for read in reads:
+        output.write(read)
+    output.close()
+    assert b"".join(data for _, data in output.take()) == expected
 
 
 def test_output_that_cannot_be_a_secret_is_not_held_back():

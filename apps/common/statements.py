@@ -1,0 +1,70 @@
+"""The SQL of the busiest paths. PostgreSQL takes longer to plan most of it than to run it, so it is prepared."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cache
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import psycopg
+from django.db import DEFAULT_DB_ALIAS, connections
+
+Records = list[tuple[Any, ...]]
+Statement = tuple[str, Sequence[Any]]
+
+_PREPARED_AFTER = 2  # runs
+# A plan suits the size that its tables had, and they can grow much faster than they are analysed.
+_PLANS_LAST = 10.0
+# Longer parameters stand for many rows. Planning is then a small part, and a plan made for a few would be slow.
+_LONGEST_PARAMETERS = 3000
+
+
+@dataclass(slots=True)
+class _Session:
+    is_direct: bool
+    planned_at: float
+
+
+_sessions: WeakKeyDictionary[psycopg.Connection[Any], _Session] = WeakKeyDictionary()
+
+
+@cache
+def on_postgresql() -> bool:
+    return connections[DEFAULT_DB_ALIAS].vendor == "postgresql"
+
+
+def fetch(statement: str, params: Sequence[Any] | dict[str, datetime] = ()) -> Records:
+    database = connections[DEFAULT_DB_ALIAS]
+    with database.cursor() as cursor, database.wrap_database_errors:
+        if on_postgresql():
+            if not database.queries_logged:  # the log would have no text for a prepared one
+                cursor.cursor = _preparing(database.connection, params)  # Django's own writes the values into the SQL
+        elif isinstance(params, dict):
+            adapted: Any = {name: database.ops.adapt_datetimefield_value(at) for name, at in params.items()}
+            params = adapted
+        cursor.execute(statement, params)
+        return list(cursor.cursor.fetchall())
+
+
+def fetch_each(*statements: Statement) -> list[Records]:
+    """In one round trip, which saves the caller more than preparing them would."""
+    if not on_postgresql():
+        return [fetch(*statement) for statement in statements]
+    with connections[DEFAULT_DB_ALIAS].cursor() as cursor:
+        cursor.execute(";".join(sql for sql, _ in statements), [param for _, own in statements for param in own])
+        return [result.fetchall() for result in cursor.results()]
+
+
+def _preparing(connection: psycopg.Connection[Any], params: Any) -> psycopg.Cursor[Any]:
+    if (session := _sessions.get(connection)) is None:
+        # A pooler gives out ids of its own. Behind one, each transaction may meet a session that has prepared nothing.
+        is_direct = connection.execute("SELECT pg_backend_pid()").fetchone() == (connection.info.backend_pid,)
+        session = _sessions[connection] = _Session(is_direct, time.monotonic())
+    elif session.is_direct and time.monotonic() - session.planned_at > _PLANS_LAST:
+        connection.execute("DISCARD PLANS")
+        session.planned_at = time.monotonic()
+    is_short = sum(len(param) for param in params if isinstance(param, str)) <= _LONGEST_PARAMETERS
+    connection.prepare_threshold = _PREPARED_AFTER if session.is_direct and is_short else None
+    return psycopg.Cursor(connection)

@@ -1,0 +1,29 @@
+"""Jobs, their tasks and their history. Only `apps.jobs.transitions` changes the state in these rows."""
+
+from apps.jobs.models.history import Attempt, Event, LogChunk
+from apps.jobs.models.jobs import Dependency, GroupState, Job, Tag
+from apps.jobs.models.requests import BulkAction, Submission
+from apps.jobs.models.tasks import Checkpoint, ItemPage, Task, TaskKey
+from apps.jobs.models.words import TASK_NOUNS, UNFINISHED, WAITING, Kind, State, Wait
+
+__all__ = [
+    "TASK_NOUNS",
+    "UNFINISHED",
+    "WAITING",
+    "Attempt",
+    "BulkAction",
+    "Checkpoint",
+    "Dependency",
+    "Event",
+    "GroupState",
+    "ItemPage",
+    "Job",
+    "Kind",
+    "LogChunk",
+    "State",
+    "Submission",
+    "Tag",
+    "Task",
+    "TaskKey",
+    "Wait",
+]

@@ -1,0 +1,130 @@
+"""What has happened to a job."""
+
+from django.db import models
+from django.db.models import Q
+
+from apps.jobs.models.base import Busy
+from apps.jobs.models.jobs import Job
+from apps.jobs.models.tasks import Task
+from apps.jobs.models.words import TASK_NOUNS, Kind
+from controlplane.core import names
+from controlplane.core.lanes import DRIVER
+from controlplane.core.outcomes import FAILURES, say_outcome
+from controlplane.core.retry import Action
+
+
+class Attempt(Busy):
+    """Live from its assignment until it has an `ended_at`."""
+
+    job = models.ForeignKey(Job, models.CASCADE, related_name="attempts")
+    task = models.ForeignKey(Task, models.CASCADE, related_name="attempts", db_index=False)
+    task_index = models.IntegerField()
+    number = models.PositiveIntegerField()
+    queue = models.CharField(max_length=names.MAX_LENGTH)
+    worker = models.CharField(max_length=names.MAX_LENGTH)
+    host = models.TextField()
+    incarnation = models.CharField(max_length=32)
+    assignment = models.BigIntegerField()
+    cpus = models.FloatField(default=0)
+    memory = models.BigIntegerField(default=0)
+    gpus = models.JSONField(default=list)
+    terms = models.JSONField()
+    app = models.CharField(max_length=names.MAX_LENGTH)  # a driver's is not its job's
+    round = models.PositiveIntegerField(default=0)  # its job's
+    retry = models.PositiveIntegerField(null=True)  # which retry after a failure it is, if it is one,
+    in_place = models.BooleanField(default=False)  # and whether on the worker of that failure
+    is_ahead = models.BooleanField(default=False)  # sent before its worker had a free slot
+    is_probe = models.BooleanField(default=False)
+    generation = models.PositiveIntegerField(null=True)
+    withheld = models.BooleanField(default=False)  # a member has its room, but is not sent until its driver is ready
+    stop = models.CharField(max_length=10, blank=True)  # desired state: the outcome to record once it has stopped
+
+    assigned_at = models.DateTimeField()
+    started_at = models.DateTimeField(null=True)
+    ready_at = models.DateTimeField(null=True)
+    ended_at = models.DateTimeField(null=True)
+    outcome = models.CharField(max_length=16, blank=True)
+    exit_code = models.IntegerField(null=True)
+    signal = models.CharField(max_length=16, blank=True)
+    detail = models.TextField(blank=True)
+    peak_memory = models.BigIntegerField(null=True)
+    stdout_size = models.BigIntegerField(null=True)
+    stderr_size = models.BigIntegerField(null=True)
+
+    # The decision, and what it takes to make it again under another policy.
+    spent = models.JSONField(default=dict)
+    draw = models.FloatField(default=0)
+    decision = models.JSONField(null=True)
+    counted = models.BooleanField(default=False)  # toward its job's failure limits
+    is_fatal = models.BooleanField(default=False)  # its task failed for good, and has not been retried by hand
+    cause = models.ForeignKey("failures.Cause", models.SET_NULL, null=True, db_index=False, related_name="attempts")
+    needs_cause = models.BooleanField(default=False)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["task"], condition=Q(ended_at__isnull=True), name="one_live_attempt"),
+            models.UniqueConstraint(fields=["task", "number"], name="attempt_number"),
+            models.UniqueConstraint(fields=["incarnation", "assignment"], name="attempt_ticket"),
+        ]
+        indexes = [
+            models.Index(fields=["worker", "job"], name="attempt_by_worker"),
+            models.Index(fields=["assigned_at"], name="attempt_by_time"),
+            models.Index(fields=["job", "ended_at"], condition=Q(counted=True), name="attempt_counted"),
+            models.Index(fields=["id"], condition=Q(decision__isnull=False), name="attempt_decided"),
+            *(
+                models.Index(fields=[field, then], condition=Q(decision__isnull=False), name=f"decided_by_{field}")
+                for field, then in (("app", "id"), ("queue", "id"), ("worker", "id"), ("exit_code", "job"))
+            ),
+            models.Index(fields=["id"], condition=Q(needs_cause=True), name="attempt_needs_cause"),
+            models.Index(fields=["cause", "id"], condition=Q(cause__isnull=False), name="attempt_by_cause"),
+            models.Index(fields=["cause", "job"], condition=Q(is_fatal=True), name="attempt_fatal"),
+        ]
+
+    def __str__(self) -> str:
+        return f"Attempt {self.number} on {self.worker}"
+
+    @property
+    def ending(self) -> str:
+        return say_outcome(self.outcome, self.exit_code, self.signal)
+
+    @property
+    def has_failed(self) -> bool:
+        """Unless a rule has said otherwise, or its task had ended first."""
+        return self.outcome in FAILURES and bool(self.decision) and self.decision["action"] != Action.SUCCEED
+
+    def title(self, job: Job) -> str:
+        """Says whose attempt it is, where the job has more than one task."""
+        if self.task_index == DRIVER:
+            return f"Attempt {self.number} of the driver on {self.worker}"
+        task = "" if job.kind == Kind.SINGLE else f" of {TASK_NOUNS[job.kind]} {self.task_index}"
+        return f"Attempt {self.number}{task} on {self.worker}"
+
+    def story(self, job: Job) -> str:
+        return f"{self.title(job)}: {self.ending}. {self.detail}".strip()
+
+
+class LogChunk(models.Model):
+    """The bytes from `start` to `end` of a stream. Bytes, because output need not be text."""
+
+    attempt = models.ForeignKey(Attempt, models.CASCADE, related_name="chunks", db_index=False)
+    stream = models.CharField(max_length=6)
+    start = models.BigIntegerField()
+    end = models.BigIntegerField()
+    data = models.BinaryField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["attempt", "stream", "start"], name="chunk_position")]
+
+    def __str__(self) -> str:
+        return f"{self.stream} {self.start}-{self.end} of attempt {self.attempt_id}"
+
+
+class Event(models.Model):
+    job = models.ForeignKey(Job, models.CASCADE, related_name="events")
+    at = models.DateTimeField()
+    kind = models.CharField(max_length=24)
+    message = models.TextField()
+    data = models.JSONField(default=dict)
+
+    def __str__(self) -> str:
+        return self.message

@@ -1,0 +1,179 @@
+"""A job, and what ties it to others."""
+
+from typing import Any
+
+import msgspec
+from django.conf import settings
+from django.db import models
+from django.db.models import Q
+
+from apps.catalog.models import App, Definition
+from apps.jobs.models.base import Busy
+from apps.jobs.models.words import UNFINISHED, Kind, State
+from controlplane.core import names
+from controlplane.core.needs import needs_of
+from controlplane.core.retry import Budgets
+from controlplane.wire.messages import GroupNews
+
+
+class GroupState(msgspec.Struct, frozen=True, omit_defaults=True):
+    replacements: int = 0
+    restarts: int = 0
+    generation: int = 0  # each start of all members is one
+    rendezvous: str = ""
+    master_addr: str = ""
+    master_port: int = 0
+    news: GroupNews = msgspec.field(default_factory=GroupNews)
+    broken_by: int | None = None  # the attempt whose decision the next generation waits on
+
+    @property
+    def spent(self) -> Budgets:
+        return Budgets(replacements=self.replacements, restarts=self.restarts)
+
+
+class Job(Busy):
+    app = models.ForeignKey(App, models.PROTECT, db_index=False)
+    definition = models.ForeignKey(Definition, models.PROTECT, db_index=False, related_name="+")
+    owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, db_index=False)
+    kind = models.CharField(max_length=8, choices=Kind, default=Kind.SINGLE)
+    name = models.CharField(max_length=200, blank=True)
+    tags = models.JSONField(default=list)
+    params = models.JSONField(default=dict)
+    queue = models.CharField(max_length=names.MAX_LENGTH)  # where it was submitted; a task may move on
+    priority = models.IntegerField(default=0)
+    policy = models.JSONField(default=dict)
+    requires = models.JSONField(default=dict)  # with the app's
+    not_before = models.DateTimeField(null=True)
+    schedule = models.CharField(max_length=names.MAX_LENGTH, blank=True)
+    scheduled_at = models.DateTimeField(null=True)
+
+    size = models.PositiveIntegerField(default=1)  # its tasks, without the driver
+    made = models.PositiveIntegerField(default=0)  # those that have a row; an array makes them as they start
+    has_items = models.BooleanField(default=False)
+    is_open = models.BooleanField(default=False)  # its driver may still add tasks
+    max_running = models.PositiveIntegerField(null=True)
+    tolerated_failures = models.JSONField(default=int)
+
+    driver = models.JSONField(null=True)  # {app, params, requires}
+    driver_definition = models.ForeignKey(Definition, models.PROTECT, null=True, db_index=False, related_name="+")
+    driver_state = models.CharField(max_length=10, choices=State, blank=True)
+    awaits_driver = models.BooleanField(default=False)
+
+    group = models.JSONField(null=True)  # GroupState
+
+    # For the health monitor. A retry by hand starts them again.
+    init_failures = models.PositiveIntegerField(default=0)
+    process_failures = models.PositiveIntegerField(default=0)
+    ever_ready = models.BooleanField(default=False)
+    is_troubled = models.BooleanField(default=False)  # unfinished and with failures, so that a limit could end it
+    is_capped = models.BooleanField(default=False)  # past limits.init_cap
+    round = models.PositiveIntegerField(default=0)  # the retries by hand
+    retried_at = models.DateTimeField(null=True)
+    deadline_at = models.DateTimeField(null=True)  # the earlier of limits.deadline and the allocation timeout
+    allocating_since = models.DateTimeField(null=True)  # a group, or a replacement in one, waits for room
+
+    state = models.CharField(max_length=10, choices=State, default=State.PENDING)
+    counts = models.JSONField(default=dict)  # its tasks by state, made or not
+    end_code = models.CharField(max_length=32, blank=True)
+    end_message = models.TextField(blank=True)
+    has_dependants = models.BooleanField(default=False)
+    set_aside_until = models.DateTimeField(null=True)  # by scheduling backoff
+
+    created_at = models.DateTimeField()
+    started_at = models.DateTimeField(null=True)
+    ended_at = models.DateTimeField(null=True)
+    expires_at = models.DateTimeField(null=True)
+    is_being_pruned = models.BooleanField(default=False)
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["queue", "id"], name="job_by_queue"),
+            models.Index(fields=["created_at"], name="job_by_time"),
+            models.Index(fields=["end_code", "id"], condition=Q(ended_at__isnull=False), name="job_by_end"),
+            models.Index(fields=["ended_at"], condition=Q(ended_at__isnull=False), name="job_by_end_time"),
+            models.Index(fields=["expires_at"], condition=Q(expires_at__isnull=False), name="job_expiry"),
+            models.Index(fields=["state", "id"], name="job_by_state"),
+            models.Index(fields=["schedule", "id"], condition=Q(schedule__gt=""), name="job_by_schedule"),
+            models.Index(fields=["app", "id"], name="job_by_app"),
+            models.Index(fields=["id"], condition=Q(is_troubled=True), name="job_troubled"),
+            models.Index(fields=["deadline_at"], condition=Q(deadline_at__isnull=False), name="job_deadline"),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.name or self.app_id} #{self.pk}"
+
+    @property
+    def is_finished(self) -> bool:
+        return self.state not in UNFINISHED
+
+    @property
+    def submitter(self) -> str:
+        return f"schedule {self.schedule}" if self.schedule else str(self.owner or "")
+
+    @property
+    def unmade(self) -> int:
+        return max(0, self.size - self.made)
+
+    @property
+    def can_be_retried(self) -> bool:
+        has_more_to_do = self.state != State.SUCCEEDED or State.FAILED in self.counts
+        return self.is_finished and has_more_to_do and not self.is_being_pruned
+
+    @property
+    def group_state(self) -> GroupState:
+        return msgspec.convert(self.group, GroupState, str_keys=True)
+
+    def change_group(self, **fields: Any) -> None:
+        self.group = msgspec.to_builtins(msgspec.structs.replace(self.group_state, **fields), str_keys=True)
+
+    def count(self, *states: str) -> int:
+        return sum(filter(None, map(self.counts.get, states)))
+
+    def needs(self, of_driver: bool = False) -> dict[str, Any]:
+        definition = self.driver_definition if of_driver else self.definition
+        assert definition
+        needs = needs_of((self.driver or {})["requires"] if of_driver else self.requires, definition.spec["pass_env"])
+        return dict(msgspec.to_builtins(needs))
+
+
+class Tag(models.Model):
+    """Repeats `Job.tags` in a form that both databases can index."""
+
+    job = models.ForeignKey(Job, models.CASCADE, related_name="+")
+    name = models.CharField(max_length=100)
+
+    class Meta:
+        indexes = [models.Index(fields=["name", "job"], name="tag_by_name")]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+_WANTED = {"success": State.SUCCEEDED, "failure": State.FAILED}
+
+
+class Dependency(models.Model):
+    class On(models.TextChoices):
+        SUCCESS = "success"
+        FAILURE = "failure"
+        ANY = "any"
+
+    job = models.ForeignKey(Job, models.CASCADE, related_name="dependencies")
+    parent = models.ForeignKey(Job, models.CASCADE, related_name="+")
+    on = models.CharField(max_length=8, choices=On)
+    result = models.CharField(max_length=10, blank=True)  # how the parent first ended
+    unheeded = models.BooleanField(default=False)  # the job has yet to act on the result
+
+    class Meta:
+        indexes = [models.Index(fields=["id"], condition=Q(unheeded=True), name="dependency_unheeded")]
+
+    def __str__(self) -> str:
+        return f"job {self.job_id} on {self.on} of job {self.parent_id}"
+
+    @property
+    def is_broken(self) -> bool:
+        return self.result not in ("", _WANTED.get(self.on, self.result))
+
+    @staticmethod
+    def broken() -> Q:
+        return Q(*(Q(on=on) & ~Q(result__in=("", wanted)) for on, wanted in _WANTED.items()), _connector=Q.OR)

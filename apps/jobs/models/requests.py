@@ -1,0 +1,53 @@
+"""What users have asked for, where that outlasts the request."""
+
+from django.conf import settings
+from django.db import models
+from django.db.models import Q
+
+from apps.jobs.models.jobs import Job
+
+
+class Submission(models.Model):
+    """What an Idempotency-Key has been used for."""
+
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, db_index=False, related_name="+")
+    key = models.CharField(max_length=255)
+    digest = models.CharField(max_length=64)
+    first_job = models.ForeignKey(Job, models.CASCADE, null=True, related_name="+")  # the key is pruned with it
+    job_ids = models.JSONField(default=list)
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["user", "key"], name="submission_key")]
+
+    def __str__(self) -> str:
+        return self.key
+
+
+class BulkAction(models.Model):
+    """One action on every job that matched a filter. It goes through them by id, so it meets each once."""
+
+    class Verb(models.TextChoices):
+        CANCEL = "cancel"
+        RETRY = "retry"
+        RUN_NOW = "run-now"
+
+    action = models.CharField(max_length=8, choices=Verb)
+    filter = models.JSONField()
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, db_index=False, related_name="+")
+    role = models.CharField(max_length=16)
+    apps = models.JSONField(default=list)
+    matched = models.PositiveIntegerField()
+    last_job = models.BigIntegerField()  # later submissions are left alone
+    after_job = models.BigIntegerField(default=0)
+    done = models.PositiveIntegerField(default=0)
+    skipped = models.PositiveIntegerField(default=0)
+    first_refusal = models.TextField(blank=True)
+    created_at = models.DateTimeField()
+    finished_at = models.DateTimeField(null=True)
+
+    class Meta:
+        indexes = [models.Index(fields=["id"], condition=Q(finished_at__isnull=True), name="action_unfinished")]
+
+    def __str__(self) -> str:
+        return f"{self.action} of {self.matched:,} jobs"

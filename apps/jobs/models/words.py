@@ -1,0 +1,37 @@
+"""The states and kinds of jobs, and why a task waits."""
+
+from django.db import models
+
+
+class State(models.TextChoices):
+    PENDING = "pending"
+    RUNNING = "running"
+    BACKOFF = "backoff"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+WAITING = (State.PENDING, State.BACKOFF)
+UNFINISHED = (*WAITING, State.RUNNING)
+
+
+class Kind(models.TextChoices):
+    SINGLE = "single"
+    ARRAY = "array"
+    SERVICE = "service"
+    GROUP = "group"
+
+
+TASK_NOUNS: dict[str, str] = {Kind.SINGLE: "task", Kind.ARRAY: "task", Kind.SERVICE: "replica", Kind.GROUP: "rank"}
+
+
+class Wait(models.TextChoices):
+    """Why a waiting task is not due. Each but the last is also a reason code."""
+
+    RETRY_BACKOFF = "retry_backoff"
+    LAUNCH_DELAY = "launch_delay"
+    NOT_BEFORE = "not_before"
+    DEPENDENCY = "dependency"
+    STOPPING = "stopping"
+    HELD = "held"  # until its driver is ready, or its group has room
