@@ -21,7 +21,7 @@ def select(model: type[Row], condition: str, params: Sequence[Any] = (), lock: b
 
 
 def query(model: type[models.Model], condition: str, params: Sequence[Any] = ()) -> Statement:
-    """For `fetch_each`; `read` makes rows of what it finds."""
+    """For `fetch` or `fetch_each`; `read` makes rows of what it finds."""
     return f"{_plan(model)[0]} WHERE {condition}", params
 
 

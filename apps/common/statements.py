@@ -35,11 +35,12 @@ def on_postgresql() -> bool:
     return connections[DEFAULT_DB_ALIAS].vendor == "postgresql"
 
 
-def fetch(statement: str, params: Sequence[Any] | dict[str, datetime] = ()) -> Records:
+def fetch(statement: str, params: Sequence[Any] | dict[str, datetime] = (), is_uneven: bool = False) -> Records:
+    """A statement is uneven if some values match far more rows than others, so that no one plan suits all."""
     database = connections[DEFAULT_DB_ALIAS]
     with database.cursor() as cursor, database.wrap_database_errors:
         if on_postgresql():
-            if not database.queries_logged:  # the log would have no text for a prepared one
+            if not (is_uneven or database.queries_logged):  # the log would have no text for a prepared one
                 cursor.cursor = _preparing(database.connection, params)  # Django's own writes the values into the SQL
         elif isinstance(params, dict):
             adapted: Any = {name: database.ops.adapt_datetimefield_value(at) for name, at in params.items()}

@@ -42,7 +42,8 @@ class Roll:
         )
         accepted = {worker: beat for _, heard in committed for worker, beat in heard.items()}
         live: dict[str, list[Attempt]] = {worker.incarnation: [] for worker in accepted}
-        for attempt in rows.named(Attempt, "incarnation", live, also="ended_at IS NULL"):
+        # As an expression, so that the index of live attempts is used, and not that of all that a worker ever ran.
+        for attempt in rows.named(Attempt, "incarnation || ''", live, also="ended_at IS NULL"):
             live[attempt.incarnation].append(attempt)
         lacking: list[Attempt] = []
         for worker, heartbeat in accepted.items():

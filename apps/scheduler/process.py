@@ -4,7 +4,7 @@ import logging
 import signal
 import threading
 from contextlib import suppress
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from django.conf import settings
 from django.db import connection
@@ -12,22 +12,16 @@ from django.utils import timezone
 from kombu.exceptions import KombuError
 from redis import RedisError
 
-from apps.scheduler.dispatch import Dispatcher
 from apps.scheduler.guard import OUTAGES
 from apps.scheduler.leadership import Deposed, Leadership
 from apps.scheduler.loop import Scheduler, tick
 from apps.scheduler.mail import Mail
+from apps.scheduler.spacing import Spacing
 from apps.webhooks.courier import Courier
 from controlplane import config
 from controlplane.wire.channel import Channel, Inbox
 
 logger = logging.getLogger(__name__)
-
-# While workers have work in hand, passes are spaced out: one large batch costs less than many small ones.
-_SHARE_OF_WORK_IN_HAND = 0.5
-_LONGEST_GATHERING = 0.2
-# So they are when submission after submission wakes it, and nothing can start.
-_MANY, _REST = 4, 0.05
 
 
 class Process:
@@ -41,7 +35,7 @@ class Process:
         self._scheduler: Scheduler | None = None
         self._due_at: datetime | None = timezone.now()
         self._last_status = ""
-        self._woken_in_vain: list[datetime] = []
+        self._spacing = Spacing()
 
     def serve(self) -> None:
         for signum in (signal.SIGTERM, signal.SIGINT):
@@ -78,19 +72,11 @@ class Process:
             self._stopping.wait(tick().total_seconds())
             inbox = None
         self._due_at = self._scheduler.run_once(began := timezone.now(), inbox)
-        if gathering := self._gathering(self._scheduler.dispatcher, began, bool(inbox and inbox.woken)):
-            self._stopping.wait(min(gathering, gathering - (timezone.now() - began).total_seconds()))
+        if gap := self._spacing.after(self._scheduler.dispatcher, began, bool(inbox and inbox.woken)):
+            self._stopping.wait(min(gap, gap - (timezone.now() - began).total_seconds()))
         if inbox is not None:
             self._say(logging.INFO, "Scheduling.")
             config.note_alive()
-
-    def _gathering(self, dispatcher: Dispatcher, now: datetime, was_woken: bool) -> float:
-        """The least time from the start of this pass to the next."""
-        is_in_vain = was_woken and dispatcher.is_stuck
-        self._woken_in_vain = [*self._woken_in_vain[1 - _MANY :], now] if is_in_vain else []
-        if len(self._woken_in_vain) == _MANY and now - self._woken_in_vain[0] < timedelta(seconds=2 * _MANY * _REST):
-            return _REST
-        return min(_LONGEST_GATHERING, dispatcher.work_in_hand * _SHARE_OF_WORK_IN_HAND)
 
     def _receive(self) -> Inbox:
         wait = tick() if self._due_at is None else self._due_at - timezone.now()

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from apps.common import rows
+from apps.common.statements import fetch
 from apps.jobs import logs
 from apps.jobs.evidence import reads_output, searched_in_time
 from apps.jobs.models import Attempt, Kind
@@ -87,7 +88,8 @@ def attempts_of(tickets: Iterable[Ticket]) -> dict[Ticket, Attempt]:
         return {}
     wanted = " OR ".join([f"(incarnation = %s AND {rows.one_of('assignment')})"] * len(numbers))
     params = [part for incarnation, own in numbers.items() for part in (incarnation, rows.listed(own))]
-    return {Ticket(row.incarnation, row.assignment): row for row in rows.select(Attempt, wanted, params)}
+    found = rows.read(Attempt, fetch(*rows.query(Attempt, wanted, params), is_uneven=True))
+    return {Ticket(row.incarnation, row.assignment): row for row in found}
 
 
 def _moment(report: Report, now: datetime) -> datetime:

@@ -1,0 +1,25 @@
+"""When passes are spaced out: one large batch costs less than many small ones."""
+
+from collections import deque
+from datetime import datetime
+
+from apps.scheduler.dispatch import Dispatcher
+
+_SHARE_OF_WORK_IN_HAND = 0.5
+_LONGEST = 0.2
+_IN_A_FLOOD = 0.05
+_FLOOD = 4  # wake-ups in a row, less than twice that apart, after which nothing could start
+
+
+class Spacing:
+    def __init__(self) -> None:
+        self._woken_in_vain: deque[datetime] = deque(maxlen=_FLOOD)
+
+    def after(self, dispatcher: Dispatcher, began: datetime, was_woken: bool) -> float:
+        """The least seconds from the start of the pass that has just ended to the next."""
+        if not (was_woken and dispatcher.is_stuck):
+            self._woken_in_vain.clear()
+            return min(_LONGEST, dispatcher.work_in_hand * _SHARE_OF_WORK_IN_HAND)
+        self._woken_in_vain.append(began)
+        is_quick = (began - self._woken_in_vain[0]).total_seconds() < 2 * _IN_A_FLOOD * (_FLOOD - 1)
+        return _IN_A_FLOOD if is_quick and len(self._woken_in_vain) == _FLOOD else 0
