@@ -58,5 +58,6 @@ def standing_cluster(seed):
 @pytest.fixture
 def cluster(standing_cluster):
     """Real web, scheduler and Redis, with workers a, b and c. Tests share it, so they leave its settings alone."""
+    standing_cluster.vacate()
     with standing_cluster.watched():
         yield standing_cluster

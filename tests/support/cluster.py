@@ -236,6 +236,16 @@ class Cluster(Scratch):
 
         return until(rows, "the database", 60)[0]
 
+    def vacate(self):
+        """Until every slot is free: a job ends before its programs do, and a test that failed may have left some."""
+
+        def is_vacant():
+            if is_busy := self.query("SELECT 1 FROM jobs_attempt WHERE ended_at IS NULL LIMIT 1"):
+                self.api.post("jobs/actions/", {"action": "cancel", "filter": {"state": "running"}})
+            return not is_busy
+
+        until(is_vacant, "the programs of earlier tests to end", 60)
+
     def output_of(self, name):
         return (self.folder / f"{name}.log").read_text()
 
