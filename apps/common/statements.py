@@ -1,7 +1,8 @@
 """The SQL of the busiest paths. PostgreSQL takes longer to plan most of it than to run it, so it is prepared."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
@@ -39,14 +40,17 @@ def fetch(statement: str, params: Sequence[Any] | dict[str, datetime] = (), is_u
     """A statement is uneven if some values match far more rows than others, so that no one plan suits all."""
     database = connections[DEFAULT_DB_ALIAS]
     with database.cursor() as cursor, database.wrap_database_errors:
-        if on_postgresql():
-            if not (is_uneven or database.queries_logged):  # the log would have no text for a prepared one
-                cursor.cursor = _preparing(database.connection, params)  # Django's own writes the values into the SQL
-        elif isinstance(params, dict):
-            adapted: Any = {name: database.ops.adapt_datetimefield_value(at) for name, at in params.items()}
-            params = adapted
-        cursor.execute(statement, params)
-        return list(cursor.cursor.fetchall())
+        if not on_postgresql():
+            adapt = database.ops.adapt_datetimefield_value
+            stored: Any = {name: adapt(at) for name, at in params.items()} if isinstance(params, dict) else params
+            cursor.execute(statement, stored)
+        elif is_uneven or database.queries_logged:  # the log would have no text for a prepared one
+            cursor.execute(statement, params)
+        else:
+            with _preparing(database.connection, params) as cursor.cursor:  # Django's own puts the values in the SQL
+                cursor.execute(statement, params)
+                return list(cursor.cursor.fetchall())
+        return list(cursor.fetchall())
 
 
 def fetch_each(*statements: Statement) -> list[Records]:
@@ -58,7 +62,8 @@ def fetch_each(*statements: Statement) -> list[Records]:
         return [result.fetchall() for result in cursor.results()]
 
 
-def _preparing(connection: psycopg.Connection[Any], params: Any) -> psycopg.Cursor[Any]:
+@contextmanager
+def _preparing(connection: psycopg.Connection[Any], params: Any) -> Iterator[psycopg.Cursor[Any]]:
     if (session := _sessions.get(connection)) is None:
         # A pooler gives out ids of its own. Behind one, each transaction may meet a session that has prepared nothing.
         is_direct = connection.execute("SELECT pg_backend_pid()").fetchone() == (connection.info.backend_pid,)
@@ -68,4 +73,7 @@ def _preparing(connection: psycopg.Connection[Any], params: Any) -> psycopg.Curs
         session.planned_at = time.monotonic()
     is_short = sum(len(param) for param in params if isinstance(param, str)) <= _LONGEST_PARAMETERS
     connection.prepare_threshold = _PREPARED_AFTER if session.is_direct and is_short else None
-    return psycopg.Cursor(connection)
+    try:
+        yield psycopg.Cursor(connection)
+    finally:
+        connection.prepare_threshold = None  # or psycopg would keep the text of Django's statements, logs and all

@@ -19,6 +19,13 @@ def test_a_statement_that_is_repeated_for_few_rows_is_prepared():
     assert times_prepared("SELECT %s::text AS many", "x" * 5000) == 0
 
 
+def test_the_values_in_other_statements_are_not_kept():
+    times_prepared("SELECT %s::text AS first", "x")
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT %s", ["a large checkpoint"])
+    assert not [text for text, _ in connection.connection._prepared._counts if b"checkpoint" in text]
+
+
 def test_nothing_is_prepared_where_the_session_is_not_the_one_that_was_announced():
     with connection.cursor() as cursor:  # what a pooler's client sees
         cursor.execute("CREATE FUNCTION public.pg_backend_pid() RETURNS int RETURN 0")
