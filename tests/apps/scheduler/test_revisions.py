@@ -103,7 +103,7 @@ def test_an_edit_that_is_swept_while_a_job_is_being_submitted_reaches_it(rig, ap
     edits = [{"launch.delay": 0}]
 
     def edit_before_the_insert(execute, sql, *rest):
-        if sql.startswith('INSERT INTO "jobs_job"') and edits:
+        if "INSERT INTO jobs_job " in sql.replace('"', "") and edits:
             api.set_policy("global", edits.pop())
             rig.run()
         return execute(sql, *rest)
