@@ -1,3 +1,4 @@
+import os
 import re
 import subprocess
 import sys
@@ -38,3 +39,9 @@ def test_the_quickstart_and_the_readme_s_example_work_as_written(tmp_path):
     assert re.search(r"exit 1 .* Retry 1 of 2 on the same worker; wait 2 s\.\n2 .* succeeded", output)
     assert '"who":"curl"' in output
     assert re.search(r"Attempt 3 on local-\d\n$", output)
+
+
+def test_every_script_may_be_executed():
+    scripts = [path for path in (ROOT / "scripts").iterdir() if path.is_file() and path.read_text().startswith("#!")]
+    assert scripts
+    assert [path.name for path in scripts if not os.access(path, os.X_OK)] == []
