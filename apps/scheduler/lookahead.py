@@ -43,7 +43,8 @@ class Lookahead:
         for line in ready:
             lane, trusted = line.lane, set()
             if (job := jobs.get(line.first.job)) and self._suits(current, cluster, line, job):
-                trusted = set(self._paces[lane.app].trusted([node.name for node in fleet.able(cluster.nodes, lane)]))
+                peers = fleet.trusted(fleet.able(cluster.nodes, lane), lane)
+                trusted = set(self._paces[lane.app].trusted([node.name for node in peers]))
             for node in fleet.allowed(cluster.nodes, lane):
                 is_open = node.name in trusted and node.offer.takes_ahead and lane.app not in node.kept_from
                 depths[node.name].append(self._paces[lane.app].depth if is_open else 0)

@@ -65,8 +65,8 @@ class Quarantines:
             elif not attempt.has_failed and (attempt.pk == row.probe or attempt.assigned_at > row.held_at):
                 self._end(current, row, f"Attempt {attempt.number} of job {attempt.job_id} succeeded there.")
             return
-        assigned_at = attempt.assigned_at.timestamp()
-        record.note(Run(attempt.worker, attempt.job_id, attempt.task_id, attempt.pk, assigned_at, attempt.has_failed))
+        which = attempt.worker, attempt.job_id, attempt.task_id, attempt.pk
+        record.note(Run(*which, attempt.assigned_at.timestamp(), attempt.has_failed, attempt.is_ahead))
         if attempt.has_failed:
             self._lanes[key] = Lane(attempt.queue, attempt.task.as_lane().needs, app=attempt.app)
         elif row:

@@ -1,5 +1,6 @@
 """When attempts may be sent to a worker before it has a free slot, so that short ones do not wait for the scheduler."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
@@ -35,10 +36,12 @@ class Pace:
 
     run_time: _Average = field(default_factory=lambda: _Average(32))
     failing: dict[str, _Average] = field(default_factory=dict)  # by worker
+    failed_in_a_row: Counter[str] = field(default_factory=Counter)
 
     def note(self, worker: str, seconds: float, has_failed: bool) -> None:
         self.run_time.add(seconds)
         self.failing.setdefault(worker, _Average(512)).add(has_failed)
+        self.failed_in_a_row[worker] = self.failed_in_a_row[worker] + 1 if has_failed else 0
 
     @property
     def depth(self) -> int:
@@ -55,7 +58,11 @@ class Pace:
         """A worker that fails at once looks fast, and must not be fed for it."""
         rates = {name: own.value for name in workers if (own := self.failing.get(name)) and own.count >= _ENOUGH_RUNS}
         total, peers = sum(rates.values()), len(workers) - 1
-        return [name for name, rate in rates.items() if not peers or rate <= (total - rate) / peers + _MARKEDLY_MORE]
+        return [name for name, rate in rates.items() if not peers or self._keeps_up(name, (total - rate) / peers)]
+
+    def _keeps_up(self, worker: str, failing_elsewhere: float) -> bool:
+        has_gone_bad = self.failed_in_a_row[worker] >= _ENOUGH_RUNS and failing_elsewhere <= _MARKEDLY_MORE
+        return self.failing[worker].value <= failing_elsewhere + _MARKEDLY_MORE and not has_gone_bad
 
 
 def suits_lane(lane: Lane, branches: Iterable[Branch], queue_policy: Policy) -> bool:

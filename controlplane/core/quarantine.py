@@ -26,6 +26,7 @@ class Run(NamedTuple):
     attempt: int
     assigned_at: float
     failed: bool
+    was_ahead: bool = False
 
 
 class Finding(Enum):
@@ -65,6 +66,9 @@ class Record:
                         streak.witness_began_at = min(streak.witness_began_at, run.assigned_at)
         if not run.failed:
             self.streaks.pop(run.worker, None)
+            return
+        # Each worker comes to its batch in its own time: one may be at first attempts while another is at retries.
+        if run.was_ahead:
             return
         streak = self.streaks.setdefault(run.worker, Streak(run))
         streak.failures, streak.latest = streak.failures + 1, [*streak.latest, run][-_KEPT:]

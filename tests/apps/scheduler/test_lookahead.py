@@ -126,3 +126,58 @@ def test_a_place_ahead_is_no_free_slot_that_a_job_could_miss(rig, api, worker):
     for _ in range(5):
         rig.submit()
     assert api.job(stuck)["reason"]["code"] == "no_matching_worker"
+
+
+@pytest.fixture
+def pair(rig, api):
+    """Both are known to be quick and well, and each holds 20."""
+    both = rig.join("a", takes_ahead=True), rig.join("b", takes_ahead=True)
+    for _ in range(8):
+        api.submit_many(2), rig.run()
+        for joined in both:
+            joined.finish()
+    api.submit_many(80), rig.run()
+    for joined in both:
+        joined.send(*(joined.report(job) for job in joined.jobs))
+    rig.run(), api.submit_many(40), rig.run()
+    assert [len(joined.holds) for joined in both] == [20, 20]
+    return both
+
+
+def held_for(api, name):
+    return [row["state"] for row in api.get(f"workers/{name}/")["quarantines"]]
+
+
+def test_failures_in_a_row_of_what_was_ahead_stop_the_lookahead_but_quarantine_nobody(rig, api, pair):
+    a, b = pair
+    for _ in range(10):  # as when it has come first to some bad items, or holds first attempts and its peer retries
+        a.fail(), b.finish()
+    assert held_for(api, "a") == []
+    api.submit_many(4), rig.run()
+    assert (len(a.holds), len(b.holds)) == (10, 14)
+    a.finish(), api.submit_many(3), rig.run()
+    assert (len(a.holds), len(b.holds)) == (12, 14)
+
+
+def test_a_worker_that_goes_bad_is_quarantined_by_what_it_fails_in_free_slots(rig, api, pair):
+    a, b = pair
+    api.submit_many(200), rig.run()
+    sent, failed = len(a.holds), 0
+    while a.holds:
+        a.fail(), b.finish()
+        failed += 1
+    topped_up, in_a_free_slot = 7, 4  # until the eighth failure; and with its very first attempt those make five
+    assert (held_for(api, "a"), failed) == (["held"], sent + topped_up + in_a_free_slot)
+
+
+def test_a_quarantined_worker_is_no_peer_whose_clean_slate_costs_the_others_their_lookahead(rig, api):
+    bad, good = rig.join("bad"), rig.join("good", takes_ahead=True)
+    api.submit_many(6), rig.run()
+    for _ in range(5):
+        bad.fail()
+    good.finish()
+    assert held_for(api, "bad") == ["held"]
+    for _ in range(5):
+        rig.submit(), good.fail(), rig.submit(), good.finish()
+    api.submit_many(10), rig.run()
+    assert len(good.holds) == 10
