@@ -7,6 +7,7 @@ import signal
 import socket
 import subprocess
 import tempfile
+import threading
 from pathlib import Path
 
 import psycopg
@@ -34,6 +35,9 @@ class Scratch:
     """Owns a temporary folder with a path short enough for a socket."""
 
     def __enter__(self):
+        if threading.current_thread() is threading.main_thread():
+            # Or a `kill` or a `timeout` of the run would leave its servers behind.
+            signal.signal(signal.SIGTERM, signal.default_int_handler)
         self.folder = Path(tempfile.mkdtemp(prefix="mulligan-test-")).resolve()
         try:
             self.start()
