@@ -8,7 +8,7 @@ from urllib.parse import parse_qsl, quote, urlsplit
 from celery import Celery
 from kombu.entity import Queue
 
-from controlplane.wire.channel import SOCKET_TIMEOUT, plain_url
+from controlplane.wire.connection import SOCKET_TIMEOUT, plain_url
 
 DELIVER = "mulligan.deliver"
 

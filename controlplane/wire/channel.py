@@ -5,11 +5,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from redis import Redis
-from redis.backoff import NoBackoff
-from redis.retry import Retry
+from controlplane.wire.connection import SOCKET_TIMEOUT, connect
 
-SOCKET_TIMEOUT = 3
 _REDIS_TICK = 0.1
 _POLL = 0.005
 
@@ -26,13 +23,6 @@ def orders_queue(worker: str, incarnation: str) -> str:
     return f"mulligan.orders.{worker}.{incarnation}"
 
 
-def plain_url(url: str) -> str:
-    """A Redis URL in redis-py's spelling."""
-    if url.startswith("redis+socket://"):
-        return url.replace("redis+socket://", "unix://", 1).replace("virtual_host=", "db=")
-    return url
-
-
 @dataclass(slots=True)
 class Inbox:
     woken: bool = False
@@ -44,14 +34,7 @@ class Inbox:
 
 class Channel:
     def __init__(self, url: str, timeout: float = SOCKET_TIMEOUT) -> None:
-        self._redis = Redis.from_url(
-            plain_url(url),
-            protocol=2,
-            socket_timeout=timeout,
-            socket_connect_timeout=timeout,
-            retry=Retry(NoBackoff(), 0),
-            max_connections=2**31,  # each member of a group blocks on one
-        )
+        self._redis = connect(url, timeout)
 
     def close(self) -> None:
         self._redis.close()
