@@ -240,6 +240,13 @@ SECTIONS: dict[str, tuple[Key, ...]] = {
         ),
         Key("attempt.kill_grace", Duration(), 10, "Kill grace", "The time between SIGTERM and SIGKILL."),
         Key(
+            "attempt.exit_grace",
+            Duration(),
+            2,
+            "Exit grace",
+            "How long a program's children may take to finish after it has exited, before they get SIGTERM.",
+        ),
+        Key(
             "attempt.exclusive",
             Switch(),
             False,

@@ -15,6 +15,9 @@ from controlplane.core.units import LONGEST
 
 VERSION = 1
 
+# In a finish's detail, this begins the last sentence, which says why the attempt has no result.
+RESULT_IGNORED = "The result file was ignored: "
+
 Stream = Literal["stdout", "stderr"]
 STREAMS: tuple[Stream, ...] = ("stdout", "stderr")
 Seconds = Annotated[float, Meta(ge=0, le=LONGEST)]
@@ -38,6 +41,7 @@ class Terms(Message):
     timeout: float | None = None
     init_timeout: float | None = None
     kill_grace: float = 10
+    exit_grace: float = 0
     log_limit: int | None = None
     lost_after: float = 0
     exclusive: bool = False

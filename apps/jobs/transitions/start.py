@@ -18,7 +18,7 @@ from controlplane.core.retry import Budgets, timeout_for
 from controlplane.core.seating import Seat
 from controlplane.core.units import say_duration
 
-_TERMS = ("init_timeout", "kill_grace", "log_limit", "lost_after", "exclusive")
+_TERMS = ("init_timeout", "kill_grace", "exit_grace", "log_limit", "lost_after", "exclusive")
 
 
 def assign(changes: Changes, placements: Sequence[Placement], workers: Mapping[str, Worker]) -> list[Attempt]:
