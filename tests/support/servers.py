@@ -58,9 +58,9 @@ class Scratch:
 
 
 class Redis(Scratch):
-    def __init__(self, password=None, options=()):
+    def __init__(self, password=None, options=(), port=0):
         self.options = options
-        self.password, self.port, self.process = password, free_port() if password else 0, None
+        self.password, self.port, self.process = password, port or (free_port() if password else 0), None
 
     def start(self):
         self.socket = self.folder / "redis.sock"
