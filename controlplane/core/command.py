@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import PurePosixPath
 from typing import Any
 
 from controlplane.core import values
 from controlplane.core.faults import BadValue, Faults, quote, suggest
-from controlplane.core.parameters import FREE_TEXT, Parameters, as_text, read_params
+from controlplane.core.parameters import FREE_TEXT, MAX_BYTES, Parameters, as_text, read_params, read_value, size_of
 
 BUILT_IN = ("index", "size", "attempt", "job_id")
 
@@ -86,15 +87,57 @@ def read_items(spec: Mapping[str, Any], shared: Mapping[str, Any], items: Sequen
     """What each of some tasks sets over the parameters that they share."""
     faults = Faults()
     found = []
+    base = _Shared(spec, shared)
     for position, item in enumerate(items):
         with faults.at(str(position)):
-            item = _respelled(values.mapping(item), spec["parameters"])
-            params = read_task_params(spec, {**shared, **item})
-            found.append({name: params[name] for name in item})
+            found.append(base.read_item(_respelled(values.mapping(item), spec["parameters"])))
         if len(faults.found) >= _ENOUGH_FAULTS:
             break
     faults.raise_any()
     return found
+
+
+class _Shared:
+    """Shared parameters and defaults, checked and measured once, so that an item costs only its own size."""
+
+    def __init__(self, spec: Mapping[str, Any], given: Mapping[str, Any]) -> None:
+        self._spec, self._given = spec, given
+        self._parameters: Parameters = spec["parameters"]
+        self._values: dict[str, Any] = {}
+        for name, parameter in self._parameters.items():
+            if name in given:
+                with suppress(BadValue):  # it counts as missing, since an item may replace it
+                    self._values[name] = read_value(parameter, given[name])
+            elif "default" in parameter:
+                self._values[name] = parameter["default"]
+        self._missing = (self._parameters.keys() | given.keys()) - self._values.keys()
+        self._sizes = {name: size_of({name: value}) for name, value in self._values.items()}
+        self._room = MAX_BYTES - sum(self._sizes.values())
+        self._dashed = {name for name, value in self._values.items() if _dashed(self._parameters[name], value)}
+        self._leading = set(filter(None, map(_leading_placeholders, spec["command"])))
+
+    def read_item(self, item: Mapping[str, Any]) -> dict[str, Any]:
+        with suppress(BadValue):
+            if self._missing <= item.keys() <= self._parameters.keys():
+                own = {name: read_value(self._parameters[name], value) for name, value in item.items()}
+                if self._fits(own) and not self._has_dash(own):
+                    return own
+        # The full check costs the shared size, but it lists every fault.
+        params = read_task_params(self._spec, {**self._given, **item})
+        return {name: params[name] for name in item}
+
+    def _fits(self, own: Mapping[str, Any]) -> bool:
+        excess = (size_of(own) if own else 0) - self._room
+        return excess <= 0 or excess <= sum(self._sizes.get(name, 0) for name in own)
+
+    def _has_dash(self, own: Mapping[str, Any]) -> bool:
+        for names in self._leading:
+            for name in names:
+                if _dashed(self._parameters[name], own[name]) if name in own else name in self._dashed:
+                    return True
+                if own.get(name, self._values.get(name)) != "":
+                    break
+        return False
 
 
 def _respelled(item: dict[str, Any], parameters: Parameters) -> dict[str, Any]:
@@ -111,27 +154,35 @@ def _respelled(item: dict[str, Any], parameters: Parameters) -> dict[str, Any]:
 def check_dashes(command: Sequence[str], parameters: Parameters, params: Mapping[str, Any]) -> None:
     """Refuse free text that the program would take for an option."""
     faults = Faults()
-    for name in dict.fromkeys(_leading_parameter(argument, params) for argument in command):
-        parameter = parameters.get(name)
-        if parameter and parameter["type"] in FREE_TEXT and not parameter.get("allow_dash"):
-            items = params[name] if parameter["type"] == "list" else [params[name]]
-            if dashed := [item for item in items if isinstance(item, str) and item.startswith("-")]:
-                faults.add(
-                    name,
-                    f'{quote(dashed[0])} begins with "-", so the program would read it as an option. '
-                    'Begin a path with "./", or set allow_dash on the parameter.',
-                )
+    leading = (
+        next((name for name in _leading_placeholders(argument) if params.get(name) != ""), "") for argument in command
+    )
+    for name in dict.fromkeys(leading):
+        if name in parameters and (dashed := _dashed(parameters[name], params[name])):
+            faults.add(
+                name,
+                f'{quote(dashed)} begins with "-", so the program would read it as an option. '
+                'Begin a path with "./", or set allow_dash on the parameter.',
+            )
     faults.raise_any()
 
 
-def _leading_parameter(argument: str, params: Mapping[str, Any]) -> str:
-    """The parameter that supplies the argument's first character, if one does."""
-    position = 0
-    while (match := _PLACEHOLDER.match(argument, position)) and match["name"]:
-        if params.get(match["name"]) != "":
-            return match["name"]
-        position = match.end()
+def _dashed(parameter: Mapping[str, Any], value: Any) -> str:
+    """The first text in a value that begins with a dash and may not."""
+    if parameter["type"] in FREE_TEXT and not parameter.get("allow_dash"):
+        for item in value if parameter["type"] == "list" else [value]:
+            if isinstance(item, str) and item.startswith("-"):
+                return item
     return ""
+
+
+def _leading_placeholders(argument: str) -> tuple[str, ...]:
+    """The first of these that is not empty supplies the argument's first character."""
+    names, position = [], 0
+    while (match := _PLACEHOLDER.match(argument, position)) and match["name"]:
+        names.append(match["name"])
+        position = match.end()
+    return tuple(names)
 
 
 def render(command: Sequence[str], params: Mapping[str, Any]) -> list[str]:

@@ -10,6 +10,7 @@ from controlplane.core.faults import BadValue, Faults, quote
 MAX_BYTES = 64 * 1024
 FREE_TEXT = ("string", "list")
 
+_JSON = json.JSONEncoder(ensure_ascii=False)
 _OPTIONS = {
     "string": ("allow_dash",),
     "integer": ("min", "max"),
@@ -64,7 +65,7 @@ def _read_parameter(given: dict[str, Any]) -> dict[str, Any]:
         faults.add("min", f"{found['min']} is above max ({found['max']}), so no value would fit.")
     elif "default" in given:
         with faults.at("default"):
-            found["default"] = _read_value(found, given["default"])
+            found["default"] = read_value(found, given["default"])
     faults.raise_any()
     return found
 
@@ -79,18 +80,23 @@ def read_params(parameters: Parameters, given: Mapping[str, Any], partial: bool 
     for name, parameter in parameters.items():
         if name in given:
             with faults.at(name):
-                found[name] = _read_value(parameter, given[name])
+                found[name] = read_value(parameter, given[name])
         elif "default" in parameter:
             found[name] = parameter["default"]
         elif not partial:
             faults.add(name, f"This {parameter['type']} parameter is required.", "required")
-    if (length := len(json.dumps(found, ensure_ascii=False).encode())) > MAX_BYTES:
+    if (length := size_of(found)) > MAX_BYTES:
         faults.add("", f"The parameters take {length:,} bytes. The limit is 64 KiB for a task.", "too_large")
     faults.raise_any()
     return found
 
 
-def _read_value(parameter: Mapping[str, Any], value: object) -> Any:
+def size_of(params: Mapping[str, Any]) -> int:
+    """In bytes of JSON. Unless there are none, it is the sum of each parameter's size alone."""
+    return len(_JSON.encode(params).encode())
+
+
+def read_value(parameter: Mapping[str, Any], value: object) -> Any:
     match parameter["type"]:
         case "integer":
             return values.integer(value, parameter.get("min"), parameter.get("max"))

@@ -2,8 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from controlplane.core.command import check_command, check_dashes, render
+from controlplane.core.command import check_command, check_dashes, read_items, read_task_params, render
 from controlplane.core.faults import Invalid
+from controlplane.core.parameters import MAX_BYTES, size_of
 
 PARAMETERS = {
     "text": {"type": "string"},
@@ -86,3 +87,59 @@ def test_free_text_may_not_begin_an_argument_with_a_dash(argument, params, refus
     except Invalid as error:
         found = [fault.field for fault in error.faults]
     assert found == refused
+
+
+def outcome(read):
+    try:
+        return read()
+    except Invalid as error:
+        return [(fault.field.removeprefix("0").removeprefix("."), fault.message, fault.code) for fault in error.faults]
+
+
+SPEC = {
+    "command": ["p", "{{other}}{{text}}", "{{files}}", "{{index}}{{note}}", "{{count}}"],
+    "parameters": {
+        "text": {"type": "string"},
+        "other": {"type": "string", "default": ""},
+        "note": {"type": "string", "default": "-"},
+        "files": {"type": "list", "default": []},
+        "count": {"type": "integer", "default": 1},
+    },
+}
+TEXTS = st.sampled_from(["", "a", "-a", "é" * 20_000])
+GIVEN = st.fixed_dictionaries(
+    {},
+    optional={
+        **dict.fromkeys(["text", "other", "note"], TEXTS),
+        "files": st.lists(TEXTS, max_size=2),
+        "count": st.sampled_from([-1, "2", 3, "x"]),
+    },
+)
+
+
+@given(GIVEN, GIVEN)
+def test_an_item_is_judged_as_the_whole_task_would_be(shared, item):
+    whole = outcome(lambda: read_task_params(SPEC, shared | item))
+    expected = [{name: whole[name] for name in item}] if isinstance(whole, dict) else whole
+    assert outcome(lambda: read_items(SPEC, shared, [item])) == expected
+
+
+@pytest.mark.parametrize("shared", [{"note": "é" * 10_000}, {"note": "n", "text": "t" * 60_000}])
+def test_the_limit_counts_an_item_with_what_it_shares_to_the_byte(shared):
+    room = MAX_BYTES - size_of(read_task_params(SPEC, shared | {"text": ""}))
+    assert read_items(SPEC, shared, [{"text": "t" * room}]) == [{"text": "t" * room}]
+    with pytest.raises(Invalid, match="65,537 bytes"):
+        read_items(SPEC, shared, [{"text": "t" * (room + 1)}])
+
+
+def test_shared_parameters_are_read_once_for_all_items():
+    class Counted(list):
+        reads = 0
+
+        def __iter__(self):
+            self.reads += 1
+            return super().__iter__()
+
+    files, items = Counted(["a"]), [{"text": "a"}, {"text": "-a", "other": "b"}, {"Text": "a", "note": "-n"}] * 10
+    assert len(read_items(SPEC, {"files": files}, items)) == 30
+    assert files.reads == 1
