@@ -38,7 +38,7 @@ def due_probes(current: Pass, snapshot: Snapshot, lines: Sequence[Line]) -> Iter
                 yield Probe(placement, f"the breaker of {breaker.queue_id}", partial(_try_queue, breaker))
     nodes = {node.name: node for node in cluster.nodes}
     for row in snapshot.quarantines:
-        if row.state == Quarantine.State.PROBATION and (node := nodes.get(row.worker.name)):
+        if row.wants_probe(current.now) and (node := nodes.get(row.worker.name)):
             node = changed(node, kept_from=frozenset())
             everyone = list((nodes | {node.name: node}).values())
             own = [
@@ -48,7 +48,8 @@ def due_probes(current: Pass, snapshot: Snapshot, lines: Sequence[Line]) -> Iter
                 if line.lane.queue not in cluster.gates
             ]
             if placement := _place(current, own, replace(cluster, nodes=[node])):
-                yield Probe(placement, f"{node.name}, which was in quarantine", partial(_try_worker, row))
+                why = "where the app kept failing" if row.state == row.State.SUSPECTED else "which was in quarantine"
+                yield Probe(placement, f"{node.name}, {why}", partial(_try_worker, row))
 
 
 def _place(current: Pass, lines: Sequence[Line], cluster: Cluster) -> Placement | None:
@@ -77,4 +78,5 @@ def _try_queue(breaker: Breaker, attempts: Sequence[Attempt]) -> None:
 
 
 def _try_worker(row: Quarantine, attempts: Sequence[Attempt]) -> None:
-    Quarantine.objects.filter(id=row.pk).update(state=Quarantine.State.PROBING, probe=attempts[0].pk)
+    state = row.state if row.state == row.State.SUSPECTED else row.State.PROBING
+    Quarantine.objects.filter(id=row.pk).update(state=state, probe=attempts[0].pk)

@@ -2,19 +2,19 @@
 
 import logging
 from collections import defaultdict
+from collections.abc import Callable
 from datetime import timedelta
-from functools import partial
+from functools import cache, partial
 
 from apps.catalog.services import AD_HOC
 from apps.jobs.models import Attempt
-from apps.scheduler.cluster import load_cluster
+from apps.scheduler.cluster import Snapshot, load_cluster
 from apps.scheduler.context import Pass
 from apps.workers.models import Quarantine
 from controlplane.core import quarantine
 from controlplane.core.lanes import Lane
 from controlplane.core.outcomes import Outcome
-from controlplane.core.policy import Policy
-from controlplane.core.quarantine import Finding, Record, Run
+from controlplane.core.quarantine import Finding, Live, Record, Run
 from controlplane.core.retry import STABLE_AFTER
 from controlplane.core.units import say_duration
 
@@ -45,10 +45,10 @@ class Quarantines:
             if attempt.app != AD_HOC and (attempt.has_failed or attempt.outcome == Outcome.SUCCEEDED):
                 self._note(current, attempt)
                 apps.add(attempt.app)
+        if upkeep:  # time alone makes evidence of what is still running
+            apps |= {app for (_, app), row in self._active.items() if row.state == State.SUSPECTED}
         for app in apps:
-            for worker in list(self._records[app].streaks):
-                if (row := self._active.get((worker, app))) is None or row.state == State.SUSPECTED:
-                    self._judge(current, worker, app)
+            self._review(current, app)
         if upkeep:
             for row in list(self._active.values()):
                 self._keep_time(current, row)
@@ -66,52 +66,73 @@ class Quarantines:
                 self._end(current, row, f"Attempt {attempt.number} of job {attempt.job_id} succeeded there.")
             return
         which = attempt.worker, attempt.job_id, attempt.task_id, attempt.pk
-        record.note(Run(*which, attempt.assigned_at.timestamp(), attempt.has_failed, attempt.is_ahead))
+        took = (attempt.ended_at - attempt.started_at).total_seconds() if attempt.started_at and attempt.ended_at else 0
+        record.note(Run(*which, attempt.assigned_at.timestamp(), attempt.has_failed, attempt.is_ahead, took))
         if attempt.has_failed:
             self._lanes[key] = Lane(attempt.queue, attempt.task.as_lane().needs, app=attempt.app)
+            if row and attempt.pk == row.probe:
+                self._update(current, row, probe=None, times=row.times + 1, held_at=current.now)
         elif row:
             self._end(current, row)
 
-    def _judge(self, current: Pass, worker: str, app: str) -> None:
-        record, lane, row = self._records[app], self._lanes[worker, app], self._active.get((worker, app))
-        policy = current.book.inherited(lane.queue, "")
-        finding = record.judge(worker, policy)
-        if finding == Finding.CLEAR:
-            if row:
+    def _review(self, current: Pass, app: str) -> None:
+        record = self._records[app]
+        rows = {worker: row for (worker, of_app), row in self._active.items() if of_app == app}
+        policies = {worker: current.book.inherited(self._lanes[worker, app].queue, "") for worker in record.streaks}
+        failing = [
+            worker
+            for worker, policy in policies.items()
+            if policy["quarantine.enabled"] and record.is_long(worker, policy)
+            if worker not in rows or rows[worker].state == State.SUSPECTED
+        ]
+        record.note_live(live := _live_attempts(current, app) if failing else [])
+        findings = {worker: record.judge(worker, policies[worker], live) for worker in failing}
+        for worker, row in rows.items():
+            if row.state == State.SUSPECTED and findings.get(worker, Finding.CLEAR) == Finding.CLEAR:
                 self._end(current, row)
-        elif row is None or finding == Finding.GUILTY:
-            self._hold(current, worker, lane, policy, row, State.HELD if finding == Finding.GUILTY else State.SUSPECTED)
+        look = cache(partial(load_cluster, current.now))
+        for worker, finding in findings.items():
+            if finding == Finding.GUILTY or (finding != Finding.CLEAR and worker not in rows):
+                state = State.HELD if finding == Finding.GUILTY else State.SUSPECTED
+                self._hold(current, worker, app, state, record.evidence(worker, policies[worker], live), look)
+            if (suspect := self._active.get((worker, app))) and suspect.state == State.SUSPECTED:
+                wait = 0 if finding == Finding.UNTESTED else quarantine.cooldown(suspect.times, policies[worker])
+                self._update(current, suspect, until=suspect.held_at + timedelta(seconds=wait))
 
-    def _hold(self, current: Pass, name: str, lane: Lane, policy: Policy, row: Quarantine | None, state: str) -> None:
-        record = self._records[lane.app]
+    def _hold(
+        self, current: Pass, name: str, app: str, state: str, evidence: str, look: Callable[[], Snapshot]
+    ) -> None:
+        record, lane, row = self._records[app], self._lanes[name, app], self._active.get((name, app))
+        policy = current.book.inherited(lane.queue, "")
         if row is None:
-            snapshot, held = load_cluster(current.now), {worker for worker, _ in self._active}
-            if name not in snapshot.workers or not quarantine.may_hold(
-                name, lane, snapshot.cluster.nodes, held, policy
-            ):
-                record.streaks.pop(name)  # so that it is not judged again at every attempt
+            snapshot, held = look(), {worker for worker, _ in self._active}
+            if name not in snapshot.workers:
+                del record.streaks[name]
                 return
-            row = Quarantine(worker=snapshot.workers[name], app=lane.app, queue=lane.queue, began_at=current.now)
-        row.state, row.held_at, row.evidence = state, current.now, record.evidence(name, policy)
+            if not quarantine.may_hold(name, lane, snapshot.cluster.nodes, held, policy):
+                return
+            row = Quarantine(worker=snapshot.workers[name], app=app, queue=lane.queue, began_at=current.now)
+        row.state, row.held_at, row.evidence, row.times, row.probe = state, current.now, evidence, 1, None
         row.until = current.now + timedelta(seconds=quarantine.cooldown(1, policy))
         row.attempts = [{"id": run.attempt, "job": run.job} for run in record.streaks[name].latest]
-        notice = ("worker.quarantined", {"worker": name, "app": lane.app, "evidence": row.evidence})
+        notice = ("worker.quarantined", {"worker": name, "app": app, "evidence": row.evidence})
         current.write(row.save, *[notice] * (state == State.HELD))
-        self._active[name, lane.app] = row
+        self._active[name, app] = row
         if state == State.HELD:
-            logger.warning("Worker %s is quarantined for %s. %s", name, lane.app, row.evidence)
+            logger.warning("Worker %s is quarantined for %s. %s", name, app, row.evidence)
 
     def _keep_time(self, current: Pass, row: Quarantine) -> None:
         policy = current.book.inherited(row.queue, "")
         until = row.held_at + timedelta(seconds=quarantine.cooldown(row.times, policy))
-        if not policy["quarantine.enabled"] or (row.state == State.SUSPECTED and until <= current.now):
+        if not policy["quarantine.enabled"]:
             self._end(current, row, "Quarantine was turned off.")
-        elif row.state == State.PROBING:
+        elif row.has_probe:
             began = (
                 Attempt.objects.filter(id=row.probe or 0, ended_at=None).values_list("assigned_at", flat=True).first()
             )
             if began is None:  # it was lost or stopped, which shows nothing
-                self._update(current, row, state=State.PROBATION)
+                state = State.PROBATION if row.state == State.PROBING else row.state
+                self._update(current, row, state=state, probe=None)
             elif (current.now - began).total_seconds() >= STABLE_AFTER:
                 self._end(current, row, f"Its probe has run for {say_duration(STABLE_AFTER)}.")
         elif row.state != State.SUSPECTED:
@@ -131,3 +152,13 @@ class Quarantines:
             self._records[row.app].streaks.pop(row.worker.name, None)
             self._update(current, row, ended_at=current.now, ending=why)
             logger.info("Worker %s may run %s again. %s", row.worker.name, row.app, why)
+
+
+def _live_attempts(current: Pass, app: str) -> list[Live]:
+    """Without those that are not expected to be running yet."""
+    sent = Attempt.objects.filter(ended_at=None, app=app, withheld=False, stop="")
+    running = sent.exclude(is_ahead=True, started_at=None).values_list("worker", "job", "assigned_at", "started_at")
+    return [
+        Live(worker, job, assigned_at.timestamp(), (current.now - assigned_at).total_seconds(), bool(started_at))
+        for worker, job, assigned_at, started_at in running
+    ]

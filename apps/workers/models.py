@@ -74,7 +74,7 @@ class Quarantine(models.Model):
     """An app that is kept from a worker. Ended ones stay, as history."""
 
     class State(models.TextChoices):
-        SUSPECTED = "suspected"  # it gets nothing while an attempt elsewhere shows whether this is an outage
+        SUSPECTED = "suspected"  # it gets only probes, until attempts elsewhere show whether this is an outage
         HELD = "held"
         PROBATION = "probation"  # its cooldown is over, and it gets one attempt as soon as there is one
         PROBING = "probing"
@@ -104,3 +104,12 @@ class Quarantine(models.Model):
 
     def __str__(self) -> str:
         return f"{self.app} on worker {self.worker_id}"
+
+    @property
+    def has_probe(self) -> bool:
+        return self.state == self.State.PROBING or (self.state == self.State.SUSPECTED and self.probe is not None)
+
+    def wants_probe(self, now: datetime) -> bool:
+        if self.state == self.State.SUSPECTED:
+            return self.probe is None and self.until <= now
+        return self.state == self.State.PROBATION

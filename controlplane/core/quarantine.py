@@ -15,6 +15,9 @@ from controlplane.core.units import DAY, say_count
 
 _HEALTHY_SHARE = Fraction(4, 5)
 _KEPT = 10
+_FAR_LONGER = 10  # times as long as the slowest of the failures took
+_LEAST_OUTLASTING = 1.0  # seconds
+_LEAST_FOR_A_WITNESS = 5.0  # seconds; in an outage, a program may hang for a while before it fails
 
 
 class Run(NamedTuple):
@@ -27,12 +30,25 @@ class Run(NamedTuple):
     assigned_at: float
     failed: bool
     was_ahead: bool = False
+    took: float = 0
+
+
+class Live(NamedTuple):
+    """An attempt that has not ended."""
+
+    worker: str
+    job: int
+    assigned_at: float
+    age: float
+    has_started: bool = True
 
 
 class Finding(Enum):
     CLEAR = "clear"
-    # The successes elsewhere all began before its failures, as they also would at the start of an outage.
+    # Nothing elsewhere has gone well since its failures began, so this may yet be the start of an outage.
     SUSPECT = "suspect"
+    # A success that began after its last failure shows only that an outage may be over. Its next attempt tells.
+    UNTESTED = "untested"
     GUILTY = "guilty"
 
 
@@ -48,6 +64,15 @@ class Streak:
     succeeded: Counter[str] = field(default_factory=Counter)
     failed: Counter[str] = field(default_factory=Counter)
     witness_began_at: float = math.inf  # the first success elsewhere that began within the streak
+
+    def is_outlasted_by(self, live: Live, least: float = _LEAST_OUTLASTING) -> bool:
+        return live.has_started and live.age >= max(least, _FAR_LONGER * max(run.took for run in self.latest))
+
+
+class _Elsewhere(NamedTuple):
+    succeeded: int
+    failed: int
+    running: list[Live]
 
 
 class Record:
@@ -75,36 +100,53 @@ class Record:
         streak.has_other_task |= run.task != streak.first.task
         streak.is_not_the_job |= run.job != streak.first.job
 
-    def judge(self, worker: str, policy: Policy) -> Finding:
+    def note_live(self, live: Sequence[Live]) -> None:
+        """An attempt that began within its worker's streak, and has outlasted it, ends it as a success would."""
+        for attempt in live:
+            streak = self.streaks.get(attempt.worker)
+            if streak and attempt.assigned_at >= streak.first.assigned_at and streak.is_outlasted_by(attempt):
+                del self.streaks[attempt.worker]
+
+    def is_long(self, worker: str, policy: Policy) -> bool:
         streak = self.streaks.get(worker)
-        if not (streak and policy["quarantine.enabled"] and self._is_long(streak, policy) and streak.is_not_the_job):
+        return bool(streak and streak.has_other_task and streak.failures >= policy["quarantine.failures"])
+
+    def judge(self, worker: str, policy: Policy, live: Sequence[Live] = ()) -> Finding:
+        if not (policy["quarantine.enabled"] and self.is_long(worker, policy)):
             return Finding.CLEAR
-        succeeded, ended = self._elsewhere(streak, policy)
-        if not succeeded or Fraction(succeeded, ended) < _HEALTHY_SHARE:
+        streak, (succeeded, failed, running) = self.streaks[worker], self._elsewhere(worker, policy, live)
+        well = succeeded + len(running)
+        if not (well or streak.failed):  # it has had all the work, so another worker should try
+            tasks = {run.task for run in streak.latest}
+            return Finding.SUSPECT if len(tasks) >= min(policy["quarantine.failures"], _KEPT) else Finding.CLEAR
+        if not well or Fraction(well, well + failed) < _HEALTHY_SHARE:
             return Finding.CLEAR
-        if streak.witness_began_at == math.inf:
+        lasting = [attempt for attempt in running if streak.is_outlasted_by(attempt, _LEAST_FOR_A_WITNESS)]
+        if not (streak.is_not_the_job or any(attempt.job == streak.first.job for attempt in lasting)):
+            return Finding.SUSPECT if any(attempt.job == streak.first.job for attempt in running) else Finding.CLEAR
+        witnesses = [attempt.assigned_at for attempt in lasting if attempt.assigned_at >= streak.first.assigned_at]
+        witness_began_at, proven = min([streak.witness_began_at, *witnesses]), succeeded + len(lasting)
+        if witness_began_at == math.inf or Fraction(proven, proven + failed) < _HEALTHY_SHARE:
             return Finding.SUSPECT
-        # A success that began after its last failure shows only that an outage may be over. Its next attempt tells.
-        overlapped = streak.witness_began_at <= max(run.assigned_at for run in streak.latest)
-        return Finding.GUILTY if overlapped else Finding.CLEAR
+        overlapped = witness_began_at <= max(run.assigned_at for run in streak.latest)
+        return Finding.GUILTY if overlapped else Finding.UNTESTED
 
-    def evidence(self, worker: str, policy: Policy) -> str:
-        streak = self.streaks[worker]
-        succeeded, ended = self._elsewhere(streak, policy)
-        failed = f"Its last {say_count(streak.failures, 'attempt')} failed"
-        return f"{failed}, while {succeeded:,} of {ended:,} succeeded elsewhere."
+    def evidence(self, worker: str, policy: Policy, live: Sequence[Live] = ()) -> str:
+        streak, (succeeded, failed, running) = self.streaks[worker], self._elsewhere(worker, policy, live)
+        elsewhere = [f"{succeeded:,} of {succeeded + failed:,} succeeded"] if succeeded + failed else []
+        if lasting := sum(map(streak.is_outlasted_by, running)):
+            elsewhere.append(f"{lasting:,} ran far longer")
+        said = " and ".join(elsewhere) or "none has ended"
+        return f"Its last {say_count(streak.failures, 'attempt')} failed, while {said} elsewhere."
 
-    def _is_long(self, streak: Streak, policy: Policy) -> bool:
-        return streak.has_other_task and streak.failures >= policy["quarantine.failures"]
-
-    def _elsewhere(self, streak: Streak, policy: Policy) -> tuple[int, int]:
+    def _elsewhere(self, worker: str, policy: Policy, live: Sequence[Live]) -> _Elsewhere:
         """Without the workers that only fail themselves, or two bad workers would be each other's alibi."""
-        failed = sum(
-            count
-            for worker, count in streak.failed.items()
-            if streak.succeeded[worker] or not (worker in self.streaks and self._is_long(self.streaks[worker], policy))
-        )
-        return streak.succeeded.total(), streak.succeeded.total() + failed
+        streak = self.streaks[worker]
+        others = [attempt for attempt in live if attempt.worker != worker]
+        running = [a for a in others if a.worker not in self.streaks or streak.is_outlasted_by(a)]
+        working = {*streak.succeeded, *(attempt.worker for attempt in running)}
+        failed = sum(n for other, n in streak.failed.items() if other in working or not self.is_long(other, policy))
+        return _Elsewhere(streak.succeeded.total(), failed, running)
 
 
 def may_hold(worker: str, lane: Lane, nodes: Sequence[Node], held: Collection[str], policy: Policy) -> bool:

@@ -1,3 +1,4 @@
+from tests.support.cluster import gate
 from tests.support.waiting import until
 
 
@@ -20,6 +21,18 @@ def test_a_bad_worker_is_kept_from_the_app_and_returns_by_itself_once_mended(clu
     job = cluster.submit(script, app="healing", array={"size": 6})
     job.wait("succeeded")
     assert ("c" in job.workers, cluster.api.get("workers/c/")["quarantines"]) == (True, [])
+
+
+def test_a_worker_that_fails_at_once_fails_few_jobs_while_the_others_are_busy(cluster, tmp_path):
+    cluster.api.post("queues/", {"name": "default.eaten"})
+    cluster.api.patch("policies/queue:default.eaten/", {"values": {"quarantine.enabled": True}})
+    cluster.api.post("apps/", cluster.app | {"name": "eaten", "queue": "default.eaten"})
+    script = f'[ "$MULLIGAN_WORKER" != c ] || exit 127; {gate(tmp_path / "go")}'
+    jobs = cluster.submit_many(60, script, app="eaten")
+    until(lambda: "eaten" in cluster.api.get("workers/c/")["quarantined_apps"], "the quarantine")
+    (tmp_path / "go").touch()
+    assert [job.wait()["state"] for job in jobs].count("failed") <= 8
+    cluster.api.post("workers/c/unquarantine/")
 
 
 def test_behind_a_breaker_jobs_outlast_an_outage_that_would_use_up_their_retries(cluster, tmp_path):

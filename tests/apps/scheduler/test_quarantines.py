@@ -1,5 +1,7 @@
 import pytest
 
+from controlplane.core.outcomes import Outcome
+
 SPARE = {"retry.reput": 1, "backoff.base": 0}
 
 
@@ -86,11 +88,63 @@ def test_a_success_that_began_before_the_failures_only_pauses_the_worker(rig, ap
     bad = (rig.advance(1), rig.join("bad"))[1]
     for _ in range(5):
         bad.fail()
-    rig.advance(1), good.finish(), bad.fail()
+    rig.advance(1), good.finish()
     assert (state(api), bad.jobs) == ([], [])
     good.fail() if outage else good.finish()
     bad.fail()
     assert (state(api), bool(bad.jobs)) == (after, outage)
+
+
+@pytest.mark.parametrize("shape", ["jobs", "an array"])
+@pytest.mark.parametrize("slots", [1, 2, 4])
+def test_a_worker_that_fails_at_once_does_not_eat_the_queue_while_the_others_are_at_work(rig, api, slots, shape):
+    bad, *good = (rig.join(name, slots=slots) for name in ("bad", "good1", "good2"))
+    api.submit_many(60) if shape == "jobs" else api.submit(array={"size": 60})
+    rig.run()
+    failures = 0
+    while bad.holds:
+        failures += len(bad.holds)
+        bad.send(*[bad.report(outcome=Outcome.EXIT, exit_code=127) for _ in list(bad.holds)]), rig.run()
+    assert (failures <= 8, state(api)) == (True, [])
+    rig.advance(2), good[0].finish()
+    assert (state(api), bad.jobs) == (["held"], [])
+
+
+def test_long_attempts_elsewhere_convict_it_before_any_has_ended(rig, api):
+    bad, good = rig.join("bad"), rig.join("good")
+    api.submit_many(20), rig.run(), good.ready()
+    for _ in range(5):
+        bad.fail()
+    rig.advance(5)
+    [row] = api.get("workers/bad/")["quarantines"]
+    assert (row["state"], row["evidence"]) == ("held", "Its last 5 attempts failed, while 1 ran far longer elsewhere.")
+
+
+def test_while_nothing_elsewhere_tells_it_gets_one_probe_after_each_cooldown(rig, api):
+    good = rig.join("good")
+    api.submit_many(20), rig.run(), good.ready(), rig.advance(1)
+    bad = rig.join("bad", slots=2)
+    while bad.holds:
+        bad.fail()
+    for cooldown in (60, 120):
+        rig.advance(cooldown - 1)
+        assert bad.jobs == []
+        rig.advance(1)
+        assert (len(bad.jobs), state(api)) == (1, [])
+        bad.fail()
+    rig.advance(240), bad.ready(), rig.advance(1)
+    assert (len(bad.jobs), state(api)) == (2, [])
+
+
+@pytest.mark.parametrize(("outage", "after"), [(True, []), (False, ["held"])])
+def test_when_jobs_come_one_by_one_another_worker_gets_its_turn(rig, api, outage, after):
+    bad, good = rig.join("bad"), rig.join("good")
+    for _ in range(5):
+        rig.submit(), bad.fail(), rig.advance(1)
+    rig.submit()
+    good.fail() if outage else good.finish()
+    rig.advance(1), rig.submit(), bad.fail()
+    assert state(api) == after
 
 
 def test_only_global_and_queues_may_set_it(api):
