@@ -7,26 +7,32 @@ from contextlib import suppress
 
 import psutil
 
+from controlplane.worker import tags
 from controlplane.worker.contact import clock
-from controlplane.worker.family import MARKER
+from controlplane.worker.family import MARKER, all_pids
+from controlplane.worker.procfs import LONGEST_READ, head_of
 
 _FEW = 64
-_LONGEST_READ = 2**16
+_IDS_REUSED_AFTER = 3.0
 
 
 class Census:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._sessions: dict[int, str] = {}
+        self._tags: dict[int, str] = {}
         self._markers: dict[int, str] = {}  # by process; reading one is slow, so it is done once
         self._families: dict[str, list[int]] = {}
         self._taken_at = float("-inf")
 
     def watch(self, session: int, marker: str) -> None:
-        self._sessions[session] = marker
+        self._sessions[session] = self._tags[tags.of(marker).start] = marker
 
-    def forget(self, session: int) -> None:
+    def forget_session(self, session: int) -> None:
         del self._sessions[session]
+
+    def forget(self, marker: str) -> None:
+        self._tags.pop(tags.of(marker).start, None)
 
     def family(self, marker: str, not_before: float) -> list[int]:
         """The ids of an attempt's processes, by a count that began at this time or later."""
@@ -40,31 +46,39 @@ class Census:
 
         False means that it takes a count to know.
         """
-        try:
-            latest = int(_head_of("/proc/loadavg").split()[4])
-        except (OSError, IndexError):
-            return False
-        if not session <= latest <= session + _FEW:
-            return False
-        for pid in range(session + 1, latest + 1):
+        seen = session
+        while True:  # again after each look, since one may have forked and gone meanwhile
             try:
-                if pid not in self._sessions and self._may_belong(pid, session, marker):
-                    return False
-            except OSError:
-                continue
-        return True
+                latest = int(head_of("/proc/loadavg").split()[4])
+            except (OSError, IndexError):
+                return False
+            if latest == seen:
+                return True
+            if not seen < latest <= session + _FEW:
+                return False
+            for pid in range(seen + 1, latest + 1):
+                try:
+                    if pid not in self._sessions and self._may_belong(pid, session, marker):
+                        return False
+                except OSError:
+                    continue
+            seen = latest
 
     def _may_belong(self, pid: int, session: int, marker: str) -> bool:
-        if os.getsid(pid) == session:
+        if os.getsid(pid) == session or tags.read(pid) in tags.of(marker):
             return True
-        environ = _head_of(f"/proc/{pid}/environ")
-        return os.fsencode(marker) in environ or len(environ) == _LONGEST_READ
+        environ = head_of(f"/proc/{pid}/environ")
+        return os.fsencode(marker) in environ or len(environ) == LONGEST_READ
 
     def _count(self) -> None:
+        if clock() - self._taken_at > _IDS_REUSED_AFTER:
+            self._markers = {}
         self._taken_at = clock()
         markers: dict[int, str] = {}
         families = defaultdict(list)
-        for pid in filter(None, psutil.pids()):
+        for pid in all_pids():
+            if pid == os.getpid():  # it has a tag while it starts a program
+                continue
             with suppress(OSError):
                 marker = self._sessions.get(os.getsid(pid), self._markers.get(pid))
                 markers[pid] = self._inherited(pid, markers) if marker is None else marker
@@ -72,18 +86,12 @@ class Census:
         self._markers, self._families = markers, families
 
     def _inherited(self, pid: int, counted: dict[int, str]) -> str:
+        if marker := self._tags.get(tags.read(pid)):
+            return marker
         with suppress(OSError, psutil.Error):
             parent = (process := psutil.Process(pid)).ppid()
             return counted.get(parent) or self._markers.get(parent) or process.environ().get(MARKER, "")
         return ""
-
-
-def _head_of(path: str) -> bytes:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        return os.read(descriptor, _LONGEST_READ)
-    finally:
-        os.close(descriptor)
 
 
 def memory(pids: list[int], limit: int) -> int:

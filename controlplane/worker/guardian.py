@@ -4,8 +4,9 @@ It reads lines from a pipe that only the parent holds, so the end of the pipe is
 miss grandchildren, and exists only on Linux. It also kills exclusive attempts when the lease ends, since the parent
 may be frozen.
 
-    +SESSION [MARKER]   watch it; with a marker, it is exclusive
-    -SESSION            forget it
+    +[SESSION] [MARKER] watch it; with a marker, it is exclusive
+    -SESSION            forget it, but not its marker
+    ~ MARKER            forget the marker
     @TIME               the lease now ends then
 """
 
@@ -21,7 +22,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 
-from controlplane.worker import family
+from controlplane.worker import family, tags
 from controlplane.worker.contact import clock
 
 logger = logging.getLogger(__name__)
@@ -36,6 +37,7 @@ class Guardian:
         self._marker = marker
         self._keep_open = keep_open
         self._sessions: dict[int, str] = {}  # the line that told of each
+        self._exclusive: set[str] = set()
         self._lease = "@-inf"
         self._lock = threading.Lock()
         self._process = self._spawn()
@@ -43,12 +45,18 @@ class Guardian:
     def watch(self, session: int, exclusive_marker: str = "") -> None:
         with self._lock:
             self._sessions[session] = line = f"+{session} {exclusive_marker and json.dumps(exclusive_marker)}"
+            self._exclusive.update([exclusive_marker] if exclusive_marker else [])
             self._tell(line)
 
     def forget(self, session: int) -> None:
         with self._lock:
             self._sessions.pop(session, None)
             self._tell(f"-{session}")
+
+    def forget_exclusive(self, marker: str) -> None:
+        with self._lock:
+            self._exclusive.discard(marker)
+            self._tell(f"~ {json.dumps(marker)}")
 
     def extend_lease(self, until: float) -> None:
         with self._lock:
@@ -61,7 +69,8 @@ class Guardian:
                 logger.warning("The guardian process died; starting another.")
                 self._process.communicate()
                 self._process = self._spawn()
-                for line in (self._lease, *self._sessions.values()):
+                markers = [f"+ {json.dumps(marker)}" for marker in self._exclusive]
+                for line in (self._lease, *self._sessions.values(), *markers):
                     self._tell(line)
 
     def close(self) -> None:
@@ -69,10 +78,11 @@ class Guardian:
             self._process.communicate()
 
     def _spawn(self) -> subprocess.Popen[bytes]:
-        command = [sys.executable, "-P", "-m", __name__, self._marker]
-        return subprocess.Popen(
-            command, stdin=subprocess.PIPE, bufsize=0, start_new_session=True, pass_fds=self._keep_open
-        )
+        command = [sys.executable, "-P", "-m", __name__, self._marker, str(os.getpid())]
+        with tags.starting(""):
+            return subprocess.Popen(
+                command, stdin=subprocess.PIPE, bufsize=0, start_new_session=True, pass_fds=self._keep_open
+            )
 
     def _tell(self, line: str) -> None:
         assert self._process.stdin
@@ -80,12 +90,12 @@ class Guardian:
             self._process.stdin.write(f"{line}\n".encode())
 
 
-def _guard(marker: str) -> None:
+def _guard(marker: str, parent: int) -> None:
     # A service manager signals every process of the unit, and the parent may then drain for hours.
     for signum in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(signum, signal.SIG_IGN)
-    sessions: set[int] = set()
-    exclusive: dict[int, str] = {}
+    sessions: dict[int, str] = {}
+    exclusive: set[str] = set()
     lease, unread = float("-inf"), b""
     while True:
         # In ticks, because select's own clock stops while the machine sleeps.
@@ -97,16 +107,18 @@ def _guard(marker: str) -> None:
                 if verb == "@":
                     lease = float(number)
                 elif verb == "+":
-                    sessions.add(int(number))
-                    exclusive |= {int(number): detail} if detail else {}
+                    sessions |= {int(number): detail} if number else {}
+                    exclusive |= {detail} if detail else set()
+                elif verb == "-":
+                    sessions.pop(int(number), None)
                 else:
-                    sessions.discard(int(number))
-                    exclusive.pop(int(number), None)
+                    exclusive.discard(detail)
         if exclusive and clock() >= lease:
-            family.kill_all(set(exclusive), tuple(exclusive.values()))
+            doomed = {session for session, its_marker in sessions.items() if its_marker in exclusive}
+            family.kill_all(doomed, tuple(exclusive), worker=parent)
             exclusive.clear()
         time.sleep(_REST)
-    family.kill_all(sessions, marker)
+    family.kill_all(sessions, marker, worker=parent)
 
 
 def _parse(line: str) -> tuple[str, str, str]:
@@ -115,4 +127,4 @@ def _parse(line: str) -> tuple[str, str, str]:
 
 
 if __name__ == "__main__":
-    _guard(sys.argv[1])
+    _guard(sys.argv[1], int(sys.argv[2]))

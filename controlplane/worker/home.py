@@ -40,26 +40,47 @@ class Home:
                 f"A worker named {name} is already running on this machine. Give this one another --name."
             )
         self.lock = descriptor
-        self.spool = config.private_dir(self.path / "spool")
-        self.results = config.private_dir(self.path / "results")
-        self.bin = config.private_dir(self.path / "bin")
+        self.spool, self.results, self.bin = (self.path / folder for folder in ("spool", "results", "bin"))
         self.socket = config.socket_path(self.path / "task.sock")
         self.marker = f"{self.results}{os.sep}"
+        self._command = f"{self.bin}{os.sep}mulligan"
 
         # Holding the lock proves that the earlier incarnations are dead.
         record = self.path / "incarnations"
         self.replaces = record.read_text().split()[-_REMEMBERED_INCARNATIONS:] if record.exists() else []
         self.incarnation = secrets.token_hex(8)
-        config.write_private(record, "\n".join([*self.replaces, self.incarnation]))
+        self._make_files()
         family.kill_all((), self.marker)  # in case their guardian died with them
         for leftover in self.results.iterdir():
             if not leftover.is_dir():
                 leftover.unlink()
 
+    def is_whole(self) -> bool:
+        """Whether what programs use is there. It is asked for every attempt, so it must be cheap."""
+        return self.has_results() and os.access(self._command, os.X_OK)
+
+    def has_results(self) -> bool:
+        return os.access(self.marker, os.W_OK | os.X_OK)
+
+    def restore(self) -> None:
+        config.private_dir(config.data_dir())
+        path = config.private_dir(self.path) / "lock"
+        if not (path.exists() and os.path.samestat(path.stat(), os.fstat(self.lock))):
+            if (descriptor := lock(path, patience=0)) is None:
+                raise config.ConfigError("Another worker of this name has taken the folder.")
+            os.dup2(descriptor, self.lock, inheritable=False)  # the next guardian is handed this number
+            os.close(descriptor)
+        self._make_files()
+
+    def _make_files(self) -> None:
+        for folder in (self.spool, self.results, self.bin):
+            config.private_dir(folder).chmod(0o700)
+        config.write_private(self.path / "incarnations", "\n".join([*self.replaces, self.incarnation]))
         # Only this command joins the programs' PATH, so that their `python` is not changed to ours.
-        script = f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -P -m controlplane "$@"\n'
-        config.write_private(self.bin / "mulligan", script)
-        (self.bin / "mulligan").chmod(0o700)
+        draft = self.bin / ".mulligan"
+        config.write_private(draft, f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -P -m controlplane "$@"\n')
+        draft.chmod(0o700)
+        draft.replace(self._command)
 
     def result_file(self, number: int) -> str:
         return f"{self.marker}{self.incarnation}-{number}.json"

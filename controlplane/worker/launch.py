@@ -3,6 +3,7 @@
 import errno
 import marshal
 import os
+import pwd
 import shutil
 import socket
 import subprocess
@@ -23,8 +24,21 @@ class LaunchError(Exception):
 
 
 def inherited() -> dict[str, str]:
-    defaults = {"PATH": os.defpath, "HOME": str(Path.home()), "LANG": "C.UTF-8", "TMPDIR": "/tmp"}
-    return defaults | {name: os.environ[name] for name in _INHERITED if name in os.environ}
+    """LC_* stay behind: they would overrule an app's LANG, and make numbers and sorting differ between workers."""
+    defaults = {"PATH": os.defpath, "LANG": "C.UTF-8", "TMPDIR": "/tmp", "PYTHONUNBUFFERED": "1"}
+    return defaults | _account() | {name: os.environ[name] for name in _INHERITED if name in os.environ}
+
+
+def _account() -> dict[str, str]:
+    try:
+        entry = pwd.getpwuid(os.getuid())
+        user, home, shell = entry.pw_name, entry.pw_dir, entry.pw_shell
+    except KeyError:  # a container may run under any id
+        user, home, shell = os.environ.get("USER") or os.environ.get("LOGNAME") or str(os.getuid()), "/", ""
+    # Programs run commands with $SHELL, which a service account's would refuse.
+    if Path(shell).name in ("", "nologin", "false"):
+        shell = "/bin/sh"
+    return {"USER": user, "LOGNAME": user, "HOME": home, "SHELL": shell}
 
 
 def environment(

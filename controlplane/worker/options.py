@@ -1,16 +1,16 @@
 """A worker's flags, checked, with defaults from the machine."""
 
+import math
 import os
 import socket
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import psutil
-
 from controlplane.core import names, units, values
 from controlplane.core.faults import BadValue, Faults, quote
 from controlplane.core.fleet import Offer
+from controlplane.worker import machine
 
 DEFAULT_MIN_FREE_DISK = "100MiB"
 
@@ -38,14 +38,16 @@ def read_options(
     workdir: str | None = None,
     lookahead: bool = True,
 ) -> Options:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Also raises this process's limit on open files to what the slots need."""
+    cores = machine.cpus()
     faults = Faults()
     with faults.at("--name"):
         name = names.worker(name or socket.gethostname())
     with faults.at("--queues"):
         served = tuple(names.queue(queue) for queue in _split(queues))
     with faults.at("--slots"):
-        slot_count = values.integer(cores if slots is None else slots, 1, 4096)
+        slot_count = values.integer(_default_slots(cores) if slots is None else slots, 1, 4096)
+        machine.reserve_files(slot_count)
     with faults.at("--label"):
         labels = dict(map(_label, label))
     with faults.at("--host"):
@@ -53,7 +55,7 @@ def read_options(
     with faults.at("--cpus"):
         cpu_count = values.number(cores if cpus is None else cpus, 0, 100_000)
     with faults.at("--memory"):
-        memory_bytes = units.size(psutil.virtual_memory().total if memory is None else memory)
+        memory_bytes = units.size(memory) if memory is not None else machine.memory()
     with faults.at("--gpus"):
         devices = tuple(map(values.text, _split(gpus)))
     with faults.at("--pass-env"):
@@ -66,6 +68,10 @@ def read_options(
     faults.raise_any()
     offer = Offer(str(host), slot_count, served, labels, secrets, cpu_count, memory_bytes, devices, lookahead)
     return Options(str(name), offer, folder, least_disk)
+
+
+def _default_slots(cores: float) -> int:
+    return max(1, min(math.ceil(cores), machine.most_slots()))
 
 
 def _split(listed: str | None) -> list[str]:

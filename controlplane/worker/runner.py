@@ -5,16 +5,16 @@ import select
 import signal
 import threading
 
-import psutil
-
+from controlplane.core import values
 from controlplane.core.faults import BadValue
 from controlplane.core.outcomes import Outcome
 from controlplane.core.units import say_duration, say_size
-from controlplane.wire.messages import STREAMS, Assignment, Chunk, Finished, Stream, Ticket
-from controlplane.worker import census, family, launch
+from controlplane.wire.messages import RESULT_IGNORED, STREAMS, Assignment, Chunk, Finished, Stream, Ticket
+from controlplane.worker import census, family, launch, tags
 from controlplane.worker.contact import clock
 from controlplane.worker.guardian import Guardian
 from controlplane.worker.home import Home
+from controlplane.worker.masking import Secrets
 from controlplane.worker.members import Members
 from controlplane.worker.options import Options
 from controlplane.worker.output import Output
@@ -22,6 +22,8 @@ from controlplane.worker.presence import Presence, Reporter
 from controlplane.worker.result import take_result
 from controlplane.worker.spool import Ending
 from controlplane.worker.task_socket import TaskSocket
+from controlplane.worker.tree import Tree, say_processes
+from controlplane.worker.upkeep import Upkeep
 
 _TICK = 0.1
 _TICK_WHILE_POLLING = 0.01
@@ -37,8 +39,11 @@ class Runner:
         self.members, self.guardian = members, guardian
         self._home, self._socket, self._options = home, socket, options
         self._census, self._inherited = census.Census(), launch.inherited()
+        self._upkeep = Upkeep(home, socket)
+        socket.on_tick = self._upkeep.repair
 
     def __call__(self, assignment: Assignment, stop: threading.Event, reporter: Reporter) -> Ending:
+        self._upkeep.repair()
         presence = Presence(Ticket(self._home.incarnation, assignment.number), assignment, reporter)
         result_file = self._home.result_file(assignment.number)
         env = launch.environment(
@@ -49,26 +54,41 @@ class Runner:
         try:
             ending = self._start(presence, env, stop)
         except launch.LaunchError as error:
-            return Ending(Finished(presence.ticket, Outcome.LAUNCH_ERROR, detail=str(error)))
+            ending = Ending(Finished(presence.ticket, Outcome.LAUNCH_ERROR, detail=str(error)))
         finally:
             self._socket.dismiss(presence)
             self.members.dismiss(presence)
-        try:
-            ending.report.result = take_result(result_file)
-        except BadValue as error:
-            ending.report.detail = f"{ending.report.detail} The result file was ignored: {error}".strip()
+        self._complete(ending.report, presence, result_file)
         return ending
+
+    def _complete(self, report: Finished, presence: Presence, result_file: str) -> None:
+        """Add the result, hide the secrets, and spare the job the blame for the worker's missing files."""
+        secrets, ignored = Secrets(os.environ[name] for name in presence.assignment.pass_env), ""
+        try:
+            report.result = take_result(result_file, secrets)
+        except BadValue as error:
+            ignored = str(error)
+        if report.outcome != Outcome.SUCCEEDED or not self._home.has_results():
+            self._upkeep.repair()
+        if report.outcome == Outcome.SUCCEEDED and not report.result and self._upkeep.results_lost_at >= presence.began:
+            ignored = "the worker's folder for results was deleted while it ran, with any result in it."
+        if report.outcome in (Outcome.EXIT, Outcome.LAUNCH_ERROR) and self._upkeep.damaged_at >= presence.began:
+            report.outcome = Outcome.LOST
+            report.detail += f" It failed after files of its worker had gone missing from {self._home.path}."
+        report.detail = values.storable(secrets.mask_sentence(report.detail)).strip()
+        if ignored:
+            report.detail = f"{report.detail} {RESULT_IGNORED}{secrets.mask_sentence(ignored)}".strip()
 
     def _start(self, presence: Presence, env: dict[str, str], stop: threading.Event) -> Ending:
         argv, own, marker = presence.assignment.argv, presence.assignment.cwd, env[family.MARKER]
         cwd = self._options.workdir / own if own else self._options.workdir
-        # Even a freeze right after the question is safe: the guardian kills the gate before it can be opened.
-        gate = launch.Gate(argv, env, cwd) if presence.assignment.terms.exclusive else None
-        if not (gate or _may_start(presence, stop)):
-            return never_started(presence.ticket)
-        process = gate.process if gate else launch.Program(argv, env, cwd)
-        self.guardian.watch(process.pid, marker if gate else "")
-        self._census.watch(process.pid, marker)
+        with tags.starting(marker):
+            # Even a freeze right after the question is safe: the guardian kills the gate before it can be opened.
+            gate = launch.Gate(argv, env, cwd) if presence.assignment.terms.exclusive else None
+            if not (gate or _may_start(presence, stop)):
+                return never_started(presence.ticket)
+            process = gate.process if gate else launch.Program(argv, env, cwd)
+        tree = Tree(process.pid, marker, bool(gate), self._census, self.guardian)
         try:
             if gate:
                 with gate:
@@ -76,11 +96,10 @@ class Runner:
                         return never_started(presence.ticket)
                     gate.open()
             presence.announce()
-            return _Run(presence, process, marker, self._census).see_through(stop)
+            return _Run(presence, process, tree).see_through(stop)
         finally:
-            self._census.forget(process.pid)
             process.close()
-            self.guardian.forget(process.pid)
+            tree.close()
 
 
 def _may_start(presence: Presence, stop: threading.Event) -> bool:
@@ -93,8 +112,8 @@ def never_started(ticket: Ticket) -> Ending:
 
 
 class _Run:
-    def __init__(self, presence: Presence, process: launch.Program, marker: str, processes: census.Census) -> None:
-        self.presence, self.process, self.marker, self.census = presence, process, marker, processes
+    def __init__(self, presence: Presence, process: launch.Program, tree: Tree) -> None:
+        self.presence, self.process, self.tree = presence, process, tree
         self.ticket, self.reporter, self.began = presence.ticket, presence.reporter, presence.began
         self.terms, self.memory_limit = presence.assignment.terms, presence.assignment.memory
         secrets = [os.fsencode(os.environ[name]) for name in presence.assignment.pass_env]
@@ -102,35 +121,47 @@ class _Run:
         self.pipes = dict(zip(process.pipes, self.outputs.values(), strict=True))
         self.next_shipment = self.next_sample = self.began + _TICK
         self.peak_memory = 0
+        self.deadline = self.began + (self.terms.timeout or float("inf"))
+        self.notes: list[str] = []  # on what had to be stopped or killed
 
     def see_through(self, stop: threading.Event) -> Ending:
-        forced = False
         try:
             interruption = self._run(stop)
+            if not interruption and self.tree.has_leftovers(is_brief=clock() - self.began < _TICK):
+                interruption = self._await_leftovers(stop)
             if interruption == Outcome.STOPPED:
                 self._release_member()
             # A grace would let it grow into what others were promised, or overlap its successor.
             if interruption in (Outcome.MEMORY, Outcome.LOST):
-                family.kill_all({self.process.pid}, self.marker)
+                self.tree.kill()
                 self.process.wait()
             # What a program leaves in the background ends with it, or its slot would not really be free.
-            elif interruption or self._has_leftovers():
-                forced = self._terminate()
+            elif interruption or self.tree.known:
+                self._terminate()
         except BaseException:
-            family.kill_all({self.process.pid}, self.marker)
+            self.tree.kill()
             raise
         self._read_what_is_left()
-        report = self._report(interruption, forced)
+        report = self._report(interruption)
         if member := self.presence.member:
             if report.outcome == Outcome.SUCCEEDED:
                 member.serve_the_rest(stop)
             report.progress = member.progress
         return Ending(report, self._take_chunks())
 
-    def _has_leftovers(self) -> bool:
-        if clock() - self.began < _TICK and self.census.left_nothing(self.process.pid, self.marker):
-            return False
-        return bool(self.census.family(self.marker, not_before=clock()))
+    def _await_leftovers(self, stop: threading.Event) -> Outcome | None:
+        """Children may still be finishing the program's work, as a filter on its output does."""
+        until, interruption = clock() + self.terms.exit_grace, None
+        while self.tree.is_running() and not (interruption := self._interruption(stop)) and clock() < until:
+            self._pump(_TICK_WHILE_POLLING)
+        while not (left := say_processes(self.tree.known)) and self.tree.known:  # they have just handed over
+            self.tree.is_running()
+        if left:
+            grace = "" if interruption else f" for attempt.exit_grace ({say_duration(self.terms.exit_grace)})"
+            self.notes.append(f"It exited and left {left} running{grace}, which had to be stopped.")
+        if self._has_lost_contact():  # the guardian may have been first
+            return Outcome.LOST
+        return None if interruption == Outcome.TIMEOUT and self.process.returncode else interruption
 
     def _release_member(self) -> None:
         """Its blocked call fails first, so that it learns why, and can end by itself."""
@@ -142,7 +173,6 @@ class _Run:
 
     def _run(self, stop: threading.Event) -> Outcome | None:
         """Until the program exits, or must be interrupted. A grandchild may keep the pipes open for longer."""
-        deadline = self.began + (self.terms.timeout or float("inf"))
         ready_by = self.began + (self.terms.init_timeout or float("inf"))
         try:
             exit_signal = os.pidfd_open(self.process.pid)
@@ -150,38 +180,44 @@ class _Run:
             exit_signal = None
         try:
             while self.process.poll() is None:
-                if self._has_lost_contact():
-                    return Outcome.LOST
-                if stop.is_set():
-                    return Outcome.STOPPED
-                if self.peak_memory > self.memory_limit > 0:
-                    return Outcome.MEMORY
-                if clock() >= ready_by and self.presence.give_up_waiting():
+                interruption = self._interruption(stop)
+                if interruption in (None, Outcome.TIMEOUT) and clock() >= ready_by and self.presence.give_up_waiting():
                     return Outcome.INIT_TIMEOUT
-                if (left := deadline - clock()) <= 0:
-                    return Outcome.TIMEOUT
+                if interruption:
+                    return interruption
+                left = max(0, self.deadline - clock())
                 self._pump(min(left, _TICK_WHILE_POLLING if exit_signal is None else _TICK), exit_signal)
         finally:
             if exit_signal is not None:
                 os.close(exit_signal)
         return Outcome.LOST if self.process.returncode and self._has_lost_contact() else None  # the guardian was first
 
+    def _interruption(self, stop: threading.Event) -> Outcome | None:
+        if self._has_lost_contact():
+            return Outcome.LOST
+        if stop.is_set():
+            return Outcome.STOPPED
+        if self.peak_memory > self.memory_limit > 0:
+            return Outcome.MEMORY
+        return Outcome.TIMEOUT if clock() >= self.deadline else None
+
     def _has_lost_contact(self) -> bool:
         return self.terms.exclusive and not self.reporter.is_leased(self.began)
 
-    def _terminate(self) -> bool:
-        """SIGTERM, then SIGKILL after the grace. Returns whether the program itself needed the latter."""
-        session = {self.process.pid}
-        remaining: list[psutil.Process] = family.members(session, self.marker)
-        family.send(remaining, signal.SIGTERM)
-        family.send(remaining, signal.SIGCONT)
+    def _terminate(self) -> None:
+        """SIGTERM, then SIGKILL after the grace."""
+        signalled = self.tree.terminate()
         deadline = clock() + self.terms.kill_grace
-        while (remaining := family.alive(remaining)) and clock() < deadline:
+        while signalled and clock() < deadline:
             self._pump(_TICK_WHILE_POLLING)
-        forced = self.process.poll() is None
-        family.kill_all(session, self.marker, remaining)
+            signalled = family.alive(signalled) or self.tree.terminate()  # for those that they started meanwhile
+        outlived = f"outlived SIGTERM by {say_duration(self.terms.kill_grace)}"
+        if self.process.poll() is None:
+            self.notes.append(f"It {outlived} and was killed.")
+        if others := say_processes(process for process in family.alive(signalled) if process.pid != self.process.pid):
+            self.notes.append(f"Of its children, {others} {outlived} and had to be killed.")
+        self.tree.kill()
         self.process.wait()
-        return forced
 
     def _pump(self, timeout: float, exit_signal: int | None = None) -> None:
         self._read(timeout, [pipe for pipe, output in self.pipes.items() if not output.full], exit_signal)
@@ -193,7 +229,7 @@ class _Run:
         if now >= self.next_sample:
             interval = _SAMPLE_EVERY_UNDER_A_LIMIT if self.memory_limit else _SAMPLE_EVERY
             self.next_sample = now + interval
-            pids = self.census.family(self.marker, not_before=now - interval / 2) or [self.process.pid]
+            pids = self.tree.pids(not_before=now - interval / 2)
             self.peak_memory = max(self.peak_memory, census.memory(pids, self.memory_limit))
 
     def _read(self, timeout: float, pipes: list[int], exit_signal: int | None = None) -> bool:
@@ -225,7 +261,7 @@ class _Run:
             for offset, data in output.take(most)
         ]
 
-    def _report(self, interruption: Outcome | None, forced: bool) -> Finished:
+    def _report(self, interruption: Outcome | None) -> Finished:
         code = self.process.returncode
         natural = Outcome.SUCCEEDED if code == 0 else Outcome.EXIT if code > 0 else Outcome.SIGNAL
         details = []
@@ -239,8 +275,6 @@ class _Run:
             details.append(f"It grew to {say_size(self.peak_memory)}, past its {say_size(self.memory_limit)}.")
         elif interruption == Outcome.LOST:
             details.append("Its worker lost contact, so attempt.exclusive had it killed.")
-        if forced:
-            details.append(f"It outlived SIGTERM by {say_duration(self.terms.kill_grace)} and was killed.")
         return Finished(
             self.ticket,
             interruption or natural,
@@ -248,7 +282,7 @@ class _Run:
             ready_after=self.presence.ready_after,
             exit_code=code if code >= 0 else None,
             signal=_signal_name(-code) if code < 0 else "",
-            detail=" ".join(details),
+            detail=" ".join(details + self.notes),
             peak_memory=self.peak_memory or None,
             stdout_size=self.outputs["stdout"].size,
             stderr_size=self.outputs["stderr"].size,

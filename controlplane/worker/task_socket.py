@@ -4,6 +4,7 @@ A token in each attempt's environment says who calls, and is worthless once the 
 """
 
 import json
+import os
 import socket
 import socketserver
 import threading
@@ -12,6 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from controlplane import config
 from controlplane.client.task import SOCKET, TOKEN
 from controlplane.core import values
 from controlplane.core.collectives import Failed
@@ -31,6 +33,8 @@ class TaskSocket(socketserver.ThreadingUnixStreamServer):
     def __init__(self, path: Path) -> None:
         path.unlink(missing_ok=True)  # the worker's lock proves that its maker is dead
         super().__init__(str(path), _Caller)
+        self.socket.setblocking(False)  # `restore` may replace it between a poll and the accept
+        self.on_tick: Callable[[], None] = lambda: None  # called ten times a second, until it is closed
         self._path = path
         self._attempts: dict[str, Presence] = {}
         threading.Thread(target=self.serve_forever, args=[0.1], name="task-socket", daemon=True).start()
@@ -39,6 +43,25 @@ class TaskSocket(socketserver.ThreadingUnixStreamServer):
         self.shutdown()
         self.server_close()
         self._path.unlink(missing_ok=True)
+
+    def service_actions(self) -> None:
+        self.on_tick()
+
+    def is_reachable(self) -> bool:
+        return os.access(self._path, os.W_OK)
+
+    def restore(self) -> None:
+        """Listen again if the file was deleted, under the descriptor that the serving thread polls."""
+        if self.is_reachable():
+            return
+        if config.private_dir(self._path.parent).lstat().st_uid != os.getuid():  # it may be in /tmp
+            raise config.ConfigError(f"{self._path.parent} belongs to another user.")
+        self._path.unlink(missing_ok=True)
+        with socket.socket(socket.AF_UNIX) as fresh:
+            fresh.bind(str(self._path))
+            fresh.listen(self.request_queue_size)
+            fresh.setblocking(False)
+            os.dup2(fresh.fileno(), self.fileno(), inheritable=False)
 
     def admit(self, presence: Presence) -> dict[str, str]:
         """The variables with which the attempt's program can call."""

@@ -66,3 +66,17 @@ def test_a_loud_program_keeps_its_head_and_its_tail(cluster):
 def test_a_chunked_body_is_read(cluster):
     body = json.dumps({"app": "script", "params": {"script": "true"}}).encode()
     assert cluster.api.http.post("jobs/", content=iter([body[:9], body[9:]])).status_code == 201
+
+
+def test_a_filter_on_a_program_s_output_may_finish_by_default(cluster, tmp_path):
+    job = cluster.submit(f"bash -c 'exec > >(sleep 0.2; sort > {tmp_path}/out); seq 5000'")
+    job.wait("succeeded")
+    assert len((tmp_path / "out").read_text().split()) == 5000
+
+
+def test_a_daemon_with_no_marker_does_not_outlive_a_killed_worker(cluster):
+    job = cluster.submit("env -i setsid sh -c 'sleep 600 & echo $! up'; sleep 600", policy={"retry.lost": 0})
+    daemon = int(job.wait_for_output("up").split()[0])
+    assert is_alive(daemon)
+    cluster.crash_worker(job.workers[0])
+    assert not is_alive(daemon)

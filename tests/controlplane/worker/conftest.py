@@ -1,9 +1,11 @@
 import os
+import threading
 
 import pytest
 
 from controlplane import config
 from controlplane.wire.channel import Channel
+from controlplane.wire.messages import Assignment, Terms
 from controlplane.worker.guardian import Guardian
 from controlplane.worker.home import Home
 from controlplane.worker.members import Members
@@ -32,3 +34,42 @@ def runner(home, options):
     yield Runner(home, guardian, socket, Members(Channel(config.redis_url())), options)
     socket.close()
     guardian.close()
+
+
+class Listener:
+    def __init__(self):
+        self.chunks, self.starts = [], []
+
+    def started(self, report, began):
+        self.starts.append(report)
+
+    def is_leased(self, since):
+        return True
+
+    def is_shipping(self, ticket):
+        return False
+
+    def ship(self, chunks):
+        self.chunks += chunks
+
+    def text(self, stream="stdout"):
+        return b"".join(chunk.data for chunk in self.chunks if chunk.stream == stream).decode()
+
+
+@pytest.fixture
+def heard():
+    return Listener()
+
+
+@pytest.fixture
+def run(runner, heard, request):
+    runner.guardian.extend_lease(float("inf"))
+
+    def run_it(command, stop=None, terms=None, number=1, **fields):
+        terms = terms or Terms(exclusive=getattr(request, "param", False))
+        argv = ["sh", "-c", command] if isinstance(command, str) else command
+        ending = runner(Assignment(number, argv, terms, **fields), stop or threading.Event(), heard)
+        heard.ship(ending.chunks)
+        return ending.report
+
+    return run_it

@@ -1,4 +1,6 @@
 import json
+import os
+import pwd
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -6,7 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from controlplane.client import Task, TaskError
-from controlplane.wire.messages import Assignment, Terms
+from controlplane.wire.messages import RESULT_IGNORED, Terms
+from controlplane.worker import launch
 from tests.support.waiting import is_alive, until
 
 
@@ -17,46 +20,7 @@ def worker_s_environment(monkeypatch):
     monkeypatch.setenv("TZ", "UTC")
 
 
-class Listener:
-    def __init__(self):
-        self.chunks, self.starts = [], []
-
-    def started(self, report, began):
-        self.starts.append(report)
-
-    def is_leased(self, since):
-        return True
-
-    def is_shipping(self, ticket):
-        return False
-
-    def ship(self, chunks):
-        self.chunks += chunks
-
-    def text(self, stream="stdout"):
-        return b"".join(chunk.data for chunk in self.chunks if chunk.stream == stream).decode()
-
-
-@pytest.fixture
-def heard():
-    return Listener()
-
-
 either_way = pytest.mark.parametrize("run", [False, True], ids=["plain", "exclusive"], indirect=True)
-
-
-@pytest.fixture
-def run(runner, heard, request):
-    runner.guardian.extend_lease(float("inf"))
-
-    def run_it(command, stop=None, terms=None, **fields):
-        terms = terms or Terms(exclusive=getattr(request, "param", False))
-        argv = ["sh", "-c", command] if isinstance(command, str) else command
-        ending = runner(Assignment(1, argv, terms, **fields), stop or threading.Event(), heard)
-        heard.ship(ending.chunks)
-        return ending.report
-
-    return run_it
 
 
 @either_way
@@ -65,8 +29,11 @@ def test_a_program_gets_a_clean_environment_and_no_input(run, heard, tmp_path):
     run([sys.executable, "-c", show], env={"MODE": "fast"})
     env, cwd, typed = json.loads(heard.text())
     assert set(env) - {"LC_CTYPE"} == {"PATH", "HOME", "LANG", "TZ", "TMPDIR", "MODE"} | {
-        f"MULLIGAN_{name}" for name in ("RESULT_FILE", "TASK_SOCKET", "TASK_TOKEN")
-    }
+        "USER",
+        "LOGNAME",
+        "SHELL",
+        "PYTHONUNBUFFERED",
+    } | {f"MULLIGAN_{name}" for name in ("RESULT_FILE", "TASK_SOCKET", "TASK_TOKEN")}
     assert (cwd, typed) == (str(tmp_path), "")
 
 
@@ -156,6 +123,7 @@ def test_a_result_is_read_however_it_was_saved(run, tmp_path, home, content):
 def test_a_bad_result_is_named_and_does_not_change_the_outcome(run, script, cause):
     report = run(f'{script} "$MULLIGAN_RESULT_FILE"')
     assert (report.outcome, report.result) == ("succeeded", None)
+    assert report.detail.startswith(RESULT_IGNORED)
     assert cause in report.detail
 
 
@@ -228,3 +196,22 @@ def test_nothing_starts_once_the_lease_has_ended(run, heard, tmp_path):
 @either_way
 def test_a_program_dies_of_a_broken_pipe_as_usual(run):
     assert run("kill -PIPE $$").signal == "SIGPIPE"
+
+
+@pytest.mark.parametrize(("env", "log"), [({}, "early\n"), ({"PYTHONUNBUFFERED": ""}, "")])
+def test_python_s_output_is_not_lost_in_its_buffer_unless_the_app_says_so(run, heard, env, log):
+    run([sys.executable, "-c", "import os; print('early'); os.kill(os.getpid(), 15)"], env=env)
+    assert heard.text() == log
+
+
+def test_a_program_knows_its_user(run, heard):
+    run('echo "$USER $LOGNAME"; "$SHELL" -c "echo works"')
+    assert heard.text().split() == [*[pwd.getpwuid(os.getuid()).pw_name] * 2, "works"]
+
+
+def test_a_user_that_the_system_does_not_know_goes_by_its_id(monkeypatch):
+    monkeypatch.setattr(os, "getuid", lambda: 1_234_567)
+    for name in ("HOME", "USER", "LOGNAME"):
+        monkeypatch.delenv(name, raising=False)
+    env = launch.inherited()
+    assert [env[name] for name in ("USER", "LOGNAME", "HOME", "SHELL")] == ["1234567", "1234567", "/", "/bin/sh"]
