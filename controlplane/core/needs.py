@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from controlplane.core import names, units, values
-from controlplane.core.faults import Faults
+from controlplane.core.faults import BadValue, Faults, quote
 
 
 class Needs(Struct, frozen=True, omit_defaults=True):
@@ -38,7 +38,7 @@ def merge_requires(app: Mapping[str, Any], job: Mapping[str, Any]) -> dict[str, 
 def read_requires(given: object) -> dict[str, Any]:
     readers: dict[str, Callable[[object], Any]] = {
         "labels": read_labels,
-        "cpus": lambda value: values.number(value, 0, 100_000),
+        "cpus": _cpus,
         "memory": units.size,
         "gpus": lambda value: values.integer(value, 0, 1024),
     }
@@ -52,6 +52,12 @@ def read_requires(given: object) -> dict[str, Any]:
                 found[name] = read(stated[name])
     faults.raise_any()
     return found
+
+
+def _cpus(value: object) -> float:
+    if isinstance(value, str) and value.endswith("m") and values.is_numeral(value[:-1]):  # as Kubernetes has it
+        raise BadValue(f"{quote(value)} is not a number of cpus. Give {float(value[:-1]) / 1000:g}.")
+    return values.number(value, 0, 100_000)
 
 
 def read_labels(given: object) -> dict[str, str]:

@@ -2,6 +2,9 @@
 
 import re
 from dataclasses import dataclass
+from datetime import timedelta
+
+import msgspec
 
 from controlplane.core import values
 from controlplane.core.faults import BadValue, quote
@@ -28,7 +31,18 @@ _BYTES_IN = {"b": 1, "byte": 1, "bytes": 1} | {
     for power, prefix in enumerate("kmgtp", start=1)
     for suffix, base in (("b", 1000), ("ib", 1024), ("i", 1024), ("", 1024))
 }
-_AMOUNT = re.compile(r"\s*([0-9]+\.?[0-9]*|\.[0-9]+)\s*([a-z]+)\s*")
+# Their length varies, so these are only named in advice.
+_DAYS_IN = dict.fromkeys(("mo", "mos", "mon", "month", "months"), 30) | dict.fromkeys(
+    ("y", "yr", "yrs", "year", "years"), 365
+)
+_AMOUNT = re.compile(r"\s*([0-9]+\.?[0-9]*|\.[0-9]+)\s*([a-zA-Z]+)\s*")
+# As Slurm writes it. After days it may stop at the minutes.
+_CLOCK = re.compile(r"(?:([0-9]+)-)?([0-9]+):([0-5]?[0-9])(?::([0-5]?[0-9](?:\.[0-9]+)?))?")
+_DURATIONS = "seconds, or text such as 250ms, 2 min, 1h30m, 1:30:00 or PT5M"
+
+
+class _Ambiguous(BadValue):
+    """It reads as a duration, but as more than one."""
 
 
 def _quantity(value: object, units: dict[str, float] | dict[str, int], noun: str, examples: str) -> float:
@@ -49,10 +63,50 @@ def _quantity(value: object, units: dict[str, float] | dict[str, int], noun: str
 
 
 def duration(value: object) -> float:
-    seconds = _quantity(value, _SECONDS_IN, "duration", "seconds, or text such as 250ms, 2 min or 1h30m")
+    text = value.strip() if isinstance(value, str) and len(value) < 100 else ""
+    if clock := _CLOCK.fullmatch(text):
+        seconds = _clock_time(clock)
+    elif text.startswith(("P", "p")):
+        seconds = _iso_duration(text)
+    else:
+        _refuse_months(text, [] if _AMOUNT.sub("", text) else _AMOUNT.findall(text))
+        seconds = _quantity(value, _SECONDS_IN, "duration", _DURATIONS)
     if seconds > LONGEST:
         raise BadValue(f"{quote(value)} is too long. Give 3650d or less.")
     return values.number(round(seconds, 6))
+
+
+def _clock_time(clock: re.Match[str]) -> float:
+    days, hours, minutes, seconds = (float(part or 0) for part in clock.groups())
+    total = days * DAY + hours * HOUR + minutes * MINUTE + seconds
+    if not clock[1] and not clock[4]:
+        raise _Ambiguous(
+            f"{quote(clock[0])} could be hours and minutes, or minutes and seconds. "
+            f"Give {write_duration(total)} or {write_duration(total / 60)}."
+        )
+    return total
+
+
+def _iso_duration(text: str) -> float:
+    date = text[1:].upper().partition("T")[0]
+    _refuse_months(text, [(amount, unit.replace("M", "month")) for amount, unit in _AMOUNT.findall(date)])
+    if weeks := re.fullmatch("P([0-9]+)W", text.upper()):  # which msgspec does not read
+        return int(weeks[1]) * 7 * DAY
+    try:
+        return msgspec.convert(text, timedelta).total_seconds()
+    except msgspec.ValidationError:
+        raise BadValue(f"{quote(text)} is not a duration. Give {_DURATIONS}.") from None
+
+
+def _refuse_months(text: str, amounts: list[tuple[str, str]]) -> None:
+    if any(unit.lower() in _DAYS_IN for _, unit in amounts):
+        lengths = _SECONDS_IN | {unit: days * DAY for unit, days in _DAYS_IN.items()}
+        about = write_duration(sum(float(amount) * lengths.get(unit.lower(), 0) for amount, unit in amounts))
+        raise _Ambiguous(f"{quote(text)} has months or years, which differ in length. Give days, such as {about}.")
+    # A capital M is a month in ISO 8601, systemd and Elasticsearch. In 1H30M and 1M30S, its place says otherwise.
+    if amounts and amounts[0][1] == "M" and not any(_SECONDS_IN.get(u.lower(), DAY) < MINUTE for _, u in amounts[1:2]):
+        amount = amounts[0][0]
+        raise _Ambiguous(f"{quote(text)} could be minutes or months. Give {amount}m or {float(amount) * 30:g}d.")
 
 
 def size(value: object) -> int:
@@ -78,6 +132,10 @@ def rate(value: object) -> Rate:
     try:
         period = period.strip()
         found = Rate(values.integer(starts, 1, 10**6), duration(f"1{period}" if period.isalpha() else period))
+    except _Ambiguous as error:
+        raise BadValue(
+            f"The period of {quote(value)} has no one length. Give one from 1ms to 1d, such as 10/min or 10/d."
+        ) from error
     except BadValue:
         raise BadValue(
             f"{quote(value)} is not a rate. Give 1 to 1000000 starts and a period, such as 10/s or 5/2min."

@@ -11,6 +11,8 @@ from controlplane.core.faults import BadValue
     [
         *[(0, 0), (1.5, 1.5), ("90", 90), (" 2.5 ", 2.5), ("250ms", 0.25), ("1.5s", 1.5), ("2 min", 120)],
         *[("1h30m", 5400), ("1H 30M", 5400), ("30 d", 2_592_000), ("2\u00a0Hours", 7200), (".5s", 0.5)],
+        *[("1M30S", 90), ("1:30:00", 5400), ("36:00:00", 129_600), ("0:00:01.5", 1.5), ("2-06:00:00", 194_400)],
+        *[("2-06:30", 196_200), ("PT5M", 300), ("pt0.5s", 0.5), ("P1DT2H", 93_600), ("P2W", 1_209_600)],
     ],
 )
 def test_durations_are_read_as_people_type_them(typed, seconds):
@@ -35,6 +37,7 @@ def test_durations_are_read_as_people_type_them(typed, seconds):
         [1],
         "99999d",
         10**400,
+        *("1:90:00", "5-10", "P", "PT", "-PT5M", "P9999D", f"P{'9' * 90}W"),
     ],
 )
 def test_other_things_are_not_durations(typed):
@@ -43,7 +46,28 @@ def test_other_things_are_not_durations(typed):
 
 
 @pytest.mark.parametrize(
-    ("typed", "count"), [(512, 512), ("512MiB", 2**29), ("2 GB", 2 * 10**9), ("1.5gib", 3 * 2**29), ("4G", 2**32)]
+    ("typed", "advice"),
+    [
+        *[("1M", "1m or 30d"), (" 6 M", "6m or 180d"), ("1M15d", "1m or 30d"), ("1:30", "1h30m or 1m30s")],
+        *[("3mo", "90d"), ("1 Year", "365d"), ("1y6mo", "545d"), ("P1M", "30d"), ("P1Y2D", "367d")],
+    ],
+)
+def test_a_duration_of_more_than_one_length_is_refused_with_spellings_that_work(typed, advice):
+    with pytest.raises(BadValue, match=f" {advice}.$"):
+        units.duration(typed)
+
+
+@pytest.mark.parametrize(
+    ("typed", "count"),
+    [
+        (512, 512),
+        ("512MiB", 2**29),
+        ("2 GB", 2 * 10**9),
+        ("1.5gib", 3 * 2**29),
+        ("4G", 2**32),
+        ("512m", 2**29),
+        ("8Mb", 8 * 10**6),
+    ],
 )
 def test_sizes_are_read_as_people_type_them(typed, count):
     assert units.size(typed) == count
@@ -57,7 +81,9 @@ def test_rates_have_one_spelling(typed, written):
     assert units.rate(written) == units.rate(typed)
 
 
-@pytest.mark.parametrize("typed", ["10", 10, "0/s", "1.5/s", "10/", "10/0s", "1/2d", "ten/s"])
+@pytest.mark.parametrize(
+    "typed", ["10", 10, "0/s", "1.5/s", "10/", "10/0s", "1/2d", "ten/s", "10/M", "10/2M", "10/1:30"]
+)
 def test_other_things_are_not_rates(typed):
     with pytest.raises(BadValue):
         units.rate(typed)
