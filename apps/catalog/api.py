@@ -7,6 +7,7 @@ from apps.api.viewsets import NamedResource
 from apps.catalog import services
 from apps.catalog.models import App
 from apps.catalog.serializers import AppInput, AppSerializer
+from apps.common.inputs import without
 
 
 class AppViewSet(NamedResource[App]):
@@ -23,12 +24,12 @@ class AppViewSet(NamedResource[App]):
 
     @extend_schema(request=AppInput)
     def create(self, request: Request) -> Response:
-        return self.answer(services.register_app(self.actor, self.body), 201)
+        return self.answer(services.register_app(self.actor, without(self.body, "warnings")), 201)
 
     @extend_schema(request=AppInput)
     def partial_update(self, request: Request, name: str) -> Response:
         """Jobs that were submitted earlier keep the definition that they had."""
-        return self.answer(services.change_app(self.actor, name, self.body))
+        return self.answer(services.change_app(self.actor, name, without(self.body, "warnings")))
 
     def destroy(self, request: Request, name: str) -> Response:
         """Archives the app: it takes no new jobs, and its history stays."""

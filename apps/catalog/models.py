@@ -1,6 +1,6 @@
 from django.db import models
 
-from controlplane.core import names
+from controlplane.core import doubts, names
 
 
 class Definition(models.Model):
@@ -22,3 +22,7 @@ class App(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def warnings(self) -> list[str]:
+        return list(doubts.of_requires(self.definition.spec["requires"]))

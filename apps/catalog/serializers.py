@@ -78,7 +78,9 @@ class AppInput(Input):
 class AppSerializer(AppInput):
     created_at = serializers.DateTimeField()
     updated_at = serializers.DateTimeField()
+    warnings = serializers.ListField(child=serializers.CharField(), read_only=True)
 
     def to_representation(self, app: App) -> dict[str, Any]:
         times = {"created_at": app.created_at, "updated_at": app.definition.created_at}
-        return super().to_representation({"name": app.name, "archived": app.archived} | app.definition.spec | times)
+        own = {"name": app.name, "archived": app.archived, "warnings": app.warnings}
+        return super().to_representation(own | app.definition.spec | times)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from django.db import transaction
 from django.http import Http404
@@ -25,10 +25,13 @@ from controlplane.core.faults import BadValue, Fault, Faults, Invalid
 from controlplane.core.policy import GLOBAL
 from controlplane.core.units import say_count
 
+Row = TypeVar("Row")
+
 
 @dataclass(frozen=True, slots=True)
 class Applied:
     changes: list[dict[str, Any]]
+    schedules: list[Schedule]
     warnings: list[str]
 
 
@@ -39,11 +42,13 @@ def apply(actor: Actor, data: object, dry_run: bool = False, comment: str = "") 
     faults, before = Faults(), export()
     document = ConfigurationInput().read(data, faults)
     _apply_list(actor, faults, "queues", document, names.queue, _apply_queue)
-    _apply_list(actor, faults, "apps", document, names.app, _apply_app)
+    apps = _apply_list(actor, faults, "apps", document, names.app, _apply_app)
     warnings = _apply_policies(actor, faults, document.get("policies", {}), comment)
-    _apply_list(actor, faults, "schedules", document, names.schedule, _apply_schedule)
+    listed = _apply_list(actor, faults, "schedules", document, names.schedule, _apply_schedule)
     faults.raise_any()
-    applied = Applied(list(_differences(before, export())), warnings)
+    warnings += [f"app:{app}: {warning}" for app in apps for warning in app.warnings]
+    warnings += [f"schedule:{schedule}: {warning}" for schedule in listed for warning in schedule.warnings]
+    applied = Applied(list(_differences(before, export())), listed, warnings)
     transaction.set_rollback(dry_run)
     return applied
 
@@ -54,9 +59,9 @@ def _apply_list(
     section: str,
     document: Mapping[str, Any],
     read_name: Callable[[object], str],
-    apply_entry: Callable[[Actor, str, dict[str, Any]], object],
-) -> None:
-    seen = set()
+    apply_entry: Callable[[Actor, str, dict[str, Any]], Row],
+) -> list[Row]:
+    seen, rows = set(), []
     for position, entry in enumerate(document.get(section, ())):
         with faults.at(f"{section}.{position}"), transaction.atomic():
             if "name" not in values.mapping(entry):
@@ -64,7 +69,8 @@ def _apply_list(
             if (name := read_name(entry["name"])) in seen:
                 raise BadValue(f"{name} is listed twice. Keep one.")
             seen.add(name)
-            apply_entry(actor, name, entry)
+            rows.append(apply_entry(actor, name, entry))
+    return rows
 
 
 def _apply_queue(actor: Actor, name: str, entry: dict[str, Any]) -> object:
@@ -74,14 +80,15 @@ def _apply_queue(actor: Actor, name: str, entry: dict[str, Any]) -> object:
     return queues.change_queue(actor, name, {f: v for f, v in QUEUE_DEFAULTS.items() if f != "state"} | entry)
 
 
-def _apply_app(actor: Actor, name: str, entry: dict[str, Any]) -> object:
+def _apply_app(actor: Actor, name: str, entry: dict[str, Any]) -> App:
+    entry = {field: value for field, value in entry.items() if field != "warnings"}  # it may be what GET gave
     if not App.objects.filter(name=name).exists():
         return catalog.register_app(actor, entry)
     _require(entry, "command")
     return catalog.change_app(actor, name, APP_DEFAULTS | entry)
 
 
-def _apply_schedule(actor: Actor, name: str, entry: dict[str, Any]) -> object:
+def _apply_schedule(actor: Actor, name: str, entry: dict[str, Any]) -> Schedule:
     if not Schedule.objects.filter(name=name).exists():
         return schedules.create_schedule(actor, entry)
     _require(entry, "cron", "job")

@@ -3,6 +3,7 @@ from typing import Any
 from rest_framework import serializers
 
 from apps.common.inputs import OBJECT, STRING, Checked, Input, list_of, of_kind, short_text
+from apps.schedules.serializers import ScheduleSerializer
 from controlplane.core import values
 from controlplane.core.faults import BadValue
 from controlplane.core.kinds import Switch
@@ -40,6 +41,12 @@ class DifferenceSerializer(serializers.Serializer[Any]):
     after = serializers.DictField(allow_null=True)
 
 
+class AppliedScheduleSerializer(ScheduleSerializer):
+    class Meta(ScheduleSerializer.Meta):
+        fields = ("name", "timezone", "in_words", "next_times", "summary", "warnings")  # type: ignore[assignment]
+
+
 class AppliedSerializer(serializers.Serializer[Any]):
     changes = DifferenceSerializer(many=True)
+    schedules = AppliedScheduleSerializer(many=True, help_text="When each one that is listed is due.")
     warnings = serializers.ListField(child=serializers.CharField())

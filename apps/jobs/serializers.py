@@ -153,6 +153,7 @@ class JobDetailSerializer(JobSerializer):
 
 class BulkReceiptSerializer(serializers.Serializer[Any]):
     ids = serializers.ListField(child=serializers.IntegerField())
+    warnings = serializers.ListField(child=serializers.CharField(), help_text="Each once, with the jobs that have it.")
 
 
 class TaskSerializer(serializers.ModelSerializer[Task]):

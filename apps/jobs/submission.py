@@ -17,7 +17,7 @@ from apps.catalog.services import AD_HOC
 from apps.common.inputs import short_text
 from apps.common.wake import wake_scheduler
 from apps.jobs.inputs import JobInput
-from apps.jobs.models import Submission, Task
+from apps.jobs.models import Job, Submission, Task
 from apps.jobs.reader import Reader
 from apps.jobs.transitions import monitor
 from apps.jobs.transitions.changes import changing
@@ -26,6 +26,8 @@ from apps.jobs.transitions.finish import revise
 from apps.policies.book import PolicyBook
 from apps.queues.admission import admit
 from controlplane.core.faults import BadValue, Conflict, Faults, quote
+
+_MOST_WARNINGS = 100
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +39,23 @@ class Receipt:
     @property
     def is_new(self) -> bool:
         return bool(self.drafts)
+
+    @property
+    def warnings(self) -> list[str]:
+        """Each once, after the position of the first job that has it."""
+        book, positions = self.book or PolicyBook(), dict[str, list[int]]()
+        jobs = {draft.job.pk: draft.job for draft in self.drafts} or (
+            Job.objects.only("app", "queue", "policy", "requires", "driver").in_bulk(self.ids)
+        )
+        for position, job in enumerate(self.ids):
+            for warning in book.warnings(jobs[job]) if job in jobs else ():
+                positions.setdefault(warning, []).append(position)
+        found = [
+            f"jobs.{first}{f' and {len(others):,} more' if others else ''}: {warning}"
+            for warning, (first, *others) in positions.items()
+        ]
+        left_out = len(found) - _MOST_WARNINGS
+        return found[:_MOST_WARNINGS] + ([f"... and {left_out:,} more."] if left_out > 0 else [])
 
 
 def submit(actor: Actor, data: object, key: str | None = None) -> Receipt:

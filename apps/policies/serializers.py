@@ -102,3 +102,4 @@ class HistorySerializer(serializers.Serializer[Any]):
 class PreviewSerializer(serializers.Serializer[Any]):
     now = PresentSerializer()
     history = HistorySerializer()
+    warnings = serializers.ListField(child=serializers.CharField(), help_text="Those that the policy would have.")

@@ -1,6 +1,12 @@
-from django.db import models
+from datetime import datetime
+from itertools import islice
 
-from controlplane.core import cron, names
+from django.db import models
+from django.utils.timezone import now
+
+from controlplane.core import cron, cron_checks, doubts, names
+
+_TIMES_SHOWN = 3
 
 
 class Schedule(models.Model):
@@ -28,3 +34,24 @@ class Schedule(models.Model):
     @property
     def in_words(self) -> str:
         return cron.in_words(self.cron)
+
+    @property
+    def next_times(self) -> list[datetime]:
+        """Also while it is paused, so that it can be checked before it is resumed."""
+        return list(islice(cron.times_after(self.cron, self.timezone, now()), _TIMES_SHOWN))
+
+    @property
+    def summary(self) -> str:
+        times = cron.say_times(self.next_times, self.timezone)
+        return (
+            f"{self.in_words}, in {self.timezone}. {'Next' if self.enabled else 'It is paused, or else next'}: {times}."
+        )
+
+    @property
+    def warnings(self) -> list[str]:
+        job = self.job
+        of_job = [
+            *doubts.of_needs(job.get("requires", {}), job.get("driver")),
+            *doubts.of_policy(job.get("policy", {})),
+        ]
+        return cron_checks.warnings(self.cron) + [f"job: {warning}" for warning in of_job]

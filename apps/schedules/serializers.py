@@ -3,7 +3,8 @@ from rest_framework import serializers
 from apps.common.inputs import OBJECT, STRING, Checked, Input, of_kind
 from apps.schedules.models import Schedule
 from controlplane.core import names, values
-from controlplane.core.cron import read_cron, read_zone
+from controlplane.core.cron import read_zone
+from controlplane.core.cron_checks import read_cron
 from controlplane.core.kinds import Choice, Switch
 
 
@@ -18,10 +19,14 @@ class ScheduleInput(Input):
 
 class ScheduleSerializer(serializers.ModelSerializer[Schedule]):
     in_words = serializers.CharField()
+    next_times = serializers.ListField(child=serializers.DateTimeField(), help_text="Also while it is paused.")
+    summary = serializers.CharField(help_text="The words and the next times, in its own zone.")
+    warnings = serializers.ListField(child=serializers.CharField())
 
     class Meta:
         model = Schedule
         fields = read_only_fields = (
             *("name", "cron", "timezone", "job", "overlap", "enabled"),
             *("in_words", "next_at", "last_at", "last_job", "last_note", "is_failing"),
+            *("next_times", "summary", "warnings"),
         )

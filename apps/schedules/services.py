@@ -56,7 +56,10 @@ def delete_schedule(actor: Actor, name: str) -> None:
 
 def _edit(actor: Actor, schedule: Schedule, data: object) -> list[str]:
     faults = Faults()
-    given = ScheduleInput(partial=bool(schedule.name)).read(without(data, *_READ_ONLY), faults)
+    # An expression that is stored may be sent back, even one that would be refused if it were new.
+    is_same = schedule.cron and isinstance(data, dict) and str(data.get("cron")).split() == schedule.cron.split()
+    unread = {*_READ_ONLY, "cron"} if is_same else _READ_ONLY
+    given = ScheduleInput(partial=bool(schedule.name)).read(without(data, *unread), faults)
     if schedule.name and given.get("name", schedule.name) != schedule.name:
         faults.add("name", "A schedule cannot be renamed. Make a new one.")
     if "job" in given and given["job"] != schedule.job:

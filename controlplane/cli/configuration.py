@@ -34,8 +34,12 @@ def apply(
         applied = connect().apply(document.content, dry_run, comment or f"Applied {Path(file).name}.")
     if as_json:
         return print_json(applied)
+    listed: Any = applied.get("schedules", ())  # an older server gives none
+    summaries = {("schedules", schedule["name"]): schedule["summary"] for schedule in listed}
     for change in applied["changes"]:
         _show_difference(change)
+        if summary := summaries.get((change["section"], change["name"])):
+            print(harmless(summary))
     for warning in applied["warnings"]:
         say(warning)
     count = say_count(len(applied["changes"]), "change")

@@ -84,4 +84,6 @@ def _show_preview(preview: Any, as_json: bool) -> None:
         f"Last {past['days']} days{sample * past['sampled']}: {past['would_fail']:,} successes would have failed, "
         f"{past['attempts_saved']:,} attempts saved, {past['unknown']:,} unknown."
     )
+    for warning in preview.get("warnings", ()):  # an older server gives none
+        say(warning)
     return say("Nothing was saved.")

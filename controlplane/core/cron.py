@@ -1,40 +1,21 @@
 """When a schedule is due. Times go in and come out in UTC."""
 
-from contextlib import suppress
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from functools import cache
 from zoneinfo import ZoneInfo, available_timezones
 
-from cronsim import CronSim, CronSimError
+from cronsim import CronSim
 
 from controlplane.core import values
+from controlplane.core.cron_fields import HOUR, MINUTE, SECOND, plain_fields, steps
 from controlplane.core.faults import BadValue, quote, suggest
 
 GRACE = timedelta(minutes=5)
-_NICKNAMES = {
-    "@hourly": "0 * * * *",
-    "@daily": "0 0 * * *",
-    "@weekly": "0 0 * * 0",
-    "@monthly": "0 0 1 * *",
-    "@yearly": "0 0 1 1 *",
-}
-_ANY_TIME = datetime(2000, 1, 1, tzinfo=UTC)
-
-
-def read_cron(value: object) -> str:
-    text = " ".join(values.text(value).split())
-    cron, problem = _NICKNAMES.get(text.lower(), text), "It never comes due"
-    try:
-        if len(cron) > 200:
-            problem = "It is longer than 200 characters"
-        elif after(cron, "UTC", _ANY_TIME):
-            return cron
-    except (CronSimError, ValueError) as error:
-        problem = str(error)
-    raise BadValue(
-        f"{quote(value)} is no cron expression. {problem}. "
-        'Give minute, hour, day, month and weekday, as in "30 2 * * *".'
-    )
+ANY_TIME = datetime(2000, 1, 1, tzinfo=UTC)
+_SECOND, _MINUTE = timedelta(seconds=1), timedelta(minutes=1)
+_LONGEST_CLOCK_CHANGE = timedelta(hours=3)
 
 
 @cache
@@ -49,22 +30,78 @@ def read_zone(value: object) -> str:
 
 
 def in_words(cron: str) -> str:
-    return CronSim(cron, _ANY_TIME).explain()
+    fields = plain_fields(cron)
+    for step in steps(fields):
+        if step.is_too_long and step.field <= HOUR:  # or a stored */90 would read "every 90th minute"
+            fields[step.field] = fields[step.field].replace(step.term, str(step.first))
+    return CronSim(" ".join(fields), ANY_TIME).explain()
+
+
+def say_times(times: Iterable[datetime], zone: str) -> str:
+    local = (at.astimezone(ZoneInfo(zone)) for at in times)
+    return ", ".join(f"{at:%a %Y-%m-%d %H:%M}{f':{at:%S}' if at.second else ''} {at:%Z}" for at in local)
+
+
+def times_after(cron: str, zone: str, moment: datetime) -> Iterator[datetime]:
+    fields = plain_fields(cron)
+    seconds = sorted(CronSim(" ".join(fields), ANY_TIME).seconds)
+    for minute in _minutes(fields, ZoneInfo(zone), moment - _MINUTE):
+        for second in seconds if minute + _MINUTE > moment else ():
+            if (at := minute + second * _SECOND) > moment:
+                yield (moment := at)
+
+
+def _minutes(fields: Sequence[str], zone: ZoneInfo, since: datetime) -> Iterator[datetime]:
+    """The due minutes in order, from `since` or a little earlier. Those that the clocks skip may give the same one.
+
+    cronsim gets wall-clock times only. With a zone, it skips or repeats a six-field time when the clocks change, and
+    misses times where they change at midnight or by half an hour.
+    """
+    is_fixed = not fields[MINUTE].startswith("*") and not fields[HOUR].startswith("*")
+    offset = min(
+        (since + ahead).astimezone(zone).utcoffset() or timedelta() for ahead in (-_MINUTE, _LONGEST_CLOCK_CHANGE)
+    )
+    repeats: deque[datetime] = deque()
+    for wall in CronSim(" ".join(fields[SECOND + 1 :]), (since.astimezone(UTC) + offset).replace(tzinfo=None)):
+        first, second = _readings(wall, zone)
+        if first > second and not is_fixed:
+            continue
+        while first > second:
+            first, second = _readings(wall := wall + _MINUTE, zone)
+        while repeats and repeats[0] < first:
+            yield repeats.popleft()
+        yield first
+        if first < second and not is_fixed:
+            repeats.append(second)
+    yield from repeats
+
+
+def _readings(wall: datetime, zone: ZoneInfo) -> tuple[datetime, datetime]:
+    """By the offsets before and after a clock change: in order if the time repeats, and reversed if it is skipped."""
+    return wall.replace(tzinfo=zone).astimezone(UTC), wall.replace(tzinfo=zone, fold=1).astimezone(UTC)
 
 
 def after(cron: str, zone: str, moment: datetime) -> datetime | None:
-    # In the hour that repeats, cronsim offers the first 02:30 again, although it has passed.
-    times = (local.astimezone(UTC) for local in CronSim(cron, moment.astimezone(ZoneInfo(zone))))
-    return next((at for at in times if at > moment), None)
+    return next(times_after(cron, zone, moment), None)
 
 
 def to_fire(cron: str, zone: str, first: datetime, now: datetime) -> list[datetime]:
     """Of the due times from `first` to now: all that are within the grace or, if none is, the latest."""
-    found, at = [], first if first >= now - GRACE else after(cron, zone, now - GRACE)
-    while at and at <= now:
+    found = [first] if now - GRACE <= first <= now else []
+    for at in times_after(cron, zone, max(first, now - GRACE)):
+        if at > now:
+            break
         found.append(at)
-        at = after(cron, zone, at)
-    latest = first
-    with suppress(StopIteration):
-        latest = next(CronSim(cron, now.astimezone(ZoneInfo(zone)), reverse=True)).astimezone(UTC)
-    return found or [latest if first <= latest <= now else first]
+    return found or [_latest(cron, zone, first, now)]
+
+
+def _latest(cron: str, zone: str, due: datetime, now: datetime) -> datetime:
+    """By bisection, since an outage may span millions of due times."""
+    bound = now
+    while bound - due >= _SECOND:
+        middle = due + (bound - due) / 2
+        if (at := after(cron, zone, middle)) and at <= now:
+            due = at
+        else:
+            bound = middle
+    return due

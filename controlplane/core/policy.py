@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from controlplane.core import names, rules
+from controlplane.core import doubts, names, rules
 from controlplane.core.keys import KEYS, RULES
 from controlplane.core.units import say_count, say_duration
 
@@ -69,7 +69,7 @@ def most_runs(policy: Policy) -> int:
 
 
 def warnings(policy: Policy, own: Layer) -> list[str]:
-    """Settings that cancel each other. `own` is the last scope that went into `policy`."""
+    """Settings that cancel each other, or whose unit is in doubt. `own` is the last scope that went into `policy`."""
     found = [
         f"{key} is set here but has no effect: {policy.locks[key]} locks it."
         for key in own.values
@@ -97,7 +97,7 @@ def warnings(policy: Policy, own: Layer) -> list[str]:
         if not policy[switch] and switch not in own.values:
             idle = [key for key in own.values if key.startswith(switch.removesuffix("enabled"))]
             found += [f"{key} has no effect while {switch} is off." for key in idle]
-    return found + _rule_warnings(policy, own) + _limit_warnings(policy, own)
+    return [*doubts.of_policy(own.values), *found, *_rule_warnings(policy, own), *_limit_warnings(policy, own)]
 
 
 def _rule_warnings(policy: Policy, own: Layer) -> list[str]:

@@ -9,7 +9,12 @@ from controlplane.core.faults import Faults
 
 class ScheduleForm(ServiceForm):
     name = text("Name", required=True)
-    cron = text("Cron", "Minute, hour, day, month and weekday.", "30 2 * * *", required=True)
+    cron = text(
+        "Cron",
+        "Minute, hour, day, month and weekday. A sixth field goes first, for seconds.",
+        "30 2 * * *",
+        required=True,
+    )
     timezone = text("Time zone", "Such as Europe/Berlin.", "UTC")
     overlap = choice("If the last job is unfinished", Schedule.Overlap.values)
     job = text("Job", "JSON, as it is submitted over REST.", '{"app": "report", "params": {}}', 8, required=True)

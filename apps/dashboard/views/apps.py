@@ -50,6 +50,8 @@ def edit(request: HttpRequest, name: str = "") -> HttpResponse:
         with form.showing_faults():
             saved = services.change_app(actor, name, form.body()) if app else services.register_app(actor, form.body())
             messages.success(request, f"Saved app {saved}.")
+            for warning in saved.warnings:
+                messages.warning(request, warning)
             return redirect("apps")
     context = {"section": "apps", "form": form, "app": app, "types": TYPES, "may_edit": actor.has(Role.ADMIN)}
     return render(request, "apps/edit.html", context)

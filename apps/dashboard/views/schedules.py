@@ -1,3 +1,4 @@
+from django.contrib import messages
 from django.contrib.auth.decorators import login_required
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
@@ -40,6 +41,8 @@ def edit(request: HttpRequest, name: str = "") -> HttpResponse:
     form = ScheduleForm(posted(request), schedule)
     if form.is_valid():
         with form.showing_faults():
-            services.change_schedule(actor, name, form.body()) if name else services.create_schedule(actor, form.body())
+            body = form.body()
+            saved = services.change_schedule(actor, name, body) if name else services.create_schedule(actor, body)
+            messages.success(request, f"Saved schedule {saved}. {saved.summary}")
             return redirect("schedules")
     return render(request, "edit.html", {"section": "schedules", "noun": "schedule", "form": form, "row": schedule})

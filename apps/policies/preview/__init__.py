@@ -17,13 +17,14 @@ QUICK = 2_000  # while a form is typed
 class Preview:
     now: Present
     history: History
+    warnings: list[str]
 
 
 def preview(before: Standing, after: Standing, now: datetime, most: int = THOROUGH) -> Preview:
     """`most` bounds the rows of each kind that are read."""
     keys = changed_keys(before.snapshot, after.snapshot)
     history = replay_history(after.scope.name, keys, PolicyBook(after.own), now, most)
-    return Preview(rehearsal(before, after, now, most), history)
+    return Preview(rehearsal(before, after, now, most), history, after.warnings)
 
 
 def rehearsal(before: Standing, after: Standing, now: datetime, most: int = THOROUGH) -> Present:

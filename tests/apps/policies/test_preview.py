@@ -18,7 +18,7 @@ def preview(api, values, scope="queue:default"):
     with CaptureQueriesContext(connection) as queries:
         found = api.post(f"policies/{scope}/preview/", {"values": values})
     assert {query["sql"].split()[0] for query in queries} == {"SELECT"}
-    return {part: {name: count for name, count in counts.items() if count} for part, counts in found.items()}
+    return {part: {name: count for name, count in found[part].items() if count} for part in ("now", "history")}
 
 
 def history(api, values):

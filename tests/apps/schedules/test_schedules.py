@@ -3,6 +3,7 @@ from datetime import UTC, datetime
 import pytest
 
 from apps.jobs.models import Job
+from apps.schedules.models import Schedule
 from tests.support.client import Api
 
 
@@ -87,3 +88,31 @@ def test_a_token_that_is_held_to_apps_cannot_schedule_others(api):
     held = Api("operator", apps=["other"])
     held.refused(403, "POST", "schedules/", {"name": "t", "cron": "@daily", "job": {"app": "hello"}})
     held.refused(404, "DELETE", "schedules/s/")
+
+
+def test_saving_says_when_it_is_due(api, clock, sign_in):
+    clock.move_to(datetime(2027, 3, 27, tzinfo=UTC))
+    fields = {"cron": "0 30 2 * * *", "timezone": "Europe/Berlin"}
+    summary = (
+        "At 02:30 every day, in Europe/Berlin. "
+        "Next: Sat 2027-03-27 02:30 CET, Sun 2027-03-28 03:00 CEST, Mon 2027-03-29 02:30 CEST."
+    )
+    listed = {"schedules": [fields | {"name": "s", "job": {"app": "hello"}}]}
+    for answer in (api.post("configuration/?dry_run=true", listed)["schedules"][0], make(api, **fields)):
+        assert answer["next_times"] == ["2027-03-27T01:30:00Z", "2027-03-28T01:00:00Z", "2027-03-29T00:30:00Z"]
+        assert (answer["summary"], answer["warnings"]) == (summary, [])
+    form = fields | {"job": '{"app": "hello"}', "overlap": "skip"}
+    assert summary in sign_in("operator").post("/schedules/s/edit/", form, follow=True).text
+
+
+def test_a_stored_step_that_is_now_refused_goes_on_working_with_a_warning(rig, api, sign_in):
+    make(api, "@hourly")
+    assert "cron" in api.faults("PATCH", "schedules/s/", {"cron": "*/90 * * * *"})
+    Schedule.objects.update(cron="*/90 * * * *")
+    rig.jump(3600), rig.jump(3600)
+    assert fired() == ["01 01:00", "01 02:00"]
+    shown = api.patch("schedules/s/", api.get("schedules/s/") | {"enabled": False})
+    assert (shown["cron"], shown["in_words"]) == ("*/90 * * * *", "At the start of every hour")
+    applied = api.post("configuration/", api.get("configuration/"))
+    assert (applied["changes"], applied["warnings"]) == ([], [f"schedule:s: {shown['warnings'][0]}"])
+    assert "not every 90 minutes" in sign_in("viewer").get("/schedules/").text
