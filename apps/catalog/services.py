@@ -43,6 +43,11 @@ def _read(data: object, base: dict[str, Any], name: str = "") -> dict[str, Any]:
     if not any(fault.field.startswith("parameters") for fault in faults.found):
         with faults.at("command"):
             check_command(fields["command"], fields["parameters"])
+    if "MULLIGAN_TOKEN" in fields["env"]:
+        faults.add(
+            "env.MULLIGAN_TOKEN",
+            "Every viewer can read env. Put the name in pass_env, and start workers with --pass-env MULLIGAN_TOKEN.",
+        )
     if not fields.get("archived"):
         with faults.at("queue"):
             QueueNames().check(fields["queue"])

@@ -1,15 +1,19 @@
 """An attempt, as its worker is told of it."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import msgspec
 
 from apps.catalog.models import Definition
+from apps.catalog.services import AD_HOC
 from apps.common import rows
-from apps.jobs.models import Attempt, Kind
+from apps.jobs.models import Attempt, Job, Kind
 from apps.jobs.transitions.changes import Changes
 from apps.jobs.transitions.start import stop_withholding
 from apps.scheduler.context import Pass
+from controlplane.core import placeholders
 from controlplane.core.command import render
 from controlplane.core.parameters import as_text
 from controlplane.wire.messages import Assignment, Membership, Terms
@@ -18,8 +22,12 @@ from controlplane.wire.messages import Assignment, Membership, Terms
 def assignments_for(attempts: Sequence[Attempt]) -> list[Assignment]:
     """Each attempt must have its task loaded, and that its job."""
     ids = [a.task.job.driver_definition_id if a.task.is_driver else a.task.job.definition_id for a in attempts]
-    definitions: dict[int | None, Definition] = {row.pk: row for row in rows.among(Definition, "id", set(ids))}
-    return [_assignment(attempt, definitions[definition]) for attempt, definition in zip(attempts, ids, strict=True)]
+    wanted = {*ids, *(attempt.task.job.definition_id for attempt in attempts)}
+    specs: dict[int | None, Any] = {row.pk: row.spec for row in rows.among(Definition, "id", wanted)}
+    return [
+        _assignment(attempt, specs[own], specs[attempt.task.job.definition_id])
+        for attempt, own in zip(attempts, ids, strict=True)
+    ]
 
 
 def send(current: Pass, attempts: Sequence[Attempt]) -> None:
@@ -37,8 +45,8 @@ def send(current: Pass, attempts: Sequence[Attempt]) -> None:
             current.mail.to(attempt.worker, attempt.incarnation).assignments.append(assignment)
 
 
-def _assignment(attempt: Attempt, definition: Definition) -> Assignment:
-    job, params, spec = attempt.task.job, attempt.task.params, definition.spec
+def _assignment(attempt: Attempt, spec: Mapping[str, Any], job_spec: Mapping[str, Any]) -> Assignment:
+    job, params = attempt.task.job, attempt.task.params
     built_in = {"index": attempt.task_index, "size": job.size, "attempt": attempt.number, "job_id": job.pk}
     env = {
         "MULLIGAN_JOB_ID": str(job.pk),
@@ -50,6 +58,8 @@ def _assignment(attempt: Attempt, definition: Definition) -> Assignment:
     } | {f"MULLIGAN_PARAM_{name.upper()}": as_text(value) for name, value in params.items()}
     if job.scheduled_at:
         env["MULLIGAN_SCHEDULED_AT"] = f"{job.scheduled_at:%Y-%m-%dT%H:%M:%SZ}"
+    if attempt.task.is_driver and job.kind == Kind.ARRAY:
+        env["MULLIGAN_ARRAY_PARAMETERS"] = _array_parameters(job, job_spec)
     group = None
     if job.kind == Kind.GROUP:
         state = job.group_state
@@ -57,16 +67,27 @@ def _assignment(attempt: Attempt, definition: Definition) -> Assignment:
         env |= {"MULLIGAN_GENERATION": str(state.generation), "WORLD_SIZE": str(job.size)}
         env |= {"MASTER_ADDR": state.master_addr, "MASTER_PORT": str(state.master_port)}
         env |= {} if attempt.task.is_driver else {"RANK": str(attempt.task_index)}
+    filling = built_in | params
     return Assignment(
         number=attempt.assignment,
-        argv=render(spec["command"], built_in | params),
+        argv=render(spec["command"], filling),
         terms=msgspec.convert(attempt.terms, Terms),
-        env=spec["env"] | env,
+        env=placeholders.env_of(spec, filling) | env,
         pass_env=spec["pass_env"],
-        cwd=spec["cwd"],
+        cwd=spec["cwd"] if job.app_id == AD_HOC else placeholders.cwd_of(spec, filling),  # `run` sends a real folder
         gpus=attempt.gpus,
         memory=attempt.memory,
-        ready=spec["ready"],
+        ready=placeholders.ready_of(spec, filling),
         group=group,
         is_ahead=attempt.is_ahead,
+    )
+
+
+def _array_parameters(job: Job, spec: Mapping[str, Any]) -> str:
+    """For `mulligan task add --each`, which cannot ask the API."""
+    return json.dumps(
+        {
+            name: {"type": parameter["type"], "required": "default" not in parameter and name not in job.params}
+            for name, parameter in spec["parameters"].items()
+        }
     )

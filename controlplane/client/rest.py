@@ -11,6 +11,10 @@ from controlplane.client import local
 from controlplane.client.errors import Refused, Unreachable
 
 _LONGEST_PAUSE = 5.0
+_TOKEN_IN_A_JOB = (
+    "To give a job a token, add MULLIGAN_TOKEN to its app's pass_env, and start a worker with "
+    "`MULLIGAN_TOKEN=... mulligan worker --pass-env MULLIGAN_TOKEN`. `mulligan token create` makes one."
+)
 
 
 def find_login(url: str | None = None, token: str | None = None) -> local.Login:
@@ -30,6 +34,10 @@ def find_login(url: str | None = None, token: str | None = None) -> local.Login:
     if not token.isascii() or not token.isprintable():
         raise config.ConfigError("MULLIGAN_TOKEN holds characters that no token has. Copy it again.")
     return local.Login(url, token.strip())
+
+
+def _is_in_a_job() -> bool:
+    return bool(config.setting("JOB_ID"))
 
 
 class Api:
@@ -65,9 +73,12 @@ class Api:
         try:
             response = self._http.request(method, path, **options)
         except httpx.TransportError as error:
-            raise Unreachable(
-                f"Cannot reach Mulligan at {self.url} ({error}). Start it with `mulligan up`, or set MULLIGAN_URL."
-            ) from error
+            advice = (
+                f"Inside a job, set MULLIGAN_URL in the app's env. {_TOKEN_IN_A_JOB}"
+                if _is_in_a_job()
+                else "Start it with `mulligan up`, or set MULLIGAN_URL."
+            )
+            raise Unreachable(f"Cannot reach Mulligan at {self.url} ({error}). {advice}") from error
         if response.is_success and not response.headers.get("Content-Type", "").startswith("text/html"):
             return response
         try:
@@ -81,7 +92,8 @@ class Api:
         if response.is_server_error:
             raise Unreachable(message)
         if response.status_code == 401 and "Authorization" not in self._http.headers:
-            message = "There is no token. Set MULLIGAN_TOKEN to one from `mulligan token create`."
+            advice = _TOKEN_IN_A_JOB if _is_in_a_job() else "Set MULLIGAN_TOKEN to one from `mulligan token create`."
+            message = f"There is no token. {advice}"
         raise Refused(response.status_code, message, errors)
 
     def get(self, path: str) -> Any:

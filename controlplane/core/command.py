@@ -8,7 +8,17 @@ from typing import Any
 
 from controlplane.core import values
 from controlplane.core.faults import BadValue, Faults, quote, suggest
-from controlplane.core.parameters import FREE_TEXT, MAX_BYTES, Parameters, as_text, read_params, read_value, size_of
+from controlplane.core.parameters import (
+    FREE_TEXT,
+    MAX_BYTES,
+    Parameters,
+    as_arguments,
+    as_text,
+    read_params,
+    read_value,
+    size_of,
+    spelling,
+)
 
 BUILT_IN = ("index", "size", "attempt", "job_id")
 
@@ -17,7 +27,7 @@ _SHELLS = frozenset({"ash", "bash", "csh", "dash", "fish", "ksh", "mksh", "sh", 
 _SHELL_OPTIONS_WITH_VALUE = re.compile(r"[-+][A-Za-z]*[oO]|--rcfile|--init-file")
 _SHELL_SCRIPT_OPTION = re.compile(r"-[A-Za-z]*c[A-Za-z]*|--command(=.*)?", re.DOTALL)
 # {{{{name}}}} stands for the text {{name}}. Other braces, as in {{.Id}}, are plain text.
-_PLACEHOLDER = re.compile(r"\{\{(?P<escaped>\{\{ *[A-Za-z_]\w* *\}\})\}\}|\{\{ *(?P<name>[A-Za-z_]\w*) *\}\}")
+PLACEHOLDER = re.compile(r"\{\{(?P<escaped>\{\{ *[A-Za-z_]\w* *\}\})\}\}|\{\{ *(?P<name>[A-Za-z_]\w*) *\}\}")
 
 
 def read_command(given: object) -> list[str]:
@@ -34,7 +44,7 @@ def check_command(command: Sequence[str], parameters: Parameters) -> None:
     faults = Faults()
     scripts = set(_shell_scripts(command))
     for position, argument in enumerate(command):
-        for name in _placeholders(argument):
+        for name in names_in(argument):
             with faults.at(str(position)):
                 if name not in parameters and name not in BUILT_IN:
                     raise BadValue(f"{{{{{name}}}}} is not a parameter.{suggest(name, [*parameters, *BUILT_IN])}")
@@ -56,7 +66,7 @@ def _check_free_text(name: str, kind: str, argument: str, position: int, in_scri
             f"{placeholder} is free text inside a shell script, where it would run as code. "
             f'Pass it as an argument: ["sh", "-c", "program \\"$1\\"", "sh", "{placeholder}"].'
         )
-    if kind == "list" and not _PLACEHOLDER.fullmatch(argument):
+    if kind == "list" and not PLACEHOLDER.fullmatch(argument):
         raise BadValue(f"{placeholder} is a list, so it must stand alone as an argument.")
 
 
@@ -72,8 +82,8 @@ def _shell_scripts(command: Sequence[str]) -> Iterator[int]:
             yield from range(start + 1, position + 1)
 
 
-def _placeholders(argument: str) -> list[str]:
-    return [match["name"] for match in _PLACEHOLDER.finditer(argument) if match["name"]]
+def names_in(argument: str) -> list[str]:
+    return [match["name"] for match in PLACEHOLDER.finditer(argument) if match["name"]]
 
 
 def read_task_params(spec: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
@@ -141,11 +151,10 @@ class _Shared:
 
 
 def _respelled(item: dict[str, Any], parameters: Parameters) -> dict[str, Any]:
-    """Items often come from a table, whose header says "Input File" for input_file."""
     if item.keys() <= parameters.keys():
         return item
     known = {name.lower(): name for name in parameters}
-    found = {known.get("_".join(name.lower().replace("-", " ").split()), name): value for name, value in item.items()}
+    found = {known.get(spelling(name), name): value for name, value in item.items()}
     if len(found) < len(item):
         raise BadValue(f"Two of {quote(list(item))} name the same parameter. Keep one.")
     return found
@@ -179,7 +188,7 @@ def _dashed(parameter: Mapping[str, Any], value: Any) -> str:
 def _leading_placeholders(argument: str) -> tuple[str, ...]:
     """The first of these that is not empty supplies the argument's first character."""
     names, position = [], 0
-    while (match := _PLACEHOLDER.match(argument, position)) and match["name"]:
+    while (match := PLACEHOLDER.match(argument, position)) and match["name"]:
         names.append(match["name"])
         position = match.end()
     return tuple(names)
@@ -188,11 +197,11 @@ def _leading_placeholders(argument: str) -> tuple[str, ...]:
 def render(command: Sequence[str], params: Mapping[str, Any]) -> list[str]:
     arguments = []
     for argument in command:
-        whole = _PLACEHOLDER.fullmatch(argument)
+        whole = PLACEHOLDER.fullmatch(argument)
         if whole and isinstance(items := params.get(whole["name"]), list):
-            arguments += [as_text(item) for item in items]
+            arguments += as_arguments(items)
         else:
             arguments.append(
-                _PLACEHOLDER.sub(lambda match: match["escaped"] or as_text(params[match["name"]]), argument)
+                PLACEHOLDER.sub(lambda match: match["escaped"] or as_text(params[match["name"]]), argument)
             )
     return arguments

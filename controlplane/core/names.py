@@ -48,8 +48,11 @@ def identifier(value: object) -> str:
 
 def variable(value: object) -> str:
     name = identifier(value)
-    if name.upper().startswith("MULLIGAN_"):
-        raise BadValue(f"{name} is reserved: Mulligan sets the variables that begin with MULLIGAN_.")
+    if name.upper().startswith("MULLIGAN_") and name not in ("MULLIGAN_URL", "MULLIGAN_TOKEN"):
+        raise BadValue(
+            f"{name} is reserved: Mulligan sets the variables that begin with MULLIGAN_, "
+            "except MULLIGAN_URL and MULLIGAN_TOKEN."
+        )
     return name
 
 

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping
+from decimal import Decimal
 from typing import Any
 
 from controlplane.core import names, values
@@ -123,4 +124,30 @@ def _read_item(item: object) -> str | float:
 
 def as_text(value: object) -> str:
     """A parameter's value as a program receives it."""
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    if isinstance(value, str):
+        return value
+    if isinstance(value, list) and float in map(type, value):
+        return f"[{', '.join(_in_json(value))}]"
+    return in_full(value) if isinstance(value, float) else _JSON.encode(value)
+
+
+def as_arguments(items: list[Any]) -> list[str]:
+    texts = _in_json(items) if float in map(type, items) else map(str, items)
+    return [item if isinstance(item, str) else text for item, text in zip(items, texts, strict=True)]
+
+
+def in_full(number: float) -> str:
+    """Without an exponent, which bc, sort -n and many other programs do not read."""
+    text = repr(number)
+    return f"{Decimal(text):f}" if "e" in text else text
+
+
+def _in_json(items: list[Any]) -> list[str]:
+    texts = [in_full(item) if isinstance(item, float) else _JSON.encode(item) for item in items]
+    # 1e300 grows fifty times, and the system limits the size of a program's arguments and variables.
+    return texts if sum(map(len, texts)) <= MAX_BYTES else list(map(_JSON.encode, items))
+
+
+def spelling(name: str) -> str:
+    """A table's header says "Input File" for input_file."""
+    return "_".join(name.lower().replace("-", " ").split())

@@ -90,3 +90,27 @@ def test_an_ad_hoc_command_runs_as_given_and_opens_no_door_for_others(rig, api):
     assert [(held.argv, held.cwd) for held in worker.holds.values()] == [(["sh", "-c", "echo {{index}}"], "/tmp")]
     assert "app" in api.faults("POST", "jobs/", {"app": "adhoc", "params": {"argv": ["id"]}})
     assert "name" in api.faults("PATCH", "apps/adhoc/", {"archived": False})
+
+
+def test_placeholders_are_filled_beside_the_command_and_unknown_ones_stay(rig, api):
+    env = {"OUT": "{{job_id}}/{{source}}", "THEIRS": "{{anything}}", "PATH": "/bin:{{source}}"}
+    fields = {"env": env, "cwd": "/srv/{{width}}", "ready": {"output": "read {{source}}"}, "requires": {}}
+    api.post("apps/", RESIZE | fields)
+    worker = rig.join("w")
+    job = rig.submit(app="resize", params={"source": "a.png"})
+    [assignment] = worker.holds.values()
+    assert assignment.env.items() >= (env | {"OUT": f"{job}/a.png"}).items()
+    assert (assignment.cwd, assignment.ready) == ("/srv/800", {"output": r"read a\.png"})
+
+
+def test_the_folder_of_a_run_is_no_template(rig, api):
+    worker = rig.join("w")
+    api.post("jobs/run/", {"command": ["true"], "cwd": "/srv/{{index}}"})
+    rig.run()
+    assert [assignment.cwd for assignment in worker.holds.values()] == ["/srv/{{index}}"]
+
+
+def test_a_token_may_come_from_a_worker_but_not_from_env(api):
+    app = {"name": "caller", "command": ["true"]}
+    faults = api.faults("POST", "apps/", app | {"env": {"MULLIGAN_TOKEN": "x"}, "pass_env": ["MULLIGAN_REDIS_URL"]})
+    assert ("pass_env" in faults["env.MULLIGAN_TOKEN"], "reserved" in faults["pass_env.0"]) == (True, True)

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from controlplane.core.command import check_command, check_dashes, read_items, read_task_params, render
 from controlplane.core.faults import Invalid
-from controlplane.core.parameters import MAX_BYTES, size_of
+from controlplane.core.parameters import MAX_BYTES, as_text, size_of
 
 PARAMETERS = {
     "text": {"type": "string"},
@@ -143,3 +143,16 @@ def test_shared_parameters_are_read_once_for_all_items():
     files, items = Counted(["a"]), [{"text": "a"}, {"text": "-a", "other": "b"}, {"Text": "a", "note": "-n"}] * 10
     assert len(read_items(SPEC, {"files": files}, items)) == 30
     assert files.reads == 1
+
+
+@pytest.mark.parametrize(
+    ("number", "text"),
+    [(0.00002, "0.00002"), (-1.5e-7, "-0.00000015"), (1e21, "1" + "0" * 21), (1e23, "1" + "0" * 23), (0.1, "0.1")],
+)
+def test_a_number_is_written_without_an_exponent(number, text):
+    assert render(["{{n}}", "{{list}}"], {"n": number, "list": ["1e-5", number, 3]}) == [text, "1e-5", text, "3"]
+    assert as_text(["1e-5", number, 3]) == f'["1e-5", {text}, 3]'
+
+
+def test_a_list_keeps_its_exponents_if_it_would_grow_too_long_to_pass():
+    assert render(["{{list}}"], {"list": [1e-300] * 1000}) == ["1e-300"] * 1000
