@@ -49,6 +49,15 @@ _KEY = OpenApiParameter(
     "header",
     description="The same key again gives 200 and the same job; 409 if the body differs.",
 )
+_BYTES, _TEXT = "application/octet-stream", "text/plain; charset=utf-8"
+_LOG_HEADERS = [
+    OpenApiParameter(name, kind, "header", description=meaning, response=[200])
+    for name, kind, meaning in (
+        ("X-Log-Next-Offset", int, "The offset that gives what follows."),
+        ("X-Log-Size", int, "How many bytes the program has written to this stream."),
+        ("X-Log-Complete", bool, "The attempt has ended, and nothing follows."),
+    )
+]
 # Made once: building their fields takes longer than the rest of a request.
 _BRIEF, _DETAILED = JobSerializer(), JobDetailSerializer()
 _SUBMITTED = {200: JobDetailSerializer, 201: JobDetailSerializer}
@@ -191,7 +200,8 @@ class AttemptViewSet(mixins.RetrieveModelMixin, Resource[Attempt]):
     def get_queryset(self) -> QuerySet[Attempt]:
         return Attempt.objects.filter(job__app__in=self.actor.apps) if self.actor.apps else Attempt.objects.all()
 
-    @extend_schema(parameters=[LogQuery], responses={(200, "text/plain"): OpenApiTypes.BINARY})
+    # Generated clients read the first type, and fail on text that is declared as binary.
+    @extend_schema(parameters=[LogQuery, *_LOG_HEADERS], responses={(200, _BYTES, "text/plain"): OpenApiTypes.BINARY})
     @action(detail=True)
     def log(self, request: Request, id: str) -> StreamingHttpResponse:
         """The bytes that the program wrote. To follow it, pass X-Log-Next-Offset back until X-Log-Complete."""
@@ -204,4 +214,5 @@ class AttemptViewSet(mixins.RetrieveModelMixin, Resource[Attempt]):
             "X-Log-Size": str(found.size),
             "X-Log-Complete": str(found.complete).lower(),
         }
-        return StreamingHttpResponse(found, content_type="text/plain; charset=utf-8", headers=headers)
+        content_type = request.get_preferred_type([_TEXT, _BYTES]) or _TEXT
+        return StreamingHttpResponse(found, content_type=content_type, headers=headers)

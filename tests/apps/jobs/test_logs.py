@@ -1,6 +1,7 @@
 import pytest
+from drf_spectacular.generators import SchemaGenerator
 
-from apps.jobs.models import LogChunk
+from apps.jobs.models import Attempt, LogChunk
 
 
 @pytest.fixture
@@ -28,6 +29,17 @@ def test_a_log_is_followed_by_offset_and_keeps_any_bytes(running):
     assert read("tail=3") == (b"\xffbc", 5, True)
     assert read("stream=stderr") == (b"err", 3, True)
     assert read("offset=99") == (b"", 5, True)
+
+
+def test_a_generated_client_is_told_to_read_a_log_as_bytes_and_may_ask_for_them(running, api):
+    running[0].ship(1, 0, b"\xff")
+    running[1]()
+    declared = SchemaGenerator().get_schema(public=True)["paths"]["/api/v1/attempts/{id}/log/"]["get"]["responses"]
+    first, path = next(iter(declared["200"]["content"])), f"attempts/{Attempt.objects.get().pk}/log/"
+    response = api.send("GET", path, Accept=first)
+    assert (response["Content-Type"], response.getvalue()) == ("application/octet-stream", b"\xff")
+    assert set(declared["200"]["headers"]) == {name for name in response.headers if name.startswith("X-Log")}
+    assert api.send("GET", path, Accept="*/*")["Content-Type"] == "text/plain; charset=utf-8"
 
 
 def test_chunks_may_come_twice_and_out_of_order(running):
