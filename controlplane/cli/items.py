@@ -1,20 +1,21 @@
 """Parameters from the command line, and sets of them from a file."""
 
-import csv
 import io
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from controlplane.cli.columns import Columns
+from controlplane.cli.common import say
 from controlplane.cli.files import text_of
+from controlplane.cli.tables import read_table
 from controlplane.core import values
 from controlplane.core.faults import BadValue, Fault, Invalid, quote
 
 Item = dict[str, Any]
 
-_COMMENT = re.compile(r"\s*#+(\s|$)")
 _JSON_COMMENT = re.compile(r"\s*(#|//)")
+_MOST_NAMED = 10
 
 
 def read_pairs(pairs: Iterable[str], flag: str, example: str) -> dict[str, str]:
@@ -28,65 +29,61 @@ def read_pairs(pairs: Iterable[str], flag: str, example: str) -> dict[str, str]:
     return found
 
 
-def read_each(path: str) -> list[Item]:
-    return [item for _, item in read_rows(path)]
+def read_each(path: str, columns: Columns | None = None) -> list[Item]:
+    return [item for _, item in read_rows(path, columns)]
 
 
-def read_rows(path: str) -> list[tuple[int | None, Item]]:
-    """JSON Lines, a JSON list, or CSV with the parameters' names in its first row. With each item's line."""
+def read_rows(path: str, columns: Columns | None) -> list[tuple[int | None, Item]]:
+    """JSON Lines, a JSON list, CSV or a plain list, with each item's line. What is left out is said."""
+    rows: list[tuple[int | None, Item]]
+    warnings: list[str] = []
     with text_of(path) as text:
-        lines = list(io.StringIO(text, newline=""))
+        lines = _without_fence(list(io.StringIO(text, newline="")))
         first = next((line.strip() for line in lines if line.strip() and not _JSON_COMMENT.match(line)), "")
         if first.startswith("["):
-            return [(None, values.mapping(item)) for item in values.load_json(text.encode())]
-        return list(_json_lines(lines) if first.startswith("{") else _table(lines, first))
+            rows = list(_json_list(lines, columns))
+        elif first.startswith("{") or (first.startswith('"') and path.endswith((".jsonl", ".ndjson"))):
+            rows = list(_json_lines(lines, columns))
+        else:
+            rows = list(read_table(lines, columns, warnings))
+    if columns and (ignored := [quote(name) if name else "a column with no name" for name in columns.ignored]):
+        more = f" and {len(ignored) - _MOST_NAMED:,} more" if ignored[_MOST_NAMED:] else ""
+        warnings.append(f"Ignored, as the app has no such parameter: {', '.join(ignored[:_MOST_NAMED])}{more}.")
+    for warning in warnings:
+        say(f"{path}: {warning}")
+    return rows
 
 
-def _json_lines(lines: list[str]) -> Iterator[tuple[int, Item]]:
+def _without_fence(lines: list[str]) -> list[str]:
+    """Text that was copied from Markdown. The other lines keep their numbers."""
+    filled = [position for position, line in enumerate(lines) if line.strip()]
+    if filled and lines[filled[0]].startswith("```") and lines[filled[-1]].strip() == "```":
+        lines[filled[0]] = lines[filled[-1]] = "\n"
+    return lines
+
+
+def _json_list(lines: list[str], columns: Columns | None) -> Iterator[tuple[None, Item]]:
+    text = "".join("\n" if _JSON_COMMENT.match(line) else line for line in lines)
+    for number, entry in enumerate(values.load_json(text.encode()), start=1):
+        try:
+            yield None, _item(entry, columns)
+        except BadValue as error:
+            raise BadValue(f"Item {number}: {error}") from None
+
+
+def _json_lines(lines: list[str], columns: Columns | None) -> Iterator[tuple[int, Item]]:
     for number, line in enumerate(map(str.strip, lines), start=1):
         try:
             if line and not _JSON_COMMENT.match(line):
-                yield number, values.mapping(values.load_json(line.encode()))
+                yield number, _item(values.load_json(line.encode()), columns)
         except BadValue as error:
             raise BadValue(f"Line {number}: {str(error).replace('line 1, ', '')}") from None
 
 
-def _table(lines: list[str], first: str) -> Iterator[tuple[int, Item]]:
-    # No parameter's name holds a delimiter, so the header shows which one is in use.
-    rows = _records(lines, max(",;\t|", key=first.count))
-    if first.lower().startswith("sep="):  # Excel's hint
-        next(rows)
-    header_line, header = next(rows, (0, []))
-    if repeated := [name for name, count in Counter(header).items() if name and count > 1]:
-        raise BadValue(f"Line {header_line}: Two columns are named {repeated[0]}.")
-    for number, row in rows:
-        named = [*header, *[""] * len(row)]
-        if stray := [cell for name, cell in zip(named, row, strict=False) if cell and not name]:
-            raise BadValue(f"Line {number}: {quote(stray[0])} is in no named column. The first row must name them.")
-        # An empty cell leaves the parameter at its default.
-        yield number, {name: cell for name, cell in zip(header, row, strict=False) if cell}
-
-
-def _records(lines: list[str], delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    """Comments are looked for only between records, since a quoted cell may span lines."""
-    rest, number, has_header = iter(lines), 1, False
-    reader = csv.reader(rest, delimiter=delimiter, skipinitialspace=True, strict=True)
-    while number <= len(lines):
-        line, read_before = lines[number - 1], reader.line_num
-        if line.lstrip().startswith("#"):
-            if has_header and not _COMMENT.match(line):
-                raise BadValue(
-                    f"Line {number}: {quote(line.strip())} could be a comment or a row. "
-                    "Put a space after # for a comment, or the first cell in double quotes."
-                )
-            next(rest)
-            number += 1
-            continue
-        try:
-            row = [cell.strip() for cell in next(reader)]
-        except csv.Error as error:
-            raise BadValue(f"Line {number}: {error}. Check its quotes.") from None
-        if any(row):
-            has_header = True
-            yield number, row
-        number += reader.line_num - read_before
+def _item(entry: object, columns: Columns | None) -> Item:
+    if columns and columns.sole and not isinstance(entry, dict):
+        return {columns.sole: entry}
+    item = values.mapping(entry)
+    kept = columns.select(item) if columns else item.keys()
+    # null is how JSON writes an empty cell.
+    return {name: value for name, value in item.items() if name in kept and value is not None}

@@ -8,11 +8,13 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
+from controlplane import config
+from controlplane.cli.columns import Columns
 from controlplane.cli.items import read_each, read_pairs
 from controlplane.client import current_task
 from controlplane.core import values
 from controlplane.core.faults import Fault, Invalid, quote
-from controlplane.core.parameters import as_text
+from controlplane.core.parameters import as_text, in_full
 
 app = typer.Typer(help="For use inside a running program.", no_args_is_help=True)
 
@@ -36,18 +38,22 @@ def ready() -> None:
 @app.command()
 def add(
     params: Annotated[list[str] | None, Argument(metavar="[NAME=VALUE]...")] = None,
-    each: Annotated[str | None, Option(metavar="FILE", help="A task for each row: CSV or JSON Lines, or -.")] = None,
+    each: Annotated[str | None, Option(metavar="FILE", help="A task for each row: CSV, JSON or a list, or -.")] = None,
     key: Annotated[str | None, Option(help="A repeat with this key adds nothing; rows get KEY:1, KEY:2, ...")] = None,
-    key_from: Annotated[str | None, Option(metavar="NAME", help="Use this parameter's value as the key.")] = None,
+    key_from: Annotated[str | None, Option(metavar="NAME", help="A parameter or column to use as key.")] = None,
 ) -> None:
     """From a driver: add tasks to its open array. Prints how many were new, once they are stored."""
     task, shared = current_task(), read_pairs(params or (), "", "source=a.png")
-    items = [shared] if each is None else [shared | item for item in read_each(each)]
+    described = config.setting("ARRAY_PARAMETERS")
+    columns = Columns(json.loads(described), shared, key_from) if described and each is not None else None
+    items = [shared] if each is None else [shared | item for item in read_each(each, columns)]
     keys = None
     if key_from is not None:
         if key is not None or not all(key_from in item for item in items):
             raise Invalid(Fault("--key-from", f"Every task must have a value for {key_from}, and no --key."))
-        keys = [as_text(item[key_from]) for item in items]
+        keys = [_key(item[key_from]) for item in items]
+        if columns and not columns.parameter(key_from):
+            items = [{name: value for name, value in item.items() if name != key_from} for item in items]
     elif key is not None:
         keys = [key] if each is None else [f"{key}:{row}" for row in range(1, len(items) + 1)]
     print(task.add_many(items, keys))
@@ -110,6 +116,10 @@ def checkpoint(
         raise Invalid(Fault(file, f"{error.strerror}.")) from None
 
 
+def _key(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
 def _numbers(words: list[str] | None, dtype: str) -> list[float]:
     numbers: list[float] = []
     for word in " ".join(words or ()).split():
@@ -122,6 +132,6 @@ def _numbers(words: list[str] | None, dtype: str) -> list[float]:
 
 def _show(result: object) -> None:
     if isinstance(result, list) and all(isinstance(item, int | float) for item in result):
-        print(*result)
+        print(*map(in_full, result))
     elif result is not None:
         print(as_text(result))
