@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 from datetime import datetime
+from itertools import accumulate
 from typing import Any
 
 from django.db import transaction
@@ -20,7 +21,7 @@ from apps.jobs.inputs import BulkActionInput
 from apps.jobs.models import BulkAction, Dependency, Job
 from apps.jobs.search import apply_search
 from apps.jobs.transitions import control
-from apps.jobs.transitions.changes import Changes, changing
+from apps.jobs.transitions.changes import ROWS_AT_ONCE, Changes, changing
 from controlplane.core import values
 from controlplane.core.faults import Conflict, Faults
 from controlplane.core.units import say_count
@@ -49,25 +50,45 @@ def start(actor: Actor, data: object) -> BulkAction:
             created_at=now,
         )
         audit.record(actor, f"jobs.{action.action}", say_count(action.matched, "job"), action.filter)
+        _take_large_jobs(action, now)
         advance(action, now)
     return action
 
 
+def _take_large_jobs(action: BulkAction, now: datetime) -> None:
+    """To retry or hurry one rewrites all of its tasks at once, which the scheduler could not afford."""
+    if action.action != BulkAction.Verb.CANCEL:
+        action.large_jobs = list(_ahead(action, now).filter(made__gt=ROWS_AT_ONCE).values_list("id", flat=True))
+        _carry_out(action, action.large_jobs, now)
+
+
 def advance(action: BulkAction, now: datetime) -> None:
     """Call it in a transaction, so that the jobs and the record of them change together."""
-    actor = Actor(action.user, action.role, tuple(action.apps))
-    ahead = matching(actor, action.filter, now).filter(id__gt=action.after_job, id__lte=action.last_job)
-    ids = list(ahead.order_by("id").values_list("id", flat=True)[: _BATCH + 1])
-    batch = ids[:_BATCH]
-    parents = Dependency.objects.filter(job__in=batch).values_list("parent", flat=True)
-    with changing([*batch, *parents], now) as changes:
-        jobs = [changes.jobs[pk] for pk in batch if pk in changes.jobs]
-        refusals = _apply(changes, action.action, jobs, actor.name)
-    action.done, action.skipped = action.done + len(jobs) - len(refusals), action.skipped + len(refusals)
-    action.first_refusal = action.first_refusal or next(iter(refusals), "")
-    action.after_job, action.finished_at = max(batch, default=0), None if ids[_BATCH:] else now
+    found = list(_ahead(action, now).order_by("id").values_list("id", "made")[: _BATCH + 1])
+    rows_before = accumulate((made for _, made in found), initial=0)
+    batch = [job for (job, _), rows in zip(found[:_BATCH], rows_before, strict=False) if rows < ROWS_AT_ONCE]
+    _carry_out(action, batch, now)
+    action.after_job, action.finished_at = max(batch, default=0), None if found[len(batch) :] else now
     action.save()
     wake_scheduler()
+
+
+def _actor(action: BulkAction) -> Actor:
+    return Actor(action.user, action.role, tuple(action.apps))
+
+
+def _ahead(action: BulkAction, now: datetime) -> QuerySet[Job]:
+    jobs = matching(_actor(action), action.filter, now).exclude(id__in=action.large_jobs or ())
+    return jobs.filter(id__gt=action.after_job, id__lte=action.last_job)
+
+
+def _carry_out(action: BulkAction, ids: list[int], now: datetime) -> None:
+    parents = Dependency.objects.filter(job__in=ids).values_list("parent", flat=True)
+    with changing([*ids, *parents], now) as changes:
+        jobs = [changes.jobs[pk] for pk in ids if pk in changes.jobs]
+        refusals = _apply(changes, action.action, jobs, _actor(action).name)
+    action.done, action.skipped = action.done + len(jobs) - len(refusals), action.skipped + len(refusals)
+    action.first_refusal = action.first_refusal or next(iter(refusals), "")
 
 
 def _apply(changes: Changes, verb: str, jobs: list[Job], by: str) -> list[str]:

@@ -1,11 +1,35 @@
 """The parameters of an array's tasks, also of those that have no row yet."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
+import msgspec
+
 from apps.jobs.models import ItemPage, Job, Task
+from controlplane.core.command import read_items
+from controlplane.core.faults import Invalid
 
 _PAGE = 500
+_SLICE_BYTES = 64 * 1024
+
+
+def read_in_slices(job: Job, given: Sequence[Any]) -> Iterator[list[dict[str, Any]]]:
+    """Check items for the job a little at a time. Each fault's field begins with the position of its item."""
+    start = size = 0
+    for end, item in enumerate(given, start=1):
+        size += len(msgspec.json.encode(item))
+        if size >= _SLICE_BYTES or end == len(given):
+            try:
+                yield read_items(job.definition.spec, job.params, given[start:end])
+            except Invalid as error:
+                raise Invalid(*(replace(fault, field=_moved(fault.field, start)) for fault in error.faults)) from None
+            start, size = end, 0
+
+
+def _moved(field: str, by: int) -> str:
+    position, dot, rest = field.partition(".")
+    return f"{int(position) + by}{dot}{rest}"
 
 
 def pages(job: Job, start: int, items: Sequence[dict[str, Any]], call: str | None = None) -> list[ItemPage]:

@@ -56,7 +56,8 @@ class Explainer:
         tasks = _telling_tasks([job for job in jobs if not job.is_finished])
         awaited: dict[int, list[Dependency]] = {}
         blocked = [task.job_id for task in tasks.values() if task.wait == Wait.DEPENDENCY]
-        for dependency in Dependency.objects.filter(job__in=blocked, result="").order_by("id") if blocked else ():
+        unmet = Dependency.objects.filter(job__in=blocked, result="").annotate(is_stopping=F("parent__is_stopping"))
+        for dependency in unmet.order_by("id") if blocked else ():
             awaited.setdefault(dependency.job_id, []).append(dependency)
         return {job.pk: self._status(job, tasks.get(job.pk), awaited.get(job.pk, [])) for job in jobs}
 
@@ -176,7 +177,11 @@ def say_progress(job: Job) -> str:
 def _say_awaited(awaited: list[Dependency]) -> str:
     if not awaited:
         return "The jobs that it depends on have just ended."
-    verbs = {"success": "succeed", "failure": "fail", "any": "end"}
-    listed = ", ".join(f"job {dependency.parent_id} to {verbs[dependency.on]}" for dependency in awaited[:3])
+    listed = ", ".join(map(_say_dependency, awaited[:3]))
     more = f", and {say_count(len(awaited) - 3, 'more job')}" if len(awaited) > 3 else ""
     return f"Waiting for {listed}{more}."
+
+
+def _say_dependency(dependency: Dependency) -> str:
+    verb = {"success": "succeed", "failure": "fail", "any": "end"}[dependency.on]
+    return f"job {dependency.parent_id} to {'finish stopping' if getattr(dependency, 'is_stopping', False) else verb}"

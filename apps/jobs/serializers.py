@@ -10,6 +10,7 @@ from apps.common.inputs import of_kind
 from apps.jobs.models import Attempt, BulkAction, Dependency, Event, Job, Kind, State, Task
 from apps.jobs.reasons import Status
 from apps.jobs.vitals import meters
+from apps.jobs.warnings import warnings_of
 from apps.policies.book import PolicyBook
 from controlplane.core.kinds import Portion
 from controlplane.core.lanes import DRIVER
@@ -85,6 +86,7 @@ class JobSerializer(serializers.ModelSerializer[Any]):
     app = serializers.CharField(source="app_id")
     owner = serializers.CharField(allow_null=True)
     schedule = NullIfBlank()
+    stopping = serializers.BooleanField(source="is_stopping", help_text="It has ended, but not all of its programs.")
     tags = serializers.ListField(child=serializers.CharField())
     depends_on = DependencySerializer(source="dependencies", many=True)
     reason = serializers.SerializerMethodField()
@@ -100,7 +102,7 @@ class JobSerializer(serializers.ModelSerializer[Any]):
         fields = read_only_fields = (
             *("id", "kind", "app", "name", "state", "reason", "next_attempt_at", "counts", "queue", "priority"),
             *("params", "tags", "policy", "requires", "not_before", "depends_on", "owner", "schedule", "scheduled_at"),
-            *("array", "group", "service", "driver", "created_at", "started_at", "ended_at"),
+            *("array", "group", "service", "driver", "created_at", "started_at", "ended_at", "stopping"),
         )
 
     @extend_schema_field(ReasonSerializer)
@@ -140,7 +142,7 @@ class JobDetailSerializer(JobSerializer):
         fields = (*JobSerializer.Meta.fields, "warnings", "budgets", "driver_result")  # type: ignore[assignment]
 
     def get_warnings(self, job: Shown) -> list[str]:
-        return job.book.warnings(job.job)
+        return warnings_of(job.job, job.book)
 
     @extend_schema_field(BudgetSerializer(many=True))
     def get_budgets(self, job: Shown) -> Any:
@@ -159,10 +161,11 @@ class BulkReceiptSerializer(serializers.Serializer[Any]):
 class TaskSerializer(serializers.ModelSerializer[Task]):
     params = serializers.JSONField()
     attempts = serializers.IntegerField(source="attempt_count")
+    result_error = NullIfBlank(help_text="Why the result file that it wrote was ignored.")
 
     class Meta:
         model = Task
-        fields = read_only_fields = ("index", "state", "queue", "params", "attempts", "result")
+        fields = read_only_fields = ("index", "state", "queue", "params", "attempts", "result", "result_error")
 
 
 class DecisionSerializer(serializers.Serializer[Any]):

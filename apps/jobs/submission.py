@@ -4,14 +4,13 @@ import hashlib
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from datetime import datetime
 from typing import Any
 
 from django.db import transaction
 from django.utils import timezone
 
 from apps.accounts.actors import Actor
-from apps.accounts.models import Role, User
+from apps.accounts.models import Role
 from apps.audit import log as audit
 from apps.catalog.services import AD_HOC
 from apps.common.inputs import short_text
@@ -75,15 +74,6 @@ def submit_command(actor: Actor, data: object, key: str | None = None) -> Receip
         if receipt.is_new:
             audit.record(actor, "job.run-command", f"job:{receipt.ids[0]}")
     return receipt
-
-
-def submit_scheduled(schedule: str, at: datetime, data: object) -> int:
-    reader = Reader(Actor(User(), Role.OPERATOR))  # whoever saved the schedule was checked then
-    job = (draft := reader.job(data)).job
-    job.owner, job.schedule, job.scheduled_at, job.name = None, schedule, at, job.name or schedule
-    admit([job.queue])
-    create([draft], timezone.now(), reader.book)
-    return job.pk
 
 
 def checked(actor: Actor, data: object) -> dict[str, Any]:

@@ -3,15 +3,21 @@
 from collections.abc import Collection
 
 from apps.jobs import items
-from apps.jobs.models import Job, State, Task
+from apps.jobs.models import UNFINISHED, Job, State, Task
 
 
 def window(job: Job, start: int, count: int, backward: bool = False, states: Collection[str] = ()) -> list[Task]:
     """Up to `count` tasks from the index `start` on or, with `backward`, just before it."""
     span = range(min(start, job.size)) if backward else range(max(0, start), job.size)
     rows = job.tasks.filter(index__gte=span.start, index__lt=min(span.stop, job.made))
-    rows = rows.filter(state__in=states) if states else rows
+    is_being_cancelled = job.is_finished and job.has_deferred_work  # some rows do not say so yet
+    stored_as = set(states)
+    if is_being_cancelled:
+        stored_as = stored_as | set(UNFINISHED) if State.CANCELLED in states else stored_as - set(UNFINISHED)
+    rows = rows.filter(state__in=stored_as) if states else rows
     made = list(rows.order_by("-index")[:count])[::-1] if backward else list(rows.order_by("index")[:count])
+    for task in made:
+        task.state = State.CANCELLED if is_being_cancelled and task.state in UNFINISHED else task.state
 
     state = State.CANCELLED if job.is_finished else State.PENDING
     indexes = range(max(span.start, job.made), span.stop) if not states or state in states else range(0)

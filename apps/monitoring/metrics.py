@@ -53,8 +53,8 @@ def _gauge(name: str, meaning: str, labels: list[str], samples: Mapping[Any, flo
 def _of_queues(queues: list[str], now: datetime) -> Iterator[Metric]:
     totals, broken = counts.totals(), set(Breaker.objects.values_list("queue", flat=True))
     oldest = {(queue,): 0.0 for queue in queues}
-    for line in backlog.lines() + backlog.lines(parked=True):
-        oldest[line.lane.queue,] = max(oldest.get((line.lane.queue,), 0), now.timestamp() - line.first.due_at)
+    for head in backlog.heads() + backlog.heads(parked=True):
+        oldest[head.queue,] = max(oldest.get((head.queue,), 0), now.timestamp() - head.due_since)
     jobs = {(queue, state): totals[queue, state] for queue in queues for state in State.values}
     depths = {(queue,): sum(totals[queue, state] for state in WAITING) for queue in queues}
     yield _gauge("jobs", "Jobs that are kept.", ["queue", "state"], jobs)

@@ -25,6 +25,7 @@ class Agenda(NamedTuple):
     overdue_jobs: Annotated[bool, _any("jobs_job WHERE deadline_at <= %(now)s ORDER BY deadline_at")]
     schedules: Annotated[bool, _any("schedules_schedule WHERE next_at <= %(now)s")]
     dependencies: Annotated[bool, _any("jobs_dependency WHERE unheeded ORDER BY id")]
+    deferred_work: Annotated[bool, _any("jobs_job WHERE has_deferred_work ORDER BY id")]
     due_tasks: Annotated[bool, _any("jobs_task WHERE lane IS NOT NULL ORDER BY parked, lane")]
     unfinished_jobs: Annotated[bool, _any(f"jobs_job WHERE state IN {tuple(map(str, UNFINISHED))} ORDER BY state")]
     stops: Annotated[bool, _any(f"{_LIVE} AND stop <> ''")]

@@ -1,8 +1,8 @@
 """The due tasks, read lane by lane and only as far as they are needed."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from django.db.models import QuerySet
@@ -16,20 +16,25 @@ from controlplane.core.planner import Line
 ORDER = ("-priority", "job_id", "id")
 
 # Hops from each lane's first task to the next lane's, so the cost follows the lanes, not the tasks.
-_FIRST_OF_EACH_LANE = """
-    WITH RECURSIVE firsts(id) AS (
+_HEADS = """
+    WITH RECURSIVE firsts(id, position) AS (
         SELECT (
-            SELECT id FROM jobs_task WHERE lane IS NOT NULL AND parked = %s
+            SELECT id FROM jobs_task WHERE lane IS NOT NULL AND parked = %s AND lane > %s
             ORDER BY lane, priority DESC, job_id, id LIMIT 1
-        )
+        ), 1
         UNION ALL
         SELECT (
             SELECT id FROM jobs_task WHERE lane IS NOT NULL AND parked = %s AND lane > previous.lane
             ORDER BY lane, priority DESC, job_id, id LIMIT 1
-        )
-        FROM firsts JOIN jobs_task previous ON previous.id = firsts.id
+        ), position + 1
+        FROM firsts JOIN jobs_task previous ON previous.id = firsts.id WHERE position < %s
     )
-    SELECT id FROM firsts
+    SELECT task.id, lane, queue, priority, job_id, CAST(due_at AS text)
+    FROM firsts JOIN jobs_task task ON task.id = firsts.id ORDER BY position
+"""
+_FIRST_PARKED = """
+    SELECT id FROM jobs_task WHERE lane IS NOT NULL AND parked = %s AND lane = wanted.lane
+    ORDER BY priority DESC, job_id, id LIMIT 1
 """
 _CANDIDATES = """
     SELECT task.id, job_id, task.priority, failed_on, following, max_running, is_capped, CAST(due_at AS text)
@@ -38,9 +43,40 @@ _CANDIDATES = """
 OnError = Callable[[int, Exception], None]
 
 
-def lines(depth: Callable[[], int] = int, on_error: OnError | None = None, parked: bool = False) -> list[Line]:
-    """Every lane with a due task. `depth` is asked how many tasks of a lane may be read, once its second is needed."""
-    ids = [task for (task,) in fetch(_FIRST_OF_EACH_LANE, [parked, parked]) if task]
+class Head(NamedTuple):
+    """A lane's first task, as far as it is cheap to read."""
+
+    task: int
+    lane: str
+    queue: str
+    priority: int
+    job: int
+    due_at: str
+
+    @property
+    def due_since(self) -> float:
+        return rows.moment(self.due_at).timestamp()
+
+
+def heads(parked: bool = False, after: str = "", most: int = 2**31 - 1) -> list[Head]:
+    """In the order of their lanes' keys."""
+    return list(map(Head._make, fetch(_HEADS, [parked, after, parked, most])))
+
+
+def parked_firsts(keys: Collection[str]) -> list[int]:
+    """The id of the first parked task of each of these lanes that has one."""
+    wanted = f"WITH wanted(lane) AS (VALUES {', '.join(['(%s)'] * len(keys))})"
+    found = fetch(f"{wanted} SELECT ({_FIRST_PARKED}) FROM wanted", [*keys, True], is_uneven=True)
+    return [task for (task,) in found if task]
+
+
+def lines(parked: bool = False) -> list[Line]:
+    """Every lane with a due task, and its first."""
+    return lines_from([head.task for head in heads(parked)])
+
+
+def lines_from(ids: Collection[int], depth: Callable[[], int] = int, on_error: OnError | None = None) -> list[Line]:
+    """The lanes that these tasks lead. `depth` is asked how many of a lane may be read, once its second is needed."""
     firsts = fetch(f"{_CANDIDATES} WHERE {rows.one_of('task.id')}", [rows.listed(ids)]) if ids else []
     by_id, found = {row[0]: row for row in firsts}, []
     for task in rows.among(Task, "id", ids):
@@ -53,16 +89,16 @@ def lines(depth: Callable[[], int] = int, on_error: OnError | None = None, parke
     return found
 
 
-def in_lane(key: str | None) -> QuerySet[Task]:
+def in_lane(key: str | None, parked: bool = False) -> QuerySet[Task]:
     # `parked=False` would be written as NOT parked, for which SQLite uses no index.
-    return Task.objects.filter(parked__in=[False], lane=key).order_by(*ORDER)
+    return Task.objects.filter(parked__in=[parked], lane=key).order_by(*ORDER)
 
 
 def _rest(first: Task, depth: Callable[[], int], on_error: OnError | None) -> Iterator[Candidate]:
     others = (
         f"{_CANDIDATES} WHERE parked = %s AND lane = %s AND task.id <> %s ORDER BY task.priority DESC, job_id, task.id"
     )
-    for row in fetch(f"{others} LIMIT %s", [False, first.lane, first.pk, max(0, depth() - 1)]):
+    for row in fetch(f"{others} LIMIT %s", [first.parked, first.lane, first.pk, max(0, depth() - 1)]):
         try:
             yield _read(*row)
         except Exception as error:

@@ -1,8 +1,9 @@
 """Duty: plan, commit the assignments, and only then hand them to the mail."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import UTC, datetime
+from itertools import chain
 
 import msgspec
 
@@ -10,7 +11,7 @@ from apps.common import bulk
 from apps.jobs.models import Attempt, Kind
 from apps.jobs.transitions.changes import Changes
 from apps.jobs.transitions.start import assign, mark_probes
-from apps.scheduler import backlog, groups
+from apps.scheduler import groups
 from apps.scheduler.assignments import assignments_for
 from apps.scheduler.cluster import Snapshot, Windows, load_cluster, with_occupants
 from apps.scheduler.context import Pass
@@ -19,7 +20,7 @@ from apps.scheduler.misses import MissTracker
 from apps.scheduler.parking import Parking
 from apps.scheduler.probes import Probe, due_probes
 from controlplane.core import names
-from controlplane.core.planner import Placement, Plan, plan
+from controlplane.core.planner import Line, Placement, Plan, plan
 from controlplane.core.shares import Accounts
 from controlplane.wire.messages import Assignment
 
@@ -38,14 +39,14 @@ class Dispatcher:
     def dispatch(self, current: Pass) -> datetime | None:
         """Returns when a rate limit next lets something through."""
         self._lookahead.learn(current)
-        self.work_in_hand, self.is_stuck, room = 0, False, 0
+        self.work_in_hand, self.is_stuck, room = 0, False, _BATCH
         if self._is_idle and not (current.agenda.due_tasks or current.ended):
             return None
         snapshot = load_cluster(current.now, self._windows)
         # Not kept until the starts are counted: after an error in between, the database is asked again.
         self._windows = {}
-        self._parking.release(current, snapshot.cluster.nodes)
-        lines = backlog.lines(lambda: min(room, _BATCH), current.blame)
+        lines = self._parking.lines(current, snapshot.cluster, lambda: min(room, _BATCH))
+        lines = _without(lines, current.passed_over) if current.passed_over else lines
         # One pass with nothing due has cleared the holds and the misses, so the next ones can be skipped.
         self._is_idle = not (lines or snapshot.has_withheld or snapshot.ahead)
         self._lookahead.recall(current, snapshot, lines)
@@ -66,20 +67,21 @@ class Dispatcher:
         self.work_in_hand, self.is_stuck = self._lookahead.in_hand(started), bool(lines) and not started
         self._count(started, snapshot, now)
         current.unfinished |= len(started) >= _BATCH or len(started) < sum(not p.is_ahead for p in placements)
+        current.unfinished |= bool(started) and self._parking.has_more_after(placements)
         # An array's next task may have a launch delay, whose timer the next pass finds.
         current.unfinished |= any(
             a.job.kind == Kind.ARRAY and current.book.for_job(a.job)["launch.delay"] for a in started
         )
 
         self._keep_holds(current, planned, snapshot)
-        self.misses.visit(current, planned, snapshot.cluster)
-        # Whether a group fits is not a matter of one worker, so it is judged in every pass.
-        self._parking.park(current, [lane for lane in planned.unplaceable if not (lane.company or lane.host)])
+        current.mail.publish()  # new work first: nothing below may delay its start
+        self.misses.visit(current, self._parking.unparked(planned.unplaceable), planned.missed, snapshot.cluster)
+        self._parking.park(current, planned.unplaceable, snapshot.cluster.nodes)
         groups.leave_lost_hosts(current, planned.unplaceable, snapshot.cluster.nodes)
         if snapshot.has_withheld:
             groups.send_withheld(current)
-        openings = [opening for window in self._windows.values() if lines and (opening := window.opens_at(now))]
-        return datetime.fromtimestamp(min(openings), UTC) if openings else None
+        openings = [opening for window in self._windows.values() if (opening := window.opens_at(now))]
+        return datetime.fromtimestamp(min(openings), UTC) if openings and current.agenda.due_tasks else None
 
     def _count(self, started: Sequence[Attempt], snapshot: Snapshot, now: float) -> None:
         for queue, count in Counter(attempt.queue for attempt in started).items():
@@ -112,3 +114,13 @@ class Dispatcher:
                 changed.append(worker := snapshot.workers[node.name])
                 worker.hold = msgspec.to_builtins(planned.holds.get(node.name))
         current.guard.commit(changed, lambda batch: bulk.update(batch, ["hold"]), lambda _: None, current.now)
+
+
+def _without(lines: Sequence[Line], jobs: Collection[int]) -> list[Line]:
+    """The lines without the tasks of these jobs."""
+    kept = []
+    for line in lines:
+        tasks = (task for task in chain([line.first], line.rest) if task.job not in jobs)
+        if line.lane.job not in jobs and (first := next(tasks, None)):
+            kept.append(Line(line.lane, first, tasks))
+    return kept

@@ -1,11 +1,13 @@
 """Writes in batches, without letting one bad row stop the rest."""
 
 import logging
+import time
 from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
 from typing import TypeVar
 
-from django.db import InterfaceError, InternalError, OperationalError
+from django.db import InterfaceError, InternalError, OperationalError, connection
+from psycopg.errors import QueryCanceled
 
 from apps.jobs.transitions.changes import changing
 from apps.jobs.transitions.control import abandon
@@ -17,7 +19,7 @@ logger = logging.getLogger(__name__)
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-# These say nothing about any row; they end the pass.
+# Unless the work itself was too slow, these say nothing about any row; they end the pass.
 OUTAGES = (OperationalError, InterfaceError, InternalError)
 _STRIKES = 3
 _STRIKES_LAST = timedelta(hours=1)
@@ -41,21 +43,42 @@ class Guard:
         job_of: Callable[[Item], int | None],
         now: datetime,
     ) -> list[tuple[Sequence[Item], Result]]:
-        """Write all items in one transaction or, if that raises, in halves. Returns what was committed."""
+        """Write all items in one transaction or, if that raises, in parts. Returns what was committed."""
         if not items:
             return []
         self.writes += 1
+        began = time.thread_time()
         try:
             with self._leadership.fenced():
                 return [(items, write(items))]
-        except (*OUTAGES, Deposed):
+        except Deposed:
             raise
+        except OUTAGES as error:
+            # A leader that was frozen is cut off too, but it has used no processor time.
+            was_too_slow = time.thread_time() - began > self._leadership.patience / 4
+            if not (was_too_slow or isinstance(error.__cause__, QueryCanceled)):
+                raise
+            connection.close()
+            return self._one_by_one(items, write, job_of, now)
         except Exception as error:
             if len(items) == 1:
                 self.blame(job_of(items[0]), error, now)
                 return []
         middle = len(items) // 2
         return self.commit(items[:middle], write, job_of, now) + self.commit(items[middle:], write, job_of, now)
+
+    def _one_by_one(
+        self,
+        items: Sequence[Item],
+        write: Callable[[Sequence[Item]], Result],
+        job_of: Callable[[Item], int | None],
+        now: datetime,
+    ) -> list[tuple[Sequence[Item], Result]]:
+        """After a timeout. In halves, the slow item would take all that time again at every level."""
+        if len(items) == 1:
+            self.blame(job_of(items[0]), TimeoutError("its work does not fit into one transaction"), now)
+            return []
+        return [done for item in items for done in self.commit([item], write, job_of, now)]
 
     def blame(self, job_id: int | None, error: Exception, now: datetime) -> None:
         self._ended_at = [at for at in self._ended_at if at > now - _MOST_ENDED_WITHIN]

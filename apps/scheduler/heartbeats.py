@@ -22,7 +22,7 @@ logger = logging.getLogger(__name__)
 
 _FIELDS = (
     *("incarnation", "release", "offer", "presence", "started_at", "last_beat", "seen_at", "deaf_since"),
-    *("short_of_disk", "shutting_down", "last_assignment", "hold"),
+    *("short_of_disk", "log_backlog", "shutting_down", "last_assignment", "hold"),
 )
 
 
@@ -106,7 +106,7 @@ def _note_beat(worker: Worker, heartbeat: Heartbeat, now: datetime) -> None:
         worker.deaf_since = None
     elif worker.deaf_since is None or (was_long_silent and worker.presence == Worker.Presence.ONLINE):
         worker.deaf_since = now
-    worker.last_beat, worker.seen_at = heartbeat.beat, now
+    worker.last_beat, worker.seen_at, worker.log_backlog = heartbeat.beat, now, heartbeat.log_backlog
     worker.shutting_down, worker.short_of_disk = heartbeat.draining, storable(heartbeat.short_of_disk)
     # Higher only if the database was restored from a backup; a number must still never be used twice.
     worker.last_assignment = max(worker.last_assignment, heartbeat.highest)

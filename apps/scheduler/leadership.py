@@ -25,6 +25,7 @@ class Leadership:
     def __init__(self) -> None:
         self.epoch: int | None = None
         self._term = timedelta(seconds=settings.WORKER_TIMEOUT / 3)
+        self.patience = max(self._term.total_seconds(), _LEAST_PATIENCE)  # seconds between two statements
         self._renewed_at: datetime | None = None
         self._is_first_try = True
 
@@ -57,7 +58,7 @@ class Leadership:
         if not on_postgresql():
             return bool(fetch(f"SELECT 1 {held}", [_ROW, epoch]))
         # A leader that freezes here would keep its successor waiting for ever, so the server cuts it off.
-        patience = f"{max(self._term.total_seconds(), _LEAST_PATIENCE) * 1000:.0f}"
+        patience = f"{self.patience * 1000:.0f}"
         setting = "set_config('idle_in_transaction_session_timeout', %s, true)"
         # Else the planner scans tables that have grown faster than they are analysed.
         setting += ", set_config('random_page_cost', '1', true), set_config('cpu_tuple_cost', '0.1', true)"

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 
 from django.conf import settings
 
-from apps.scheduler import health, losses, reports, requests, timers
+from apps.scheduler import health, losses, reports, requests, schedules, timers
 from apps.scheduler.breakers import Breakers
 from apps.scheduler.chores import Chores
 from apps.scheduler.context import Pass
@@ -15,6 +15,7 @@ from apps.scheduler.dispatch import Dispatcher
 from apps.scheduler.guard import Guard
 from apps.scheduler.heartbeats import Roll
 from apps.scheduler.leadership import Leadership
+from apps.scheduler.long_work import LongWork
 from apps.scheduler.mail import Mail
 from apps.scheduler.quarantines import Quarantines
 from apps.scheduler.revisions import Revisions
@@ -26,6 +27,7 @@ from controlplane.wire.messages import Envelope, Shipment, Update
 logger = logging.getLogger(__name__)
 
 _LONGEST_TICK = 0.5
+_LOCKS_TRIED_EVERY = timedelta(milliseconds=50)
 
 
 class Scheduler:
@@ -36,6 +38,9 @@ class Scheduler:
         self._mail, self._sweeper = mail, health.Sweeper()
         self._quarantines, self._breakers, self._chores = Quarantines(), Breakers(), Chores()
         self._guard, self._roll, self._revisions, self._stops = Guard(leadership), Roll(), Revisions(), Stops()
+        self._long_work = LongWork()
+        self._locked: set[int] = set()
+        self._held_reports: list[Update] = []
         self._listening_since: datetime | None = None
         self._heard_at: datetime | None = None
         self._ticked_at: datetime | None = None
@@ -43,7 +48,7 @@ class Scheduler:
     def run_once(self, now: datetime, inbox: Inbox | None) -> datetime | None:
         """One pass; `inbox` is None while Redis is away. Returns when something next falls due."""
         began = time.perf_counter()
-        current = Pass(now, self._revisions.book, self._guard, self._mail)
+        current = Pass(now, self._revisions.book, self._guard, self._mail, was_locked=self._locked)
         self._revisions.notice(current)
         is_tick = self._ticked_at is None or abs(now - self._ticked_at) >= tick()
         upkeep = is_tick or inbox is None or inbox.woken
@@ -58,23 +63,29 @@ class Scheduler:
         self._revisions.sweep(current)
         if upkeep:
             health.end_overdue(current)
-            timers.fire_schedules(current)
+            schedules.fire_due(current, self._long_work)
+        timers.carry_on_deferred(current)
         timers.heed_dependencies(current)
         wanted = [timers.wake_tasks(current)]
         if inbox is not None:
             if upkeep:
                 enforce_drain_deadlines(current)
             wanted.append(self.dispatcher.dispatch(current))
-            self._mail.publish()  # new work first: nothing below may delay its start
+            self._mail.publish()
+        self._long_work.go_on(current)
         if upkeep:
             self._sweeper.sweep(current)
-        if inbox is not None and (upkeep or current.concerns_workers):
-            self._stops.tell(current)
+        if inbox is not None:
+            if upkeep or current.concerns_workers:
+                self._stops.tell(current)
             self._mail.publish()
         self._chores.do(current, upkeep)
         self._chores.totals.note_pass(time.perf_counter() - began)
+        self._locked = current.locked
         if self._guard.overwhelmed_at == now:
             return None  # to try again at once would only fill the log
+        if current.locked or current.was_locked:
+            return now + _LOCKS_TRIED_EVERY
         return now if current.unfinished else min(filter(None, wanted), default=None)
 
     def _listen(self, current: Pass, inbox: Inbox, upkeep: bool) -> None:
@@ -87,8 +98,8 @@ class Scheduler:
 
         updates = _decode(inbox.updates, Update)
         reports.record_logs(current, _decode(inbox.shipments, Shipment))
-        reports.record_reports(current, updates)
-        requests.answer_requests(current, updates)
+        self._held_reports = reports.record_reports(current, [*self._held_reports, *updates])
+        requests.answer_requests(current, updates, self._long_work)
         self._roll.hear(current, updates)
         current.unfinished |= inbox.more_updates or inbox.more_shipments
         if upkeep and not inbox.more_updates:  # a heartbeat may be among what is not read yet

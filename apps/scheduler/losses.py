@@ -61,6 +61,8 @@ def end_orphans(current: Pass, listening_since: datetime) -> None:
     present = Worker.objects.filter(presence=Worker.Presence.ONLINE).values("incarnation")
     orphans: dict[tuple[str, str], list[Attempt]] = {}
     for attempt in Attempt.objects.filter(ended_at=None).exclude(incarnation__in=present):
+        if attempt.job_id in current.locked:
+            continue  # its report may be waiting for the lock
         orphans.setdefault((attempt.worker, attempt.incarnation), []).append(attempt)
     workers = Worker.objects.in_bulk({name for name, _ in orphans}, field_name="name")
     for (name, incarnation), attempts in orphans.items():

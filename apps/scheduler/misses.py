@@ -12,10 +12,10 @@ from apps.jobs.transitions.set_aside import SetAside, set_aside
 from apps.policies.book import PolicyBook
 from apps.scheduler import backlog
 from apps.scheduler.context import Pass
-from apps.scheduler.parking import MOST_UNPARKED
+from apps.scheduler.parking import MOST_UNPLACEABLE
 from controlplane.core.lanes import Lane
 from controlplane.core.misses import Misses, after_visit
-from controlplane.core.planner import Cluster, Plan
+from controlplane.core.planner import Cluster
 from controlplane.core.policy import Policy
 from controlplane.core.waiting import why_unplaceable
 
@@ -45,8 +45,8 @@ class MissTracker:
     def of(self, job_id: int) -> Misses:
         return next((front.jobs[job_id].misses for front in self._fronts.values() if job_id in front.jobs), Misses())
 
-    def visit(self, current: Pass, planned: Plan, cluster: Cluster) -> None:
-        lanes = planned.unplaceable[:MOST_UNPARKED]
+    def visit(self, current: Pass, unplaceable: list[Lane], missed: set[str], cluster: Cluster) -> None:
+        lanes = unplaceable[:MOST_UNPLACEABLE]
         earlier, self._fronts = self._fronts, {}
         news: dict[int, SetAside] = {}
         for lane in lanes:
@@ -54,7 +54,7 @@ class MissTracker:
             if front is None or front.book is not current.book or current.now - front.read_at > _REREAD_AFTER:
                 front = _read_front(current, lane, min(_MOST_JOBS_IN_A_LANE, _MOST_JOBS // len(lanes)), front)
             self._fronts[lane.key] = front
-            news |= (own := _count_misses(current.now, front, lane, lane.key in planned.missed, cluster))
+            news |= (own := _count_misses(current.now, front, lane, lane.key in missed, cluster))
             current.set_aside_in += [lane.queue for item in own.values() if item.began]
         # What is left has gone, or has found a worker, which frees it at once.
         for front in earlier.values():

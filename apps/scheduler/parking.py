@@ -1,55 +1,97 @@
-"""Duty: keep lanes that no worker could take out of the passes' way, when there are many of them.
+"""Duty: give each plan a bounded number of lanes, however many there are.
 
-Each lane costs every pass a little. Jobs that each ask for something different would add up to a lot.
+Each lane that is read costs a pass a little. Jobs that each ask for something different would add up to a lot, so
+the lanes at the back of their queue are parked: remembered here, and read again only when they could be placed.
 """
 
-from collections.abc import Collection, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from operator import itemgetter
 
 from apps.jobs.models import Task
 from apps.jobs.transitions.waits import set_parked
 from apps.scheduler import backlog
+from apps.scheduler.backlog import Head
 from apps.scheduler.context import Pass
 from controlplane.core.fleet import Node, Offer
 from controlplane.core.lanes import Lane
+from controlplane.core.parked import ParkedLanes
+from controlplane.core.planner import Cluster, Line, Placement
 
-MOST_UNPARKED = 50
+MOST_UNPLACEABLE = 50  # lanes that are not parked
+_MOST_READ = 200
+_KEPT = 100  # when there are more than that, over all queues
 _BATCH = 500
 
 
 class Parking:
     def __init__(self) -> None:
-        self._parked: dict[str, Lane] | None = None
-        self._leaving: set[str] = set()
+        self._parked = ParkedLanes()
+        self._known_up_to: str | None = ""  # a new leader reads the parked lanes by their keys; none once it has all
         self._judged_against: dict[str, Offer] = {}
+        self._unparked: dict[str, Line] = {}
+        self._surplus: list[Head] = []
 
-    def release(self, current: Pass, nodes: Sequence[Node]) -> None:
-        """Bring back the lanes that a worker which has just become available could take."""
-        if self._parked is None:
-            self._parked = {line.lane.key: line.lane for line in backlog.lines(on_error=current.blame, parked=True)}
+    def lines(self, current: Pass, cluster: Cluster, depth: Callable[[], int]) -> list[Line]:
+        self._catch_up(current, cluster.nodes)
+        front, self._surplus = _split(backlog.heads())
+        lines = backlog.lines_from([head.task for head in front], depth, current.blame)
+        self._unparked = {line.lane.key: line for line in lines}
+        if keys := self._parked.worth_reading(cluster):
+            again = backlog.lines_from(backlog.parked_firsts(keys), depth, current.blame)
+            for key in keys:
+                self._parked.forget(key)
+            self._remember(again, cluster.nodes)
+            current.unfinished |= len(again) < len(keys)  # those behind the empty ones are next
+            lines += again
+        return lines
+
+    def has_more_after(self, started: Sequence[Placement]) -> bool:
+        """Whether lanes that were not read might have started as well."""
+        return bool(self._parked) and any(placement.lane.key in self._parked for placement in started)
+
+    def unparked(self, lanes: Sequence[Lane]) -> list[Lane]:
+        return [lane for lane in lanes if lane.key in self._unparked]
+
+    def park(self, current: Pass, unplaceable: Sequence[Lane], nodes: Sequence[Node]) -> None:
+        """After the plan: a batch of the lanes that were not read, and of those that no worker could take."""
+        # Whether a group fits is not a matter of one worker, so it is judged in every pass.
+        hopeless = [lane for lane in self.unparked(unplaceable) if not (lane.company or lane.host)][MOST_UNPLACEABLE:]
+        unseen_first = sorted(self._surplus, key=lambda head: head.lane in self._parked)
+        lines = [self._unparked[lane.key] for lane in hopeless]
+        lines += backlog.lines_from([head.task for head in unseen_first[:_BATCH]], on_error=current.blame)
+        if not lines:
+            return
+        self._remember(lines, nodes)
+        behind = Task.objects.filter(lane__in=[line.lane.key for line in lines], parked__in=[False])
+        tasks = {(line.first.task, line.first.job) for line in lines}
+        tasks.update(behind.order_by("lane", *backlog.ORDER).values_list("id", "job")[:_BATCH])
+        current.change(sorted(tasks), itemgetter(1), lambda _, batch: set_parked([task for task, _ in batch]))
+        current.unfinished = True
+
+    def _catch_up(self, current: Pass, nodes: Sequence[Node]) -> None:
         available = [node for node in nodes if not node.excuse]
         if new := [node for node in available if self._judged_against.get(node.name) != node.offer]:
-            self._leaving.update(key for key, lane in self._parked.items() if any(n.could_run(lane) for n in new))
-            self._parked = {key: lane for key, lane in self._parked.items() if key not in self._leaving}
+            self._parked.reconsider(new)
         self._judged_against = {node.name: node.offer for node in available}
-        keys = sorted(self._leaving)[:_BATCH]
-        if keys and _move(current, keys, parked=False):
-            self._leaving.difference_update(keys)
-        current.unfinished |= bool(self._leaving)
+        if self._known_up_to is not None:
+            heads = backlog.heads(parked=True, after=self._known_up_to, most=2 * _BATCH)
+            self._remember(backlog.lines_from([head.task for head in heads], on_error=current.blame), nodes)
+            self._known_up_to = heads[-1].lane if len(heads) == 2 * _BATCH else None
+            current.unfinished |= self._known_up_to is not None
 
-    def park(self, current: Pass, unplaceable: Sequence[Lane]) -> None:
-        assert self._parked is not None
-        if lanes := {lane.key: lane for lane in unplaceable[MOST_UNPARKED:][: 10 * _BATCH]}:
-            self._parked |= lanes
-            keys = list(lanes)
-            for first in range(0, len(keys), _BATCH):
-                _move(current, keys[first : first + _BATCH], parked=True)
-            current.unfinished = True
+    def _remember(self, lines: Sequence[Line], nodes: Sequence[Node]) -> None:
+        for line in lines:
+            self._parked.note(line.lane, line.first, nodes)
 
 
-def _move(current: Pass, keys: Collection[str], parked: bool) -> bool:
-    """Returns whether that was all of the lanes' tasks."""
-    rows = Task.objects.filter(lane__in=keys, parked__in=[not parked]).order_by("lane", *backlog.ORDER)
-    tasks = list(rows.values_list("id", "job")[: _BATCH + 1])
-    done = current.change(tasks, itemgetter(1), lambda _, batch: set_parked([task for task, _ in batch], parked))
-    return sum(len(batch) for batch, _ in done) == len(tasks) <= _BATCH
+def _split(heads: list[Head]) -> tuple[list[Head], list[Head]]:
+    """Those to read and those to park. Every queue keeps its first, so that none waits for another's."""
+    if len(heads) <= _MOST_READ:
+        return heads, []
+    by_queue: dict[str, list[Head]] = defaultdict(list)
+    for head in sorted(heads, key=lambda head: (-head.priority, head.job)):
+        by_queue[head.queue].append(head)
+    share = max(1, _KEPT // len(by_queue))
+    ranked = sorted(((rank, head) for own in by_queue.values() for rank, head in enumerate(own)), key=itemgetter(0))
+    return [head for rank, head in ranked if rank < share], [head for rank, head in ranked if rank >= share]

@@ -59,7 +59,8 @@ def _place(current: Pass, lines: Sequence[Line], cluster: Cluster) -> Placement 
     options = []
     for line in [line for line in lines if is_placeable(line.lane, cluster.nodes)][:_LANES]:
         ranked = []
-        for task in backlog.in_lane(line.lane.key).select_related("job")[:_TASKS_IN_A_LANE]:
+        halves = (backlog.in_lane(line.lane.key, parked).select_related("job") for parked in (False, True))
+        for task in (task for half in halves for task in half[:_TASKS_IN_A_LANE]):
             try:
                 spent = msgspec.convert(task.spent, Budgets)
                 spare = task.job.kind == Kind.SERVICE or has_retry_left(spent, current.book.for_job(task.job))

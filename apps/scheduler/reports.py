@@ -39,7 +39,8 @@ def record_logs(current: Pass, shipments: Sequence[Shipment]) -> None:
         current.mail.to(shipment.worker, shipment.incarnation).confirmed_chunks.append(shipment.serial)
 
 
-def record_reports(current: Pass, updates: Sequence[Update]) -> None:
+def record_reports(current: Pass, updates: Sequence[Update]) -> list[Update]:
+    """Returns the reports whose jobs were locked, for the next pass: their worker may not be there to repeat them."""
     latest: dict[Ticket, Report] = {}
     for report in sorted((report for update in updates for report in update.reports.values()), key=_progress):
         latest[report.ticket] = report
@@ -61,6 +62,20 @@ def record_reports(current: Pass, updates: Sequence[Update]) -> None:
     for update in updates:
         if serials := [serial for serial, report in update.reports.items() if report.ticket not in unconfirmed]:
             current.mail.to(update.worker, update.incarnation).confirmed_reports += serials
+    held = {
+        item.report.ticket for item in heard if item.report.ticket in unconfirmed and _job_of(item) in current.locked
+    }
+    return _only(updates, held) if held else []
+
+
+def _only(updates: Sequence[Update], tickets: Collection[Ticket]) -> list[Update]:
+    """The reports of these attempts, each once."""
+    by_worker: dict[str, Update] = {}
+    for update in updates:
+        if own := {serial: report for serial, report in update.reports.items() if report.ticket in tickets}:
+            blank = Update(update.version, update.worker, update.incarnation)
+            by_worker.setdefault(update.incarnation, blank).reports.update(own)
+    return list(by_worker.values())
 
 
 def _is_handed_back(item: _Heard) -> bool:

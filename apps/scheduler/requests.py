@@ -1,20 +1,24 @@
-"""Duty: carry out what running programs ask for, and answer once it is committed."""
+"""Duty: carry out what running programs ask for, and answer once it is committed. Workers repeat the unanswered."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
-from apps.jobs.models import Attempt
+from apps.jobs import items
+from apps.jobs.models import Attempt, Job
 from apps.jobs.transitions import checkpoints, growth
 from apps.jobs.transitions.changes import Changes
 from apps.jobs.transitions.start import record_starts
 from apps.scheduler import groups
 from apps.scheduler.context import Pass
+from apps.scheduler.long_work import LongWork, Steps
 from apps.scheduler.reports import attempts_of
 from controlplane.core.faults import BadValue, Invalid
-from controlplane.wire.messages import Add, Answer, Join, Load, Request, Save, Update
+from controlplane.wire.messages import Add, Answer, Join, Load, Request, Save, Update, is_large
 
-_MOST_SENT = 64 * 2**20
+_MOST_SENT = 8 * 2**20  # in one pass; the rest ask again
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,36 +28,53 @@ class _Asked:
     request: Request
     attempt: Attempt
 
+    @property
+    def call(self) -> str:
+        return f"{self.attempt.pk}:{self.serial}"
 
-def answer_requests(current: Pass, updates: Sequence[Update]) -> None:
+    def answer(self, current: Pass, answer: Answer) -> None:
+        current.mail.to(self.update.worker, self.update.incarnation).answers[self.serial] = answer
+
+    def blame(self, current: Pass, error: Exception) -> None:
+        current.blame(self.attempt.job_id, error)
+
+
+def answer_requests(current: Pass, updates: Sequence[Update], work: LongWork) -> None:
     attempts = attempts_of(request.ticket for update in updates for request in update.requests.values())
-    asked = []
+    small = []
     for update in updates:
         for serial, request in update.requests.items():
-            if attempt := attempts.get(request.ticket):
-                asked.append(_Asked(update, serial, request, attempt))
-            else:
+            if (attempt := attempts.get(request.ticket)) is None:
                 current.mail.to(update.worker, update.incarnation).answers[serial] = Answer("This attempt is unknown.")
+                continue
+            item = _Asked(update, serial, request, attempt)
+            if isinstance(request, Add):
+                work.start(item.call, _add(item, request), item.blame)
+            elif is_large(request):
+                work.start(item.call, _save(item), item.blame)
+            else:
+                small.append(item)
+    _commit(current, small, _carry_out)
+    # One that has just joined may have started too late to hear who is gone.
+    groups.tell(current, [item.attempt for item in small if isinstance(item.request, Join)])
 
+
+def _commit(current: Pass, asked: Sequence[_Asked], carry_out: Callable[[Changes, _Asked], Answer]) -> None:
     def write(changes: Changes, batch: Sequence[_Asked]) -> dict[_Asked, Answer]:
         answers, sent = {}, 0
         for item in batch:
-            if sent < _MOST_SENT or not isinstance(item.request, Load):  # the rest ask again
-                answers[item] = answer = _carry_out(changes, item)
+            if sent < _MOST_SENT or not isinstance(item.request, Load):
+                answers[item] = answer = carry_out(changes, item)
                 sent += len(answer.data or b"")
         return answers
 
     for _, answers in current.change(asked, lambda item: item.attempt.job_id, write):
         for item, answer in answers.items():
-            current.mail.to(item.update.worker, item.update.incarnation).answers[item.serial] = answer
-    # One that has just joined may have started too late to hear who is gone.
-    groups.tell(current, [item.attempt for item in asked if isinstance(item.request, Join)])
+            item.answer(current, answer)
 
 
 def _carry_out(changes: Changes, item: _Asked) -> Answer:
     request, attempt = item.request, item.attempt
-    if isinstance(request, Add):
-        return _add(changes, attempt, f"{attempt.pk}:{item.serial}", request)
     if attempt.ended_at:
         return Answer("This attempt has been given up.")
     if isinstance(request, Load):
@@ -67,14 +88,40 @@ def _carry_out(changes: Changes, item: _Asked) -> Answer:
     return Answer()
 
 
-def _add(changes: Changes, attempt: Attempt, call: str, request: Add) -> Answer:
+def _save(item: _Asked) -> Steps:
+    current = yield
+    item.attempt.refresh_from_db(fields=["ended_at"])
+    _commit(current, [item], _carry_out)
+
+
+def _add(item: _Asked, request: Add) -> Steps:
+    """The items are checked outside any transaction. A job's app and shared parameters never change."""
+    current = yield
+    if (count := growth.added_by(item.call)) is not None:
+        return item.answer(current, Answer(count=count))
+    job, checked = Job.objects.select_related("definition").get(id=item.attempt.job_id), []
     try:
-        return Answer(count=growth.add(changes, attempt, call, json.loads(request.items), request.keys))
+        growth.require_open(job, item.attempt)
+        for some in items.read_in_slices(job, json.loads(request.items)):
+            checked += some
+            current = yield
+    except BadValue as error:
+        return item.answer(current, Answer(str(error)))
+    except Invalid as error:
+        return item.answer(current, Answer(_say_faults(error)))
+    return _commit(current, [item], partial(_store, checked, request.keys))
+
+
+def _store(checked: list[dict[str, Any]], keys: Sequence[str], changes: Changes, item: _Asked) -> Answer:
+    try:
+        return Answer(count=growth.add(changes, item.attempt, item.call, checked, keys))
     except BadValue as error:
         return Answer(str(error))
-    except Invalid as error:
-        lines = []
-        for fault in error.faults:
-            position, _, name = fault.field.partition(".")
-            lines.append(f"Item {int(position) + 1}{name and ', '}{name}: {fault.message}")
-        return Answer("\n".join(["No task was added.", *lines]))
+
+
+def _say_faults(error: Invalid) -> str:
+    lines = []
+    for fault in error.faults:
+        position, _, name = fault.field.partition(".")
+        lines.append(f"Item {int(position) + 1}{name and ', '}{name}: {fault.message}")
+    return "\n".join(["No task was added.", *lines])

@@ -86,7 +86,7 @@ class Revisions:
         after = 0
         while ids := list(finished.filter(id__gt=after).order_by("id").values_list("id", flat=True)[: health.BATCH]):
             self._current.change(ids, int, lambda changes, _: reschedule(changes))
-            after = ids[-1]
+            after = min(self._current.locked.intersection(ids), default=ids[-1] + 1) - 1
             yield len(ids)
 
     def _revise(self, waiting: QuerySet[Task]) -> Iterator[int]:

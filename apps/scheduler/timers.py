@@ -1,27 +1,25 @@
-"""Duty: move on the tasks whose time has come, or whose dependencies have ended, and fire schedules."""
+"""Duty: move on the tasks whose time has come or whose dependencies have ended, and carry on deferred work."""
 
 from datetime import datetime
-from functools import partial
-from itertools import accumulate
 from operator import itemgetter
+from typing import Any
 
-from apps.common.statements import fetch
-from apps.jobs.models import Dependency
-from apps.jobs.transitions import waits
+from django.db.models import QuerySet
+
+from apps.jobs.models import Dependency, Job, Task
+from apps.jobs.transitions import deferred, waits
 from apps.scheduler.context import Pass
-from apps.schedules import firing
-from apps.schedules.models import Schedule
 
 _BATCH = 500
-_DUE = f"SELECT id, job_id FROM jobs_task WHERE wake_at <= %(now)s ORDER BY wake_at LIMIT {_BATCH}"
-_SCHEDULES_TOGETHER = 20
+_LATEST = 50
 
 
 def wake_tasks(current: Pass) -> datetime | None:
     """Returns when the next timer runs out."""
     if (first := current.agenda.next_timer) is None or first > current.now:
         return first
-    due = fetch(_DUE, {"now": current.now})
+    timed = Task.objects.filter(wake_at__lte=current.now).exclude(job__in=current.passed_over)
+    due = _oldest_and_latest(timed.order_by("wake_at").values_list("id", "job"))
     current.change(due, itemgetter(1), lambda changes, batch: waits.wake(changes, [task for task, _ in batch]))
     return current.agenda.next_timer
 
@@ -29,21 +27,20 @@ def wake_tasks(current: Pass) -> datetime | None:
 def heed_dependencies(current: Pass) -> None:
     if not current.agenda.dependencies:
         return
-    rows = dict(Dependency.objects.filter(unheeded=True).order_by("id").values_list("job", "job__made")[:_BATCH])
-    before = accumulate(rows.values(), initial=0)
-    jobs = [job for job, tasks in zip(rows, before, strict=False) if tasks < _BATCH]
-    current.change(sorted(jobs), int, lambda changes, _: waits.heed_dependencies(changes))
-    current.unfinished |= bool(jobs)  # a job that has just failed may have dependants of its own
+    unheeded = Dependency.objects.filter(unheeded=True).exclude(job__in=current.passed_over)
+    jobs = sorted(set(_oldest_and_latest(unheeded.order_by("id").values_list("job", flat=True))))
+    # A job that has just failed may have dependants of its own.
+    current.unfinished |= bool(current.change(jobs, int, lambda changes, _: waits.heed_dependencies(changes)))
 
 
-def fire_schedules(current: Pass) -> None:
-    if not current.agenda.schedules:
-        return
-    due = Schedule.objects.filter(next_at__lte=current.now)
-    names = list(due.order_by("next_at").values_list("name", flat=True)[:_SCHEDULES_TOGETHER])
-    for name in names:
-        if not current.write(partial(firing.fire, name, current.now)):
-            stopped = {"next_at": None, "enabled": False, "is_failing": True}
-            note = "It was turned off after an error; see the scheduler's log."
-            current.write(partial(due.filter(name=name).update, **stopped, last_note=note))
-    current.unfinished |= len(names) == _SCHEDULES_TOGETHER
+def carry_on_deferred(current: Pass) -> None:
+    if current.agenda.deferred_work:
+        jobs = Job.objects.filter(has_deferred_work=True).order_by("id").values_list("id", flat=True)
+        done = current.change(list(jobs[:_BATCH]), int, lambda changes, _: deferred.carry_on(changes))
+        current.unfinished |= bool(done)
+
+
+def _oldest_and_latest(rows: QuerySet[Any, Any]) -> list[Any]:
+    """A few from the back as well, so that nobody's job waits for the whole of another's flood."""
+    oldest = list(rows[:_BATCH])
+    return list(dict.fromkeys([*oldest, *rows.reverse()[:_LATEST]])) if len(oldest) == _BATCH else oldest

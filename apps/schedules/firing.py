@@ -1,47 +1,102 @@
 """Submitting the jobs of a schedule that has come due."""
 
+from collections.abc import Iterator
+from dataclasses import replace
 from datetime import datetime
+from typing import Any
 
 from django.db import transaction
+from django.db.models import Q
 
-from apps.jobs import submission
-from apps.jobs.models import UNFINISHED, Job
+from apps.accounts.actors import Actor
+from apps.accounts.models import Role, User
+from apps.common import rows
+from apps.jobs import items
+from apps.jobs.models import UNFINISHED, Dependency, Job, Kind
+from apps.jobs.reader import Reader
 from apps.jobs.transitions import control
 from apps.jobs.transitions.changes import changing
+from apps.jobs.transitions.create import Draft, create
+from apps.policies.book import PolicyBook
+from apps.queues.admission import admit
 from apps.schedules.models import Schedule
 from controlplane.core import cron
-from controlplane.core.faults import Conflict, Invalid
+from controlplane.core.faults import Conflict, Faults, Invalid
 
 Overlap = Schedule.Overlap
 
 
-def fire(name: str, now: datetime) -> None:
-    """Call it in a transaction: the jobs and the next due time are committed together, so none fires twice."""
-    for schedule in Schedule.objects.select_for_update().filter(name=name, next_at__lte=now):
+class Firing:
+    """The times that were due when the schedule was read. First `check_job`, then `fire_next` for each of them."""
+
+    def __init__(self, schedule: Schedule, now: datetime) -> None:
         assert schedule.next_at
-        times = cron.to_fire(schedule.cron, schedule.timezone, schedule.next_at, now)
-        times = times if schedule.overlap == Overlap.ALLOW else times[-1:]
-        for at in times:
-            schedule.last_at, schedule.is_failing = at, False
-            try:
-                schedule.last_note = _submit(schedule, at, now)
-            except (Invalid, Conflict) as refusal:
-                schedule.last_note, schedule.is_failing = f"Its job was refused. {refusal}", True
-        if times[0] > schedule.next_at:
-            schedule.last_note += f" Earlier times, from {schedule.next_at:%Y-%m-%d %H:%M:%S} UTC on, were missed."
-        schedule.next_at = cron.after(schedule.cron, schedule.timezone, now)
-        schedule.save()
+        due = cron.to_fire(schedule.cron, schedule.timezone, schedule.next_at, now)
+        self.times = due if schedule.overlap == Overlap.ALLOW else due[-1:]
+        self._schedule, self._read_at = schedule, now
+        self._missed_from = schedule.next_at if self.times[0] > schedule.next_at else None
+        self._checked: Draft | Invalid
 
+    def check_job(self) -> Iterator[None]:
+        """Against its app as that is now. It pauses after each slice of items, since there may be very many."""
+        job = self._schedule.job
+        kind = Kind.GROUP if job.get(Kind.GROUP) else Kind.ARRAY
+        given = (job.get(kind) or {}).get("items", [])
+        if given:
+            job = job | {kind: job[kind] | {"size": 1, "items": given[:1]}}
+        try:
+            draft = Reader(Actor(User(), Role.OPERATOR)).job(job)  # whoever saved the schedule was checked then
+            faults, checked = Faults(), list[dict[str, Any]]()
+            with faults.at(f"{kind}.items"):
+                for some in items.read_in_slices(draft.job, given):
+                    checked += some
+                    yield
+            faults.raise_any()
+        except Invalid as refusal:
+            self._checked = refusal
+        else:
+            draft.job.size = len(checked) or draft.job.size
+            self._checked = replace(draft, items=checked)
 
-@transaction.atomic
-def _submit(schedule: Schedule, at: datetime, now: datetime) -> str:
-    unfinished = Job.objects.filter(id=schedule.last_job or 0, state__in=UNFINISHED).values_list("id", flat=True)
-    earlier = None if schedule.overlap == Overlap.ALLOW else unfinished.first()
-    if earlier and schedule.overlap == Overlap.SKIP:
-        return f"Skipped: job {earlier} was not finished."
-    with changing([earlier] if earlier else [], now) as changes:
-        for job in changes.jobs.values():
-            if not job.is_finished:
-                control.cancel(changes, job, f"schedule {schedule}")
-    schedule.last_job = submission.submit_scheduled(schedule.name, at, schedule.job)
-    return f"Submitted job {schedule.last_job}{f' in place of job {earlier}' if earlier else ''}."
+    def fire_next(self, now: datetime, book: PolicyBook) -> None:
+        """Call it in a transaction: the job and the next due time are committed together, so none fires twice."""
+        schedule, at = self._schedule, self.times.pop(0)
+        stored = Schedule.objects.filter(name=schedule.name, next_at=schedule.next_at)
+        if not stored.select_for_update(skip_locked=True).values_list("name"):
+            self.times = []  # someone has changed it, or is doing so; if it is still due, it is read again
+            return
+        try:
+            note, is_failing = self._submit(at, now, book), False
+        except (Invalid, Conflict) as refusal:
+            note, is_failing = f"Its job was refused. {refusal}", True
+        if self._missed_from:
+            note += f" Earlier times, from {self._missed_from:%Y-%m-%d %H:%M:%S} UTC on, were missed."
+        schedule.next_at = next(iter(self.times), None) or cron.after(schedule.cron, schedule.timezone, self._read_at)
+        stored.update(
+            next_at=schedule.next_at, last_at=at, last_job=schedule.last_job, last_note=note, is_failing=is_failing
+        )
+
+    @transaction.atomic
+    def _submit(self, at: datetime, now: datetime, book: PolicyBook) -> str:
+        schedule = self._schedule
+        is_busy = Q(id=schedule.last_job or 0, state__in=UNFINISHED) | Q(schedule=schedule.name, is_stopping=True)
+        earlier = [] if schedule.overlap == Overlap.ALLOW else list(Job.objects.filter(is_busy).order_by("id"))
+        if earlier and schedule.overlap == Overlap.SKIP:
+            return (
+                f"Skipped: job {earlier[-1].pk} was {'still stopping' if earlier[-1].is_stopping else 'not finished'}."
+            )
+        if isinstance(self._checked, Invalid):
+            raise self._checked
+        with changing([job.pk for job in earlier], now) as changes:
+            for job in changes.jobs.values():
+                if not job.is_finished:
+                    control.cancel(changes, job, f"schedule {schedule}")
+        stopping = [Dependency(parent=job, on=Dependency.On.ANY) for job in changes.jobs.values() if job.is_stopping]
+
+        job = rows.twin(self._checked.job)
+        job.definition, job.driver_definition = self._checked.job.definition, self._checked.job.driver_definition
+        job.owner, job.schedule, job.scheduled_at, job.name = None, schedule.name, at, job.name or schedule.name
+        admit([job.queue])
+        create([replace(self._checked, job=job, dependencies=stopping, tasks=[])], now, book)
+        schedule.last_job = job.pk
+        return f"Submitted job {job.pk}{f' in place of job {earlier[-1].pk}' if earlier else ''}."

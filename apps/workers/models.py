@@ -26,6 +26,7 @@ class Worker(models.Model):
     last_beat = models.BigIntegerField(default=0)
     seen_at = models.DateTimeField()
     deaf_since = models.DateTimeField(null=True)  # it is heard, but hears no answer
+    log_backlog = models.BigIntegerField(default=0, db_default=0)  # bytes of output that it has yet to deliver
     short_of_disk = models.TextField(blank=True)
     shutting_down = models.BooleanField(default=False)
     last_assignment = models.BigIntegerField(default=0)

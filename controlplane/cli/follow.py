@@ -3,14 +3,14 @@
 import signal
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
 
 from controlplane.cli.common import harmless, say
 from controlplane.client import Client, Refused
 from controlplane.client.client import poll, route
-from controlplane.client.types import FINISHED, Attempt, Job
+from controlplane.client.types import FINISHED, Attempt, Job, is_over
 from controlplane.core.outcomes import say_outcome
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ class Narrator:
             self._say_at = float("inf")
 
 
-def wait_for(client: Client, job: int, timeout: float | None) -> Job:
+def wait_for(client: Client, job: int, timeout: float | None, warned_of: Collection[str] = ()) -> Job:
     narrator, said_at = Narrator(), time.monotonic()
     bar: Progress | None = None
 
@@ -83,7 +83,14 @@ def wait_for(client: Client, job: int, timeout: float | None) -> Job:
     with ExitStack() as cleanup:
         ended = client.wait(job, timeout, show)
     say(f"Job {job} {ended['state']}. {ended['reason']['message']}")
+    _warn(ended, warned_of)
     return ended
+
+
+def _warn(job: Job, warned_of: Collection[str]) -> None:
+    for warning in job["warnings"]:
+        if warning not in warned_of:
+            say(warning)
 
 
 def _bar() -> "Progress":
@@ -102,9 +109,11 @@ class LogFollower:
         self._shown = shown  # attempts
         self._offsets: dict[tuple[int, str], int] = {}
         self._narrator = Narrator()
+        self._warned_of: Collection[str] = ()
 
-    def follow(self) -> bool:
+    def follow(self, warned_of: Collection[str] = ()) -> bool:
         """Returns whether it succeeded."""
+        self._warned_of = warned_of
         return next(done for done in poll(self._look, None, "", slowest=0.25) if done is not None)
 
     def _look(self) -> bool | None:
@@ -129,11 +138,16 @@ class LogFollower:
                 say(f"{story} {decision['reason']}")
             if is_last and job["kind"] == "array" and attempt is attempts[-1]:
                 return not decision or decision["action"] == "succeed"
-        if job["state"] in FINISHED:
+        if is_over(job):
             say(job["reason"]["message"])
+            _warn(job, self._warned_of)
             return job["state"] == "succeeded"
         self._narrator.explain_wait(job, ["pending"])
         return None
+
+    def show_whole_log(self, attempt: int, stream: str) -> None:
+        """Of an attempt that has ended. Its output may still be on its way."""
+        next(filter(None, poll(lambda: self.show_log(attempt, stream), None, "", slowest=0.25)))
 
     def show_log(self, attempt: int, stream: str) -> bool:
         """What is new of it. Returns whether that was all."""

@@ -57,7 +57,7 @@ def jobs(
         (
             job["id"],
             job["name"] or job["app"],
-            job["state"],
+            _state(job),
             job["queue"],
             span(job["created_at"]),
             job["reason"]["message"],
@@ -65,6 +65,10 @@ def jobs(
         for job in found
     ]
     return print_table(("JOB", "NAME", "STATE", "QUEUE", "AGE", "WHY"), rows, "No job matches.")
+
+
+def _state(job: Job) -> str:
+    return f"{job['state']}, stopping" if job.get("stopping") else job["state"]
 
 
 @app.command()
@@ -78,8 +82,9 @@ def show(job: JobId, task: _Task = None, as_json: AsJson = False) -> None:
         return print_json({**found, "attempts": list(every)})
     facts = {
         "Job": f"{job}, {found['kind']}: {found['name'] or found['app']}",
-        "State": found["state"],
+        "State": _state(found),
         "Why": found["reason"]["message"],
+        "Warning": " ".join(found["warnings"]),
         "App": f"{found['app']} in queue {found['queue']}",
         "Parameters": found["params"] and json.dumps(found["params"], ensure_ascii=False),
         "Submitted": f"{local_time(found['created_at'])} by {found['owner'] or found['schedule'] or 'nobody known'}",
@@ -139,7 +144,7 @@ def logs(
         print_json({**chosen, **{name: client.log(chosen["id"], name).decode(errors="replace") for name in streams}})
     else:
         for name in streams:
-            follower.show_log(chosen["id"], name)
+            (follower.show_whole_log if chosen["ended_at"] else follower.show_log)(chosen["id"], name)
 
 
 @app.command()

@@ -62,7 +62,7 @@ def run(
         print(job["id"])
         return
     with cancelling_on_interrupt(client, job["id"]):
-        raise typer.Exit(0 if LogFollower(client, job["id"], 0, ("stdout", "stderr")).follow() else 1)
+        raise typer.Exit(0 if LogFollower(client, job["id"], 0, ("stdout", "stderr")).follow(job["warnings"]) else 1)
 
 
 @app.command()
@@ -135,7 +135,7 @@ def submit(
         if wait:
             client.api.patience = 10  # a restart may begin before the first look
             with cancelling_on_interrupt(client, job["id"]) if cancel_on_interrupt else nullcontext():
-                job = wait_for(client, job["id"], patience)
+                job = wait_for(client, job["id"], patience, job["warnings"])
     finally:
         if as_json:
             print_json(job)

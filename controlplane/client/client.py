@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from controlplane.client.errors import Unreachable, WaitTimeout
 from controlplane.client.rest import Api, find_login
-from controlplane.client.types import FINISHED, Applied, Attempt, Event, Job, JobOptions, JobTask, Policy, Queue, Worker
+from controlplane.client.types import Applied, Attempt, Event, Job, JobOptions, JobTask, Policy, Queue, Worker, is_over
 
 Seen = TypeVar("Seen")
 
@@ -82,13 +82,13 @@ class Client:
         return self.api.request("GET", route("attempts", attempt, "log"), params={"stream": stream}).content
 
     def wait(self, job: int, timeout: float | None = None, on_look: Callable[[Job], object] | None = None) -> Job:
-        """The job once it has ended, in whatever state. After a first answer, the wait outlasts any outage."""
+        """The job once it has ended and its programs are gone. After a first answer, the wait outlasts any outage."""
         looks = poll(lambda: self.job(job), timeout, f"Job {job}")
         while True:
             seen = next(looks)
             if on_look:
                 on_look(seen)
-            if seen["state"] in FINISHED:
+            if is_over(seen):
                 return seen
 
     def cancel(self, job: int) -> Job:

@@ -1,7 +1,7 @@
 """What the REST API takes and gives. They are plain dicts, and a later server may add keys. Times are ISO 8601."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 State = Literal["pending", "running", "backoff", "succeeded", "failed", "cancelled"]
 FINISHED: tuple[State, ...] = ("succeeded", "failed", "cancelled")
@@ -33,6 +33,7 @@ class Job(TypedDict):
     app: str
     name: str
     state: State
+    stopping: bool
     reason: Reason
     next_attempt_at: str | None
     counts: dict[State, int]
@@ -46,6 +47,12 @@ class Job(TypedDict):
     created_at: str
     started_at: str | None
     ended_at: str | None
+    warnings: NotRequired[list[str]]  # not in lists
+
+
+def is_over(job: Job) -> bool:
+    """It has ended, and its programs are gone."""
+    return job["state"] in FINISHED and not job.get("stopping")  # an older server does not say
 
 
 class JobTask(TypedDict):
@@ -55,6 +62,7 @@ class JobTask(TypedDict):
     params: dict[str, Any]
     attempts: int
     result: Any
+    result_error: str | None
 
 
 class Decision(TypedDict):

@@ -11,6 +11,7 @@ from controlplane.core.queues import Branch
 
 MOST_FOR_A_SLOT = 48
 HANDED_BACK_AFTER = 1.0
+LARGEST_PARAMS = 4096  # bytes; each assignment has its own copy of them
 _WORK_AHEAD = 0.75  # seconds of it, counting what has ended and is not yet recorded
 _SHORT = 0.2
 _ENOUGH_RUNS = 8

@@ -167,6 +167,17 @@ class Load(Message, tag="load"):
 Request = Add | Join | Save | Load
 
 
+def size_of(request: Request) -> int:
+    """About how many bytes it carries."""
+    if isinstance(request, Add):
+        return len(request.items) + sum(map(len, request.keys))
+    return len(request.data) if isinstance(request, Save) else 0
+
+
+def is_large(request: Request) -> bool:
+    return size_of(request) > 16 * 1024
+
+
 class Heartbeat(Message):
     beat: int
     release: str
@@ -179,6 +190,7 @@ class Heartbeat(Message):
     draining: bool = False
     leaving: bool = False  # its last message
     short_of_disk: str = ""
+    log_backlog: Count = 0  # bytes of output that are not confirmed
     replaces: list[str] = []  # earlier incarnations that it has seen to be dead
 
 

@@ -129,6 +129,10 @@ class Rig:
         self.leadership = Leadership()
         self.restart_scheduler()
 
+    @property
+    def now(self):
+        return timezone.now()
+
     def close(self):
         self.mail.close()
         self.channel.close()

@@ -6,6 +6,7 @@ from django.utils import timezone
 from django.utils.html import format_html
 
 from apps.dashboard.timeline import state_of
+from apps.jobs.models import Job
 from controlplane.core import units
 
 register = template.Library()
@@ -43,6 +44,11 @@ def as_json(value: object) -> str:
 @register.simple_tag
 def state(name: str, label: str = "") -> str:
     return format_html('<span class="state {}">{}</span>', name, label or name)
+
+
+@register.simple_tag
+def job_state(job: Job) -> str:
+    return state(job.state, f"{job.state}, stopping" if job.is_stopping else "")
 
 
 @register.filter

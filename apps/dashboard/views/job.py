@@ -19,6 +19,7 @@ from apps.dashboard.views.common import number, showing_refusals
 from apps.jobs import logs, services, tasks
 from apps.jobs.models import TASK_NOUNS, Attempt, Job, Kind, State, Task
 from apps.jobs.reasons import Explainer, Status
+from apps.jobs.warnings import warnings_of
 from apps.policies.book import PolicyBook
 from controlplane.core import command, groups
 from controlplane.core.lanes import DRIVER
@@ -75,8 +76,8 @@ def job_page(request: HttpRequest, job_id: str) -> HttpResponse:
         "policy_in_words": _in_words(job, policy),
         "gauges": gauges(job, policy, now),
         "window": policy["limits.window"] and say_duration(policy["limits.window"]),
-        "warnings": book.warnings(job),
-        "is_live": not sought and (not job.is_finished or any(not stream["complete"] for stream in streams)),
+        "warnings": warnings_of(job, book),
+        "is_live": not sought and (not job.is_over or any(not stream["complete"] for stream in streams)),
     }
     return render(request, "jobs/job.html", context)
 

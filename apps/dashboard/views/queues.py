@@ -30,11 +30,13 @@ def queue_list(request: HttpRequest) -> HttpResponse:
     now = timezone.now()
     cluster, totals = load_cluster(now).cluster, counts.totals()
     ended = activity.by_name(Activity.Of.QUEUE, timedelta(hours=1), now)
-    fronts = [(line.lane.queue, line.first.due_at) for line in backlog.lines()]
+    fronts: dict[str, float] = {}
+    for head in backlog.heads() + backlog.heads(parked=True):
+        fronts[head.queue] = min(head.due_since, fronts.get(head.queue, head.due_since))
     rows = []
     for queue in sorted(Queue.objects.all(), key=lambda queue: queue.name.split(".")):
         own = partial(names.within, ancestor=queue.name)
-        oldest = min((due_at for name, due_at in fronts if own(name)), default=None)
+        oldest = min((due_at for name, due_at in fronts.items() if own(name)), default=None)
         rows.append(
             {
                 "queue": queue,

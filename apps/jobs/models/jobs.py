@@ -76,6 +76,8 @@ class Job(Busy):
     counts = models.JSONField(default=dict)  # its tasks by state, made or not
     end_code = models.CharField(max_length=32, blank=True)
     end_message = models.TextField(blank=True)
+    is_stopping = models.BooleanField(default=False, db_default=False)  # it has ended, but not all of its programs
+    has_deferred_work = models.BooleanField(default=False, db_default=False)  # see transitions/deferred.py
     has_dependants = models.BooleanField(default=False)
     set_aside_until = models.DateTimeField(null=True)  # by scheduling backoff
 
@@ -97,6 +99,8 @@ class Job(Busy):
             models.Index(fields=["app", "id"], name="job_by_app"),
             models.Index(fields=["id"], condition=Q(is_troubled=True), name="job_troubled"),
             models.Index(fields=["deadline_at"], condition=Q(deadline_at__isnull=False), name="job_deadline"),
+            models.Index(fields=["schedule"], condition=Q(is_stopping=True), name="job_stopping"),
+            models.Index(fields=["id"], condition=Q(has_deferred_work=True), name="job_deferred"),
         ]
 
     def __str__(self) -> str:
@@ -105,6 +109,11 @@ class Job(Busy):
     @property
     def is_finished(self) -> bool:
         return self.state not in UNFINISHED
+
+    @property
+    def is_over(self) -> bool:
+        """It has ended, and its programs are gone. That is what others wait for."""
+        return self.is_finished and not self.is_stopping
 
     @property
     def submitter(self) -> str:

@@ -40,6 +40,7 @@ class BulkAction(models.Model):
     matched = models.PositiveIntegerField()
     last_job = models.BigIntegerField()  # later submissions are left alone
     after_job = models.BigIntegerField(default=0)
+    large_jobs = models.JSONField(null=True)  # the ids of those that the request has dealt with, out of turn
     done = models.PositiveIntegerField(default=0)
     skipped = models.PositiveIntegerField(default=0)
     first_refusal = models.TextField(blank=True)

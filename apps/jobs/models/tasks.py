@@ -23,6 +23,7 @@ class Task(Busy):
     state = models.CharField(max_length=10, choices=State, default=State.PENDING)
     message = models.TextField(blank=True)  # the sentence for its state, where no look at the cluster is needed
     result = models.JSONField(null=True)
+    result_error = models.TextField(blank=True, default="", db_default="")  # why the result that it wrote was ignored
     attempt_count = models.PositiveIntegerField(default=0)
     spent = models.JSONField(default=dict)  # Budgets
     failed_on = models.JSONField(default=list)  # [worker, host], the longest ago first
@@ -38,7 +39,7 @@ class Task(Busy):
     in_group = models.JSONField(default=dict)  # the fields of its Lane that only a group's tasks have
     following = models.PositiveIntegerField(default=0)  # the unmade tasks that were due when it became due
     lane = models.CharField(max_length=24, null=True)  # noqa: DJ001 (null keeps it out of the index)
-    parked = models.BooleanField(default=False)  # its lane is left out of passes until a worker fits
+    parked = models.BooleanField(default=False)  # its lane is not read in every pass; see scheduler/parking.py
 
     wait = models.CharField(max_length=16, choices=Wait, blank=True)
     wait_from = models.DateTimeField(null=True)  # when its launch delay began
@@ -58,6 +59,7 @@ class Task(Busy):
             models.Index(fields=["id"], condition=Q(revisable=True), name="task_revisable"),
             models.Index(fields=["wait", "job"], condition=Q(wait__gt=""), name="task_by_wait"),
             models.Index(fields=["job", "state", "index"], name="task_by_state"),
+            models.Index(fields=["job", "index"], condition=Q(result_error__gt=""), name="task_result_ignored"),
         ]
 
     def __str__(self) -> str:

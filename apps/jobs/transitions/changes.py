@@ -4,32 +4,35 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime, timedelta
-from itertools import compress
+from itertools import chain, compress
 from operator import itemgetter, ne
 from typing import Any
 
 from django.db import transaction
-from django.db.models import Count, Model
+from django.db.models import Count, Model, QuerySet
 
 from apps.common import bulk, rows
+from apps.common.statements import on_postgresql
 from apps.history import counts as job_counts
-from apps.jobs.models import UNFINISHED, Attempt, Dependency, Event, Job, State, Task
+from apps.jobs.models import UNFINISHED, Attempt, Dependency, Event, Job, Kind, State, Task, Wait
 from apps.policies.book import PolicyBook
 from apps.webhooks import outbox
 from controlplane.core.outcomes import Outcome
 from controlplane.core.policy import Policy
 
+ROWS_AT_ONCE = 2000  # for one set-wise statement; the scheduler does the rest, in later passes
+
 _JOB_FIELDS = (
     *("state", "counts", "end_code", "end_message", "has_dependants", "started_at", "ended_at", "size", "made"),
     *("has_items", "is_open", "max_running", "driver_state", "awaits_driver", "init_failures", "process_failures"),
     *("ever_ready", "is_troubled", "is_capped", "round", "retried_at", "deadline_at", "group", "allocating_since"),
-    *("expires_at", "is_being_pruned"),
+    *("expires_at", "is_being_pruned", "is_stopping", "has_deferred_work"),
 )
 _job_values = itemgetter(*_JOB_FIELDS)
 _TASK_FIELDS = (
     *("state", "message", "result", "attempt_count", "spent", "failed_on", "queue", "needs", "stay_on", "leave"),
     *("may_return", "has_own_lane", "following", "lane", "parked", "wait", "wait_from", "draw", "due_at"),
-    *("wake_at", "revisable", "hurried", "in_group"),
+    *("wake_at", "revisable", "hurried", "in_group", "result_error"),
 )
 _ATTEMPT_FIELDS = (
     *("started_at", "ready_at", "ended_at", "outcome", "exit_code", "signal", "detail", "peak_memory"),
@@ -45,6 +48,7 @@ NOT_WAITING: dict[str, Any] = {
     "hurried": False,
     "message": "",
 }
+_CANCELLED = NOT_WAITING | {"state": State.CANCELLED}
 
 
 class Changes:
@@ -64,7 +68,8 @@ class Changes:
         self._attempts: dict[int, Attempt] = {}
         self._events: list[Event] = []
         self._cut_short: list[Job] = []
-        self._ended: list[Job] = []
+        self._over: list[Job] = []  # those whose dependants are to hear of their end
+        self._notices: list[Iterable[outbox.Notice]] = []
 
     def policy(self, job: Job) -> Policy:
         return self._book.for_job(job)
@@ -75,9 +80,9 @@ class Changes:
         retention = policy["history.retention"]
         return job.ended_at + timedelta(seconds=retention) if job.ended_at and retention else None
 
-    def tasks(self, **conditions: Any) -> list[Task]:
+    def tasks(self, most: int | None = None, **conditions: Any) -> list[Task]:
         """Tasks of the locked jobs, as they are now that nobody else can change them."""
-        return self._adopt(Task.objects.filter(**conditions).order_by("id"))
+        return self._adopt(Task.objects.filter(**conditions).order_by("id")[:most])
 
     def tasks_by_id(self, ids: Collection[int]) -> list[Task]:
         return self._adopt(rows.among(Task, "id", ids))
@@ -126,45 +131,106 @@ class Changes:
 
     def end(self, job: Job, state: str, code: str, message: str, **data: Any) -> None:
         """End a job. Its unfinished tasks are cancelled, and its live attempts are told to stop."""
-        if job.driver_state in UNFINISHED:
+        has_live_driver = job.driver_state in UNFINISHED
+        if has_live_driver:
             job.driver_state = State.CANCELLED
-            self._cut_short.append(job)
         if unfinished := job.count(*UNFINISHED):
             job.counts = {name: count for name, count in job.counts.items() if name not in UNFINISHED}
             job.counts[State.CANCELLED] = job.count(State.CANCELLED) + unfinished
-            self._cut_short.append(job)
         job.state, job.end_code, job.end_message, job.ended_at = state, code, message, self.now
         job.is_troubled, job.is_capped, job.deadline_at, job.allocating_since = False, False, None, None
         job.expires_at = self.expiry(job)
-        self._ended.append(job)
         self.note(job, state, message, code=code, **data)
+        if has_live_driver or unfinished:
+            self._cut_short.append(job)
+        # A service may still be stopping the replicas that a rescale took away.
+        job.is_stopping = bool(has_live_driver or unfinished or job.kind == Kind.SERVICE)
+        if not job.is_stopping:
+            self._announce_end(job)
+
+    def reopen(self, job: Job) -> None:
+        """Before a retry by hand. If it is still stopping, its dependants go on waiting, now for its next end."""
+        if job.has_deferred_work:
+            _unfinished_tasks([job]).update(**_CANCELLED)
+            if job.is_over:
+                _awaiting([job]).update(result=job.state, unheeded=True)
+        if job.is_stopping:
+            self._notices.append(list(outbox.of_ended([job])))
+        job.state, job.end_code, job.end_message, job.ended_at, job.expires_at = State.PENDING, "", "", None, None
+        job.is_stopping = job.has_deferred_work = False
+
+    def carry_end_on(self, job: Job) -> None:
+        """The next part of what its end has left undone."""
+        self._cut_short.append(job)
+        self._over += [job] * job.is_over
 
     def save(self) -> None:
         for job in self.jobs.values():
             if not job.is_finished:
                 job.state = state_of(job)
+        self._note_stopped()
         changed = {job: fields for job in self.jobs.values() if (fields := self._changed_fields(job))}
         self.counts.update((job.queue, job.state) for job in self.jobs.values())
         updates: list[bulk.Update] = [(changed, sorted(set().union(*changed.values())))]
         updates += [(self._tasks.values(), _TASK_FIELDS), (self._attempts.values(), _ATTEMPT_FIELDS)]
         bulk.write(updates, [*self._new_rows, self._events, job_counts.as_rows(self.counts)])
-        if self._ended:
-            outbox.post(outbox.of_ended(self._ended), self.now)
+        if self._notices:
+            outbox.post(chain(*self._notices), self.now)
         if self._cut_short:
             self.concerns_workers.update(job.pk for job in self._cut_short)
             self._cancel_leftovers()
-        for state in {job.state for job in self._ended if job.has_dependants}:
-            parents = [job for job in self._ended if job.state == state]
-            Dependency.objects.filter(parent__in=parents, result="").update(result=state, unheeded=True)
+        for state in {job.state for job in self._over if job.has_dependants}:
+            parents = [job for job in self._over if job.state == state and job.has_dependants]
+            if not update_some(_awaiting(parents), result=state, unheeded=True):
+                _defer(parents)
+
+    def _note_stopped(self) -> None:
+        if stopping := [job for job in self.jobs.values() if job.is_stopping]:
+            ended = {attempt.pk for attempt in self._attempts.values() if attempt.ended_at}
+            stored = Attempt.objects.filter(job__in=stopping, ended_at=None).values_list("id", "job")
+            still_running = {job for attempt, job in stored if attempt not in ended}
+            for job in stopping:
+                if job.pk not in still_running:
+                    job.is_stopping = False
+                    self._announce_end(job)
+
+    def _announce_end(self, job: Job) -> None:
+        self._over.append(job)
+        self._notices.append(outbox.of_ended([job]))
 
     def _changed_fields(self, job: Job) -> list[str]:
         return list(compress(_JOB_FIELDS, map(ne, _job_values(vars(job)), self._before[job.id])))
 
     def _cancel_leftovers(self) -> None:
-        Task.objects.filter(job__in=self._cut_short, state__in=UNFINISHED).update(state=State.CANCELLED, **NOT_WAITING)
+        tasks = _unfinished_tasks(self._cut_short)
+        if not update_some(tasks, **_CANCELLED):
+            # A report may come for any of these, and must find its task cancelled.
+            tasks.filter(state=State.RUNNING).update(**_CANCELLED)
+            tasks.filter(wait=Wait.STOPPING).update(**_CANCELLED)
+            _defer(self._cut_short)
         live = Attempt.objects.filter(job__in=self._cut_short, ended_at=None)
         live.filter(stop="").update(stop=Outcome.STOPPED)
         live.filter(job__state=State.CANCELLED).update(stop=Outcome.CANCELLED)
+
+
+def update_some(wanted: QuerySet[Any], **fields: Any) -> bool:
+    """Returns whether that was all of them."""
+    # Read apart: PostgreSQL may run a subquery again for each row of a table that has grown since it was analysed.
+    ids = list(wanted.values_list("id", flat=True)[:ROWS_AT_ONCE])
+    wanted.model.objects.filter(id__in=ids).update(**fields)
+    return len(ids) < ROWS_AT_ONCE
+
+
+def _defer(jobs: Collection[Job]) -> None:
+    Job.objects.filter(id__in=[job.pk for job in jobs]).update(has_deferred_work=True)
+
+
+def _unfinished_tasks(jobs: Collection[Job]) -> QuerySet[Task]:
+    return Task.objects.filter(job__in=jobs, state__in=UNFINISHED)
+
+
+def _awaiting(parents: Collection[Job]) -> QuerySet[Dependency]:
+    return Dependency.objects.filter(parent__in=parents, result="")
 
 
 def state_of(job: Job) -> str:
@@ -175,9 +241,14 @@ def state_of(job: Job) -> str:
 
 
 @contextmanager
-def changing(job_ids: Iterable[int], now: datetime, book: PolicyBook | None = None) -> Iterator[Changes]:
+def changing(
+    job_ids: Iterable[int], now: datetime, book: PolicyBook | None = None, skip_locked: bool = False
+) -> Iterator[Changes]:
+    """With `skip_locked`, the jobs that another transaction holds are left out, and not waited for."""
     with transaction.atomic(savepoint=False):
-        locked = rows.among(Job, "id", set(job_ids), lock=True)
+        ids = set(job_ids)
+        locking = f"FOR NO KEY UPDATE {'SKIP LOCKED' * skip_locked}" if on_postgresql() else ""
+        locked = rows.select(Job, f"{rows.one_of('id')} ORDER BY id {locking}", [rows.listed(ids)]) if ids else []
         changes = Changes(now, book or PolicyBook(), {job.pk: job for job in locked})
         yield changes
         changes.save()

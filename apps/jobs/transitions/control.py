@@ -14,6 +14,7 @@ from controlplane.core.lanes import DRIVER
 from controlplane.core.outcomes import Outcome
 
 _FRESH: dict[str, Any] = {"spent": {}, "stay_on": "", "leave": "", "may_return": False, "result": None}
+_FRESH |= {"result_error": ""}
 _UNSUCCESSFUL = (State.FAILED, State.CANCELLED)
 _WOKEN_AT_ONCE = 500
 
@@ -77,7 +78,7 @@ def retry_singles(changes: Changes, jobs: list[Job], by: str) -> list[Job]:
 def _reopen(changes: Changes, jobs: Collection[Job], by: str) -> None:
     Attempt.objects.filter(Q(counted=True) | Q(is_fatal=True), job__in=jobs).update(counted=False, is_fatal=False)
     for job in jobs:
-        job.state, job.end_code, job.end_message, job.ended_at, job.expires_at = State.PENDING, "", "", None, None
+        changes.reopen(job)
         job.init_failures, job.process_failures, job.ever_ready = 0, 0, False
         job.round, job.retried_at = job.round + 1, changes.now
         changes.note(job, "retried", f"Retried by {by}, with fresh budgets.", by=by)
@@ -93,6 +94,7 @@ def _rerun_unsuccessful(changes: Changes, job: Job, dependencies: list[Dependenc
         for driver in changes.tasks(job=job, index=DRIVER, wait=Wait.HELD):
             waits.begin(changes, driver, dependencies)
     waits.release(changes, job, dependencies)
+    job.has_deferred_work |= job.kind == Kind.SERVICE and job.unmade > 0
 
 
 def _reset(job: Job, tasks: QuerySet[Task], of_driver: bool = False) -> None:
@@ -114,11 +116,7 @@ def rescale(changes: Changes, job: Job, replicas: int, by: str) -> None:
     job.tasks.filter(index__gte=replicas, state__in=UNFINISHED).update(state=State.CANCELLED, **NOT_WAITING)
     job.attempts.filter(task_index__gte=replicas, ended_at=None, stop="").update(stop=Outcome.STOPPED)
     _reset(job, job.tasks.filter(index__gte=before, index__lt=replicas))
-    added = [growth.new_task(job, index) for index in range(job.made, replicas)]
-    for task in added:
-        task.wait = Wait.HELD
-    growth.save_new(added)
-    job.made += len(added)
+    growth.make_replicas(job)
     changes.recount(job)
     waits.release(changes, job, list(job.dependencies.all()))
     monitor.review(changes, [job])
@@ -130,6 +128,7 @@ def set_max_running(changes: Changes, job: Job, most: int | None, by: str) -> No
         message = f"{by} changed max_running from {job.max_running or 'no limit'} to {most or 'no limit'}."
         changes.note(job, "max_running", message, by=by)
         job.max_running = most
+        job.tasks.filter(state=State.PENDING, parked=True).update(parked=False)
 
 
 def run_now(changes: Changes, job: Job, by: str) -> None:
@@ -152,7 +151,7 @@ def set_priority(changes: Changes, job: Job, priority: int, by: str) -> None:
         Job.objects.filter(id=job.pk).update(priority=priority)
         job.priority = priority
         may_run = job.tasks.all() if job.kind == Kind.GROUP else job.tasks.exclude(state=State.SUCCEEDED)
-        may_run.update(priority=priority)
+        may_run.update(priority=priority, parked=False)
 
 
 def set_policy(job_id: int, values: Mapping[str, Any]) -> None:
@@ -171,7 +170,7 @@ def abandon(changes: Changes, job: Job, error: str) -> None:
     job.attempts.filter(ended_at=None).update(ended_at=changes.now, outcome=Outcome.STOPPED)
     job.dependencies.update(unheeded=False)
     job.tasks.filter(state__in=UNFINISHED).update(state=State.FAILED, **NOT_WAITING)
-    job.is_troubled, job.deadline_at = False, None
+    job.is_troubled, job.deadline_at, job.has_deferred_work = False, None, False
     if not job.is_finished:
         changes.recount(job)
         changes.end(job, State.FAILED, "internal_error", f"Mulligan could not handle this job: {error}")

@@ -25,7 +25,7 @@ class Draft:
 
     @property
     def rows(self) -> int:
-        """How many of its tasks are made at once."""
+        """How many of its tasks have rows before any has started."""
         return min(1, self.job.size) if self.job.kind == Kind.ARRAY else self.job.size
 
 
@@ -62,6 +62,8 @@ def create(drafts: Sequence[Draft], now: datetime, book: PolicyBook) -> None:
 def _prepare(draft: Draft, now: datetime, book: PolicyBook) -> None:
     job = draft.job
     job.created_at, job.made, job.has_items = now, draft.rows, bool(draft.items)
+    if job.kind == Kind.SERVICE and job.made > waits.BEGUN_AT_ONCE:
+        job.made, job.has_deferred_work = waits.BEGUN_AT_ONCE, True
     job.counts = {State.PENDING: job.size} if job.size else {}
     job.deadline_at = deadline_at(job, book.for_job(job))
     if job.driver:

@@ -7,7 +7,7 @@ from apps.jobs.models import Attempt, Task
 from apps.jobs.transitions.changes import Changes
 from controlplane.core.outcomes import Outcome
 from controlplane.core.retry import Action, Decision
-from controlplane.wire.messages import Progress
+from controlplane.wire.messages import RESULT_IGNORED, Progress
 
 _REMEMBERED_FAILURES = 64
 _RECORDED = ("action", "delay", "ceiling", "queue", "reason", "rule", "policy")
@@ -20,6 +20,10 @@ class End:
     attempt: Attempt
     result: Any = None
     progress: Progress = Progress()  # noqa: RUF009 (frozen)
+
+    @property
+    def result_error(self) -> str:
+        return self.attempt.detail.partition(RESULT_IGNORED)[2]
 
 
 def remember_failure(task: Task, attempt: Attempt) -> None:

@@ -52,14 +52,14 @@ def finish(changes: Changes, ends: Sequence[End]) -> None:
         job = task.job
         # A task of an array that succeeded before its stop arrived need not run again.
         just_in_time = job.kind == Kind.ARRAY and attempt.outcome == Outcome.SUCCEEDED and not task.is_driver
-        if task.is_driver and job.is_finished and end.result is not None:
-            changes.move(task, task.state, result=end.result)
+        if task.is_driver and job.is_finished and (end.result is not None or end.result_error):
+            changes.move(task, task.state, result=end.result, result_error=end.result_error)
         if job.kind == Kind.GROUP:
             in_groups.setdefault(job, []).append((task, end))
         elif just_in_time and job.is_finished:
-            changes.move(task, State.SUCCEEDED, result=end.result)
+            changes.move(task, State.SUCCEEDED, result=end.result, result_error=end.result_error)
         elif just_in_time or task.state == State.RUNNING:
-            task.result = end.result
+            task.result, task.result_error = end.result, end.result_error
             if attempt.ready_at:
                 note_ready(changes, task)
             steps.append(_Step(task, attempt))

@@ -28,7 +28,7 @@ def finish_members(changes: Changes, job: Job, ends: Sequence[tuple[Task, End]])
             continue
         if attempt.ready_at:
             note_ready(changes, task)
-        task.result = end.result
+        task.result, task.result_error = end.result, end.result_error
         if attempt.outcome == Outcome.SUCCEEDED:
             changes.move(task, State.SUCCEEDED, **NOT_WAITING)
             groups.note_gone(changes, job, task.index, end.progress, is_broken=False)

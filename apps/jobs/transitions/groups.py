@@ -68,7 +68,8 @@ def disband(changes: Changes, job: Job, state: str = State.PENDING) -> None:
     changes.concerns_workers.add(job.pk)
     for task in changes.tasks(job=job):
         is_first = task.index == first_index(job)
-        fresh = {"result": None, "has_own_lane": False, "in_group": company_of(job) if is_first else {}}
+        task.result, task.result_error = None, ""
+        fresh = {"has_own_lane": False, "in_group": company_of(job) if is_first else {}}
         changes.move(task, state, **NOT_WAITING | fresh | {"wait": Wait.STOPPING if is_first else Wait.HELD})
         task.message = "The earlier members have yet to stop." if is_first else ""
 

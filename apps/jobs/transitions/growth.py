@@ -5,11 +5,10 @@ from typing import Any
 
 from apps.common import bulk, rows
 from apps.jobs import items
-from apps.jobs.models import Attempt, ItemPage, Job, Kind, State, Task, TaskKey
+from apps.jobs.models import Attempt, ItemPage, Job, Kind, State, Task, TaskKey, Wait
 from apps.jobs.transitions import waits
 from apps.jobs.transitions.changes import Changes
 from controlplane.core import spread
-from controlplane.core.command import read_items
 from controlplane.core.faults import BadValue
 from controlplane.core.lanes import DRIVER
 
@@ -30,6 +29,16 @@ def new_task(job: Job, index: int) -> Task:
         has_own_lane=has_own_lane and index != DRIVER,
         in_group=company_of(job) if job.kind == Kind.GROUP and index == first_index(job) else {},
     )
+
+
+def make_replicas(job: Job) -> None:
+    """The next batch of a service's rows. They are held back until `waits.release`."""
+    added = [new_task(job, index) for index in range(job.made, min(job.size, job.made + waits.BEGUN_AT_ONCE))]
+    for task in added:
+        task.wait = Wait.HELD
+    save_new(added)
+    job.made += len(added)
+    job.has_deferred_work |= job.unmade > 0
 
 
 def give_own_lane(job: Job) -> None:
@@ -68,11 +77,13 @@ def save_new(tasks: Sequence[Task]) -> None:
     bulk.insert(tasks)
 
 
-def add(changes: Changes, attempt: Attempt, call: str, given: list[Any], keys: Sequence[str]) -> int:
-    """Add a driver's tasks, all or none. Returns how many were new, also when the same call arrives again."""
-    job = changes.jobs[attempt.job_id]
-    if earlier := ItemPage.objects.filter(call=call).values_list("start", "end"):
-        return sum(end - start for start, end in earlier)
+def added_by(call: str) -> int | None:
+    """How many tasks a driver's call has added, if it has arrived before."""
+    pages = ItemPage.objects.filter(call=call).values_list("start", "end")
+    return sum(end - start for start, end in pages) if pages else None
+
+
+def require_open(job: Job, attempt: Attempt) -> None:
     if attempt.task_index != DRIVER or job.kind != Kind.ARRAY:
         raise BadValue("Only the driver of an open array may add tasks.")
     if job.is_finished or not job.attempts.filter(id=attempt.pk, ended_at=None, stop="").exists():
@@ -80,7 +91,10 @@ def add(changes: Changes, attempt: Attempt, call: str, given: list[Any], keys: S
     if not job.is_open:
         raise BadValue('This array is not open. Submit it with "array": {"open": true}.')
 
-    fresh = read_items(job.definition.spec, job.params, given)
+
+def add(changes: Changes, attempt: Attempt, call: str, fresh: list[dict[str, Any]], keys: Sequence[str]) -> int:
+    """Add a driver's tasks, whose parameters have been checked, all or none. Returns how many were new."""
+    require_open(job := changes.jobs[attempt.job_id], attempt)
     by_key: dict[str, dict[str, Any]] = {}
     if keys:
         known = set(TaskKey.objects.filter(job=job, key__in=keys).values_list("key", flat=True))
@@ -91,8 +105,8 @@ def add(changes: Changes, attempt: Attempt, call: str, given: list[Any], keys: S
     if job.size + len(fresh) > MAX_TASKS:
         raise BadValue(f"The array has {job.size:,} tasks, so {len(fresh):,} more would pass {MAX_TASKS:,}.")
     if fresh:
-        TaskKey.objects.bulk_create([TaskKey(job=job, key=key) for key in by_key], 1000)
-        ItemPage.objects.bulk_create(items.pages(job, job.size, fresh, call))
+        bulk.insert([rows.new(TaskKey, job=job, key=key) for key in by_key])
+        bulk.insert(items.pages(job, job.size, fresh, call))
         _lengthen(changes, job, len(fresh))
     return len(fresh)
 

@@ -22,6 +22,7 @@ from apps.jobs.transitions.changes import Changes
 from apps.policies.models import Policy
 
 _ROWS = 1000
+_LOG_ROWS = 200  # each holds up to 256 KiB
 _LOOK_AGAIN = timedelta(minutes=10)
 
 
@@ -41,25 +42,27 @@ def prune(changes: Changes) -> None:
         *Attempt.objects.filter(job__in=due, ended_at=None).values_list("job", flat=True),
         *relied_on.values_list("parent", flat=True),
     }
+    needed |= {job.pk for job in due if job.has_deferred_work}
     for job in due:
         job.is_being_pruned |= job.pk not in needed
         job.expires_at = job.expires_at if job.is_being_pruned else changes.now + _LOOK_AGAIN
     doomed = [job for job in due if job.is_being_pruned]
     attempts = list(Attempt.objects.filter(job__in=doomed).values_list("id", flat=True)[:_ROWS])
-    if not _cleared([LogChunk.objects.filter(attempt__in=attempts)]):
+    if not _cleared([LogChunk.objects.filter(attempt__in=attempts)], _LOG_ROWS):
         return
     owned: list[Any] = [Event, Task, ItemPage, TaskKey, Checkpoint]
     Attempt.objects.filter(id__in=attempts).only("id").delete()
-    if len(attempts) < _ROWS and _cleared(model.objects.filter(job__in=doomed) for model in owned):
+    tables = [model.objects.filter(job__in=doomed) for model in owned] + [Dependency.objects.filter(parent__in=doomed)]
+    if len(attempts) < _ROWS and _cleared(tables, _ROWS):
         Policy.objects.filter(scope__in=[f"job:{job.pk}" for job in doomed]).delete()
         Job.objects.filter(id__in=[job.pk for job in doomed]).only("id").delete()
         changes.counts.subtract((job.queue, job.state) for job in doomed)
 
 
-def _cleared(tables: Iterable[QuerySet[Any]]) -> bool:
+def _cleared(tables: Iterable[QuerySet[Any]], most: int) -> bool:
     for rows in tables:
-        ids = list(rows.values_list("id", flat=True)[:_ROWS])
+        ids = list(rows.values_list("id", flat=True)[:most])
         rows.model.objects.filter(id__in=ids).only("id").delete()
-        if len(ids) == _ROWS:
+        if len(ids) == most:
             return False
     return True

@@ -28,6 +28,7 @@ def assign(changes: Changes, placements: Sequence[Placement], workers: Mapping[s
     """
     lanes = {placement.candidate.task: placement.lane for placement in placements}
     due = {task.pk: task for task in changes.tasks_by_id(lanes) if task.lane == lanes[task.pk].key}
+    due = {pk: task for pk, task in due.items() if not task.job.is_finished}
     attempts, made, waiting_for_a_slot = [], [], set()
     new_services = {t.job for t in due.values() if t.job.kind == Kind.SERVICE and not (t.has_own_lane or t.is_driver)}
     for placement in placements:
@@ -57,7 +58,8 @@ def assign(changes: Changes, placements: Sequence[Placement], workers: Mapping[s
 
 def may_go_ahead(job: Job, policy: Policy) -> bool:
     is_steady_array = job.kind == Kind.ARRAY and job.ever_ready and not (job.init_failures or job.max_running)
-    return (is_steady_array or job.kind == Kind.SINGLE) and lookahead.suits_policy(policy, is_steady_array)
+    is_light = len(msgspec.json.encode(job.params)) <= lookahead.LARGEST_PARAMS
+    return (is_steady_array or job.kind == Kind.SINGLE) and is_light and lookahead.suits_policy(policy, is_steady_array)
 
 
 def take_back(changes: Changes, attempts: Sequence[Attempt]) -> None:

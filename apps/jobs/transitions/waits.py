@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from apps.jobs.models import Dependency, Job, Kind, State, Task, Wait
-from apps.jobs.transitions.changes import NOT_WAITING, Changes
+from apps.jobs.transitions.changes import NOT_WAITING, Changes, update_some
 from apps.jobs.vitals import deadline_at
 from controlplane.core import spread
 from controlplane.core.units import say_duration
+
+BEGUN_AT_ONCE = 500
 
 
 def wait_until(changes: Changes, task: Task, due_at: datetime, wait: str) -> None:
@@ -63,9 +65,13 @@ def release(changes: Changes, job: Job, dependencies: Sequence[Dependency] = ())
         return
     if job.kind == Kind.ARRAY:  # there may be a million of those that ran before
         rerun = job.tasks.filter(state=State.PENDING, wait=Wait.HELD, attempt_count__gt=0)
-        rerun.update(wait="", lane=own_lane(job), parked=False, due_at=changes.now)
-    for task in changes.tasks(job=job, state=State.PENDING, wait=Wait.HELD):
+        if not update_some(rerun, wait="", lane=own_lane(job), parked=False, due_at=changes.now):
+            job.has_deferred_work = True
+            return
+    held = changes.tasks(BEGUN_AT_ONCE, job=job, state=State.PENDING, wait=Wait.HELD)
+    for task in held:
         begin(changes, task, dependencies)
+    job.has_deferred_work |= len(held) == BEGUN_AT_ONCE
 
 
 def delay_launch(changes: Changes, task: Task) -> None:
@@ -80,7 +86,7 @@ def delay_launch(changes: Changes, task: Task) -> None:
 def wake(changes: Changes, task_ids: Sequence[int]) -> None:
     """Move on the tasks whose timer has run out."""
     for task in changes.tasks_by_id(task_ids):
-        if not (task.wake_at and task.wake_at <= changes.now):
+        if task.job.is_finished or not (task.wake_at and task.wake_at <= changes.now):
             continue
         assert task.due_at
         if task.wait == Wait.NOT_BEFORE and not task.hurried:
@@ -89,8 +95,8 @@ def wake(changes: Changes, task_ids: Sequence[int]) -> None:
             wait_until(changes, task, task.due_at, task.wait)
 
 
-def set_parked(task_ids: Sequence[int], parked: bool) -> None:
-    Task.objects.filter(id__in=task_ids).update(parked=parked)
+def set_parked(task_ids: Sequence[int]) -> None:
+    Task.objects.filter(id__in=task_ids).update(parked=True)
 
 
 def heed_dependencies(changes: Changes) -> None:
@@ -102,14 +108,20 @@ def heed_dependencies(changes: Changes) -> None:
     read = [dependency.pk for listed in by_job.values() for dependency in listed if dependency.unheeded]
     Dependency.objects.filter(id__in=read).update(unheeded=False)
     blocked: dict[Job, list[Task]] = {}
-    for task in changes.tasks(job__in=changes.jobs, state=State.PENDING, wait=Wait.DEPENDENCY):
-        blocked.setdefault(task.job, []).append(task)
+    services = [job.pk for job in changes.jobs.values() if job.kind == Kind.SERVICE]
+    waiting = Task.objects.filter(job__in=changes.jobs, wait=Wait.DEPENDENCY).exclude(job__in=services, index__gt=0)
+    for task in changes.tasks_by_id(list(waiting.values_list("id", flat=True))):
+        if not task.job.is_finished:
+            blocked.setdefault(task.job, []).append(task)
     for job, tasks in blocked.items():
         dependencies = by_job.get(job.pk, [])
         if not fail_if_broken(changes, job, dependencies) and all(d.result for d in dependencies):
             changes.note(job, "released", "Every job that it depends on has ended as it required.")
             for task in tasks:
                 begin(changes, task)
+            if job.kind == Kind.SERVICE:  # its other replicas follow in batches
+                held = job.tasks.filter(wait=Wait.DEPENDENCY, index__gt=0).update(wait=Wait.HELD)
+                job.has_deferred_work |= bool(held)
 
 
 def fail_if_broken(changes: Changes, job: Job, dependencies: Sequence[Dependency]) -> bool:
@@ -123,6 +135,6 @@ def fail_if_broken(changes: Changes, job: Job, dependencies: Sequence[Dependency
 
 def note_result(dependency: Dependency, parent: Job) -> None:
     """Bring a dependency up to date with its parent, which must be locked."""
-    dependency.result = parent.state if parent.is_finished else ""
+    dependency.result = parent.state if parent.is_over else ""
     dependency.unheeded = dependency.is_broken
     parent.has_dependants = True

@@ -1,11 +1,14 @@
 import pytest
 
+from controlplane.core.outcomes import Outcome
+
 
 def end(rig, api, job, how):
     worker = rig.holder(job)
     if how == "cancelled":
         api.post(f"jobs/{job}/cancel/")
         rig.run()
+        worker.finish(job, Outcome.CANCELLED)
     else:
         worker.finish(job) if how == "succeeded" else worker.fail(job)
 

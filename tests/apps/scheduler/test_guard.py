@@ -1,17 +1,21 @@
 """One leader writes, and one bad row stops nothing else."""
 
+import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
+from threading import Event
 
 import pytest
-from django.db import connection
+from django.db import connection, transaction
 from django.utils import timezone
 
 from apps.catalog.models import Definition
 from apps.jobs.models import Attempt, Job, Task
-from apps.scheduler.guard import OUTAGES
+from apps.scheduler.guard import OUTAGES, Guard
 from apps.scheduler.leadership import Deposed, Leadership
 from controlplane.core.outcomes import Outcome
+
+on_postgresql = pytest.mark.skipif(connection.vendor != "postgresql", reason="SQLite has one lock, and no timeouts")
 
 
 @pytest.mark.parametrize("position", [0, 1], ids=["first in its lane", "further back"])
@@ -81,8 +85,8 @@ def test_a_fault_that_every_job_meets_does_not_end_the_backlog(rig, api):
     assert len(worker.jobs) == 4
 
 
-@pytest.mark.skipif(connection.vendor != "postgresql", reason="SQLite cannot take a lock from its holder")
-@pytest.mark.django_db(transaction=True)
+@on_postgresql
+@pytest.mark.django_db(transaction=True, serialized_rollback=True)
 def test_a_leader_that_freezes_inside_a_transaction_is_replaced(settings):
     settings.WORKER_TIMEOUT = 1
     leader = Leadership()
@@ -96,3 +100,54 @@ def test_a_leader_that_freezes_inside_a_transaction_is_replaced(settings):
 
     with ThreadPoolExecutor() as pool, pytest.raises(OUTAGES), leader.fenced():
         assert pool.submit(stand_by).result(30)
+
+
+def compute_past(seconds):
+    began = time.thread_time()
+    while time.thread_time() - began < seconds:
+        pass
+    Job.objects.exists()
+
+
+def query_past(seconds):
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT set_config('statement_timeout', %s, true)", [f"{seconds * 1000:.0f}"])
+        cursor.execute("SELECT pg_sleep(30)")
+
+
+@on_postgresql
+@pytest.mark.django_db(transaction=True, serialized_rollback=True)
+@pytest.mark.parametrize("work", [compute_past, query_past])
+def test_work_that_times_out_counts_against_its_job_and_is_no_outage(rig, api, work):
+    slow, other = api.submit_many(2)
+    rig.run()
+    rig.leadership.patience, guard = 0.2, Guard(rig.leadership)
+    for _ in range(3):
+        done = guard.commit([slow, other], lambda batch: slow in batch and work(0.3), int, rig.now)
+        assert [batch for batch, _ in done] == [[other]]
+    assert api.reason(slow)[0] == "internal_error"
+    assert "does not fit into one transaction" in api.reason(slow)[1]
+
+
+@on_postgresql
+@pytest.mark.django_db(transaction=True, serialized_rollback=True)
+def test_a_job_that_a_request_has_locked_holds_up_no_other_and_its_report_is_kept(rig, api):
+    worker = rig.join("w", slots=2)
+    locked, free = rig.submit(), rig.submit()
+    is_locked, may_go = Event(), Event()
+
+    def request():
+        with transaction.atomic():
+            Job.objects.select_for_update().get(id=locked)
+            is_locked.set(), may_go.wait(60)
+        connection.close()
+
+    with ThreadPoolExecutor() as pool:
+        pool.submit(request), is_locked.wait(60)
+        worker.send(worker.report(locked), worker.report(free))
+        later = rig.submit()
+        states = [api.state(job) for job in (locked, free, later)]
+        may_go.set()
+    assert states == ["running", "succeeded", "running"]
+    rig.run()
+    assert api.state(locked) == "succeeded"

@@ -1,0 +1,23 @@
+"""What a change has left for later, because it touched too many rows for one transaction.
+
+The job's own state and counts are right from the start. What follows in batches is: cancelling the tasks of a job
+that has ended, telling its dependants, making a service's replicas, and releasing tasks that were held back.
+"""
+
+from apps.jobs.models import Kind
+from apps.jobs.transitions import growth, waits
+from apps.jobs.transitions.changes import Changes
+
+
+def carry_on(changes: Changes) -> None:
+    """The next batch. A job that still has more to do is marked again."""
+    jobs = [job for job in changes.jobs.values() if job.has_deferred_work]
+    for job in jobs:
+        if job.is_finished:
+            job.has_deferred_work = False
+            changes.carry_end_on(job)
+    for job in [job for job in jobs if not job.is_finished][:1]:
+        job.has_deferred_work = False
+        if job.kind == Kind.SERVICE:
+            growth.make_replicas(job)
+        waits.release(changes, job, list(job.dependencies.all()))

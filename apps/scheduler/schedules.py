@@ -1,0 +1,43 @@
+"""Duty: fire the schedules that have come due."""
+
+from functools import partial
+
+from apps.scheduler.context import Pass
+from apps.scheduler.long_work import LongWork, Steps
+from apps.schedules.firing import Firing
+from apps.schedules.models import Schedule
+
+_BATCH = 1000
+
+
+def fire_due(current: Pass, work: LongWork) -> None:
+    if current.agenda.schedules:
+        due = Schedule.objects.filter(next_at__lte=current.now).order_by("next_at")
+        for name in due.values_list("name", flat=True)[:_BATCH]:
+            work.start(("schedule", name), _fire(name), partial(_fail, name))
+
+
+def _fire(name: str) -> Steps:
+    current = yield
+    if (schedule := Schedule.objects.filter(name=name, next_at__lte=current.now).first()) is None:
+        return
+    firing = Firing(schedule, current.now)
+    for _ in firing.check_job():
+        current = yield
+    while firing.times:
+        if not current.write(partial(firing.fire_next, current.now, current.book)):
+            _turn_off(current, name)
+            return
+        if firing.times:
+            current = yield
+
+
+def _fail(name: str, current: Pass, error: Exception) -> None:
+    current.guard.blame(None, error, current.now)
+    _turn_off(current, name)
+
+
+def _turn_off(current: Pass, name: str) -> None:
+    note = "It was turned off after an error; see the scheduler's log."
+    stopped = {"next_at": None, "enabled": False, "is_failing": True, "last_note": note}
+    current.write(partial(Schedule.objects.filter(name=name).update, **stopped))
