@@ -2,6 +2,7 @@
 
 import socket
 import threading
+import time
 from contextlib import ExitStack, suppress
 
 from tests.support.servers import Redis, Scratch, free_port
@@ -11,11 +12,13 @@ from tests.support.waiting import until
 class Relay:
     """Passes each new connection to `target`. One that is open stays where it is when the target changes.
 
-    An address is the path of a Unix socket, or a port on loopback.
+    An address is the path of a Unix socket, or a port on loopback. `rate` is the most bytes a second that all
+    connections together carry in each direction, or None; it may be changed at any time.
     """
 
-    def __init__(self, address, target):
-        self.target = target
+    def __init__(self, address, target, rate=None):
+        self.target, self.rate = target, rate
+        self._up, self._down = _Direction(), _Direction()
         family, place = _socket_address(address)
         self._listener = socket.create_server(place, family=family)
         threading.Thread(target=self._accept, daemon=True).start()
@@ -33,10 +36,30 @@ class Relay:
         family, place = _socket_address(self.target)
         with near, socket.socket(family) as far, suppress(OSError):
             far.connect(place)
-            back = threading.Thread(target=_carry, args=[far, near], daemon=True)
+            back = threading.Thread(target=self._carry, args=[far, near, self._down], daemon=True)
             back.start()
-            _carry(near, far)
+            self._carry(near, far, self._up)
             back.join()
+
+    def _carry(self, source, sink, direction):
+        with suppress(OSError):
+            while data := source.recv(4096 if self.rate else 65536):
+                if rate := self.rate:
+                    direction.occupy(len(data) / rate)
+                sink.sendall(data)
+        with suppress(OSError):
+            sink.shutdown(socket.SHUT_RDWR)
+
+
+class _Direction:
+    def __init__(self):
+        self._lock, self._free_at = threading.Lock(), 0.0
+
+    def occupy(self, seconds):
+        with self._lock:
+            # A sleep overshoots, so a little of the time that has passed may be made up for.
+            done_at = self._free_at = max(self._free_at, time.monotonic() - 0.01) + seconds
+        time.sleep(max(0, done_at - time.monotonic()))
 
 
 class Failover(Scratch):
@@ -54,9 +77,9 @@ class Failover(Scratch):
         _follow(self.replica, self.primary)
         self.socket = self.folder / "redis.sock"
         self.url = f"redis://127.0.0.1:{self.port}" if self.port else f"unix://{self.socket}"
-        self._relay = Relay(self.port or self.socket, self.primary.socket)
+        self.relay = Relay(self.port or self.socket, self.primary.socket)
         self._cleanup.callback(self.socket.unlink, missing_ok=True)
-        self._cleanup.callback(self._relay.close)
+        self._cleanup.callback(self.relay.close)
 
     def stop(self):
         self._cleanup.close()
@@ -80,7 +103,7 @@ class Failover(Scratch):
         _follow(self.replica, self.primary)
 
     def move_address(self):
-        self._relay.target = self.primary.socket
+        self.relay.target = self.primary.socket
 
     def await_replication(self):
         until(lambda: self.replica.client.info("replication")["master_link_status"] == "up", "the replica")
@@ -92,11 +115,3 @@ def _follow(replica, primary):
 
 def _socket_address(address):
     return (socket.AF_INET, ("127.0.0.1", address)) if isinstance(address, int) else (socket.AF_UNIX, str(address))
-
-
-def _carry(source, sink):
-    with suppress(OSError):
-        while data := source.recv(65536):
-            sink.sendall(data)
-    with suppress(OSError):
-        sink.shutdown(socket.SHUT_RDWR)
