@@ -1,31 +1,44 @@
 import subprocess
 from contextlib import closing
+from urllib.parse import quote_plus
 
 import pytest
 from celery import Celery
 from kombu.exceptions import OperationalError
 from redis import RedisError
 
+from controlplane.cli.local_redis import find_program
 from controlplane.wire import broker
 from controlplane.wire.channel import Channel
+from controlplane.wire.checks import check_redis
 from tests.support.servers import Redis, free_port, require
+
+TRUSTED = "ssl_ca_certs={folder}/cert.pem"
+LOCKED = "ssl_keyfile={folder}/locked.pem"
 
 
 @pytest.fixture(scope="module")
-def urls(tmp_path_factory):
-    require("redis-server", package="redis-server")
-    folder, port = tmp_path_factory.mktemp("tls"), free_port()
+def tls(tmp_path_factory):
+    """A Redis that wants a client certificate, and files that serve as authority, server and client alike."""
+    if find_program() != require("redis-server", package="redis-server"):
+        pytest.skip("The redis-server here is too old, and its stand-in may lack TLS.")
+    folder, port, openssl = tmp_path_factory.mktemp("tls"), free_port(), require("openssl", package="openssl")
     key, cert = folder / "key.pem", folder / "cert.pem"
     make = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
     make += " -addext subjectAltName=IP:127.0.0.1"
-    subprocess.run([require("openssl", package="openssl"), *make.split(), "-keyout", key, "-out", cert], check=True)
-    tls = ["--tls-port", str(port), "--tls-cert-file", cert, "--tls-key-file", key, "--tls-auth-clients", "no"]
-    with Redis("secret", tls):
-        yield {
-            "trusted": f"rediss://:secret@127.0.0.1:{port}/0?ssl_ca_certs={cert}",
-            "unknown issuer": f"rediss://:secret@127.0.0.1:{port}/0",
-            "another name": f"rediss://:secret@localhost:{port}/0?ssl_ca_certs={cert}",
-        }
+    subprocess.run([openssl, *make.split(), "-keyout", key, "-out", cert], check=True)
+    lock = ["pkey", "-in", key, "-aes256", "-passout", "pass:sesame", "-out", folder / "locked.pem"]
+    subprocess.run([openssl, *lock], check=True)
+    digest = subprocess.check_output([openssl, "x509", "-noout", "-subject_hash", "-in", cert], text=True)
+    (folder / f"{digest.strip()}.0").symlink_to(cert)
+
+    def url(query="", host="127.0.0.1", key="ssl_keyfile={folder}/key.pem"):
+        query = f"ssl_certfile={cert}&{key}&{query}".format(folder=folder, pem=quote_plus(cert.read_text()))
+        return f"rediss://:secret@{host}:{port}/0?{query}"
+
+    files = ["--tls-cert-file", cert, "--tls-key-file", key, "--tls-ca-cert-file", cert]
+    with Redis("secret", ["--tls-port", str(port), *files]):
+        yield url
 
 
 def through_the_channel(url):
@@ -41,8 +54,31 @@ def through_celery(url):
 
 
 @pytest.mark.parametrize("connect", [through_the_channel, through_celery])
-def test_the_certificate_and_its_name_are_checked(urls, connect):
-    assert connect(urls["trusted"]) == 0
-    for case in ("unknown issuer", "another name"):
+@pytest.mark.parametrize("asked", ["", "ssl_cert_reqs=none", "ssl_cert_reqs=CERT_NONE", "ssl_check_hostname=false"])
+def test_the_certificate_and_its_name_are_always_checked(tls, connect, asked):
+    assert connect(tls(f"{TRUSTED}&{asked}")) == 0
+    for url in (tls(asked), tls(f"{TRUSTED}&{asked}", host="localhost")):
         with pytest.raises((RedisError, OperationalError), match="CERTIFICATE_VERIFY_FAILED"):
-            connect(urls[case])
+            connect(url)
+
+
+@pytest.mark.parametrize("connect", [through_the_channel, through_celery])
+def test_each_option_reaches_both_libraries(tls, connect):
+    for query in ("ssl_ca_path={folder}", "ssl_ca_data={pem}&ssl_cert_reqs=CERT_REQUIRED&ssl_min_version=1.3"):
+        assert connect(tls(query)) == 0
+    assert connect(tls(TRUSTED, key=f"{LOCKED}&ssl_password=sesame")) == 0
+    with pytest.raises((RedisError, OperationalError), match="No cipher"):
+        connect(tls(f"{TRUSTED}&ssl_ciphers=none-such"))
+
+
+def test_what_cannot_be_honoured_is_said(tls):
+    assert check_redis(tls("ssl_ca_path={folder}")) == []
+    for url, level, is_fatal, said in [
+        (tls(f"{TRUSTED}&ssl_cert_reqs=none"), "warning", False, "has ssl_cert_reqs=none, but"),
+        (tls("ssl_cert_reqs=none"), "error", True, "cannot turn the check"),
+        (tls(), "error", False, "add ssl_ca_certs="),
+        (tls("ssl_ca_certs={folder}/missing.pem"), "error", True, "missing.pem: No such file"),
+        (tls(TRUSTED, key=LOCKED), "error", True, "ssl_password"),
+    ]:
+        [finding] = check_redis(url)
+        assert (finding.level, finding.is_fatal, said in finding.message) == (level, is_fatal, True)
