@@ -54,4 +54,5 @@ class Schedule(models.Model):
             *doubts.of_needs(job.get("requires", {}), job.get("driver")),
             *doubts.of_policy(job.get("policy", {})),
         ]
-        return cron_checks.warnings(self.cron) + [f"job: {warning}" for warning in of_job]
+        of_times = cron_checks.warnings(self.cron) + cron.zone_warnings(self.timezone)
+        return of_times + [f"job: {warning}" for warning in of_job]

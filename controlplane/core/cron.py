@@ -1,5 +1,6 @@
 """When a schedule is due. Times go in and come out in UTC."""
 
+import re
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
@@ -9,13 +10,19 @@ from zoneinfo import ZoneInfo, available_timezones
 from cronsim import CronSim
 
 from controlplane.core import values
-from controlplane.core.cron_fields import HOUR, MINUTE, SECOND, plain_fields, steps
+from controlplane.core.cron_fields import CYCLES, DAY, HOUR, MINUTE, SECOND, WEEKDAY, plain_fields, steps
 from controlplane.core.faults import BadValue, quote, suggest
 
 GRACE = timedelta(minutes=5)
 ANY_TIME = datetime(2000, 1, 1, tzinfo=UTC)
 _SECOND, _MINUTE = timedelta(seconds=1), timedelta(minutes=1)
 _LONGEST_CLOCK_CHANGE = timedelta(hours=3)
+_ORDINAL_ENDINGS = {"1th": "1st", "2th": "2nd", "3th": "3rd"}  # cronsim writes "31th"
+_OFFSET = re.compile(r"(?:UTC|GMT)? ?([+-])0?([0-9]{1,2})(?::?00)?", re.IGNORECASE)
+_ABBREVIATION = re.compile("[A-Z]{3,4}")
+_SIGNED_ZONE = re.compile("Etc/GMT([+-])([1-9][0-9]*)")
+_WITHOUT_SUMMER_TIME = {"EST": "America/New_York", "MST": "America/Denver"}
+_OTHER_SIGN = {"+": "-", "-": "+"}
 
 
 @cache
@@ -26,7 +33,24 @@ def _zones() -> dict[str, str]:
 def read_zone(value: object) -> str:
     if found := _zones().get((name := values.text(value).strip()).lower()):
         return found
-    raise BadValue(f"{quote(value)} is not a time zone.{suggest(name, _zones().values()) or ' Give one such as UTC.'}")
+    # For an offset or an abbreviation, the zone with the nearest name is hours away.
+    advice = "" if _ABBREVIATION.fullmatch(name) or re.search("[0-9]", name) else suggest(name, _zones().values())
+    advice = advice or " Give UTC, or a place such as Europe/Berlin."
+    if (offset := _OFFSET.fullmatch(name)) and (fixed := _zones().get(f"etc/gmt{_OTHER_SIGN[offset[1]]}{offset[2]}")):
+        advice += f" For that offset all year, give {fixed}, whose sign is reversed."
+    raise BadValue(f"{quote(value)} is not a time zone.{advice}")
+
+
+def zone_warnings(zone: str) -> list[str]:
+    if signed := _SIGNED_ZONE.fullmatch(zone):
+        sign, hours = signed.groups()
+        return [
+            f"timezone: {zone} is UTC{_OTHER_SIGN[sign]}{hours}, since these names reverse the sign. "
+            f"For UTC{sign}{hours}, give a place, or Etc/GMT{_OTHER_SIGN[sign]}{hours}."
+        ]
+    if place := _WITHOUT_SUMMER_TIME.get(zone):
+        return [f"timezone: {zone} has no summer time. To follow the clocks, give a place such as {place}."]
+    return []
 
 
 def in_words(cron: str) -> str:
@@ -34,7 +58,11 @@ def in_words(cron: str) -> str:
     for step in steps(fields):
         if step.is_too_long and step.field <= HOUR:  # or a stored */90 would read "every 90th minute"
             fields[step.field] = fields[step.field].replace(step.term, str(step.first))
-    return CronSim(" ".join(fields), ANY_TIME).explain()
+    parsed = CronSim(" ".join(fields), ANY_TIME)
+    if not parsed.day_and and parsed.days.issuperset(CYCLES[DAY].values):  # cronsim would name only the weekdays
+        fields[DAY] = fields[WEEKDAY] = "*"
+    words = CronSim(" ".join(fields), ANY_TIME).explain()
+    return re.sub("(?<=[2-5])[123]th", lambda ending: _ORDINAL_ENDINGS[ending[0]], words)
 
 
 def say_times(times: Iterable[datetime], zone: str) -> str:

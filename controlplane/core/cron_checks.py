@@ -12,6 +12,7 @@ from controlplane.core.cron_fields import CYCLES, DAY, HOUR, MONTH, WEEKDAY, Ste
 from controlplane.core.faults import BadValue, quote, suggest
 
 _NICKNAMES = {
+    "@minutely": "* * * * *",
     "@hourly": "0 * * * *",
     "@daily": "0 0 * * *",
     "@midnight": "0 0 * * *",
@@ -26,10 +27,15 @@ _NOT_BY_THE_CLOCK = {
 }
 _YEARS = re.compile(r"\*(/[0-9]+)?|[0-9]{4}[-,/0-9]*")
 _MOST_SUGGESTED = 3
+_ALLOWED = {field.msg(): f"it takes {cycle.values[0]} to {cycle.values[-1]}" for field, cycle in CYCLES.items()} | {
+    DAY.msg(): "it takes L, or a day from 1 to 31 that the month has",
+    MONTH.msg(): "it takes 1 to 12, or JAN to DEC",
+    WEEKDAY.msg(): "it takes 0 to 7, or SUN to SAT",
+}
 
 
 def read_cron(value: object) -> str:
-    text = " ".join(values.text(value).split())
+    text = " ".join(values.text(value).split()).replace(", ", ",").replace("\N{EN DASH}", "-")
     cron = _NICKNAMES.get(text.lower(), text)
     if problem := _problem(cron):
         raise BadValue(f"{quote(value)} is no cron expression. {_advice(cron, problem)}")
@@ -42,12 +48,8 @@ def read_cron(value: object) -> str:
 def warnings(cron: str) -> list[str]:
     """Where a valid expression may not do what its author expects."""
     typed, plain = typed_fields(cron), plain_fields(cron)
-    found = [
-        _too_long(cron, step) if step.is_too_long else _uneven(step)
-        for step in steps(typed)
-        if step.is_too_long or step.is_uneven
-    ]
-    if theirs := _without_year(cron):
+    found = [doubt for step in steps(typed) if (doubt := _doubt(cron, step))]
+    if (theirs := _without_year(cron)) and not any(step.is_too_long for step in steps(typed_fields(theirs))):
         found.append(
             f'Six fields begin with seconds here, so this means "{in_words(cron)}". In Nomad they end with the year; '
             f'for "{in_words(theirs)}", give "{theirs}".'
@@ -70,7 +72,7 @@ def _problem(cron: str) -> str:
     try:
         return "" if after(cron, "UTC", ANY_TIME) else "It never comes due."
     except CronSimError as error:
-        return f"{error}."
+        return f"{error}: {_ALLOWED[str(error)]}." if str(error) in _ALLOWED else f"{error}."
 
 
 def _advice(cron: str, problem: str) -> str:
@@ -90,13 +92,17 @@ def _without_year(cron: str) -> str:
     return rest if len(cron) <= 200 and _YEARS.fullmatch(last) and not _problem(rest) else ""
 
 
-def _uneven(step: Step) -> str:
+def _doubt(cron: str, step: Step) -> str:
     unit, period, _ = CYCLES[step.field]
-    listed = ",".join(map(str, sorted(step.field.parse(step.term))))
-    return (
-        f"{step.term} starts again each {period}, so its times are not always {step.size} {unit}s apart. "
-        f"It is the same as {listed}."
-    )
+    if step.is_too_long:
+        return _too_long(cron, step)
+    if step.is_uneven:
+        cause = f"starts again each {period}, so its times are not always {step.size} {unit}s apart"
+    elif not step.is_open and step.size > 1 and len(step.values) == 1:
+        cause = "has a step that is longer than its range"
+    else:
+        return ""
+    return f"{step.term} {cause}. It is the same as {','.join(map(str, step.values))}."
 
 
 def _too_long(cron: str, step: Step) -> str:

@@ -26,6 +26,11 @@ CYCLES = {
     WEEKDAY: Cycle("weekday", "week", range(7)),
 }
 _RANGE = re.compile(r"(\w+)-(\w+)(?:/(0*[1-9][0-9]*))?")
+_NAMES = {
+    MONTH: "JANUARY FEBRUARY MARCH APRIL MAY JUNE JULY AUGUST SEPTEMBER OCTOBER NOVEMBER DECEMBER",
+    WEEKDAY: "SUNDAY MONDAY TUESDAY WEDNESDAY THURSDAY FRIDAY SATURDAY",
+}
+_LAST_OF_MONTH = re.compile(r"([A-Z]{3}|[0-9])#?L")
 _STEP = re.compile(r"(\*|[0-9]+|[A-Z]{3})(?:-(\w+))?/([0-9]+)")
 
 
@@ -35,6 +40,10 @@ class Step(NamedTuple):
     size: int
     first: int
     is_open: bool  # it runs to the end of its cycle
+
+    @property
+    def values(self) -> list[int]:
+        return sorted(value for value in self.field.parse(_plain(self.field, self.term)) if isinstance(value, int))
 
     @property
     def is_too_long(self) -> bool:
@@ -47,20 +56,29 @@ class Step(NamedTuple):
 
 
 def typed_fields(cron: str) -> list[str]:
-    """Six, with seconds first."""
+    """Six, with seconds first, and names of three letters."""
     fields = cron.upper().split()
-    return ["0", *fields] if len(fields) == 5 else fields
+    fields = ["0", *fields] if len(fields) == 5 else fields
+    for field, names in _NAMES.items():
+        fields[field] = _shortened(fields[field], names.split())
+    return fields
+
+
+def _shortened(text: str, names: list[str]) -> str:
+    return re.sub("[A-Z]{4,}", lambda word: word[0][:3] if any(n.startswith(word[0]) for n in names) else word[0], text)
 
 
 def plain_fields(cron: str) -> list[str]:
-    """Six that cronsim reads: with * for ?, and no range that wraps around."""
+    """Six that cronsim reads: with * for ?, 5L for FRI#L, and no range that wraps around."""
     return [
-        "*" if text == "?" and field in (DAY, WEEKDAY) else ",".join(_unwrapped(field, t) for t in text.split(","))
+        "*" if text == "?" and field in (DAY, WEEKDAY) else ",".join(_plain(field, t) for t in text.split(","))
         for field, text in zip(Field, typed_fields(cron), strict=True)
     ]
 
 
-def _unwrapped(field: Field, term: str) -> str:
+def _plain(field: Field, term: str) -> str:
+    if field == WEEKDAY and (match := _LAST_OF_MONTH.fullmatch(term)):
+        return f"{field.int(match[1])}L"
     if not (match := _RANGE.fullmatch(term)):
         return term
     first, last, step = field.int(match[1]), field.int(match[2]), int(match[3] or 1)

@@ -16,7 +16,7 @@ _WAITS = {name for name, key in KEYS.items() if isinstance(getattr(key.kind, "ki
     _RETENTION
 }
 _LEAST_LOG = 1000
-_LEAST_MEMORY = 2**20
+_LEAST_SIZE = 2**20
 _MOST_CPUS = 499
 
 
@@ -26,9 +26,11 @@ def of_policy(values: Mapping[str, Any]) -> Iterator[str]:
     for rule in values.get(RULES, ()):
         yield from _as_milliseconds(f'The delay of rule "{title(rule)}"', rule.get("delay"))
     if (kept := values.get(_RETENTION)) and _could_be_days(kept):
+        months = kept / MINUTE if kept % MINUTE == 0 else 0
         yield (
             f"{_RETENTION} is {say_count(kept, 'second')}, so finished jobs and their logs are deleted almost at once. "
-            f"A bare number is seconds, and m is minutes; for {say_count(kept, 'day')}, give {kept:g}d."
+            f"A bare number is seconds; for {say_count(kept, 'day')}, give {kept:g}d."
+            + (f" The unit m is minutes; for {say_count(months, 'month')}, give {months * 30:g}d." if months else "")
         )
     if (limit := values.get(_LOG_LIMIT)) == 0:
         yield f"{_LOG_LIMIT} is 0, so no output is kept. For no limit, give null."
@@ -40,14 +42,16 @@ def of_policy(values: Mapping[str, Any]) -> Iterator[str]:
 
 
 def of_requires(requires: Mapping[str, Any], field: str = "requires") -> Iterator[str]:
-    if 0 < (memory := requires.get("memory", 0)) < _LEAST_MEMORY:
-        meant = f"{memory}MiB or {memory}GiB" if memory <= 1024 else f"{memory}MiB"
-        yield (
-            f"{field}.memory is {say_count(memory, 'byte')}, and a program is killed when it uses more. "
-            f"A bare number is bytes; you may mean {meant}."
-        )
+    yield from of_size(f"{field}.memory", requires.get("memory", 0), "a program is killed when it uses more")
     if (cpus := requires.get("cpus", 0)) > _MOST_CPUS:
         yield f"{field}.cpus asks for {cpus:,g} whole cpus, not MHz or thousandths. For half a cpu, give 0.5."
+
+
+def of_size(subject: str, count: int, effect: str) -> Iterator[str]:
+    """Of memory or disk."""
+    if 0 < count < _LEAST_SIZE:
+        meant = f"{count}MiB or {count}GiB" if count <= 1024 else f"{count}MiB"
+        yield f"{subject} is {say_count(count, 'byte')}, and {effect}. A bare number is bytes; you may mean {meant}."
 
 
 def of_needs(requires: Mapping[str, Any], driver: Mapping[str, Any] | None) -> Iterator[str]:

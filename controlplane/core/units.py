@@ -21,7 +21,7 @@ _SECONDS_IN = {
         MINUTE: "m min mins minute minutes",
         HOUR: "h hr hrs hour hours",
         DAY: "d day days",
-        7 * DAY: "w week weeks",
+        7 * DAY: "w wk wks week weeks",
     }.items()
     for name in names.split()
 }
@@ -36,8 +36,9 @@ _DAYS_IN = dict.fromkeys(("mo", "mos", "mon", "month", "months"), 30) | dict.fro
     ("y", "yr", "yrs", "year", "years"), 365
 )
 _AMOUNT = re.compile(r"\s*([0-9]+\.?[0-9]*|\.[0-9]+)\s*([a-zA-Z]+)\s*")
-# As Slurm writes it. After days it may stop at the minutes.
-_CLOCK = re.compile(r"(?:([0-9]+)-)?([0-9]+):([0-5]?[0-9])(?::([0-5]?[0-9](?:\.[0-9]+)?))?")
+# With days as Slurm, Python or PostgreSQL writes them. After days it may stop at the minutes.
+_CLOCK = re.compile(r"(?:([0-9]+)(?:-| | days?,? ))?([0-9]+):([0-5]?[0-9])(?::([0-5]?[0-9](?:\.[0-9]+)?))?")
+_JOINER = re.compile(r"(?<=[a-zA-Z])(,? and |, ?)(?=[0-9])")  # as in "1 hour and 30 minutes"
 _DURATIONS = "seconds, or text such as 250ms, 2 min, 1h30m, 1:30:00 or PT5M"
 
 
@@ -69,8 +70,9 @@ def duration(value: object) -> float:
     elif text.startswith(("P", "p")):
         seconds = _iso_duration(text)
     else:
+        text = _JOINER.sub(" ", text)
         _refuse_months(text, [] if _AMOUNT.sub("", text) else _AMOUNT.findall(text))
-        seconds = _quantity(value, _SECONDS_IN, "duration", _DURATIONS)
+        seconds = _quantity(text or value, _SECONDS_IN, "duration", _DURATIONS)
     if seconds > LONGEST:
         raise BadValue(f"{quote(value)} is too long. Give 3650d or less.")
     return values.number(round(seconds, 6))

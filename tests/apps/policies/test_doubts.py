@@ -15,6 +15,7 @@ SAID = "requires.memory is 8 bytes"
     [
         ("history.retention", 30, "give 30d"),
         ("history.retention", "730", "give 730d"),
+        ("history.retention", 360, "for 6 months, give 180d"),
         ("attempt.log_limit", 100, "100MiB"),
         ("attempt.log_limit", 0, "give null"),
         ("scheduling_backoff.interval", 3000, "give 3000ms"),
@@ -59,6 +60,8 @@ def test_what_is_ambiguous_is_refused(api):
         ("jobs/run/", {"command": ["true"], "requires": SMALL}, SAID),
         ("apps/", {"name": "a", "command": ["true"], "requires": SMALL}, SAID),
         ("schedules/", {"name": "s", "cron": "@daily", "job": {"app": "hello", "requires": SMALL}}, f"job: {SAID}"),
+        ("schedules/", {"name": "s", "cron": "@daily", "job": {"app": "hello"}, "timezone": "Etc/GMT+2"}, "is UTC-2"),
+        ("schedules/", {"name": "s", "cron": "@daily", "job": {"app": "hello"}, "timezone": "est"}, "no summer time"),
         ("configuration/", {"apps": [{"name": "a", "command": ["true"], "requires": SMALL}]}, f"app:a: {SAID}"),
         ("configuration/?dry_run=true", {"policies": {"global": {"values": {"history.retention": 30}}}}, "give 30d"),
     ],

@@ -36,6 +36,12 @@ def times(expression, zone="UTC", since=cron.ANY_TIME, count=40):
         ("0 9 ? * MON", "0 9 * * 1"),
         ("0 0 9 15 * ?", "0 9 15 * *"),
         ("*/60 */24 * */12 *", "0 0 * 1 *"),
+        ("@minutely", "* * * * *"),
+        ("0 9 * January,sept Monday-THUR", "0 9 * 1,9 1-4"),
+        ("0 9 * * Saturday-Sunday", "0 9 * * 0,6"),
+        ("0 9 * * Mon, Tues", "0 9 * * 1,2"),
+        ("0 9 * * MON\N{EN DASH}FRI", "0 9 * * 1-5"),
+        ("0 9 * * FRIL,friday#L,1#L", "0 9 * * 5L,1L"),
         ("0 9 */100,1-7 * MON", "0 9 * * MON#1"),
     ],
 )
@@ -54,6 +60,9 @@ def test_common_spellings_are_read_without_a_warning(typed, plain):
         ("0 18 ? * MON-FRI *", '"0 18 ? * MON-FRI"'),
         ("0 0 12 * * ? *", '"0 0 12 * * ?"'),
         ("? * * * *", "Bad minute"),
+        ("0 24 * * *", "Bad hour: it takes 0 to 23."),
+        ("0 0 31 2 *", "that the month has"),
+        ("0 9 * * MONTH", "SUN to SAT"),
         ("0 9 * *", "4 fields"),
         ("0-59/90 * * * *", '"0 * * * *"'),
         ("0 */36 * * *", '"0 0 * * *"'),
@@ -86,6 +95,8 @@ def test_the_expressions_offered_for_a_long_step_keep_its_interval(typed, second
         ("*/45 * * * *", "same as 0,45."),
         ("0 */5 * * *", "same as 0,5,10,15,20."),
         ("0 0 */10 * *", "same as 1,11,21,31."),
+        ("0-30/45 * * * *", "same as 0."),
+        ("0 22-2/8 * * *", "same as 22."),
         ("30 2 * * * *", 'give "30 2 * * *"'),
         ("0 9 1-7 * MON", "Celery"),
         ("0 0 9 ? * 2-6", "Quartz"),
@@ -99,6 +110,32 @@ def test_what_may_be_meant_otherwise_is_kept_with_a_warning(expression, said):
 @pytest.mark.parametrize("expression", ["*/15 */6 * */3 *", "0 9-17/5 * * *", "0 30 2 * * *", "0 0 9 ? * MON#2"])
 def test_what_has_one_meaning_gets_no_warning(expression):
     assert warnings(read_cron(expression)) == []
+
+
+def test_a_stored_long_step_is_offered_nothing_that_would_be_refused():
+    [warning] = warnings("*/90 * * * * *")
+    assert "Nomad" not in warning
+
+
+@pytest.mark.parametrize(
+    ("expression", "words"),
+    [
+        ("0 0 1-31 * MON", "At 00:00 every day"),
+        ("0 0 31 * *", "At 00:00 on the 31st day of every month"),
+        ("0 0 12 * *", "At 00:00 on the 12th day of every month"),
+    ],
+)
+def test_the_words_say_what_happens(expression, words):
+    assert cron.in_words(expression) == words
+
+
+@pytest.mark.parametrize(
+    ("typed", "advice"),
+    [("PST", "such as Europe/Berlin.$"), ("UTC+2", "Etc/GMT-2"), ("-05:00", r"Etc/GMT\+5"), ("berlin", "Did you mean")],
+)
+def test_a_wrong_zone_is_never_offered(typed, advice):
+    with pytest.raises(BadValue, match=advice):
+        cron.read_zone(typed)
 
 
 TERMS = [
@@ -116,6 +153,8 @@ TERMS = [
     "*/99",
     "3/0",
     "1#2",
+    "FRIDAY#L",
+    "JUNE-MARCH/11",
     "2027",
     "-",
     "\u00b2-1",
