@@ -60,6 +60,8 @@ class Document:
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line + 1 if error.problem_mark else self._line
             hint = " Indent with spaces, not tabs." if "\t" in "".join(text.split("\n")[line - 1 : line]) else ""
+            if "\N{NO-BREAK SPACE}" in "".join(text.split("\n")[max(0, line - 2) : line]):
+                hint = " There is a no-break space in or above this line. Make it a plain space."
             raise BadValue(f"Line {line}: Not valid YAML: {error.problem}.{hint}") from None
         except yaml.YAMLError as error:
             raise BadValue(f"Not valid YAML: {str(error).splitlines()[0]}.") from None

@@ -1,6 +1,7 @@
 """Reading a file that a person wrote, and pointing at its lines."""
 
 import json
+import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -11,6 +12,7 @@ from controlplane.core.faults import BadValue, Fault, Invalid
 
 MOST_BYTES = 10 * 2**20
 _MOST_FAULTS = 20
+_FENCED = re.compile(r"(\s*+)```[^\r\n]*+(.*[\r\n]) *```\s*", re.DOTALL)
 
 
 @contextmanager
@@ -21,7 +23,9 @@ def text_of(path: str) -> Iterator[str]:
             content = file.read(MOST_BYTES + 1)
         if len(content) > MOST_BYTES:
             raise BadValue("It is larger than 10 MiB. Split it.")
-        yield content.decode(json.detect_encoding(content))
+        text = content.decode(json.detect_encoding(content))
+        # Text that was copied from Markdown. Its lines keep their numbers.
+        yield fenced[1] + fenced[2] if (fenced := _FENCED.fullmatch(text)) else text
     except OSError as error:
         raise Invalid(Fault(path, f"It cannot be read: {error.strerror}.")) from None
     except UnicodeDecodeError as error:

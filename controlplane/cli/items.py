@@ -38,7 +38,7 @@ def read_rows(path: str, columns: Columns | None) -> list[tuple[int | None, Item
     rows: list[tuple[int | None, Item]]
     warnings: list[str] = []
     with text_of(path) as text:
-        lines = _without_fence(list(io.StringIO(text, newline="")))
+        lines = list(io.StringIO(text, newline=""))
         first = next((line.strip() for line in lines if line.strip() and not _JSON_COMMENT.match(line)), "")
         if first.startswith("["):
             rows = list(_json_list(lines, columns))
@@ -54,14 +54,6 @@ def read_rows(path: str, columns: Columns | None) -> list[tuple[int | None, Item
     return rows
 
 
-def _without_fence(lines: list[str]) -> list[str]:
-    """Text that was copied from Markdown. The other lines keep their numbers."""
-    filled = [position for position, line in enumerate(lines) if line.strip()]
-    if filled and lines[filled[0]].startswith("```") and lines[filled[-1]].strip() == "```":
-        lines[filled[0]] = lines[filled[-1]] = "\n"
-    return lines
-
-
 def _json_list(lines: list[str], columns: Columns | None) -> Iterator[tuple[None, Item]]:
     text = "".join("\n" if _JSON_COMMENT.match(line) else line for line in lines)
     for number, entry in enumerate(values.load_json(text.encode()), start=1):
@@ -72,12 +64,22 @@ def _json_list(lines: list[str], columns: Columns | None) -> Iterator[tuple[None
 
 
 def _json_lines(lines: list[str], columns: Columns | None) -> Iterator[tuple[int, Item]]:
-    for number, line in enumerate(map(str.strip, lines), start=1):
+    for number, record in _json_records(lines):
         try:
-            if line and not _JSON_COMMENT.match(line):
-                yield number, _item(values.load_json(line.encode()), columns)
+            yield number, _item(values.load_json(record.encode()), columns)
         except BadValue as error:
             raise BadValue(f"Line {number}: {str(error).replace('line 1, ', '')}") from None
+
+
+def _json_records(lines: list[str]) -> Iterator[tuple[int, str]]:
+    """A line each, or an object that is indented over several, as jq prints it."""
+    numbered = ((number, line.rstrip()) for number, line in enumerate(lines, start=1) if not _JSON_COMMENT.match(line))
+    for number, line in numbered:
+        record = [line]
+        while line == "{" and record[-1] != "}" and (following := next(numbered, None)):
+            record.append(following[1])
+        if line:
+            yield number, " ".join(record).strip()
 
 
 def _item(entry: object, columns: Columns | None) -> Item:

@@ -20,6 +20,9 @@ _HINT = re.compile(r'"?sep=(.)"?', re.IGNORECASE)  # Excel's
 _NAME = re.compile(r"[^\W\d_]+([ _-][^\W\d_]+){0,2}")
 _CSV_QUOTES = re.compile(r'"[^"]*(?:"([,;\t])(?! )|$)')  # a quoted cell that is not the whole line
 _TOTAL = re.compile(r"(grand )?totals?:?", re.IGNORECASE)
+_USUAL_HEADER = re.compile(
+    r"((file|folder|dir|input)[ _-]?)?(file|name|path)s?|(url|id|input|item|value)s?", re.IGNORECASE
+)
 _QUOTED = re.compile(r'"((?:[^"]|"")*)"')
 
 
@@ -152,6 +155,8 @@ def _likely_header(top: list[tuple[int, str]], columns: Columns) -> tuple[int, s
         names = [cell for cell in cells if _NAME.fullmatch(cell)]
         others = [cell for other in top if other != top[position] for cell in _cells(other[1])]
         if any(map(columns.near, names)) and not any(columns.near(cell) for cell in others if _NAME.fullmatch(cell)):
+            return top[position]
+        if _USUAL_HEADER.fullmatch(line.strip()) and others and not any(map(_NAME.fullmatch, others)):
             return top[position]
         is_table = len(cells) > 1 and ", " not in line and all(len(row) == len(cells) for row in below)
         if is_table and names == cells and not all(map(_NAME.fullmatch, others)):

@@ -3,6 +3,7 @@ import re
 import pytest
 
 from controlplane.cli.documents import Document
+from controlplane.cli.files import text_of
 from controlplane.core.faults import BadValue
 
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}, *a{n}, *a{n}, *a{n}]\n" for n in range(30))
@@ -26,6 +27,7 @@ def test_json_has_lines_too():
         ("a: 1\nb: 2\na: 3", 'Line 3: "a" is given twice'),
         ("a:\n  - [x, {{name}}]", "Line 2: A name must be plain text. A placeholder needs quotes"),
         ("a:\n\t- x", "Line 2: Not valid YAML"),
+        ("a:\n  - b:\N{NO-BREAK SPACE}1\n    c: 2", "no-break space"),
         ("a: &a [*a]", "no anchor"),
         ("a: !!python/object:x {}", "not supported"),
         ("a: 1\n---\nb: 2", "Line 3: A second document"),
@@ -36,3 +38,10 @@ def test_json_has_lines_too():
 def test_a_bad_document_is_refused_with_its_line(text, cause):
     with pytest.raises(BadValue, match=re.escape(cause)):
         Document(text)
+
+
+def test_a_document_that_was_copied_from_markdown_keeps_its_lines(tmp_path):
+    (tmp_path / "copied").write_bytes(b"\r\n```yaml\r\nqueues: []\r\n```\r\n")
+    with text_of(str(tmp_path / "copied")) as text:
+        document = Document(text)
+    assert (document.content, document.locate("queues")) == ({"queues": []}, (3, "queues"))

@@ -31,6 +31,7 @@ def read(tmp_path):
         '```csv\nfile,width\n"a, é.png",800\nb.png,\n```\n',
         '{"file": "a, é.png", "width": "800"}\n{"file": "b.png", "width": null}',
         '{"file": "a, é.png", "width": "800"}\r\n\r\n{"file": "b.png"}',
+        '{\n  "file": "a, é.png",\n  "width": "800"\n}\n{\r\n  "file": "b.png"\r\n}',
         ' [{"file": "a, é.png", "width": "800"},\n {"file": "b.png"}]',
     ],
 )
@@ -43,6 +44,7 @@ def test_a_file_reads_the_same_however_it_was_saved(read, text, encoding):
     [
         (b'{"a": 1}\n{"a": }', "Line 2: Not valid JSON at column 7"),
         (b'{"a": 1}\n[]', "Line 2: [] is not an object"),
+        (b'{"a": 1}\n{\n  "a": 1', "Line 2: Not valid JSON"),
         (b"a,b\n1,2,3", 'Line 2: "3" is in no named column'),
         (b'a\n"x\n# y"\n#ff0000', 'Line 4: "#ff0000" could be a comment or a row'),
         (b'a\n1\n"open\n2', "Line 3: unexpected end of data"),
@@ -98,6 +100,7 @@ def test_what_the_app_has_no_use_for_is_left_out_with_a_warning(read_for_app, te
         ["file1", "file2"],
         ["file_a", "file_b"],
         ["007"],
+        ["name", "age", "town"],
     ],
 )
 def test_each_line_of_a_plain_list_is_one_value(read_for_app, files):
@@ -155,6 +158,8 @@ def test_a_point_that_may_group_thousands_is_warned_of(read_for_app):
         ('{"colour": "red"}', 'None of ["colour"] is a parameter'),
         ("fiel\na.png", 'Line 1: "fiel" is not a parameter. Did you mean "file"?'),
         ("Photos\n\nFile name\na.png", 'Line 3: "File name" is not a parameter'),
+        ("filename\na.png\nb.png", 'Line 1: "filename" names no parameter'),
+        ("URL\nhttps://example.com/a", "If the line is a value, put the line file above it."),
         ("path,notes\na.png,x", 'Line 1: "path,notes" names no parameter'),
         ("bin\ndata\nfile\ntests", 'Line 3: "file" could be a header below a title, or a value'),
         ('"a, b",x\nc,y', "Line 1: It has several columns"),
