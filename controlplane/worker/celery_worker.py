@@ -83,6 +83,8 @@ class MulliganWorker(Worker):  # type: ignore[misc]
         offer = self.mulligan.offer
         queues = ", ".join(offer.queues) or "every queue"
         logger.info("Worker %s serves %s with %s.", self.mulligan.name, queues, say_count(offer.slots, "slot"))
+        for warning in self.mulligan.warnings:
+            logger.warning("%s", warning)
 
     def install_platform_tweaks(self, worker: Worker) -> None:
         """Celery's handlers would stop consuming at once, but a draining worker must still hear a cancel."""

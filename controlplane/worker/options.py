@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from controlplane.core import names, units, values
+from controlplane.core import doubts, names, units, values
 from controlplane.core.faults import BadValue, Faults, quote
 from controlplane.core.fleet import Offer
 from controlplane.worker import machine
@@ -21,6 +21,13 @@ class Options:
     offer: Offer
     workdir: Path
     min_free_disk: int
+
+    @property
+    def warnings(self) -> list[str]:
+        return [
+            *doubts.of_size("--memory", self.offer.memory, "no job that asks for more runs here"),
+            *doubts.of_size("--min-free-disk", self.min_free_disk, "it takes work until the disk is full"),
+        ]
 
 
 def read_options(

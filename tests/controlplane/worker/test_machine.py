@@ -84,3 +84,10 @@ os.system("ulimit -n")
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert said in (done.stdout or done.stderr)
+
+
+def test_a_size_that_lacks_its_unit_is_warned_of():
+    memory, disk = read_options(memory="8", min_free_disk="500").warnings
+    assert memory.startswith("--memory is 8 bytes")
+    assert disk.endswith("you may mean 500MiB or 500GiB.")
+    assert read_options(min_free_disk="0").warnings == []
