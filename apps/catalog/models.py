@@ -1,6 +1,6 @@
 from django.db import models
 
-from controlplane.core import doubts, names
+from controlplane.core import doubts, names, placeholders, shell_habits
 
 
 class Definition(models.Model):
@@ -25,4 +25,5 @@ class App(models.Model):
 
     @property
     def warnings(self) -> list[str]:
-        return list(doubts.of_requires(self.definition.spec["requires"]))
+        spec = self.definition.spec
+        return [*doubts.of_requires(spec["requires"]), *placeholders.unfilled(spec), *shell_habits.warnings(spec)]

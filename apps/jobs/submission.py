@@ -44,7 +44,7 @@ class Receipt:
         """Each once, after the position of the first job that has it."""
         book, positions = self.book or PolicyBook(), dict[str, list[int]]()
         jobs = {draft.job.pk: draft.job for draft in self.drafts} or (
-            Job.objects.only("app", "queue", "policy", "requires", "driver").in_bulk(self.ids)
+            Job.objects.only("app", "queue", "policy", "requires", "driver", "name", "tags", "params").in_bulk(self.ids)
         )
         for position, job in enumerate(self.ids):
             for warning in book.warnings(jobs[job]) if job in jobs else ():

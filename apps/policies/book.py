@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from apps.common.rows import named
 from apps.jobs.models import Job
 from apps.policies import models
-from controlplane.core import doubts
+from controlplane.core import doubts, placeholders
 from controlplane.core.policy import Layer, Policy, resolve, scopes_for, warnings
 
 
@@ -42,7 +42,8 @@ class PolicyBook:
         return inherited.under(self._proposed.get(own.scope, own))
 
     def warnings(self, job: Job) -> list[str]:
-        return [*doubts.of_needs(job.requires, job.driver), *self._policy_warnings(job)]
+        unfilled = placeholders.unfilled_in_job(job.name, job.tags, job.params)
+        return [*doubts.of_needs(job.requires, job.driver), *unfilled, *self._policy_warnings(job)]
 
     def _policy_warnings(self, job: Job) -> list[str]:
         if job.policy or self._proposed:

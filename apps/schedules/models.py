@@ -4,7 +4,7 @@ from itertools import islice
 from django.db import models
 from django.utils.timezone import now
 
-from controlplane.core import cron, cron_checks, doubts, names
+from controlplane.core import cron, cron_checks, doubts, names, placeholders
 
 _TIMES_SHOWN = 3
 
@@ -52,6 +52,7 @@ class Schedule(models.Model):
         job = self.job
         of_job = [
             *doubts.of_needs(job.get("requires", {}), job.get("driver")),
+            *placeholders.unfilled_in_job(job.get("name", ""), job.get("tags", []), job.get("params", {})),
             *doubts.of_policy(job.get("policy", {})),
         ]
         of_times = cron_checks.warnings(self.cron) + cron.zone_warnings(self.timezone)

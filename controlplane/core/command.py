@@ -23,7 +23,7 @@ from controlplane.core.parameters import (
 BUILT_IN = ("index", "size", "attempt", "job_id")
 
 _ENOUGH_FAULTS = 20  # a fault in one item is often in all
-_SHELLS = frozenset({"ash", "bash", "csh", "dash", "fish", "ksh", "mksh", "sh", "tcsh", "zsh"})
+SHELLS = frozenset({"ash", "bash", "csh", "dash", "fish", "ksh", "mksh", "sh", "tcsh", "zsh"})
 _SHELL_OPTIONS_WITH_VALUE = re.compile(r"[-+][A-Za-z]*[oO]|--rcfile|--init-file")
 _SHELL_SCRIPT_OPTION = re.compile(r"-[A-Za-z]*c[A-Za-z]*|--command(=.*)?", re.DOTALL)
 # {{{{name}}}} stands for the text {{name}}. Other braces, as in {{.Id}}, are plain text.
@@ -73,7 +73,7 @@ def _check_free_text(name: str, kind: str, argument: str, position: int, in_scri
 def _shell_scripts(command: Sequence[str]) -> Iterator[int]:
     """The positions that a shell reads as options or code, also behind a wrapper such as env or timeout."""
     for start, program in enumerate(command):
-        if PurePosixPath(program).name not in _SHELLS:
+        if PurePosixPath(program).name not in SHELLS:
             continue
         position = start + 1
         while position < len(command) and command[position].startswith(("-", "+")):

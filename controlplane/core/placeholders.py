@@ -4,7 +4,7 @@ An app may hold any text in these fields, so a placeholder that cannot be filled
 """
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import re2
@@ -75,6 +75,15 @@ def _is_free_text(name: str, parameters: Parameters) -> bool:
 def unfilled(spec: Spec) -> list[str]:
     """A warning for each placeholder that will stay as it is written."""
     return [f"{field}: {{{{{name}}}}} is not filled in, because {why}" for field, name, why in _unfilled(spec)]
+
+
+def unfilled_in_job(name: str, tags: Sequence[str], params: Mapping[str, Any]) -> Iterator[str]:
+    """A submitter's text is never expanded. Only built-in names get a warning, since any other may be meant as text."""
+    fields: dict[str, Any] = {"name": name, "tags": tags} | {f"params.{key}": given for key, given in params.items()}
+    for field, value in fields.items():
+        texts = [text for text in (value if isinstance(value, list) else [value]) if "{{" in str(text)]
+        if found := next((each for text in texts for each in names_in(text) if each in BUILT_IN), None):
+            yield f"{field}: {{{{{found}}}}} is not filled in here, only in an app's command, env, cwd and ready."
 
 
 def _unfilled(spec: Spec) -> Iterator[tuple[str, str, str]]:

@@ -114,3 +114,22 @@ def test_a_token_may_come_from_a_worker_but_not_from_env(api):
     app = {"name": "caller", "command": ["true"]}
     faults = api.faults("POST", "apps/", app | {"env": {"MULLIGAN_TOKEN": "x"}, "pass_env": ["MULLIGAN_REDIS_URL"]})
     assert ("pass_env" in faults["env.MULLIGAN_TOKEN"], "reserved" in faults["pass_env.0"]) == (True, True)
+
+
+def test_an_app_warns_of_what_stays_as_it_is_written(api, sign_in):
+    app = RESIZE | {"env": {"LD_PRELOAD": "{{source}}", "PATH": "/opt:$PATH"}, "requires": {}}
+    placeholder, variable = api.post("apps/", app)["warnings"]
+    assert placeholder.startswith("env.LD_PRELOAD: {{source}} is not filled in")
+    assert variable.startswith("env.PATH: No shell reads it")
+    assert api.post("configuration/", {"apps": [app]})["warnings"][0] == f"app:resize: {placeholder}"
+    assert placeholder in sign_in("viewer").get("/apps/resize/edit/").text
+
+
+def test_a_job_warns_of_a_placeholder_in_what_its_submitter_wrote(api):
+    api.post("apps/", RESIZE | {"requires": {}})
+    job = {"app": "resize", "name": "{{job_id}}", "tags": ["{{theirs}}"], "params": {"source": "{{index}}.png"}}
+    name, source = api.post("jobs/", job)["warnings"]
+    assert name.startswith("name: {{job_id}} is not filled in")
+    assert source.startswith("params.source: {{index}} is not filled in")
+    schedule = api.post("schedules/", {"name": "s", "cron": "@daily", "job": job})
+    assert schedule["warnings"] == [f"job: {name}", f"job: {source}"]
