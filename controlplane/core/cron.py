@@ -56,7 +56,8 @@ def zone_warnings(zone: str) -> list[str]:
 def in_words(cron: str) -> str:
     fields = plain_fields(cron)
     for step in steps(fields):
-        if step.is_too_long and step.field <= HOUR:  # or a stored */90 would read "every 90th minute"
+        # Or a stored */90 would read "every 90th minute". With both day fields set, its * says that both must match.
+        if step.is_too_long and (step.field not in (DAY, WEEKDAY) or "*" in (fields[DAY], fields[WEEKDAY])):
             fields[step.field] = fields[step.field].replace(step.term, str(step.first))
     parsed = CronSim(" ".join(fields), ANY_TIME)
     if not parsed.day_and and parsed.days.issuperset(CYCLES[DAY].values):  # cronsim would name only the weekdays

@@ -44,5 +44,10 @@ def edit(request: HttpRequest, name: str = "") -> HttpResponse:
             body = form.body()
             saved = services.change_schedule(actor, name, body) if name else services.create_schedule(actor, body)
             messages.success(request, f"Saved schedule {saved}. {saved.summary}")
+            for warning in saved.warnings:
+                messages.warning(request, warning)
             return redirect("schedules")
-    return render(request, "edit.html", {"section": "schedules", "noun": "schedule", "form": form, "row": schedule})
+    context = {"section": "schedules", "noun": "schedule", "form": form, "row": schedule}
+    if schedule and not form.is_bound:  # under a refused form, they would seem to be about what was typed
+        context |= {"summary": schedule.summary, "warnings": schedule.warnings}
+    return render(request, "edit.html", context)

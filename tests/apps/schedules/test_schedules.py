@@ -116,3 +116,13 @@ def test_a_stored_step_that_is_now_refused_goes_on_working_with_a_warning(rig, a
     applied = api.post("configuration/", api.get("configuration/"))
     assert (applied["changes"], applied["warnings"]) == ([], [f"schedule:s: {shown['warnings'][0]}"])
     assert "not every 90 minutes" in sign_in("viewer").get("/schedules/").text
+
+
+def test_the_pages_warn_on_saving_and_say_the_times_when_it_is_opened_again(api, sign_in):
+    browser = sign_in("operator")
+    form = {"name": "s", "cron": "30 2 * * * *", "overlap": "skip", "job": '{"app": "hello"}'}
+    saved = browser.post("/schedules/new/", form, follow=True)
+    assert ["Nomad" in str(message) for message in saved.context["messages"]] == [False, True]
+    page = browser.get("/schedules/s/edit/").text
+    assert "past every hour, in UTC. Next: " in page
+    assert "In Nomad they end with the year" in page

@@ -122,6 +122,8 @@ def test_a_stored_long_step_is_offered_nothing_that_would_be_refused():
     [
         ("0 0 1-31 * MON", "At 00:00 every day"),
         ("0 0 31 * *", "At 00:00 on the 31st day of every month"),
+        ("0 0 */45 * *", "At 00:00 on the first day of every month"),
+        ("0 0 * * */9", "At 00:00 on Sunday"),
         ("0 0 12 * *", "At 00:00 on the 12th day of every month"),
     ],
 )
