@@ -1,7 +1,9 @@
-"""Public probes for load balancers."""
+"""Public probes for load balancers, which may send anything as `Host`."""
+
+from collections.abc import Callable
 
 from django.db import DatabaseError, InterfaceError
-from django.http import HttpRequest, JsonResponse
+from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.utils import timezone
 from django.views.decorators.http import require_safe
 
@@ -21,3 +23,7 @@ def readyz(request: HttpRequest) -> JsonResponse:
     except (DatabaseError, InterfaceError):
         return JsonResponse({"status": "unavailable", "database": False}, status=503)
     return JsonResponse({"status": "ok", "database": True, "scheduler": scheduling})
+
+
+def probe_at(path: str) -> Callable[[HttpRequest], HttpResponse] | None:
+    return {"/healthz": healthz, "/readyz": readyz}.get(path.removesuffix("/"))
