@@ -98,3 +98,5 @@ def _schedules() -> Iterator[Concern]:
 def _webhooks() -> Iterator[Concern]:
     for webhook in Webhook.objects.filter(enabled=True, failing_since__isnull=False):
         yield Concern("warning", f"Deliveries to webhook {webhook.pk} are failing. They are kept, and tried again.")
+    for webhook in Webhook.objects.exclude(disabled_reason=""):
+        yield Concern("warning", f"Webhook {webhook.pk} is off, and new events are not kept. {webhook.disabled_reason}")

@@ -11,6 +11,8 @@ class Webhook(models.Model):
     events = models.JSONField()
     secret = models.TextField()  # signing needs it whole, so it cannot be hashed
     enabled = models.BooleanField(default=True)
+    disabled_reason = models.TextField(db_default="", default="")  # if it was not an admin who turned it off
+    retry_after = models.DateTimeField(null=True)  # the receiver asked to be sent nothing until then
     failing_since = models.DateTimeField(null=True)
     created_at = models.DateTimeField(auto_now_add=True)
 

@@ -1,10 +1,20 @@
-"""Trying one webhook's due deliveries, and recording how each went."""
+"""Trying deliveries. It runs on an event loop, where a deadline can cut off any step, and uses no database."""
 
+import asyncio
 import json
-from datetime import datetime, timedelta
+import ssl
+import threading
+import time
+from collections.abc import AsyncIterator
+from concurrent.futures import Future
+from contextlib import AsyncExitStack
+from datetime import datetime
+from functools import cache
+from typing import Any, NamedTuple
 
 import httpx
 from django.utils import timezone
+from django.utils.http import parse_http_date_safe
 from standardwebhooks import Webhook as Signer
 
 from apps.webhooks.addresses import resolve
@@ -12,77 +22,117 @@ from apps.webhooks.models import Delivery, Webhook
 from controlplane import __version__
 from controlplane.core.faults import BadValue
 
-_BATCH = 100
-_TIMEOUT = 10
-_LONGEST_WAIT = 600
-_TRIES_LOGGED = 10
-_GIVE_UP_AFTER = timedelta(days=3)
-_KEPT = timedelta(days=7)
-_PRUNED_TOGETHER = 2000
+TIMEOUT = 10  # seconds for the whole of a try, from the name's look-up to the answer's last header
+_LONGEST_RETRY_AFTER = 3600
+_UNTRUSTED = " For a private authority, set SSL_CERT_FILE or SSL_CERT_DIR for the scheduler."
 
 
-def new_client() -> httpx.Client:
-    """It follows no redirect and uses no proxy, either of which could lead past the check of the address."""
-    return httpx.Client(timeout=_TIMEOUT, trust_env=False, headers={"User-Agent": f"mulligan/{__version__}"})
+class Answer(NamedTuple):
+    status: int | None
+    error: str = ""
+    retry_after: float = 0  # seconds
+
+    @property
+    def is_delivered(self) -> bool:
+        return self.status is not None and 200 <= self.status < 300
+
+    @property
+    def is_down(self) -> bool:
+        """Whether other deliveries would fare no better."""
+        return self.status is None or self.status in (410, 429) or self.status >= 500
 
 
-def send_due(http: httpx.Client, webhook_id: int) -> bool:
-    """Returns false if the receiver seems to be down. The rest are then left untried."""
-    while webhook := Webhook.objects.filter(id=webhook_id, enabled=True).first():
-        due = list(webhook.deliveries.filter(next_at__lte=timezone.now()).order_by("next_at", "id")[:_BATCH])
-        for delivery in due:
-            status, error = _try(http, webhook, delivery)
-            _record(webhook, delivery, status, error, timezone.now())
-            if status is None or status == 429 or status >= 500:
-                return False
-        if len(due) < _BATCH:
-            break
-    return True
+async def send_batch(webhook: Webhook, batch: list[Delivery]) -> AsyncIterator[tuple[Delivery, Answer]]:
+    """It ends early if the receiver is down, or so slow that others would wait long for their turn."""
+    began = time.monotonic()
+    for delivery in batch:
+        yield delivery, (answer := await _try(webhook, delivery))
+        if answer.is_down or time.monotonic() - began > TIMEOUT:
+            return
 
 
-def _try(http: httpx.Client, webhook: Webhook, delivery: Delivery) -> tuple[int | None, str]:
+async def _try(webhook: Webhook, delivery: Delivery) -> Answer:
+    try:
+        async with asyncio.timeout(TIMEOUT):
+            return await _send(webhook, delivery)
+    except TimeoutError:
+        return Answer(None, f"There was no answer within {TIMEOUT} s.")
+    except (BadValue, OSError) as error:
+        return Answer(None, str(error))
+
+
+async def _send(webhook: Webhook, delivery: Delivery) -> Answer:
     url, body, now = httpx.URL(webhook.url), json.dumps(delivery.payload), timezone.now()
     headers = {
         "Host": url.netloc.decode(),
+        "User-Agent": f"mulligan/{__version__}",
         "Content-Type": "application/json",
         "webhook-id": delivery.message_id,
         "webhook-timestamp": str(int(now.timestamp())),
         "webhook-signature": Signer(webhook.secret).sign(delivery.message_id, now, body),
     }
-    try:
-        addresses = resolve(url)
-    except (BadValue, OSError) as error:
-        return None, str(error)
-    for address in addresses:  # the very ones that were checked: a second look-up could give others
-        target, tls = url.copy_with(host=address), {"sni_hostname": url.raw_host.decode()}
+    for address in await _resolve(url):  # the very ones that were checked: a second look-up could give others
         try:
-            with http.stream("POST", target, content=body, headers=headers, extensions=tls) as response:
-                return response.status_code, "Redirects are not followed." if response.is_redirect else ""
+            return _read(await _post(url.copy_with(host=address), url.raw_host.decode(), headers, body))
         except httpx.HTTPError as error:
             problem = f"{type(error).__name__}: {error}"[:300]
+            if "CERTIFICATE_VERIFY_FAILED" in problem:
+                return Answer(None, problem + _UNTRUSTED)
             if not isinstance(error, httpx.ConnectError):
                 break
-    return None, problem
+    return Answer(None, problem)
 
 
-def _record(webhook: Webhook, delivery: Delivery, status: int | None, error: str, now: datetime) -> None:
-    is_delivered = status is not None and 200 <= status < 300
-    entry = {"at": now.isoformat().replace("+00:00", "Z"), "status": status, "error": error}
-    Delivery.objects.filter(id=delivery.pk).update(
-        tries=delivery.tries + 1,
-        log=[*delivery.log, entry][-_TRIES_LOGGED:],
-        state=Delivery.State.DELIVERED if is_delivered else Delivery.State.PENDING,
-        next_at=None if is_delivered else now + timedelta(seconds=min(2 ** min(delivery.tries, 20), _LONGEST_WAIT)),
-    )
-    if is_delivered == bool(webhook.failing_since):
-        webhook.failing_since = None if is_delivered else now
-        Webhook.objects.filter(id=webhook.pk).update(failing_since=webhook.failing_since)
+async def _resolve(url: httpx.URL) -> list[str]:
+    """A look-up cannot be interrupted, so each has its own thread. In a pool, slow names would keep others waiting."""
+    found: Future[list[str]] = Future()
+    found.set_running_or_notify_cancel()
+
+    def look_up() -> None:
+        try:
+            found.set_result(resolve(url))
+        except Exception as error:
+            found.set_exception(error)
+
+    threading.Thread(target=look_up, name="look-up", daemon=True).start()
+    return await asyncio.wrap_future(found)
 
 
-def tidy(now: datetime) -> None:
-    for webhook in Webhook.objects.all():
-        overdue = webhook.deliveries.filter(next_at__isnull=False, created_at__lt=now - _GIVE_UP_AFTER)
-        given_up = list(overdue.values_list("id", flat=True)[:_PRUNED_TOGETHER])
-        Delivery.objects.filter(id__in=given_up).update(state=Delivery.State.FAILED, next_at=None)
-    old = list(Delivery.objects.filter(created_at__lt=now - _KEPT).values_list("id", flat=True)[:_PRUNED_TOGETHER])
-    Delivery.objects.filter(id__in=old).delete()
+async def _post(url: httpx.URL, name: str, headers: dict[str, str], body: str) -> httpx.Response:
+    """It follows no redirect and uses no proxy, either of which could lead past the check of the address."""
+    async with AsyncExitStack() as stack:
+
+        async def trace(event: str, info: dict[str, Any]) -> None:
+            if event == "connection.connect_tcp.complete":  # httpcore leaves it open if TLS's handshake is cancelled
+                stack.push_async_callback(info["return_value"].aclose)
+
+        extensions, hooks = {"sni_hostname": name, "trace": trace}, {"response": [_drop_location]}
+        async with (
+            httpx.AsyncClient(verify=_authorities(), timeout=None, trust_env=False, event_hooks=hooks) as http,
+            http.stream("POST", url, content=body, headers=headers, extensions=extensions) as response,
+        ):
+            return response  # its body is not read
+
+
+async def _drop_location(response: httpx.Response) -> None:
+    """httpx parses it even when it follows no redirect, and raises if it is malformed."""
+    response.headers.pop("Location", None)
+
+
+@cache
+def _authorities() -> ssl.SSLContext:
+    """Those of certifi, and those of the system, whose paths SSL_CERT_FILE and SSL_CERT_DIR override."""
+    context = httpx.create_ssl_context(trust_env=False)
+    context.load_default_certs()
+    return context
+
+
+def _read(response: httpx.Response) -> Answer:
+    wait = read_retry_after(response.headers.get("Retry-After", ""), timezone.now())
+    return Answer(response.status_code, "Redirects are not followed." if response.is_redirect else "", wait)
+
+
+def read_retry_after(text: str, now: datetime) -> float:
+    """Seconds, or a date. Anything else asks for no wait."""
+    wait = float(text) if text.isascii() and text.isdigit() else (parse_http_date_safe(text) or 0) - now.timestamp()
+    return min(max(wait, 0), _LONGEST_RETRY_AFTER)

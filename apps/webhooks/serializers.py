@@ -32,7 +32,9 @@ class WebhookSerializer(serializers.ModelSerializer[Webhook]):
 
     class Meta:
         model = Webhook
-        fields: tuple[str, ...] = ("id", "url", "events", "enabled", "failing_since", "created_at")
+        fields: tuple[str, ...] = (
+            *("id", "url", "events", "enabled", "disabled_reason", "retry_after", "failing_since", "created_at"),
+        )
 
 
 class NewWebhookSerializer(WebhookSerializer):

@@ -17,6 +17,8 @@ from apps.webhooks import outbox
 from apps.webhooks.models import EVENTS, Delivery, Webhook
 from apps.webhooks.serializers import WebhookInput
 
+_READ_ONLY = ("id", "disabled_reason", "retry_after", "failing_since", "created_at")
+
 
 def visible_webhooks(actor: Actor) -> QuerySet[Webhook]:
     actor.require(Role.ADMIN, "see or change webhooks")
@@ -35,9 +37,14 @@ def create_webhook(actor: Actor, data: object) -> Webhook:
 @transaction.atomic
 def change_webhook(actor: Actor, webhook_id: int, data: object) -> Webhook:
     webhook = find(visible_webhooks(actor), id=webhook_id)
-    fields = WebhookInput(partial=True).read_or_raise(without(data, "id", "failing_since", "created_at"))
-    vars(webhook).update(fields)
-    webhook.save(update_fields=fields)
+    fields = WebhookInput(partial=True).read_or_raise(without(data, *_READ_ONLY))
+    changes = dict(fields)
+    if "enabled" in fields:
+        changes["disabled_reason"] = ""
+    if fields.get("url", webhook.url) != webhook.url:
+        changes["retry_after"] = None
+    vars(webhook).update(changes)
+    webhook.save(update_fields=changes)
     audit.record(actor, "webhook.change", str(webhook), ", ".join(fields))
     return webhook
 
@@ -55,5 +62,6 @@ def ping(actor: Actor, webhook_id: int) -> Delivery:
     webhook = find(visible_webhooks(actor), id=webhook_id)
     delivery = outbox.delivery(webhook, "ping", {}, timezone.now())
     delivery.save()
+    Webhook.objects.filter(id=webhook_id).update(retry_after=None)  # an admin who tries it wants to know now
     audit.record(actor, "webhook.ping", str(webhook))
     return delivery
