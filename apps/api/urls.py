@@ -3,13 +3,13 @@ from typing import Any, NoReturn
 from csp.decorators import csp_update
 from django.http import Http404
 from django.urls import include, path, re_path
-from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
-from rest_framework.negotiation import DefaultContentNegotiation
+from drf_spectacular.views import SpectacularSwaggerSplitView
 from rest_framework.request import Request
 from rest_framework.routers import SimpleRouter
 from rest_framework.views import APIView
 
 from apps.api import health
+from apps.api.schema_view import SchemaView
 from apps.audit.api import AuditViewSet
 from apps.catalog.api import AppViewSet
 from apps.configuration.api import ConfigurationView
@@ -55,7 +55,7 @@ urlpatterns = [
     path("api/v1/configuration/", ConfigurationView.as_view()),
     path("api/v1/status/", StatusView.as_view()),
     re_path(r"^metrics/?$", MetricsView.as_view()),
-    path("api/schema/", SpectacularAPIView.as_view(content_negotiation_class=DefaultContentNegotiation), name="schema"),
+    path("api/schema/", SchemaView.as_view(), name="schema"),
     path("api/docs/", _for_swagger(SpectacularSwaggerSplitView.as_view(url_name="schema")), name="api-docs"),
     re_path(r"^api/(?P<rest>[\s\S]*)$", NoSuchRoute.as_view()),
     re_path(r"^healthz/?$", health.healthz),
