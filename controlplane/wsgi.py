@@ -1,3 +1,5 @@
+"""For other WSGI servers. `mulligan web` serves controlplane.asgi, in which no thread waits for a client."""
+
 import io
 import os
 from collections.abc import Iterable
