@@ -53,6 +53,7 @@ INSTALLED_APPS = [
     "apps.accounts",
     "apps.audit",
     "apps.catalog",
+    "apps.common",
     "apps.dashboard",
     "apps.failures",
     "apps.history",

@@ -6,7 +6,7 @@ from operator import itemgetter
 from typing import Any
 
 import msgspec
-from django.db import connection, models
+from django.db import connection, models, transaction
 
 from apps.common.rows import listed, one_of
 from apps.common.statements import Statement, fetch, on_postgresql
@@ -32,7 +32,7 @@ def write(updates: Iterable[Update] = (), inserts: Iterable[Sequence[models.Mode
         for part in updates:
             _update_each(*part)
         for rows in inserts:
-            rows[0]._meta.default_manager.bulk_create(rows, 1000)  # type: ignore[union-attr]
+            _insert_into_sqlite(rows)
     elif parts := [*map(_insertion, inserts), *(_update(*part) for part in updates)]:
         steps = ", ".join(f"part{number} AS ({sql})" for number, (sql, _) in enumerate(parts))
         new_ids = ", ".join(f"ARRAY(SELECT id FROM part{number})" for number in range(len(inserts)))
@@ -80,6 +80,16 @@ def _update(rows: Collection[models.Model], field_names: Sequence[str]) -> State
     assignments = ", ".join(f'"{field.column}" = new."{field.column}"' for field in fields[1:])
     wanted = f"{table}.id = new.id AND {one_of(f'{table}.id')}"  # ANY keeps the planner on the index
     return f"UPDATE {table} SET {assignments} FROM {source} WHERE {wanted}", [*params, listed([r.pk for r in rows])]
+
+
+def _insert_into_sqlite(rows: Sequence[models.Model]) -> None:
+    with transaction.atomic(savepoint=False):
+        rows[0]._meta.default_manager.bulk_create(rows, 1000)  # type: ignore[union-attr]
+        # Before 3.35, SQLite cannot return the ids. It has one writer at a time, so they are consecutive.
+        if unnumbered := [row for row in rows if row.pk is None]:
+            [(last,)] = fetch("SELECT last_insert_rowid()")
+            for new_id, row in enumerate(unnumbered, last - len(unnumbered) + 1):
+                row.pk = new_id
 
 
 def _update_each(rows: Collection[models.Model], field_names: Sequence[str]) -> None:
