@@ -4,9 +4,20 @@ venv="$root/.venv"
 
 say() { printf '%s\n' "$*" >&2; }
 have() { command -v "$1" >/dev/null 2>&1; }
-have_redis() { have redis-server || have valkey-server; }
 have_postgres() { have initdb || compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null; }
 have_chromium() { have chromium || have chromium-browser || have google-chrome; }
+
+# One of version 6.2 or newer, anywhere on the path.
+have_redis() {
+  local program
+  while read -r program; do
+    if [[ "$("$program" --version </dev/null 2>/dev/null)" =~ v=([0-9]+)\.([0-9]+) ]]; then
+      ((BASH_REMATCH[1] * 100 + BASH_REMATCH[2] >= 602)) && return
+    fi
+  done < <(type -aP redis-server valkey-server)
+  return 1
+}
+have_any_redis() { have redis-server || have valkey-server; }
 
 find_python() {
   local candidate
@@ -67,7 +78,7 @@ prepare_checks() {
   prepare_venv test &
   local installing=$!
   missing=()
-  have_redis || missing+=(redis-server)
+  have_any_redis || missing+=(redis-server) # one that is too old is left alone, and the embedded Valkey stands in
   have_postgres || missing+=(postgresql)
   have_chromium || missing+=(chromium)
   have git || missing+=(git)
