@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import environ
+from psycopg import IsolationLevel
 
 from controlplane import __version__, config
 
@@ -29,6 +30,8 @@ def _database(url: str) -> dict[str, Any]:
     else:
         # Without keepalives, a server that has vanished would hold a request, or the scheduler, for many minutes.
         options = {"connect_timeout": 3, "keepalives_idle": 5, "keepalives_interval": 2, "tcp_user_timeout": 15_000}
+        # Row locks settle every race here. At a stricter default of the server's, the one who waited would fail.
+        options["isolation_level"] = IsolationLevel.READ_COMMITTED
     given: Any = database.get("OPTIONS", {})
     return {**database, "OPTIONS": options | given, "CONN_MAX_AGE": 300, "CONN_HEALTH_CHECKS": True}
 

@@ -1,12 +1,14 @@
 from django.apps import AppConfig
+from django.db.backends.signals import connection_created
 from django.db.models import Field, ForeignObject
 
-from apps.common import long_lists
+from apps.common import database, long_lists
 
 
 class CommonConfig(AppConfig):
     name = "apps.common"
 
     def ready(self) -> None:
+        connection_created.connect(database.set_up_session)
         Field.register_lookup(long_lists.In)
         ForeignObject.register_lookup(long_lists.RelatedIn)

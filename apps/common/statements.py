@@ -36,6 +36,11 @@ def on_postgresql() -> bool:
     return connections[DEFAULT_DB_ALIAS].vendor == "postgresql"
 
 
+def is_direct(connection: psycopg.Connection[Any]) -> bool:
+    """Whether it has a session to itself. A pooler gives out process ids of its own."""
+    return connection.execute("SELECT pg_backend_pid()").fetchone() == (connection.info.backend_pid,)
+
+
 def fetch(statement: str, params: Sequence[Any] | dict[str, datetime] = (), is_uneven: bool = False) -> Records:
     """A statement is uneven if some values match far more rows than others, so that no one plan suits all."""
     database = connections[DEFAULT_DB_ALIAS]
@@ -65,9 +70,8 @@ def fetch_each(*statements: Statement) -> list[Records]:
 @contextmanager
 def _preparing(connection: psycopg.Connection[Any], params: Any) -> Iterator[psycopg.Cursor[Any]]:
     if (session := _sessions.get(connection)) is None:
-        # A pooler gives out ids of its own. Behind one, each transaction may meet a session that has prepared nothing.
-        is_direct = connection.execute("SELECT pg_backend_pid()").fetchone() == (connection.info.backend_pid,)
-        session = _sessions[connection] = _Session(is_direct, time.monotonic())
+        # Behind a pooler, each transaction may meet a session that has prepared nothing.
+        session = _sessions[connection] = _Session(is_direct(connection), time.monotonic())
     elif session.is_direct and time.monotonic() - session.planned_at > _PLANS_LAST:
         connection.execute("DISCARD PLANS")
         session.planned_at = time.monotonic()
