@@ -1,6 +1,7 @@
 """The Celery app, as `celery -A controlplane worker` finds it."""
 
 import logging
+import sys
 
 import click
 from celery import Celery
@@ -13,7 +14,11 @@ logger = logging.getLogger(__name__)
 
 # No fixups: Celery's would start Django wherever DJANGO_SETTINGS_MODULE is set.
 app = Celery("mulligan", fixups=set())
-broker.configure(app, config.redis_url())
+try:
+    broker.configure(app, config.redis_url())
+except config.ConfigError as error:  # `celery` would print a traceback
+    print(error, file=sys.stderr)
+    raise SystemExit(2) from None
 app.Worker = app.subclass_with_self(MulliganWorker)
 app.user_options["worker"].update(
     click.Option(

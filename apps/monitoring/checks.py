@@ -1,22 +1,22 @@
 """What `mulligan doctor` reports."""
 
 from collections.abc import Iterator
-from contextlib import closing
 from datetime import datetime
 from typing import NamedTuple
 
 from django.conf import settings
 from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
-from redis import RedisError
 
+from apps.common.database import check_database
 from apps.history import counts
 from apps.monitoring.attention import concerns
 from apps.scheduler.models import Lease
 from apps.workers.models import Worker
-from controlplane import __version__
+from controlplane import __version__, mounts
 from controlplane.core.units import say_count
-from controlplane.wire.channel import Channel
+from controlplane.findings import Finding
+from controlplane.wire.checks import check_redis
 
 
 class Check(NamedTuple):
@@ -30,8 +30,9 @@ def run_checks(now: datetime) -> Iterator[Check]:
     if executor.migration_plan(executor.loader.graph.leaf_nodes()):
         yield Check("database", "error", "It is not set up for this release. Run `mulligan migrate` on the server.")
         return
-    yield Check("database", "ok", f"{connection.display_name} answers.")
-    yield _redis()
+    yield from _named("database", check_database()) or [Check("database", "ok", f"{connection.display_name} answers.")]
+    yield from _named("data folder", mounts.check_data_folder())
+    yield from _named("redis", check_redis(settings.REDIS_URL)) or [Check("redis", "ok", "It answers.")]
     if not Lease.is_held(now):
         yield Check("scheduler", "error", "None is running, so nothing starts. Start one with `mulligan scheduler`.")
         return
@@ -41,13 +42,8 @@ def run_checks(now: datetime) -> Iterator[Check]:
         yield Check("work", concern.level, concern.message)
 
 
-def _redis() -> Check:
-    try:
-        with closing(Channel(settings.REDIS_URL)) as channel:
-            channel.ping()
-    except RedisError as error:
-        return Check("redis", "error", f"{error} Start it, or check MULLIGAN_REDIS_URL on the server.")
-    return Check("redis", "ok", "It answers.")
+def _named(name: str, found: list[Finding]) -> list[Check]:
+    return [Check(name, finding.level, finding.message) for finding in found]
 
 
 def _workers(now: datetime) -> Iterator[Check]:

@@ -1,12 +1,11 @@
 """`mulligan doctor`."""
 
-from contextlib import closing
-
 import typer
 
-from controlplane import config
+from controlplane import config, mounts, sqlite
 from controlplane.cli.common import AsJson, connect, print_json, print_table
 from controlplane.client import Refused, Unreachable
+from controlplane.findings import Finding
 
 app = typer.Typer()
 
@@ -22,8 +21,12 @@ def doctor(as_json: AsJson = False) -> None:
         checks, status = [_check("token", "error", str(refusal))], 3
     except Unreachable as error:
         checks, status = [_check("server", "error", str(error))], 4
+        if sqlite.is_configured():  # it may be why the server did not start
+            checks += _named("database from here", sqlite.check_library())
+    said = {check["message"] for check in checks}
+    checks += _named("data folder here", [f for f in mounts.check_data_folder() if f.message not in said])
     if config.setting("REDIS_URL"):
-        checks.append(_redis_from_here())
+        checks += _redis_from_here()
     if as_json:
         print_json(checks)
     else:
@@ -31,18 +34,19 @@ def doctor(as_json: AsJson = False) -> None:
     raise typer.Exit(status or int(any(check["level"] == "error" for check in checks)))
 
 
-def _redis_from_here() -> dict[str, str]:
+def _redis_from_here() -> list[dict[str, str]]:
     """All that a worker on this machine needs."""
-    from redis import RedisError
-
-    from controlplane.wire.channel import Channel
+    from controlplane.wire.checks import check_redis
 
     try:
-        with closing(Channel(config.redis_url())) as channel:
-            channel.ping()
-    except RedisError as error:
-        return _check("redis from here", "error", f"{error} Start it, or check MULLIGAN_REDIS_URL.")
-    return _check("redis from here", "ok", "It answers.")
+        found = check_redis(config.redis_url())
+    except config.ConfigError as error:
+        found = [Finding("error", str(error))]
+    return _named("redis from here", found) or [_check("redis from here", "ok", "It answers.")]
+
+
+def _named(name: str, found: list[Finding]) -> list[dict[str, str]]:
+    return [_check(name, finding.level, finding.message) for finding in found]
 
 
 def _check(name: str, level: str, message: str) -> dict[str, str]:

@@ -41,6 +41,7 @@ def migrate(
         queues = [names.queue(name) for name in queue or ()]
     faults.raise_any()
     server.migrate()
+    server.announce_database_problems()
     for name in queues:
         server.load("apps.queues.services.ensure_queue")(name)
     print("The database is up to date.")
@@ -60,8 +61,9 @@ def web(
     processes: Annotated[int, Option(min=1, max=256)] = 1,
 ) -> None:
     """Serve the pages and the REST API."""
-    from controlplane.cli import web
+    from controlplane.cli import server, web
 
+    server.announce_problems(needs_redis=False)
     web.serve(bind, processes)
 
 
@@ -70,6 +72,7 @@ def scheduler() -> None:
     """Decide what runs, where and when. One leads; more stand by."""
     from controlplane.cli import server
 
+    server.announce_problems(needs_redis=True)
     server.load("apps.scheduler.process.Process")().serve()
 
 
@@ -80,8 +83,8 @@ def worker(
     slots: Annotated[int | None, Option(help="Attempts at once; by default one a core.")] = None,
     label: Annotated[list[str] | None, Option(metavar="NAME=VALUE", help="May be repeated.")] = None,
     host: Annotated[str | None, Option(help="Re-puts prefer another host; by default the host name.")] = None,
-    cpus: Annotated[float | None, Option(help="By default the machine's cores.")] = None,
-    memory: Annotated[str | None, Option(metavar="SIZE", help="By default the machine's memory.")] = None,
+    cpus: Annotated[float | None, Option(help="By default the machine's, or its cgroup's.")] = None,
+    memory: Annotated[str | None, Option(metavar="SIZE", help="By default the machine's, or its cgroup's.")] = None,
     gpus: Annotated[str | None, Option(metavar="0,1", help="The devices to hand out.")] = None,
     pass_env: Annotated[list[str] | None, Option(metavar="NAME", help="Offer this secret; may be repeated.")] = None,
     min_free_disk: Annotated[str | None, Option(metavar="SIZE", help="Take no work below this (100MiB).")] = None,

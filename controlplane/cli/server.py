@@ -13,7 +13,7 @@ from django.db import OperationalError, connection
 from django.db.migrations.executor import MigrationExecutor
 from django.utils.module_loading import import_string
 
-from controlplane import logs
+from controlplane import config, findings, logs, mounts, sqlite
 from controlplane.config import ConfigError
 
 
@@ -21,6 +21,8 @@ from controlplane.config import ConfigError
 def _django() -> Iterator[None]:
     os.environ["DJANGO_SETTINGS_MODULE"] = "controlplane.settings"
     logs.configure()
+    if sqlite.is_configured():
+        findings.announce(sqlite.check_library())
     django.setup()
     try:
         yield
@@ -32,6 +34,20 @@ def _django() -> Iterator[None]:
 def migrate() -> None:
     with _django():
         call_command("migrate", verbosity=0, interactive=False, skip_checks=True)
+
+
+def announce_problems(needs_redis: bool) -> None:
+    """For a process that starts. Web accepts jobs with any Redis or none, so it only says what is wrong."""
+    from controlplane.wire.checks import check_redis
+
+    announce_database_problems()
+    found = check_redis(config.redis_url())
+    findings.announce(found if needs_redis else [finding._replace(is_fatal=False) for finding in found])
+
+
+def announce_database_problems() -> None:
+    with _django():
+        findings.announce([*load("apps.common.database.check_database")(), *mounts.check_data_folder()])
 
 
 def back_up(file: Path) -> None:

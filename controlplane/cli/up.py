@@ -9,19 +9,18 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
 
-from redis import RedisError
-
-from controlplane import config
+from controlplane import config, findings
 from controlplane.cli import local_redis, server, web
 from controlplane.cli.supervisor import Supervisor
 from controlplane.client import local
 from controlplane.client.errors import Unreachable
 from controlplane.client.rest import Api
-from controlplane.wire.channel import Channel
+from controlplane.wire.checks import check_redis
 from controlplane.worker.home import lock
 
 _MULLIGAN = [sys.executable, "-P", "-m", "controlplane"]
 _STARTUP = 60
+_REDIS_STARTUP = 10
 _DRAIN = 10
 _DEMO_SLOTS = 4  # its jobs mostly sleep, and its group must fit beside its service
 
@@ -44,13 +43,14 @@ def run(port: int, workers: int, slots: int | None, demo: bool) -> None:
     try:
         if redis_command:
             supervisor.start("redis", redis_command)
-        _await("Redis", _redis_answers, supervisor, signals, patience=10)
+        _await_redis(supervisor, signals)
         supervisor.start("web", [*_MULLIGAN, "web", "--bind", f"127.0.0.1:{port}"])
         supervisor.start("scheduler", [*_MULLIGAN, "scheduler"])
         for name in names:
             supervisor.start(name, [*_MULLIGAN, "worker", "--name", name, *(["--slots", str(slots)] if slots else [])])
         api = Api(_local_login(f"http://127.0.0.1:{port}"))
-        _await("The cluster", lambda: _workers_joined(api, names, began), supervisor, signals, _STARTUP)
+        if not _await(lambda: _workers_joined(api, names, began), supervisor, signals, _STARTUP):
+            raise config.ConfigError(f"The cluster did not answer within {_STARTUP} s. See its output above for why.")
         api.close()
         if signals:
             return
@@ -73,7 +73,8 @@ def _local_login(url: str) -> local.Login:
     return login
 
 
-def _await(what: str, is_ready: Callable[[], bool], supervisor: Supervisor, signals: list[int], patience: int) -> None:
+def _await(is_ready: Callable[[], bool], supervisor: Supervisor, signals: list[int], patience: int) -> bool:
+    """Returns False if the time runs out."""
     deadline = time.monotonic() + patience
     while not signals and not is_ready():
         if dead := supervisor.dead():
@@ -81,17 +82,21 @@ def _await(what: str, is_ready: Callable[[], bool], supervisor: Supervisor, sign
             log = config.data_dir() / "redis.log" if dead[0] == "redis" else "its output above"
             raise config.ConfigError(f"{dead[0]} did not start. See {log} for why.")
         if time.monotonic() > deadline:
-            hint = " Check MULLIGAN_REDIS_URL." if config.setting("REDIS_URL") else ""
-            raise config.ConfigError(f"{what} did not answer within {patience} s.{hint}")
+            return False
         time.sleep(0.1)
-
-
-def _redis_answers() -> bool:
-    try:
-        Channel(config.redis_url()).ping()
-    except RedisError:
-        return False
     return True
+
+
+def _await_redis(supervisor: Supervisor, signals: list[int]) -> None:
+    errors: list[findings.Finding] = []
+
+    def is_usable() -> bool:
+        errors[:] = [finding for finding in check_redis(config.redis_url()) if finding.level == "error"]
+        findings.raise_fatal(errors)
+        return not errors
+
+    if not _await(is_usable, supervisor, signals, _REDIS_STARTUP):
+        raise config.ConfigError(f"Redis did not answer within {_REDIS_STARTUP} s as it must. {errors[0].message}")
 
 
 def _workers_joined(api: Api, names: list[str], began: datetime) -> bool:

@@ -3,6 +3,7 @@
 import logging
 import signal
 import threading
+import time
 import warnings
 from typing import Any
 
@@ -12,10 +13,10 @@ from celery.exceptions import SecurityWarning
 from celery.worker import state
 from celery.worker.consumer import Consumer
 
-from controlplane import config, logs
+from controlplane import config, findings, logs, mounts
 from controlplane.core.faults import Invalid
 from controlplane.core.units import say_count
-from controlplane.wire import broker
+from controlplane.wire import broker, checks
 from controlplane.worker.options import Options, read_options
 from controlplane.worker.service import Service
 
@@ -23,13 +24,19 @@ logger = logging.getLogger(__name__)
 
 # The flags that `celery worker` lacks; its -n, -Q and -c stand for --name, --queues and --slots.
 EXTRA_FLAGS = ("name", "slots", "label", "host", "cpus", "memory", "gpus", "pass_env", "min_free_disk")
+_RECONNECT_EVERY = 0.5
 
 
 class QuickConsumer(Consumer):  # type: ignore[misc]
+    _next_try_at = 0.0
+
     def ensure_connected(self, conn: Any) -> Any:
         """Try every half second. Celery's own wait grows to 30 s, which is longer than a worker may be deaf."""
         self.first_connection_attempt = False
-        return conn.ensure_connection(interval_start=0.5, interval_step=0, callback=state.maybe_shutdown)
+        # Celery does not wait at all if it can connect and then may not read.
+        time.sleep(max(0, self._next_try_at - time.monotonic()))
+        self._next_try_at = time.monotonic() + _RECONNECT_EVERY
+        return conn.ensure_connection(interval_start=_RECONNECT_EVERY, interval_step=0, callback=state.maybe_shutdown)
 
 
 class ServiceStep(bootsteps.StartStopStep):  # type: ignore[misc]
@@ -49,6 +56,7 @@ class MulliganWorker(Worker):  # type: ignore[misc]
         logs.configure()
         try:
             self.mulligan = options or _from_celery_flags(celery_flags)
+            findings.announce([*checks.check_redis(config.redis_url()), *mounts.check_data_folder()])
             self.service = Service(self.mulligan, config.redis_url(), self._reconnect, self._exit)
         except (Invalid, config.ConfigError) as error:
             logger.error("%s", error)

@@ -1,44 +1,23 @@
-import subprocess
 from contextlib import closing
-from urllib.parse import quote_plus
 
 import pytest
 from celery import Celery
 from kombu.exceptions import OperationalError
 from redis import RedisError
 
-from controlplane.cli.local_redis import find_program
 from controlplane.wire import broker
 from controlplane.wire.channel import Channel
 from controlplane.wire.checks import check_redis
-from tests.support.servers import Redis, free_port, require
+from tests.support.tls import TlsRedis
 
 TRUSTED = "ssl_ca_certs={folder}/cert.pem"
 LOCKED = "ssl_keyfile={folder}/locked.pem"
 
 
 @pytest.fixture(scope="module")
-def tls(tmp_path_factory):
-    """A Redis that wants a client certificate, and files that serve as authority, server and client alike."""
-    if find_program() != require("redis-server", package="redis-server"):
-        pytest.skip("The redis-server here is too old, and its stand-in may lack TLS.")
-    folder, port, openssl = tmp_path_factory.mktemp("tls"), free_port(), require("openssl", package="openssl")
-    key, cert = folder / "key.pem", folder / "cert.pem"
-    make = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
-    make += " -addext subjectAltName=IP:127.0.0.1"
-    subprocess.run([openssl, *make.split(), "-keyout", key, "-out", cert], check=True)
-    lock = ["pkey", "-in", key, "-aes256", "-passout", "pass:sesame", "-out", folder / "locked.pem"]
-    subprocess.run([openssl, *lock], check=True)
-    digest = subprocess.check_output([openssl, "x509", "-noout", "-subject_hash", "-in", cert], text=True)
-    (folder / f"{digest.strip()}.0").symlink_to(cert)
-
-    def url(query="", host="127.0.0.1", key="ssl_keyfile={folder}/key.pem"):
-        query = f"ssl_certfile={cert}&{key}&{query}".format(folder=folder, pem=quote_plus(cert.read_text()))
-        return f"rediss://:secret@{host}:{port}/0?{query}"
-
-    files = ["--tls-cert-file", cert, "--tls-key-file", key, "--tls-ca-cert-file", cert]
-    with Redis("secret", ["--tls-port", str(port), *files]):
-        yield url
+def tls():
+    with TlsRedis() as server:
+        yield server.tls_url
 
 
 def through_the_channel(url):
