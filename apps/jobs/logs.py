@@ -10,12 +10,15 @@ from django.conf import settings
 from django.db.models import Max, Q
 
 from apps.jobs.models import Attempt, LogChunk
+from apps.workers.models import Worker
+from controlplane.core.rules import OUTPUT_SEARCHED
 from controlplane.wire.messages import STREAMS, Chunk
-from controlplane.worker.output import split_limit
+from controlplane.worker.output import gap
 
 _BYTES_PER_QUERY = 2**20
 PATIENCE = 30  # seconds for which the end of a log is waited for
 _TAILS_PER_QUERY = 100
+_LONGEST_DELIVERY = timedelta(hours=3)
 
 
 def store(chunks: Sequence[tuple[Attempt, Chunk]]) -> None:
@@ -31,9 +34,9 @@ def store(chunks: Sequence[tuple[Attempt, Chunk]]) -> None:
     ]
     LogChunk.objects.bulk_create(rows, ignore_conflicts=True)
     latest = {(row.attempt, row.stream): row.end for row in sorted(rows, key=lambda row: row.end)}
-    for (attempt, stream), size in latest.items():
-        if gap := _dropped(attempt, size):
-            attempt.chunks.filter(stream=stream, start__gte=gap.start, end__lte=gap.stop).delete()
+    for (attempt, stream), end in latest.items():
+        if dropped := _dropped(attempt, getattr(attempt, f"{stream}_size") or end):
+            attempt.chunks.filter(stream=stream, start__gte=dropped.start, end__lte=dropped.stop).delete()
 
 
 def tails(attempts: Sequence[Attempt], length: int) -> dict[int, tuple[bytes, ...]]:
@@ -56,9 +59,22 @@ def tails(attempts: Sequence[Attempt], length: int) -> dict[int, tuple[bytes, ..
 
 def incomplete(attempts: Sequence[Attempt]) -> set[int]:
     """The ids of those ended attempts whose last output is still on its way."""
-    loud = [a for a in attempts if (a.stdout_size or a.stderr_size) and a.terms["log_limit"] != 0]
-    sizes = _stored_sizes(loud)
-    return {a.pk for a in loud for stream in STREAMS if sizes.get((a.pk, stream), 0) < getattr(a, f"{stream}_size")}
+    ends = [((attempt.pk, stream), end) for attempt in attempts for stream in STREAMS if (end := _end(attempt, stream))]
+    missing: dict[tuple[int, str], int] = {key: len(end) for key, end in ends}
+    for first in range(0, len(ends), _TAILS_PER_QUERY):
+        batch: dict[tuple[int, str], range] = dict(ends[first : first + _TAILS_PER_QUERY])
+        wanted = (Q(attempt=attempt, stream=stream, end__gt=end.start) for (attempt, stream), end in batch.items())
+        stored = LogChunk.objects.filter(reduce(or_, wanted)).values_list("attempt", "stream", "start", "end")
+        for attempt, stream, start, stop in stored:
+            missing[attempt, stream] -= stop - max(start, batch[attempt, stream].start)
+    return {attempt for (attempt, _), size in missing.items() if size > 0}
+
+
+def _end(attempt: Attempt, stream: str) -> range:
+    """The last offsets, as far as they are kept and a rule would read them."""
+    size = getattr(attempt, f"{stream}_size") or 0
+    dropped = _dropped(attempt, size) if size else range(0)
+    return range(max(size - OUTPUT_SEARCHED, dropped.stop if dropped else 0), size)
 
 
 def _stored_sizes(attempts: Sequence[Attempt]) -> dict[tuple[int, str], int]:
@@ -70,11 +86,7 @@ def _stored_sizes(attempts: Sequence[Attempt]) -> dict[tuple[int, str], int]:
 
 
 def _dropped(attempt: Attempt, size: int) -> range:
-    """The offsets between the head and the tail, for a stream that has reached this size."""
-    if (limit := attempt.terms["log_limit"]) is None:
-        return range(0)
-    head, tail = split_limit(limit)
-    return range(head, size - tail)
+    return gap(attempt.terms["log_limit"], size)
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,8 +118,6 @@ def excerpt(attempt: Attempt, stream: str, now: datetime, offset: int = 0, tail:
     size = final_size or chunks.aggregate(size=Max("end"))["size"] or 0
     start = position = min(size, offset if tail is None else max(0, size - tail))
     dropped = _dropped(attempt, size)
-    # A worker repeats a lost chunk, so a hole is waited for until that can no longer be expected.
-    settled = attempt.ended_at is not None and now - attempt.ended_at > timedelta(seconds=settings.WORKER_TIMEOUT)
 
     spans: list[tuple[range, bool]] = []
     stored = chunks.filter(end__gt=start, start__lt=size).order_by("start").values_list("start", "end")
@@ -115,7 +125,7 @@ def excerpt(attempt: Attempt, stream: str, now: datetime, offset: int = 0, tail:
         if piece.start > position:
             # While a loud program runs, its worker drops more than the size known here accounts for.
             in_gap = bool(dropped) and position >= dropped.start and (piece.start <= dropped.stop or final_size is None)
-            if not (settled or in_gap):
+            if not in_gap and _may_still_come(attempt, now):
                 break
             spans.append((range(position, piece.start), False))
             position = piece.start
@@ -124,6 +134,15 @@ def excerpt(attempt: Attempt, stream: str, now: datetime, offset: int = 0, tail:
             spans.append((range(joined, piece.stop), True))
             position = piece.stop
     return Excerpt(attempt, stream, spans, start, position, size, attempt.ended_at is not None and position == size)
+
+
+def _may_still_come(attempt: Attempt, now: datetime) -> bool:
+    """A worker repeats a lost chunk, and on a slow link it may have much to send first."""
+    age = now - (attempt.ended_at or now)
+    if age <= timedelta(seconds=settings.WORKER_TIMEOUT):
+        return True
+    behind = Worker.objects.filter(name=attempt.worker, presence=Worker.Presence.ONLINE, log_backlog__gt=0)
+    return age < _LONGEST_DELIVERY and behind.exists()
 
 
 def _outside(dropped: range, chunks: Iterable[tuple[int, int]]) -> Iterator[range]:

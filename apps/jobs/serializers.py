@@ -161,11 +161,17 @@ class BulkReceiptSerializer(serializers.Serializer[Any]):
 class TaskSerializer(serializers.ModelSerializer[Task]):
     params = serializers.JSONField()
     attempts = serializers.IntegerField(source="attempt_count")
-    result_error = NullIfBlank(help_text="Why the result file that it wrote was ignored.")
+    result_error = serializers.CharField(required=False, help_text="Only if its result file was ignored: why.")
 
     class Meta:
         model = Task
         fields = read_only_fields = ("index", "state", "queue", "params", "attempts", "result", "result_error")
+
+    def to_representation(self, task: Task) -> dict[str, Any]:
+        shown = super().to_representation(task)
+        if not task.result_error:
+            del shown["result_error"]
+        return shown
 
 
 class DecisionSerializer(serializers.Serializer[Any]):

@@ -60,6 +60,11 @@ class Worker(models.Model):
         """Whether it takes work whenever it is in touch."""
         return self.state == self.Presence.ONLINE and not self.short_of_disk
 
+    @property
+    def is_behind_with_logs(self) -> bool:
+        """Some output is always on its way."""
+        return self.presence == self.Presence.ONLINE and self.log_backlog > 4 * 2**20
+
     def excuse(self, now: datetime) -> str:
         """Why it takes no work, to follow "is"; empty if it does."""
         if self.state != self.Presence.ONLINE:

@@ -49,6 +49,7 @@ class WorkerSerializer(serializers.ModelSerializer[Worker]):
     gpus = serializers.ListField(source="offer.gpus", child=serializers.CharField())
     pass_env = serializers.ListField(source="offer.secrets", child=serializers.CharField())
     unavailable = serializers.SerializerMethodField()
+    log_backlog = serializers.IntegerField(help_text="Bytes of output that it has yet to deliver.")
     quarantined_apps = serializers.ListField(child=serializers.CharField())
     quarantines = QuarantineSerializer(many=True, source="active_quarantines")
 
@@ -57,7 +58,7 @@ class WorkerSerializer(serializers.ModelSerializer[Worker]):
         fields = read_only_fields = (
             *("name", "host", "version", "state", "unavailable", "queues", "labels", "slots", "running"),
             *("cpus", "memory", "gpus", "pass_env", "drain_deadline", "started_at", "seen_at"),
-            *("quarantined_apps", "quarantines"),
+            *("log_backlog", "quarantined_apps", "quarantines"),
         )
 
     def get_unavailable(self, worker: Worker) -> str | None:

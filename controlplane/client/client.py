@@ -79,7 +79,15 @@ class Client:
         return self.api.each(route("jobs", job, "events"))
 
     def log(self, attempt: int, stream: Literal["stdout", "stderr"] = "stdout") -> bytes:
-        return self.api.request("GET", route("attempts", attempt, "log"), params={"stream": stream}).content
+        """All that the program is known to have written by now. What is still on its way is waited for."""
+        query: dict[str, Any] = {"stream": stream, "offset": 0}
+        parts, size = [], None
+        for part in poll(lambda: self.api.request("GET", route("attempts", attempt, "log"), params=query), None, ""):
+            parts.append(part.content)
+            query["offset"], size = int(part.headers["X-Log-Next-Offset"]), size or int(part.headers["X-Log-Size"])
+            if query["offset"] >= size:
+                break
+        return b"".join(parts)
 
     def wait(self, job: int, timeout: float | None = None, on_look: Callable[[Job], object] | None = None) -> Job:
         """The job once it has ended and its programs are gone. After a first answer, the wait outlasts any outage."""

@@ -62,7 +62,7 @@ class JobTask(TypedDict):
     params: dict[str, Any]
     attempts: int
     result: Any
-    result_error: str | None
+    result_error: NotRequired[str]
 
 
 class Decision(TypedDict):
@@ -117,6 +117,7 @@ class Worker(TypedDict):
     labels: dict[str, str]
     slots: int
     running: int
+    log_backlog: int
     quarantined_apps: list[str]
 
 

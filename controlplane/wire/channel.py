@@ -12,11 +12,19 @@ _POLL = 0.005
 
 UPDATES = "mulligan:updates"
 LOGS = "mulligan:logs"
+LARGE_LOGS = "mulligan:large-logs"  # apart, so that the length of each list bounds its bytes
 WAKE = "mulligan:wake"
 
 # With no scheduler reading, the lists are cut to these lengths. Workers repeat what is cut.
 _MOST_UPDATES = 20_000
 _MOST_SHIPMENTS = 1_000
+_MOST_LARGE_SHIPMENTS = 128
+
+SMALL_CHUNK = 8 * 1024
+_SMALL_SHIPMENT = SMALL_CHUNK + 512
+_LARGE_SHIPMENTS_AT_ONCE = 16  # so many are taken in a pass, and workers add none beyond that
+_SHIPMENTS_AT_ONCE = 100
+_LOG_BYTES_IN_A_PASS = 2**20  # once it has this much, it takes no further batch
 
 
 def orders_queue(worker: str, incarnation: str) -> str:
@@ -47,8 +55,14 @@ class Channel:
         self._push((WAKE, [b"1"], 1))
 
     def send(self, update: bytes | None, shipments: Sequence[bytes] = ()) -> None:
-        # Logs go first, so that a job's output is there by the time it shows as finished.
-        self._push((LOGS, shipments, _MOST_SHIPMENTS), (UPDATES, [update] if update else [], _MOST_UPDATES))
+        self._push(
+            (LOGS, [payload for payload in shipments if len(payload) <= _SMALL_SHIPMENT], _MOST_SHIPMENTS),
+            (LARGE_LOGS, [payload for payload in shipments if len(payload) > _SMALL_SHIPMENT], _MOST_LARGE_SHIPMENTS),
+            (UPDATES, [update] if update else [], _MOST_UPDATES),
+        )
+
+    def has_room_for_logs(self) -> bool:
+        return self.unread(LARGE_LOGS) < _LARGE_SHIPMENTS_AT_ONCE
 
     def _push(self, *lists: tuple[str, Sequence[bytes], int]) -> None:
         pipeline = self._redis.pipeline(transaction=False)
@@ -67,23 +81,40 @@ class Channel:
             inbox = self.receive(0)
         return inbox
 
-    def receive(self, wait: float, most_updates: int = 500, most_shipments: int = 100) -> Inbox:
+    def receive(self, wait: float, most_updates: int = 500) -> Inbox:
         """Take what has arrived, waiting about `wait` seconds at most for the first of it."""
         pipeline = self._redis.pipeline(transaction=False)
         if wait > 0:
-            pipeline.blpop([UPDATES, LOGS, WAKE], max(wait, 0.002))  # a timeout that rounds to 0 never ends
+            pipeline.blpop([UPDATES, LOGS, LARGE_LOGS, WAKE], max(wait, 0.002))  # a timeout that rounds to 0 never ends
+        # Updates first: the logs that were sent before a finish are then taken with it.
         pipeline.lpop(UPDATES, most_updates)
-        pipeline.lpop(LOGS, most_shipments)
+        pipeline.lpop(LOGS, _SHIPMENTS_AT_ONCE)
+        pipeline.lpop(LARGE_LOGS, _LARGE_SHIPMENTS_AT_ONCE)
         pipeline.delete(WAKE)
-        *first, updates, shipments, woken = pipeline.execute()
-        inbox = Inbox(bool(woken), updates or [], shipments or [])
+        *first, updates, small, large, woken = pipeline.execute()
+        inbox = Inbox(bool(woken), updates or [], small or [])
         inbox.more_updates = len(inbox.updates) == most_updates
-        inbox.more_shipments = len(inbox.shipments) == most_shipments
+        if len(inbox.shipments) == _SHIPMENTS_AT_ONCE:
+            self._receive_more_logs(inbox)
+        inbox.shipments += large or []
+        inbox.more_shipments |= len(large or ()) == _LARGE_SHIPMENTS_AT_ONCE
         if first and first[0]:
             key, payload = first[0]
-            inbox.woken |= key.decode() == WAKE
-            {UPDATES: inbox.updates, LOGS: inbox.shipments}.get(key.decode(), []).insert(0, payload)
+            if key.decode() == WAKE:
+                inbox.woken = True
+            else:
+                (inbox.updates if key.decode() == UPDATES else inbox.shipments).insert(0, payload)
         return inbox
+
+    def _receive_more_logs(self, inbox: Inbox) -> None:
+        """In batches, because workers of 0.1.0 put their large chunks in this list too."""
+        inbox.more_shipments = True
+        while inbox.more_shipments and len(inbox.shipments) < _MOST_SHIPMENTS:
+            if sum(map(len, inbox.shipments)) > _LOG_BYTES_IN_A_PASS:
+                return
+            more: Any = self._redis.lpop(LOGS, _SHIPMENTS_AT_ONCE) or []
+            inbox.shipments += more
+            inbox.more_shipments = len(more) == _SHIPMENTS_AT_ONCE
 
     def post(self, letters: Iterable[tuple[str, bytes]], lifetime: int) -> None:
         pipeline = self._redis.pipeline(transaction=False)

@@ -3,6 +3,7 @@
 import logging
 import threading
 import time
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 
 from controlplane import __version__
@@ -14,15 +15,14 @@ from controlplane.wire.messages import (
     Ack,
     Answer,
     Assignment,
-    Chunk,
     Finished,
     Heartbeat,
     Orders,
     Request,
-    Shipment,
     Started,
     Ticket,
     Update,
+    is_large,
 )
 from controlplane.worker.contact import Contact, clock
 from controlplane.worker.home import Home
@@ -34,8 +34,10 @@ from controlplane.worker.spool import Ending, Spool
 
 logger = logging.getLogger(__name__)
 
-# How long a drained worker waits for its last reports to be confirmed. They stay in the spool if not.
+# How long a drained worker waits for the next confirmation. What is left stays on its disk.
 _LINGER = 3.0
+# A job's output should be there when it shows as finished, so its finish waits for that, but only so long.
+_FINISH_HELD_FOR = 1.0
 # Most short programs end within this time, and their finish then says it all.
 _START_HELD_FOR = 0.05
 _GATHERING = 0.03
@@ -50,7 +52,7 @@ class Agent:
         self.refusal = ""
         self.heard_at = float("-inf")
         self.has_news = threading.Event()
-        self._offer, self._replaces, self._runner = offer, home.replaces, runner
+        self._offer, self._replaces, self._runner, self.logs = offer, home.replaces, runner, runner.logs
         self._lock = threading.RLock()
         self._pool = ThreadPoolExecutor(offer.slots, thread_name_prefix="attempt")
         self._intake, self._contact, self._outbox, self._spool = (
@@ -63,24 +65,29 @@ class Agent:
         self._queued: dict[int, Assignment] = {}
         self._ahead: dict[int, tuple[Assignment, float]] = {}  # with the time at which each is handed back
         self._running: dict[int, threading.Event] = {}
-        self._draining = False
+        self._draining = self._is_in_a_hurry = False
         self._beat_now = False
         self._short_of_disk = ""
         self._busy_at = clock()
         self._sender_wakes_at = float("inf")
         for ending in self._spool.replay():
-            self._outbox.add_chunks(ending.chunks)
-            self._outbox.add_report(ending.report, clock() - (time.time() - ending.wall_time), clock())
+            for chunk in ending.chunks:
+                self.logs.add(chunk)
+            # Urgent, since a heartbeat tells the scheduler that the earlier incarnation has nothing more to say.
+            self._outbox.add(ending.report, clock() - (time.time() - ending.wall_time), clock(), is_urgent=True)
 
     # From the scheduler
 
     def receive(self, orders: Orders) -> None:
         if orders.incarnation != self.incarnation:
             return
+        self.logs.confirm(orders.confirmed_chunks)
         with self._lock:
             self.heard_at = clock()
-            for ticket in self._outbox.confirm([*orders.confirmed_reports, *orders.confirmed_chunks]):
+            for ticket in self._outbox.confirm(orders.confirmed_reports):
                 self._spool.drop(ticket)
+            if orders.confirmed_chunks and not self._is_in_a_hurry:
+                self._busy_at = self.heard_at
             self._runner.members.hear(orders.groups)
             for serial, answer in orders.answers.items():
                 self._requests.settle(serial, answer)
@@ -156,26 +163,25 @@ class Agent:
 
     def _attempt(self, assignment: Assignment, stop: threading.Event) -> _Taken | None:
         try:
-            ending = self._runner(assignment, stop, self)
+            report = self._runner(assignment, stop, self)
         except Exception as error:
             logger.exception("The runner failed.")
             ticket = Ticket(self.incarnation, assignment.number)
-            ending = Ending(Finished(ticket, Outcome.LAUNCH_ERROR, detail=f"The worker failed: {error!r}"))
+            report = Finished(ticket, Outcome.LAUNCH_ERROR, detail=f"The worker failed: {error!r}")
         with self._lock:
-            self._finish(ending)
+            self._finish(report)
             del self._running[assignment.number]
             taken = self._take_next()
             self._start_queued()
         return taken
 
-    def _finish(self, ending: Ending) -> None:
-        self._requests.abandon(ending.report.ticket)
-        self._outbox.add_chunks(ending.chunks)
-        ending.chunks = self._outbox.chunks_of(ending.report.ticket)
-        self._spool.keep(ending)
+    def _finish(self, report: Finished) -> None:
+        self._requests.abandon(report.ticket)
+        self._spool.keep(Ending(report))
         self._busy_at = now = clock()
         # With work in hand, finishes are gathered into fewer messages.
-        self._outbox.add_report(ending.report, now, now + _GATHERING * (len(self._ahead) > self._offer.slots))
+        due_at = now + _GATHERING * (len(self._ahead) > self._offer.slots)
+        self._outbox.add(report, now, due_at, now + _FINISH_HELD_FOR if self.logs.has_unsent(report.ticket) else 0)
         self._wake_sender()
 
     def _wake_sender(self) -> None:
@@ -189,7 +195,7 @@ class Agent:
     def started(self, report: Started, began: float) -> None:
         with self._lock:
             if report.ticket.number in self._running:
-                self._outbox.add_report(report, began, clock() + _START_HELD_FOR)
+                self._outbox.add(report, began, clock() + _START_HELD_FOR)
                 self._wake_sender()
 
     def ask(self, request: Request) -> Answer | None:
@@ -197,18 +203,9 @@ class Agent:
             if request.ticket.number not in self._running:
                 return None
             pending = self._requests.add(request)
-        self.has_news.set()
+        (self.logs if is_large(request) else self).has_news.set()
         pending.settled.wait()
         return pending.answer
-
-    def is_shipping(self, ticket: Ticket) -> bool:
-        with self._lock:
-            return bool(self._outbox.chunks_of(ticket))
-
-    def ship(self, chunks: list[Chunk]) -> None:
-        with self._lock:
-            self._outbox.add_chunks(chunks)
-        self.has_news.set()
 
     # From the machine
 
@@ -220,6 +217,7 @@ class Agent:
 
     def stop_programs(self) -> None:
         with self._lock:
+            self._is_in_a_hurry = True
             self.drain()
             for stop in self._running.values():
                 stop.set()
@@ -234,14 +232,15 @@ class Agent:
     def drained(self) -> bool:
         with self._lock:
             idle = self._draining and not self._running
-            return idle and (not self._outbox or clock() > self._busy_at + _LINGER)
+            return idle and (not (self._outbox or self.logs.backlog) or clock() > self._busy_at + _LINGER)
 
     # To the scheduler
 
     def repeat_everything(self) -> None:
         with self._lock:
-            self._outbox.repeat_chunks()
+            self._outbox.repeat()
             self._requests.repeat()
+            self.logs.repeat()
             self._beat_soon()
 
     def _beat_soon(self) -> None:
@@ -257,21 +256,30 @@ class Agent:
             )
             return max(0, self._sender_wakes_at - now)
 
-    def outgoing(self, leaving: bool = False) -> tuple[Update | None, list[Shipment]]:
+    def outgoing(self, leaving: bool = False) -> Update | None:
         with self._lock:
             self._start_queued()
             now, self._sender_wakes_at = clock(), float("inf")
             due = leaving or self._beat_now or self._contact.next_beat_at(now) <= now or self._outbox.overdue(now)
             heartbeat = self._heartbeat(now, leaving) if due else None
-            # A heartbeat brings every report with it, so the scheduler never judges one without them.
-            reports = self._outbox.take_reports(now, everything=due)
-            shipments = [
-                Shipment(VERSION, self.name, self.incarnation, serial, chunk)
-                for serial, chunk in self._outbox.take_chunks(now, self.heard_at).items()
-            ]
-            requests = self._requests.take(now, self.heard_at)
-        update = Update(VERSION, self.name, self.incarnation, reports, heartbeat, requests)
-        return update if heartbeat or reports or requests else None, shipments
+            reports = self._outbox.take(now, self.heard_at, with_heartbeat=due, is_last=leaving)
+            self._requests.note_sent(requests := self._requests.due(self.heard_at, large=False), now)
+        if not (heartbeat or reports or requests):
+            return None
+        return Update(VERSION, self.name, self.incarnation, reports, heartbeat, requests)
+
+    def large_requests(self) -> dict[int, Request]:
+        with self._lock:
+            return self._requests.due(self.heard_at, large=True)
+
+    def note_request_sent(self, serial: int) -> None:
+        with self._lock:
+            self._requests.note_sent([serial], clock())
+
+    def note_logs_sent(self, tickets: Iterable[Ticket]) -> None:
+        with self._lock:
+            self._outbox.release(tickets, self.logs.has_unsent)
+            self._wake_sender()
 
     def _heartbeat(self, now: float, leaving: bool) -> Heartbeat:
         self._beat_now = False
@@ -288,5 +296,6 @@ class Agent:
             draining=self._draining,
             leaving=leaving,
             short_of_disk=self._short_of_disk,
+            log_backlog=self.logs.backlog,
             replaces=self._replaces,
         )

@@ -1,4 +1,4 @@
-"""A worker's folder, which outlives each start: its lock, its spool and its programs' result files."""
+"""A worker's folder, which outlives each start: its lock, what it has yet to report, and its programs' results."""
 
 import fcntl
 import os
@@ -40,7 +40,8 @@ class Home:
                 f"A worker named {name} is already running on this machine. Give this one another --name."
             )
         self.lock = descriptor
-        self.spool, self.results, self.bin = (self.path / folder for folder in ("spool", "results", "bin"))
+        self.spool, self.logs = self.path / "spool", self.path / "logs"
+        self.results, self.bin = self.path / "results", self.path / "bin"
         self.socket = config.socket_path(self.path / "task.sock")
         self.marker = f"{self.results}{os.sep}"
         self._command = f"{self.bin}{os.sep}mulligan"
@@ -73,7 +74,7 @@ class Home:
         self._make_files()
 
     def _make_files(self) -> None:
-        for folder in (self.spool, self.results, self.bin):
+        for folder in (self.spool, self.logs, self.results, self.bin):
             config.private_dir(folder).chmod(0o700)
         config.write_private(self.path / "incarnations", "\n".join([*self.replaces, self.incarnation]))
         # Only this command joins the programs' PATH, so that their `python` is not changed to ours.

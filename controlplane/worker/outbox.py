@@ -1,110 +1,100 @@
-"""What the worker has to say, kept until the scheduler confirms that it is committed."""
+"""The worker's reports, kept until the scheduler confirms that they are committed."""
 
-from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import count
 
 from msgspec.structs import replace
 
 from controlplane.core.units import LONGEST
-from controlplane.wire.messages import Chunk, Finished, Report, Ticket
+from controlplane.wire.messages import Finished, Report, Ticket
 
-_REPEAT_REPORT_AFTER = 1.0
-_REPEAT_CHUNK_AFTER = 5.0
+_REPEAT_AFTER = 1.0
+# Results above this size are spread over updates, so that no heartbeat waits for many of them.
+_LARGE_RESULT = 1024
+_LARGE_RESULTS_IN_AN_UPDATE = 128 * 1024
+_REPEAT_LARGE_AFTER = 5.0
 
 
 @dataclass(slots=True)
-class _PendingReport:
+class _Pending:
     report: Report
     happened_at: float
     due_at: float
-    sent: bool = False
-
-
-@dataclass(slots=True)
-class _PendingChunk:
-    chunk: Chunk
+    is_urgent: bool
+    held_until: float = 0  # while its log is not sent
     sent_at: float | None = None
+
+    @property
+    def large_size(self) -> int:
+        size = len(self.report.result or "") if isinstance(self.report, Finished) else 0
+        return size if size > _LARGE_RESULT else 0
+
+    @property
+    def next_at(self) -> float:
+        return max(self.due_at, self.held_until)
 
 
 class Outbox:
     def __init__(self) -> None:
         self._serials = count(1)
-        self._reports: dict[int, _PendingReport] = {}
-        self._chunks: dict[int, _PendingChunk] = {}
-        self._serials_of: dict[Ticket, set[int]] = defaultdict(set)
-        self._finished: set[Ticket] = set()
+        self._reports: dict[int, _Pending] = {}
+        self._serial_of: dict[Ticket, int] = {}
         self._next_due_at = float("inf")
 
     def __bool__(self) -> bool:
-        return bool(self._reports or self._chunks)
+        return bool(self._reports)
 
-    def add_report(self, report: Report, happened_at: float, due_at: float) -> None:
-        serials = self._serials_of[report.ticket]
-        if isinstance(report, Finished):
-            self._finished.add(report.ticket)
-        serials -= {serial for serial in serials if self._reports.pop(serial, None)}  # it says all that they said
-        serials.add(serial := next(self._serials))
-        self._next_due_at = min(self._next_due_at, due_at)
-        self._reports[serial] = _PendingReport(report, happened_at, due_at)
+    def add(
+        self, report: Report, happened_at: float, due_at: float, held_until: float = 0, is_urgent: bool = False
+    ) -> None:
+        """It says all that the attempt's earlier report said. An urgent one goes with every heartbeat."""
+        self._reports.pop(self._serial_of.get(report.ticket, 0), None)
+        self._serial_of[report.ticket] = serial = next(self._serials)
+        self._reports[serial] = pending = _Pending(report, happened_at, due_at, is_urgent, held_until)
+        self._next_due_at = min(self._next_due_at, pending.next_at)
 
-    def add_chunks(self, chunks: Iterable[Chunk]) -> None:
-        for chunk in chunks:
-            self._serials_of[chunk.ticket].add(serial := next(self._serials))
-            self._chunks[serial] = _PendingChunk(chunk)
-
-    def chunks_of(self, ticket: Ticket) -> list[Chunk]:
-        return [self._chunks[serial].chunk for serial in self._serials_of.get(ticket, ()) if serial in self._chunks]
+    def release(self, tickets: Iterable[Ticket], is_held: Callable[[Ticket], bool]) -> None:
+        for ticket in tickets:
+            if (pending := self._reports.get(self._serial_of.get(ticket, 0))) and not is_held(ticket):
+                pending.held_until = 0
+                self._next_due_at = min(self._next_due_at, pending.due_at)
 
     def finishes(self) -> list[Ticket]:
         return [pending.report.ticket for pending in self._reports.values() if isinstance(pending.report, Finished)]
 
     def confirm(self, serials: Iterable[int]) -> list[Ticket]:
-        """Returns the attempts about which nothing is left to say."""
-        done = []
-        for serial in serials:
-            if report := self._reports.pop(serial, None):
-                ticket = report.report.ticket
-            elif chunk := self._chunks.pop(serial, None):
-                ticket = chunk.chunk.ticket
-            else:
-                continue
-            self._serials_of[ticket].discard(serial)
-            if ticket in self._finished and not self._serials_of[ticket]:
-                self._finished.remove(ticket)
-                del self._serials_of[ticket]
-                done.append(ticket)
-        return done
+        """Returns the attempts whose finish is confirmed."""
+        confirmed = [pending.report for serial in serials if (pending := self._reports.pop(serial, None))]
+        for report in confirmed:
+            del self._serial_of[report.ticket]
+        return [report.ticket for report in confirmed if isinstance(report, Finished)]
 
     def next_due_at(self) -> float:
         """Never late, but early if that report has since been confirmed or replaced."""
         return self._next_due_at
 
     def overdue(self, now: float) -> bool:
-        return any(pending.sent and pending.due_at <= now for pending in self._reports.values())
+        return any(pending.sent_at is not None and pending.due_at <= now for pending in self._reports.values())
 
-    def take_reports(self, now: float, everything: bool) -> dict[int, Report]:
+    def take(self, now: float, heard_at: float, with_heartbeat: bool, is_last: bool = False) -> dict[int, Report]:
         """The reports to send now, oldest first. Finishes that could wait go along with any that cannot."""
-        taken = {}
-        is_sending = any(pending.due_at <= now for pending in self._reports.values())
+        taken, room = {}, _LARGE_RESULTS_IN_AN_UPDATE
+        is_sending = any(pending.next_at <= now for pending in self._reports.values())
         for serial, pending in self._reports.items():
-            goes_along = is_sending and not pending.sent and isinstance(pending.report, Finished)
-            if everything or goes_along or pending.due_at <= now:
-                pending.sent, pending.due_at = True, now + _REPEAT_REPORT_AFTER
+            goes_along = is_sending and pending.sent_at is None and isinstance(pending.report, Finished)
+            is_wanted = pending.held_until <= now and (with_heartbeat or goes_along or pending.due_at <= now)
+            if is_wanted and pending.large_size:
+                if pending.sent_at is not None and heard_at < pending.sent_at + _REPEAT_LARGE_AFTER:
+                    is_wanted, pending.due_at = False, now + _REPEAT_AFTER
+                elif is_wanted := pending.large_size <= room:
+                    room -= pending.large_size
+            if is_wanted or is_last or (with_heartbeat and pending.is_urgent):
+                pending.sent_at, pending.due_at = now, now + _REPEAT_AFTER
                 taken[serial] = replace(pending.report, age=min(LONGEST, max(0, now - pending.happened_at)))
-        self._next_due_at = min((pending.due_at for pending in self._reports.values()), default=float("inf"))
+        self._next_due_at = min((pending.next_at for pending in self._reports.values()), default=float("inf"))
         return taken
 
-    def take_chunks(self, now: float, heard_at: float) -> dict[int, Chunk]:
-        """The chunks to send now. They are large, so they are repeated only to a scheduler that is there."""
-        taken = {}
-        for serial, pending in self._chunks.items():
-            if pending.sent_at is None or pending.sent_at + _REPEAT_CHUNK_AFTER <= heard_at:
-                pending.sent_at = now
-                taken[serial] = pending.chunk
-        return taken
-
-    def repeat_chunks(self) -> None:
-        for pending in self._chunks.values():
+    def repeat(self) -> None:
+        for pending in self._reports.values():
             pending.sent_at = None

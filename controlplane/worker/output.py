@@ -4,9 +4,7 @@ import re
 from collections.abc import Collection, Iterable
 
 MASK = b"***"
-CHUNK_BYTES = 256 * 1024
-# Only a log limit above this can reach it. The program then waits for its log to be stored.
-_MOST_BUFFERED = 32 * 2**20
+CHUNK_BYTES = 128 * 1024
 
 
 class Masker:
@@ -39,24 +37,28 @@ class Masker:
         return len(data)
 
 
-def split_limit(limit: int) -> tuple[int, int]:
+def _split_limit(limit: int) -> tuple[int, int]:
     """How many bytes are kept from the start of a stream, and how many from its end."""
     return limit // 2, limit - limit // 2
 
 
+def gap(limit: int | None, size: int) -> range:
+    """The offsets between the head and the tail, for a stream that has reached this size."""
+    if limit is None:
+        return range(0)
+    head, tail = _split_limit(limit)
+    return range(head, size - tail)
+
+
 class Output:
-    """The bytes that are not yet handed on, and that fall in the head or the present tail."""
+    """Cuts a stream into chunks. It holds what falls in the head or the present tail, until that is taken."""
 
     def __init__(self, limit: int | None, secrets: Collection[bytes] = ()) -> None:
         self.size = 0
-        self._head_limit, self._tail_limit = (2**62, 0) if limit is None else split_limit(limit)
+        self._head_limit, self._tail_limit = (2**62, 0) if limit is None else _split_limit(limit)
         self._head = bytearray()
         self._tail = bytearray()
         self._masker = Masker(filter(None, secrets)) if any(secrets) else None
-
-    @property
-    def full(self) -> bool:
-        return len(self._head) + len(self._tail) >= _MOST_BUFFERED
 
     def write(self, data: bytes) -> None:
         self._append(self._masker.feed(data) if self._masker else data)
@@ -65,11 +67,12 @@ class Output:
         if self._masker:
             self._append(self._masker.flush())
 
-    def take(self, most_chunks: int | None = None) -> list[tuple[int, bytes]]:
-        """Remove the oldest bytes, as chunks with their offsets in the stream."""
+    def take(self, only_whole: bool = False) -> list[tuple[int, bytes]]:
+        """Chunks with their offsets in the stream. With `only_whole`, one that could still grow is left."""
         chunks: list[tuple[int, bytes]] = []
         for buffer, end in ((self._head, min(self.size, self._head_limit)), (self._tail, self.size)):
-            while buffer and len(chunks) != most_chunks:
+            can_grow = only_whole and end == self.size
+            while len(buffer) >= (CHUNK_BYTES if can_grow else 1):
                 chunks.append((end - len(buffer), bytes(buffer[:CHUNK_BYTES])))
                 del buffer[:CHUNK_BYTES]
         return chunks

@@ -5,7 +5,7 @@ import threading
 from typing import Protocol
 
 from controlplane.core import patterns
-from controlplane.wire.messages import Answer, Assignment, Chunk, Request, Started, Ticket
+from controlplane.wire.messages import Answer, Assignment, Request, Started, Ticket
 from controlplane.worker.contact import clock
 from controlplane.worker.member import Member
 
@@ -15,8 +15,6 @@ _CARRIED = 4096
 class Reporter(Protocol):
     def started(self, report: Started, began: float) -> None: ...
     def is_leased(self, since: float) -> bool: ...
-    def is_shipping(self, ticket: Ticket) -> bool: ...
-    def ship(self, chunks: list[Chunk]) -> None: ...
     def ask(self, request: Request) -> Answer | None:
         """Blocks until the scheduler answers; none if the attempt ends first."""
 

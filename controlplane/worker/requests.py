@@ -1,12 +1,14 @@
 """Programs' requests to the scheduler, kept until they are answered."""
 
 import threading
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import count
 
-from controlplane.wire.messages import Answer, Request, Ticket
+from controlplane.wire.messages import Answer, Request, Ticket, is_large, size_of
 
 _REPEAT_AFTER = 2.0
+_BYTES_CHECKED_IN_A_SECOND = 2**20
 
 
 @dataclass(slots=True)
@@ -14,7 +16,7 @@ class Pending:
     request: Request
     answer: Answer | None = None  # stays none if its attempt ends first
     settled: threading.Event = field(default_factory=threading.Event)
-    sent_at: float | None = None
+    repeat_at: float | None = None  # none until it is sent
 
 
 class Requests:
@@ -35,15 +37,18 @@ class Requests:
         for serial in [serial for serial, pending in self._pending.items() if pending.request.ticket == ticket]:
             self.settle(serial, None)
 
-    def take(self, now: float, heard_at: float) -> dict[int, Request]:
-        """Those to send now. They can be large, so they are repeated only to a scheduler that is there."""
-        taken = {}
-        for serial, pending in self._pending.items():
-            if pending.sent_at is None or pending.sent_at + _REPEAT_AFTER <= heard_at:
-                pending.sent_at = now
-                taken[serial] = pending.request
-        return taken
+    def due(self, heard_at: float, large: bool) -> dict[int, Request]:
+        """Those to send now. They are repeated only to a scheduler that is there, and has had time for them."""
+        return {
+            serial: pending.request
+            for serial, pending in self._pending.items()
+            if is_large(pending.request) == large and (pending.repeat_at is None or pending.repeat_at <= heard_at)
+        }
+
+    def note_sent(self, serials: Iterable[int], now: float) -> None:
+        for pending in filter(None, map(self._pending.get, serials)):
+            pending.repeat_at = now + _REPEAT_AFTER + size_of(pending.request) / _BYTES_CHECKED_IN_A_SECOND
 
     def repeat(self) -> None:
         for pending in self._pending.values():
-            pending.sent_at = None
+            pending.repeat_at = None

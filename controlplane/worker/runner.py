@@ -14,13 +14,13 @@ from controlplane.worker import census, family, launch, tags
 from controlplane.worker.contact import clock
 from controlplane.worker.guardian import Guardian
 from controlplane.worker.home import Home
+from controlplane.worker.log_queue import LogQueue
 from controlplane.worker.masking import Secrets
 from controlplane.worker.members import Members
 from controlplane.worker.options import Options
-from controlplane.worker.output import Output
+from controlplane.worker.output import Output, gap
 from controlplane.worker.presence import Presence, Reporter
 from controlplane.worker.result import take_result
-from controlplane.worker.spool import Ending
 from controlplane.worker.task_socket import TaskSocket
 from controlplane.worker.tree import Tree, say_processes
 from controlplane.worker.upkeep import Upkeep
@@ -36,13 +36,13 @@ _READ_BYTES = 64 * 1024
 
 class Runner:
     def __init__(self, home: Home, guardian: Guardian, socket: TaskSocket, members: Members, options: Options) -> None:
-        self.members, self.guardian = members, guardian
+        self.members, self.guardian, self.logs = members, guardian, LogQueue(home.logs)
         self._home, self._socket, self._options = home, socket, options
         self._census, self._inherited = census.Census(), launch.inherited()
         self._upkeep = Upkeep(home, socket)
         socket.on_tick = self._upkeep.repair
 
-    def __call__(self, assignment: Assignment, stop: threading.Event, reporter: Reporter) -> Ending:
+    def __call__(self, assignment: Assignment, stop: threading.Event, reporter: Reporter) -> Finished:
         self._upkeep.repair()
         presence = Presence(Ticket(self._home.incarnation, assignment.number), assignment, reporter)
         result_file = self._home.result_file(assignment.number)
@@ -52,14 +52,14 @@ class Runner:
         env |= self._socket.admit(presence)
         self.members.enrol(presence)
         try:
-            ending = self._start(presence, env, stop)
+            report = self._start(presence, env, stop)
         except launch.LaunchError as error:
-            ending = Ending(Finished(presence.ticket, Outcome.LAUNCH_ERROR, detail=str(error)))
+            report = Finished(presence.ticket, Outcome.LAUNCH_ERROR, detail=str(error))
         finally:
             self._socket.dismiss(presence)
             self.members.dismiss(presence)
-        self._complete(ending.report, presence, result_file)
-        return ending
+        self._complete(report, presence, result_file)
+        return report
 
     def _complete(self, report: Finished, presence: Presence, result_file: str) -> None:
         """Add the result, hide the secrets, and spare the job the blame for the worker's missing files."""
@@ -79,7 +79,7 @@ class Runner:
         if ignored:
             report.detail = f"{report.detail} {RESULT_IGNORED}{secrets.mask_sentence(ignored)}".strip()
 
-    def _start(self, presence: Presence, env: dict[str, str], stop: threading.Event) -> Ending:
+    def _start(self, presence: Presence, env: dict[str, str], stop: threading.Event) -> Finished:
         argv, own, marker = presence.assignment.argv, presence.assignment.cwd, env[family.MARKER]
         cwd = self._options.workdir / own if own else self._options.workdir
         with tags.starting(marker):
@@ -96,7 +96,7 @@ class Runner:
                         return never_started(presence.ticket)
                     gate.open()
             presence.announce()
-            return _Run(presence, process, tree).see_through(stop)
+            return _Run(presence, process, tree, self.logs).see_through(stop)
         finally:
             process.close()
             tree.close()
@@ -107,24 +107,24 @@ def _may_start(presence: Presence, stop: threading.Event) -> bool:
     return presence.reporter.is_leased(presence.began) and not stop.is_set()
 
 
-def never_started(ticket: Ticket) -> Ending:
-    return Ending(Finished(ticket, Outcome.STOPPED, detail="It never started."))
+def never_started(ticket: Ticket) -> Finished:
+    return Finished(ticket, Outcome.STOPPED, detail="It never started.")
 
 
 class _Run:
-    def __init__(self, presence: Presence, process: launch.Program, tree: Tree) -> None:
-        self.presence, self.process, self.tree = presence, process, tree
+    def __init__(self, presence: Presence, process: launch.Program, tree: Tree, logs: LogQueue) -> None:
+        self.presence, self.process, self.tree, self.logs = presence, process, tree, logs
         self.ticket, self.reporter, self.began = presence.ticket, presence.reporter, presence.began
         self.terms, self.memory_limit = presence.assignment.terms, presence.assignment.memory
         secrets = [os.fsencode(os.environ[name]) for name in presence.assignment.pass_env]
         self.outputs: dict[Stream, Output] = {name: Output(self.terms.log_limit, secrets) for name in STREAMS}
-        self.pipes = dict(zip(process.pipes, self.outputs.values(), strict=True))
+        self.pipes = dict(zip(process.pipes, STREAMS, strict=True))
         self.next_shipment = self.next_sample = self.began + _TICK
         self.peak_memory = 0
         self.deadline = self.began + (self.terms.timeout or float("inf"))
         self.notes: list[str] = []  # on what had to be stopped or killed
 
-    def see_through(self, stop: threading.Event) -> Ending:
+    def see_through(self, stop: threading.Event) -> Finished:
         try:
             interruption = self._run(stop)
             if not interruption and self.tree.has_leftovers(is_brief=clock() - self.began < _TICK):
@@ -147,7 +147,7 @@ class _Run:
             if report.outcome == Outcome.SUCCEEDED:
                 member.serve_the_rest(stop)
             report.progress = member.progress
-        return Ending(report, self._take_chunks())
+        return report
 
     def _await_leftovers(self, stop: threading.Event) -> Outcome | None:
         """Children may still be finishing the program's work, as a filter on its output does."""
@@ -161,7 +161,7 @@ class _Run:
             self.notes.append(f"It exited and left {left} running{grace}, which had to be stopped.")
         if self._has_lost_contact():  # the guardian may have been first
             return Outcome.LOST
-        return None if interruption == Outcome.TIMEOUT and self.process.returncode else interruption
+        return None if interruption == Outcome.TIMEOUT else interruption  # the program itself was in time
 
     def _release_member(self) -> None:
         """Its blocked call fails first, so that it learns why, and can end by itself."""
@@ -220,12 +220,13 @@ class _Run:
         self.process.wait()
 
     def _pump(self, timeout: float, exit_signal: int | None = None) -> None:
-        self._read(timeout, [pipe for pipe, output in self.pipes.items() if not output.full], exit_signal)
+        with_room = [pipe for pipe, stream in self.pipes.items() if not self.logs.is_full(self.ticket, stream)]
+        self._read(timeout, with_room, exit_signal)
         now = clock()
         if now >= self.next_shipment:
             self.next_shipment = now + _SHIP_EVERY
-            if not self.reporter.is_shipping(self.ticket) and (chunks := self._take_chunks(most=4)):
-                self.reporter.ship(chunks)
+            for stream in STREAMS:  # while a chunk is on its way, the next one may as well grow
+                self._ship(stream, only_whole=not self.logs.is_idle(self.ticket, stream))
         if now >= self.next_sample:
             interval = _SAMPLE_EVERY_UNDER_A_LIMIT if self.memory_limit else _SAMPLE_EVERY
             self.next_sample = now + interval
@@ -239,7 +240,8 @@ class _Run:
         ready = [(pipe, events) for pipe, events in poller.poll(timeout * 1000) if pipe != exit_signal]
         for pipe, events in ready:
             if events != select.POLLHUP and (data := os.read(pipe, _READ_BYTES)):
-                self.pipes[pipe].write(data)
+                self.outputs[self.pipes[pipe]].write(data)
+                self._ship(self.pipes[pipe], only_whole=True)
                 self.presence.read(pipe, data)
             else:
                 del self.pipes[pipe]
@@ -250,16 +252,15 @@ class _Run:
         for _ in range(32):
             if not self.pipes or not self._read(0, list(self.pipes)):
                 break
-        for output in self.outputs.values():
+        for stream, output in self.outputs.items():
             output.close()
+            self._ship(stream)
+        self.logs.close(self.ticket)
 
-    def _take_chunks(self, most: int | None = None) -> list[Chunk]:
-        return [
-            Chunk(self.ticket, stream, offset, data)
-            for stream, output in self.outputs.items()
-            if output.size
-            for offset, data in output.take(most)
-        ]
+    def _ship(self, stream: Stream, only_whole: bool = False) -> None:
+        output = self.outputs[stream]
+        for offset, data in output.take(only_whole) if output.size else ():
+            self.logs.add(Chunk(self.ticket, stream, offset, data), gap(self.terms.log_limit, output.size))
 
     def _report(self, interruption: Outcome | None) -> Finished:
         code = self.process.returncode

@@ -14,6 +14,7 @@ from controlplane.core.units import say_size
 from controlplane.wire import messages
 from controlplane.wire.channel import Channel, orders_queue
 from controlplane.worker.agent import Agent
+from controlplane.worker.bulk_sender import BulkSender
 from controlplane.worker.contact import clock
 from controlplane.worker.guardian import Guardian
 from controlplane.worker.home import Home
@@ -27,6 +28,7 @@ logger = logging.getLogger(__name__)
 _CHECK_EVERY = 1.0
 _RECONNECT_EVERY = 0.25
 _DEAF_AFTER = 3.0
+_MOST_LOG_BACKLOG = 2**30
 
 
 class Service:
@@ -42,24 +44,27 @@ class Service:
         self.agent = Agent(options.name, options.offer, self._home, runner)
         self.queue = orders_queue(options.name, self._home.incarnation)
         self._thread = threading.Thread(target=self._serve, name="uplink", daemon=True)
+        self._bulk_sender = BulkSender(self.agent, redis_url, self._give_up)
+        self._status = 0
         self._reachable = True
         self._next_check = 0.0
         self._orders_waiting_since: float | None = None
 
     def start(self) -> None:
         self._thread.start()
+        self._bulk_sender.start()
 
     def close(self) -> None:
         if self._thread.is_alive():
             self.agent.stop_programs()
             self._thread.join()
+        self._bulk_sender.close()
         self._guardian.close()
         self._socket.close()
         with suppress(RedisError):
             self._channel.delete_queues([self.queue])
 
     def _serve(self) -> None:
-        status = 1
         try:
             while not self.agent.drained:
                 self.agent.has_news.clear()
@@ -69,20 +74,24 @@ class Service:
             self._send(leaving=True)
             if self.agent.refusal:
                 logger.error("%s", self.agent.refusal)
-            else:
-                status = 0
+                self._status = 1
+            elif backlog := self.agent.logs.backlog:
+                logger.warning("About %s of output is not stored yet. The next start sends it.", say_size(backlog))
         except Exception:
-            logger.exception("The worker cannot report any more, so it stops.")
-            self.agent.stop_programs()
+            self._give_up()
         finally:
-            self._on_exit(status)
+            self._on_exit(self._status)
+
+    def _give_up(self) -> None:
+        logger.exception("The worker cannot report any more, so it stops.")
+        self._status = 1
+        self.agent.stop_programs()
 
     def _send(self, leaving: bool = False) -> None:
-        update, shipments = self.agent.outgoing(leaving)
-        if not update and not shipments:
+        if not (update := self.agent.outgoing(leaving)):
             return
         try:
-            self._channel.send(messages.encode(update) if update else None, list(map(messages.encode, shipments)))
+            self._channel.send(messages.encode(update))
         except RedisError as error:
             if self._reachable:
                 logger.warning("Cannot reach Redis (%s) Programs keep running, and reports are kept.", error)
@@ -104,6 +113,8 @@ class Service:
                 config.note_alive()
 
     def _disk_shortage(self) -> str:
+        if (backlog := self.agent.logs.backlog) > _MOST_LOG_BACKLOG:
+            return f"{say_size(backlog)} of output has yet to be sent"
         for folder in (self._options.workdir, self._home.path):
             try:
                 free = shutil.disk_usage(folder).free

@@ -18,10 +18,8 @@ _LENGTH_BYTES = 8
 
 
 class Ending(msgspec.Struct):
-    """All that is left to say about an attempt."""
-
     report: Finished
-    chunks: list[Chunk] = []
+    chunks: list[Chunk] = []  # only in what 0.1.0 has written
     wall_time: float = msgspec.field(default_factory=time.time)
 
 

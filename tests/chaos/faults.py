@@ -9,9 +9,10 @@ from pathlib import Path
 import psutil
 import redis
 
-from controlplane.wire.channel import LOGS, UPDATES, orders_queue
-from tests.chaos.cable import Cable
+from controlplane.wire.channel import LARGE_LOGS, LOGS, UPDATES, orders_queue
 from tests.support.cluster import Cluster
+from tests.support.failover import Failover
+from tests.support.relay import Relay
 from tests.support.waiting import until
 
 TIMEOUT = 4
@@ -25,12 +26,15 @@ class Victim(Cluster):
         super().__init__(seed, f"{TIMEOUT}s")
         self.sabotage = {"WITHOUT_DUPLICATE_CHECK": "1"} if sabotage else {}
 
+    def new_redis(self):
+        return Failover()
+
     def start(self):
         super().start()
         self.start_scheduler("standby")
-        self.cables = {name: Cable(self.folder / f"{name}.sock", self.redis.socket) for name in WORKERS}
-        for name, cable in self.cables.items():
-            self.cleanup.callback(cable.close)
+        self.links = {name: Relay(self.folder / f"{name}.sock", self.redis.socket) for name in WORKERS}
+        for name, link in self.links.items():
+            self.cleanup.callback(link.close)
             self.start_worker(name)
         for name in WORKERS:
             self.await_worker(name)
@@ -75,9 +79,15 @@ def freeze_worker(victim, name, dice):
 
 
 def cut_off_worker(victim, name, dice):
-    victim.cables[name].is_cut = True
+    victim.links[name].is_cut = True
     time.sleep(dice.choice([1, _OUTLASTING, _OUTLASTING]))
-    victim.cables[name].is_cut = False
+    victim.links[name].is_cut = False
+
+
+def slow_link(victim, name, dice):
+    victim.links[name].rate = dice.choice([1, 4, 20]) * 10**6 / 8
+    time.sleep(_OUTLASTING)
+    victim.links[name].rate = None
 
 
 def move_clock(victim, name, dice):
@@ -144,9 +154,16 @@ def freeze_redis(victim, _, dice):
     _freeze([victim.redis.process], dice.choice([1, _OUTLASTING]))
 
 
+def fail_over(victim, _, dice):
+    """The old primary keeps its clients. For a moment the address still leads to it."""
+    victim.redis.swap_roles()
+    time.sleep(dice.choice([0, 1]))
+    victim.redis.move_address()
+
+
 def _meddle(victim, copies, held_back=False):
     """As one more reader of the lists it gets some of the messages, and passes each on that many times."""
-    keys = [UPDATES, LOGS, *(orders_queue(name, victim.incarnation(name)) for name in WORKERS)]
+    keys = [UPDATES, LOGS, LARGE_LOGS, *(orders_queue(name, victim.incarnation(name)) for name in WORKERS)]
     taken, end = [], time.monotonic() + 2.5
     with suppress(redis.RedisError):
         while time.monotonic() < end:
@@ -179,11 +196,11 @@ def restart_postgresql(victim, _, dice):
 
 # By the parts from which each chooses its target.
 FAULTS = {
-    WORKERS: (kill_worker, freeze_worker, cut_off_worker, move_clock, fill_spool),
+    WORKERS: (kill_worker, freeze_worker, cut_off_worker, slow_link, move_clock, fill_spool),
     ("leader",): (kill_leader, freeze_leader),
     ("web",): (kill_web, freeze_web),
     ("redis",): (
-        *(restart_redis, stop_redis_for_long, flush_redis, freeze_redis),
+        *(restart_redis, stop_redis_for_long, flush_redis, freeze_redis, fail_over),
         *(drop_messages, repeat_messages, reorder_messages),
     ),
     ("postgresql",): (restart_postgresql,),

@@ -1,5 +1,5 @@
 # The harness's program. It notes its own start and end in the ledger, which is what a run is judged by.
-ledger=$1 failures=$2 seconds=$3 is_exclusive=$4
+ledger=$1 failures=$2 seconds=$3 is_exclusive=$4 lines=$5
 run="$MULLIGAN_JOB_ID $MULLIGAN_TASK_INDEX $MULLIGAN_ATTEMPT $MULLIGAN_WORKER"
 echo "start $run" >>"$ledger"
 if [ "$is_exclusive" = true ]; then
@@ -7,6 +7,7 @@ if [ "$is_exclusive" = true ]; then
   flock -n 9 || echo "overlap $run" >>"$ledger"
 fi
 echo "$run"
+[ "$lines" = 0 ] || seq "$lines"
 [ "$seconds" = 0 ] || setsid sleep "$seconds"
 if [ "$MULLIGAN_ATTEMPT" -le "$failures" ]; then
   echo "failure $run" >>"$ledger"

@@ -10,13 +10,14 @@ from pathlib import Path
 
 from controlplane.client import Client
 from tests.chaos.faults import FAULTS, Victim
-from tests.chaos.verdict import Verdict, judge, processes_of
+from tests.chaos.verdict import Verdict, incomplete_logs, judge, processes_of
 
 _STUCK_AFTER = 60
 _POLICY = {"backoff.base": "20ms", "backoff.max": "1s", "retry.lost": 50, "quarantine.enabled": False}
 # (weight, job)
 _MIX = [
-    (50, {}),
+    (47, {}),
+    (3, {"params": {"lines": 200_000}}),
     (15, {"params": {"failures": 1}, "policy": {"retry.local": 1}}),
     (10, {"params": {"failures": 3}, "policy": {"retry.local": 1, "retry.reput": 1}}),
     (5, {"params": {"failures": 999}, "policy": {"retry.local": 1, "retry.reput": 1}}),
@@ -87,6 +88,7 @@ def _register(victim):
         "failures": {"type": "integer", "default": 0},
         "seconds": {"type": "number", "default": 0},
         "exclusive": {"type": "boolean", "default": False},
+        "lines": {"type": "integer", "default": 0},
     }
     program = ["sh", str(Path(__file__).with_name("program.sh")), str(victim.ledger)]
     command = program + [f"{{{{{name}}}}}" for name in parameters]
@@ -96,11 +98,12 @@ def _register(victim):
 
 
 def _await_calm(victim):
-    """Until all have ended, or none has for a long time."""
+    """Until all have ended and their logs are stored, or nothing has moved for a long time."""
     last, changed_at = None, time.monotonic()
     while last != 0 and time.monotonic() - changed_at < _STUCK_AFTER:
         time.sleep(0.5)
         [(unfinished,)] = victim.query("SELECT count(*) FROM jobs_job WHERE ended_at IS NULL")
+        unfinished = unfinished or len(incomplete_logs(victim))
         if unfinished != last:
             last, changed_at = unfinished, time.monotonic()
 

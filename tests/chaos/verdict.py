@@ -14,6 +14,7 @@ PROMISES = (
     "over budget",
     "overlapped",
     "wrong record",
+    "log incomplete",
     "programs left",
     "processes left",
 )
@@ -49,6 +50,7 @@ def judge(victim, accepted, faults):
     broken["overlapped"] = list(ledger["overlap"])
     broken["lost"] = sorted(set(accepted) - set(jobs))
     broken["wrong record"] = [*set(jobs) - set(accepted), *set(ledger["start"]) - set(outcomes)]
+    broken["log incomplete"] = incomplete_logs(victim)
     shown_by = {"succeeded": "success", "exit": "failure"}
     for run, outcome in outcomes.items():
         is_true = run in ledger[shown_by[outcome]] if outcome in shown_by else outcome in ("lost", "stopped")
@@ -63,6 +65,12 @@ def judge(victim, accepted, faults):
                 if fault := _judge_task(code, accepted[job].get("policy", {}), runs, ledger["start"]):
                     broken[fault].append((job, code, runs))
     return verdict
+
+
+def incomplete_logs(victim):
+    """Of attempts whose end was reported. None of them reaches the log limit."""
+    stored = "SELECT coalesce(sum(length(data)), 0) FROM jobs_logchunk WHERE attempt_id = attempt.id"
+    return victim.query(f"SELECT job_id, number FROM jobs_attempt attempt WHERE stdout_size <> ({stored})")
 
 
 def _judge_task(code, policy, runs, started):

@@ -136,7 +136,7 @@ class Cluster(Scratch):
         self.processes, self.cleanup = {}, ExitStack()
 
     def start(self):
-        self.redis = self.cleanup.enter_context(Redis())
+        self.redis = self.cleanup.enter_context(self.new_redis())
         self.url = f"http://127.0.0.1:{free_port()}"
         self.ledger = self.folder / "ledger"
         self.ledger.touch()
@@ -153,6 +153,9 @@ class Cluster(Scratch):
         with self.watched():
             until(self.is_ready, "web and scheduler", 60)
         self.register_apps()
+
+    def new_redis(self):
+        return Redis()
 
     @cached_property
     def password(self):

@@ -132,7 +132,8 @@ def _log(attempt: Attempt, stream: str, now: datetime, sought: str) -> dict[str,
         lines = [f"{n}: {line[:500]}" for n, line in enumerate(text.split("\n"), 1) if sought.lower() in line.lower()]
         more = [f"... and {len(lines) - _MOST_MATCHES:,} more"] if lines[_MOST_MATCHES:] else []
         text = "\n".join(lines[:_MOST_MATCHES] + more) or "No line holds it."
-    return {"name": stream, "text": text, "size": found.size, "is_cut": found.start > 0, "complete": found.complete}
+    is_whole = found.complete and (found.start == 0 or logs.excerpt(attempt, stream, now).complete)
+    return {"name": stream, "text": text, "size": found.size, "is_cut": found.start > 0, "complete": is_whole}
 
 
 def _actions(actor: Actor, job: Job, status: Status) -> list[tuple[str, str]]:

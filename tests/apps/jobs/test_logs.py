@@ -2,6 +2,7 @@ import pytest
 from drf_spectacular.generators import SchemaGenerator
 
 from apps.jobs.models import Attempt, LogChunk
+from controlplane.core.outcomes import Outcome
 
 
 @pytest.fixture
@@ -72,3 +73,34 @@ def test_a_piece_that_never_arrives_is_marked_once_it_cannot_be_expected(running
 
 def test_a_bad_query_is_named(running, api):
     assert set(api.faults("GET", "attempts/1/log/?stream=out&offset=-1&tial=3")) == {"stream", "offset", "tial"}
+
+
+def test_a_piece_is_waited_for_as_long_as_its_worker_has_output_to_send(running, rig, api, sign_in):
+    worker, read = running
+    worker.ship(1, 4, b"ef")
+    worker.finish(stdout_size=6)
+    for _ in range(10):
+        rig.clock.shift(10), worker.beat(log_backlog=10 * 2**20), rig.run()
+    assert (read(), api.get("workers/w/")["log_backlog"]) == ((b"", 0, False), 10 * 2**20)
+    assert "still on its way from w" in sign_in("viewer").get(f"/jobs/{Attempt.objects.get().job_id}/").text
+    assert "10 MiB of output to send" in sign_in("viewer").get("/workers/").text
+    worker.ship(1, 0, b"abcd")
+    assert read() == (b"abcdef", 6, True)
+
+
+def test_a_late_chunk_from_between_the_head_and_the_tail_is_not_kept(running):
+    worker, read = running
+    worker.finish(stdout_size=100)
+    worker.ship(1, 20, b"late")
+    read()
+    assert not LogChunk.objects.exists()
+
+
+def test_a_rule_waits_for_all_that_it_would_read_and_not_only_for_the_last_chunk(rig, api):
+    worker = rig.join("w")
+    job = rig.submit({"retry.rules": [{"output": "busy", "action": "retry_free"}]})
+    worker.ship(1, 4, b"\n")
+    worker.send(report := worker.report(job, Outcome.EXIT, exit_code=1, stdout_size=5)), rig.run()
+    assert api.state(job) == "running"
+    worker.ship(1, 0, b"busy"), worker.send(report), rig.run()
+    assert api.state(job) == "backoff"

@@ -20,7 +20,7 @@ def test_an_array_counts_its_ignored_results(rig, api):
     assert api.job(job)["warnings"] == ["The result file of task 1 was ignored, so its result is null: It holds NaN."]
     worker.finish(**IGNORED)
     assert api.job(job)["warnings"][0].startswith("2 result files were ignored")
-    assert [task["result_error"] for task in api.tasks(job)] == [None, "It holds NaN.", "It holds NaN."]
+    assert [task.get("result_error") for task in api.tasks(job)] == [None, "It holds NaN.", "It holds NaN."]
 
 
 def test_a_later_attempt_clears_the_warning(rig, api):

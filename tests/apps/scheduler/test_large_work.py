@@ -96,7 +96,8 @@ def test_many_dependants_hear_of_an_end_in_batches(rig, api, small_job_starts, o
 
 def test_a_large_service_is_made_and_cancelled_in_batches(rig, api, small_job_starts):
     job = api.submit(service={"replicas": MANY})
-    assert api.counts(job) == {"pending": MANY} and small_job_starts()
+    assert api.counts(job) == {"pending": MANY}
+    assert small_job_starts()
     assert Task.objects.filter(job=job).count() < MANY
     rig.run()
     assert Task.objects.filter(job=job, lane__isnull=False).count() == MANY

@@ -37,8 +37,8 @@ def runner(home, options):
 
 
 class Listener:
-    def __init__(self):
-        self.chunks, self.starts = [], []
+    def __init__(self, logs):
+        self.logs, self.chunks, self.starts = logs, [], []
 
     def started(self, report, began):
         self.starts.append(report)
@@ -46,19 +46,17 @@ class Listener:
     def is_leased(self, since):
         return True
 
-    def is_shipping(self, ticket):
-        return False
-
-    def ship(self, chunks):
-        self.chunks += chunks
-
     def text(self, stream="stdout"):
-        return b"".join(chunk.data for chunk in self.chunks if chunk.stream == stream).decode()
+        while taken := self.logs.take(2**20, now=0, heard_at=0):
+            self.chunks += taken.values()
+            self.logs.confirm(taken)
+        in_order = sorted(self.chunks, key=lambda chunk: (chunk.ticket.number, chunk.offset))
+        return b"".join(chunk.data for chunk in in_order if chunk.stream == stream).decode()
 
 
 @pytest.fixture
-def heard():
-    return Listener()
+def heard(runner):
+    return Listener(runner.logs)
 
 
 @pytest.fixture
@@ -68,8 +66,6 @@ def run(runner, heard, request):
     def run_it(command, stop=None, terms=None, number=1, **fields):
         terms = terms or Terms(exclusive=getattr(request, "param", False))
         argv = ["sh", "-c", command] if isinstance(command, str) else command
-        ending = runner(Assignment(number, argv, terms, **fields), stop or threading.Event(), heard)
-        heard.ship(ending.chunks)
-        return ending.report
+        return runner(Assignment(number, argv, terms, **fields), stop or threading.Event(), heard)
 
     return run_it

@@ -1,7 +1,11 @@
 import pytest
 
-from controlplane.wire.messages import VERSION, Ack, Assignment, Finished, Orders, Terms
+from controlplane.core.outcomes import Outcome
+from controlplane.wire.messages import VERSION, Ack, Assignment, Chunk, Finished, Orders, Terms, Ticket
 from controlplane.worker.agent import Agent
+from controlplane.worker.log_queue import LogQueue
+from controlplane.worker.output import CHUNK_BYTES
+from controlplane.worker.spool import Ending, Spool
 from tests.support.cluster import gate
 from tests.support.waiting import until
 
@@ -17,9 +21,11 @@ class Scheduler:
 
     def hear(self):
         self.agent.repeat_everything()
-        update, shipments = self.agent.outgoing()
+        self.chunks = self.agent.logs.take(2**20, now=0, heard_at=0)
+        self.agent.logs.note_sent(self.chunks, now=0)
+        self.agent.note_logs_sent(chunk.ticket for chunk in self.chunks.values())
+        update = self.agent.outgoing()
         self.reports = update.reports
-        self.chunks = {shipment.serial: shipment.chunk for shipment in shipments}
         return update.heartbeat
 
     def acknowledge(self, issued=0, live=(), timeout=600):
@@ -45,6 +51,7 @@ def start(options, home, runner):
     agents = []
 
     def start_agent():
+        runner.logs = LogQueue(home.logs)
         agents.append(Agent("w", options.offer, home, runner))
         return Scheduler(agents[-1])
 
@@ -128,9 +135,28 @@ def test_a_finish_and_its_log_outlive_the_worker_until_both_are_confirmed(start,
     assert second.finish_of(1).exit_code == 3
     assert [chunk.data for chunk in second.chunks.values()] == [b"last words\n"]
     second.order(confirmed_reports=list(second.reports))
-    assert list(home.spool.iterdir())
+    assert (list(home.spool.iterdir()), len(list(home.logs.iterdir()))) == ([], 1)
     second.confirm()
-    assert not list(home.spool.iterdir())
+    assert not list(home.logs.iterdir())
+
+
+def test_the_chunks_in_a_spool_of_the_first_release_are_sent_as_they_were_cut(start, home):
+    chunk = Chunk(ticket := Ticket("earlier", 1), "stdout", 0, b"x" * 256 * 1024)
+    Spool(home.spool).keep(Ending(Finished(ticket, Outcome.SUCCEEDED), [chunk]))
+    assert list(start().agent.logs.take(CHUNK_BYTES, now=0, heard_at=0).values()) == [chunk]
+
+
+def test_a_finish_whose_log_cannot_be_sent_is_reported_all_the_same(start):
+    scheduler = start()
+    scheduler.acknowledge()
+    scheduler.assign(1, "echo said")
+
+    def finish():
+        update = scheduler.agent.outgoing()
+        return update and [report for report in update.reports.values() if isinstance(report, Finished)]
+
+    assert until(finish, "the finish")[0].stdout_size == 5
+    assert scheduler.hear().log_backlog > 0
 
 
 def test_finishes_that_share_a_spool_file_are_replayed_up_to_one_that_was_cut_short(start, home):

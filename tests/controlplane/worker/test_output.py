@@ -30,7 +30,7 @@ def test_the_head_and_the_tail_arrive_once_each_at_their_offsets(limit, writes):
     for data, then_take in writes:
         output.write(data)
         whole += data
-        chunks += output.take(1) if then_take else []
+        chunks += output.take(only_whole=not then_take)
     chunks += output.take()
     offsets = [offset + n for offset, data in chunks for n in range(len(data))]
     wanted = {n for n in range(len(whole)) if n < limit // 2 or n >= len(whole) - (limit - limit // 2)}

@@ -39,10 +39,9 @@ def test_what_outstays_the_grace_is_named(run):
     assert killed.startswith('Of its children, "tail" outlived SIGTERM')
 
 
-@pytest.mark.parametrize("outcome", ["stopped", "timeout", "memory", "lost"])
+@pytest.mark.parametrize("outcome", ["stopped", "memory", "lost"])
 def test_the_grace_does_not_hold_off_an_interruption(run, heard, tmp_path, outcome):
     stop, terms = threading.Event(), Terms(exit_grace=600, exclusive=outcome == "lost")
-    terms.timeout = 1 if outcome == "timeout" else None
     child = f"{gate(tmp_path / 'go')}; exec {HOG if outcome == 'memory' else 'sleep 600'}"
     with ThreadPoolExecutor() as pool:
         running = pool.submit(run, f"({child}) & echo $$ $!", stop, terms, memory=80_000_000)
@@ -55,9 +54,10 @@ def test_the_grace_does_not_hold_off_an_interruption(run, heard, tmp_path, outco
     assert (running.result().outcome, running.result().exit_code, is_alive(child)) == (outcome, 0, False)
 
 
-def test_a_failure_stays_one_when_the_timeout_ends_the_grace(run):
-    report = run("sleep 600 & exit 3", terms=Terms(exit_grace=600, timeout=1))
-    assert (report.outcome, report.exit_code) == ("exit", 3)
+@pytest.mark.parametrize(("code", "outcome"), [(0, "succeeded"), (3, "exit")])
+def test_the_exit_code_stands_when_the_timeout_ends_the_grace(run, code, outcome):
+    report = run(f"sleep 600 & exit {code}", terms=Terms(exit_grace=600, timeout=1))
+    assert (report.outcome, report.exit_code, "had to be stopped" in report.detail) == (outcome, code, True)
 
 
 @pytest.mark.parametrize("run", [False, True], ids=["plain", "exclusive"], indirect=True)
