@@ -60,7 +60,8 @@ class Head(NamedTuple):
 
 def heads(parked: bool = False, after: str = "", most: int = 2**31 - 1) -> list[Head]:
     """In the order of their lanes' keys."""
-    return list(map(Head._make, fetch(_HEADS, [parked, after, parked, most])))
+    # Not prepared: a plan that was made for a small table would read all of it again for each lane.
+    return list(map(Head._make, fetch(_HEADS, [parked, after, parked, most], is_uneven=True)))
 
 
 def parked_firsts(keys: Collection[str]) -> list[int]:

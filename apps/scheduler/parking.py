@@ -6,10 +6,11 @@ the lanes at the back of their queue are parked: remembered here, and read again
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from itertools import islice
 from operator import itemgetter
 
 from apps.jobs.models import Task
-from apps.jobs.transitions.waits import set_parked
+from apps.jobs.transitions import waits
 from apps.scheduler import backlog
 from apps.scheduler.backlog import Head
 from apps.scheduler.context import Pass
@@ -22,12 +23,14 @@ MOST_UNPLACEABLE = 50  # lanes that are not parked
 _MOST_READ = 200
 _KEPT = 100  # when there are more than that, over all queues
 _BATCH = 500
+_PARKED_AT_ONCE = 5000  # far more than are read at once, so that parking keeps ahead of submissions
 
 
 class Parking:
     def __init__(self) -> None:
         self._parked = ParkedLanes()
         self._known_up_to: str | None = ""  # a new leader reads the parked lanes by their keys; none once it has all
+        self._unread: dict[str, None] = {}  # parked by this leader, and not yet remembered
         self._judged_against: dict[str, Offer] = {}
         self._unparked: dict[str, Line] = {}
         self._surplus: list[Head] = []
@@ -57,17 +60,16 @@ class Parking:
         """After the plan: a batch of the lanes that were not read, and of those that no worker could take."""
         # Whether a group fits is not a matter of one worker, so it is judged in every pass.
         hopeless = [lane for lane in self.unparked(unplaceable) if not (lane.company or lane.host)][MOST_UNPLACEABLE:]
-        unseen_first = sorted(self._surplus, key=lambda head: head.lane in self._parked)
-        lines = [self._unparked[lane.key] for lane in hopeless]
-        lines += backlog.lines_from([head.task for head in unseen_first[:_BATCH]], on_error=current.blame)
-        if not lines:
+        heads = [(self._unparked[lane.key].first.task, lane.key) for lane in hopeless]
+        heads += [(head.task, head.lane) for head in self._surplus[:_PARKED_AT_ONCE]]
+        if not heads:
             return
-        self._remember(lines, nodes)
-        behind = Task.objects.filter(lane__in=[line.lane.key for line in lines], parked__in=[False])
-        tasks = {(line.first.task, line.first.job) for line in lines}
-        tasks.update(behind.order_by("lane", *backlog.ORDER).values_list("id", "job")[:_BATCH])
-        current.change(sorted(tasks), itemgetter(1), lambda _, batch: set_parked([task for task, _ in batch]))
-        current.unfinished = True
+        behind = Task.objects.filter(lane__in=[key for _, key in heads[:_BATCH]], parked__in=[False])
+        tasks = [task for task, _ in heads]
+        tasks += behind.order_by("lane", *backlog.ORDER).values_list("id", flat=True)[: 2 * _BATCH]
+        for _, lanes in current.guard.commit(tasks, waits.park, lambda _: None, current.now):
+            self._unread |= dict.fromkeys(lanes[task] for task in tasks if task in lanes)
+            current.unfinished |= bool(lanes)
 
     def _catch_up(self, current: Pass, nodes: Sequence[Node]) -> None:
         available = [node for node in nodes if not node.excuse]
@@ -79,6 +81,11 @@ class Parking:
             self._remember(backlog.lines_from([head.task for head in heads], on_error=current.blame), nodes)
             self._known_up_to = heads[-1].lane if len(heads) == 2 * _BATCH else None
             current.unfinished |= self._known_up_to is not None
+        if keys := list(islice(self._unread, 2 * _BATCH)):
+            self._remember(backlog.lines_from(backlog.parked_firsts(keys), on_error=current.blame), nodes)
+            for key in keys:
+                del self._unread[key]
+            current.unfinished |= bool(self._unread)
 
     def _remember(self, lines: Sequence[Line], nodes: Sequence[Node]) -> None:
         for line in lines:

@@ -1,7 +1,7 @@
 """From waiting to due."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import datetime, timedelta
 
 from apps.jobs.models import Dependency, Job, Kind, State, Task, Wait
@@ -95,8 +95,12 @@ def wake(changes: Changes, task_ids: Sequence[int]) -> None:
             wait_until(changes, task, task.due_at, task.wait)
 
 
-def set_parked(task_ids: Sequence[int]) -> None:
-    Task.objects.filter(id__in=task_ids).update(parked=True)
+def park(task_ids: Collection[int]) -> dict[int, str]:
+    """Returns the lanes of those that were still due. Their jobs need no lock, since no task changes its state."""
+    due = Task.objects.filter(id__in=task_ids).select_for_update(skip_locked=True, no_key=True)
+    lanes = {task: lane for task, lane in due.values_list("id", "lane") if lane}
+    Task.objects.filter(id__in=lanes).update(parked=True)
+    return lanes
 
 
 def heed_dependencies(changes: Changes) -> None:
