@@ -6,7 +6,7 @@ from operator import itemgetter
 from typing import Any
 
 import msgspec
-from django.db import connection, models, transaction
+from django.db import DEFAULT_DB_ALIAS, connection, connections, models, transaction
 
 from apps.common.rows import listed, one_of
 from apps.common.statements import Statement, fetch, on_postgresql
@@ -38,8 +38,7 @@ def write(updates: Iterable[Update] = (), inserts: Iterable[Sequence[models.Mode
         new_ids = ", ".join(f"ARRAY(SELECT id FROM part{number})" for number in range(len(inserts)))
         [found] = fetch(f"WITH {steps} SELECT {new_ids}", [param for _, own in parts for param in own])
         for rows, ids in zip(inserts, found, strict=True):
-            for row, new_id in zip(rows, ids, strict=True):
-                vars(row)["id"], row._state.adding, row._state.db = new_id, False, "default"
+            _note_ids(rows, ids)
 
 
 def add(model: type[models.Model], keys: Sequence[str], amounts: Mapping[tuple[Any, ...], Mapping[str, float]]) -> None:
@@ -63,12 +62,22 @@ def add(model: type[models.Model], keys: Sequence[str], amounts: Mapping[tuple[A
             )
 
 
-def _insertion(rows: Sequence[models.Model]) -> Statement:
-    fields = _fields(type(rows[0]))
-    for link in (field for field in fields if field.is_relation):
-        for row in rows:  # to a row that had no id yet when it was set
+def _complete_links(rows: Sequence[models.Model]) -> None:
+    """Those to a row that had no id yet when they were set."""
+    for link in (field for field in _fields(type(rows[0])) if field.is_relation):
+        for row in rows:
             if vars(row)[link.attname] is None and (other := link.get_cached_value(row, None)):
                 vars(row)[link.attname] = other.pk
+
+
+def _note_ids(rows: Sequence[models.Model], ids: Iterable[int]) -> None:
+    for row, new_id in zip(rows, ids, strict=True):
+        vars(row)["id"], row._state.adding, row._state.db = new_id, False, "default"
+
+
+def _insertion(rows: Sequence[models.Model]) -> Statement:
+    _complete_links(rows)
+    fields = _fields(type(rows[0]))
     columns, (source, params) = _columns(fields), _as_table(rows, fields)
     return f"INSERT INTO {rows[0]._meta.db_table} ({columns}) SELECT {columns} FROM {source} RETURNING id", params
 
@@ -83,24 +92,32 @@ def _update(rows: Collection[models.Model], field_names: Sequence[str]) -> State
 
 
 def _insert_into_sqlite(rows: Sequence[models.Model]) -> None:
-    with transaction.atomic(savepoint=False):
-        rows[0]._meta.default_manager.bulk_create(rows, 1000)  # type: ignore[union-attr]
-        # Before 3.35, SQLite cannot return the ids. It has one writer at a time, so they are consecutive.
-        if unnumbered := [row for row in rows if row.pk is None]:
-            [(last,)] = fetch("SELECT last_insert_rowid()")
-            for new_id, row in enumerate(unnumbered, last - len(unnumbered) + 1):
-                row.pk = new_id
+    _complete_links(rows)
+    table, fields = rows[0]._meta.db_table, _fields(type(rows[0]))
+    with transaction.atomic(savepoint=False), connection.cursor() as cursor:
+        blanks = ", ".join(["%s"] * len(fields))
+        cursor.executemany(f"INSERT INTO {table} ({_columns(fields)}) VALUES ({blanks})", _as_records(rows, fields))
+        [(last,)] = fetch("SELECT last_insert_rowid()")
+    _note_ids(rows, range(last - len(rows) + 1, last + 1))  # SQLite has one writer at a time
 
 
 def _update_each(rows: Collection[models.Model], field_names: Sequence[str]) -> None:
     model = type(next(iter(rows)))
-    fields = _fields(model, tuple(field_names))
-    assignments = ", ".join(f'"{field.column}" = %s' for field in fields)
+    fields = _fields(model, (*field_names, "id"))
+    assignments = ", ".join(f'"{field.column}" = %s' for field in fields[:-1])
     with connection.cursor() as cursor:
-        cursor.executemany(
-            f"UPDATE {model._meta.db_table} SET {assignments} WHERE id = %s",
-            [[*(f.get_db_prep_save(getattr(row, f.attname), cursor.db) for f in fields), row.pk] for row in rows],
-        )
+        cursor.executemany(f"UPDATE {model._meta.db_table} SET {assignments} WHERE id = %s", _as_records(rows, fields))
+
+
+def _as_records(rows: Collection[models.Model], fields: Sequence[Any]) -> list[tuple[Any, ...]]:
+    """For SQLite, where every other writer waits meanwhile. A column that is alike in all rows is converted once."""
+    database, records, columns = connections[DEFAULT_DB_ALIAS], list(map(vars, rows)), []
+    for field in fields:
+        if _is_alike(records, field.attname):
+            columns.append([field.get_db_prep_save(records[0][field.attname], database)] * len(records))
+        else:
+            columns.append([field.get_db_prep_save(record[field.attname], database) for record in records])
+    return list(zip(*columns, strict=True))
 
 
 def _as_table(rows: Collection[models.Model], fields: Sequence[Any]) -> Statement:
