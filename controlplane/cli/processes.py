@@ -123,8 +123,11 @@ def create_token(
 ) -> None:
     """Print a new token. It is shown only this once."""
     from controlplane.cli import server
+    from controlplane.cli.common import say
 
     print(server.load("apps.accounts.services.create_token")(user, role, apps.replace(",", " ").split(), expires))
+    if expires and expires.isdecimal() and int(expires) < 1000:
+        say(f"It expires in {expires} seconds. For that many days, give --expires {expires}d.")
 
 
 @user_app.command("password")

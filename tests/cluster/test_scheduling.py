@@ -2,7 +2,7 @@ from collections import Counter
 
 import pytest
 
-from tests.support.cluster import Cluster, gate
+from tests.support.cluster import Cluster, gate, mulligan
 from tests.support.waiting import is_alive, until
 
 
@@ -82,3 +82,13 @@ def test_ten_thousand_unplaceable_jobs_block_nobody_and_start_when_a_worker_fits
     stuck[20].wait("succeeded")
     assert {worker for job in stuck[:20] for worker in job.workers} == {"fit"}
     cluster.kill("fit")
+
+
+def test_a_clean_up_job_and_a_wait_outlast_a_program_that_is_slow_to_stop(cluster, tmp_path):
+    stopped = tmp_path / "stopped"
+    slow = cluster.submit(f"trap 'sleep 3; touch {stopped}; exit' TERM; echo up; while :; do sleep 0.1; done")
+    clean_up = cluster.submit(f"test -e {stopped}", depends_on=[{"job": slow.id, "on": "any"}])
+    slow.wait_for_output("up")
+    assert cluster.api.post(f"{slow.path}cancel/")["stopping"]
+    assert (mulligan(cluster.env, "wait", slow.id).returncode, stopped.exists()) == (1, True)
+    assert clean_up.wait()["state"] == "succeeded"
