@@ -61,9 +61,8 @@ def web(
     processes: Annotated[int, Option(min=1, max=256)] = 1,
 ) -> None:
     """Serve the pages and the REST API."""
-    from controlplane.cli import server, web
+    from controlplane.cli import web
 
-    server.announce_problems(needs_redis=False)
     web.serve(bind, processes)
 
 

@@ -33,6 +33,7 @@ def serve(bind: str, processes: int) -> None:
     if not (port.isascii() and port.isdigit() and 0 < int(port) < 65536):
         raise ConfigError(f"--bind: {bind} has no port. Give HOST:PORT, such as 127.0.0.1:8000.")
     address = free_address(host.strip("[]") or "127.0.0.1", int(port))
+    server.announce_problems(needs_redis=False)
     server.load(_APPLICATION)
     connections.close_all()  # a connection must not cross the fork
     timeout, buffer = server.load("apps.api.transfers.TIMEOUT"), server.load("apps.api.transfers.BUFFER")

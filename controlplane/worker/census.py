@@ -25,8 +25,12 @@ class Census:
         self._families: dict[str, list[int]] = {}
         self._taken_at = float("-inf")
 
+    def expect(self, marker: str) -> None:
+        """Before the start: another attempt's count may meet its daemon first, and remembers what it finds."""
+        self._tags[tags.of(marker).start] = marker
+
     def watch(self, session: int, marker: str) -> None:
-        self._sessions[session] = self._tags[tags.of(marker).start] = marker
+        self._sessions[session] = marker
 
     def forget_session(self, session: int) -> None:
         del self._sessions[session]

@@ -51,11 +51,13 @@ class Runner:
         )
         env |= self._socket.admit(presence)
         self.members.enrol(presence)
+        self._census.expect(result_file)
         try:
             report = self._start(presence, env, stop)
         except launch.LaunchError as error:
             report = Finished(presence.ticket, Outcome.LAUNCH_ERROR, detail=str(error))
         finally:
+            self._census.forget(result_file)
             self._socket.dismiss(presence)
             self.members.dismiss(presence)
         self._complete(report, presence, result_file)

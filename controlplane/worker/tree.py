@@ -26,7 +26,6 @@ class Tree:
 
     def close(self) -> None:
         self._forget_session()
-        self._census.forget(self._marker)
         if self._is_exclusive:
             self._guardian.forget_exclusive(self._marker)
 

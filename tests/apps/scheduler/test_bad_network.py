@@ -15,7 +15,7 @@ from controlplane.wire.channel import orders_queue
 from controlplane.wire.messages import Finished, Ticket
 from controlplane.worker.agent import Agent
 from controlplane.worker.intake import Intake
-from controlplane.worker.spool import Ending
+from controlplane.worker.log_queue import LogQueue
 from tests.support.rig import take_orders
 
 SEEDS = range(int(os.environ.get("WALKS", "3")))
@@ -30,6 +30,7 @@ class Machine:
         folder.mkdir(exist_ok=True)
         home = SimpleNamespace(incarnation=self.incarnations[-1], replaces=list(earlier), spool=folder)
         self.members = self.guardian = SimpleNamespace(hear=len, extend_lease=float)
+        self.logs = LogQueue(folder)
         self.agent = Agent(name, Offer(name, 2, takes_ahead=True), home, self)
         self.agent._pool = self
 
@@ -45,7 +46,7 @@ class Machine:
         ticket = Ticket(agent.incarnation, assignment.number)
         outcome = Outcome.STOPPED if stop.is_set() else self.world.dice.choice([Outcome.SUCCEEDED, Outcome.EXIT])
         self.world.outcomes[ticket] = outcome
-        return Ending(Finished(ticket, outcome, duration=0))
+        return Finished(ticket, outcome, duration=0)
 
 
 class World:
@@ -61,7 +62,7 @@ class World:
 
     def exchange(self):
         for machine in self.machines.values():
-            if update := machine.agent.outgoing()[0]:
+            if update := machine.agent.outgoing():
                 self.in_transit.append((machine, messages.encode(update)))
         self.deliver()
         self.rig.run()

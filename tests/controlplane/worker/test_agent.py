@@ -58,6 +58,7 @@ def start(options, home, runner):
     yield start_agent
     for agent in agents:
         agent.stop_programs()
+        agent._pool.shutdown()  # or its threads would use the folder's lock after that is closed
 
 
 @pytest.fixture
