@@ -83,14 +83,10 @@ def wait_for(client: Client, job: int, timeout: float | None, warned_of: Collect
     with ExitStack() as cleanup:
         ended = client.wait(job, timeout, show)
     say(f"Job {job} {ended['state']}. {ended['reason']['message']}")
-    _warn(ended, warned_of)
-    return ended
-
-
-def _warn(job: Job, warned_of: Collection[str]) -> None:
-    for warning in job["warnings"]:
+    for warning in ended["warnings"]:
         if warning not in warned_of:
             say(warning)
+    return ended
 
 
 def _bar() -> "Progress":
@@ -109,11 +105,9 @@ class LogFollower:
         self._shown = shown  # attempts
         self._offsets: dict[tuple[int, str], int] = {}
         self._narrator = Narrator()
-        self._warned_of: Collection[str] = ()
 
-    def follow(self, warned_of: Collection[str] = ()) -> bool:
+    def follow(self) -> bool:
         """Returns whether it succeeded."""
-        self._warned_of = warned_of
         return next(done for done in poll(self._look, None, "", slowest=0.25) if done is not None)
 
     def _look(self) -> bool | None:
@@ -140,7 +134,6 @@ class LogFollower:
                 return not decision or decision["action"] == "succeed"
         if is_over(job):
             say(job["reason"]["message"])
-            _warn(job, self._warned_of)
             return job["state"] == "succeeded"
         self._narrator.explain_wait(job, ["pending"])
         return None

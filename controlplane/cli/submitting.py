@@ -62,7 +62,7 @@ def run(
         print(job["id"])
         return
     with cancelling_on_interrupt(client, job["id"]):
-        raise typer.Exit(0 if LogFollower(client, job["id"], 0, ("stdout", "stderr")).follow(job["warnings"]) else 1)
+        raise typer.Exit(0 if LogFollower(client, job["id"], 0, ("stdout", "stderr")).follow() else 1)
 
 
 @app.command()
