@@ -62,12 +62,16 @@ def _take_large_jobs(action: BulkAction, now: datetime) -> None:
         _carry_out(action, action.large_jobs, now)
 
 
-def advance(action: BulkAction, now: datetime) -> None:
-    """Call it in a transaction, so that the jobs and the record of them change together."""
+def advance(action: BulkAction, now: datetime, may_wait: bool = True) -> None:
+    """Call it in a transaction, so that the jobs and the record of them change together.
+
+    Unless it `may_wait`, it does nothing while a request has locked one of the batch's jobs.
+    """
     found = list(_ahead(action, now).order_by("id").values_list("id", "made")[: _BATCH + 1])
     rows_before = accumulate((made for _, made in found), initial=0)
     batch = [job for (job, _), rows in zip(found[:_BATCH], rows_before, strict=False) if rows < ROWS_AT_ONCE]
-    _carry_out(action, batch, now)
+    if not _carry_out(action, batch, now, may_wait):
+        return
     action.after_job, action.finished_at = max(batch, default=0), None if found[len(batch) :] else now
     action.save()
     wake_scheduler()
@@ -82,13 +86,17 @@ def _ahead(action: BulkAction, now: datetime) -> QuerySet[Job]:
     return jobs.filter(id__gt=action.after_job, id__lte=action.last_job)
 
 
-def _carry_out(action: BulkAction, ids: list[int], now: datetime) -> None:
+def _carry_out(action: BulkAction, ids: list[int], now: datetime, may_wait: bool = True) -> bool:
     parents = Dependency.objects.filter(job__in=ids).values_list("parent", flat=True)
-    with changing([*ids, *parents], now) as changes:
+    wanted = {*ids, *(parents if action.action == BulkAction.Verb.RETRY else ())}
+    with changing(wanted, now, skip_locked=not may_wait) as changes:
+        if not may_wait and len(changes.jobs) < len(wanted):
+            return False
         jobs = [changes.jobs[pk] for pk in ids if pk in changes.jobs]
         refusals = _apply(changes, action.action, jobs, _actor(action).name)
     action.done, action.skipped = action.done + len(jobs) - len(refusals), action.skipped + len(refusals)
     action.first_refusal = action.first_refusal or next(iter(refusals), "")
+    return True
 
 
 def _apply(changes: Changes, verb: str, jobs: list[Job], by: str) -> list[str]:

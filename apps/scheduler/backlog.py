@@ -64,11 +64,11 @@ def heads(parked: bool = False, after: str = "", most: int = 2**31 - 1) -> list[
     return list(map(Head._make, fetch(_HEADS, [parked, after, parked, most], is_uneven=True)))
 
 
-def parked_firsts(keys: Collection[str]) -> list[int]:
+def parked_firsts(keys: Collection[str]) -> dict[str, int]:
     """The id of the first parked task of each of these lanes that has one."""
     wanted = f"WITH wanted(lane) AS (VALUES {', '.join(['(%s)'] * len(keys))})"
-    found = fetch(f"{wanted} SELECT ({_FIRST_PARKED}) FROM wanted", [*keys, True], is_uneven=True)
-    return [task for (task,) in found if task]
+    found = fetch(f"{wanted} SELECT lane, ({_FIRST_PARKED}) FROM wanted", [*keys, True], is_uneven=True)
+    return {lane: task for lane, task in found if task}
 
 
 def lines(parked: bool = False) -> list[Line]:

@@ -79,7 +79,7 @@ def _advance_actions(current: Pass) -> bool:
         return False
     unfinished = list(BulkAction.objects.filter(finished_at=None).select_related("user").order_by("id")[:3])
     for action in unfinished:
-        if not current.write(partial(actions.advance, action, current.now)):
+        if not current.write(partial(actions.advance, action, current.now, may_wait=False)):
             stopped = {"finished_at": current.now, "first_refusal": "It stopped on an error; see the scheduler's log."}
             current.write(partial(BulkAction.objects.filter(id=action.pk).update, **stopped))
     return bool(unfinished)

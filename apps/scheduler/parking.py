@@ -5,7 +5,7 @@ the lanes at the back of their queue are parked: remembered here, and read again
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from itertools import islice
 from operator import itemgetter
 
@@ -30,7 +30,7 @@ class Parking:
     def __init__(self) -> None:
         self._parked = ParkedLanes()
         self._known_up_to: str | None = ""  # a new leader reads the parked lanes by their keys; none once it has all
-        self._unread: dict[str, None] = {}  # parked by this leader, and not yet remembered
+        self._unread: dict[str, None] = {}  # parked, and not yet remembered
         self._judged_against: dict[str, Offer] = {}
         self._unparked: dict[str, Line] = {}
         self._surplus: list[Head] = []
@@ -41,10 +41,7 @@ class Parking:
         lines = backlog.lines_from([head.task for head in front], depth, current.blame)
         self._unparked = {line.lane.key: line for line in lines}
         if keys := self._parked.worth_reading(cluster):
-            again = backlog.lines_from(backlog.parked_firsts(keys), depth, current.blame)
-            for key in keys:
-                self._parked.forget(key)
-            self._remember(again, cluster.nodes)
+            again = self._read(current, keys, cluster.nodes, depth)
             current.unfinished |= len(again) < len(keys)  # those behind the empty ones are next
             lines += again
         return lines
@@ -78,18 +75,27 @@ class Parking:
         self._judged_against = {node.name: node.offer for node in available}
         if self._known_up_to is not None:
             heads = backlog.heads(parked=True, after=self._known_up_to, most=2 * _BATCH)
-            self._remember(backlog.lines_from([head.task for head in heads], on_error=current.blame), nodes)
+            self._unread |= dict.fromkeys(head.lane for head in heads)
             self._known_up_to = heads[-1].lane if len(heads) == 2 * _BATCH else None
             current.unfinished |= self._known_up_to is not None
         if keys := list(islice(self._unread, 2 * _BATCH)):
-            self._remember(backlog.lines_from(backlog.parked_firsts(keys), on_error=current.blame), nodes)
-            for key in keys:
-                del self._unread[key]
+            self._read(current, keys, nodes)
             current.unfinished |= bool(self._unread)
 
-    def _remember(self, lines: Sequence[Line], nodes: Sequence[Node]) -> None:
+    def _read(
+        self, current: Pass, keys: Collection[str], nodes: Sequence[Node], depth: Callable[[], int] = int
+    ) -> list[Line]:
+        """Bring what is remembered of these parked lanes up to date."""
+        firsts = backlog.parked_firsts(keys)
+        lines = backlog.lines_from(list(firsts.values()), depth, current.blame)
+        for key in keys:
+            self._parked.forget(key)
+            self._unread.pop(key, None)
         for line in lines:
             self._parked.note(line.lane, line.first, nodes)
+        # A first task that was cancelled between the two queries may have others behind it.
+        self._unread |= dict.fromkeys(key for key in firsts if key not in self._parked)
+        return lines
 
 
 def _split(heads: list[Head]) -> tuple[list[Head], list[Head]]:

@@ -86,11 +86,17 @@ class Quarantines:
             if worker not in rows or rows[worker].state == State.SUSPECTED
         ]
         record.note_live(live := _live_attempts(current, app) if failing else [])
-        findings = {worker: record.judge(worker, policies[worker], live) for worker in failing}
+        look = cache(partial(load_cluster, current.now))
+
+        def has_room_besides(worker: str) -> bool:
+            lane = self._lanes[worker, app]
+            others = [node for node in look().cluster.nodes if node.name != worker and app not in node.kept_from]
+            return any(not node.excuse and node.free.slots > 0 and node.could_run(lane) for node in others)
+
+        findings = {name: record.judge(name, policies[name], live, partial(has_room_besides, name)) for name in failing}
         for worker, row in rows.items():
             if row.state == State.SUSPECTED and findings.get(worker, Finding.CLEAR) == Finding.CLEAR:
                 self._end(current, row)
-        look = cache(partial(load_cluster, current.now))
         for worker, finding in findings.items():
             if finding == Finding.GUILTY or (finding != Finding.CLEAR and worker not in rows):
                 state = State.HELD if finding == Finding.GUILTY else State.SUSPECTED

@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any
 
 from django.db import transaction
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
 from apps.accounts.actors import Actor
 from apps.accounts.models import Role, User
@@ -19,8 +19,9 @@ from apps.jobs.transitions.changes import changing
 from apps.jobs.transitions.create import Draft, create
 from apps.policies.book import PolicyBook
 from apps.queues.admission import admit
+from apps.queues.models import Queue
 from apps.schedules.models import Schedule
-from controlplane.core import cron
+from controlplane.core import cron, names
 from controlplane.core.faults import Conflict, Faults, Invalid
 
 Overlap = Schedule.Overlap
@@ -62,8 +63,8 @@ class Firing:
         """Call it in a transaction: the job and the next due time are committed together, so none fires twice."""
         schedule, at = self._schedule, self.times.pop(0)
         stored = Schedule.objects.filter(name=schedule.name, next_at=schedule.next_at)
-        if not stored.select_for_update(skip_locked=True).values_list("name"):
-            self.times = []  # someone has changed it, or is doing so; if it is still due, it is read again
+        if not (stored.select_for_update(skip_locked=True).values_list("name") and self._lock_the_rest()):
+            self.times = []  # someone has changed it, or holds what it needs; if it is still due, it is read again
             return
         try:
             note, is_failing = self._submit(at, now, book), False
@@ -76,11 +77,21 @@ class Firing:
             next_at=schedule.next_at, last_at=at, last_job=schedule.last_job, last_note=note, is_failing=is_failing
         )
 
-    @transaction.atomic
-    def _submit(self, at: datetime, now: datetime, book: PolicyBook) -> str:
+    def _earlier_jobs(self) -> QuerySet[Job]:
+        """Those that the new one must not overlap."""
         schedule = self._schedule
         is_busy = Q(id=schedule.last_job or 0, state__in=UNFINISHED) | Q(schedule=schedule.name, is_stopping=True)
-        earlier = [] if schedule.overlap == Overlap.ALLOW else list(Job.objects.filter(is_busy).order_by("id"))
+        return Job.objects.none() if schedule.overlap == Overlap.ALLOW else Job.objects.filter(is_busy).order_by("id")
+
+    def _lock_the_rest(self) -> bool:
+        """Without waiting, since a bulk submission may hold these rows for seconds."""
+        levels = () if isinstance(self._checked, Invalid) else names.lineage(self._checked.job.queue)
+        needed = (self._earlier_jobs(), Queue.objects.filter(name__in=levels, max_pending__isnull=False))
+        return all(len(found.select_for_update(skip_locked=True, no_key=True)) == found.count() for found in needed)
+
+    @transaction.atomic
+    def _submit(self, at: datetime, now: datetime, book: PolicyBook) -> str:
+        schedule, earlier = self._schedule, list(self._earlier_jobs())
         if earlier and schedule.overlap == Overlap.SKIP:
             return (
                 f"Skipped: job {earlier[-1].pk} was {'still stopping' if earlier[-1].is_stopping else 'not finished'}."

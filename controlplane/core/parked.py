@@ -2,7 +2,7 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import NamedTuple
 
@@ -86,7 +86,7 @@ class ParkedLanes:
 
         ready, fitting, slots = [], [], 0
         for kind in kinds:
-            own = [e for e in self._alike[kind].values() if e.first.has_room(running.get(e.first.job, 0))]
+            own = [entry for entry in self._alike[kind].values() if _has_room(entry, running)]
             room = _largest_room(fleet.allowed(cluster.nodes, kind))
             ready += own
             fitting += [entry for entry in own if room.covers(entry.lane.needs)] if room.slots else []
@@ -94,6 +94,11 @@ class ParkedLanes:
         # Twice the slots, since the lanes that were emptied in the last pass are still listed.
         first_fitting = heapq.nsmallest(min(2 * slots, _MOST_FITTING), fitting, key=order)
         return {entry.key for entry in (*heapq.nsmallest(_FRONT, ready, key=order), *first_fitting)}
+
+
+def _has_room(entry: _Entry, running: Mapping[int, int]) -> bool:
+    """A job's `max_running` holds back only a lane of its own."""
+    return not entry.lane.job or entry.first.has_room(running.get(entry.first.job, 0))
 
 
 def _without_amounts(lane: Lane) -> Lane:

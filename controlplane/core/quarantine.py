@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 from fractions import Fraction
@@ -111,14 +111,23 @@ class Record:
         streak = self.streaks.get(worker)
         return bool(streak and streak.has_other_task and streak.failures >= policy["quarantine.failures"])
 
-    def judge(self, worker: str, policy: Policy, live: Sequence[Live] = ()) -> Finding:
+    def judge(
+        self,
+        worker: str,
+        policy: Policy,
+        live: Sequence[Live] = (),
+        has_room_elsewhere: Callable[[], bool] = lambda: True,
+    ) -> Finding:
+        """`has_room_elsewhere` says whether another worker has room for what failed."""
         if not (policy["quarantine.enabled"] and self.is_long(worker, policy)):
             return Finding.CLEAR
         streak, (succeeded, failed, running) = self.streaks[worker], self._elsewhere(worker, policy, live)
         well = succeeded + len(running)
         if not (well or streak.failed):  # it has had all the work, so another worker should try
             tasks = {run.task for run in streak.latest}
-            return Finding.SUSPECT if len(tasks) >= min(policy["quarantine.failures"], _KEPT) else Finding.CLEAR
+            is_varied = len(tasks) >= min(policy["quarantine.failures"], _KEPT)
+            # For what may be one bad job, the app's other jobs must not be kept waiting.
+            return Finding.SUSPECT if is_varied and (streak.is_not_the_job or has_room_elsewhere()) else Finding.CLEAR
         if not well or Fraction(well, well + failed) < _HEALTHY_SHARE:
             return Finding.CLEAR
         lasting = [attempt for attempt in running if streak.is_outlasted_by(attempt, _LEAST_FOR_A_WITNESS)]

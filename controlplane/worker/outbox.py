@@ -87,7 +87,7 @@ class Outbox:
             if is_wanted and pending.large_size:
                 if pending.sent_at is not None and heard_at < pending.sent_at + _REPEAT_LARGE_AFTER:
                     is_wanted, pending.due_at = False, now + _REPEAT_AFTER
-                elif is_wanted := pending.large_size <= room:
+                elif is_wanted := room > 0:
                     room -= pending.large_size
             if is_wanted or is_last or (with_heartbeat and pending.is_urgent):
                 pending.sent_at, pending.due_at = now, now + _REPEAT_AFTER

@@ -174,6 +174,8 @@ def abandon(changes: Changes, job: Job, error: str) -> None:
     if not job.is_finished:
         changes.recount(job)
         changes.end(job, State.FAILED, "internal_error", f"Mulligan could not handle this job: {error}")
+    else:
+        changes.carry_end_on(job)
 
 
 def _require_unfinished(job: Job) -> None:

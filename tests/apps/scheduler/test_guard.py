@@ -2,6 +2,7 @@
 
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from datetime import timedelta
 from threading import Event
 
@@ -11,6 +12,7 @@ from django.utils import timezone
 
 from apps.catalog.models import Definition
 from apps.jobs.models import Attempt, Job, Task
+from apps.queues.models import Queue
 from apps.scheduler.guard import OUTAGES, Guard
 from apps.scheduler.leadership import Deposed, Leadership
 from controlplane.core.outcomes import Outcome
@@ -102,6 +104,28 @@ def test_a_leader_that_freezes_inside_a_transaction_is_replaced(settings):
         assert pool.submit(stand_by).result(30)
 
 
+@contextmanager
+def locked_by_a_request(model, key):
+    is_locked, may_go = Event(), Event()
+
+    def request():
+        with transaction.atomic():
+            model.objects.select_for_update(no_key=True).get(pk=key)
+            is_locked.set()
+            was_let_go = may_go.wait(30)
+        connection.close()
+        return was_let_go
+
+    with ThreadPoolExecutor() as pool:
+        holding = pool.submit(request)
+        is_locked.wait(30)
+        try:
+            yield
+        finally:
+            may_go.set()
+    assert holding.result(), "The scheduler waited for the lock."
+
+
 def compute_past(seconds):
     began = time.thread_time()
     while time.thread_time() - began < seconds:
@@ -134,20 +158,36 @@ def test_work_that_times_out_counts_against_its_job_and_is_no_outage(rig, api, w
 def test_a_job_that_a_request_has_locked_holds_up_no_other_and_its_report_is_kept(rig, api):
     worker = rig.join("w", slots=2)
     locked, free = rig.submit(), rig.submit()
-    is_locked, may_go = Event(), Event()
-
-    def request():
-        with transaction.atomic():
-            Job.objects.select_for_update().get(id=locked)
-            is_locked.set(), may_go.wait(60)
-        connection.close()
-
-    with ThreadPoolExecutor() as pool:
-        pool.submit(request), is_locked.wait(60)
+    with locked_by_a_request(Job, locked):
         worker.send(worker.report(locked), worker.report(free))
         later = rig.submit()
         states = [api.state(job) for job in (locked, free, later)]
-        may_go.set()
     assert states == ["running", "succeeded", "running"]
     rig.run()
     assert api.state(locked) == "succeeded"
+
+
+@on_postgresql
+@pytest.mark.django_db(transaction=True, serialized_rollback=True)
+@pytest.mark.parametrize("model", [Job, Queue])
+def test_a_schedule_fires_once_a_request_has_let_go_of_what_it_needs(rig, api, model):
+    api.patch("queues/default/", {"max_pending": 100})
+    api.post("schedules/", {"name": "s", "cron": "* * * * *", "job": {"app": "hello"}, "overlap": "replace"})
+    rig.advance(60)
+    with locked_by_a_request(model, model.objects.get().pk):
+        rig.clock.shift(60), rig.one_pass()
+        assert Job.objects.count() == 1
+    rig.jump(1)
+    assert Job.objects.count() == 2
+
+
+@on_postgresql
+@pytest.mark.django_db(transaction=True, serialized_rollback=True)
+def test_a_bulk_action_goes_on_once_a_request_has_let_go_of_its_job(rig, api, monkeypatch):
+    monkeypatch.setattr("apps.jobs.actions._BATCH", 2)
+    jobs = api.submit_many(4)
+    api.post("jobs/actions/", {"action": "cancel", "filter": {"queue": "default"}})
+    with locked_by_a_request(Job, jobs[-1]):
+        rig.one_pass()
+    rig.run()
+    assert {api.state(job) for job in jobs} == {"cancelled"}

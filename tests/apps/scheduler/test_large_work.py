@@ -1,13 +1,15 @@
 """Work that is too large for one pass is done over many, while a small job starts in the next."""
 
 import json
+import re
 
 import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from apps.jobs.models import Dependency, Job, Task
-from apps.jobs.transitions.changes import ROWS_AT_ONCE
+from apps.jobs.transitions.changes import ROWS_AT_ONCE, changing
+from apps.jobs.transitions.control import abandon
 from apps.scheduler import backlog, long_work
 from controlplane.core.outcomes import Outcome
 from controlplane.wire import messages
@@ -163,3 +165,40 @@ def test_a_parked_job_whose_priority_is_raised_goes_first(rig, api):
     api.patch(f"jobs/{jobs[-1]}/", {"priority": 5})
     worker.finish()
     assert worker.jobs == [jobs[-1]]
+
+
+def test_a_parked_lane_is_not_forgotten_when_its_first_job_is_cancelled_while_it_is_read(rig, api):
+    api.patch("queues/default/", {"state": "paused"})
+    worker = rig.join("w", slots=500, memory=2**50)
+    each_with_its_own_memory(api, 300)
+    first, *behind = api.submit_many(3)
+    rig.run()
+    first_task, cancelled = Task.objects.get(job=first, parked=True).pk, []
+
+    def cancel_before_it_is_read(execute, sql, params, many, context):
+        if not cancelled and "max_running, is_capped" in sql and str(first_task) in re.findall(r"\d+", str(params[0])):
+            cancelled.append(first), api.post(f"jobs/{first}/cancel/")
+        return execute(sql, params, many, context)
+
+    api.patch("queues/default/", {"state": "open"})
+    with connection.execute_wrapper(cancel_before_it_is_read):
+        rig.run()
+    assert (cancelled, set(behind) - set(worker.jobs)) == ([first], set())
+
+
+def test_an_arrays_max_running_holds_back_no_job_that_was_parked_with_it(rig, api):
+    api.patch("queues/default/", {"state": "paused"})
+    worker = rig.join("w", slots=2000, memory=2**50)
+    each_with_its_own_memory(api, 300), api.submit(array={"size": 1, "max_running": 1}), api.submit_many(600)
+    rig.run(), api.patch("queues/default/", {"state": "open"}), rig.run()
+    assert len(worker.jobs) == 901
+
+
+def test_dependants_hear_of_the_end_of_a_job_that_is_given_up_afterwards(rig, api):
+    api.queue("later", state="paused")
+    api.submit_many(MANY, queue="later", depends_on=[{"job": (parent := api.submit()), "on": "any"}])
+    api.post(f"jobs/{parent}/cancel/")
+    with changing([parent], rig.now) as changes:
+        abandon(changes, changes.jobs[parent], "an error")
+    rig.run()
+    assert not Dependency.objects.filter(result="").exists()

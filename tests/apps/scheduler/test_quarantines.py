@@ -151,3 +151,14 @@ def test_only_global_and_queues_may_set_it(api):
     values = {"quarantine.enabled": False}
     assert "only global and queues" in api.refused(400, "PATCH", "policies/app:hello/", {"values": values})
     assert "only global and queues" in api.refused(400, "POST", "jobs/", {"app": "hello", "policy": values})
+
+
+def test_one_bad_job_keeps_no_other_from_the_only_free_worker(rig, api):
+    api.post("apps/", {"name": "other", "command": ["true"]})
+    rig.join("busy"), rig.submit(app="other")
+    free = rig.join("free")
+    bad = rig.submit(array={"size": 20})
+    while free.holds:
+        free.fail()
+    good = rig.submit()
+    assert (api.state(bad), free.jobs) == ("failed", [good])

@@ -34,3 +34,9 @@ def test_a_finish_is_held_until_its_log_is_sent_or_its_time_is_up():
     assert (numbers(outbox, 0), outbox.next_due_at()) == ([], 1)
     outbox.release([Ticket("one", 1), Ticket("one", 2)], lambda ticket: ticket.number == 2)
     assert (outbox.next_due_at(), numbers(outbox, 0), numbers(outbox, 1)) == (0, [1], [1, 2])
+
+
+def test_a_result_that_has_grown_past_an_updates_share_by_escaping_is_sent():
+    outbox = Outbox()
+    outbox.add(finish(1, 6 * 32 * 1024), 0, 0)
+    assert numbers(outbox, 0) == [1]
