@@ -7,8 +7,8 @@ import json
 import time
 
 from bench.ours import running, submit
-from controlplane.core.fleet import Offer
 from controlplane.core.outcomes import Outcome
+from controlplane.core.scheduling.fleet import Offer
 from controlplane.wire import messages
 from controlplane.wire.channel import UPDATES, orders_queue
 from controlplane.wire.messages import VERSION, Finished, Heartbeat, Orders, Report, Started, Ticket, Update

@@ -10,8 +10,8 @@ from urllib.parse import quote as quote_url
 
 from platformdirs import user_data_path
 
-from controlplane.core import units, values
-from controlplane.core.faults import BadValue
+from controlplane.core.parsing import units, values
+from controlplane.core.parsing.errors import BadValue
 
 _LONGEST_SOCKET_PATH = 100
 

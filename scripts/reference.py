@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
-from controlplane.core.keys import KEYS, Key
-from controlplane.core.kinds import Limit, Switch
+from controlplane.core.policy.keys import KEYS, Key
+from controlplane.core.policy.value_types import Limit, Switch
 
 PAGE = Path(__file__).parents[1] / "docs" / "policies.md"
 _TABLE = re.compile(r"(?<=scripts\.reference -->\n).*(?=<!-- end of keys)", re.DOTALL)

@@ -15,9 +15,9 @@ from apps.accounts.actors import Actor
 from apps.accounts.models import Role, Token, User
 from apps.audit import log as audit
 from apps.common.lookups import find
-from controlplane.core import names, values
-from controlplane.core.faults import BadValue, Faults, quote
-from controlplane.core.kinds import Duration
+from controlplane.core.parsing import names, values
+from controlplane.core.parsing.errors import BadValue, Faults, quote
+from controlplane.core.policy.value_types import Duration
 
 FIRST_ADMIN = "admin"
 

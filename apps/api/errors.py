@@ -12,7 +12,7 @@ from rest_framework.response import Response
 
 from apps.policies.services import Stale
 from apps.queues.admission import QueueFull
-from controlplane.core.faults import Conflict, Invalid
+from controlplane.core.parsing.errors import Conflict, Invalid
 
 logger = logging.getLogger(__name__)
 

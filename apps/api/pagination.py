@@ -5,8 +5,8 @@ from rest_framework.exceptions import NotFound
 from rest_framework.pagination import Cursor, CursorPagination
 from rest_framework.request import Request
 
-from controlplane.core import values
-from controlplane.core.faults import BadValue, Faults
+from controlplane.core.parsing import values
+from controlplane.core.parsing.errors import BadValue, Faults
 
 PARAMETERS = ("cursor", "page_size")
 

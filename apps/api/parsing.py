@@ -8,8 +8,8 @@ from rest_framework.parsers import BaseParser
 from rest_framework.renderers import BaseRenderer
 from rest_framework.request import Request
 
-from controlplane.core import values
-from controlplane.core.faults import BadValue
+from controlplane.core.parsing import values
+from controlplane.core.parsing.errors import BadValue
 
 
 class TooLarge(exceptions.APIException):

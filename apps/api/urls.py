@@ -21,7 +21,7 @@ from apps.queues.api import QueueViewSet
 from apps.schedules.api import ScheduleViewSet
 from apps.webhooks.api import WebhookViewSet
 from apps.workers.api import WorkerViewSet
-from controlplane.core.faults import quote, suggest
+from controlplane.core.parsing.errors import quote, suggest
 
 router = SimpleRouter()
 router.register("apps", AppViewSet, "api-app")

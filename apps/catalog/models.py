@@ -1,6 +1,8 @@
 from django.db import models
 
-from controlplane.core import doubts, names, placeholders, shell_habits
+from controlplane.core.commands import placeholders, shell_syntax
+from controlplane.core.parsing import names
+from controlplane.core.policy import unit_warnings
 
 
 class Definition(models.Model):
@@ -26,4 +28,8 @@ class App(models.Model):
     @property
     def warnings(self) -> list[str]:
         spec = self.definition.spec
-        return [*doubts.of_requires(spec["requires"]), *placeholders.unfilled(spec), *shell_habits.warnings(spec)]
+        return [
+            *unit_warnings.of_requires(spec["requires"]),
+            *placeholders.unfilled(spec),
+            *shell_syntax.warnings(spec),
+        ]

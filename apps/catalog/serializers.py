@@ -4,13 +4,13 @@ from rest_framework import serializers
 
 from apps.catalog.models import App
 from apps.common.inputs import OBJECT, STRING, STRINGS, Checked, Input, list_of, of_kind, short_text
-from controlplane.core import names, values
-from controlplane.core.command import read_command
-from controlplane.core.faults import BadValue, Faults, quote
-from controlplane.core.kinds import Choice, Switch
-from controlplane.core.needs import read_requires
-from controlplane.core.parameters import read_parameters
-from controlplane.core.patterns import read_pattern
+from controlplane.core.commands.parameters import read_parameters
+from controlplane.core.commands.template import read_command
+from controlplane.core.parsing import names, values
+from controlplane.core.parsing.errors import BadValue, Faults, quote
+from controlplane.core.parsing.patterns import read_pattern
+from controlplane.core.policy.value_types import Choice, Switch
+from controlplane.core.scheduling.needs import read_requires
 
 _TEXT_BY_NAME = {"type": "object", "additionalProperties": STRING}
 _PARAMETER = {

@@ -11,9 +11,9 @@ from apps.common.inputs import without
 from apps.common.lookups import find
 from apps.policies.models import Policy
 from apps.queues.services import QueueNames
-from controlplane.core.command import check_command
-from controlplane.core.faults import Conflict, Faults
-from controlplane.core.names import DEFAULT_QUEUE
+from controlplane.core.commands.template import check_command
+from controlplane.core.parsing.errors import Conflict, Faults
+from controlplane.core.parsing.names import DEFAULT_QUEUE
 
 # The app under which `mulligan run` files its commands. Each of its jobs has a definition of its own.
 AD_HOC = "adhoc"

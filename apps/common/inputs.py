@@ -7,9 +7,9 @@ from typing import Any
 from django.utils.dateparse import parse_datetime
 from rest_framework import serializers
 
-from controlplane.core import values
-from controlplane.core.faults import BadValue, Fault, Faults, Invalid, quote
-from controlplane.core.kinds import Kind
+from controlplane.core.parsing import values
+from controlplane.core.parsing.errors import BadValue, Fault, Faults, Invalid, quote
+from controlplane.core.policy.value_types import Kind
 
 Reader = Callable[[Any], Any]
 

@@ -5,8 +5,8 @@ from django.db.models.functions import Left
 from django.db.models.lookups import Exact
 from django.http import Http404
 
-from controlplane.core.faults import quote
-from controlplane.core.values import storable
+from controlplane.core.parsing.errors import quote
+from controlplane.core.parsing.values import storable
 
 Row = TypeVar("Row", bound=Model)
 

@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 
-from controlplane.core.units import HOUR, MINUTE
+from controlplane.core.parsing.units import HOUR, MINUTE
 
 SPANS = (MINUTE, HOUR)
 MINUTES_KEPT = timedelta(hours=3)

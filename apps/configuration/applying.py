@@ -20,10 +20,10 @@ from apps.queues import services as queues
 from apps.queues.models import Queue
 from apps.schedules import services as schedules
 from apps.schedules.models import Schedule
-from controlplane.core import names, values
-from controlplane.core.faults import BadValue, Fault, Faults, Invalid
-from controlplane.core.policy import GLOBAL
-from controlplane.core.units import say_count
+from controlplane.core.parsing import names, values
+from controlplane.core.parsing.errors import BadValue, Fault, Faults, Invalid
+from controlplane.core.parsing.units import say_count
+from controlplane.core.policy.resolution import GLOBAL
 
 Row = TypeVar("Row")
 

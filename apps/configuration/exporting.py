@@ -9,10 +9,10 @@ from apps.policies.models import Policy
 from apps.queues.models import Queue
 from apps.schedules import services as schedules
 from apps.schedules.models import Schedule
-from controlplane.core.keys import KEYS
-from controlplane.core.kinds import Duration, Size
-from controlplane.core.policy import GLOBAL
-from controlplane.core.units import write_size
+from controlplane.core.parsing.units import write_size
+from controlplane.core.policy.keys import KEYS
+from controlplane.core.policy.resolution import GLOBAL
+from controlplane.core.policy.value_types import Duration, Size
 
 QUEUE_DEFAULTS = {field.name: field.get_default() for field in Queue._meta.fields if field.name != "name"}
 APP_DEFAULTS = catalog.BLANK | {"archived": False}

@@ -4,9 +4,9 @@ from rest_framework import serializers
 
 from apps.common.inputs import OBJECT, STRING, Checked, Input, list_of, of_kind, short_text
 from apps.schedules.serializers import ScheduleSerializer
-from controlplane.core import values
-from controlplane.core.faults import BadValue
-from controlplane.core.kinds import Switch
+from controlplane.core.parsing import values
+from controlplane.core.parsing.errors import BadValue
+from controlplane.core.policy.value_types import Switch
 
 _MOST = 2000
 

@@ -5,10 +5,10 @@ from datetime import datetime
 
 from apps.jobs.models import Job, Kind, State
 from apps.jobs.vitals import meters
-from controlplane.core import health
-from controlplane.core.keys import KEYS
-from controlplane.core.policy import Policy
-from controlplane.core.units import say_duration
+from controlplane.core.failures import health
+from controlplane.core.parsing.units import say_duration
+from controlplane.core.policy.keys import KEYS
+from controlplane.core.policy.resolution import Policy
 
 
 @dataclass(frozen=True, slots=True)

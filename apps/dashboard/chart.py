@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from apps.history import activity
 from apps.history.activity import Ended
-from apps.policies.diff import describe
 from apps.policies.models import Revision
-from controlplane.core.units import HOUR, MINUTE, say_duration
+from controlplane.core.parsing.units import HOUR, MINUTE, say_duration
+from controlplane.core.policy.diff import describe
 
 WINDOWS = {"1h": (timedelta(hours=1), MINUTE), "24h": (timedelta(days=1), HOUR), "7d": (timedelta(days=7), 4 * HOUR)}
 _LOOKS = {"succeeded": "succeeded", "retried": "backoff", "failed": "failed"}

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from controlplane.core import backoff
-from controlplane.core.policy import Policy, most_runs
-from controlplane.core.units import say_duration
+from controlplane.core.failures import backoff
+from controlplane.core.parsing.units import say_duration
+from controlplane.core.policy.resolution import Policy, most_runs
 
 _RETRIES_SHOWN = 8
 

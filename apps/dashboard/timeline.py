@@ -6,9 +6,9 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from apps.jobs.models import UNFINISHED, Attempt, Job, Kind, Task
-from controlplane.core.lanes import DRIVER
 from controlplane.core.outcomes import FAILURES, Outcome
-from controlplane.core.units import say_duration
+from controlplane.core.parsing.units import say_duration
+from controlplane.core.scheduling.lanes import DRIVER
 
 _THINNEST = 0.6
 

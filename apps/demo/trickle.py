@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from apps.demo.catalog import demo_actor
 from apps.jobs.submission import submit
-from controlplane.core.faults import Conflict, Invalid
+from controlplane.core.parsing.errors import Conflict, Invalid
 
 logger = logging.getLogger(__name__)
 

@@ -1,7 +1,7 @@
 from django.db import models
 
-from controlplane.core import names
 from controlplane.core.outcomes import say_outcome
+from controlplane.core.parsing import names
 
 
 class Cause(models.Model):

@@ -7,7 +7,7 @@ from django.db.models import Sum
 from apps.common.slots import slot_of
 from apps.failures.selection import Selection
 from apps.history.models import RetryTally
-from controlplane.core.units import HOUR
+from controlplane.core.parsing.units import HOUR
 
 
 @dataclass(slots=True)

@@ -9,9 +9,9 @@ from apps.accounts.actors import Actor
 from apps.common.inputs import STRING, Checked, Input, of_kind
 from apps.common.lookups import in_subtree
 from apps.common.slots import slot_of, span_for
-from controlplane.core import names
-from controlplane.core.kinds import Duration
-from controlplane.core.units import DAY
+from controlplane.core.parsing import names
+from controlplane.core.parsing.units import DAY
+from controlplane.core.policy.value_types import Duration
 
 
 class SelectionQuery(Input):

@@ -11,7 +11,8 @@ from apps.failures.models import Cause, Tally
 from apps.failures.selection import Selection
 from apps.jobs import actions, logs
 from apps.jobs.models import BulkAction, State
-from controlplane.core import causes, rules
+from controlplane.core.failures import causes
+from controlplane.core.policy import rules
 
 MOST_LISTED = 100
 _BUCKETS = 24

@@ -11,9 +11,9 @@ from apps.common.slots import SPANS, slot_of
 from apps.failures.models import Cause, Tally
 from apps.jobs import logs
 from apps.jobs.models import Attempt
-from controlplane.core import causes
+from controlplane.core.failures import causes
 from controlplane.core.outcomes import Outcome
-from controlplane.core.values import storable
+from controlplane.core.parsing.values import storable
 
 _SEARCHED = 8 * 1024
 _LOG_PATIENCE = timedelta(seconds=logs.PATIENCE)

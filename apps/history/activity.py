@@ -11,9 +11,9 @@ from apps.common import bulk
 from apps.common.slots import SPANS, slot_of, span_for
 from apps.history.models import Activity, RetryTally
 from apps.jobs.models import Attempt
+from controlplane.core.failures.retry import FINAL
 from controlplane.core.outcomes import Outcome
-from controlplane.core.retry import FINAL
-from controlplane.core.units import HOUR
+from controlplane.core.parsing.units import HOUR
 
 LAST_RETRY = 10  # stands for all later ones too
 _Amounts = dict[tuple[Any, ...], dict[str, float]]

@@ -9,7 +9,7 @@ from apps.common import bulk
 from apps.common.rows import new
 from apps.history.models import JobCount
 from apps.queues.models import Queue
-from controlplane.core import names
+from controlplane.core.parsing import names
 
 Counts = Counter[tuple[str, str]]  # by queue and state
 

@@ -10,7 +10,7 @@ from apps.failures.models import Cause, Tally
 from apps.history.models import Activity, RetryTally
 from apps.jobs.models import BulkAction
 from apps.workers.models import Quarantine, Worker
-from controlplane.core.units import HOUR, MINUTE
+from controlplane.core.parsing.units import HOUR, MINUTE
 
 _ROWS = 2000
 _LONGEST_CHART = timedelta(days=8)

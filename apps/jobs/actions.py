@@ -22,9 +22,9 @@ from apps.jobs.models import BulkAction, Dependency, Job
 from apps.jobs.search import apply_search
 from apps.jobs.transitions import control
 from apps.jobs.transitions.changes import ROWS_AT_ONCE, Changes, changing
-from controlplane.core import values
-from controlplane.core.faults import Conflict, Faults
-from controlplane.core.units import say_count
+from controlplane.core.parsing import values
+from controlplane.core.parsing.errors import Conflict, Faults
+from controlplane.core.parsing.units import say_count
 
 _TRANSITIONS = {"cancel": control.cancel, "retry": control.retry, "run-now": control.run_now}
 _BATCH = 200

@@ -41,7 +41,7 @@ from apps.jobs.serializers import (
     TaskSerializer,
 )
 from apps.scheduler.cluster import load_cluster
-from controlplane.core.faults import Fault, Invalid
+from controlplane.core.parsing.errors import Fault, Invalid
 
 _KEY = OpenApiParameter(
     "Idempotency-Key",

@@ -10,14 +10,14 @@ from msgspec.structs import replace
 from apps.jobs import logs
 from apps.jobs.models import Attempt, Job, Kind
 from apps.workers.models import Worker
-from controlplane.core import rules
-from controlplane.core.fleet import Offer
-from controlplane.core.keys import RULES
-from controlplane.core.lanes import DRIVER
-from controlplane.core.needs import needs_of
 from controlplane.core.outcomes import Outcome
-from controlplane.core.policy import Policy
-from controlplane.core.rules import Failure, Rule
+from controlplane.core.policy import rules
+from controlplane.core.policy.keys import RULES
+from controlplane.core.policy.resolution import Policy
+from controlplane.core.policy.rules import Failure, Rule
+from controlplane.core.scheduling.fleet import Offer
+from controlplane.core.scheduling.lanes import DRIVER
+from controlplane.core.scheduling.needs import needs_of
 
 _SEARCH_TIME = 0.3
 _SEARCHED_TOGETHER = 50

@@ -14,8 +14,8 @@ from apps.common.inputs import moment
 from apps.history.counts import queues_within
 from apps.jobs.models import Attempt, Job, State, Tag
 from apps.jobs.reasons import CODES, Explainer
-from controlplane.core import names, values
-from controlplane.core.faults import Faults
+from controlplane.core.parsing import names, values
+from controlplane.core.parsing.errors import Faults
 
 
 @dataclass(frozen=True, slots=True)

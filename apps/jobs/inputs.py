@@ -20,11 +20,11 @@ from apps.common.inputs import (
 from apps.jobs.models import BulkAction, Dependency, State
 from apps.jobs.transitions.growth import MAX_TASKS
 from apps.policies.serializers import VALUES
-from controlplane.core import names, values
-from controlplane.core.command import read_command
-from controlplane.core.faults import BadValue
-from controlplane.core.kinds import Choice, Count, Limit, Portion, Switch
-from controlplane.core.needs import read_requires
+from controlplane.core.commands.template import read_command
+from controlplane.core.parsing import names, values
+from controlplane.core.parsing.errors import BadValue
+from controlplane.core.policy.value_types import Choice, Count, Limit, Portion, Switch
+from controlplane.core.scheduling.needs import read_requires
 from controlplane.wire.messages import STREAMS
 
 MAX_BULK = 10_000

@@ -7,8 +7,8 @@ from typing import Any
 import msgspec
 
 from apps.jobs.models import ItemPage, Job, Task
-from controlplane.core.command import read_items
-from controlplane.core.faults import Invalid
+from controlplane.core.commands.template import read_items
+from controlplane.core.parsing.errors import Invalid
 
 _PAGE = 500
 _SLICE_BYTES = 64 * 1024

@@ -11,7 +11,7 @@ from django.db.models import Max, Q
 
 from apps.jobs.models import Attempt, LogChunk
 from apps.workers.models import Worker
-from controlplane.core.rules import OUTPUT_SEARCHED
+from controlplane.core.policy.rules import OUTPUT_SEARCHED
 from controlplane.wire.messages import STREAMS, Chunk
 from controlplane.worker.output import gap
 

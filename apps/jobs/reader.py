@@ -15,10 +15,10 @@ from apps.jobs.transitions.create import Draft
 from apps.policies.book import PolicyBook
 from apps.policies.services import read_values
 from apps.queues.services import QueueNames
-from controlplane.core.command import read_task_params
-from controlplane.core.faults import BadValue, Faults, quote, suggest
-from controlplane.core.needs import merge_requires
-from controlplane.core.policy import DEFAULTS, Layer
+from controlplane.core.commands.template import read_task_params
+from controlplane.core.parsing.errors import BadValue, Faults, quote, suggest
+from controlplane.core.policy.resolution import DEFAULTS, Layer
+from controlplane.core.scheduling.needs import merge_requires
 
 _ENOUGH_FAULTS = 2000
 

@@ -12,9 +12,9 @@ from apps.common import rows
 from apps.jobs.models import TASK_NOUNS, WAITING, Dependency, Job, Kind, State, Task, Wait
 from apps.scheduler import backlog
 from apps.scheduler.cluster import Snapshot, load_cluster
-from controlplane.core.lanes import DRIVER, Lane
-from controlplane.core.units import say_count, say_duration
-from controlplane.core.waiting import UNPLACEABLE, Reason, explain
+from controlplane.core.parsing.units import say_count, say_duration
+from controlplane.core.scheduling.lanes import DRIVER, Lane
+from controlplane.core.scheduling.waiting import UNPLACEABLE, Reason, explain
 
 DUE_CODES = (
     *UNPLACEABLE,

@@ -7,7 +7,7 @@ from django.http import QueryDict
 
 from apps.catalog.models import App
 from apps.jobs.models import Job
-from controlplane.core.values import storable
+from controlplane.core.parsing.values import storable
 
 _TERM = re.compile(r'(?:([A-Za-z_]+):)?(?:"([^"]*)"?|(\S+))')
 _NUMBER = re.compile("#?[0-9]{1,18}")

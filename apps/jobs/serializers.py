@@ -12,10 +12,10 @@ from apps.jobs.reasons import Status
 from apps.jobs.vitals import meters
 from apps.jobs.warnings import warnings_of
 from apps.policies.book import PolicyBook
-from controlplane.core.kinds import Portion
-from controlplane.core.lanes import DRIVER
+from controlplane.core.failures.retry import Action
 from controlplane.core.outcomes import Outcome
-from controlplane.core.retry import Action
+from controlplane.core.policy.value_types import Portion
+from controlplane.core.scheduling.lanes import DRIVER
 
 
 class NullIfBlank(serializers.CharField):

@@ -16,7 +16,7 @@ from apps.jobs.transitions import control
 from apps.jobs.transitions.changes import Changes, changing
 from apps.queues.admission import admit
 from apps.queues.models import Queue
-from controlplane.core.faults import Conflict, Faults
+from controlplane.core.parsing.errors import Conflict, Faults
 
 
 def visible_jobs(actor: Actor) -> QuerySet[Job]:

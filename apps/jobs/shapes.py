@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from apps.jobs.models import Kind
-from controlplane.core.command import read_items, read_task_params
-from controlplane.core.faults import Faults
-from controlplane.core.parameters import read_params
+from controlplane.core.commands.parameters import read_params
+from controlplane.core.commands.template import read_items, read_task_params
+from controlplane.core.parsing.errors import Faults
 
 _SHAPES = (Kind.ARRAY, Kind.GROUP, Kind.SERVICE)
 

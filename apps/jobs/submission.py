@@ -24,7 +24,7 @@ from apps.jobs.transitions.create import Draft, create
 from apps.jobs.transitions.finish import revise
 from apps.policies.book import PolicyBook
 from apps.queues.admission import admit
-from controlplane.core.faults import BadValue, Conflict, Faults, quote
+from controlplane.core.parsing.errors import BadValue, Conflict, Faults, quote
 
 _MOST_WARNINGS = 100
 

@@ -6,9 +6,9 @@ from datetime import datetime, timedelta
 from django.db.models import Count
 
 from apps.jobs.models import UNFINISHED, Attempt, Job, Kind, State
-from controlplane.core import groups, health
-from controlplane.core.health import Meter, Verdict, Vitals
-from controlplane.core.policy import Policy
+from controlplane.core.failures import groups, health
+from controlplane.core.failures.health import Meter, Verdict, Vitals
+from controlplane.core.policy.resolution import Policy
 
 
 def vitals(

@@ -16,10 +16,10 @@ from apps.scheduler.models import Lease
 from apps.schedules.models import Schedule
 from apps.webhooks.models import Webhook
 from apps.workers.models import Quarantine, Worker
-from controlplane.core import queues
-from controlplane.core.planner import is_placeable
-from controlplane.core.units import say_count
-from controlplane.core.waiting import why_unplaceable
+from controlplane.core.parsing.units import say_count
+from controlplane.core.scheduling import queues
+from controlplane.core.scheduling.planner import is_placeable
+from controlplane.core.scheduling.waiting import why_unplaceable
 
 _MOST_OF_A_KIND = 5
 _JOBS_LOOKED_AT = 50

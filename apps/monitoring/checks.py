@@ -14,7 +14,7 @@ from apps.monitoring.attention import concerns
 from apps.scheduler.models import Lease
 from apps.workers.models import Worker
 from controlplane import __version__, mounts
-from controlplane.core.units import say_count
+from controlplane.core.parsing.units import say_count
 from controlplane.findings import Finding
 from controlplane.wire.checks import check_redis
 

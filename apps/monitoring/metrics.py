@@ -19,8 +19,8 @@ from apps.scheduler import backlog
 from apps.scheduler.models import Lease
 from apps.webhooks.models import Delivery
 from apps.workers import services as workers
+from controlplane.core.failures.retry import FINAL, Action
 from controlplane.core.outcomes import Outcome
-from controlplane.core.retry import FINAL, Action
 
 # Every series is there from the start: increase() would miss the first event of one that appears with it.
 _COUNTERS: dict[str, tuple[str, str, list[str]]] = {

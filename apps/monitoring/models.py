@@ -1,6 +1,6 @@
 from django.db import models
 
-from controlplane.core import names
+from controlplane.core.parsing import names
 
 
 class Total(models.Model):

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from apps.common import bulk
 from apps.jobs.models import Attempt
 from apps.monitoring.models import Total
-from controlplane.core.retry import FINAL
+from controlplane.core.failures.retry import FINAL
 
 PASS_BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, float("inf"))
 

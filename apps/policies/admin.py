@@ -9,10 +9,10 @@ from django.http import HttpRequest
 
 from apps.accounts.actors import actor_of
 from apps.policies import services
-from apps.policies.diff import describe
 from apps.policies.forms import PolicyForm, lock_name
 from apps.policies.models import Policy, Revision
-from controlplane.core.keys import SECTIONS
+from controlplane.core.policy.diff import describe
+from controlplane.core.policy.keys import SECTIONS
 
 
 class _ForOperators(admin.ModelAdmin):  # type: ignore[type-arg]

@@ -19,7 +19,7 @@ from apps.policies.serializers import (
     RevisionSerializer,
     RollbackInput,
 )
-from controlplane.core.faults import Fault, Invalid, quote
+from controlplane.core.parsing.errors import Fault, Invalid, quote
 
 _IF_MATCH = OpenApiParameter("If-Match", str, "header", description="Refuse with 412 unless this is the revision.")
 

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from apps.common.rows import named
 from apps.jobs.models import Job
 from apps.policies import models
-from controlplane.core import doubts, placeholders
-from controlplane.core.policy import Layer, Policy, resolve, scopes_for, warnings
+from controlplane.core.commands import placeholders
+from controlplane.core.policy import unit_warnings
+from controlplane.core.policy.resolution import Layer, Policy, resolve, scopes_for, warnings
 
 
 class PolicyBook:
@@ -43,7 +44,7 @@ class PolicyBook:
 
     def warnings(self, job: Job) -> list[str]:
         unfilled = placeholders.unfilled_in_job(job.name, job.tags, job.params)
-        return [*doubts.of_needs(job.requires, job.driver), *unfilled, *self._policy_warnings(job)]
+        return [*unit_warnings.of_needs(job.requires, job.driver), *unfilled, *self._policy_warnings(job)]
 
     def _policy_warnings(self, job: Job) -> list[str]:
         if job.policy or self._proposed:

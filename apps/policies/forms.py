@@ -8,8 +8,8 @@ from django import forms
 from apps.policies import services
 from apps.policies.rule_rows import to_rows
 from apps.policies.services import Standing
-from controlplane.core.faults import BadValue, Invalid
-from controlplane.core.keys import KEYS, RULES, Key
+from controlplane.core.parsing.errors import BadValue, Invalid
+from controlplane.core.policy.keys import KEYS, RULES, Key
 
 
 def lock_name(key: str) -> str:

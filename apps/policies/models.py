@@ -1,6 +1,6 @@
 from django.db import models
 
-from controlplane.core.policy import Layer
+from controlplane.core.policy.resolution import Layer
 
 
 class Policy(models.Model):

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
-from controlplane.core import rules, units
+from controlplane.core.parsing import units
+from controlplane.core.policy import rules
 
 
 def to_rows(text: object) -> list[dict[str, str]]:

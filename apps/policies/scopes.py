@@ -10,8 +10,8 @@ from apps.catalog.models import App
 from apps.common.lookups import find, in_subtree
 from apps.jobs.models import Job
 from apps.queues.models import Queue
-from controlplane.core.faults import quote
-from controlplane.core.policy import GLOBAL, scopes_for
+from controlplane.core.parsing.errors import quote
+from controlplane.core.policy.resolution import GLOBAL, scopes_for
 
 
 @dataclass(frozen=True, slots=True)

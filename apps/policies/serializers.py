@@ -4,12 +4,12 @@ from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
 from apps.common.inputs import STRING, Checked, Input, list_of, of_kind, short_text
-from apps.policies.diff import describe
 from apps.policies.models import Revision
-from controlplane.core import values
-from controlplane.core.faults import BadValue, quote, suggest
-from controlplane.core.keys import KEYS
-from controlplane.core.kinds import Count
+from controlplane.core.parsing import values
+from controlplane.core.parsing.errors import BadValue, quote, suggest
+from controlplane.core.policy.diff import describe
+from controlplane.core.policy.keys import KEYS
+from controlplane.core.policy.value_types import Count
 
 VALUES = {
     "type": "object",

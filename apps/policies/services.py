@@ -13,15 +13,15 @@ from apps.common.wake import wake_scheduler
 from apps.jobs.transitions.control import set_policy
 from apps.policies import models
 from apps.policies.book import PolicyBook
-from apps.policies.diff import describe
 from apps.policies.scopes import Scope, find_scope
 from apps.policies.serializers import PolicyInput, RollbackInput
 from apps.queues.services import QueueNames
-from controlplane.core import policy as core
-from controlplane.core.faults import BadValue, Conflict, Fault, Faults, Invalid
-from controlplane.core.keys import KEYS
-from controlplane.core.policy import Layer, Policy
-from controlplane.core.retry import in_words
+from controlplane.core.failures.retry import in_words
+from controlplane.core.parsing.errors import BadValue, Conflict, Fault, Faults, Invalid
+from controlplane.core.policy import resolution as core
+from controlplane.core.policy.diff import describe
+from controlplane.core.policy.keys import KEYS
+from controlplane.core.policy.resolution import Layer, Policy
 
 
 class Stale(Conflict):

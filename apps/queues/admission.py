@@ -9,9 +9,9 @@ from apps.common.lookups import in_subtree
 from apps.common.rows import named
 from apps.jobs.models import WAITING, Job
 from apps.queues.models import Queue
-from controlplane.core import names
-from controlplane.core.faults import Conflict
-from controlplane.core.units import say_count
+from controlplane.core.parsing import names
+from controlplane.core.parsing.errors import Conflict
+from controlplane.core.parsing.units import say_count
 
 
 class QueueFull(Conflict):

@@ -4,7 +4,7 @@ from django.apps import AppConfig
 from django.db import connection
 from django.db.models.signals import post_migrate
 
-from controlplane.core.names import DEFAULT_QUEUE
+from controlplane.core.parsing.names import DEFAULT_QUEUE
 
 
 def _ensure_default_queue(**signal: Any) -> None:

@@ -2,8 +2,8 @@ from datetime import datetime
 
 from django.db import models
 
-from controlplane.core import names
-from controlplane.core.units import say_duration
+from controlplane.core.parsing import names
+from controlplane.core.parsing.units import say_duration
 
 
 class Queue(models.Model):

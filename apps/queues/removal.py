@@ -15,9 +15,9 @@ from apps.policies import services as policies
 from apps.policies.models import Policy
 from apps.queues.models import Queue
 from apps.schedules.models import Schedule
-from controlplane.core.faults import Conflict
-from controlplane.core.keys import KEYS, RULES
-from controlplane.core.names import DEFAULT_QUEUE
+from controlplane.core.parsing.errors import Conflict
+from controlplane.core.parsing.names import DEFAULT_QUEUE
+from controlplane.core.policy.keys import KEYS, RULES
 
 _KEYS = ("retry.reput_queues", RULES)
 

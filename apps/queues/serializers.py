@@ -3,8 +3,8 @@ from rest_framework import serializers
 
 from apps.common.inputs import STRING, Checked, Input, of_kind
 from apps.queues.models import Breaker, Queue
-from controlplane.core import names, units
-from controlplane.core.kinds import Choice, Count, Limit, Number
+from controlplane.core.parsing import names, units
+from controlplane.core.policy.value_types import Choice, Count, Limit, Number
 
 _LIMIT = Limit(Count(least=0, most=10**9))
 

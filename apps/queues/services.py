@@ -10,9 +10,9 @@ from apps.common.wake import wake_scheduler
 from apps.policies.models import Policy
 from apps.queues.models import Breaker, Queue
 from apps.queues.serializers import QueueInput
-from controlplane.core import names
-from controlplane.core.faults import BadValue, Conflict, Faults, quote, suggest
-from controlplane.core.policy import GLOBAL
+from controlplane.core.parsing import names
+from controlplane.core.parsing.errors import BadValue, Conflict, Faults, quote, suggest
+from controlplane.core.policy.resolution import GLOBAL
 
 
 class QueueNames:

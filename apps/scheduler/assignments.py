@@ -13,9 +13,9 @@ from apps.jobs.models import Attempt, Job, Kind
 from apps.jobs.transitions.changes import Changes
 from apps.jobs.transitions.start import stop_withholding
 from apps.scheduler.context import Pass
-from controlplane.core import placeholders
-from controlplane.core.command import render
-from controlplane.core.parameters import as_text
+from controlplane.core.commands import placeholders
+from controlplane.core.commands.parameters import as_text
+from controlplane.core.commands.template import render
 from controlplane.wire.messages import Assignment, Membership, Terms
 
 

@@ -10,8 +10,8 @@ from django.db.models import QuerySet
 from apps.common import rows
 from apps.common.statements import fetch
 from apps.jobs.models import Task
-from controlplane.core.lanes import Candidate
-from controlplane.core.planner import Line
+from controlplane.core.scheduling.lanes import Candidate
+from controlplane.core.scheduling.planner import Line
 
 ORDER = ("-priority", "job_id", "id")
 

@@ -9,10 +9,10 @@ from functools import partial
 from apps.jobs.models import Attempt
 from apps.queues.models import Breaker, Queue
 from apps.scheduler.context import Pass
-from controlplane.core.breaker import Window, widened
+from controlplane.core.failures.retry import STABLE_AFTER
 from controlplane.core.outcomes import Outcome
-from controlplane.core.policy import Policy
-from controlplane.core.retry import STABLE_AFTER
+from controlplane.core.policy.resolution import Policy
+from controlplane.core.scheduling.breaker import Window, widened
 
 logger = logging.getLogger(__name__)
 

@@ -11,7 +11,7 @@ from apps.jobs.models import Attempt, BulkAction, Job
 from apps.jobs.transitions.prune import prune
 from apps.monitoring.totals import Totals
 from apps.scheduler.context import Pass
-from controlplane.core.policy import GLOBAL
+from controlplane.core.policy.resolution import GLOBAL
 
 _BATCH = 200
 _PRUNED_TOGETHER = 100

@@ -14,15 +14,15 @@ from apps.jobs.models import Attempt, Kind
 from apps.queues.models import Breaker, Queue
 from apps.scheduler.models import Lease
 from apps.workers.models import Quarantine, Worker
-from controlplane.core import names, units
-from controlplane.core.breaker import Gate
-from controlplane.core.drivers import Driver
-from controlplane.core.fleet import Hold, Node, Offer
-from controlplane.core.gangs import Occupant
-from controlplane.core.lanes import DRIVER
-from controlplane.core.needs import Needs
-from controlplane.core.planner import Cluster
-from controlplane.core.queues import Branch, RateWindow
+from controlplane.core.parsing import names, units
+from controlplane.core.scheduling.breaker import Gate
+from controlplane.core.scheduling.drivers import Driver
+from controlplane.core.scheduling.fleet import Hold, Node, Offer
+from controlplane.core.scheduling.group_requests import Occupant
+from controlplane.core.scheduling.lanes import DRIVER
+from controlplane.core.scheduling.needs import Needs
+from controlplane.core.scheduling.planner import Cluster
+from controlplane.core.scheduling.queues import Branch, RateWindow
 
 Windows = dict[str, RateWindow]
 

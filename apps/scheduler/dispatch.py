@@ -19,9 +19,9 @@ from apps.scheduler.lookahead import Lookahead
 from apps.scheduler.misses import MissTracker
 from apps.scheduler.parking import Parking
 from apps.scheduler.probes import Probe, due_probes
-from controlplane.core import names
-from controlplane.core.planner import Line, Placement, Plan, plan
-from controlplane.core.shares import Accounts
+from controlplane.core.parsing import names
+from controlplane.core.scheduling.planner import Line, Placement, Plan, plan
+from controlplane.core.scheduling.shares import Accounts
 from controlplane.wire.messages import Assignment
 
 _BATCH = 500

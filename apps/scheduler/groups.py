@@ -7,9 +7,9 @@ from apps.jobs.transitions.changes import Changes
 from apps.jobs.transitions.groups import leave_lost_host
 from apps.scheduler import assignments
 from apps.scheduler.context import Pass
-from controlplane.core import fleet
-from controlplane.core.fleet import Node
-from controlplane.core.lanes import Lane
+from controlplane.core.scheduling import fleet
+from controlplane.core.scheduling.fleet import Node
+from controlplane.core.scheduling.lanes import Lane
 
 
 def send_withheld(current: Pass) -> None:

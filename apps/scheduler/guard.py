@@ -12,7 +12,7 @@ from psycopg.errors import QueryCanceled
 from apps.jobs.transitions.changes import changing
 from apps.jobs.transitions.control import abandon
 from apps.scheduler.leadership import Deposed, Leadership
-from controlplane.core.values import storable
+from controlplane.core.parsing.values import storable
 
 logger = logging.getLogger(__name__)
 

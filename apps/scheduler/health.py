@@ -12,7 +12,7 @@ from apps.jobs.transitions import monitor
 from apps.jobs.vitals import deadline_at, verdict, vitals
 from apps.scheduler.context import Pass
 from apps.scheduler.guard import OUTAGES
-from controlplane.core import health
+from controlplane.core.failures import health
 
 logger = logging.getLogger(__name__)
 

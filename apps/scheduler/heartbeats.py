@@ -13,9 +13,9 @@ from apps.scheduler import assignments, groups
 from apps.scheduler.context import Pass
 from apps.scheduler.losses import end_unreported
 from apps.workers.models import Worker
-from controlplane.core import names
 from controlplane.core.outcomes import Outcome
-from controlplane.core.values import storable
+from controlplane.core.parsing import names
+from controlplane.core.parsing.values import storable
 from controlplane.wire.messages import Ack, Heartbeat, Update
 
 logger = logging.getLogger(__name__)

@@ -11,10 +11,10 @@ from apps.jobs.models import Attempt, Job
 from apps.jobs.transitions.start import may_go_ahead
 from apps.scheduler.cluster import Snapshot
 from apps.scheduler.context import Pass
-from controlplane.core import fleet, queues
-from controlplane.core.lookahead import Pace, suits_lane
 from controlplane.core.outcomes import Outcome
-from controlplane.core.planner import Cluster, Line, Placement
+from controlplane.core.scheduling import fleet, queues
+from controlplane.core.scheduling.lookahead import Pace, suits_lane
+from controlplane.core.scheduling.planner import Cluster, Line, Placement
 
 
 class Lookahead:

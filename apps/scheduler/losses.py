@@ -16,7 +16,7 @@ from apps.scheduler.context import Pass
 from apps.webhooks import outbox
 from apps.workers.models import Worker
 from controlplane.core.outcomes import Outcome
-from controlplane.core.units import say_duration
+from controlplane.core.parsing.units import say_duration
 
 logger = logging.getLogger(__name__)
 

@@ -13,11 +13,11 @@ from apps.policies.book import PolicyBook
 from apps.scheduler import backlog
 from apps.scheduler.context import Pass
 from apps.scheduler.parking import MOST_UNPLACEABLE
-from controlplane.core.lanes import Lane
-from controlplane.core.misses import Misses, after_visit
-from controlplane.core.planner import Cluster
-from controlplane.core.policy import Policy
-from controlplane.core.waiting import why_unplaceable
+from controlplane.core.policy.resolution import Policy
+from controlplane.core.scheduling.lanes import Lane
+from controlplane.core.scheduling.misses import Misses, after_visit
+from controlplane.core.scheduling.planner import Cluster
+from controlplane.core.scheduling.waiting import why_unplaceable
 
 _MOST_JOBS = 500
 _MOST_JOBS_IN_A_LANE = 100

@@ -14,10 +14,10 @@ from apps.jobs.transitions import waits
 from apps.scheduler import backlog
 from apps.scheduler.backlog import Head
 from apps.scheduler.context import Pass
-from controlplane.core.fleet import Node, Offer
-from controlplane.core.lanes import Lane
-from controlplane.core.parked import ParkedLanes
-from controlplane.core.planner import Cluster, Line, Placement
+from controlplane.core.scheduling.fleet import Node, Offer
+from controlplane.core.scheduling.lanes import Lane
+from controlplane.core.scheduling.parked import ParkedLanes
+from controlplane.core.scheduling.planner import Cluster, Line, Placement
 
 MOST_UNPLACEABLE = 50  # lanes that are not parked
 _MOST_READ = 200

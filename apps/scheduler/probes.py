@@ -13,10 +13,10 @@ from apps.scheduler import backlog
 from apps.scheduler.cluster import Snapshot
 from apps.scheduler.context import Pass
 from apps.workers.models import Quarantine
-from controlplane.core import fleet
-from controlplane.core.planner import Cluster, Line, Placement, is_placeable, plan
-from controlplane.core.retry import Budgets, has_retry_left
-from controlplane.core.shares import Accounts
+from controlplane.core.failures.retry import Budgets, has_retry_left
+from controlplane.core.scheduling import fleet
+from controlplane.core.scheduling.planner import Cluster, Line, Placement, is_placeable, plan
+from controlplane.core.scheduling.shares import Accounts
 
 _LANES = 20
 _TASKS_IN_A_LANE = 50

@@ -11,12 +11,12 @@ from apps.jobs.models import Attempt
 from apps.scheduler.cluster import Snapshot, load_cluster
 from apps.scheduler.context import Pass
 from apps.workers.models import Quarantine
-from controlplane.core import quarantine
-from controlplane.core.lanes import Lane
+from controlplane.core.failures.retry import STABLE_AFTER
 from controlplane.core.outcomes import Outcome
-from controlplane.core.quarantine import Finding, Live, Record, Run
-from controlplane.core.retry import STABLE_AFTER
-from controlplane.core.units import say_duration
+from controlplane.core.parsing.units import say_duration
+from controlplane.core.scheduling import quarantine
+from controlplane.core.scheduling.lanes import Lane
+from controlplane.core.scheduling.quarantine import Finding, Live, Record, Run
 
 logger = logging.getLogger(__name__)
 

@@ -16,7 +16,7 @@ from apps.jobs.transitions.finish import finish
 from apps.jobs.transitions.start import record_starts, take_back
 from apps.scheduler.context import Pass
 from controlplane.core.outcomes import FAILURES, Outcome
-from controlplane.core.values import storable
+from controlplane.core.parsing.values import storable
 from controlplane.wire.messages import Finished, Report, Shipment, Ticket, Update
 
 

@@ -15,7 +15,7 @@ from apps.scheduler import groups
 from apps.scheduler.context import Pass
 from apps.scheduler.long_work import LongWork, Steps
 from apps.scheduler.reports import attempts_of
-from controlplane.core.faults import BadValue, Invalid
+from controlplane.core.parsing.errors import BadValue, Invalid
 from controlplane.wire.messages import Add, Answer, Join, Load, Request, Save, Update, is_large
 
 _MOST_SENT = 8 * 2**20  # in one pass; the rest ask again

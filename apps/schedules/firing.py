@@ -21,8 +21,9 @@ from apps.policies.book import PolicyBook
 from apps.queues.admission import admit
 from apps.queues.models import Queue
 from apps.schedules.models import Schedule
-from controlplane.core import cron, names
-from controlplane.core.faults import Conflict, Faults, Invalid
+from controlplane.core.cron import times
+from controlplane.core.parsing import names
+from controlplane.core.parsing.errors import Conflict, Faults, Invalid
 
 Overlap = Schedule.Overlap
 
@@ -32,7 +33,7 @@ class Firing:
 
     def __init__(self, schedule: Schedule, now: datetime) -> None:
         assert schedule.next_at
-        due = cron.to_fire(schedule.cron, schedule.timezone, schedule.next_at, now)
+        due = times.to_fire(schedule.cron, schedule.timezone, schedule.next_at, now)
         self.times = due if schedule.overlap == Overlap.ALLOW else due[-1:]
         self._schedule, self._read_at = schedule, now
         self._missed_from = schedule.next_at if self.times[0] > schedule.next_at else None
@@ -72,7 +73,7 @@ class Firing:
             note, is_failing = f"Its job was refused. {refusal}", True
         if self._missed_from:
             note += f" Earlier times, from {self._missed_from:%Y-%m-%d %H:%M:%S} UTC on, were missed."
-        schedule.next_at = next(iter(self.times), None) or cron.after(schedule.cron, schedule.timezone, self._read_at)
+        schedule.next_at = next(iter(self.times), None) or times.after(schedule.cron, schedule.timezone, self._read_at)
         stored.update(
             next_at=schedule.next_at, last_at=at, last_job=schedule.last_job, last_note=note, is_failing=is_failing
         )

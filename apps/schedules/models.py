@@ -4,7 +4,11 @@ from itertools import islice
 from django.db import models
 from django.utils.timezone import now
 
-from controlplane.core import cron, cron_checks, doubts, names, placeholders
+from controlplane.core.commands import placeholders
+from controlplane.core.cron import checks
+from controlplane.core.cron.times import in_words, say_times, times_after, zone_warnings
+from controlplane.core.parsing import names
+from controlplane.core.policy import unit_warnings
 
 _TIMES_SHOWN = 3
 
@@ -33,16 +37,16 @@ class Schedule(models.Model):
 
     @property
     def in_words(self) -> str:
-        return cron.in_words(self.cron)
+        return in_words(self.cron)
 
     @property
     def next_times(self) -> list[datetime]:
         """Also while it is paused, so that it can be checked before it is resumed."""
-        return list(islice(cron.times_after(self.cron, self.timezone, now()), _TIMES_SHOWN))
+        return list(islice(times_after(self.cron, self.timezone, now()), _TIMES_SHOWN))
 
     @property
     def summary(self) -> str:
-        times = cron.say_times(self.next_times, self.timezone)
+        times = say_times(self.next_times, self.timezone)
         return (
             f"{self.in_words}, in {self.timezone}. {'Next' if self.enabled else 'It is paused, or else next'}: {times}."
         )
@@ -51,9 +55,9 @@ class Schedule(models.Model):
     def warnings(self) -> list[str]:
         job = self.job
         of_job = [
-            *doubts.of_needs(job.get("requires", {}), job.get("driver")),
+            *unit_warnings.of_needs(job.get("requires", {}), job.get("driver")),
             *placeholders.unfilled_in_job(job.get("name", ""), job.get("tags", []), job.get("params", {})),
-            *doubts.of_policy(job.get("policy", {})),
+            *unit_warnings.of_policy(job.get("policy", {})),
         ]
-        of_times = cron_checks.warnings(self.cron) + cron.zone_warnings(self.timezone)
+        of_times = checks.warnings(self.cron) + zone_warnings(self.timezone)
         return of_times + [f"job: {warning}" for warning in of_job]

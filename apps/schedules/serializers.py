@@ -2,10 +2,10 @@ from rest_framework import serializers
 
 from apps.common.inputs import OBJECT, STRING, Checked, Input, of_kind
 from apps.schedules.models import Schedule
-from controlplane.core import names, values
-from controlplane.core.cron import read_zone
-from controlplane.core.cron_checks import read_cron
-from controlplane.core.kinds import Choice, Switch
+from controlplane.core.cron.checks import read_cron
+from controlplane.core.cron.times import read_zone
+from controlplane.core.parsing import names, values
+from controlplane.core.policy.value_types import Choice, Switch
 
 
 class ScheduleInput(Input):

@@ -12,8 +12,8 @@ from apps.common.lookups import find
 from apps.jobs import submission
 from apps.schedules.models import Schedule
 from apps.schedules.serializers import ScheduleInput, ScheduleSerializer
-from controlplane.core import cron
-from controlplane.core.faults import Conflict, Faults
+from controlplane.core.cron import times
+from controlplane.core.parsing.errors import Conflict, Faults
 
 DEFAULTS: dict[str, Any] = {"timezone": "UTC", "overlap": Schedule.Overlap.SKIP.value, "enabled": True}
 FIELDS = tuple(ScheduleInput().fields)
@@ -72,6 +72,6 @@ def _edit(actor: Actor, schedule: Schedule, data: object) -> list[str]:
     changed = [field for field, value in given.items() if value != getattr(schedule, field)]
     vars(schedule).update(given)
     if {"cron", "timezone", "enabled"}.intersection(changed):
-        schedule.next_at = cron.after(schedule.cron, schedule.timezone, timezone.now()) if schedule.enabled else None
+        schedule.next_at = times.after(schedule.cron, schedule.timezone, timezone.now()) if schedule.enabled else None
     schedule.is_failing &= not changed
     return changed

@@ -7,7 +7,7 @@ from ipaddress import IPv6Address, ip_address
 import httpx
 
 from apps.common.inputs import short_text
-from controlplane.core.faults import BadValue
+from controlplane.core.parsing.errors import BadValue
 
 # Cloud metadata services that are not link-local.
 _METADATA = (ip_address("fd00:ec2::254"), ip_address("100.100.100.200"))

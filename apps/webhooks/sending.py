@@ -20,7 +20,7 @@ from standardwebhooks import Webhook as Signer
 from apps.webhooks.addresses import resolve
 from apps.webhooks.models import Delivery, Webhook
 from controlplane import __version__
-from controlplane.core.faults import BadValue
+from controlplane.core.parsing.errors import BadValue
 
 TIMEOUT = 10  # seconds for the whole of a try, from the name's look-up to the answer's last header
 _LONGEST_RETRY_AFTER = 3600

@@ -6,8 +6,8 @@ from rest_framework import serializers
 from apps.common.inputs import STRING, Checked, Input, list_of, of_kind, short_text
 from apps.webhooks.addresses import read_url
 from apps.webhooks.models import EVENTS, Delivery, Webhook
-from controlplane.core.faults import BadValue
-from controlplane.core.kinds import Choice, Switch
+from controlplane.core.parsing.errors import BadValue
+from controlplane.core.policy.value_types import Choice, Switch
 
 _EVENT = Choice(*EVENTS)
 

@@ -4,8 +4,8 @@ from functools import cached_property
 from django.conf import settings
 from django.db import models
 
-from controlplane.core import names
-from controlplane.core.units import say_duration
+from controlplane.core.parsing import names
+from controlplane.core.parsing.units import say_duration
 
 
 class Worker(models.Model):

@@ -5,9 +5,9 @@ from rest_framework import serializers
 
 from apps.common.inputs import STRING, Checked, Input, moment
 from apps.workers.models import Quarantine, Worker
-from controlplane.core import names, units
-from controlplane.core.faults import BadValue
-from controlplane.core.kinds import Duration
+from controlplane.core.parsing import names, units
+from controlplane.core.parsing.errors import BadValue
+from controlplane.core.policy.value_types import Duration
 
 
 def _deadline(value: object) -> datetime:

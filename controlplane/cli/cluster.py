@@ -7,7 +7,7 @@ from typer import Option
 
 from controlplane.cli.common import AsJson, Timeout, connect, print_json, print_table, say, seconds
 from controlplane.client.types import Queue, Worker
-from controlplane.core.units import say_count
+from controlplane.core.parsing.units import say_count
 
 queues = typer.Typer(help="List queues, or pause and resume one.")
 workers = typer.Typer(help="List workers, or drain and resume one.")

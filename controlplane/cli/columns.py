@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterable, Mapping
 from difflib import SequenceMatcher
 from typing import Any
 
-from controlplane.core.faults import BadValue, quote
-from controlplane.core.parameters import spelling
+from controlplane.core.commands.parameters import spelling
+from controlplane.core.parsing.errors import BadValue, quote
 
 _NEAR = 0.75  # one wrong letter in four
 _LONGEST_NAME = 200

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from controlplane.core import units, values
-from controlplane.core.faults import Fault, Faults, Invalid
+from controlplane.core.parsing import units, values
+from controlplane.core.parsing.errors import Fault, Faults, Invalid
 
 if TYPE_CHECKING:
     from controlplane.client import Client

@@ -9,9 +9,9 @@ from typer import Argument, Option
 
 from controlplane.cli.common import AsJson, connect, harmless, print_json, say
 from controlplane.cli.files import pointing_into, text_of
-from controlplane.core import values
-from controlplane.core.faults import Fault, Invalid
-from controlplane.core.units import say_count
+from controlplane.core.parsing import values
+from controlplane.core.parsing.errors import Fault, Invalid
+from controlplane.core.parsing.units import say_count
 
 app = typer.Typer()
 

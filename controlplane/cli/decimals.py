@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from controlplane.core.faults import BadValue, quote
+from controlplane.core.parsing.errors import BadValue, quote
 
 _DIGITS = r"[+-]?([0-9]*|[1-9][0-9]{{0,2}}([{separator}'\s][0-9]{{3}})+)({mark}[0-9]+)?([eE][+-]?[0-9]+)?"
 _FORMS = {

@@ -13,8 +13,8 @@ from typing import Any
 import yaml
 
 from controlplane.cli.files import MOST_BYTES
-from controlplane.core import values
-from controlplane.core.faults import BadValue, quote
+from controlplane.core.parsing import values
+from controlplane.core.parsing.errors import BadValue, quote
 
 Place = tuple[str, ...]
 

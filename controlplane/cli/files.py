@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from controlplane.client import Refused
-from controlplane.core.faults import BadValue, Fault, Invalid
+from controlplane.core.parsing.errors import BadValue, Fault, Invalid
 
 MOST_BYTES = 10 * 2**20
 _MOST_FAULTS = 20

@@ -9,8 +9,8 @@ from controlplane.cli.columns import Columns
 from controlplane.cli.common import say
 from controlplane.cli.files import text_of
 from controlplane.cli.tables import read_table
-from controlplane.core import values
-from controlplane.core.faults import BadValue, Fault, Invalid, quote
+from controlplane.core.parsing import values
+from controlplane.core.parsing.errors import BadValue, Fault, Invalid, quote
 
 Item = dict[str, Any]
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from controlplane.cli.items import Item, read_pairs
-from controlplane.core.faults import Fault, Invalid, quote
+from controlplane.core.parsing.errors import Fault, Invalid, quote
 
 Queue = Annotated[str | None, Option(help="By default the app's.")]
 Policy = Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="For this job only; may be repeated.")]

@@ -23,8 +23,8 @@ from controlplane.cli.common import (
 )
 from controlplane.client import Refused
 from controlplane.client.types import Job
-from controlplane.core import values
-from controlplane.core.faults import Fault, Faults, Invalid
+from controlplane.core.parsing import values
+from controlplane.core.parsing.errors import Fault, Faults, Invalid
 
 app = typer.Typer()
 

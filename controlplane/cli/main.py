@@ -18,7 +18,7 @@ from controlplane.client import (
     WaitTimeout,
 )
 from controlplane.config import ConfigError
-from controlplane.core.faults import Invalid
+from controlplane.core.parsing.errors import Invalid
 
 SERVER_COMMANDS = ("up", "migrate", "backup", "web", "scheduler", "worker", "token", "user")
 _EXIT_CODES: dict[type, int] = {Unreachable: 4, WaitTimeout: 5, CollectiveTimeout: 75, GroupBroken: 69}

@@ -8,7 +8,7 @@ from typer import Argument, Option
 from controlplane.cli.common import AsJson, connect, harmless, local_time, print_json, print_table, say
 from controlplane.cli.items import read_pairs
 from controlplane.client.types import Policy
-from controlplane.core.faults import Fault, Invalid
+from controlplane.core.parsing.errors import Fault, Invalid
 
 app = typer.Typer()
 
@@ -53,7 +53,7 @@ def policy(
 
 
 def _show(found: Policy, everything: bool) -> None:
-    from controlplane.core.keys import KEYS
+    from controlplane.core.policy.keys import KEYS
 
     print(harmless(f"{found['scope']}, revision {found['revision']}. {found['summary']}"))
     rows = [

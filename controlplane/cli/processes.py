@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from controlplane.core import names
-from controlplane.core.faults import Faults
+from controlplane.core.parsing import names
+from controlplane.core.parsing.errors import Faults
 
 app = typer.Typer()
 token_app = typer.Typer(help="API tokens. Run this on the server.", no_args_is_help=True)

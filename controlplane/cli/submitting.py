@@ -14,8 +14,8 @@ from controlplane.cli.common import AsJson, JobIds, Timeout, connect, print_json
 from controlplane.cli.files import pointing_into
 from controlplane.cli.items import read_pairs, read_rows
 from controlplane.client import Refused
-from controlplane.core import names
-from controlplane.core.faults import BadValue, Fault, Invalid
+from controlplane.core.parsing import names
+from controlplane.core.parsing.errors import BadValue, Fault, Invalid
 
 if TYPE_CHECKING:
     from controlplane.client import Client

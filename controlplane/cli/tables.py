@@ -9,7 +9,7 @@ from typing import Any
 
 from controlplane.cli.columns import Columns
 from controlplane.cli.decimals import tidy_numbers
-from controlplane.core.faults import BadValue, quote
+from controlplane.core.parsing.errors import BadValue, quote
 
 Rows = list[tuple[int, dict[str, Any]]]
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from controlplane.client.errors import BY_KIND, NotInTask, TaskError
-from controlplane.core import vectors
+from controlplane.core.collectives import vectors
 
 SOCKET = "MULLIGAN_TASK_SOCKET"
 TOKEN = "MULLIGAN_TASK_TOKEN"

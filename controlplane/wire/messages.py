@@ -9,9 +9,9 @@ from typing import Annotated, Literal, TypeVar
 import msgspec
 from msgspec import Meta, Struct
 
-from controlplane.core.fleet import Offer
 from controlplane.core.outcomes import Outcome
-from controlplane.core.units import LONGEST
+from controlplane.core.parsing.units import LONGEST
+from controlplane.core.scheduling.fleet import Offer
 
 VERSION = 1
 

@@ -9,7 +9,7 @@ from itertools import islice
 import msgspec
 from msgspec import Struct
 
-from controlplane.core.collectives import Operation
+from controlplane.core.collectives.operations import Operation
 from controlplane.wire.channel import Channel
 
 _LIFETIME = 600

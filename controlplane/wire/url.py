@@ -9,7 +9,7 @@ from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 from redis.connection import parse_url
 
 from controlplane.config import ConfigError
-from controlplane.core.faults import quote, suggest
+from controlplane.core.parsing.errors import quote, suggest
 
 _RANGES = {
     "socket_timeout": (1, 86_400),  # reads block for up to half a second

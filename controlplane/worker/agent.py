@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 
 from controlplane import __version__
-from controlplane.core.fleet import Offer
-from controlplane.core.lookahead import HANDED_BACK_AFTER
 from controlplane.core.outcomes import Outcome
+from controlplane.core.scheduling.fleet import Offer
+from controlplane.core.scheduling.lookahead import HANDED_BACK_AFTER
 from controlplane.wire.messages import (
     VERSION,
     Ack,

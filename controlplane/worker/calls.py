@@ -6,9 +6,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from controlplane.core import values
-from controlplane.core.faults import BadValue, Invalid
-from controlplane.core.units import say_size
+from controlplane.core.parsing import values
+from controlplane.core.parsing.errors import BadValue, Invalid
+from controlplane.core.parsing.units import say_size
 from controlplane.wire.messages import Add, Answer, Load, Request, Save
 from controlplane.worker.presence import Presence
 

@@ -14,8 +14,8 @@ from celery.worker import state
 from celery.worker.consumer import Consumer
 
 from controlplane import config, findings, logs, mounts
-from controlplane.core.faults import Invalid
-from controlplane.core.units import say_count
+from controlplane.core.parsing.errors import Invalid
+from controlplane.core.parsing.units import say_count
 from controlplane.wire import broker, checks
 from controlplane.worker.options import Options, read_options
 from controlplane.worker.service import Service

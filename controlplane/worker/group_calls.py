@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
-from controlplane.core import collectives, units, values, vectors
-from controlplane.core.collectives import JSON, Failed, Operation
-from controlplane.core.faults import BadValue, Faults, quote
-from controlplane.core.lanes import DRIVER
+from controlplane.core.collectives import operations, vectors
+from controlplane.core.collectives.operations import JSON, Failed, Operation
+from controlplane.core.parsing import units, values
+from controlplane.core.parsing.errors import BadValue, Faults, quote
+from controlplane.core.scheduling.lanes import DRIVER
 from controlplane.wire.messages import Membership
 from controlplane.worker.calls import Call, encode
 from controlplane.worker.member import Flight, Member
@@ -53,7 +54,7 @@ def _read_operation(call: Call, group: Membership, data: bytes) -> Operation:
     if given.get("dtype") == JSON and str(given.get("op")).startswith("function "):
         return Operation(kind, values.text(given.get("op"))[:200], JSON, root=root)
     op, dtype = (
-        values.choice(given.get("op"), list(collectives.OPS)),
+        values.choice(given.get("op"), list(operations.OPS)),
         values.choice(given.get("dtype"), list(vectors.DTYPES)),
     )
     if group.rank == DRIVER and data:
@@ -65,7 +66,7 @@ def _read_operation(call: Call, group: Membership, data: bytes) -> Operation:
 
 def _collective(call: Call) -> dict[str, Any]:
     member, timeout = _member(call), _timeout(call)
-    data = call.data(collectives.MAX_BYTES, "The input")
+    data = call.data(operations.MAX_BYTES, "The input")
     operation = _read_operation(call, member.group, data)
     if operation.kind == "broadcast" and operation.root != member.group.rank:
         data = b""

@@ -6,8 +6,8 @@ from collections.abc import Callable, Collection
 
 from redis import RedisError
 
-from controlplane.core import collectives
-from controlplane.core.lanes import DRIVER
+from controlplane.core.collectives import operations
+from controlplane.core.scheduling.lanes import DRIVER
 from controlplane.wire.messages import Membership
 from controlplane.wire.peers import Closing, Input, Output, Post, Satisfied, SendAgain, ToHub, ToRank
 
@@ -70,9 +70,9 @@ class Hub:
         inputs = {rank: self._inputs.pop(rank) for rank in ranks}
         data, error, message = b"", "", ""
         try:
-            collectives.check_agreement({rank: given.operation for rank, given in inputs.items()})
-            data = collectives.combine(operation, {rank: given.data for rank, given in inputs.items()})
-        except collectives.Failed as failure:
+            operations.check_agreement({rank: given.operation for rank, given in inputs.items()})
+            data = operations.combine(operation, {rank: given.data for rank, given in inputs.items()})
+        except operations.Failed as failure:
             error, message = failure.kind, str(failure)
         for rank, given in inputs.items():
             receives = operation.kind != "reduce" or rank == operation.root

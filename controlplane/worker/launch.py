@@ -12,7 +12,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Self
 
-from controlplane.core.faults import quote
+from controlplane.core.parsing.errors import quote
 from controlplane.wire.messages import STREAMS, Assignment
 from controlplane.worker import family
 

@@ -8,7 +8,7 @@ from itertools import count, islice
 from math import inf
 from pathlib import Path
 
-from controlplane.core.rules import OUTPUT_SEARCHED
+from controlplane.core.policy.rules import OUTPUT_SEARCHED
 from controlplane.wire.channel import SMALL_CHUNK
 from controlplane.wire.messages import STREAMS, Chunk, Stream, Ticket
 from controlplane.worker.log_files import LogFiles, Place

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 
-from controlplane.core.faults import BadValue
+from controlplane.core.parsing.errors import BadValue
 
 _PROC = Path("/proc/self")
 _FILES_BESIDES_SLOTS = 128

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 from redis import RedisError
 
-from controlplane.core.collectives import Failed, Operation, say_ranks
-from controlplane.core.lanes import DRIVER
+from controlplane.core.collectives.operations import Failed, Operation, say_ranks
+from controlplane.core.scheduling.lanes import DRIVER
 from controlplane.wire.messages import Answer, GroupNews, Membership, Progress
 from controlplane.wire.peers import Closing, Input, Output, Post, Satisfied, SendAgain, ToHub, ToRank, Waiting
 from controlplane.worker.hub import Hub

@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from controlplane.core import doubts, names, units, values
-from controlplane.core.faults import BadValue, Faults, quote
-from controlplane.core.fleet import Offer
+from controlplane.core.parsing import names, units, values
+from controlplane.core.parsing.errors import BadValue, Faults, quote
+from controlplane.core.policy import unit_warnings
+from controlplane.core.scheduling.fleet import Offer
 from controlplane.worker import machine
 
 DEFAULT_MIN_FREE_DISK = "100MiB"
@@ -25,8 +26,8 @@ class Options:
     @property
     def warnings(self) -> list[str]:
         return [
-            *doubts.of_size("--memory", self.offer.memory, "no job that asks for more runs here"),
-            *doubts.of_size("--min-free-disk", self.min_free_disk, "it takes work until the disk is full"),
+            *unit_warnings.of_size("--memory", self.offer.memory, "no job that asks for more runs here"),
+            *unit_warnings.of_size("--min-free-disk", self.min_free_disk, "it takes work until the disk is full"),
         ]
 
 

@@ -6,7 +6,7 @@ from itertools import count
 
 from msgspec.structs import replace
 
-from controlplane.core.units import LONGEST
+from controlplane.core.parsing.units import LONGEST
 from controlplane.wire.messages import Finished, Report, Ticket
 
 _REPEAT_AFTER = 1.0

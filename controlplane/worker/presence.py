@@ -4,7 +4,7 @@ import secrets
 import threading
 from typing import Protocol
 
-from controlplane.core import patterns
+from controlplane.core.parsing import patterns
 from controlplane.wire.messages import Answer, Assignment, Request, Started, Ticket
 from controlplane.worker.contact import clock
 from controlplane.worker.member import Member

@@ -6,8 +6,8 @@ import stat
 from contextlib import suppress
 from pathlib import Path
 
-from controlplane.core import values
-from controlplane.core.faults import BadValue
+from controlplane.core.parsing import values
+from controlplane.core.parsing.errors import BadValue
 from controlplane.worker.masking import Secrets
 
 MAX_BYTES = 64 * 1024

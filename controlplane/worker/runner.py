@@ -5,10 +5,10 @@ import select
 import signal
 import threading
 
-from controlplane.core import values
-from controlplane.core.faults import BadValue
 from controlplane.core.outcomes import Outcome
-from controlplane.core.units import say_duration, say_size
+from controlplane.core.parsing import values
+from controlplane.core.parsing.errors import BadValue
+from controlplane.core.parsing.units import say_duration, say_size
 from controlplane.wire.messages import RESULT_IGNORED, STREAMS, Assignment, Chunk, Finished, Stream, Ticket
 from controlplane.worker import census, family, launch, tags
 from controlplane.worker.contact import clock

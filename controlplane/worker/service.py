@@ -10,7 +10,7 @@ from contextlib import suppress
 from redis import RedisError
 
 from controlplane import config
-from controlplane.core.units import say_size
+from controlplane.core.parsing.units import say_size
 from controlplane.wire import messages
 from controlplane.wire.channel import Channel, orders_queue
 from controlplane.worker.agent import Agent

@@ -15,9 +15,9 @@ from typing import Any
 
 from controlplane import config
 from controlplane.client.task import SOCKET, TOKEN
-from controlplane.core import values
-from controlplane.core.collectives import Failed
-from controlplane.core.faults import BadValue, Invalid, quote
+from controlplane.core.collectives.operations import Failed
+from controlplane.core.parsing import values
+from controlplane.core.parsing.errors import BadValue, Invalid, quote
 from controlplane.worker.calls import CALLS, ENDED, Call
 from controlplane.worker.group_calls import GROUP_CALLS
 from controlplane.worker.presence import Presence

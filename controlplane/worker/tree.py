@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 import psutil
 
-from controlplane.core.faults import quote
+from controlplane.core.parsing.errors import quote
 from controlplane.worker import family
 from controlplane.worker.census import Census
 from controlplane.worker.contact import clock

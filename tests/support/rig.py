@@ -15,8 +15,8 @@ from django.utils import timezone
 from apps.scheduler.leadership import Leadership
 from apps.scheduler.loop import Scheduler
 from apps.scheduler.mail import Mail
-from controlplane.core.fleet import Offer
 from controlplane.core.outcomes import Outcome
+from controlplane.core.scheduling.fleet import Offer
 from controlplane.wire import messages
 from controlplane.wire.channel import Channel, orders_queue
 from controlplane.wire.messages import (

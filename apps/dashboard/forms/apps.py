@@ -8,9 +8,9 @@ from django import forms
 from apps.catalog.models import App
 from apps.dashboard.forms.base import Row, ServiceForm, choice, rows_of, text
 from apps.queues.models import Queue
-from controlplane.core import units, values
-from controlplane.core.faults import Fault, Faults, Invalid
-from controlplane.core.parameters import FREE_TEXT, as_text
+from controlplane.core.commands.parameters import FREE_TEXT, as_text
+from controlplane.core.parsing import units, values
+from controlplane.core.parsing.errors import Fault, Faults, Invalid
 
 PARAMETER_COLUMNS = ("name", "type", "needed", "default", "choices", "min", "max", "dash", "description")
 _AMOUNTS = ("cpus", "memory", "gpus")

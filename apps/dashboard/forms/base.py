@@ -6,7 +6,7 @@ from typing import Any
 from django import forms
 from django.http import QueryDict
 
-from controlplane.core.faults import Conflict, Fault, Invalid, quote
+from controlplane.core.parsing.errors import Conflict, Fault, Invalid, quote
 
 Row = dict[str, str]
 

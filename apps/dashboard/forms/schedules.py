@@ -3,8 +3,8 @@ from typing import Any
 
 from apps.dashboard.forms.base import ServiceForm, choice, text
 from apps.schedules.models import Schedule
-from controlplane.core import values
-from controlplane.core.faults import Faults
+from controlplane.core.parsing import values
+from controlplane.core.parsing.errors import Faults
 
 
 class ScheduleForm(ServiceForm):

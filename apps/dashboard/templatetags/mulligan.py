@@ -7,7 +7,7 @@ from django.utils.html import format_html
 
 from apps.dashboard.timeline import state_of
 from apps.jobs.models import Job
-from controlplane.core import units
+from controlplane.core.parsing import units
 
 register = template.Library()
 register.filter("attempt_state", state_of)

@@ -15,9 +15,9 @@ from apps.common.lookups import find
 from apps.dashboard.forms.apps import AppForm, SubmitForm
 from apps.dashboard.views.common import form_page, posted
 from apps.jobs import submission
-from controlplane.core.needs import needs_of
-from controlplane.core.parameters import TYPES
-from controlplane.core.waiting import say_needs
+from controlplane.core.commands.parameters import TYPES
+from controlplane.core.scheduling.needs import needs_of
+from controlplane.core.scheduling.waiting import say_needs
 
 _APPS = App.objects.exclude(name=services.AD_HOC).select_related("definition")
 

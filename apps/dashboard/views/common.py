@@ -14,8 +14,8 @@ from django.views.decorators.http import require_http_methods
 from apps.accounts.actors import actor_of
 from apps.failures.selection import Selection
 from apps.jobs.models import BulkAction
-from controlplane.core.faults import Conflict, Invalid
-from controlplane.core.units import say_count
+from controlplane.core.parsing.errors import Conflict, Invalid
+from controlplane.core.parsing.units import say_count
 
 PAGE = 50
 _DONE = {"cancel": "Cancelled", "retry": "Retried", "run-now": "Hurried"}

@@ -21,15 +21,16 @@ from apps.jobs.models import TASK_NOUNS, Attempt, Job, Kind, State, Task
 from apps.jobs.reasons import Explainer, Status
 from apps.jobs.warnings import warnings_of
 from apps.policies.book import PolicyBook
-from controlplane.core import command, groups
-from controlplane.core.lanes import DRIVER
-from controlplane.core.needs import Needs
+from controlplane.core.commands import template
+from controlplane.core.failures import groups
+from controlplane.core.failures.retry import in_words
+from controlplane.core.failures.terminal import readable
 from controlplane.core.outcomes import FAILURES
-from controlplane.core.policy import Policy
-from controlplane.core.retry import in_words
-from controlplane.core.terminal import readable
-from controlplane.core.units import say_duration
-from controlplane.core.waiting import say_needs
+from controlplane.core.parsing.units import say_duration
+from controlplane.core.policy.resolution import Policy
+from controlplane.core.scheduling.lanes import DRIVER
+from controlplane.core.scheduling.needs import Needs
+from controlplane.core.scheduling.waiting import say_needs
 from controlplane.wire.messages import STREAMS
 
 _MOST_ATTEMPTS = 100
@@ -119,9 +120,9 @@ def _what_runs(job: Job, task: Task | None) -> dict[str, Any]:
     of_driver = bool(task and task.is_driver)
     spec = (job.driver_definition if of_driver and job.driver_definition else job.definition).spec
     params = task.params if task else job.params
-    unknown = {name: f"<{name}>" for name in (*command.BUILT_IN, *spec["parameters"])}
+    unknown = {name: f"<{name}>" for name in (*template.BUILT_IN, *spec["parameters"])}
     needs = msgspec.convert(task.needs if task and task.pk else job.needs(), Needs)
-    argv = command.render(spec["command"], unknown | params)
+    argv = template.render(spec["command"], unknown | params)
     return {"command": shlex.join(argv), "params": params, "needs": say_needs(needs)}
 
 

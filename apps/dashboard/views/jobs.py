@@ -19,7 +19,7 @@ from apps.jobs.filters import filter_jobs
 from apps.jobs.models import BulkAction, Job, State
 from apps.jobs.reasons import Explainer
 from apps.jobs.search import apply_search, has_words
-from controlplane.core.faults import Invalid
+from controlplane.core.parsing.errors import Invalid
 
 _COUNT_UP_TO = 1000
 _SEARCHED_FOR_WORDS = 20_000

@@ -17,18 +17,18 @@ from apps.dashboard.views.common import number
 from apps.failures.models import Cause
 from apps.failures.services import draft_rule
 from apps.policies import services
-from apps.policies.diff import describe
 from apps.policies.forms import PolicyForm, as_typed, lock_name
 from apps.policies.models import Policy, Revision
 from apps.policies.preview import QUICK, preview, rehearsal
 from apps.policies.preview.present import Present
 from apps.policies.rule_rows import from_rows, to_rows
 from apps.queues.models import Queue
-from controlplane.core import rules
-from controlplane.core.faults import Conflict, Invalid
-from controlplane.core.keys import KEYS, RULES, SECTIONS, Key
-from controlplane.core.policy import GLOBAL, Layer, resolve, scopes_for
-from controlplane.core.retry import in_words
+from controlplane.core.failures.retry import in_words
+from controlplane.core.parsing.errors import Conflict, Invalid
+from controlplane.core.policy import rules
+from controlplane.core.policy.diff import describe
+from controlplane.core.policy.keys import KEYS, RULES, SECTIONS, Key
+from controlplane.core.policy.resolution import GLOBAL, Layer, resolve, scopes_for
 
 _REVISIONS_SHOWN = 30
 

@@ -19,7 +19,7 @@ from apps.queues import removal, services
 from apps.queues.models import Queue
 from apps.scheduler import backlog
 from apps.scheduler.cluster import load_cluster
-from controlplane.core import names
+from controlplane.core.parsing import names
 
 _LOOKS = {"open": "succeeded", "paused": "backoff", "closed": "cancelled"}
 

@@ -7,10 +7,10 @@ from apps.jobs.models.base import Busy
 from apps.jobs.models.jobs import Job
 from apps.jobs.models.tasks import Task
 from apps.jobs.models.words import TASK_NOUNS, Kind
-from controlplane.core import names
-from controlplane.core.lanes import DRIVER
+from controlplane.core.failures.retry import Action
 from controlplane.core.outcomes import FAILURES, say_outcome
-from controlplane.core.retry import Action
+from controlplane.core.parsing import names
+from controlplane.core.scheduling.lanes import DRIVER
 
 
 class Attempt(Busy):

@@ -9,9 +9,9 @@ from django.db.models import Q
 from apps.jobs.models.base import Busy
 from apps.jobs.models.jobs import Job
 from apps.jobs.models.words import Kind, State, Wait
-from controlplane.core import names
-from controlplane.core.lanes import DRIVER, Lane
-from controlplane.core.needs import Needs
+from controlplane.core.parsing import names
+from controlplane.core.scheduling.lanes import DRIVER, Lane
+from controlplane.core.scheduling.needs import Needs
 
 
 class Task(Busy):

@@ -18,7 +18,7 @@ from apps.jobs.models import UNFINISHED, Attempt, Dependency, Event, Job, Kind, 
 from apps.policies.book import PolicyBook
 from apps.webhooks import outbox
 from controlplane.core.outcomes import Outcome
-from controlplane.core.policy import Policy
+from controlplane.core.policy.resolution import Policy
 
 ROWS_AT_ONCE = 2000  # for one set-wise statement; the scheduler does the rest, in later passes
 

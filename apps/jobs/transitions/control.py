@@ -9,9 +9,9 @@ from apps.catalog.models import Definition
 from apps.jobs.models import UNFINISHED, WAITING, Attempt, Dependency, Job, Kind, State, Task, Wait
 from apps.jobs.transitions import groups, growth, monitor, waits
 from apps.jobs.transitions.changes import NOT_WAITING, Changes
-from controlplane.core.faults import Conflict
-from controlplane.core.lanes import DRIVER
 from controlplane.core.outcomes import Outcome
+from controlplane.core.parsing.errors import Conflict
+from controlplane.core.scheduling.lanes import DRIVER
 
 _FRESH: dict[str, Any] = {"spent": {}, "stay_on": "", "leave": "", "may_return": False, "result": None}
 _FRESH |= {"result_error": ""}

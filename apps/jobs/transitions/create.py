@@ -13,7 +13,7 @@ from apps.jobs.transitions.changes import changing
 from apps.jobs.transitions.growth import first_index, new_task
 from apps.jobs.vitals import deadline_at
 from apps.policies.book import PolicyBook
-from controlplane.core.faults import Fault, Invalid
+from controlplane.core.parsing.errors import Fault, Invalid
 
 
 @dataclass(frozen=True, slots=True)

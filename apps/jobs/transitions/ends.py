@@ -5,8 +5,8 @@ from typing import Any
 
 from apps.jobs.models import Attempt, Task
 from apps.jobs.transitions.changes import Changes
+from controlplane.core.failures.retry import Action, Decision
 from controlplane.core.outcomes import Outcome
-from controlplane.core.retry import Action, Decision
 from controlplane.wire.messages import RESULT_IGNORED, Progress
 
 _REMEMBERED_FAILURES = 64

@@ -17,8 +17,8 @@ from apps.jobs.transitions.changes import NOT_WAITING, Changes
 from apps.jobs.transitions.ends import End, record_decision, remember_failure
 from apps.jobs.transitions.monitor import Ending
 from apps.jobs.transitions.start import note_ready
+from controlplane.core.failures.retry import FINAL, Action, Budgets, Decision, decide, for_ready_driver, is_counted
 from controlplane.core.outcomes import FAILURES, Outcome
-from controlplane.core.retry import FINAL, Action, Budgets, Decision, decide, for_ready_driver, is_counted
 
 REVISED_TOGETHER = 500
 

@@ -10,11 +10,11 @@ from apps.jobs.transitions import groups, monitor
 from apps.jobs.transitions.changes import NOT_WAITING, Changes
 from apps.jobs.transitions.ends import End, record_decision, remember_failure
 from apps.jobs.transitions.start import note_ready
-from controlplane.core import groups as rules
-from controlplane.core.groups import Casualty
-from controlplane.core.lanes import DRIVER
+from controlplane.core.failures import groups as rules
+from controlplane.core.failures.groups import Casualty
+from controlplane.core.failures.retry import Action, Budgets, Decision
 from controlplane.core.outcomes import Outcome
-from controlplane.core.retry import Action, Budgets, Decision
+from controlplane.core.scheduling.lanes import DRIVER
 
 
 def finish_members(changes: Changes, job: Job, ends: Sequence[tuple[Task, End]]) -> None:

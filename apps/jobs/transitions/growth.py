@@ -8,9 +8,9 @@ from apps.jobs import items
 from apps.jobs.models import Attempt, ItemPage, Job, Kind, State, Task, TaskKey, Wait
 from apps.jobs.transitions import waits
 from apps.jobs.transitions.changes import Changes
-from controlplane.core import spread
-from controlplane.core.faults import BadValue
-from controlplane.core.lanes import DRIVER
+from controlplane.core.parsing.errors import BadValue
+from controlplane.core.scheduling import launch_delay
+from controlplane.core.scheduling.lanes import DRIVER
 
 MAX_TASKS = 1_000_000
 
@@ -62,7 +62,7 @@ def successor(changes: Changes, task: Task) -> Task:
     job = task.job
     following = rows.new(Task, job=job, index=job.made, queue=job.queue, priority=job.priority, has_own_lane=True)
     following.app, following.needs = task.app, task.needs
-    following.wait_from, following.draw = task.wait_from, spread.next_draw(task.draw, job.unmade)
+    following.wait_from, following.draw = task.wait_from, launch_delay.next_draw(task.draw, job.unmade)
     job.made += 1
     waits.delay_launch(changes, following)
     return following

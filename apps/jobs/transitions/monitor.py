@@ -7,8 +7,8 @@ from apps.jobs.models import TASK_NOUNS, Attempt, Job, Kind, State
 from apps.jobs.reasons import Explainer
 from apps.jobs.transitions.changes import Changes
 from apps.jobs.vitals import deadline_at, has_work_left, verdict, vitals
-from controlplane.core import health
-from controlplane.core.units import say_count
+from controlplane.core.failures import health
+from controlplane.core.parsing.units import say_count
 
 
 class Ending(NamedTuple):

@@ -7,7 +7,7 @@ from datetime import datetime
 from apps.common import bulk
 from apps.jobs.models import Event
 from apps.jobs.transitions.changes import Changes
-from controlplane.core.units import say_count, say_duration
+from controlplane.core.parsing.units import say_count, say_duration
 
 KIND = "scheduling_backoff"
 

@@ -9,14 +9,14 @@ from apps.jobs.models import Attempt, Job, Kind, State, Task, Wait
 from apps.jobs.transitions import groups, growth, monitor, waits
 from apps.jobs.transitions.changes import NOT_WAITING, Changes
 from apps.workers.models import Worker
-from controlplane.core import lookahead
-from controlplane.core.lanes import DRIVER
-from controlplane.core.needs import Needs
-from controlplane.core.planner import Placement
-from controlplane.core.policy import Policy
-from controlplane.core.retry import Budgets, timeout_for
-from controlplane.core.seating import Seat
-from controlplane.core.units import say_duration
+from controlplane.core.failures.retry import Budgets, timeout_for
+from controlplane.core.parsing.units import say_duration
+from controlplane.core.policy.resolution import Policy
+from controlplane.core.scheduling import lookahead
+from controlplane.core.scheduling.allocator import Seat
+from controlplane.core.scheduling.lanes import DRIVER
+from controlplane.core.scheduling.needs import Needs
+from controlplane.core.scheduling.planner import Placement
 
 _TERMS = ("init_timeout", "kill_grace", "exit_grace", "log_limit", "lost_after", "exclusive")
 

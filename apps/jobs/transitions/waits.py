@@ -7,8 +7,8 @@ from datetime import datetime, timedelta
 from apps.jobs.models import Dependency, Job, Kind, State, Task, Wait
 from apps.jobs.transitions.changes import NOT_WAITING, Changes, update_some
 from apps.jobs.vitals import deadline_at
-from controlplane.core import spread
-from controlplane.core.units import say_duration
+from controlplane.core.parsing.units import say_duration
+from controlplane.core.scheduling import launch_delay
 
 BEGUN_AT_ONCE = 500
 
@@ -34,7 +34,7 @@ def wait_until(changes: Changes, task: Task, due_at: datetime, wait: str) -> Non
 def _due_with(changes: Changes, task: Task) -> int:
     longest = changes.policy(task.job)["launch.delay"]
     elapsed = (changes.now - task.wait_from).total_seconds() / longest if longest and task.wait_from else 1
-    return spread.due_after(task.draw, task.job.unmade, elapsed)
+    return launch_delay.due_after(task.draw, task.job.unmade, elapsed)
 
 
 def begin(changes: Changes, task: Task, dependencies: Sequence[Dependency] = ()) -> None:
@@ -50,7 +50,7 @@ def begin(changes: Changes, task: Task, dependencies: Sequence[Dependency] = ())
         wait_until(changes, task, job.not_before, Wait.NOT_BEFORE)
     else:
         task.wait_from = changes.now
-        task.draw = spread.first_draw(1 + job.unmade * task.stands_for_unmade, random.random())
+        task.draw = launch_delay.first_draw(1 + job.unmade * task.stands_for_unmade, random.random())
         delay_launch(changes, task)
 
 

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from apps.policies.book import PolicyBook
-from apps.policies.diff import changed_keys
 from apps.policies.preview.history import History, replay_history
 from apps.policies.preview.present import Present, rehearse
 from apps.policies.services import Standing
+from controlplane.core.policy.diff import changed_keys
 
 THOROUGH = 20_000
 QUICK = 2_000  # while a form is typed

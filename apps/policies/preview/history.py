@@ -9,7 +9,7 @@ from apps.jobs.evidence import Evidence
 from apps.jobs.models import Attempt, Event, Job, Kind
 from apps.policies.book import PolicyBook
 from apps.policies.scopes import in_scope
-from controlplane.core.replay import Effect, JobReplay, Run, replay_group
+from controlplane.core.failures.replay import Effect, JobReplay, Run, replay_group
 
 DAYS = 7
 _JOBS_TOGETHER = 200

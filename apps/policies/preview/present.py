@@ -11,9 +11,9 @@ from apps.jobs.transitions import monitor
 from apps.jobs.transitions.changes import Changes
 from apps.jobs.transitions.finish import REVISED_TOGETHER, revise
 from apps.policies.book import PolicyBook
-from apps.policies.diff import DEADLINES, touches_limits
 from apps.policies.scopes import in_scope
-from controlplane.core.keys import RULES
+from controlplane.core.policy.diff import DEADLINES, touches_limits
+from controlplane.core.policy.keys import RULES
 
 
 @dataclass(slots=True)

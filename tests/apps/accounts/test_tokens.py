@@ -4,7 +4,7 @@ import pytest
 
 from apps.accounts import services
 from apps.accounts.models import Token, User
-from controlplane.core.faults import Invalid
+from controlplane.core.parsing.errors import Invalid
 from tests.support.client import Api
 
 

@@ -4,8 +4,8 @@ import re
 
 import pytest
 
+from controlplane.core.failures.terminal import readable
 from controlplane.core.outcomes import Outcome
-from controlplane.core.terminal import readable
 
 MARKUP = "<img src=x onerror=alert(1)>"
 

@@ -8,8 +8,8 @@ import pytest
 from django.utils import timezone
 
 from apps.jobs.models import Attempt, Job
-from controlplane.core.fleet import Offer
 from controlplane.core.outcomes import Outcome
+from controlplane.core.scheduling.fleet import Offer
 from controlplane.wire import messages
 from controlplane.wire.channel import orders_queue
 from controlplane.wire.messages import Finished, Ticket

@@ -9,8 +9,8 @@ import pytest
 
 from apps.history import counts
 from apps.jobs.models import UNFINISHED, WAITING, Attempt, Job, Kind, State, Task
-from controlplane.core.lanes import DRIVER
 from controlplane.core.outcomes import Outcome
+from controlplane.core.scheduling.lanes import DRIVER
 from controlplane.wire.messages import Started
 
 SEEDS = range(int(os.environ.get("WALKS", "3")))

@@ -11,7 +11,7 @@ from django.utils import timezone
 from apps.webhooks import deliveries as store
 from apps.webhooks import sending
 from apps.webhooks.addresses import check_address, read_url
-from controlplane.core.faults import BadValue
+from controlplane.core.parsing.errors import BadValue
 from tests.support.receiver import dripping, receiving
 from tests.support.servers import free_port, require
 from tests.support.waiting import until

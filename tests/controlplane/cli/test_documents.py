@@ -4,7 +4,7 @@ import pytest
 
 from controlplane.cli.documents import Document
 from controlplane.cli.files import text_of
-from controlplane.core.faults import BadValue
+from controlplane.core.parsing.errors import BadValue
 
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}, *a{n}, *a{n}, *a{n}]\n" for n in range(30))
 

@@ -4,7 +4,7 @@ import pytest
 
 from controlplane.cli.columns import Columns
 from controlplane.cli.items import read_each
-from controlplane.core.faults import Invalid
+from controlplane.core.parsing.errors import Invalid
 
 ROWS = [{"file": "a, é.png", "width": "800"}, {"file": "b.png"}]
 

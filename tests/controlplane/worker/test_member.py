@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from controlplane.core import vectors
-from controlplane.core.collectives import Operation
+from controlplane.core.collectives import vectors
+from controlplane.core.collectives.operations import Operation
 from controlplane.wire.channel import Channel
 from controlplane.wire.messages import Answer, Membership
 from controlplane.wire.peers import Output, Post

@@ -1,6 +1,6 @@
 import pytest
 
-from controlplane.core.faults import Invalid
+from controlplane.core.parsing.errors import Invalid
 from controlplane.worker.options import read_options
 
 

@@ -1,0 +1,1 @@
+"""The operations that a group's members take part in together."""

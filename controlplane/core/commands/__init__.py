@@ -1,0 +1,1 @@
+"""An app's command: its parameters and placeholders."""

@@ -1,0 +1,153 @@
+"""An app's typed parameters, and the values that a job gives for them."""
+
+import json
+from collections.abc import Callable, Mapping
+from decimal import Decimal
+from typing import Any
+
+from controlplane.core.parsing import names, values
+from controlplane.core.parsing.errors import BadValue, Faults, quote
+
+MAX_BYTES = 64 * 1024
+FREE_TEXT = ("string", "list")
+
+_JSON = json.JSONEncoder(ensure_ascii=False)
+_OPTIONS = {
+    "string": ("allow_dash",),
+    "integer": ("min", "max"),
+    "number": ("min", "max"),
+    "boolean": (),
+    "choice": ("choices",),
+    "list": ("allow_dash",),
+}
+
+TYPES = tuple(_OPTIONS)
+Parameters = Mapping[str, Mapping[str, Any]]
+
+
+def read_parameters(given: object) -> dict[str, dict[str, Any]]:
+    faults = Faults()
+    found: dict[str, dict[str, Any]] = {}
+    variables: dict[str, str] = {}
+    for name, declared in values.mapping(given).items():
+        with faults.at(name):
+            name = names.identifier(name)
+            if variables.setdefault(name.upper(), name) != name:
+                raise BadValue(f"It differs only in case from {variables[name.upper()]}. Rename one of them.")
+            found[name] = _read_parameter(values.mapping(declared))
+    faults.raise_any()
+    return found
+
+
+def _read_parameter(given: dict[str, Any]) -> dict[str, Any]:
+    faults = Faults()
+    with faults.at("type"):
+        found: dict[str, Any] = {"type": values.choice(given.get("type", "string"), list(_OPTIONS))}
+    faults.raise_any()
+
+    readers: dict[str, Callable[[object], Any]] = {
+        "description": values.text,
+        "allow_dash": values.boolean,
+        "min": values.number,
+        "max": values.number,
+        "choices": lambda listed: [values.text(option) for option in values.sequence(listed)],
+    }
+    options = ("description", *_OPTIONS[found["type"]])
+    faults.only(given, ("type", "default", *options))
+    for option in options:
+        if option in given:
+            with faults.at(option):
+                found[option] = readers[option](given[option])
+    faults.raise_any()
+
+    if found["type"] == "choice" and not found.get("choices"):
+        faults.add("choices", 'A choice needs its options, such as ["fast", "exact"].', "required")
+    elif "min" in found and "max" in found and found["min"] > found["max"]:
+        faults.add("min", f"{found['min']} is above max ({found['max']}), so no value would fit.")
+    elif "default" in given:
+        with faults.at("default"):
+            found["default"] = read_value(found, given["default"])
+    faults.raise_any()
+    return found
+
+
+def read_params(parameters: Parameters, given: Mapping[str, Any], partial: bool = False) -> dict[str, Any]:
+    """A value for every parameter: the given one, or its default. With `partial`, none is required."""
+    faults = Faults()
+    found = {}
+    for name in given:
+        if name not in parameters:
+            faults.unknown(name, parameters, "parameter")
+    for name, parameter in parameters.items():
+        if name in given:
+            with faults.at(name):
+                found[name] = read_value(parameter, given[name])
+        elif "default" in parameter:
+            found[name] = parameter["default"]
+        elif not partial:
+            faults.add(name, f"This {parameter['type']} parameter is required.", "required")
+    if (length := size_of(found)) > MAX_BYTES:
+        faults.add("", f"The parameters take {length:,} bytes. The limit is 64 KiB for a task.", "too_large")
+    faults.raise_any()
+    return found
+
+
+def size_of(params: Mapping[str, Any]) -> int:
+    """In bytes of JSON. Unless there are none, it is the sum of each parameter's size alone."""
+    return len(_JSON.encode(params).encode())
+
+
+def read_value(parameter: Mapping[str, Any], value: object) -> Any:
+    match parameter["type"]:
+        case "integer":
+            return values.integer(value, parameter.get("min"), parameter.get("max"))
+        case "number":
+            return values.number(value, parameter.get("min"), parameter.get("max"))
+        case "boolean":
+            return values.boolean(value)
+        case "choice":
+            return values.choice(value, parameter["choices"])
+        case "list":
+            if isinstance(value, str) and value.lstrip().startswith("["):  # from a command line or a table
+                value = values.load_json(values.text(value).encode())
+            return [_read_item(item) for item in values.sequence(value)]
+    return values.text(value)
+
+
+def _read_item(item: object) -> str | float:
+    if isinstance(item, str):
+        return values.text(item)
+    if isinstance(item, bool) or not isinstance(item, int | float):
+        raise BadValue(f"{quote(item)} cannot be an item of a list. Give strings or numbers.")
+    return values.number(item)
+
+
+def as_text(value: object) -> str:
+    """A parameter's value as a program receives it."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, list) and float in map(type, value):
+        return f"[{', '.join(_in_json(value))}]"
+    return in_full(value) if isinstance(value, float) else _JSON.encode(value)
+
+
+def as_arguments(items: list[Any]) -> list[str]:
+    texts = _in_json(items) if float in map(type, items) else map(str, items)
+    return [item if isinstance(item, str) else text for item, text in zip(items, texts, strict=True)]
+
+
+def in_full(number: float) -> str:
+    """Without an exponent, which bc, sort -n and many other programs do not read."""
+    text = repr(number)
+    return f"{Decimal(text):f}" if "e" in text else text
+
+
+def _in_json(items: list[Any]) -> list[str]:
+    texts = [in_full(item) if isinstance(item, float) else _JSON.encode(item) for item in items]
+    # 1e300 grows fifty times, and the system limits the size of a program's arguments and variables.
+    return texts if sum(map(len, texts)) <= MAX_BYTES else list(map(_JSON.encode, items))
+
+
+def spelling(name: str) -> str:
+    """A table's header says "Input File" for input_file."""
+    return "_".join(name.lower().replace("-", " ").split())

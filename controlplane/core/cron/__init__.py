@@ -1,0 +1,1 @@
+"""Cron expressions: reading them, and finding their times."""

@@ -1,0 +1,1 @@
+"""What follows a failure: retries, backoff, limits, and the causes that failures share."""

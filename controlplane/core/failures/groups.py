@@ -1,0 +1,82 @@
+"""What follows when a group's member or driver does not succeed."""
+
+import math
+from fractions import Fraction
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from controlplane.core.failures.health import Meter, Verdict
+from controlplane.core.failures.retry import Action, Budgets, Decision, with_backoff
+from controlplane.core.outcomes import Outcome
+from controlplane.core.parsing.units import say_count, say_duration
+from controlplane.core.policy.resolution import Policy
+
+
+class Casualty(Struct, frozen=True):
+    outcome: Outcome
+    queue: str
+    was_ready: bool
+    is_driver: bool = False
+    was_withheld: bool = False  # it had room, but its driver was not ready yet
+
+
+def replacement_budget(size: int, policy: Policy) -> int:
+    # Exact: in floating point, 0.29 x 100 is below 29.
+    return math.floor(Fraction(str(policy["group.failed_fraction"])) * size)
+
+
+def decide(casualty: Casualty, spent: Budgets, size: int, policy: Policy, draw: float) -> Decision:
+    queue = casualty.queue
+    if casualty.outcome == Outcome.STOPPED or casualty.was_withheld:
+        if casualty.was_ready:
+            return Decision(Action.RESTART_GROUP, "All start again, at no cost: it did not fail.", queue, spent)
+        return Decision(Action.REPLACE, "Replaced at no cost: it did not fail.", queue, spent)
+
+    if not casualty.was_ready:
+        spent, budget = replace(spent, replacements=spent.replacements + 1), replacement_budget(size, policy)
+        used = {"group.failed_fraction": policy["group.failed_fraction"]}
+        if verdict := too_many_failed(spent.replacements, size, policy):
+            return Decision(Action.FAIL_JOB, verdict.message, queue, spent, end_code=verdict.code, policy=used)
+        reason = f"Replacement {spent.replacements} of {budget}: it was not ready yet, so the others go on."
+        return Decision(Action.REPLACE, reason, queue, spent, policy=used)
+
+    allowed = policy["group.restarts"]
+    used = {"group.restarts": allowed}
+    if spent.restarts >= allowed:
+        left = f"its restarts are used ({spent.restarts} of {allowed})" if spent.restarts else "group.restarts is 0"
+        code = "driver_failed" if casualty.is_driver else "member_failed"
+        reason = f"It had been ready, so the group is broken, and {left}."
+        return Decision(Action.FAIL_JOB, reason, queue, spent, end_code=code, policy=used)
+    spent = replace(spent, restarts=spent.restarts + 1)
+    reason = f"It had been ready, so all start again: restart {spent.restarts} of {allowed}"
+    return with_backoff(Decision(Action.RESTART_GROUP, reason, queue, spent, policy=used), spent.restarts, policy, draw)
+
+
+def too_many_failed(failed: int, size: int, policy: Policy) -> Verdict | None:
+    if failed <= (budget := replacement_budget(size, policy)):
+        return None
+    allows = f"group.failed_fraction {policy['group.failed_fraction']} allows {budget:,} in a group of {size:,}"
+    return Verdict("too_many_failed_members", f"Stopped: {say_count(failed, 'failure')} before ready, and {allows}.")
+
+
+def waited_too_long(waited: float | None, policy: Policy) -> Verdict | None:
+    timeout = policy["group.allocation_timeout"]
+    if waited is None or timeout is None or waited < timeout:
+        return None
+    late = f"it waited {say_duration(waited)} for room, and group.allocation_timeout is {say_duration(timeout)}"
+    return Verdict("allocation_timeout", f"Stopped: {late}.")
+
+
+def meters(spent: Budgets, size: int, policy: Policy) -> list[Meter]:
+    return [
+        Meter("group.failed_fraction", spent.replacements, replacement_budget(size, policy)),
+        Meter("group.restarts", spent.restarts, policy["group.restarts"]),
+    ]
+
+
+def in_words(size: int, policy: Policy) -> str:
+    replaced = f"Up to {say_count(replacement_budget(size, policy), 'replacement')} before ready."
+    restarts = policy["group.restarts"]
+    then = f"restarts all, up to {say_count(restarts, 'time')}" if restarts else "ends the job"
+    return f"{replaced} A failure after ready {then}."

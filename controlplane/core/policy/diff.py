@@ -1,0 +1,30 @@
+from collections.abc import Mapping
+from typing import Any
+
+from controlplane.core.policy.keys import KEYS
+
+DEADLINES = frozenset({"limits.deadline", "group.allocation_timeout"})
+
+
+def changed_keys(before: Mapping[str, Any], after: Mapping[str, Any]) -> set[str]:
+    old, new = before["values"], after["values"]
+    revalued = {key for key in old | new if key not in old or key not in new or old[key] != new[key]}
+    return revalued | (set(before["locked"]) ^ set(after["locked"]))
+
+
+def touches_limits(keys: set[str]) -> bool:
+    return any(key.startswith(("limits.", "group.")) for key in keys)
+
+
+def describe(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[str]:
+    """One line for each difference between two {values, locked}."""
+    lines = []
+    for name, key in KEYS.items():
+        old, new = (
+            key.kind.write(side["values"][name]) if name in side["values"] else "inherited" for side in (before, after)
+        )
+        if old != new:
+            lines.append(f"{name}: {old} → {new}")
+        if (name in before["locked"]) != (name in after["locked"]):
+            lines.append(f"{name}: {'locked' if name in after['locked'] else 'unlocked'}")
+    return lines

@@ -1,0 +1,1 @@
+"""Which task starts on which worker, and why the others wait."""

@@ -1,0 +1,29 @@
+"""Scheduling backoff: when to stop trying a job that no worker can take."""
+
+from dataclasses import dataclass
+
+from controlplane.core.policy.resolution import Policy
+
+
+@dataclass(frozen=True, slots=True)
+class Misses:
+    count: int = 0
+    backoff_since: float | None = None
+
+    def backoff_until(self, policy: Policy) -> float | None:
+        # From the start, not a stored end, so that an edited interval reaches a job that is already set aside.
+        if self.backoff_since is None:
+            return None
+        return self.backoff_since + float(policy["scheduling_backoff.interval"])
+
+
+def after_visit(misses: Misses, policy: Policy, now: float) -> Misses:
+    """The state after a pass with a free slot came to a job that it cannot place."""
+    if not policy["scheduling_backoff.enabled"]:
+        return Misses()
+    until = misses.backoff_until(policy)
+    if until is not None and now < until:
+        return misses
+    if misses.count >= policy["scheduling_backoff.missed_threshold"]:
+        return Misses(backoff_since=now)
+    return Misses(misses.count + 1)

@@ -1,0 +1,70 @@
+"""What a task asks of the worker that runs it."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from msgspec import Struct
+
+from controlplane.core.parsing import names, units, values
+from controlplane.core.parsing.errors import BadValue, Faults, quote
+
+
+class Needs(Struct, frozen=True, omit_defaults=True):
+    labels: tuple[tuple[str, str], ...] = ()
+    secrets: tuple[str, ...] = ()
+    cpus: float = 0
+    memory: int = 0
+    gpus: int = 0
+
+
+def needs_of(requires: Mapping[str, Any], pass_env: Iterable[str]) -> Needs:
+    return Needs(
+        labels=tuple(sorted(requires.get("labels", {}).items())),
+        secrets=tuple(sorted(pass_env)),
+        cpus=float(requires.get("cpus", 0)),
+        memory=requires.get("memory", 0),
+        gpus=requires.get("gpus", 0),
+    )
+
+
+def merge_requires(app: Mapping[str, Any], job: Mapping[str, Any]) -> dict[str, Any]:
+    """The job's amounts replace the app's; their labels add up."""
+    merged = {**app, **job}
+    if "labels" in merged:
+        merged["labels"] = {**app.get("labels", {}), **job.get("labels", {})}
+    return merged
+
+
+def read_requires(given: object) -> dict[str, Any]:
+    readers: dict[str, Callable[[object], Any]] = {
+        "labels": read_labels,
+        "cpus": _cpus,
+        "memory": units.size,
+        "gpus": lambda value: values.integer(value, 0, 1024),
+    }
+    stated = values.mapping(given)
+    faults = Faults()
+    faults.only(stated, readers)
+    found = {}
+    for name, read in readers.items():
+        if stated.get(name) is not None:
+            with faults.at(name):
+                found[name] = read(stated[name])
+    faults.raise_any()
+    return found
+
+
+def _cpus(value: object) -> float:
+    if isinstance(value, str) and value.endswith("m") and values.is_numeral(value[:-1]):  # as Kubernetes has it
+        raise BadValue(f"{quote(value)} is not a number of cpus. Give {float(value[:-1]) / 1000:g}.")
+    return values.number(value, 0, 100_000)
+
+
+def read_labels(given: object) -> dict[str, str]:
+    faults = Faults()
+    found = {}
+    for name, value in values.mapping(given).items():
+        with faults.at(name):
+            found[names.label(name)] = str(value).lower() if isinstance(value, bool) else values.text(value)
+    faults.raise_any()
+    return found

@@ -1,0 +1,116 @@
+"""The lanes that a pass does not read, and which of them are worth reading now."""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from controlplane.core.scheduling import fleet, queues
+from controlplane.core.scheduling.fleet import Node, Room
+from controlplane.core.scheduling.lanes import Candidate, Lane
+from controlplane.core.scheduling.needs import Needs
+from controlplane.core.scheduling.planner import Cluster
+
+_FRONT = 5  # lanes of each queue, which may hold room though they do not fit
+_MOST_FITTING = 200
+_IN_ROTATION = 10
+
+
+class _Entry(NamedTuple):
+    key: str
+    lane: Lane
+    first: Candidate
+
+
+class ParkedLanes:
+    """What it knows of a lane's first task is as old as its last reading."""
+
+    def __init__(self) -> None:
+        self._unplaceable: dict[str, _Entry] = {}
+        self._waiting: dict[str, _Entry] = {}
+        # Lanes that differ only in their amounts or their job are open to the same workers.
+        self._alike: dict[Lane, dict[str, _Entry]] = defaultdict(dict)
+        self._rotation: Iterator[str] = iter(())
+
+    def __len__(self) -> int:
+        return len(self._waiting) + len(self._unplaceable)
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._waiting or key in self._unplaceable
+
+    def note(self, lane: Lane, first: Candidate, nodes: Sequence[Node]) -> None:
+        self.forget(key := lane.key)
+        if any(not node.excuse and node.could_run(lane) for node in nodes):
+            self._waiting[key] = self._alike[_without_amounts(lane)][key] = _Entry(key, lane, first)
+        else:
+            self._unplaceable[key] = _Entry(key, lane, first)
+
+    def forget(self, key: str) -> None:
+        self._unplaceable.pop(key, None)
+        if entry := self._waiting.pop(key, None):
+            del self._alike[kind := _without_amounts(entry.lane)][key]
+            if not self._alike[kind]:
+                del self._alike[kind]
+
+    def reconsider(self, new: Sequence[Node]) -> None:
+        """For workers that have just become available."""
+        for entry in list(self._unplaceable.values()):
+            if any(node.could_run(entry.lane) for node in new):
+                self.note(entry.lane, entry.first, new)
+
+    def worth_reading(self, cluster: Cluster) -> set[str]:
+        """Each open queue's first lanes, its first that fit the free room, and those for which room is held.
+
+        Fit is only estimated, so a few of the others are read in rotation as well.
+        """
+        keys = {node.hold.lane for node in cluster.nodes if node.hold and node.hold.lane in self._waiting}
+        by_queue: dict[str, list[Lane]] = defaultdict(list)
+        for kind in self._alike:
+            by_queue[kind.queue].append(kind)
+        for queue, kinds in by_queue.items():
+            if not any(branch.barrier() for branch in queues.path(cluster.tree, queue)):
+                keys |= self._of_queue(queue, kinds, cluster)
+        if not (turn := list(islice(self._rotation, _IN_ROTATION))):
+            self._rotation = iter(list(self._waiting))
+        return keys | {key for key in turn if key in self._waiting}
+
+    def _of_queue(self, queue: str, kinds: Sequence[Lane], cluster: Cluster) -> set[str]:
+        running = cluster.running_by_job
+        is_fair = queue in cluster.tree and cluster.tree[queue].fair
+
+        def order(entry: _Entry) -> tuple[int, ...]:
+            return running.get(entry.first.job, 0) if is_fair else 0, -entry.first.priority, entry.first.job
+
+        ready, fitting, slots = [], [], 0
+        for kind in kinds:
+            own = [entry for entry in self._alike[kind].values() if _has_room(entry, running)]
+            room = _largest_room(fleet.allowed(cluster.nodes, kind))
+            ready += own
+            fitting += [entry for entry in own if room.covers(entry.lane.needs)] if room.slots else []
+            slots += room.slots
+        # Twice the slots, since the lanes that were emptied in the last pass are still listed.
+        first_fitting = heapq.nsmallest(min(2 * slots, _MOST_FITTING), fitting, key=order)
+        return {entry.key for entry in (*heapq.nsmallest(_FRONT, ready, key=order), *first_fitting)}
+
+
+def _has_room(entry: _Entry, running: Mapping[int, int]) -> bool:
+    """A job's `max_running` holds back only a lane of its own."""
+    return not entry.lane.job or entry.first.has_room(running.get(entry.first.job, 0))
+
+
+def _without_amounts(lane: Lane) -> Lane:
+    return replace(lane, needs=Needs(lane.needs.labels, lane.needs.secrets), job=0, company=0, company_needs=None)
+
+
+def _largest_room(nodes: Iterable[Node]) -> Room:
+    """All the free slots, with the most of each amount that one worker has free and does not hold."""
+    slots, cpus, memory, gpus = 0, 0.0, 0, 0
+    for node in nodes:
+        if node.free.slots > 0 and not node.excuse:
+            free = node.free.after(node.hold.needs) if node.hold else node.free
+            slots += node.free.slots
+            cpus, memory, gpus = max(cpus, free.cpus), max(memory, free.memory), max(gpus, len(free.gpus))
+    return Room(slots, cpus, memory, ("",) * gpus)

@@ -1,0 +1,238 @@
+"""Which due tasks start now, and where."""
+
+import heapq
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from controlplane.core.parsing import names
+from controlplane.core.scheduling import drivers, fleet, queues, shares
+from controlplane.core.scheduling.allocator import Seat, Seating
+from controlplane.core.scheduling.breaker import Gate
+from controlplane.core.scheduling.drivers import Driver
+from controlplane.core.scheduling.fleet import Hold, Node
+from controlplane.core.scheduling.group_requests import Gang, Occupant
+from controlplane.core.scheduling.lanes import Candidate, Lane
+from controlplane.core.scheduling.queues import Branch
+from controlplane.core.scheduling.shares import Accounts
+
+_ROOT = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Line:
+    """A lane's tasks in order. `rest` is read only as far as the plan needs, so it can be loaded lazily."""
+
+    lane: Lane
+    first: Candidate
+    rest: Iterable[Candidate] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Cluster:
+    nodes: Sequence[Node]
+    tree: Mapping[str, Branch] = field(default_factory=dict)
+    running_by_job: Mapping[int, int] = field(default_factory=dict)  # without their drivers
+    drivers: Sequence[Driver] = ()
+    occupants: Sequence[Occupant] = ()  # needed only while a group waits
+    gates: Mapping[str, Gate] = field(default_factory=dict)  # by queue, for its own tasks only
+
+
+class Placement(Struct, frozen=True):
+    lane: Lane
+    candidate: Candidate
+    worker: str
+    gpus: tuple[str, ...]
+    company: Sequence[Seat] = ()  # for the rest of a group, in the order of their ranks
+    is_ahead: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    placements: list[Placement]
+    holds: dict[str, Hold]  # by worker
+    accounts: Accounts  # for the next plan
+    unplaceable: list[Lane]  # no worker could take them, even if all were idle
+    missed: set[str]  # the keys of those among them for which a slot was on offer and the queue was open
+
+
+def is_placeable(lane: Lane, nodes: Sequence[Node]) -> bool:
+    """Whether the workers would take it if they were idle."""
+    if lane.company:
+        gang = Gang(lane, nodes)
+        return bool(gang.first_places(gang.idle))
+    return bool(fleet.able(nodes, lane))
+
+
+def plan(lines: Iterable[Line], cluster: Cluster, accounts: Accounts, now: float, most: int) -> Plan:
+    """Place up to `most` tasks: by weight among sibling queues, then in each queue's own order."""
+    return _Planner(cluster, accounts, now).run(lines, most)
+
+
+@dataclass(order=True, slots=True)
+class _Turn:
+    """A lane in its queue's heap. Once `candidate` is placed, it stands as a bound for the next one."""
+
+    order: tuple[int, ...]
+    lane: Lane = field(compare=False)
+    nodes: list[Node] = field(compare=False)
+    candidate: Candidate = field(compare=False)
+    rest: Iterator[Candidate] = field(default=iter(()), compare=False)
+    placed: bool = field(default=False, compare=False)
+
+
+class _Planner:
+    def __init__(self, cluster: Cluster, accounts: Accounts, now: float) -> None:
+        self.cluster, self.accounts, self.now = cluster, accounts, now
+        self.credit = accounts.credit_at(now)
+        self.seating = Seating(cluster.nodes, cluster.occupants, now)
+        self.has_free_slot = any(node.free.slots > node.ahead and not node.excuse for node in cluster.nodes)
+        self.replacements: list[_Turn] = []
+        self.by_job = Counter(cluster.running_by_job)
+        self.drivers = list(cluster.drivers)
+        self.started: Counter[str] = Counter()
+        self.heaps: dict[str, list[_Turn]] = defaultdict(list)
+        # A queue's own tasks compete with its children as one more sibling, named with a final dot.
+        self.contenders: dict[str, dict[str, float]] = defaultdict(dict)
+        self.running: Counter[str] = Counter()
+        for name, branch in cluster.tree.items():
+            self.running[name] = branch.running
+            self.running[f"{name}."] += branch.running
+            self.running[f"{name.rpartition('.')[0]}."] -= branch.running
+        self.placements: list[Placement] = []
+        self.unplaceable: list[Lane] = []
+        self.missed: set[str] = set()
+
+    def run(self, lines: Iterable[Line], most: int) -> Plan:
+        for line in lines:
+            self._admit(line)
+        families = [dict(weights) for weights in self.contenders.values()]
+        for turn in sorted(self.replacements):
+            while (
+                not self._is_barred(turn.lane.queue) and self._place(turn) and (not turn.placed or self._advance(turn))
+            ):
+                pass
+            self._retire_barred(turn.lane.queue)
+        while self.seating.open_slots and self.contenders[_ROOT] and len(self.placements) < most:
+            self._take_turn()
+        accounts = self.accounts.settled(self.now, families, self.running)
+        return Plan(self.placements, self.seating.lasting_holds(), accounts, self.unplaceable, self.missed)
+
+    def _admit(self, line: Line) -> None:
+        lane = line.lane
+        branches = queues.path(self.cluster.tree, lane.queue)
+        barred = any(branch.barrier() for branch in branches) or self._is_at_limit(lane, line.first)
+        if not is_placeable(lane, self.cluster.nodes):
+            self.unplaceable.append(lane)
+            if self.has_free_slot and not barred:
+                self.missed.add(lane.key)
+            return
+        if barred or not (nodes := [node for node in fleet.allowed(self.cluster.nodes, lane) if not node.excuse]):
+            return
+        for node in nodes:
+            if node.hold and node.hold.lane == lane.key and not node.hold.is_for_group:
+                self.seating.holds.renew(node.name, node.hold, line.first)
+        # A reservation that has kept a task out binds from the start, also queues whose turn comes before the group's.
+        if lane.company and (held := [n.name for n in self.cluster.nodes if n.hold and n.hold.job == line.first.job]):
+            self._reserve(Gang(lane, self.cluster.nodes), line.first)
+            self.seating.carry_over(held)
+        turn = _Turn(self._order(lane, line.first), lane, nodes, line.first, iter(line.rest))
+        if lane.is_replacement:
+            self.replacements.append(turn)
+            return
+        heapq.heappush(self.heaps[lane.queue], turn)
+        self.contenders[lane.queue][f"{lane.queue}."] = 1
+        for branch in branches:
+            self.contenders[branch.name.rpartition(".")[0]][branch.name] = branch.weight
+
+    def _is_at_limit(self, lane: Lane, candidate: Candidate) -> bool:
+        if (gate := self.cluster.gates.get(lane.queue)) and self.started[f"{lane.queue}."] >= gate.allowance:
+            return True
+        if lane.is_driver and not (lane.company or lane.is_replacement):
+            able = fleet.able(self.cluster.nodes, lane)
+            return bool(drivers.barrier(self.drivers, able, queues.path(self.cluster.tree, lane.queue)))
+        return bool(lane.job) and not candidate.has_room(self.by_job[candidate.job])
+
+    def _order(self, lane: Lane, candidate: Candidate, running: int | None = None) -> tuple[int, ...]:
+        branch = self.cluster.tree.get(lane.queue)
+        if running is None:
+            running = self.by_job[candidate.job]
+        return (running if branch and branch.fair else 0, -candidate.priority, candidate.job, candidate.task)
+
+    def _take_turn(self) -> None:
+        queue = _ROOT
+        while not (name := shares.next_turn(self.contenders[queue], self.running, self.credit)).endswith("."):
+            queue = name
+        heap = self.heaps[queue]
+        turn = heapq.heappop(heap)
+        # Alone in its queue, a lane's next task has nobody to be compared with.
+        is_up = not turn.placed or ((stays := self._advance(turn)) and not heap)
+        if self._place(turn) if is_up else stays:
+            heapq.heappush(heap, turn)
+        if not heap:
+            self._retire(f"{queue}.")
+        self._retire_barred(queue)
+
+    def _is_barred(self, queue: str) -> bool:
+        return any(branch.barrier(self.started[branch.name]) for branch in queues.path(self.cluster.tree, queue))
+
+    def _retire_barred(self, queue: str) -> None:
+        for branch in reversed(queues.path(self.cluster.tree, queue)):
+            if branch.barrier(more=self.started[branch.name]):
+                self._retire(branch.name)
+
+    def _retire(self, name: str) -> None:
+        parent = name.rpartition(".")[0]
+        self.contenders[parent].pop(name, None)
+        if parent != _ROOT and not self.contenders[parent]:
+            self._retire(parent)
+
+    def _advance(self, turn: _Turn) -> bool:
+        if (following := next(turn.rest, None)) is None:
+            return False
+        turn.candidate, turn.placed, turn.order = following, False, self._order(turn.lane, following)
+        return True
+
+    def _place(self, turn: _Turn) -> bool:
+        """Whether the lane stays in the running. Room only shrinks, so one that finds none is done."""
+        lane, candidate = turn.lane, turn.candidate
+        if (order := self._order(lane, candidate)) != turn.order:
+            turn.order = order  # its job has started a task from another lane meanwhile
+            return True
+        if self._is_at_limit(lane, candidate):
+            return False
+        if not lane.is_driver and not candidate.has_room(self.by_job[candidate.job]):
+            turn.placed = True  # the lane is shared, so the next task is another job's
+            return True
+        if not (seats := self._seat_group(turn) if lane.company else self.seating.seat(lane, candidate, turn.nodes)):
+            return False
+
+        if lane.is_driver:
+            self.drivers.append(Driver(seats[0].worker, lane.queue))
+        self.by_job[candidate.job] += len(seats) - lane.is_driver
+        for counts in (self.started, self.running):
+            for name in (*names.lineage(lane.queue), f"{lane.queue}."):
+                counts[name] += len(seats)
+        self.placements.append(Placement(lane, candidate, *seats[0], seats[1:]))
+        if candidate.following:
+            following = replace(candidate, following=candidate.following - 1)
+            heapq.heappush(self.heaps[lane.queue], _Turn(self._order(lane, following), lane, turn.nodes, following))
+        turn.placed, turn.order = True, self._order(lane, candidate, running=0)
+        return True
+
+    def _seat_group(self, turn: _Turn) -> list[Seat]:
+        gang = Gang(turn.lane, self.cluster.nodes)
+        seats = [] if self._full_queue(gang) else self.seating.seat_group(gang, turn.candidate)
+        if not seats:
+            self._reserve(gang, turn.candidate)
+        return seats
+
+    def _reserve(self, gang: Gang, first: Candidate) -> None:
+        self.seating.reserve(gang, first, queues.path(self.cluster.tree, gang.lane.queue), self._full_queue(gang))
+
+    def _full_queue(self, gang: Gang) -> str:
+        branches = queues.path(self.cluster.tree, gang.lane.queue)
+        return next((branch.name for branch in branches if branch.barrier(self.started[branch.name], gang.size)), "")

@@ -1,0 +1,173 @@
+"""Why a due task has not started, in a sentence with the numbers."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from controlplane.core.parsing.units import say_count, say_size
+from controlplane.core.scheduling import drivers, fleet, queues
+from controlplane.core.scheduling.fleet import Node, Offer, Room
+from controlplane.core.scheduling.group_requests import Gang
+from controlplane.core.scheduling.lanes import Lane
+from controlplane.core.scheduling.needs import Needs
+from controlplane.core.scheduling.planner import Cluster, is_placeable
+
+# The codes under which no worker could take the task even if all were idle.
+UNPLACEABLE = ("no_workers", "no_matching_worker")
+
+
+class Reason(NamedTuple):
+    code: str
+    message: str
+
+
+def explain(lane: Lane, cluster: Cluster) -> Reason:
+    """The obstacle that an operator would have to remove first."""
+    branches = queues.path(cluster.tree, lane.queue)
+    barriers = [barrier for branch in branches if (barrier := branch.barrier(together=lane.company + 1))]
+    if paused := [barrier for barrier in barriers if barrier[0] == "queue_paused"]:
+        return Reason(*paused[0])
+    if (gate := cluster.gates.get(lane.queue)) and gate.allowance <= 0:
+        return Reason("breaker_open", gate.message)
+    if not is_placeable(lane, cluster.nodes):
+        return why_unplaceable(lane, cluster.nodes)
+    nodes = fleet.allowed(cluster.nodes, lane)
+    if not nodes:
+        return Reason(
+            "awaiting_other_worker",
+            f"This re-put waits for a worker other than {lane.leave}, where it failed; no other could take it.",
+        )
+    is_alone = not (lane.company or lane.is_replacement)
+    if (
+        lane.is_driver
+        and is_alone
+        and (crowded := drivers.barrier(cluster.drivers, fleet.able(cluster.nodes, lane), branches))
+    ):
+        barriers.append(crowded)
+    if barriers:
+        return Reason(*barriers[0])
+    if lane.company:
+        return _why_no_room_for_all(Gang(lane, cluster.nodes), cluster.nodes)
+    if answering := [node for node in nodes if not node.excuse]:
+        code, message = _why_no_room(lane, answering)
+        kept = [
+            node.name for node in fleet.able(cluster.nodes, lane) if lane.app in node.kept_from and node not in nodes
+        ]
+        return Reason(code, f"{message} In quarantine for {lane.app}: {_some(kept)}." if kept else message)
+    return Reason("workers_busy", f"This retry waits for {nodes[0].name}, which is {nodes[0].excuse}.")
+
+
+def why_unplaceable(lane: Lane, nodes: Sequence[Node]) -> Reason:
+    if lane.company and fleet.able(nodes, lane):
+        gang = Gang(lane, nodes)
+        if not gang.for_company:
+            return why_unplaceable(lane.of_company, nodes)
+        room = f"even when idle, the workers have room for {say_count(gang.capacity(gang.idle), 'member')}"
+        return Reason("no_matching_worker", f"{_say_gang(gang)}; {room}.")
+    if lane.host:
+        return Reason("no_matching_worker", f"Rank 0 must run on {lane.host}, where no worker takes work now.")
+    serving = [node for node in nodes if node.offer.serves(lane.queue)]
+    if not nodes:
+        return Reason("no_workers", "No worker is online.")
+    if not serving:
+        online = f"{len(nodes):,} are online, and none serves it" if nodes[1:] else f"{nodes[0].name} does not serve it"
+        return Reason("no_workers", f"Queue {lane.queue} has no worker: {online}.")
+    if fitting := [node for node in serving if node.could_run(lane)]:
+        excuses = _some([f"{node.name} is {node.excuse}" for node in fitting])
+        code = "no_workers" if all(node.excuse for node in serving) else "no_matching_worker"
+        return Reason(code, f"No worker that could run it takes work now: {excuses}.")
+
+    offers = [node.offer for node in serving]
+    wants = list(_wants(lane.needs, offers))
+    missing = [want for want in wants if not any(map(want.met_by, offers))]
+    pronoun = "all of that" if not missing else "it" if len(missing) == 1 else "them"
+    nobody = f"none of {len(offers):,} workers has" if offers[1:] else "the only worker does not have"
+    listed = " and ".join(want.phrase for want in missing or wants)
+    largest = "".join(f" The most on one worker is {want.most}." for want in missing if want.most)
+    return Reason("no_matching_worker", f"Needs {listed}; {nobody} {pronoun}.{largest}")
+
+
+class _Want(NamedTuple):
+    phrase: str
+    met_by: Callable[[Offer], bool]
+    most: str = ""
+
+
+def _wants(needs: Needs, offers: Sequence[Offer]) -> Iterator[_Want]:
+    for name, value in needs.labels:
+        yield _Want(f"{name}={value}", _meets(Needs(labels=((name, value),))))
+    for name in needs.secrets:
+        yield _Want(f"the secret {name} (--pass-env)", _meets(Needs(secrets=(name,))))
+    for alone in (Needs(cpus=needs.cpus), Needs(memory=needs.memory), Needs(gpus=needs.gpus)):
+        if alone != Needs():
+            largest = min((offer.room() for offer in offers), key=lambda room: room.shortfall(alone))
+            yield _Want(_say_amounts(alone), _meets(alone), _say_amounts(alone, largest))
+
+
+def say_needs(needs: Needs) -> str:
+    labels = [f"{name}={value}" for name, value in needs.labels]
+    return ", ".join(filter(None, [*labels, _say_amounts(needs), *(f"the secret {name}" for name in needs.secrets)]))
+
+
+def _meets(needs: Needs) -> Callable[[Offer], bool]:
+    return lambda offer: offer.fits(needs)
+
+
+def _say_amounts(needs: Needs, room: Room | None = None) -> str:
+    """The amounts that `needs` asks for, or how much `room` has of each."""
+    cpus, memory, gpus = (room.cpus, room.memory, len(room.gpus)) if room else (needs.cpus, needs.memory, needs.gpus)
+    phrases = (
+        (needs.cpus, say_count(cpus, "cpu")),
+        (needs.memory, f"{say_size(memory)} of memory"),
+        (needs.gpus, say_count(gpus, "GPU")),
+    )
+    return " and ".join(phrase for asked, phrase in phrases if asked)
+
+
+def _say_gang(gang: Gang) -> str:
+    members = say_count(gang.size - gang.lane.is_driver, "member")
+    each = f" ({amounts} each)" if (amounts := _say_amounts(gang.needs)) else ""
+    return f"Needs room for {members}{each}{' and its driver' * gang.lane.is_driver} at once"
+
+
+def _why_no_room_for_all(gang: Gang, nodes: Sequence[Node]) -> Reason:
+    free = {node.name: node.free for node in nodes}
+    held = next((node.hold for node in nodes if node.hold and node.hold.lane != gang.lane.key), None)
+    if not gang.first_places(free):
+        return Reason("workers_busy", f"{_say_gang(gang)}; there is room for {gang.capacity(free):,} now.")
+    if held:
+        return Reason("workers_busy", f"{_say_gang(gang)}; the free room is held for job {held.job}.")
+    return Reason("starting", "There is room; the scheduler is about to fill it.")
+
+
+def _why_no_room(lane: Lane, nodes: Sequence[Node]) -> Reason:
+    own = [f"{node.name} for job {node.hold.job}" for node in nodes if node.hold and node.hold.lane == lane.key]
+    held = f" Room is being held on {_some(own)}." if own else ""
+    with_slot = [node for node in nodes if node.free.slots > 0]
+    if not with_slot:
+        slots = sum(node.offer.slots for node in nodes)
+        where = nodes[0].name if len(nodes) == 1 else f"the {len(nodes):,} workers that could take it"
+        retry = "A local retry stays on its worker. " if nodes[0].name == lane.stay_on else ""
+        return Reason("workers_busy", f"{retry}Waiting for a slot: {slots:,} of {slots:,} are busy on {where}.{held}")
+    roomy = [node for node in with_slot if node.free.covers(lane.needs)]
+    if not roomy:
+        nearest = min(with_slot, key=lambda node: node.free.shortfall(lane.needs))
+        return Reason(
+            "workers_busy",
+            f"Needs {_say_amounts(lane.needs)}; the nearest worker, {nearest.name}, "
+            f"has {_say_amounts(lane.needs, nearest.free)} free.{held}",
+        )
+    kept = [
+        f"{node.name} is held for job {node.hold.job}"
+        for node in roomy
+        if node.hold
+        and node.hold.lane != lane.key
+        and (node.hold.is_for_group or not node.free.covers(lane.needs, node.hold.needs))
+    ]
+    if len(kept) == len(roomy):
+        return Reason("workers_busy", f"The free room on {_some(kept)}, which is larger and would starve.")
+    return Reason("starting", "A slot is free; the scheduler is about to fill it.")
+
+
+def _some(phrases: Sequence[str]) -> str:
+    more = f", and {len(phrases) - 3:,} more" if len(phrases) > 3 else ""
+    return ", ".join(phrases[:3]) + more
