@@ -11,9 +11,9 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from apps.accounts.actors import Actor
 from apps.accounts.models import Role, Token, User
-from apps.audit import log as audit
+from apps.accounts.permissions import Actor
+from apps.audit import services as audit
 from apps.common.lookups import find
 from controlplane.core.parsing import names, values
 from controlplane.core.parsing.errors import BadValue, Faults, quote

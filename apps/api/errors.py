@@ -10,8 +10,8 @@ from drf_standardized_errors.handler import ExceptionHandler
 from rest_framework import exceptions
 from rest_framework.response import Response
 
-from apps.policies.services import Stale
-from apps.queues.admission import QueueFull
+from apps.configuration.services.policies import Stale
+from apps.jobs.services.admission import QueueFull
 from controlplane.core.parsing.errors import Conflict, Invalid
 
 logger = logging.getLogger(__name__)

@@ -7,7 +7,7 @@ from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.utils import timezone
 from django.views.decorators.http import require_safe
 
-from apps.scheduler.models import Lease
+from apps.workers.models import Lease
 
 
 @require_safe

@@ -38,7 +38,7 @@ class CheckedField(OpenApiSerializerFieldExtension):
 
 
 class BearerScheme(OpenApiAuthenticationExtension):
-    target_class = "apps.accounts.authentication.BearerAuthentication"
+    target_class = "apps.api.authentication.BearerAuthentication"
     name = "token"
 
     def get_security_definition(self, auto_schema: AutoSchema) -> dict[str, str]:
@@ -46,4 +46,4 @@ class BearerScheme(OpenApiAuthenticationExtension):
 
 
 class BrowserScheme(SessionScheme):
-    target_class = "apps.accounts.authentication.BrowserAuthentication"
+    target_class = "apps.api.authentication.BrowserAuthentication"

@@ -10,17 +10,17 @@ from rest_framework.views import APIView
 
 from apps.api import health
 from apps.api.schema_view import SchemaView
-from apps.audit.api import AuditViewSet
-from apps.catalog.api import AppViewSet
-from apps.configuration.api import ConfigurationView
-from apps.failures.api import FailureViewSet
-from apps.jobs.api import AttemptViewSet, BulkActionViewSet, JobViewSet
-from apps.monitoring.api import MetricsView, StatusView
-from apps.policies.api import PolicyViewSet
-from apps.queues.api import QueueViewSet
-from apps.schedules.api import ScheduleViewSet
-from apps.webhooks.api import WebhookViewSet
-from apps.workers.api import WorkerViewSet
+from apps.api.views.apps import AppViewSet
+from apps.api.views.audit import AuditViewSet
+from apps.api.views.configuration import ConfigurationView
+from apps.api.views.failures import FailureViewSet
+from apps.api.views.jobs import AttemptViewSet, BulkActionViewSet, JobViewSet
+from apps.api.views.monitoring import MetricsView, StatusView
+from apps.api.views.policies import PolicyViewSet
+from apps.api.views.queues import QueueViewSet
+from apps.api.views.schedules import ScheduleViewSet
+from apps.api.views.webhooks import WebhookViewSet
+from apps.api.views.workers import WorkerViewSet
 from controlplane.core.parsing.errors import quote, suggest
 
 router = SimpleRouter()

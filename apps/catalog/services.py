@@ -2,15 +2,15 @@ from typing import Any
 
 from django.db import IntegrityError, transaction
 
-from apps.accounts.actors import Actor
 from apps.accounts.models import Role
-from apps.audit import log as audit
+from apps.accounts.permissions import Actor
+from apps.audit import services as audit
 from apps.catalog.models import App, Definition
 from apps.catalog.serializers import AppInput
 from apps.common.inputs import without
 from apps.common.lookups import find
 from apps.policies.models import Policy
-from apps.queues.services import QueueNames
+from apps.queues.queries import QueueNames
 from controlplane.core.commands.template import check_command
 from controlplane.core.parsing.errors import Conflict, Faults
 from controlplane.core.parsing.names import DEFAULT_QUEUE

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from apps.history import activity
-from apps.history.activity import Ended
+from apps.history import queries
+from apps.history.queries import Ended
 from apps.policies.models import Revision
 from controlplane.core.parsing.units import HOUR, MINUTE, say_duration
 from controlplane.core.policy.diff import describe
@@ -46,7 +46,7 @@ class Chart:
 
 def chart(window: str, now: datetime) -> Chart:
     length, step = WINDOWS[window]
-    slots = activity.by_slot(length, step, now)
+    slots = queries.by_slot(length, step, now)
     begin, peak = next(iter(slots)), max(map(sum, slots.values()))
     columns = [
         Column(round((slot - begin) / length * 100, 2), _blocks(ended, peak), _title(now - slot, ended))
@@ -60,7 +60,7 @@ def chart(window: str, now: datetime) -> Chart:
     ]
     ticks = [f"{say_duration(length.total_seconds() * share)} ago" for share in (1, 0.5)]
     width = round(80 / len(slots), 2)
-    return Chart(columns, width, peak, say_duration(step), activity.total(slots.values()), [*ticks, "now"], marks)
+    return Chart(columns, width, peak, say_duration(step), queries.total(slots.values()), [*ticks, "now"], marks)
 
 
 def _blocks(ended: Ended, peak: int) -> list[Block]:

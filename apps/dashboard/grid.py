@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from apps.jobs import tasks
 from apps.jobs.models import TASK_NOUNS, Job, State, Task
+from apps.jobs.queries import tasks
 
 _CELLS = 400
 _LEFT_TO_RIGHT = (State.SUCCEEDED, State.FAILED, State.RUNNING, State.BACKOFF, State.PENDING, State.CANCELLED)

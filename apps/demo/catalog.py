@@ -7,15 +7,15 @@ from typing import Any
 from django.contrib.auth.hashers import make_password
 from django.db import transaction
 
-from apps.accounts.actors import Actor
 from apps.accounts.models import Role, User
+from apps.accounts.permissions import Actor
 from apps.catalog.models import App
 from apps.catalog.services import change_app, register_app
+from apps.configuration.services import policies
 from apps.demo import program as programs
-from apps.policies import services as policies
 from apps.queues.models import Queue
 from apps.queues.services import create_queue
-from apps.schedules.services import create_schedule
+from apps.schedules.services.editing import create_schedule
 
 _PROGRAM = [sys.executable, "-I", str(Path(__file__).with_name("program.py"))]
 

@@ -9,7 +9,7 @@ from typing import Any
 from django.utils import timezone
 
 from apps.demo.catalog import demo_actor
-from apps.jobs.submission import submit
+from apps.jobs.services.submission import submit
 from controlplane.core.parsing.errors import Conflict, Invalid
 
 logger = logging.getLogger(__name__)

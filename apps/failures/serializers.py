@@ -2,7 +2,7 @@ from typing import Any
 
 from rest_framework import serializers
 
-from apps.jobs.serializers import NullIfBlank
+from apps.jobs.serializers.outputs import NullIfBlank
 
 
 class SampleSerializer(serializers.Serializer[Any]):

@@ -3,17 +3,6 @@ from django.db import models
 from controlplane.core.parsing import names
 
 
-class JobCount(models.Model):
-    """A change in how many jobs are in a state. Writers only append, so none waits for another; readers add up."""
-
-    queue = models.CharField(max_length=names.MAX_LENGTH)
-    state = models.CharField(max_length=10)
-    change = models.BigIntegerField()
-
-    def __str__(self) -> str:
-        return f"{self.change:+} {self.state} in {self.queue}"
-
-
 class Activity(models.Model):
     """The attempts that ended in one slot of time: everywhere, in one queue, or on one worker."""
 
@@ -59,3 +48,6 @@ class RetryTally(models.Model):
 
     def __str__(self) -> str:
         return f"retry {self.retry} of {self.app} at {self.slot}"
+
+
+LAST_RETRY = 10  # stands for all later ones too

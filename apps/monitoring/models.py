@@ -16,3 +16,6 @@ class Total(models.Model):
 
     def __str__(self) -> str:
         return f"{self.metric} {self.queue} {self.label}"
+
+
+PASS_BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, float("inf"))

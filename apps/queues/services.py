@@ -1,35 +1,17 @@
 from django.db import transaction
 
-from apps.accounts.actors import Actor
 from apps.accounts.models import Role
-from apps.audit import log as audit
+from apps.accounts.permissions import Actor
+from apps.audit import services as audit
 from apps.common.inputs import without
 from apps.common.lookups import find
-from apps.common.rows import named
 from apps.common.wake import wake_scheduler
 from apps.policies.models import Policy
 from apps.queues.models import Breaker, Queue
 from apps.queues.serializers import QueueInput
 from controlplane.core.parsing import names
-from controlplane.core.parsing.errors import BadValue, Conflict, Faults, quote, suggest
+from controlplane.core.parsing.errors import Conflict, Faults
 from controlplane.core.policy.resolution import GLOBAL
-
-
-class QueueNames:
-    """Checks that queues exist, asking the database once for each name."""
-
-    def __init__(self) -> None:
-        self._problems: dict[str, str] = {}
-
-    def check(self, name: str) -> None:
-        if name not in self._problems:
-            self._problems[name] = ""
-            if not named(Queue, "name", [name]):
-                # A bulk call may name thousands, and a suggestion is slow to find.
-                known = Queue.objects.values_list("name", flat=True)[:1000] if len(self._problems) < 50 else ()
-                self._problems[name] = f"There is no queue {quote(name)}.{suggest(name, known)}"
-        if self._problems[name]:
-            raise BadValue(self._problems[name])
 
 
 def ensure_queue(name: str) -> None:

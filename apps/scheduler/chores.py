@@ -4,12 +4,14 @@ from datetime import datetime, timedelta
 from functools import partial
 
 from apps.common import rows
-from apps.failures import sorting
-from apps.history import activity, counts, pruning
-from apps.jobs import actions
+from apps.failures.transitions import sort
+from apps.history import transitions
 from apps.jobs.models import Attempt, BulkAction, Job
+from apps.jobs.services import bulk_actions
+from apps.jobs.transitions.counts import fold
 from apps.jobs.transitions.prune import prune
-from apps.monitoring.totals import Totals
+from apps.monitoring.transitions import Totals
+from apps.scheduler import pruning
 from apps.scheduler.context import Pass
 from controlplane.core.policy.resolution import GLOBAL
 
@@ -46,10 +48,10 @@ class Chores:
 
     def _roll_up(self, folds: bool) -> None:
         ended, failed_tasks, self._ended, self._failed_tasks = self._ended, self._failed_tasks, [], []
-        activity.record(ended, failed_tasks)
+        transitions.record(ended, failed_tasks)
         self.totals.save()
         if folds:
-            counts.fold()
+            fold()
 
     def _is_due(self, current: Pass, every: timedelta) -> bool:
         """Not in the first pass, which has enough to do."""
@@ -68,7 +70,7 @@ def _sort_failures(current: Pass) -> bool:
     if not current.agenda.unsorted_failures:
         return False
     attempts = rows.select(Attempt, f"needs_cause ORDER BY id LIMIT {_BATCH}")
-    done = current.guard.commit(attempts, partial(sorting.sort, now=current.now), lambda _: None, current.now)
+    done = current.guard.commit(attempts, partial(sort, now=current.now), lambda _: None, current.now)
     if unsortable := {attempt.pk for attempt in attempts} - {attempt.pk for batch, _ in done for attempt in batch}:
         current.write(partial(Attempt.objects.filter(id__in=unsortable).update, needs_cause=False))
     return len(attempts) == _BATCH and any(not attempt.needs_cause for attempt in attempts)
@@ -79,7 +81,7 @@ def _advance_actions(current: Pass) -> bool:
         return False
     unfinished = list(BulkAction.objects.filter(finished_at=None).select_related("user").order_by("id")[:3])
     for action in unfinished:
-        if not current.write(partial(actions.advance, action, current.now, may_wait=False)):
+        if not current.write(partial(bulk_actions.advance, action, current.now, may_wait=False)):
             stopped = {"finished_at": current.now, "first_refusal": "It stopped on an error; see the scheduler's log."}
             current.write(partial(BulkAction.objects.filter(id=action.pk).update, **stopped))
     return bool(unfinished)

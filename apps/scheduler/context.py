@@ -4,11 +4,11 @@ from datetime import datetime
 
 from apps.jobs.models import Attempt, Job
 from apps.jobs.transitions.changes import Changes, changing
-from apps.policies.book import PolicyBook
+from apps.policies.queries import PolicyBook
 from apps.scheduler.agenda import Agenda, read_agenda
 from apps.scheduler.guard import Guard, Item, Result
 from apps.scheduler.mail import Mail
-from apps.webhooks import outbox
+from apps.webhooks import transitions
 
 
 @dataclass(slots=True)
@@ -71,12 +71,12 @@ class Pass:
             self.failed_tasks += changes.failed_tasks
         return [(batch, result) for _, batch, result in committed]
 
-    def write(self, change: Callable[[], object], *notices: outbox.Notice) -> bool:
+    def write(self, change: Callable[[], object], *notices: transitions.Notice) -> bool:
         """For a change that belongs to no job. Returns whether it was committed."""
 
         def write(_: object) -> None:
             change()
             if notices:
-                outbox.post(notices, self.now)
+                transitions.post(notices, self.now)
 
         return bool(self.guard.commit([change], write, lambda _: None, self.now))

@@ -9,11 +9,11 @@ import msgspec
 
 from apps.common import bulk
 from apps.jobs.models import Attempt, Kind
+from apps.jobs.queries.cluster import Snapshot, Windows, load_cluster, with_occupants
 from apps.jobs.transitions.changes import Changes
 from apps.jobs.transitions.start import assign, mark_probes
 from apps.scheduler import groups
 from apps.scheduler.assignments import assignments_for
-from apps.scheduler.cluster import Snapshot, Windows, load_cluster, with_occupants
 from apps.scheduler.context import Pass
 from apps.scheduler.lookahead import Lookahead
 from apps.scheduler.misses import MissTracker

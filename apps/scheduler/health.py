@@ -8,8 +8,8 @@ from datetime import datetime, timedelta
 from django.db.models import QuerySet
 
 from apps.jobs.models import UNFINISHED, Job
+from apps.jobs.queries.vitals import deadline_at, verdict, vitals
 from apps.jobs.transitions import monitor
-from apps.jobs.vitals import deadline_at, verdict, vitals
 from apps.scheduler.context import Pass
 from apps.scheduler.guard import OUTAGES
 from controlplane.core.failures import health

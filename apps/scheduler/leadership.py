@@ -11,7 +11,7 @@ from django.conf import settings
 from django.db import transaction
 
 from apps.common.statements import fetch, on_postgresql
-from apps.scheduler.models import Lease
+from apps.workers.models import Lease
 
 _ROW = 1
 _LEAST_PATIENCE = 3

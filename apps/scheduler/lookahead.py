@@ -8,8 +8,8 @@ from msgspec.structs import replace as changed
 
 from apps.common import rows
 from apps.jobs.models import Attempt, Job
+from apps.jobs.queries.cluster import Snapshot
 from apps.jobs.transitions.start import may_go_ahead
-from apps.scheduler.cluster import Snapshot
 from apps.scheduler.context import Pass
 from controlplane.core.outcomes import Outcome
 from controlplane.core.scheduling import fleet, queues

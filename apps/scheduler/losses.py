@@ -13,7 +13,7 @@ from apps.jobs.transitions.changes import Changes
 from apps.jobs.transitions.ends import End
 from apps.jobs.transitions.finish import finish
 from apps.scheduler.context import Pass
-from apps.webhooks import outbox
+from apps.webhooks import transitions
 from apps.workers.models import Worker
 from controlplane.core.outcomes import Outcome
 from controlplane.core.parsing.units import say_duration
@@ -46,7 +46,7 @@ def lose_silent_workers(current: Pass, listening_since: datetime) -> None:
 
     def write(batch: Sequence[Worker]) -> None:
         online.filter(id__in=[worker.pk for worker in batch]).update(presence=Worker.Presence.LOST, hold=None)
-        outbox.post((("worker.lost", {"worker": w.name, "host": w.offer["host"]}) for w in batch), current.now)
+        transitions.post((("worker.lost", {"worker": w.name, "host": w.offer["host"]}) for w in batch), current.now)
 
     current.guard.commit(silent, write, lambda _: None, current.now)
     for worker in silent:

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from apps.jobs.models import Job
+from apps.jobs.queries import backlog
 from apps.jobs.transitions.set_aside import SetAside, set_aside
-from apps.policies.book import PolicyBook
-from apps.scheduler import backlog
+from apps.policies.queries import PolicyBook
 from apps.scheduler.context import Pass
 from apps.scheduler.parking import MOST_UNPLACEABLE
 from controlplane.core.policy.resolution import Policy

@@ -10,9 +10,9 @@ from itertools import islice
 from operator import itemgetter
 
 from apps.jobs.models import Task
+from apps.jobs.queries import backlog
+from apps.jobs.queries.backlog import Head
 from apps.jobs.transitions import waits
-from apps.scheduler import backlog
-from apps.scheduler.backlog import Head
 from apps.scheduler.context import Pass
 from controlplane.core.scheduling.fleet import Node, Offer
 from controlplane.core.scheduling.lanes import Lane

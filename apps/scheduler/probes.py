@@ -8,9 +8,9 @@ import msgspec
 from msgspec.structs import replace as changed
 
 from apps.jobs.models import Attempt, Kind
+from apps.jobs.queries import backlog
+from apps.jobs.queries.cluster import Snapshot
 from apps.queues.models import Breaker
-from apps.scheduler import backlog
-from apps.scheduler.cluster import Snapshot
 from apps.scheduler.context import Pass
 from apps.workers.models import Quarantine
 from controlplane.core.failures.retry import Budgets, has_retry_left

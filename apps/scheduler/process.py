@@ -17,7 +17,7 @@ from apps.scheduler.leadership import Deposed, Leadership
 from apps.scheduler.loop import Scheduler, tick
 from apps.scheduler.mail import Mail
 from apps.scheduler.spacing import Spacing
-from apps.webhooks.courier import Courier
+from apps.webhooks.services.dispatcher import Courier
 from controlplane import config
 from controlplane.wire.channel import Channel, Inbox
 

@@ -8,7 +8,7 @@ from functools import cache, partial
 
 from apps.catalog.services import AD_HOC
 from apps.jobs.models import Attempt
-from apps.scheduler.cluster import Snapshot, load_cluster
+from apps.jobs.queries.cluster import Snapshot, load_cluster
 from apps.scheduler.context import Pass
 from apps.workers.models import Quarantine
 from controlplane.core.failures.retry import STABLE_AFTER

@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 from apps.common import rows
 from apps.common.statements import fetch
-from apps.jobs import logs
-from apps.jobs.evidence import reads_output, searched_in_time
 from apps.jobs.models import Attempt, Kind
+from apps.jobs.queries import logs
+from apps.jobs.queries.evidence import reads_output, searched_in_time
 from apps.jobs.transitions.changes import Changes
 from apps.jobs.transitions.ends import End
 from apps.jobs.transitions.finish import finish
+from apps.jobs.transitions.logs import store
 from apps.jobs.transitions.start import record_starts, take_back
 from apps.scheduler.context import Pass
 from controlplane.core.outcomes import FAILURES, Outcome
@@ -30,7 +31,7 @@ def record_logs(current: Pass, shipments: Sequence[Shipment]) -> None:
     known = [shipment for shipment in shipments if shipment.chunk.ticket in attempts]
     current.guard.commit(
         known,
-        lambda batch: logs.store([(attempts[s.chunk.ticket], s.chunk) for s in batch]),
+        lambda batch: store([(attempts[s.chunk.ticket], s.chunk) for s in batch]),
         lambda _: None,
         current.now,
     )

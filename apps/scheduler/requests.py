@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from apps.jobs import items
 from apps.jobs.models import Attempt, Job
+from apps.jobs.queries import items
 from apps.jobs.transitions import checkpoints, growth
 from apps.jobs.transitions.changes import Changes
 from apps.jobs.transitions.start import record_starts

@@ -6,12 +6,12 @@ from operator import itemgetter
 
 from django.db.models import QuerySet
 
+from apps.configuration.queries import in_scope
 from apps.jobs.models import UNFINISHED, Job, Task
 from apps.jobs.transitions.finish import REVISED_TOGETHER, revise
 from apps.jobs.transitions.prune import reschedule
-from apps.policies.book import PolicyBook
 from apps.policies.models import Revision
-from apps.policies.scopes import in_scope
+from apps.policies.queries import PolicyBook
 from apps.scheduler import health
 from apps.scheduler.context import Pass
 from controlplane.core.policy.diff import DEADLINES, changed_keys, touches_limits

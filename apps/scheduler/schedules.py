@@ -4,8 +4,8 @@ from functools import partial
 
 from apps.scheduler.context import Pass
 from apps.scheduler.long_work import LongWork, Steps
-from apps.schedules.firing import Firing
 from apps.schedules.models import Schedule
+from apps.schedules.services.firing import Firing
 
 _BATCH = 1000
 

@@ -3,8 +3,8 @@ from contextlib import suppress
 
 from rest_framework import serializers
 
+from apps.common.addresses import read_url
 from apps.common.inputs import STRING, Checked, Input, list_of, of_kind, short_text
-from apps.webhooks.addresses import read_url
 from apps.webhooks.models import EVENTS, Delivery, Webhook
 from controlplane.core.parsing.errors import BadValue
 from controlplane.core.policy.value_types import Choice, Switch

@@ -4,6 +4,7 @@ from functools import cached_property
 from django.conf import settings
 from django.db import models
 
+from apps.common.rows import select
 from controlplane.core.parsing import names
 from controlplane.core.parsing.units import say_duration
 
@@ -119,3 +120,25 @@ class Quarantine(models.Model):
         if self.state == self.State.SUSPECTED:
             return self.probe is None and self.until <= now
         return self.state == self.State.PROBATION
+
+
+class Lease(models.Model):
+    """The one row that says which scheduler leads. A row, because advisory locks fail behind a pooler."""
+
+    epoch = models.BigIntegerField(default=0)
+    host = models.TextField(blank=True)
+    pid = models.IntegerField(default=0)
+    expires_at = models.DateTimeField(null=True)
+
+    class Meta:
+        db_table = "scheduler_lease"  # as released
+
+    def __str__(self) -> str:
+        return f"epoch {self.epoch}, held by process {self.pid} on {self.host}"
+
+    def lasts(self, now: datetime) -> bool:
+        return self.expires_at is not None and self.expires_at > now
+
+    @classmethod
+    def is_held(cls, now: datetime) -> bool:
+        return any(lease.lasts(now) for lease in select(cls, "true"))

@@ -4,7 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from apps.jobs.reasons import CODES
+from apps.jobs.queries.reasons import CODES
 from scripts import reference
 from tests.support.cluster import MULLIGAN
 from tests.support.servers import require

@@ -1,7 +1,7 @@
 from typing import Any
 
-from apps.accounts.actors import Actor
 from apps.accounts.models import Role
+from apps.accounts.permissions import Actor
 from apps.dashboard.forms.base import ServiceForm, choice, text
 from apps.queues.models import Queue
 

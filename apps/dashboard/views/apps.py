@@ -7,14 +7,14 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_safe
 
-from apps.accounts.actors import actor_of
 from apps.accounts.models import Role
+from apps.accounts.permissions import actor_of
 from apps.catalog import services
 from apps.catalog.models import App
 from apps.common.lookups import find
 from apps.dashboard.forms.apps import AppForm, SubmitForm
 from apps.dashboard.views.common import form_page, posted
-from apps.jobs import submission
+from apps.jobs.services import submission
 from controlplane.core.commands.parameters import TYPES
 from controlplane.core.scheduling.needs import needs_of
 from controlplane.core.scheduling.waiting import say_needs

@@ -11,8 +11,8 @@ from django.http import HttpRequest, HttpResponse, QueryDict
 from django.utils import timezone
 from django.views.decorators.http import require_http_methods
 
-from apps.accounts.actors import actor_of
-from apps.failures.selection import Selection
+from apps.accounts.permissions import actor_of
+from apps.failures.queries.selection import Selection
 from apps.jobs.models import BulkAction
 from controlplane.core.parsing.errors import Conflict, Invalid
 from controlplane.core.parsing.units import say_count

@@ -6,12 +6,13 @@ from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 
-from apps.accounts.actors import actor_of
 from apps.accounts.models import Role
+from apps.accounts.permissions import actor_of
 from apps.common.lookups import find
 from apps.dashboard.views.common import report_action, selected, showing_refusals
 from apps.failures import services
 from apps.failures.models import Cause
+from apps.failures.queries import causes
 
 
 @require_safe
@@ -21,8 +22,8 @@ def failure_list(request: HttpRequest) -> HttpResponse:
     actor = actor_of(request)
     context |= {
         "section": "failures",
-        "summaries": services.summaries(selection),
-        "most": services.MOST_LISTED,
+        "summaries": causes.summaries(selection),
+        "most": causes.MOST_LISTED,
         "may_retry": actor.has(Role.SUBMITTER),
         "may_edit": actor.has(Role.OPERATOR),
     }

@@ -9,18 +9,19 @@ from django.shortcuts import redirect, render
 from django.utils import timezone
 from django.views.decorators.http import require_POST, require_safe
 
-from apps.accounts.actors import Actor, actor_of
 from apps.accounts.models import Role
+from apps.accounts.permissions import Actor, actor_of
 from apps.common.lookups import find
-from apps.dashboard.budgets import gauges
 from apps.dashboard.grid import grid
 from apps.dashboard.timeline import Timeline, ranks_timeline, timeline
 from apps.dashboard.views.common import number, showing_refusals
-from apps.jobs import logs, services, tasks
 from apps.jobs.models import TASK_NOUNS, Attempt, Job, Kind, State, Task
-from apps.jobs.reasons import Explainer, Status
-from apps.jobs.warnings import warnings_of
-from apps.policies.book import PolicyBook
+from apps.jobs.queries import logs, tasks
+from apps.jobs.queries.budgets import gauges
+from apps.jobs.queries.reasons import Explainer, Status
+from apps.jobs.queries.warnings import warnings_of
+from apps.jobs.services import operations
+from apps.policies.queries import PolicyBook
 from controlplane.core.commands import template
 from controlplane.core.failures import groups
 from controlplane.core.failures.retry import in_words
@@ -40,7 +41,7 @@ _MOST_RANKS = 32
 _LOG_BYTES = 64 * 1024
 _SEARCHED_BYTES = 16 * 2**20
 _MOST_MATCHES = 200
-_ACTIONS = {"cancel": services.cancel, "retry": services.retry, "run-now": services.run_now}
+_ACTIONS = {"cancel": operations.cancel, "retry": operations.retry, "run-now": operations.run_now}
 _SKIPPABLE = ("retry_backoff", "launch_delay", "not_before")
 
 
@@ -139,7 +140,7 @@ def _log(attempt: Attempt, stream: str, now: datetime, sought: str) -> dict[str,
 
 def _actions(actor: Actor, job: Job, status: Status) -> list[tuple[str, str]]:
     """Only what this person may do, and what makes sense now."""
-    may_end = actor.has(services.role_to_cancel_or_retry(actor, job))
+    may_end = actor.has(operations.role_to_cancel_or_retry(actor, job))
     offered = {
         ("run-now", "Run now"): actor.has(Role.OPERATOR) and status.reason.code in _SKIPPABLE,
         ("retry", "Retry"): may_end and job.can_be_retried,
@@ -154,7 +155,7 @@ def act(request: HttpRequest, job_id: str, action: str) -> HttpResponse:
     actor, job = actor_of(request), find(Job.objects.all(), id=int(job_id))
     with showing_refusals(request):
         if action == "rescale":
-            services.change(actor, job, {"service": {"replicas": request.POST.get("replicas", "")}})
+            operations.change(actor, job, {"service": {"replicas": request.POST.get("replicas", "")}})
         else:
             _ACTIONS[action](actor, job)
     return redirect("job", job_id)

@@ -10,15 +10,15 @@ from django.urls import reverse
 from django.utils import timezone
 from django.views.decorators.http import require_POST, require_safe
 
-from apps.accounts.actors import actor_of
 from apps.accounts.models import Role
+from apps.accounts.permissions import actor_of
 from apps.dashboard.views.common import PAGE, number, report_action, showing_refusals
-from apps.history import counts
-from apps.jobs import actions
-from apps.jobs.filters import filter_jobs
 from apps.jobs.models import BulkAction, Job, State
-from apps.jobs.reasons import Explainer
-from apps.jobs.search import apply_search, has_words
+from apps.jobs.queries import counts
+from apps.jobs.queries.filters import filter_jobs
+from apps.jobs.queries.reasons import Explainer
+from apps.jobs.queries.search import apply_search, has_words
+from apps.jobs.services import bulk_actions
 from controlplane.core.parsing.errors import Invalid
 
 _COUNT_UP_TO = 1000
@@ -92,13 +92,13 @@ def act(request: HttpRequest) -> HttpResponse:
     with showing_refusals(request):
         if request.POST.get("scope") != "matching":
             if ticked := request.POST.getlist("job"):
-                report_action(request, actions.start(actor, {"action": verb, "filter": {"id": ticked}}))
+                report_action(request, bulk_actions.start(actor, {"action": verb, "filter": {"id": ticked}}))
             else:
                 messages.warning(request, "Tick some jobs first, or choose all that match.")
         elif "confirmed" in request.POST:
-            report_action(request, actions.start(actor, {"action": verb, "filter": _as_filter(request.GET)}))
+            report_action(request, bulk_actions.start(actor, {"action": verb, "filter": _as_filter(request.GET)}))
         else:
-            count = actions.matching(actor, _as_filter(request.GET), timezone.now()).count()
+            count = bulk_actions.matching(actor, _as_filter(request.GET), timezone.now()).count()
             context = {"section": "jobs", "verb": verb, "label": _VERBS.get(verb), "count": count, "back": back}
             return render(request, "jobs/confirm.html", context | {"filter": _as_filter(request.GET)})
     return redirect(back)

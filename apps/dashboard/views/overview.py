@@ -5,11 +5,11 @@ from django.utils import timezone
 from django.views.decorators.http import require_safe
 
 from apps.dashboard.chart import WINDOWS, chart
-from apps.failures.selection import Selection
-from apps.failures.services import summaries
-from apps.history import counts
+from apps.failures.queries.causes import summaries
+from apps.failures.queries.selection import Selection
 from apps.jobs.models import State
-from apps.monitoring.attention import concerns
+from apps.jobs.queries import counts
+from apps.monitoring.queries.attention import concerns
 
 
 @require_safe

@@ -7,21 +7,21 @@ from django.shortcuts import redirect, render
 from django.utils import timezone
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
-from apps.accounts.actors import actor_of
 from apps.accounts.models import Role
+from apps.accounts.permissions import actor_of
 from apps.catalog.models import App
 from apps.common.lookups import find
+from apps.configuration.services import policies
+from apps.configuration.services.preview import QUICK, preview, rehearsal
+from apps.configuration.services.preview_present import Present
 from apps.dashboard.curve import curve
 from apps.dashboard.forms.base import rows_of
+from apps.dashboard.forms.policies import PolicyForm, as_typed, lock_name
+from apps.dashboard.forms.rules import from_rows, to_rows
 from apps.dashboard.views.common import number
 from apps.failures.models import Cause
-from apps.failures.services import draft_rule
-from apps.policies import services
-from apps.policies.forms import PolicyForm, as_typed, lock_name
+from apps.failures.queries.causes import draft_rule
 from apps.policies.models import Policy, Revision
-from apps.policies.preview import QUICK, preview, rehearsal
-from apps.policies.preview.present import Present
-from apps.policies.rule_rows import from_rows, to_rows
 from apps.queues.models import Queue
 from controlplane.core.failures.retry import in_words
 from controlplane.core.parsing.errors import Conflict, Invalid
@@ -62,19 +62,19 @@ def policy_list(request: HttpRequest) -> HttpResponse:
 @login_required
 def edit(request: HttpRequest, scope: str) -> HttpResponse:
     if request.method != "POST":
-        return _page(request, _opened(request, services.read(scope)))
+        return _page(request, _opened(request, policies.read(scope)))
     actor = actor_of(request)
     actor.require_role(Role.OPERATOR, "edit a policy")
-    form = PolicyForm(_posted(request), standing=services.read(scope))
+    form = PolicyForm(_posted(request), standing=policies.read(scope))
     if form.is_valid():
         if not form.is_stale and "confirmed" not in request.POST:
             harm = rehearsal(form.standing, form.proposed, timezone.now())
             if harm.jobs_failing or harm.tasks_failing:
                 return _page(request, form, harm=harm)
         try:
-            saved = services.change(actor, scope, form.change(), form.cleaned_data["based_on"])
-        except (services.Stale, Invalid):  # this scope, or one above it, was changed a moment ago
-            form = PolicyForm(_posted(request), standing=services.read(scope))
+            saved = policies.change(actor, scope, form.change(), form.cleaned_data["based_on"])
+        except (policies.Stale, Invalid):  # this scope, or one above it, was changed a moment ago
+            form = PolicyForm(_posted(request), standing=policies.read(scope))
             form.full_clean()
         else:
             changed = saved.revision != form.standing.revision
@@ -89,7 +89,7 @@ def edit(request: HttpRequest, scope: str) -> HttpResponse:
 @login_required
 def effect(request: HttpRequest, scope: str) -> HttpResponse:
     """The side of the page that follows the form as it is typed. It writes nothing."""
-    form = PolicyForm(_posted(request), standing=services.read(scope))
+    form = PolicyForm(_posted(request), standing=policies.read(scope))
     return render(request, "policies/effect.html", _effect(form))
 
 
@@ -99,13 +99,13 @@ def roll_back(request: HttpRequest, scope: str) -> HttpResponse:
     actor, wanted = actor_of(request), {"revision": request.POST.get("revision")}
     actor.require_role(Role.OPERATOR, "edit a policy")
     try:
-        standing = services.read(scope)
-        earlier, comment = services.propose_rollback(standing, wanted)
+        standing = policies.read(scope)
+        earlier, comment = policies.propose_rollback(standing, wanted)
         harm = rehearsal(standing, earlier, timezone.now())
         if harm.jobs_failing or harm.tasks_failing:
             typed = as_typed(earlier.snapshot) | {"based_on": standing.revision, "comment": comment}
             return _page(request, PolicyForm(typed, standing=standing), harm=harm)
-        saved = services.roll_back(actor, scope, wanted)
+        saved = policies.roll_back(actor, scope, wanted)
     except (Invalid, Conflict) as error:
         messages.error(request, f"It cannot be rolled back. {error}")
     else:
@@ -119,7 +119,7 @@ def _posted(request: HttpRequest) -> QueryDict:
     return data
 
 
-def _opened(request: HttpRequest, standing: services.Standing) -> PolicyForm:
+def _opened(request: HttpRequest, standing: policies.Standing) -> PolicyForm:
     """With ?cause=ID, the form holds a rule for that cause, not yet saved."""
     form = PolicyForm(standing=standing)
     if (cause := number(request, "cause")) is None:

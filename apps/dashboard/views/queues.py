@@ -7,18 +7,19 @@ from django.shortcuts import redirect, render
 from django.utils import timezone
 from django.views.decorators.http import require_POST, require_safe
 
-from apps.accounts.actors import actor_of
 from apps.accounts.models import Role
+from apps.accounts.permissions import actor_of
 from apps.common.lookups import find
+from apps.configuration.services import queue_removal
 from apps.dashboard.forms.cluster import QueueForm
 from apps.dashboard.views.common import form_page, posted
-from apps.history import activity, counts
+from apps.history import queries
 from apps.history.models import Activity
 from apps.jobs.models import WAITING
-from apps.queues import removal, services
+from apps.jobs.queries import backlog, counts
+from apps.jobs.queries.cluster import load_cluster
+from apps.queues import services
 from apps.queues.models import Queue
-from apps.scheduler import backlog
-from apps.scheduler.cluster import load_cluster
 from controlplane.core.parsing import names
 
 _LOOKS = {"open": "succeeded", "paused": "backoff", "closed": "cancelled"}
@@ -29,7 +30,7 @@ _LOOKS = {"open": "succeeded", "paused": "backoff", "closed": "cancelled"}
 def queue_list(request: HttpRequest) -> HttpResponse:
     now = timezone.now()
     cluster, totals = load_cluster(now).cluster, counts.totals()
-    ended = activity.by_name(Activity.Of.QUEUE, timedelta(hours=1), now)
+    ended = queries.by_name(Activity.Of.QUEUE, timedelta(hours=1), now)
     fronts: dict[str, float] = {}
     for head in backlog.heads() + backlog.heads(parked=True):
         fronts[head.queue] = min(head.due_since, fronts.get(head.queue, head.due_since))
@@ -45,7 +46,7 @@ def queue_list(request: HttpRequest) -> HttpResponse:
                 "depth": sum(count for (name, state), count in totals.items() if own(name) and state in WAITING),
                 "oldest": None if oldest is None else max(0, round(now.timestamp() - oldest)),
                 "running": branch.running if (branch := cluster.tree.get(queue.name)) else 0,
-                "ended": activity.total(part for name, part in ended.items() if own(name)),
+                "ended": queries.total(part for name, part in ended.items() if own(name)),
                 "workers": sum(node.offer.serves(queue.name) for node in cluster.nodes if not node.excuse),
                 "gate": cluster.gates.get(queue.name),
             }
@@ -72,7 +73,7 @@ def edit(request: HttpRequest, name: str = "") -> HttpResponse:
     if form.is_valid():
         with form.showing_faults():
             if "delete" in request.POST:
-                removal.delete_queue(actor, name)
+                queue_removal.delete_queue(actor, name)
             elif queue:
                 services.change_queue(actor, name, form.body())
             else:

@@ -10,9 +10,9 @@ from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
 from apps.dashboard.views.common import PAGE, number, selected
-from apps.failures import decisions, retries
 from apps.failures.models import Cause
-from apps.history.activity import LAST_RETRY
+from apps.failures.queries import decisions, retries
+from apps.history.models import LAST_RETRY
 from apps.jobs.models import Attempt
 
 _COLUMNS = (

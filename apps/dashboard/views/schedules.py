@@ -4,14 +4,14 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST, require_safe
 
-from apps.accounts.actors import actor_of
 from apps.accounts.models import Role
+from apps.accounts.permissions import actor_of
 from apps.common.lookups import find
 from apps.dashboard.forms.schedules import ScheduleForm
 from apps.dashboard.views.common import form_page, posted
 from apps.jobs.models import Job
-from apps.schedules import services
 from apps.schedules.models import Schedule
+from apps.schedules.services import editing
 
 
 @require_safe
@@ -27,7 +27,7 @@ def schedule_list(request: HttpRequest) -> HttpResponse:
 @require_POST
 @login_required
 def switch(request: HttpRequest, name: str) -> HttpResponse:
-    services.change_schedule(actor_of(request), name, {"enabled": "resume" in request.POST})
+    editing.change_schedule(actor_of(request), name, {"enabled": "resume" in request.POST})
     return redirect("schedules")
 
 
@@ -36,13 +36,13 @@ def edit(request: HttpRequest, name: str = "") -> HttpResponse:
     actor, schedule = actor_of(request), find(Schedule.objects.all(), name=name) if name else None
     actor.require_role(Role.OPERATOR, "make or change a schedule")
     if "delete" in request.POST:
-        services.delete_schedule(actor, name)
+        editing.delete_schedule(actor, name)
         return redirect("schedules")
     form = ScheduleForm(posted(request), schedule)
     if form.is_valid():
         with form.showing_faults():
             body = form.body()
-            saved = services.change_schedule(actor, name, body) if name else services.create_schedule(actor, body)
+            saved = editing.change_schedule(actor, name, body) if name else editing.create_schedule(actor, body)
             messages.success(request, f"Saved schedule {saved}. {saved.summary}")
             for warning in saved.warnings:
                 messages.warning(request, warning)

@@ -6,12 +6,13 @@ from django.shortcuts import redirect, render
 from django.utils import timezone
 from django.views.decorators.http import require_POST, require_safe
 
-from apps.accounts.actors import actor_of
 from apps.accounts.models import Role
+from apps.accounts.permissions import actor_of
 from apps.common.lookups import find
 from apps.dashboard.views.common import showing_refusals
-from apps.history import activity
+from apps.history import queries
 from apps.history.models import Activity
+from apps.monitoring.queries.workers import workers_with_load
 from apps.workers import services
 from apps.workers.models import Quarantine, Worker
 
@@ -23,10 +24,10 @@ _PAST = 10
 @login_required
 def worker_list(request: HttpRequest) -> HttpResponse:
     now = timezone.now()
-    workers = sorted(services.listed(), key=lambda worker: (worker.presence != Worker.Presence.ONLINE, worker.name))
-    ended = activity.by_name(Activity.Of.WORKER, timedelta(hours=1), now)
+    workers = sorted(workers_with_load(), key=lambda worker: (worker.presence != Worker.Presence.ONLINE, worker.name))
+    ended = queries.by_name(Activity.Of.WORKER, timedelta(hours=1), now)
     context = {
-        "fleet": activity.total(ended.values()),
+        "fleet": queries.total(ended.values()),
         "section": "workers",
         "rows": [
             (w, _LOOKS[w.state], w.excuse(now) if w.state == Worker.Presence.ONLINE else "", ended.get(w.name))

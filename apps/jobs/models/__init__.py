@@ -1,10 +1,11 @@
 """Jobs, their tasks and their history. Only `apps.jobs.transitions` changes the state in these rows."""
 
+from apps.jobs.models.counts import JobCount
+from apps.jobs.models.enums import TASK_NOUNS, UNFINISHED, WAITING, Kind, State, Wait
 from apps.jobs.models.history import Attempt, Event, LogChunk
 from apps.jobs.models.jobs import Dependency, GroupState, Job, Tag
 from apps.jobs.models.requests import BulkAction, Submission
 from apps.jobs.models.tasks import Checkpoint, ItemPage, Task, TaskKey
-from apps.jobs.models.words import TASK_NOUNS, UNFINISHED, WAITING, Kind, State, Wait
 
 __all__ = [
     "TASK_NOUNS",
@@ -18,6 +19,7 @@ __all__ = [
     "GroupState",
     "ItemPage",
     "Job",
+    "JobCount",
     "Kind",
     "LogChunk",
     "State",

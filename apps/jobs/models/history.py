@@ -4,9 +4,9 @@ from django.db import models
 from django.db.models import Q
 
 from apps.jobs.models.base import Busy
+from apps.jobs.models.enums import TASK_NOUNS, Kind
 from apps.jobs.models.jobs import Job
 from apps.jobs.models.tasks import Task
-from apps.jobs.models.words import TASK_NOUNS, Kind
 from controlplane.core.failures.retry import Action
 from controlplane.core.outcomes import FAILURES, say_outcome
 from controlplane.core.parsing import names

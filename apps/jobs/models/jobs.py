@@ -9,7 +9,7 @@ from django.db.models import Q
 
 from apps.catalog.models import App, Definition
 from apps.jobs.models.base import Busy
-from apps.jobs.models.words import UNFINISHED, Kind, State
+from apps.jobs.models.enums import UNFINISHED, Kind, State
 from controlplane.core.failures.retry import Budgets
 from controlplane.core.parsing import names
 from controlplane.core.scheduling.needs import needs_of

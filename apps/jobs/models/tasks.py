@@ -7,8 +7,8 @@ from django.db import models
 from django.db.models import Q
 
 from apps.jobs.models.base import Busy
+from apps.jobs.models.enums import Kind, State, Wait
 from apps.jobs.models.jobs import Job
-from apps.jobs.models.words import Kind, State, Wait
 from controlplane.core.parsing import names
 from controlplane.core.scheduling.lanes import DRIVER, Lane
 from controlplane.core.scheduling.needs import Needs

@@ -13,10 +13,12 @@ from django.db.models import Count, Model, QuerySet
 
 from apps.common import bulk, rows
 from apps.common.statements import on_postgresql
-from apps.history import counts as job_counts
 from apps.jobs.models import UNFINISHED, Attempt, Dependency, Event, Job, Kind, State, Task, Wait
-from apps.policies.book import PolicyBook
-from apps.webhooks import outbox
+from apps.jobs.queries import counts as job_counts
+from apps.jobs.transitions import notices
+from apps.jobs.transitions.counts import as_rows
+from apps.policies.queries import PolicyBook
+from apps.webhooks import transitions
 from controlplane.core.outcomes import Outcome
 from controlplane.core.policy.resolution import Policy
 
@@ -69,7 +71,7 @@ class Changes:
         self._events: list[Event] = []
         self._cut_short: list[Job] = []
         self._over: list[Job] = []  # those whose dependants are to hear of their end
-        self._notices: list[Iterable[outbox.Notice]] = []
+        self._notices: list[Iterable[transitions.Notice]] = []
 
     def policy(self, job: Job) -> Policy:
         return self._book.for_job(job)
@@ -155,7 +157,7 @@ class Changes:
             if job.is_over:
                 _awaiting([job]).update(result=job.state, unheeded=True)
         if job.is_stopping:
-            self._notices.append(list(outbox.of_ended([job])))
+            self._notices.append(list(notices.of_ended([job])))
         job.state, job.end_code, job.end_message, job.ended_at, job.expires_at = State.PENDING, "", "", None, None
         job.is_stopping = job.has_deferred_work = False
 
@@ -173,9 +175,9 @@ class Changes:
         self.counts.update((job.queue, job.state) for job in self.jobs.values())
         updates: list[bulk.Update] = [(changed, sorted(set().union(*changed.values())))]
         updates += [(self._tasks.values(), _TASK_FIELDS), (self._attempts.values(), _ATTEMPT_FIELDS)]
-        bulk.write(updates, [*self._new_rows, self._events, job_counts.as_rows(self.counts)])
+        bulk.write(updates, [*self._new_rows, self._events, as_rows(self.counts)])
         if self._notices:
-            outbox.post(chain(*self._notices), self.now)
+            transitions.post(chain(*self._notices), self.now)
         if self._cut_short:
             self.concerns_workers.update(job.pk for job in self._cut_short)
             self._cancel_leftovers()
@@ -196,7 +198,7 @@ class Changes:
 
     def _announce_end(self, job: Job) -> None:
         self._over.append(job)
-        self._notices.append(outbox.of_ended([job]))
+        self._notices.append(notices.of_ended([job]))
 
     def _changed_fields(self, job: Job) -> list[str]:
         return list(compress(_JOB_FIELDS, map(ne, _job_values(vars(job)), self._before[job.id])))

@@ -6,13 +6,14 @@ from datetime import datetime
 from typing import Any
 
 from apps.common import bulk
-from apps.jobs import items
 from apps.jobs.models import Dependency, Job, Kind, State, Tag, Task
+from apps.jobs.queries import items
+from apps.jobs.queries.vitals import deadline_at
+from apps.jobs.queries.warnings import submission_warnings
 from apps.jobs.transitions import waits
 from apps.jobs.transitions.changes import changing
 from apps.jobs.transitions.growth import first_index, new_task
-from apps.jobs.vitals import deadline_at
-from apps.policies.book import PolicyBook
+from apps.policies.queries import PolicyBook
 from controlplane.core.parsing.errors import Fault, Invalid
 
 
@@ -52,7 +53,7 @@ def create(drafts: Sequence[Draft], now: datetime, book: PolicyBook) -> None:
             pages += items.pages(job, job.made, draft.items[job.made :])
             tags += [Tag(job=job, name=name) for name in job.tags]
             changes.note(job, "submitted", f"Submitted to {job.queue} by {job.submitter}.", by=job.submitter)
-            for warning in book.warnings(job):
+            for warning in submission_warnings(job, book):
                 changes.note(job, "warning", warning)
         bulk.update([draft.job for draft in drafts if draft.job.allocating_since], ["allocating_since", "deadline_at"])
         changes.counts.update((draft.job.queue, draft.job.state) for draft in drafts)

@@ -10,8 +10,8 @@ import msgspec
 from msgspec.structs import replace
 
 from apps.common import rows
-from apps.jobs.evidence import Evidence, searched_in_time
 from apps.jobs.models import Attempt, Job, Kind, State, Task, Wait
+from apps.jobs.queries.evidence import Evidence, searched_in_time
 from apps.jobs.transitions import group_ends, monitor, waits
 from apps.jobs.transitions.changes import NOT_WAITING, Changes
 from apps.jobs.transitions.ends import End, record_decision, remember_failure

@@ -8,10 +8,10 @@ from datetime import datetime, timedelta
 import msgspec
 
 from apps.jobs.models import WAITING, Attempt, Job, Kind, State, Task, Wait
+from apps.jobs.queries.vitals import deadline_at
 from apps.jobs.transitions import waits
 from apps.jobs.transitions.changes import NOT_WAITING, Changes
 from apps.jobs.transitions.growth import company_of, first_index
-from apps.jobs.vitals import deadline_at
 from apps.workers.models import Worker
 from controlplane.core.outcomes import Outcome
 from controlplane.wire.messages import GroupNews, Progress

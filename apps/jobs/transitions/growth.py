@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from apps.common import bulk, rows
-from apps.jobs import items
 from apps.jobs.models import Attempt, ItemPage, Job, Kind, State, Task, TaskKey, Wait
+from apps.jobs.queries import items
 from apps.jobs.transitions import waits
 from apps.jobs.transitions.changes import Changes
 from controlplane.core.parsing.errors import BadValue

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from apps.jobs.models import TASK_NOUNS, Attempt, Job, Kind, State
-from apps.jobs.reasons import Explainer
+from apps.jobs.queries.reasons import Explainer
+from apps.jobs.queries.vitals import deadline_at, has_work_left, verdict, vitals
 from apps.jobs.transitions.changes import Changes
-from apps.jobs.vitals import deadline_at, has_work_left, verdict, vitals
 from controlplane.core.failures import health
 from controlplane.core.parsing.units import say_count
 

@@ -5,8 +5,8 @@ from collections.abc import Collection, Sequence
 from datetime import datetime, timedelta
 
 from apps.jobs.models import Dependency, Job, Kind, State, Task, Wait
+from apps.jobs.queries.vitals import deadline_at
 from apps.jobs.transitions.changes import NOT_WAITING, Changes, update_some
-from apps.jobs.vitals import deadline_at
 from controlplane.core.parsing.units import say_duration
 from controlplane.core.scheduling import launch_delay
 

@@ -70,7 +70,7 @@ def test_a_person_makes_and_revokes_only_their_own_tokens_up_to_their_role(api, 
 
 
 def test_acting_on_all_matching_jobs_asks_first_and_shows_progress(rig, api, sign_in, monkeypatch):
-    monkeypatch.setattr("apps.jobs.actions._BATCH", 2)
+    monkeypatch.setattr("apps.jobs.services.bulk_actions._BATCH", 2)
     api.submit_many(5, name="nightly"), api.submit(name="other")
     browser, path, asked = sign_in("operator"), "/jobs/actions/?q=night", {"action": "cancel", "scope": "matching"}
     assert "Cancel: 5 jobs?" in browser.post(path, asked).text

@@ -24,7 +24,7 @@ def fail_all(rig, worker):
 
 @pytest.fixture(autouse=True)
 def small_batches(monkeypatch):
-    monkeypatch.setattr("apps.jobs.actions._BATCH", 50)
+    monkeypatch.setattr("apps.jobs.services.bulk_actions._BATCH", 50)
 
 
 def test_three_causes_make_three_groups_and_retrying_one_reruns_only_its_jobs(rig, api):

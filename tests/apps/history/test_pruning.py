@@ -1,7 +1,7 @@
 from django.apps import apps
 
-from apps.history import counts
 from apps.jobs.models import Job
+from apps.jobs.queries import counts
 
 DAY = 86400
 

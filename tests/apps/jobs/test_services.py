@@ -1,4 +1,4 @@
-from apps.scheduler import backlog
+from apps.jobs.queries import backlog
 from controlplane.core.outcomes import Outcome
 
 STEADY = {"backoff.jitter": "none", "backoff.curve": "fixed", "backoff.base": 5}

@@ -2,9 +2,9 @@
 
 import pytest
 
-from apps.accounts.actors import Actor
 from apps.accounts.models import Role, User
-from apps.jobs import submission
+from apps.accounts.permissions import Actor
+from apps.jobs.services import submission
 
 SMALL = {"memory": "8"}
 SAID = "requires.memory is 8 bytes"

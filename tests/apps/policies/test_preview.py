@@ -6,9 +6,9 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
+from apps.configuration.services import policies
+from apps.configuration.services.preview import preview as preview_of
 from apps.jobs.models import Attempt, Job, Task
-from apps.policies import services
-from apps.policies.preview import preview as preview_of
 from controlplane.core.outcomes import Outcome
 
 AT_ONCE = {"backoff.base": 0}
@@ -72,8 +72,8 @@ def test_what_a_limit_stopped_is_unknown_under_a_higher_one(rig, api):
 
 def test_a_large_history_is_sampled_and_says_so(api, three_runs_each):
     three_runs_each(Outcome.SUCCEEDED)
-    before = services.read("global")
-    found = preview_of(before, services.propose(before, {"values": {"retry.lost": 0}})[0], timezone.now(), most=10)
+    before = policies.read("global")
+    found = preview_of(before, policies.propose(before, {"values": {"retry.lost": 0}})[0], timezone.now(), most=10)
     assert (found.history.sampled, found.history.jobs, found.history.attempts) == (True, 3, 9)
 
 

@@ -184,7 +184,7 @@ def test_a_schedule_fires_once_a_request_has_let_go_of_what_it_needs(rig, api, m
 @on_postgresql
 @pytest.mark.django_db(transaction=True, serialized_rollback=True)
 def test_a_bulk_action_goes_on_once_a_request_has_let_go_of_its_job(rig, api, monkeypatch):
-    monkeypatch.setattr("apps.jobs.actions._BATCH", 2)
+    monkeypatch.setattr("apps.jobs.services.bulk_actions._BATCH", 2)
     jobs = api.submit_many(4)
     api.post("jobs/actions/", {"action": "cancel", "filter": {"queue": "default"}})
     with locked_by_a_request(Job, jobs[-1]):

@@ -8,9 +8,10 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from apps.jobs.models import Dependency, Job, Task
+from apps.jobs.queries import backlog
 from apps.jobs.transitions.changes import ROWS_AT_ONCE, changing
 from apps.jobs.transitions.control import abandon
-from apps.scheduler import backlog, long_work
+from apps.scheduler import long_work
 from controlplane.core.outcomes import Outcome
 from controlplane.wire import messages
 from controlplane.wire.messages import VERSION, Add, Update

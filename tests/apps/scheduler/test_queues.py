@@ -7,7 +7,7 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from apps.scheduler import backlog
+from apps.jobs.queries import backlog
 from controlplane.core.outcomes import Outcome
 
 

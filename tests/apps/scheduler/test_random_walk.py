@@ -7,8 +7,8 @@ from functools import partial
 
 import pytest
 
-from apps.history import counts
 from apps.jobs.models import UNFINISHED, WAITING, Attempt, Job, Kind, State, Task
+from apps.jobs.queries import counts
 from controlplane.core.outcomes import Outcome
 from controlplane.core.scheduling.lanes import DRIVER
 from controlplane.wire.messages import Started

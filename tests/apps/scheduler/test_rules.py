@@ -61,7 +61,7 @@ def test_a_rule_s_queue_must_exist_and_cannot_then_be_deleted(api):
 
 
 def test_searches_that_do_not_fit_in_one_pass_are_spread_over_several(rig, api, monkeypatch):
-    monkeypatch.setattr("apps.jobs.evidence._SEARCH_TIME", -1)
+    monkeypatch.setattr("apps.jobs.queries.evidence._SEARCH_TIME", -1)
     worker = rig.join("w", slots=3)
     api.set_policy("global", {"retry.rules": [FATAL], "retry.local": 1, "backoff.base": "1h", "backoff.jitter": "none"})
     jobs = [rig.submit() for _ in range(3)]

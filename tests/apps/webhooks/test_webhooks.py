@@ -8,9 +8,9 @@ import threading
 import pytest
 from django.utils import timezone
 
-from apps.webhooks import deliveries as store
-from apps.webhooks import sending
-from apps.webhooks.addresses import check_address, read_url
+from apps.common.addresses import check_address, read_url
+from apps.webhooks.services import deliveries as store
+from apps.webhooks.services import sending
 from controlplane.core.parsing.errors import BadValue
 from tests.support.receiver import dripping, receiving
 from tests.support.servers import free_port, require

@@ -1,0 +1,20 @@
+from django.db.models import QuerySet
+from rest_framework import mixins
+
+from apps.accounts.models import Role
+from apps.api.pagination import NewestFirst
+from apps.api.views.base import Resource
+from apps.audit.models import Entry
+from apps.audit.serializers import AuditEntrySerializer
+
+
+class AuditViewSet(mixins.ListModelMixin, Resource[Entry]):
+    """What people have changed, newest first."""
+
+    queryset = Entry.objects.none()
+    serializer_class = AuditEntrySerializer
+    pagination_class = NewestFirst
+
+    def get_queryset(self) -> QuerySet[Entry]:
+        self.actor.require(Role.VIEWER, "read the audit log")
+        return Entry.objects.all()

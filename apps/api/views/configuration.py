@@ -1,0 +1,25 @@
+from drf_spectacular.utils import extend_schema
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.views import APIView
+
+from apps.accounts.models import Role
+from apps.accounts.permissions import actor_of
+from apps.api.parsing import body
+from apps.configuration.serializers import AppliedSerializer, ApplyQuery, ConfigurationInput
+from apps.configuration.services.applying import apply
+from apps.configuration.services.exporting import export
+
+
+class ConfigurationView(APIView):
+    @extend_schema(responses=ConfigurationInput)
+    def get(self, request: Request) -> Response:
+        """Queues, apps, policies and schedules, without what is at its default."""
+        actor_of(request).require(Role.VIEWER, "export the configuration")
+        return Response(export())
+
+    @extend_schema(request=ConfigurationInput, responses=AppliedSerializer, parameters=[ApplyQuery])
+    def post(self, request: Request) -> Response:
+        """All or nothing. An entry that is listed is set whole; one that is not is left alone."""
+        query = ApplyQuery().read_or_raise(request.query_params.dict())
+        return Response(AppliedSerializer(apply(actor_of(request), body(request), **query)).data)

@@ -1,0 +1,219 @@
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from django.db.models import QuerySet
+from django.http import StreamingHttpResponse
+from django.utils import timezone
+from drf_spectacular.types import OpenApiTypes
+from drf_spectacular.utils import OpenApiParameter, extend_schema
+from rest_framework import mixins
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from apps.accounts.permissions import Actor
+from apps.api import pagination
+from apps.api.views.base import Resource
+from apps.common.lookups import find
+from apps.jobs.models import Attempt, BulkAction, Job
+from apps.jobs.queries import logs, tasks
+from apps.jobs.queries.cluster import load_cluster
+from apps.jobs.queries.filters import FILTERS, filter_jobs
+from apps.jobs.queries.reasons import Explainer
+from apps.jobs.serializers.inputs import (
+    AttemptQuery,
+    BulkActionInput,
+    BulkInput,
+    JobChangeInput,
+    JobInput,
+    LogQuery,
+    RunInput,
+    TaskQuery,
+)
+from apps.jobs.serializers.outputs import (
+    AttemptSerializer,
+    BulkActionSerializer,
+    BulkReceiptSerializer,
+    EventSerializer,
+    JobDetailSerializer,
+    JobSerializer,
+    Shown,
+    TaskSerializer,
+)
+from apps.jobs.services import bulk_actions, operations, submission
+from controlplane.core.parsing.errors import Fault, Invalid
+
+_KEY = OpenApiParameter(
+    "Idempotency-Key",
+    str,
+    "header",
+    description="The same key again gives 200 and the same job; 409 if the body differs.",
+)
+_BYTES, _TEXT = "application/octet-stream", "text/plain; charset=utf-8"
+_LOG_HEADERS = [
+    OpenApiParameter(name, kind, "header", description=meaning, response=[200])
+    for name, kind, meaning in (
+        ("X-Log-Next-Offset", int, "The offset that gives what follows."),
+        ("X-Log-Size", int, "How many bytes the program has written to this stream."),
+        ("X-Log-Complete", bool, "The attempt has ended, and nothing follows."),
+    )
+]
+# Made once: building their fields takes longer than the rest of a request.
+_BRIEF, _DETAILED = JobSerializer(), JobDetailSerializer()
+_SUBMITTED = {200: JobDetailSerializer, 201: JobDetailSerializer}
+
+
+class JobViewSet(Resource[Job]):
+    """A job is one submission of an app."""
+
+    queryset = Job.objects.none()
+    serializer_class = JobDetailSerializer
+
+    def get_queryset(self) -> QuerySet[Job]:
+        return operations.visible_jobs(self.actor)
+
+    @extend_schema(
+        responses=JobSerializer(many=True),
+        parameters=[OpenApiParameter(name, str, description=spec.meaning) for name, spec in FILTERS.items()],
+    )
+    def list(self, request: Request) -> Response:
+        """Newest first."""
+        now = timezone.now()
+        matching = filter_jobs(self._whole_jobs(), request.query_params, now, pagination.PARAMETERS)
+        paginator = pagination.NewestFirst()
+        jobs: Any = paginator.paginate_queryset(matching, request)
+        statuses = Explainer(now).statuses(jobs)
+        return paginator.get_paginated_response(
+            [_BRIEF.to_representation(Shown(job, statuses[job.pk])) for job in jobs]
+        )
+
+    def retrieve(self, request: Request, id: str) -> Response:
+        return self._job(int(id))
+
+    @extend_schema(request=JobInput, responses=_SUBMITTED, parameters=[_KEY])
+    def create(self, request: Request) -> Response:
+        """Answers after the commit."""
+        return self._submit(submission.submit)
+
+    @extend_schema(request=RunInput, responses=_SUBMITTED, parameters=[_KEY])
+    @action(detail=False, methods=["post"])
+    def run(self, request: Request) -> Response:
+        """For admins: runs a command with no app to register first."""
+        return self._submit(submission.submit_command)
+
+    @extend_schema(request=BulkInput, responses=dict.fromkeys((200, 201), BulkReceiptSerializer), parameters=[_KEY])
+    @action(detail=False, methods=["post"])
+    def bulk(self, request: Request) -> Response:
+        """Up to 10,000 jobs, all or nothing."""
+        receipt = submission.submit_bulk(self.actor, self.body, request.headers.get(_KEY.name))
+        return Response({"ids": receipt.ids}, 201 if receipt.is_new else 200)
+
+    @extend_schema(request=JobChangeInput)
+    def partial_update(self, request: Request, id: str) -> Response:
+        operations.change(self.actor, self.get_object(), self.body)
+        return self._job(int(id))
+
+    @extend_schema(request=None)
+    @action(detail=True, methods=["post"])
+    def cancel(self, request: Request, id: str) -> Response:
+        """Ends the job at once; its programs get SIGTERM, then SIGKILL."""
+        operations.cancel(self.actor, self.get_object())
+        return self._job(int(id))
+
+    @extend_schema(request=None)
+    @action(detail=True, methods=["post"])
+    def retry(self, request: Request, id: str) -> Response:
+        """Reruns what did not succeed, with fresh budgets; the history stays."""
+        operations.retry(self.actor, self.get_object())
+        return self._job(int(id))
+
+    @extend_schema(request=None)
+    @action(detail=True, methods=["post"], url_path="run-now")
+    def run_now(self, request: Request, id: str) -> Response:
+        """Skips a backoff, a launch delay or `not_before`."""
+        operations.run_now(self.actor, self.get_object())
+        return self._job(int(id))
+
+    @extend_schema(responses=TaskSerializer(many=True), parameters=[TaskQuery])
+    @action(detail=True)
+    def tasks(self, request: Request, id: str) -> Response:
+        """By index, without the driver."""
+        job, states = self.get_object(), TaskQuery().read_or_raise(self.query).get("state", ())
+        paginator = pagination.ByIndex()
+        page = paginator.paginate(partial(tasks.window, job, states=states), request)
+        return paginator.get_paginated_response(TaskSerializer(page, many=True).data)
+
+    @extend_schema(responses=AttemptSerializer(many=True), parameters=[AttemptQuery])
+    @action(detail=True)
+    def attempts(self, request: Request, id: str) -> Response:
+        job, query = self.get_object(), AttemptQuery().read_or_raise(self.query)
+        rows = Attempt.objects.filter(task__job=job, task__index=query["task"]) if query else job.attempts.all()
+        return self.page(rows, AttemptSerializer)
+
+    @extend_schema(responses=EventSerializer(many=True))
+    @action(detail=True)
+    def events(self, request: Request, id: str) -> Response:
+        return self.page(self.get_object().events.all(), EventSerializer)
+
+    def _whole_jobs(self) -> QuerySet[Job]:
+        return self.get_queryset().select_related("owner").prefetch_related("dependencies")
+
+    def _submit(self, submit: Callable[[Actor, object, str | None], submission.Receipt]) -> Response:
+        before = load_cluster(timezone.now())  # afterwards the job may itself have taken the last slot
+        receipt = submit(self.actor, self.body, self.request.META.get("HTTP_IDEMPOTENCY_KEY"))
+        if receipt.is_new:
+            [draft] = receipt.drafts
+            status = Explainer(timezone.now(), before).of_new(draft.job, draft.tasks, draft.dependencies)
+            shown = Shown(draft.job, status, book=receipt.book, dependencies=draft.dependencies)
+            response = Response(_DETAILED.to_representation(shown), 201)
+        else:
+            response = self._job(receipt.ids[0])
+        response["Location"] = f"/api/v1/jobs/{receipt.ids[0]}/"
+        return response
+
+    def _job(self, job_id: int) -> Response:
+        job = find(self._whole_jobs(), id=job_id)
+        return Response(_DETAILED.to_representation(Shown(job, Explainer(timezone.now()).statuses([job])[job.pk])))
+
+
+class BulkActionViewSet(mixins.RetrieveModelMixin, Resource[BulkAction]):
+    """Cancels, retries or hurries every job that matches a filter, each once."""
+
+    queryset = BulkAction.objects.none()
+    serializer_class = BulkActionSerializer
+
+    def get_queryset(self) -> QuerySet[BulkAction]:
+        return BulkAction.objects.filter(user=self.actor.user) if self.actor.apps else BulkAction.objects.all()
+
+    @extend_schema(request=BulkActionInput, responses={200: BulkActionSerializer})
+    def create(self, request: Request) -> Response:
+        """The first jobs are done before the answer. Until `finished_at` is set, the scheduler does the rest."""
+        return self.answer(bulk_actions.start(self.actor, self.body))
+
+
+class AttemptViewSet(mixins.RetrieveModelMixin, Resource[Attempt]):
+    """An attempt is one run of a task on one worker."""
+
+    queryset = Attempt.objects.none()
+    serializer_class = AttemptSerializer
+
+    def get_queryset(self) -> QuerySet[Attempt]:
+        return Attempt.objects.filter(job__app__in=self.actor.apps) if self.actor.apps else Attempt.objects.all()
+
+    # Generated clients read the first type, and fail on text that is declared as binary.
+    @extend_schema(parameters=[LogQuery, *_LOG_HEADERS], responses={(200, _BYTES, "text/plain"): OpenApiTypes.BINARY})
+    @action(detail=True)
+    def log(self, request: Request, id: str) -> StreamingHttpResponse:
+        """The bytes that the program wrote. To follow it, pass X-Log-Next-Offset back until X-Log-Complete."""
+        query = LogQuery().read_or_raise(request.query_params.dict())
+        if "offset" in query and "tail" in query:
+            raise Invalid(Fault("tail", "Give offset or tail, not both."))
+        found = logs.excerpt(self.get_object(), query.pop("stream", "stdout"), timezone.now(), **query)
+        headers = {
+            "X-Log-Next-Offset": str(found.next_offset),
+            "X-Log-Size": str(found.size),
+            "X-Log-Complete": str(found.complete).lower(),
+        }
+        content_type = request.get_preferred_type([_TEXT, _BYTES]) or _TEXT
+        return StreamingHttpResponse(found, content_type=content_type, headers=headers)

@@ -1,0 +1,37 @@
+from drf_spectacular.utils import extend_schema
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from apps.api.views.base import NamedResource
+from apps.configuration.services import queue_removal
+from apps.queues import services
+from apps.queues.models import Queue
+from apps.queues.serializers import QueueInput, QueueSerializer
+
+
+class QueueViewSet(NamedResource[Queue]):
+    """Queues form a tree by their dotted names."""
+
+    queryset = Queue.objects.select_related("breaker")
+    serializer_class = QueueSerializer
+
+    @extend_schema(request=QueueInput)
+    def create(self, request: Request) -> Response:
+        return self.answer(services.create_queue(self.actor, self.body), 201)
+
+    @extend_schema(request=QueueInput)
+    def partial_update(self, request: Request, name: str) -> Response:
+        return self.answer(services.change_queue(self.actor, name, self.body))
+
+    def destroy(self, request: Request, name: str) -> Response:
+        """Only an empty queue that nothing names can be deleted."""
+        queue_removal.delete_queue(self.actor, name)
+        return Response(status=204)
+
+    @extend_schema(request=None)
+    @action(detail=True, methods=["post"], url_path="close-breaker")
+    def close_breaker(self, request: Request, name: str) -> Response:
+        """Lets all work through at once, with no probe."""
+        services.close_breaker(self.actor, self.get_object())
+        return self.answer(self.get_object())

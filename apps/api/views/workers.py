@@ -1,0 +1,36 @@
+from drf_spectacular.utils import extend_schema
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from apps.api.views.base import NamedResource
+from apps.monitoring.queries import workers
+from apps.workers import services
+from apps.workers.models import Worker
+from apps.workers.serializers import DrainInput, UnquarantineInput, WorkerSerializer
+
+
+class WorkerViewSet(NamedResource[Worker]):
+    """A worker appears here with its first heartbeat."""
+
+    queryset = workers.workers_with_load()
+    serializer_class = WorkerSerializer
+
+    @extend_schema(request=DrainInput)
+    @action(detail=True, methods=["post"])
+    def drain(self, request: Request, name: str) -> Response:
+        """It gets no more work until it is resumed. Nothing is killed unless a deadline is given."""
+        services.drain(self.actor, self.get_object(), self.body)
+        return self.answer(self.get_object())
+
+    @extend_schema(request=None)
+    @action(detail=True, methods=["post"])
+    def resume(self, request: Request, name: str) -> Response:
+        services.resume(self.actor, self.get_object())
+        return self.answer(self.get_object())
+
+    @extend_schema(request=UnquarantineInput)
+    @action(detail=True, methods=["post"])
+    def unquarantine(self, request: Request, name: str) -> Response:
+        services.unquarantine(self.actor, self.get_object(), self.body)
+        return self.answer(self.get_object())

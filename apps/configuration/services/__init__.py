@@ -1,0 +1,1 @@
+"""Policy edits and their previews, the removal of queues, and `apply` and `export`."""

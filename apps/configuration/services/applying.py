@@ -1,0 +1,145 @@
+"""Making what is stored agree with a document, through the services that the other routes use."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from django.db import transaction
+from django.http import Http404
+from django.utils import timezone
+
+from apps.accounts.models import Role
+from apps.accounts.permissions import Actor
+from apps.catalog import services as catalog
+from apps.catalog.models import App
+from apps.configuration.serializers import ConfigurationInput
+from apps.configuration.services import policies
+from apps.configuration.services.exporting import APP_DEFAULTS, QUEUE_DEFAULTS, export
+from apps.configuration.services.preview import QUICK, rehearsal
+from apps.queues import services as queues
+from apps.queues.models import Queue
+from apps.schedules.models import Schedule
+from apps.schedules.services import editing as schedules
+from controlplane.core.parsing import names, values
+from controlplane.core.parsing.errors import BadValue, Fault, Faults, Invalid
+from controlplane.core.parsing.units import say_count
+from controlplane.core.policy.resolution import GLOBAL
+
+Row = TypeVar("Row")
+
+
+@dataclass(frozen=True, slots=True)
+class Applied:
+    changes: list[dict[str, Any]]
+    schedules: list[Schedule]
+    warnings: list[str]
+
+
+@transaction.atomic
+def apply(actor: Actor, data: object, dry_run: bool = False, comment: str = "") -> Applied:
+    """An entry that is listed is set whole. One that is not is left alone."""
+    actor.require(Role.OPERATOR, "apply a configuration")
+    faults, before = Faults(), export()
+    document = ConfigurationInput().read(data, faults)
+    _apply_list(actor, faults, "queues", document, names.queue, _apply_queue)
+    apps = _apply_list(actor, faults, "apps", document, names.app, _apply_app)
+    warnings = _apply_policies(actor, faults, document.get("policies", {}), comment)
+    listed = _apply_list(actor, faults, "schedules", document, names.schedule, _apply_schedule)
+    faults.raise_any()
+    warnings += [f"app:{app}: {warning}" for app in apps for warning in app.warnings]
+    warnings += [f"schedule:{schedule}: {warning}" for schedule in listed for warning in schedule.warnings]
+    applied = Applied(list(_differences(before, export())), listed, warnings)
+    transaction.set_rollback(dry_run)
+    return applied
+
+
+def _apply_list(
+    actor: Actor,
+    faults: Faults,
+    section: str,
+    document: Mapping[str, Any],
+    read_name: Callable[[object], str],
+    apply_entry: Callable[[Actor, str, dict[str, Any]], Row],
+) -> list[Row]:
+    seen, rows = set(), []
+    for position, entry in enumerate(document.get(section, ())):
+        with faults.at(f"{section}.{position}"), transaction.atomic():
+            if "name" not in values.mapping(entry):
+                raise Invalid(Fault("name", "This field is required.", "required"))
+            if (name := read_name(entry["name"])) in seen:
+                raise BadValue(f"{name} is listed twice. Keep one.")
+            seen.add(name)
+            rows.append(apply_entry(actor, name, entry))
+    return rows
+
+
+def _apply_queue(actor: Actor, name: str, entry: dict[str, Any]) -> object:
+    if not Queue.objects.filter(name=name).exists():
+        return queues.create_queue(actor, entry)
+    # Not the state: a routine apply must not undo a pause that someone made in an emergency.
+    return queues.change_queue(actor, name, {f: v for f, v in QUEUE_DEFAULTS.items() if f != "state"} | entry)
+
+
+def _apply_app(actor: Actor, name: str, entry: dict[str, Any]) -> App:
+    entry = {field: value for field, value in entry.items() if field != "warnings"}  # it may be what GET gave
+    if not App.objects.filter(name=name).exists():
+        return catalog.register_app(actor, entry)
+    _require(entry, "command")
+    return catalog.change_app(actor, name, APP_DEFAULTS | entry)
+
+
+def _apply_schedule(actor: Actor, name: str, entry: dict[str, Any]) -> Schedule:
+    if not Schedule.objects.filter(name=name).exists():
+        return schedules.create_schedule(actor, entry)
+    _require(entry, "cron", "job")
+    return schedules.change_schedule(
+        actor, name, {f: v for f, v in schedules.DEFAULTS.items() if f != "enabled"} | entry
+    )
+
+
+def _require(entry: Mapping[str, Any], *fields: str) -> None:
+    if missing := [Fault(field, "This field is required.", "required") for field in fields if field not in entry]:
+        raise Invalid(*missing)
+
+
+def _apply_policies(actor: Actor, faults: Faults, wanted: Mapping[str, Any], comment: str) -> list[str]:
+    """Inner scopes go first, before a new lock above can refuse them, and again last if an old one did."""
+    inward = sorted(wanted, key=lambda scope: (scope != GLOBAL, scope.startswith("app:"), scope.count(".")))
+    warnings, refused = [], set(inward)
+    for order, found in ((inward[::-1], Faults()), (inward, faults)):
+        for scope in filter(refused.__contains__, order):
+            with found.at(f"policies.{scope}"), transaction.atomic():
+                warnings += _apply_policy(actor, scope, values.mapping(wanted[scope] or {}), comment)
+                refused.remove(scope)
+    for scope in set(inward) - refused:
+        warnings += [f"{scope}: {warning}" for warning in policies.read(scope).warnings]
+    return sorted(warnings)
+
+
+def _apply_policy(actor: Actor, scope: str, entry: dict[str, Any], comment: str) -> list[str]:
+    if scope.startswith("job:"):
+        raise BadValue("A job's policy is no configuration. Use global, queue:NAME or app:NAME.")
+    faults = Faults()
+    faults.only(entry, ("values", "locked"))
+    faults.raise_any()
+    try:
+        before = policies.read(scope)
+    except Http404 as error:
+        raise BadValue(str(error)) from None
+    given = entry.get("values") or {}
+    unset = [key for key in before.own.values if not isinstance(given, dict) or key not in given]
+    change = {"values": given, "unset": unset, "locked": entry.get("locked") or [], "comment": comment}
+    harm = rehearsal(before, policies.change(actor, scope, change), timezone.now(), QUICK)
+    failing = f"{say_count(harm.jobs_failing, 'job')} and {say_count(harm.tasks_failing, 'waiting task')}"
+    return [f"{scope}: This fails {failing} at once."] if harm.jobs_failing or harm.tasks_failing else []
+
+
+def _differences(before: Mapping[str, Any], after: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+    for section in after:
+        old, new = (
+            side[section] if section == "policies" else {entry["name"]: entry for entry in side[section]}
+            for side in (before, after)
+        )
+        for name in new | old:
+            if old.get(name) != new.get(name):
+                yield {"section": section, "name": name, "before": old.get(name), "after": new.get(name)}

@@ -1,0 +1,63 @@
+"""What is stored, without what is at its default, in an order that does not depend on the database."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from apps.catalog import services as catalog
+from apps.catalog.models import App
+from apps.policies.models import Policy
+from apps.queues.models import Queue
+from apps.schedules.models import Schedule
+from apps.schedules.services import editing as schedules
+from controlplane.core.parsing.units import write_size
+from controlplane.core.policy.keys import KEYS
+from controlplane.core.policy.resolution import GLOBAL
+from controlplane.core.policy.value_types import Duration, Size
+
+QUEUE_DEFAULTS = {field.name: field.get_default() for field in Queue._meta.fields if field.name != "name"}
+APP_DEFAULTS = catalog.BLANK | {"archived": False}
+
+
+def export() -> dict[str, Any]:
+    queues = sorted(Queue.objects.all(), key=lambda queue: queue.name.split("."))
+    apps = sorted(App.objects.exclude(name=catalog.AD_HOC).select_related("definition"), key=str)
+    scopes = [GLOBAL, *(f"queue:{queue}" for queue in queues), *(f"app:{app}" for app in apps)]
+    policies = Policy.objects.in_bulk(scopes, field_name="scope")
+    return {
+        "queues": [_entry(queue.name, vars(queue), QUEUE_DEFAULTS) for queue in queues],
+        "apps": [_entry(app.name, _app_fields(app), APP_DEFAULTS) for app in apps],
+        "policies": {scope: own for scope in scopes if scope in policies and (own := _policy(policies[scope]))},
+        "schedules": [
+            _entry(schedule.name, vars(schedule), dict.fromkeys(schedules.FIELDS[1:]) | schedules.DEFAULTS)
+            for schedule in sorted(Schedule.objects.all(), key=str)
+        ],
+    }
+
+
+def _entry(name: str, stored: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
+    differing = [field for field, default in defaults.items() if stored[field] != default]
+    return {"name": name} | {field: _in_order(stored[field]) for field in differing}
+
+
+def _app_fields(app: App) -> dict[str, Any]:
+    requires = dict(app.definition.spec["requires"])
+    if requires.get("memory"):
+        requires["memory"] = write_size(requires["memory"])
+    return dict(app.definition.spec) | {"requires": requires, "archived": app.archived}
+
+
+def _policy(policy: Policy) -> dict[str, Any]:
+    values = {}
+    for name in filter(policy.values.__contains__, KEYS):
+        kind, value = KEYS[name].kind, policy.values[name]
+        has_unit = value and isinstance(getattr(kind, "kind", kind), Duration | Size)
+        values[name] = kind.write(value) if has_unit else _in_order(value)
+    return {part: content for part, content in (("values", values), ("locked", policy.locked)) if content}
+
+
+def _in_order(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _in_order(value[name]) for name in sorted(value, key=lambda name: (name != "name", name))}
+    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
+        return int(value)
+    return list(map(_in_order, value)) if isinstance(value, list) else value

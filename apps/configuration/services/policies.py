@@ -1,0 +1,156 @@
+"""Reading and changing a scope's policy. REST, the policy form and the admin site all come through here."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from django.db import transaction
+
+from apps.accounts.models import Role
+from apps.accounts.permissions import Actor
+from apps.audit import services as audit
+from apps.common.wake import wake_scheduler
+from apps.configuration.queries import Scope, find_scope
+from apps.jobs.transitions.control import set_policy
+from apps.policies import models
+from apps.policies.queries import PolicyBook
+from apps.policies.serializers import PolicyInput, RollbackInput
+from apps.queues.queries import QueueNames
+from controlplane.core.failures.retry import in_words
+from controlplane.core.parsing.errors import BadValue, Conflict, Faults
+from controlplane.core.policy import resolution as core
+from controlplane.core.policy.diff import describe
+from controlplane.core.policy.keys import KEYS
+from controlplane.core.policy.resolution import Layer, Policy
+from controlplane.core.policy.validation import read_values
+
+
+class Stale(Conflict):
+    """Someone else saved first."""
+
+
+@dataclass(frozen=True)
+class Standing:
+    """A scope's policy: what it inherits, and what it sets itself."""
+
+    scope: Scope
+    revision: int
+    inherited: Policy
+    own: Layer
+
+    @property
+    def effective(self) -> Policy:
+        return self.inherited.under(self.own)
+
+    @property
+    def warnings(self) -> list[str]:
+        return core.warnings(self.effective, self.own)
+
+    @property
+    def summary(self) -> str:
+        return in_words(self.effective)
+
+    @property
+    def snapshot(self) -> dict[str, Any]:
+        return {"values": dict(self.own.values), "locked": list(self.own.locked)}
+
+
+def read(scope_name: str) -> Standing:
+    scope = find_scope(scope_name)
+    return _standing(scope, models.Policy.objects.filter(scope=scope.name).first() or _unedited(scope))
+
+
+def _unedited(scope: Scope) -> models.Policy:
+    """A job's policy lives on the job, and gets a row here only when someone edits it."""
+    return models.Policy(scope=scope.name, values=scope.job.policy if scope.job else {})
+
+
+def _standing(scope: Scope, row: models.Policy) -> Standing:
+    return Standing(scope, row.revision, PolicyBook().resolve(scope.earlier), row.layer)
+
+
+def propose(standing: Standing, data: object) -> tuple[Standing, str]:
+    """The policy as it would be after a change, and the change's comment. Nothing is written."""
+    faults = Faults()
+    given = PolicyInput().read(data, faults)
+    own = standing.own
+    with faults.at("values"):
+        values = read_values(given.get("values", {}), standing.inherited, QueueNames().check, own)
+    unset = set(given.get("unset", ()))
+    for name in sorted(unset.intersection(given.get("values", ()))):
+        faults.add("unset", f"{name} is in values too. Set it or unset it, not both.")
+    locked = sorted(set(given.get("locked", own.locked)))
+    for name in locked:
+        if standing.scope.job:
+            faults.add("locked", f"{name} cannot be locked here: no scope comes after a job's.")
+        elif not KEYS[name].fits(own.scope):
+            faults.add("locked", f"{name} cannot be locked here: only global and queues may set it.")
+        elif name in standing.inherited.locks and name not in own.locked:
+            faults.add("locked", f"{name} is locked by {standing.inherited.locks[name]} already.", "locked")
+    faults.raise_any()
+    kept = {name: value for name, value in own.values.items() if name not in unset}
+    return replace(standing, own=Layer(own.scope, kept | values, locked)), given.get("comment", "").strip()
+
+
+@transaction.atomic
+def change(actor: Actor, scope_name: str, data: object, expected_revision: int | None = None) -> Standing:
+    row, before = _lock(actor, scope_name, expected_revision)
+    return _save(actor, row, before, *propose(before, data))
+
+
+@transaction.atomic
+def roll_back(actor: Actor, scope_name: str, data: object, expected_revision: int | None = None) -> Standing:
+    """Return to how the policy was at a revision, as a new revision."""
+    row, before = _lock(actor, scope_name, expected_revision)
+    return _save(actor, row, before, *propose_rollback(before, data))
+
+
+def propose_rollback(before: Standing, data: object) -> tuple[Standing, str]:
+    faults = Faults()
+    given = RollbackInput().read_or_raise(data)
+    with faults.at("revision"):
+        target = snapshot_at(before, given["revision"])
+    faults.raise_any()
+    comment = given.get("comment") or f"Rolled back to revision {given['revision']}."
+    unset = [name for name in before.own.values if name not in target["values"]]
+    return propose(before, {**target, "unset": unset, "comment": comment})
+
+
+def snapshot_at(standing: Standing, number: int) -> dict[str, Any]:
+    if number == standing.revision:
+        return standing.snapshot
+    following = models.Revision.objects.filter(policy__scope=standing.scope.name, number=number + 1).first()
+    if following is None:
+        raise BadValue(f"There is no revision {number}; the latest is {standing.revision}.")
+    return dict(following.before)
+
+
+def _lock(actor: Actor, scope_name: str, expected_revision: int | None) -> tuple[models.Policy, Standing]:
+    actor.require_role(Role.OPERATOR, "edit a policy")
+    scope = find_scope(scope_name)
+    actor.require(Role.OPERATOR, "edit this policy", scope.app)
+    models.Policy.objects.bulk_create([_unedited(scope)], ignore_conflicts=True)
+    row = models.Policy.objects.select_for_update().get(scope=scope.name)
+    if expected_revision not in (None, row.revision):
+        raise Stale(
+            f"{scope.name} is at revision {row.revision}, not {expected_revision}. Read it again, then retry.",
+            "stale_revision",
+        )
+    return row, _standing(scope, row)
+
+
+def _save(actor: Actor, row: models.Policy, before: Standing, after: Standing, comment: str) -> Standing:
+    if after.snapshot == before.snapshot:
+        return before
+    row.revision += 1
+    row.values, row.locked = after.own.values, after.own.locked
+    row.save()
+    row.revisions.create(
+        number=row.revision, author=actor.name, comment=comment, before=before.snapshot, after=after.snapshot
+    )
+    audit.record(
+        actor, "policy.change", row.scope, "; ".join([*describe(before.snapshot, after.snapshot), comment]).strip("; ")
+    )
+    if job := after.scope.job:
+        set_policy(job.pk, row.values)
+    wake_scheduler()
+    return replace(after, revision=row.revision)

@@ -1,0 +1,31 @@
+"""What a change of policy would do now, and what it would have done to recorded history. Nothing is written."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from apps.configuration.services.policies import Standing
+from apps.configuration.services.preview_history import History, replay_history
+from apps.configuration.services.preview_present import Present, rehearse
+from apps.policies.queries import PolicyBook
+from controlplane.core.policy.diff import changed_keys
+
+THOROUGH = 20_000
+QUICK = 2_000  # while a form is typed
+
+
+@dataclass(frozen=True, slots=True)
+class Preview:
+    now: Present
+    history: History
+    warnings: list[str]
+
+
+def preview(before: Standing, after: Standing, now: datetime, most: int = THOROUGH) -> Preview:
+    """`most` bounds the rows of each kind that are read."""
+    keys = changed_keys(before.snapshot, after.snapshot)
+    history = replay_history(after.scope.name, keys, PolicyBook(after.own), now, most)
+    return Preview(rehearsal(before, after, now, most), history, after.warnings)
+
+
+def rehearsal(before: Standing, after: Standing, now: datetime, most: int = THOROUGH) -> Present:
+    return rehearse(after.scope.name, changed_keys(before.snapshot, after.snapshot), PolicyBook(after.own), now, most)

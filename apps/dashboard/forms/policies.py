@@ -1,0 +1,98 @@
+"""The policy as a form: a field and a lock for each key. An empty field inherits."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from django import forms
+
+from apps.configuration.services import policies
+from apps.configuration.services.policies import Standing
+from apps.dashboard.forms.rules import to_rows
+from controlplane.core.parsing.errors import BadValue, Invalid
+from controlplane.core.policy.keys import KEYS, RULES, Key
+
+
+def lock_name(key: str) -> str:
+    return f"lock:{key}"
+
+
+def as_typed(snapshot: Mapping[str, Any]) -> dict[str, Any]:
+    """What the fields show for a {values, locked}."""
+    values = snapshot["values"]
+    typed: dict[str, Any] = {name: key.kind.write(values[name]) if name in values else "" for name, key in KEYS.items()}
+    return typed | {lock_name(name): name in snapshot["locked"] for name in KEYS}
+
+
+def _plain(name: str, typed: object) -> object:
+    return to_rows(typed) if name == RULES else typed or ""
+
+
+def _field(key: Key) -> forms.Field:
+    options: dict[str, Any] = {"required": False, "label": key.label, "help_text": key.meaning}
+    if key.kind.choices:
+        return forms.ChoiceField(choices=[("", "inherit"), *((name, name) for name in key.kind.choices)], **options)
+    plain = {"autocomplete": "off", "spellcheck": "false"}
+    widget = forms.Textarea(plain | {"rows": "4"}) if key.name == RULES else forms.TextInput(plain)
+    return forms.CharField(widget=widget, **options)
+
+
+_KeyFields: Any = type(
+    "KeyFields",
+    (forms.Form,),
+    {name: _field(key) for name, key in KEYS.items()}
+    | {lock_name(name): forms.BooleanField(required=False, label="Lock") for name in KEYS},
+)
+
+
+class PolicyForm(_KeyFields):  # type: ignore[misc]
+    based_on = forms.IntegerField(widget=forms.HiddenInput, min_value=0, max_value=2**31)
+    comment = forms.CharField(required=False, max_length=2000, label="Why?")
+
+    def __init__(self, *args: Any, standing: Standing, **kwargs: Any) -> None:
+        kwargs["initial"] = as_typed(standing.snapshot) | {"based_on": standing.revision}
+        super().__init__(*args, **kwargs)
+        self.standing = self.proposed = standing
+        for name, key in KEYS.items():
+            inherited = key.kind.write(standing.inherited[name])
+            if key.kind.choices:
+                self.fields[name].choices = [("", f"inherit ({inherited})"), *self.fields[name].choices[1:]]
+            elif name == RULES:
+                self.fields[name].widget.attrs["placeholder"] = '[{"exit_codes": [75], "action": "retry_free"}]'
+            else:
+                self.fields[name].widget.attrs["placeholder"] = "none" if inherited == "[]" else inherited
+
+    def change(self) -> dict[str, Any]:
+        """The form as the body of a PATCH."""
+        typed = {name: self.cleaned_data[name] for name in KEYS if name in self.cleaned_data}
+        return {
+            "values": {name: text for name, text in typed.items() if text},
+            "unset": [name for name, text in typed.items() if not text],
+            "locked": [name for name in KEYS if self.cleaned_data.get(lock_name(name))],
+            "comment": self.cleaned_data.get("comment", ""),
+        }
+
+    def clean(self) -> None:
+        try:
+            self.proposed, _ = policies.propose(self.standing, self.change())
+        except Invalid as error:
+            for fault in error.faults:
+                name, message = fault.field.removeprefix("values."), fault.message
+                if name.startswith(f"{RULES}."):
+                    position, _, field = name.removeprefix(f"{RULES}.").partition(".")
+                    name, message = RULES, f"Rule {int(position) + 1}{field and ', '}{field}: {message}"
+                self.add_error(name if name in KEYS else None, message)
+
+    @property
+    def is_stale(self) -> bool:
+        return bool(self.cleaned_data.get("based_on", self.standing.revision) != self.standing.revision)
+
+    def rebased(self) -> "PolicyForm":
+        """This person's edits on top of what someone else has saved since the form was opened."""
+        try:
+            opened = as_typed(policies.snapshot_at(self.standing, self.cleaned_data["based_on"]))
+        except BadValue:
+            opened = as_typed(self.standing.snapshot)
+        mine = {
+            name: self[name].data for name, was in opened.items() if _plain(name, self[name].data) != _plain(name, was)
+        }
+        return PolicyForm(self.initial | mine | {"comment": self["comment"].data}, standing=self.standing)

@@ -1,0 +1,1 @@
+"""Reading causes, decisions and retry statistics."""

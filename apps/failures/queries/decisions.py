@@ -1,0 +1,47 @@
+"""The retry and backoff history across jobs, and the retries that wait now."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from typing import Any
+
+from django.db.models import QuerySet
+
+from apps.failures.queries.selection import Selection
+from apps.jobs.models import Attempt, Task, Wait
+from apps.jobs.queries.counts import queues_within
+
+_MOST_WAITING = 1000
+_COLUMNS = ("task", "number", "queue", "app", "worker", "outcome", "cause", "cause__line")
+
+
+def decided(selection: Selection, cause: int | None = None) -> QuerySet[Attempt]:
+    """Newest first, and within the window."""
+    edge = Attempt.objects.filter(assigned_at__lt=selection.since).order_by("-assigned_at").values_list("id", flat=True)
+    rows = Attempt.objects.filter(
+        replace(selection, queue="").condition(), decision__isnull=False, id__gt=edge.first() or 0
+    )
+    rows = rows.filter(queue__in=queues_within(selection.queue)) if selection.queue else rows
+    return (rows.filter(cause=cause) if cause else rows).order_by("-id")
+
+
+@dataclass(frozen=True, slots=True)
+class Waiting:
+    count: int
+    is_cut: bool
+    groups: dict[str, list[tuple[str, int]]]
+    causes: list[tuple[tuple[int, str], int]]  # (id, label), count
+
+
+def waiting(selection: Selection, cause: int | None = None) -> Waiting:
+    """Those that are due first, by where they last failed and why."""
+    timers = Task.objects.filter(wake_at__isnull=False, wait=Wait.RETRY_BACKOFF).order_by("wake_at")
+    soonest = set(timers.values_list("id", "attempt_count")[:_MOST_WAITING])
+    theirs = Attempt.objects.filter(task__in=[task for task, _ in soonest]).values(*_COLUMNS)
+    rows: list[Any] = [
+        row
+        for row in theirs.filter(selection.condition())
+        if (row["task"], row["number"]) in soonest and cause in (None, row["cause"])
+    ]
+    groups = {name: Counter(row[name] for row in rows).most_common(5) for name in ("queue", "app", "worker")}
+    causes = Counter((row["cause"], row["cause__line"] or row["outcome"]) for row in rows if row["cause"])
+    return Waiting(len(rows), len(soonest) == _MOST_WAITING, groups, causes.most_common(5))

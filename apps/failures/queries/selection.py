@@ -1,0 +1,53 @@
+"""Which part of the history someone asks about."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from django.db.models import Q
+
+from apps.accounts.permissions import Actor
+from apps.common.inputs import STRING, Checked, Input, of_kind
+from apps.common.lookups import in_subtree
+from apps.common.slots import slot_of, span_for
+from controlplane.core.parsing import names
+from controlplane.core.parsing.units import DAY
+from controlplane.core.policy.value_types import Duration
+
+
+class SelectionQuery(Input):
+    queue = Checked(names.queue, STRING, "Attempts in this queue or one below it.")
+    app = Checked(names.app, STRING)
+    worker = Checked(names.worker, STRING)
+    window = of_kind(Duration(instead_of_zero="leave it out"), "How far back; by default 24h.")
+
+
+@dataclass(frozen=True, slots=True)
+class Selection:
+    since: datetime
+    now: datetime
+    queue: str = ""
+    worker: str = ""
+    apps: tuple[str, ...] | None = None
+
+    @classmethod
+    def read(cls, actor: Actor, query: dict[str, str], now: datetime) -> "Selection":
+        given = SelectionQuery().read_or_raise({name: text for name, text in query.items() if text})
+        apps = actor.apps or None
+        if "app" in given:
+            apps = (given["app"],) if apps is None or given["app"] in apps else ()
+        since = now - timedelta(seconds=given.get("window", DAY))
+        return cls(since, now, given.get("queue", ""), given.get("worker", ""), apps)
+
+    @property
+    def span(self) -> int:
+        return span_for(self.now - self.since)
+
+    @property
+    def start(self) -> datetime:
+        return slot_of(self.since, self.span)
+
+    def condition(self, app_field: str = "app") -> Q:
+        """For rows that have a queue and a worker."""
+        found = in_subtree(self.queue) if self.queue else Q()
+        found &= Q(worker=self.worker) if self.worker else Q()
+        return found if self.apps is None else found & Q(**{f"{app_field}__in": self.apps})

@@ -1,0 +1,61 @@
+"""Giving failed attempts their causes. It follows the failure by a moment, because the log may too."""
+
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+
+from apps.common import bulk, rows
+from apps.common.slots import SPANS, slot_of
+from apps.failures.models import Cause, Tally
+from apps.jobs.models import Attempt
+from apps.jobs.queries import logs
+from controlplane.core.failures import causes
+from controlplane.core.outcomes import Outcome
+from controlplane.core.parsing.values import storable
+
+_SEARCHED = 8 * 1024
+_LOG_PATIENCE = timedelta(seconds=logs.PATIENCE)
+
+
+def sort(attempts: Sequence[Attempt], now: datetime) -> None:
+    early = logs.incomplete(attempts)
+    ready = [a for a in attempts if a.pk not in early or (a.ended_at and now - a.ended_at > _LOG_PATIENCE)]
+    tails = logs.tails([a for a in ready if (a.stdout_size, a.stderr_size) != (0, 0)], _SEARCHED)
+    found = {attempt: _cause(attempt, tails.get(attempt.pk, (b"", b""))) for attempt in ready}
+    Cause.objects.bulk_create(
+        {cause.digest: cause for cause in reversed(found.values())}.values(), ignore_conflicts=True
+    )
+    stored = Cause.objects.in_bulk({cause.digest for cause in found.values()}, field_name="digest")
+    counts: Counter[tuple[object, ...]] = Counter()
+    for attempt, seen in found.items():
+        attempt.cause, attempt.needs_cause = (cause := stored[seen.digest]), False
+        if seen.last_seen >= cause.last_seen:
+            cause.last_seen, cause.sample = seen.last_seen, seen.sample
+        counts.update((span, slot_of(seen.last_seen, span), cause.pk, attempt.queue, attempt.worker) for span in SPANS)
+    bulk.update(stored.values(), ["last_seen", "sample"])
+    bulk.update(ready, ["cause", "needs_cause"])
+    bulk.add(Tally, ("span", "slot", "cause", "queue", "worker"), {key: {"count": n} for key, n in counts.items()})
+
+
+def _cause(attempt: Attempt, output: tuple[bytes, ...]) -> Cause:
+    assert attempt.ended_at
+    line = storable(causes.error_line(attempt.outcome, attempt.detail, *output))
+    key = {
+        "app": attempt.app,
+        "outcome": attempt.outcome,
+        "exit_code": attempt.exit_code if attempt.outcome == Outcome.EXIT else None,
+        "signal": attempt.signal if attempt.outcome == Outcome.SIGNAL else "",
+        "line": causes.masked(line),
+    }
+    digest = hashlib.blake2b(json.dumps(key).encode(), digest_size=16).hexdigest()
+    sample = {"attempt": attempt.pk, "job": attempt.job_id, "task_index": attempt.task_index, "number": attempt.number}
+    return rows.new(
+        Cause,
+        **key,
+        digest=digest,
+        first_seen=attempt.ended_at,
+        last_seen=attempt.ended_at,
+        sample=sample | {"line": line},
+    )

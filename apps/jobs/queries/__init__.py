@@ -1,0 +1,1 @@
+"""Reading jobs and the cluster that runs them. Nothing here writes."""

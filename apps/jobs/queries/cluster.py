@@ -1,0 +1,131 @@
+"""The workers and queues as they stand, in the form that the planner and the waiting reasons take."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+
+import msgspec
+from django.db.models import Count, prefetch_related_objects
+
+from apps.common import rows
+from apps.common.lookups import in_subtree
+from apps.common.statements import fetch_each
+from apps.jobs.models import Attempt, Kind
+from apps.queues.models import Breaker, Queue
+from apps.workers.models import Lease, Quarantine, Worker
+from controlplane.core.parsing import names, units
+from controlplane.core.scheduling.breaker import Gate
+from controlplane.core.scheduling.drivers import Driver
+from controlplane.core.scheduling.fleet import Hold, Node, Offer
+from controlplane.core.scheduling.group_requests import Occupant
+from controlplane.core.scheduling.lanes import DRIVER
+from controlplane.core.scheduling.needs import Needs
+from controlplane.core.scheduling.planner import Cluster
+from controlplane.core.scheduling.queues import Branch, RateWindow
+
+Windows = dict[str, RateWindow]
+
+_LIVE = """
+    SELECT job_id, task_index, worker, queue, cpus, memory, gpus, app, is_ahead AND started_at IS NULL, withheld
+    FROM jobs_attempt WHERE ended_at IS NULL
+"""
+
+
+@dataclass(frozen=True, slots=True)
+class Snapshot:
+    cluster: Cluster
+    workers: dict[str, Worker]  # those online
+    windows: Windows
+    has_withheld: bool
+    quarantines: list[Quarantine]
+    breakers: list[Breaker]
+    ahead: dict[str, set[tuple[str, str]]]  # by worker: the queues and apps of what it may not have started yet
+    has_scheduler: bool
+
+
+def load_cluster(now: datetime, windows: Windows | None = None) -> Snapshot:
+    """`windows`, from an earlier snapshot and kept up to date, spare a count of the recent starts."""
+    live, online, held, all_queues, tripped, leases = fetch_each(
+        (_LIVE, ()),
+        rows.query(Worker, "presence = 'online'"),
+        rows.query(Quarantine, "ended_at IS NULL"),
+        rows.query(Queue, "true"),
+        rows.query(Breaker, "true"),
+        rows.query(Lease, "true"),
+    )
+    workers = {worker.name: worker for worker in rows.read(Worker, online)}
+    offers = {name: msgspec.convert(worker.offer, Offer) for name, worker in workers.items()}
+    free = {name: offer.room() for name, offer in offers.items()}
+    by_queue: Counter[str] = Counter()
+    ahead: dict[str, set[tuple[str, str]]] = {}
+    for (worker, queue, cpus, memory, gpus, app, may_be_queued, _), count in Counter(row[2:] for row in live).items():
+        by_queue.update(dict.fromkeys(names.lineage(queue), count))
+        if may_be_queued:
+            ahead.setdefault(worker, set()).add((queue, app))
+        if worker in free:
+            free[worker] = free[worker].less(cpus, memory, msgspec.json.decode(gpus), count)
+    by_job = Counter(row[0] for row in live if row[1] != DRIVER)
+    drivers = [Driver(*row[2:4]) for row in live if row[1] == DRIVER]
+    quarantines = rows.read(Quarantine, held)
+    if quarantines:
+        prefetch_related_objects(quarantines, "worker")
+    nodes = [
+        Node(
+            name,
+            offers[name],
+            free[name],
+            worker.excuse(now),
+            msgspec.convert(worker.hold, Hold | None),
+            worker.is_fit,
+            frozenset(row.app for row in quarantines if row.worker_id == worker.pk),
+        )
+        for name, worker in sorted(workers.items())
+    ]
+
+    queues, breakers = rows.read(Queue, all_queues), rows.read(Breaker, tripped)
+    tree, current_windows = {}, {}
+    for row in queues:
+        rate = units.rate(row.rate_limit) if row.rate_limit else None
+        if rate:
+            known = (windows or {}).get(row.name)
+            current_windows[row.name] = known if known and known.rate == rate else _window(row.name, rate, now)
+        tree[row.name] = Branch(
+            row.name,
+            paused=row.state == Queue.State.PAUSED,
+            weight=row.weight,
+            fair=row.ordering == Queue.Ordering.FAIR,
+            max_running=row.max_running,
+            rate=rate,
+            running=by_queue[row.name],
+            started=current_windows[row.name].count(now.timestamp()) if rate else 0,
+        )
+    cluster = Cluster(nodes, tree, by_job, drivers, gates={row.queue_id: _gate(row, now) for row in breakers})
+    has_withheld, is_led = any(row[-1] for row in live), any(row.lasts(now) for row in rows.read(Lease, leases))
+    return Snapshot(cluster, workers, current_windows, has_withheld, quarantines, breakers, ahead, is_led)
+
+
+def _gate(breaker: Breaker, now: datetime) -> Gate:
+    """The first attempt is a probe, which the planner does not choose."""
+    on_trial = Attempt.objects.filter(ended_at=None, queue=breaker.queue_id, id__gt=breaker.trials_after)
+    return Gate(breaker.allowed - on_trial.count() if breaker.allowed > 1 else 0, breaker.message(now))
+
+
+def with_occupants(cluster: Cluster) -> Cluster:
+    columns = ("worker", "queue", "cpus", "memory", "gpus", "assigned_at", "task_index", "job__kind")
+    occupants = []
+    for worker, queue, cpus, memory, gpus, at, index, kind in Attempt.objects.filter(ended_at=None).values_list(
+        *columns
+    ):
+        may_stay = kind == Kind.SERVICE or (index == DRIVER and kind != Kind.GROUP)
+        occupants.append(
+            Occupant(worker, queue, Needs(cpus=cpus, memory=memory, gpus=len(gpus)), at.timestamp(), may_stay)
+        )
+    return replace(cluster, occupants=occupants)
+
+
+def _window(queue: str, rate: units.Rate, now: datetime) -> RateWindow:
+    recent = Attempt.objects.filter(in_subtree(queue), assigned_at__gt=now - timedelta(seconds=rate.period))
+    starts = recent.values_list("assigned_at").annotate(Count("id")).order_by("-assigned_at")[: rate.starts]
+    window = RateWindow(rate)
+    window.add((at.timestamp(), count) for at, count in reversed(list(starts)))
+    return window

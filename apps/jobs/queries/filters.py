@@ -1,0 +1,101 @@
+"""The filters of the job list, for REST and the page alike."""
+
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import reduce
+from operator import or_
+from typing import Any
+
+from django.db.models import Q, QuerySet
+from django.http import QueryDict
+
+from apps.common.inputs import moment
+from apps.jobs.models import Attempt, Job, State, Tag
+from apps.jobs.queries.counts import queues_within
+from apps.jobs.queries.reasons import CODES, Explainer
+from controlplane.core.parsing import names, values
+from controlplane.core.parsing.errors import Faults
+
+
+@dataclass(frozen=True, slots=True)
+class Filter:
+    meaning: str
+    read: Callable[[str], Any]
+    condition: Callable[[Any, Explainer], Q]
+    takes_commas: bool = True
+
+
+_SKEW = timedelta(hours=2)  # between the clocks of web servers
+
+
+def _since(at: datetime, _: Explainer) -> Q:
+    """Ids rise with time, near enough, and a bound on them keeps a list from walking all of history."""
+    edge = Job.objects.filter(created_at__lt=at - _SKEW).order_by("-created_at").values_list("id", flat=True).first()
+    return Q(created_at__gte=at, id__gt=edge or 0)
+
+
+def _until(at: datetime, _: Explainer) -> Q:
+    edge = Job.objects.filter(created_at__gt=at + _SKEW).order_by("created_at").values_list("id", flat=True).first()
+    return Q(created_at__lt=at, id__lt=edge or 2**62)
+
+
+def _number(text: str) -> int:
+    return values.integer(text, 1, 2**62)
+
+
+FILTERS = {
+    "id": Filter("Its id.", _number, lambda job, _: Q(id=job)),
+    "exit": Filter(
+        "Has had an attempt that failed with this exit code.",
+        lambda text: values.integer(text, 0, 255),
+        lambda code, _: Q(id__in=Attempt.objects.filter(exit_code=code, decision__isnull=False).values("job")),
+    ),
+    "state": Filter("Its state.", lambda text: values.choice(text, State.values), lambda state, _: Q(state=state)),
+    "queue": Filter(
+        "Submitted to this queue or one below it.", names.queue, lambda queue, _: Q(queue__in=queues_within(queue))
+    ),
+    "app": Filter("Its app.", names.app, lambda app, _: Q(app=app)),
+    "schedule": Filter("Submitted by this schedule.", names.schedule, lambda name, _: Q(schedule=name)),
+    "worker": Filter(
+        "Has had an attempt on this worker.",
+        names.worker,
+        lambda worker, _: Q(id__in=Attempt.objects.filter(worker=worker).values("job")),
+    ),
+    "tag": Filter(
+        "Has this tag.", values.text, lambda tag, _: Q(id__in=Tag.objects.filter(name=tag).values("job")), False
+    ),
+    "reason": Filter(
+        "Its reason code.", lambda text: values.choice(text, CODES), lambda code, explainer: explainer.matching(code)
+    ),
+    "cause": Filter(
+        "A task failed for good of this cause, by its id in failures/.",
+        _number,
+        lambda cause, _: Q(id__in=Attempt.objects.filter(cause=cause, is_fatal=True).values("job")),
+    ),
+    "ended_since": Filter("Ended at or after this time.", moment, lambda at, _: Q(ended_at__gte=at), False),
+    "since": Filter("Submitted at or after this time.", moment, _since, False),
+    "until": Filter("Submitted before this time.", moment, _until, False),
+}
+_MOST_VALUES = 50
+
+
+def filter_jobs(jobs: QuerySet[Job], query: QueryDict, now: datetime, ignored: Collection[str] = ()) -> QuerySet[Job]:
+    """Different filters must all hold; several values of one are alternatives."""
+    faults = Faults()
+    faults.only(query, [*FILTERS, *ignored])
+    explainer = Explainer(now)
+    for name, spec in FILTERS.items():
+        given = _values(query.getlist(name), spec.takes_commas)
+        if len(given) > _MOST_VALUES:
+            faults.add(name, f"{len(given):,} values are too many. Give {_MOST_VALUES} or fewer.")
+        elif given:
+            with faults.at(name):
+                jobs = jobs.filter(reduce(or_, [spec.condition(spec.read(text), explainer) for text in given]))
+    faults.raise_any()
+    return jobs
+
+
+def _values(texts: Iterable[str], takes_commas: bool) -> list[str]:
+    parts = [part.strip() for text in texts for part in (text.split(",") if takes_commas else [text])]
+    return list(dict.fromkeys(filter(None, parts)))

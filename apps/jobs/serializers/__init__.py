@@ -1,0 +1,1 @@
+"""What users send about jobs, and what they get back."""

@@ -1,0 +1,214 @@
+"""How jobs and their history read."""
+
+from typing import Any
+
+from django.utils import timezone
+from drf_spectacular.utils import extend_schema_field
+from rest_framework import serializers
+
+from apps.common.inputs import of_kind
+from apps.jobs.models import Attempt, BulkAction, Dependency, Event, Job, Kind, State, Task
+from apps.jobs.queries.reasons import Status
+from apps.jobs.queries.vitals import meters
+from apps.jobs.queries.warnings import warnings_of
+from apps.policies.queries import PolicyBook
+from controlplane.core.failures.retry import Action
+from controlplane.core.outcomes import Outcome
+from controlplane.core.policy.value_types import Portion
+from controlplane.core.scheduling.lanes import DRIVER
+
+
+class NullIfBlank(serializers.CharField):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(allow_null=True, **options)
+
+    def to_representation(self, value: str) -> Any:
+        return value or None
+
+
+class ReasonSerializer(serializers.Serializer[Any]):
+    code = serializers.CharField()
+    message = serializers.CharField()
+
+
+class DependencySerializer(serializers.ModelSerializer[Dependency]):
+    job = serializers.IntegerField(source="parent_id")
+
+    class Meta:
+        model = Dependency
+        fields = ("job", "on")
+
+
+class ArraySerializer(serializers.Serializer[Any]):
+    size = serializers.IntegerField()
+    open = serializers.BooleanField(source="is_open", help_text="Its driver may still add tasks.")
+    max_running = serializers.IntegerField(allow_null=True)
+    tolerated_failures = of_kind(Portion(), required=True)
+
+
+class ServiceSerializer(serializers.Serializer[Any]):
+    replicas = serializers.IntegerField(source="size")
+
+
+class GroupSerializer(serializers.Serializer[Any]):
+    size = serializers.IntegerField()
+    generation = serializers.IntegerField(source="group_state.generation", help_text="0 until it first has room.")
+    replacements = serializers.IntegerField(source="group_state.replacements")
+    restarts = serializers.IntegerField(source="group_state.restarts")
+
+
+class DriverSerializer(serializers.Serializer[Any]):
+    app = serializers.CharField(source="driver.app")
+    params = serializers.DictField(source="driver.params")
+    requires = serializers.DictField(source="driver.requires")
+    state = serializers.ChoiceField(State.values, source="driver_state")
+
+
+class BudgetSerializer(serializers.Serializer[Any]):
+    key = serializers.CharField()
+    used = serializers.FloatField()
+    limit = serializers.FloatField(allow_null=True)
+
+
+class Shown:
+    """A job, with why it is as it is."""
+
+    def __init__(self, job: Job, status: Status, **known: Any) -> None:
+        """What is `known` need not be read again."""
+        self.job, self.status, self.book = job, status, PolicyBook()
+        vars(self).update(known)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.job, name)
+
+
+class JobSerializer(serializers.ModelSerializer[Any]):
+    app = serializers.CharField(source="app_id")
+    owner = serializers.CharField(allow_null=True)
+    schedule = NullIfBlank()
+    stopping = serializers.BooleanField(source="is_stopping", help_text="It has ended, but not all of its programs.")
+    tags = serializers.ListField(child=serializers.CharField())
+    depends_on = DependencySerializer(source="dependencies", many=True)
+    reason = serializers.SerializerMethodField()
+    next_attempt_at = serializers.SerializerMethodField()
+    counts = serializers.SerializerMethodField()
+    array = serializers.SerializerMethodField()
+    service = serializers.SerializerMethodField()
+    group = serializers.SerializerMethodField()
+    driver = serializers.SerializerMethodField()
+
+    class Meta:
+        model = Job
+        fields = read_only_fields = (
+            *("id", "kind", "app", "name", "state", "reason", "next_attempt_at", "counts", "queue", "priority"),
+            *("params", "tags", "policy", "requires", "not_before", "depends_on", "owner", "schedule", "scheduled_at"),
+            *("array", "group", "service", "driver", "created_at", "started_at", "ended_at", "stopping"),
+        )
+
+    @extend_schema_field(ReasonSerializer)
+    def get_reason(self, job: Shown) -> Any:
+        return job.status.reason._asdict()
+
+    @extend_schema_field(serializers.DateTimeField(allow_null=True))
+    def get_next_attempt_at(self, job: Shown) -> Any:
+        return job.status.next_attempt_at
+
+    def get_counts(self, job: Shown) -> dict[str, int]:
+        return {state: job.counts.get(state, 0) for state in State.values}
+
+    @extend_schema_field(ArraySerializer(allow_null=True))
+    def get_array(self, job: Shown) -> Any:
+        return ArraySerializer(job).data if job.kind == Kind.ARRAY else None
+
+    @extend_schema_field(ServiceSerializer(allow_null=True))
+    def get_service(self, job: Shown) -> Any:
+        return ServiceSerializer(job).data if job.kind == Kind.SERVICE else None
+
+    @extend_schema_field(GroupSerializer(allow_null=True))
+    def get_group(self, job: Shown) -> Any:
+        return GroupSerializer(job).data if job.kind == Kind.GROUP else None
+
+    @extend_schema_field(DriverSerializer(allow_null=True))
+    def get_driver(self, job: Shown) -> Any:
+        return DriverSerializer(job).data if job.driver else None
+
+
+class JobDetailSerializer(JobSerializer):
+    warnings = serializers.SerializerMethodField()
+    budgets = serializers.SerializerMethodField()
+    driver_result = serializers.SerializerMethodField()
+
+    class Meta(JobSerializer.Meta):
+        fields = (*JobSerializer.Meta.fields, "warnings", "budgets", "driver_result")  # type: ignore[assignment]
+
+    def get_warnings(self, job: Shown) -> list[str]:
+        return warnings_of(job.job, job.book)
+
+    @extend_schema_field(BudgetSerializer(many=True))
+    def get_budgets(self, job: Shown) -> Any:
+        return [meter._asdict() for meter in meters(job.job, job.book.for_job(job.job), timezone.now())]
+
+    @extend_schema_field(serializers.JSONField(allow_null=True))
+    def get_driver_result(self, job: Shown) -> Any:
+        return job.tasks.values_list("result", flat=True).get(index=DRIVER) if job.driver else None
+
+
+class BulkReceiptSerializer(serializers.Serializer[Any]):
+    ids = serializers.ListField(child=serializers.IntegerField())
+    warnings = serializers.ListField(child=serializers.CharField(), help_text="Each once, with the jobs that have it.")
+
+
+class TaskSerializer(serializers.ModelSerializer[Task]):
+    params = serializers.JSONField()
+    attempts = serializers.IntegerField(source="attempt_count")
+    result_error = serializers.CharField(required=False, help_text="Only if its result file was ignored: why.")
+
+    class Meta:
+        model = Task
+        fields = read_only_fields = ("index", "state", "queue", "params", "attempts", "result", "result_error")
+
+    def to_representation(self, task: Task) -> dict[str, Any]:
+        shown = super().to_representation(task)
+        if not task.result_error:
+            del shown["result_error"]
+        return shown
+
+
+class DecisionSerializer(serializers.Serializer[Any]):
+    action = serializers.ChoiceField([action.value for action in Action])
+    delay = serializers.FloatField()
+    ceiling = serializers.FloatField(help_text="The longest that the delay could have been.")
+    queue = serializers.CharField(help_text="Where the next attempt runs.")
+    reason = serializers.CharField()
+    rule = serializers.CharField(allow_null=True)
+    policy = serializers.DictField(help_text="The values that the decision used.")
+
+
+class AttemptSerializer(serializers.ModelSerializer[Attempt]):
+    job = serializers.IntegerField(source="job_id")
+    task_index = serializers.IntegerField(help_text="-1 for the driver.")
+    outcome = NullIfBlank(help_text=f"Null while it is live, then one of {', '.join(Outcome)}.")
+    signal = NullIfBlank()
+    decision = DecisionSerializer(allow_null=True)
+
+    class Meta:
+        model = Attempt
+        fields = read_only_fields = (
+            *("id", "job", "task_index", "number", "generation", "worker", "host", "queue"),
+            *("assigned_at", "started_at", "ready_at", "ended_at", "outcome", "exit_code", "signal", "detail"),
+            *("memory", "peak_memory", "stdout_size", "stderr_size", "is_probe", "cause", "decision"),
+        )
+
+
+class EventSerializer(serializers.ModelSerializer[Event]):
+    class Meta:
+        model = Event
+        fields = read_only_fields = ("at", "kind", "message", "data")
+
+
+class BulkActionSerializer(serializers.ModelSerializer[BulkAction]):
+    class Meta:
+        model = BulkAction
+        fields = read_only_fields = (
+            *("id", "action", "filter", "matched", "done", "skipped", "first_refusal", "created_at", "finished_at"),
+        )

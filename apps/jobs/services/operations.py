@@ -1,0 +1,86 @@
+"""What people may do to a job that exists. REST and the pages both come through here."""
+
+from collections.abc import Callable
+
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from apps.accounts.models import Role
+from apps.accounts.permissions import Actor
+from apps.audit import services as audit
+from apps.common.wake import wake_scheduler
+from apps.jobs.models import Job, Kind
+from apps.jobs.serializers.inputs import JobChangeInput
+from apps.jobs.services.admission import admit
+from apps.jobs.transitions import control
+from apps.jobs.transitions.changes import Changes, changing
+from apps.queues.models import Queue
+from controlplane.core.parsing.errors import Conflict, Faults
+
+
+def visible_jobs(actor: Actor) -> QuerySet[Job]:
+    return Job.objects.filter(app__in=actor.apps) if actor.apps else Job.objects.all()
+
+
+def role_to_cancel_or_retry(actor: Actor, job: Job) -> Role:
+    return Role.SUBMITTER if job.owner_id == actor.user.pk else Role.OPERATOR
+
+
+def cancel(actor: Actor, job: Job) -> None:
+    _require_own_or_operator(actor, job, "cancel")
+    _apply(control.cancel, actor, job)
+
+
+@transaction.atomic
+def retry(actor: Actor, job: Job) -> None:
+    _require_own_or_operator(actor, job, "retry")
+    if job.is_finished:
+        readmit(job.queue)
+    _apply(control.retry, actor, job, *job.dependencies.values_list("parent_id", flat=True))
+
+
+def readmit(queue: str, count: int = 1) -> None:
+    if not Queue.objects.filter(name=queue).exists():
+        raise Conflict(f"There is no queue {queue} any more. Make it again, then retry.", "no_queue")
+    admit([queue] * count)
+
+
+def run_now(actor: Actor, job: Job) -> None:
+    actor.require(Role.OPERATOR, "skip a job's wait", job.app_id)
+    _apply(control.run_now, actor, job)
+
+
+def change(actor: Actor, job: Job, data: object) -> None:
+    actor.require(Role.OPERATOR, "change a job", job.app_id)
+    faults = Faults()
+    fields = JobChangeInput().read(data, faults)
+    for kind in (Kind.ARRAY, Kind.SERVICE):
+        if fields.get(kind) and job.kind != kind:
+            faults.add(kind, f"Job {job.pk} is no {kind}: its kind is {job.kind}.")
+    faults.raise_any()
+
+    def change(changes: Changes, locked: Job, by: str) -> None:
+        if "priority" in fields:
+            control.set_priority(changes, locked, fields["priority"], by)
+        if fields.get("array"):
+            control.set_max_running(changes, locked, fields["array"]["max_running"], by)
+        if fields.get("service"):
+            control.rescale(changes, locked, fields["service"]["replicas"], by)
+
+    _apply(change, actor, job, details=fields)
+
+
+def _require_own_or_operator(actor: Actor, job: Job, verb: str) -> None:
+    role = role_to_cancel_or_retry(actor, job)
+    actor.require(role, f"{verb} a job" if role == Role.SUBMITTER else f"{verb} another user's job", job.app_id)
+
+
+@transaction.atomic
+def _apply(
+    transition: Callable[[Changes, Job, str], None], actor: Actor, job: Job, *also_lock: int, details: object = None
+) -> None:
+    with changing([job.pk, *also_lock], timezone.now()) as changes:
+        transition(changes, changes.jobs[job.pk], actor.name)
+    audit.record(actor, f"job.{transition.__name__.replace('_', '-')}", f"job:{job.pk}", details)
+    wake_scheduler()

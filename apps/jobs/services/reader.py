@@ -1,0 +1,136 @@
+"""From what a user sent to drafts of jobs."""
+
+from typing import Any
+
+from apps.accounts.models import Role
+from apps.accounts.permissions import Actor
+from apps.catalog.models import App
+from apps.catalog.services import ad_hoc_app
+from apps.common import rows
+from apps.jobs.models import Dependency, Job
+from apps.jobs.serializers.inputs import MAX_BULK, BulkInput, JobInput, RunInput
+from apps.jobs.services import shapes
+from apps.jobs.services.operations import visible_jobs
+from apps.jobs.transitions.create import Draft
+from apps.policies.queries import PolicyBook
+from apps.queues.queries import QueueNames
+from controlplane.core.commands.template import read_task_params
+from controlplane.core.parsing.errors import BadValue, Faults, quote, suggest
+from controlplane.core.policy.resolution import DEFAULTS, Layer
+from controlplane.core.policy.validation import read_values
+from controlplane.core.scheduling.needs import merge_requires
+
+_ENOUGH_FAULTS = 2000
+
+
+class Reader:
+    """Checks jobs, and asks the database once for each app, queue and parent that they name."""
+
+    def __init__(self, actor: Actor) -> None:
+        self.book = PolicyBook()
+        self._actor = actor
+        self._input = JobInput()
+        self._queues = QueueNames()
+        self._apps: dict[str, App | str] = {}
+        self._parents: set[int] = set()
+
+    def bulk(self, data: object) -> list[Draft]:
+        faults = Faults()
+        drafts = []
+        for position, job in enumerate(BulkInput().read_or_raise(data)["jobs"]):
+            with faults.at(f"jobs.{position}"):
+                drafts.append(self.job(job))
+            if len(faults.found) > _ENOUGH_FAULTS:
+                break
+        if (made := sum(draft.rows for draft in drafts)) > MAX_BULK:
+            faults.add("jobs", f"The jobs, replicas and members add up to {made:,}. One call takes {MAX_BULK:,}.")
+        faults.raise_any()
+        return drafts
+
+    def job(self, data: object) -> Draft:
+        faults = Faults()
+        fields = self._input.read(data, faults)
+        app = None
+        with faults.at("app"):
+            app = self._app(fields["app"]) if "app" in fields else None
+        return self._draft(app, fields, faults)
+
+    def command(self, data: object) -> Draft:
+        faults = Faults()
+        fields = RunInput().read(data, faults)
+        fields["params"] = {"argv": fields.get("command", [])}
+        return self._draft(ad_hoc_app(self._actor, fields.get("cwd")), fields, faults)
+
+    def _draft(self, app: App | None, fields: dict[str, Any], faults: Faults) -> Draft:
+        spec = app.definition.spec if app else {}
+        queue: str = fields.get("queue") or spec.get("queue", "")
+        if queue:
+            with faults.at("queue"):
+                self._queues.check(queue)
+        columns = shapes.read_shape(fields, faults)
+        if app:
+            params, items = shapes.read_parameters(spec, fields, faults)
+        with faults.at("driver"):
+            columns |= self._driver(fields["driver"]) if fields.get("driver") else {}
+        with faults.at("policy"):
+            inherited = self.book.inherited(queue, app.name) if app else DEFAULTS
+            policy = read_values(fields.get("policy", {}), inherited, self._queues.check, Layer("job:"))
+        depends_on = fields.get("depends_on", [])
+        self._check_parents([dependency["job"] for dependency in depends_on], faults)
+        faults.raise_any()
+        assert app
+        job = rows.new(
+            Job,
+            app_id=app.name,
+            definition=app.definition,
+            owner=self._actor.user,
+            name=fields.get("name", ""),
+            tags=list(dict.fromkeys(fields.get("tags", ()))),
+            params=params,
+            queue=queue,
+            priority=fields.get("priority", 0),
+            policy=policy,
+            requires=merge_requires(spec["requires"], fields.get("requires", {})),
+            not_before=fields.get("not_before"),
+            **columns,
+        )
+        parents = [Dependency(parent_id=d["job"], on=d.get("on", Dependency.On.SUCCESS)) for d in depends_on]
+        return Draft(job, parents, items)
+
+    def _driver(self, given: dict[str, Any]) -> dict[str, Any]:
+        faults = Faults()
+        with faults.at("app"):
+            definition = self._app(given["app"]).definition
+            with faults.at("params"):
+                params = read_task_params(definition.spec, given.get("params", {}))
+        faults.raise_any()
+        requires = merge_requires(definition.spec["requires"], given.get("requires", {}))
+        return {
+            "driver": {"app": given["app"], "params": params, "requires": requires},
+            "driver_definition": definition,
+        }
+
+    def _app(self, name: str) -> App:
+        self._actor.require(Role.SUBMITTER, f"submit to app {name}", name)
+        if name not in self._apps:
+            app = rows.with_linked(App, "definition", "name", name)
+            self._apps[name] = app if app and not app.archived else self._why_not(name, app)
+        if isinstance(found := self._apps[name], str):
+            raise BadValue(found)
+        return found
+
+    def _why_not(self, name: str, archived: App | None) -> str:
+        if archived:
+            return f"App {name} is archived, and takes no new jobs."
+        may_suggest = len(self._apps) < 50 and not self._actor.apps
+        known = App.objects.filter(archived=False).values_list("name", flat=True)[:1000] if may_suggest else ()
+        return f"There is no app {quote(name)}.{suggest(name, known)}"
+
+    def _check_parents(self, ids: list[int], faults: Faults) -> None:
+        if unseen := set(ids) - self._parents:
+            self._parents.update(visible_jobs(self._actor).filter(id__in=unseen).values_list("id", flat=True))
+        for position, parent in enumerate(ids):
+            if parent not in self._parents:
+                faults.add(f"depends_on.{position}.job", f"There is no job {parent}.")
+            elif parent in ids[:position]:
+                faults.add(f"depends_on.{position}.job", f"Job {parent} is listed twice. Keep one condition.")

@@ -1,0 +1,140 @@
+"""Committing what a user submits, once for each idempotency key."""
+
+import hashlib
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from django.db import transaction
+from django.utils import timezone
+
+from apps.accounts.models import Role
+from apps.accounts.permissions import Actor
+from apps.audit import services as audit
+from apps.catalog.services import AD_HOC
+from apps.common.inputs import short_text
+from apps.common.wake import wake_scheduler
+from apps.jobs.models import Job, Submission, Task
+from apps.jobs.queries.warnings import submission_warnings
+from apps.jobs.serializers.inputs import JobInput
+from apps.jobs.services.admission import admit
+from apps.jobs.services.reader import Reader
+from apps.jobs.transitions import monitor
+from apps.jobs.transitions.changes import changing
+from apps.jobs.transitions.create import Draft, create
+from apps.jobs.transitions.finish import revise
+from apps.policies.queries import PolicyBook
+from controlplane.core.parsing.errors import BadValue, Conflict, Faults, quote
+
+_MOST_WARNINGS = 100
+
+
+@dataclass(frozen=True, slots=True)
+class Receipt:
+    ids: list[int]
+    drafts: Sequence[Draft] = ()  # none for a repeat
+    book: PolicyBook | None = None
+
+    @property
+    def is_new(self) -> bool:
+        return bool(self.drafts)
+
+    @property
+    def warnings(self) -> list[str]:
+        """Each once, after the position of the first job that has it."""
+        book, positions = self.book or PolicyBook(), dict[str, list[int]]()
+        jobs = {draft.job.pk: draft.job for draft in self.drafts} or (
+            Job.objects.only("app", "queue", "policy", "requires", "driver", "name", "tags", "params").in_bulk(self.ids)
+        )
+        for position, job in enumerate(self.ids):
+            for warning in submission_warnings(jobs[job], book) if job in jobs else ():
+                positions.setdefault(warning, []).append(position)
+        found = [
+            f"jobs.{first}{f' and {len(others):,} more' if others else ''}: {warning}"
+            for warning, (first, *others) in positions.items()
+        ]
+        left_out = len(found) - _MOST_WARNINGS
+        return found[:_MOST_WARNINGS] + ([f"... and {left_out:,} more."] if left_out > 0 else [])
+
+
+def submit(actor: Actor, data: object, key: str | None = None) -> Receipt:
+    actor.require_role(Role.SUBMITTER, "submit a job")
+    return _once(actor, data, key, lambda reader: [reader.job(data)])
+
+
+def submit_bulk(actor: Actor, data: object, key: str | None = None) -> Receipt:
+    actor.require_role(Role.SUBMITTER, "submit jobs")
+    return _once(actor, data, key, lambda reader: reader.bulk(data))
+
+
+def submit_command(actor: Actor, data: object, key: str | None = None) -> Receipt:
+    actor.require(Role.ADMIN, "run a command that is not a registered app", AD_HOC)
+    with transaction.atomic():  # its definition is written while it is read
+        receipt = _once(actor, data, key, lambda reader: [reader.command(data)])
+        if receipt.is_new:
+            audit.record(actor, "job.run-command", f"job:{receipt.ids[0]}")
+    return receipt
+
+
+def checked(actor: Actor, data: object) -> dict[str, Any]:
+    """A job to submit later, with each value in its stored form. Defaults are not filled in: they may change."""
+    draft, fields = Reader(actor).job(data), JobInput().read_or_raise(data)
+    job = draft.job
+    for given, stored in ((fields, job.params), (fields.get("driver") or {}, (job.driver or {}).get("params", {}))):
+        if "params" in given:
+            given["params"] = {name: stored[name] for name in given["params"]}
+    if draft.items:
+        fields[job.kind]["items"] = draft.items
+    return fields | ({"policy": job.policy} if "policy" in fields else {})
+
+
+def _once(actor: Actor, data: object, key: str | None, read: Callable[[Reader], list[Draft]]) -> Receipt:
+    if key is not None:
+        _check_key(key)
+        digest = hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()
+        # Before the body is checked: a repeat stands even if its app has been archived since.
+        if earlier := Submission.objects.filter(user=actor.user, key=key).first():
+            return _repeat(earlier, digest)
+    reader = Reader(actor)
+    drafts = read(reader)
+    with transaction.atomic():
+        if key is not None:
+            # A parallel request with this key waits here for the first one's commit.
+            record, is_first = Submission.objects.get_or_create(user=actor.user, key=key, defaults={"digest": digest})
+            if not is_first:
+                return _repeat(record, digest)
+        admit(draft.job.queue for draft in drafts)
+        create(drafts, timezone.now(), reader.book)
+        ids = [draft.job.pk for draft in drafts]
+        if key is not None:
+            record.job_ids, record.first_job_id = ids, ids[0]
+            record.save(update_fields=["job_ids", "first_job"])
+        transaction.on_commit(lambda: _heed_edits(ids, reader.book), robust=True)
+        wake_scheduler()
+    return Receipt(ids, drafts, reader.book)
+
+
+def _heed_edits(ids: list[int], book: PolicyBook) -> None:
+    """The sweep that follows a policy edit cannot see jobs that were not yet committed."""
+    if book.is_stale():
+        with changing(ids, timezone.now()) as changes:
+            revise(changes, list(Task.objects.filter(job__in=ids, revisable=True).values_list("id", flat=True)))
+            monitor.review(changes, list(changes.jobs.values()))
+
+
+def _check_key(key: str) -> None:
+    faults = Faults()
+    with faults.at("Idempotency-Key"):
+        if not short_text(255)(key).strip():
+            raise BadValue("The header is empty. Give a key that is unique to this submission, or leave it out.")
+    faults.raise_any()
+
+
+def _repeat(earlier: Submission, digest: str) -> Receipt:
+    if earlier.digest != digest:
+        raise Conflict(
+            f"The Idempotency-Key {quote(earlier.key)} was used for job {earlier.job_ids[0]}, with another body.",
+            "idempotency_key_reused",
+        )
+    return Receipt(earlier.job_ids)

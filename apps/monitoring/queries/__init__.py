@@ -1,0 +1,1 @@
+"""The cluster's health, for the pages, `doctor` and Prometheus."""

@@ -1,0 +1,61 @@
+"""What `mulligan doctor` reports."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from typing import NamedTuple
+
+from django.conf import settings
+from django.db import connection
+from django.db.migrations.executor import MigrationExecutor
+
+from apps.common.database import check_database
+from apps.jobs.queries import counts
+from apps.monitoring.queries.attention import concerns
+from apps.workers.models import Lease, Worker
+from controlplane import __version__, mounts
+from controlplane.core.parsing.units import say_count
+from controlplane.findings import Finding
+from controlplane.wire.checks import check_redis
+
+
+class Check(NamedTuple):
+    name: str
+    level: str  # ok, warning or error
+    message: str
+
+
+def run_checks(now: datetime) -> Iterator[Check]:
+    executor = MigrationExecutor(connection)
+    if executor.migration_plan(executor.loader.graph.leaf_nodes()):
+        yield Check("database", "error", "It is not set up for this release. Run `mulligan migrate` on the server.")
+        return
+    yield from _named("database", check_database()) or [Check("database", "ok", f"{connection.display_name} answers.")]
+    yield from _named("data folder", mounts.check_data_folder())
+    yield from _named("redis", check_redis(settings.REDIS_URL)) or [Check("redis", "ok", "It answers.")]
+    if not Lease.is_held(now):
+        yield Check("scheduler", "error", "None is running, so nothing starts. Start one with `mulligan scheduler`.")
+        return
+    yield Check("scheduler", "ok", f"The leader is on {Lease.objects.get().host}.")
+    yield from _workers(now)
+    for concern in concerns(counts.totals(), now):
+        yield Check("work", concern.level, concern.message)
+
+
+def _named(name: str, found: list[Finding]) -> list[Check]:
+    return [Check(name, finding.level, finding.message) for finding in found]
+
+
+def _workers(now: datetime) -> Iterator[Check]:
+    online = list(Worker.objects.filter(presence=Worker.Presence.ONLINE).order_by("name"))
+    if fit := [worker for worker in online if not worker.excuse(now)]:
+        slots = say_count(sum(worker.offer["slots"] for worker in fit), "slot")
+        yield Check("workers", "ok", f"{say_count(len(fit), 'worker')} with {slots}.")
+    else:
+        advice = "Start one with `mulligan worker`, with the server's MULLIGAN_REDIS_URL."
+        yield Check("workers", "error", f"None takes work. {advice}")
+    for worker in online:
+        if excuse := worker.excuse(now):
+            advice = f" Undo that with `mulligan workers resume {worker}`." if worker.drained else ""
+            yield Check("workers", "warning", f"{worker} is {excuse}.{advice}")
+        elif worker.release != __version__:
+            yield Check("workers", "warning", f"{worker} runs {worker.release}. Upgrade it to {__version__}.")

@@ -1,0 +1,89 @@
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import datetime
+from itertools import accumulate
+from typing import Any
+
+from django.db.models import Count
+from django.utils import timezone
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
+from prometheus_client.registry import Collector
+from prometheus_client.utils import floatToGoString
+
+from apps.jobs.models import WAITING, State
+from apps.jobs.queries import backlog, counts
+from apps.monitoring.models import PASS_BUCKETS, Total
+from apps.monitoring.queries.workers import workers_with_load
+from apps.queues.models import Breaker, Queue
+from apps.webhooks.models import Delivery
+from apps.workers.models import Lease
+from controlplane.core.failures.retry import FINAL, Action
+from controlplane.core.outcomes import Outcome
+
+# Every series is there from the start: increase() would miss the first event of one that appears with it.
+_COUNTERS: dict[str, tuple[str, str, list[str]]] = {
+    "attempts": ("Attempts that have ended.", "outcome", list(Outcome)),
+    "retries": ("Decisions to run a task again.", "kind", [action for action in Action if action not in FINAL]),
+    "backoff_seconds": ("The waits that were decided before retries.", "", [""]),
+    "scheduling_backoffs": ("Times that a job was set aside.", "", [""]),
+}
+
+
+class Metrics(Collector):
+    def collect(self) -> Iterator[Metric]:
+        now, queues = timezone.now(), list(Queue.objects.order_by("name").values_list("name", flat=True))
+        yield _gauge("scheduler_up", "Whether a scheduler leads.", [], {(): Lease.is_held(now)})
+        yield from _of_queues(queues, now)
+        yield from _of_workers()
+        yield from _of_totals(queues)
+        pending = Delivery.objects.filter(next_at__isnull=False).values_list("webhook").annotate(Count("id"))
+        by_webhook = {(str(webhook),): count for webhook, count in pending}
+        yield _gauge("webhook_pending", "Deliveries that wait.", ["webhook"], by_webhook)
+
+
+def _gauge(name: str, meaning: str, labels: list[str], samples: Mapping[Any, float]) -> Metric:
+    family = GaugeMetricFamily(f"mulligan_{name}", meaning, labels=labels)
+    for values, amount in samples.items():
+        family.add_metric(values, amount)
+    return family
+
+
+def _of_queues(queues: list[str], now: datetime) -> Iterator[Metric]:
+    totals, broken = counts.totals(), set(Breaker.objects.values_list("queue", flat=True))
+    oldest = {(queue,): 0.0 for queue in queues}
+    for head in backlog.heads() + backlog.heads(parked=True):
+        oldest[head.queue,] = max(oldest.get((head.queue,), 0), now.timestamp() - head.due_since)
+    jobs = {(queue, state): totals[queue, state] for queue in queues for state in State.values}
+    depths = {(queue,): sum(totals[queue, state] for state in WAITING) for queue in queues}
+    yield _gauge("jobs", "Jobs that are kept.", ["queue", "state"], jobs)
+    yield _gauge("queue_depth", "Jobs that wait.", ["queue"], depths)
+    yield _gauge("queue_oldest_wait_seconds", "How long the task next in line has been due.", ["queue"], oldest)
+    yield _gauge("breaker_open", "Whether the breaker is open.", ["queue"], {(q,): q in broken for q in queues})
+
+
+def _of_workers() -> Iterator[Metric]:
+    listed: list[Any] = list(workers_with_load())
+    states = Counter(worker.state for worker in listed)
+    by_state = {(state,): states[state] for state in ("online", "draining", "offline", "lost")}
+    held = {(worker.name, app): 1 for worker in listed for app in worker.quarantined_apps}
+    yield _gauge("workers", "Workers.", ["state"], by_state)
+    yield _gauge("slots", "Slots that take work.", [], {(): sum(w.offer["slots"] for w in listed if w.is_fit)})
+    yield _gauge("attempts_running", "Slots in use.", [], {(): sum(worker.running for worker in listed)})
+    yield _gauge("quarantined", "1 for each app that is kept from a worker.", ["worker", "app"], held)
+
+
+def _of_totals(queues: Iterable[str]) -> Iterator[Metric]:
+    totals = {(row.metric, row.queue, row.label): row.value for row in Total.objects.all()}
+    for name, (meaning, label, values) in _COUNTERS.items():
+        family = CounterMetricFamily(f"mulligan_{name}", meaning, labels=["queue", label] if label else ["queue"])
+        for queue in queues:
+            for value in values:
+                family.add_metric([queue, value], totals.get((name, queue, value), 0))
+        yield family
+    passes = accumulate(totals.get(("passes", "", str(bound)), 0) for bound in PASS_BUCKETS)
+    yield HistogramMetricFamily(
+        "mulligan_scheduler_pass_seconds",
+        "How long the scheduler's passes take.",
+        list(zip(map(floatToGoString, PASS_BUCKETS), passes, strict=True)),
+        totals.get(("pass_seconds", "", ""), 0),
+    )

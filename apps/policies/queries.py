@@ -1,0 +1,65 @@
+"""The policies in force, read once for each queue and app."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+from apps.common.rows import named
+from apps.policies import models
+from controlplane.core.policy.resolution import Layer, Policy, resolve, scopes_for, warnings
+
+
+class HasPolicy(Protocol):
+    """What decides a job's policy."""
+
+    @property
+    def pk(self) -> Any: ...
+    @property
+    def queue(self) -> str: ...
+    @property
+    def app_id(self) -> str: ...
+    @property
+    def policy(self) -> Any: ...
+
+
+class PolicyBook:
+    """It never sees a later edit; make a new one for that."""
+
+    def __init__(self, proposed: Layer | None = None) -> None:
+        """`proposed` stands in for what its scope has saved."""
+        self._proposed = {proposed.scope: proposed} if proposed else {}
+        self._inherited: dict[tuple[str, str], Policy] = {}
+        self._warnings: dict[tuple[str, str], list[str]] = {}  # for jobs with no policy of their own
+        self._revisions: dict[str, int] = {}
+
+    def resolve(self, scopes: Sequence[str]) -> Policy:
+        rows = {row.scope: row for row in named(models.Policy, "scope", scopes)}
+        self._revisions = {scope: row.revision for scope, row in rows.items()} | self._revisions
+        layers = {scope: row.layer for scope, row in rows.items()} | self._proposed
+        return resolve(layers[scope] for scope in scopes if scope in layers)
+
+    def is_stale(self) -> bool:
+        return {row.scope: row.revision for row in named(models.Policy, "scope", self._revisions)} != self._revisions
+
+    def inherited(self, queue: str, app: str) -> Policy:
+        if (queue, app) not in self._inherited:
+            self._inherited[queue, app] = self.resolve(scopes_for(queue, app))
+        return self._inherited[queue, app]
+
+    def for_job(self, job: HasPolicy, queue: str = "") -> Policy:
+        """By default under the job's first queue, whose policy it keeps after a re-put."""
+        inherited = self.inherited(queue or job.queue, job.app_id)
+        if job.policy == {} and not self._proposed:
+            return inherited
+        own = _own_layer(job)
+        return inherited.under(self._proposed.get(own.scope, own))
+
+    def warnings(self, job: HasPolicy) -> list[str]:
+        if job.policy or self._proposed:
+            return warnings(self.for_job(job), _own_layer(job))
+        if (key := (job.queue, job.app_id)) not in self._warnings:
+            self._warnings[key] = warnings(self.inherited(*key), _own_layer(job))
+        return self._warnings[key]
+
+
+def _own_layer(job: HasPolicy) -> Layer:
+    return Layer(f"job:{job.pk}", job.policy)

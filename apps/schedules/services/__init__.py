@@ -1,0 +1,1 @@
+"""Editing schedules, and submitting their jobs."""

@@ -1,0 +1,1 @@
+"""Editing webhooks, and delivering their events."""

@@ -1,0 +1,28 @@
+"""Events become rows in the transaction that makes them true, so none is lost and none is told too early."""
+
+import uuid
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Any
+
+from apps.common import bulk
+from apps.common.rows import select
+from apps.webhooks.models import Delivery, Webhook
+
+Notice = tuple[str, dict[str, Any]]
+
+
+def post(notices: Iterable[Notice], now: datetime) -> None:
+    if webhooks := select(Webhook, "enabled"):
+        rows = [
+            delivery(webhook, kind, data, now)
+            for kind, data in notices
+            for webhook in webhooks
+            if kind in webhook.events
+        ]
+        bulk.insert(rows)
+
+
+def delivery(webhook: Webhook, kind: str, data: dict[str, Any], now: datetime) -> Delivery:
+    payload = {"type": kind, "timestamp": now.isoformat().replace("+00:00", "Z"), "data": data}
+    return Delivery(webhook=webhook, message_id=f"msg_{uuid.uuid4().hex}", payload=payload, created_at=now, next_at=now)
