@@ -16,7 +16,7 @@ from apps.accounts.permissions import Actor
 from apps.audit import services as audit
 from apps.common.lookups import find
 from controlplane.core.parsing import names, values
-from controlplane.core.parsing.errors import BadValue, Faults, quote
+from controlplane.core.parsing.errors import BadValue, FieldErrors, quote
 from controlplane.core.policy.value_types import Duration
 
 FIRST_ADMIN = "admin"
@@ -34,16 +34,16 @@ def create_token(
     user: str, role: str, apps: Sequence[str] = (), expires: str | None = None, actor: Actor | None = None
 ) -> str:
     """The new secret. A user that does not exist is made with the same role and no password."""
-    faults = Faults()
-    with faults.at("--user"):
+    errors = FieldErrors()
+    with errors.at("--user"):
         user = _username(user)
-    with faults.at("--role"):
+    with errors.at("--role"):
         role = values.choice(role, Role.values)
-    with faults.at("--apps"):
+    with errors.at("--apps"):
         apps = [names.app(app) for app in apps]
-    with faults.at("--expires"):
+    with errors.at("--expires"):
         lifetime = None if expires is None else Duration(instead_of_zero="leave it out").read(expires)
-    faults.raise_any()
+    errors.raise_any()
 
     if actor:
         actor.require(Role(role), "make a token with that role")
@@ -82,16 +82,16 @@ def local_token(earlier: str) -> str:
 
 def reset_password(user: str, role: str | None = None) -> str:
     """A new random password. The user is made if needed, which takes a role."""
-    faults = Faults()
-    with faults.at("NAME"):
+    errors = FieldErrors()
+    with errors.at("NAME"):
         user = _username(user)
-    with faults.at("--role"):
+    with errors.at("--role"):
         role = role and values.choice(role, Role.values)
-    faults.raise_any()
+    errors.raise_any()
     owner = User.objects.filter(username=user).first() or User(username=user)
     if not role and not owner.pk:
-        faults.add("--role", f"There is no user {user} yet. Give a role to make one: {', '.join(Role.values)}.")
-    faults.raise_any()
+        errors.add("--role", f"There is no user {user} yet. Give a role to make one: {', '.join(Role.values)}.")
+    errors.raise_any()
     password = "-".join(secrets.token_hex(3) for _ in range(4))
     owner.role = role or owner.role
     owner.set_password(password)

@@ -10,13 +10,13 @@ from drf_standardized_errors.handler import ExceptionHandler
 from rest_framework import exceptions
 from rest_framework.response import Response
 
-from apps.configuration.services.policies import Stale
+from apps.configuration.services.policies import StaleRevision
 from apps.jobs.services.admission import QueueFull
 from controlplane.core.parsing.errors import Conflict, Invalid
 
 logger = logging.getLogger(__name__)
 
-_MOST_FAULTS = 1000
+_MOST_ERRORS = 1000
 _NO_DATABASE = (
     "The database is not available. Try again shortly; if it lasts, check the server's MULLIGAN_DATABASE_URL."
 )
@@ -33,7 +33,7 @@ class Handler(ExceptionHandler):
         match exc:
             case Invalid():
                 return exceptions.ValidationError()
-            case Stale():
+            case StaleRevision():
                 return _answer(412, str(exc), exc.code)
             case QueueFull():
                 return _answer(429, str(exc), exc.code, wait=5)
@@ -58,12 +58,12 @@ class Handler(ExceptionHandler):
     def format_exception(self, exc: exceptions.APIException) -> dict[str, Any]:
         if not isinstance(self.exc, Invalid):
             return super().format_exception(exc)
-        faults = self.exc.faults
+        found = self.exc.errors
         errors = [
-            {"code": fault.code, "detail": str(fault), "attr": fault.field or "non_field_errors"}
-            for fault in faults[:_MOST_FAULTS]
+            {"code": error.code, "detail": str(error), "attr": error.field or "non_field_errors"}
+            for error in found[:_MOST_ERRORS]
         ]
-        if len(faults) > _MOST_FAULTS:
-            more = f"{len(faults) - _MOST_FAULTS:,} more faults are not listed."
+        if len(found) > _MOST_ERRORS:
+            more = f"{len(found) - _MOST_ERRORS:,} more faults are not listed."
             errors.append({"code": "too_many_faults", "detail": more, "attr": "non_field_errors"})
         return {"type": "validation_error", "errors": errors}

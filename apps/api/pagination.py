@@ -6,7 +6,7 @@ from rest_framework.pagination import Cursor, CursorPagination
 from rest_framework.request import Request
 
 from controlplane.core.parsing import values
-from controlplane.core.parsing.errors import BadValue, Faults
+from controlplane.core.parsing.errors import BadValue, FieldErrors
 
 PARAMETERS = ("cursor", "page_size")
 
@@ -18,10 +18,10 @@ class OldestFirst(CursorPagination):
     max_page_size = 1000
 
     def get_page_size(self, request: Request) -> int:
-        faults = Faults()
-        with faults.at("page_size"):
+        errors = FieldErrors()
+        with errors.at("page_size"):
             size = values.integer(request.query_params.get("page_size", self.page_size), 1, self.max_page_size)
-        faults.raise_any()
+        errors.raise_any()
         return size
 
     def decode_cursor(self, request: Request) -> Cursor | None:

@@ -7,7 +7,7 @@ from apps.common.inputs import OBJECT, STRING, STRINGS, Checked, Input, list_of,
 from controlplane.core.commands.parameters import read_parameters
 from controlplane.core.commands.template import read_command
 from controlplane.core.parsing import names, values
-from controlplane.core.parsing.errors import BadValue, Faults, quote
+from controlplane.core.parsing.errors import BadValue, FieldErrors, quote
 from controlplane.core.parsing.patterns import read_pattern
 from controlplane.core.policy.value_types import Choice, Switch
 from controlplane.core.scheduling.needs import read_requires
@@ -39,12 +39,12 @@ REQUIRES = {
 
 
 def _read_env(given: object) -> dict[str, str]:
-    faults = Faults()
+    errors = FieldErrors()
     found = {}
     for name, value in values.mapping(given).items():
-        with faults.at(name):
+        with errors.at(name):
             found[names.variable(name)] = values.text(value)
-    faults.raise_any()
+    errors.raise_any()
     return found
 
 
@@ -53,11 +53,11 @@ def _read_ready(given: object) -> str | dict[str, str]:
         if isinstance(given, str) and given.strip().lower() in _WAYS.choices:
             return _WAYS.read(given)
         raise BadValue(f'{quote(given)} is no way to be ready. Give "spawn", "notify" or {{"output": "PATTERN"}}.')
-    faults = Faults()
-    faults.only(given, ["output"])
-    with faults.at("output"):
+    errors = FieldErrors()
+    errors.only(given, ["output"])
+    with errors.at("output"):
         pattern = read_pattern(given.get("output", ""))
-    faults.raise_any()
+    errors.raise_any()
     return {"output": pattern}
 
 

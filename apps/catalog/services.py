@@ -12,7 +12,7 @@ from apps.common.lookups import find
 from apps.policies.models import Policy
 from apps.queues.queries import QueueNames
 from controlplane.core.commands.template import check_command
-from controlplane.core.parsing.errors import Conflict, Faults
+from controlplane.core.parsing.errors import Conflict, FieldErrors
 from controlplane.core.parsing.names import DEFAULT_QUEUE
 
 # The app under which `mulligan run` files its commands. Each of its jobs has a definition of its own.
@@ -33,25 +33,25 @@ BLANK: dict[str, Any] = {
 
 def _read(data: object, base: dict[str, Any], name: str = "") -> dict[str, Any]:
     """`base` with the given fields laid over it, checked as a whole."""
-    faults = Faults()
-    given = AppInput(partial=bool(name)).read(without(data, "created_at", "updated_at"), faults)
+    errors = FieldErrors()
+    given = AppInput(partial=bool(name)).read(without(data, "created_at", "updated_at"), errors)
     fields = base | given
     if name and fields.get("name", name) != name:
-        faults.add("name", "An app cannot be renamed. Register a new one.")
+        errors.add("name", "An app cannot be renamed. Register a new one.")
     elif fields.get("name", name) == AD_HOC or name == AD_HOC:
-        faults.add("name", f"{AD_HOC} is kept for the commands of `mulligan run`.")
-    if not any(fault.field.startswith("parameters") for fault in faults.found):
-        with faults.at("command"):
+        errors.add("name", f"{AD_HOC} is kept for the commands of `mulligan run`.")
+    if not any(fault.field.startswith("parameters") for fault in errors.found):
+        with errors.at("command"):
             check_command(fields["command"], fields["parameters"])
     if "MULLIGAN_TOKEN" in fields["env"]:
-        faults.add(
+        errors.add(
             "env.MULLIGAN_TOKEN",
             "Every viewer can read env. Put the name in pass_env, and start workers with --pass-env MULLIGAN_TOKEN.",
         )
     if not fields.get("archived"):
-        with faults.at("queue"):
+        with errors.at("queue"):
             QueueNames().check(fields["queue"])
-    faults.raise_any()
+    errors.raise_any()
     return fields
 
 

@@ -8,8 +8,8 @@ from django.utils.dateparse import parse_datetime
 from rest_framework import serializers
 
 from controlplane.core.parsing import values
-from controlplane.core.parsing.errors import BadValue, Fault, Faults, Invalid, quote
-from controlplane.core.policy.value_types import Kind
+from controlplane.core.parsing.errors import BadValue, FieldError, FieldErrors, Invalid, quote
+from controlplane.core.policy.value_types import ValueType
 
 Reader = Callable[[Any], Any]
 
@@ -31,34 +31,34 @@ class Checked(serializers.Field[Any, Any, Any, Any]):
         return value
 
 
-def of_kind(kind: Kind, help_text: str = "", **options: Any) -> Checked:
+def of_kind(kind: ValueType, help_text: str = "", **options: Any) -> Checked:
     return Checked(kind.read, kind.schema(), help_text, **options)
 
 
 class Input(serializers.Serializer[Any]):
-    """Unlike `is_valid`, `read` hands back the good fields beside the faults, so later checks still run."""
+    """Unlike `is_valid`, `read` hands back the good fields beside the errors, so later checks still run."""
 
-    def read(self, data: object, faults: Faults) -> dict[str, Any]:
+    def read(self, data: object, errors: FieldErrors) -> dict[str, Any]:
         if not isinstance(data, dict):
-            raise Invalid(Fault("", f"{quote(data)} is not a JSON object."))
+            raise Invalid(FieldError("", f"{quote(data)} is not a JSON object."))
         fields: Any = self._declared_fields  # `fields` would copy them all, for each request
-        faults.only(data, fields)
+        errors.only(data, fields)
         found: dict[str, Any] = {}
         for name, field in fields.items():
             if name not in data:
                 if field.required and not self.partial:
-                    faults.add(name, "This field is required.", "required")
+                    errors.add(name, "This field is required.", "required")
             elif data[name] is None and field.allow_null:
                 found[name] = None
             else:
-                with faults.at(name):
+                with errors.at(name):
                     found[name] = field.read(data[name])
         return found
 
     def read_or_raise(self, data: object) -> dict[str, Any]:
-        faults = Faults()
-        found = self.read(data, faults)
-        faults.raise_any()
+        errors = FieldErrors()
+        found = self.read(data, errors)
+        errors.raise_any()
         return found
 
 
@@ -85,12 +85,12 @@ def short_list(value: object, most: int) -> list[Any]:
 def list_of(read_item: Reader, most: int) -> Reader:
     def read(value: object) -> list[Any]:
         items = short_list(value, most)
-        faults = Faults()
+        errors = FieldErrors()
         found = []
         for position, item in enumerate(items):
-            with faults.at(str(position)):
+            with errors.at(str(position)):
                 found.append(read_item(item))
-        faults.raise_any()
+        errors.raise_any()
         return found
 
     return read

@@ -13,7 +13,7 @@ _TIMEOUT = 0.25
 _REST_AFTER_FAILURE = 2.0
 
 
-class _Bell:
+class _Waker:
     def __init__(self, url: str) -> None:
         self._channel = Channel(url, timeout=_TIMEOUT)
         self._resting_until = 0.0
@@ -26,7 +26,7 @@ class _Bell:
                 self._resting_until = time.monotonic() + _REST_AFTER_FAILURE
 
 
-_bell = cache(_Bell)
+_bell = cache(_Waker)
 
 
 def wake_scheduler() -> None:

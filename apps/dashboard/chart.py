@@ -5,9 +5,9 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from apps.history import queries
-from apps.history.queries import Ended
+from apps.history.queries import OutcomeCounts
 from apps.policies.models import Revision
-from controlplane.core.parsing.units import HOUR, MINUTE, say_duration
+from controlplane.core.parsing.units import HOUR, MINUTE, format_duration
 from controlplane.core.policy.diff import describe
 
 WINDOWS = {"1h": (timedelta(hours=1), MINUTE), "24h": (timedelta(days=1), HOUR), "7d": (timedelta(days=7), 4 * HOUR)}
@@ -39,7 +39,7 @@ class Chart:
     width: float
     peak: int
     step: str
-    total: Ended
+    total: OutcomeCounts
     ticks: list[str]
     marks: list[Mark]
 
@@ -58,12 +58,12 @@ def chart(window: str, now: datetime) -> Chart:
         Mark(round((edit.created_at - begin) / length * 100, 2), edit, "; ".join(describe(edit.before, edit.after)))
         for edit in edits.select_related("policy").order_by("-id")[:_MOST_MARKS]
     ]
-    ticks = [f"{say_duration(length.total_seconds() * share)} ago" for share in (1, 0.5)]
+    ticks = [f"{format_duration(length.total_seconds() * share)} ago" for share in (1, 0.5)]
     width = round(80 / len(slots), 2)
-    return Chart(columns, width, peak, say_duration(step), queries.total(slots.values()), [*ticks, "now"], marks)
+    return Chart(columns, width, peak, format_duration(step), queries.total(slots.values()), [*ticks, "now"], marks)
 
 
-def _blocks(ended: Ended, peak: int) -> list[Block]:
+def _blocks(ended: OutcomeCounts, peak: int) -> list[Block]:
     blocks, top = [], 100.0
     for name, count in ended._asdict().items():
         if count:
@@ -72,6 +72,6 @@ def _blocks(ended: Ended, peak: int) -> list[Block]:
     return blocks
 
 
-def _title(ago: timedelta, ended: Ended) -> str:
+def _title(ago: timedelta, ended: OutcomeCounts) -> str:
     counts = ", ".join(f"{count:,} {name}" for name, count in ended._asdict().items())
-    return f"From {say_duration(round(ago.total_seconds()))} ago: {counts}"
+    return f"From {format_duration(round(ago.total_seconds()))} ago: {counts}"

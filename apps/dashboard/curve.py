@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from controlplane.core.failures import backoff
-from controlplane.core.parsing.units import say_duration
+from controlplane.core.parsing.units import format_duration
 from controlplane.core.policy.resolution import Policy, most_runs
 
 _RETRIES_SHOWN = 8
@@ -26,7 +26,7 @@ def curve(policy: Policy) -> list[Column]:
     columns = []
     for number in numbers:
         least, most = backoff.wait(policy, number, 0), backoff.ceiling(policy, number)
-        span = say_duration(most) if least == most else f"{say_duration(least)} to {say_duration(most)}"
+        span = format_duration(most) if least == most else f"{format_duration(least)} to {format_duration(most)}"
         columns.append(
             Column(
                 number,

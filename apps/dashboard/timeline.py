@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from apps.jobs.models import UNFINISHED, Attempt, Job, Kind, Task
+from apps.jobs.models import UNFINISHED, Attempt, Job, JobKind, Task
 from controlplane.core.outcomes import FAILURES, Outcome
-from controlplane.core.parsing.units import say_duration
+from controlplane.core.parsing.units import format_duration
 from controlplane.core.scheduling.lanes import DRIVER
 
 _THINNEST = 0.6
@@ -79,7 +79,7 @@ def _draw(spans: Sequence[_Span], now: datetime | None, marks: Mapping[int, date
         width = max(_THINNEST, (span.end - span.start) / length * 100)
         left = min((span.start - begin) / length * 100, 100 - width)
         lanes[span.lane].append(Bar(span.kind, round(left, 2), round(width, 2), span.title))
-    ticks = [say_duration(length.total_seconds() * share) for share in (0, 0.5, 1)]
+    ticks = [format_duration(length.total_seconds() * share) for share in (0, 0.5, 1)]
     positions = {number: round((at - begin) / length * 100, 2) for number, at in sorted(marks.items())}
     return Timeline(lanes, ticks, round(min(100, (now - begin) / length * 100), 2) if now else None, positions)
 
@@ -90,7 +90,7 @@ def _spans(task: Task, attempts: Sequence[Attempt], now: datetime) -> Iterator[_
         start = attempt.started_at or attempt.assigned_at
         if previous:
             yield from _waits(attempt.worker, previous, start)
-        elif attempt.number == 1 and task.job.kind == Kind.SINGLE:
+        elif attempt.number == 1 and task.job.kind == JobKind.SINGLE:
             yield _span(attempt.worker, "pending", task.job.created_at, start, "Waiting")
         label = f"Attempt {attempt.number}: {attempt.ending or 'running'}"
         yield _span(attempt.worker, state_of(attempt), start, attempt.ended_at or now, label)
@@ -109,4 +109,6 @@ def _waits(lane: str, after: Attempt, until: datetime) -> Iterator[_Span]:
 
 
 def _span(lane: str, kind: str, start: datetime, end: datetime, label: str) -> _Span:
-    return _Span(lane, kind, start, max(start, end), f"{label}, {say_duration(max(0, (end - start).total_seconds()))}")
+    return _Span(
+        lane, kind, start, max(start, end), f"{label}, {format_duration(max(0, (end - start).total_seconds()))}"
+    )

@@ -1,6 +1,6 @@
 from django.db import models
 
-from controlplane.core.outcomes import say_outcome
+from controlplane.core.outcomes import format_outcome
 from controlplane.core.parsing import names
 
 
@@ -21,7 +21,7 @@ class Cause(models.Model):
 
     @property
     def ending(self) -> str:
-        return say_outcome(self.outcome, self.exit_code, self.signal)
+        return format_outcome(self.outcome, self.exit_code, self.signal)
 
 
 class Tally(models.Model):

@@ -10,7 +10,7 @@ from apps.common.slots import slot_of, span_for
 from apps.history.models import Activity
 
 
-class Ended(NamedTuple):
+class OutcomeCounts(NamedTuple):
     succeeded: int = 0
     retried: int = 0
     failed: int = 0
@@ -20,21 +20,23 @@ class Ended(NamedTuple):
         return round(100 * (self.retried + self.failed) / sum(self)) if any(self) else None
 
 
-def total(parts: Iterable[Ended]) -> Ended:
-    return Ended(*map(sum, zip(*parts, strict=True)))
+def total(parts: Iterable[OutcomeCounts]) -> OutcomeCounts:
+    return OutcomeCounts(*map(sum, zip(*parts, strict=True)))
 
 
-def by_name(of: str, length: timedelta, now: datetime) -> dict[str, Ended]:
+def by_name(of: str, length: timedelta, now: datetime) -> dict[str, OutcomeCounts]:
     rows = Activity.objects.filter(of=of, span=span_for(length), slot__gt=now - length).values_list("name")
-    return {name: Ended(*sums) for name, *sums in rows.annotate(Sum("succeeded"), Sum("retried"), Sum("failed"))}
+    return {
+        name: OutcomeCounts(*sums) for name, *sums in rows.annotate(Sum("succeeded"), Sum("retried"), Sum("failed"))
+    }
 
 
-def by_slot(length: timedelta, step: int, now: datetime) -> dict[datetime, Ended]:
+def by_slot(length: timedelta, step: int, now: datetime) -> dict[datetime, OutcomeCounts]:
     """Every step up to now, the oldest first."""
     last = slot_of(now, step)
     slots = [last - timedelta(seconds=step * back) for back in reversed(range(int(length.total_seconds()) // step))]
-    found: dict[datetime, list[Ended]] = {slot: [] for slot in slots}
+    found: dict[datetime, list[OutcomeCounts]] = {slot: [] for slot in slots}
     rows = Activity.objects.filter(of=Activity.Of.ALL, span=span_for(length), slot__range=(slots[0], now))
-    for slot, *sums in rows.values_list("slot", *Ended._fields):
-        found[slot_of(slot, step)].append(Ended(*sums))
+    for slot, *sums in rows.values_list("slot", *OutcomeCounts._fields):
+        found[slot_of(slot, step)].append(OutcomeCounts(*sums))
     return {slot: total(parts) for slot, parts in found.items()}

@@ -21,7 +21,7 @@ class HasPolicy(Protocol):
     def policy(self) -> Any: ...
 
 
-class PolicyBook:
+class PolicyResolver:
     """It never sees a later edit; make a new one for that."""
 
     def __init__(self, proposed: Layer | None = None) -> None:

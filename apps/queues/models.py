@@ -3,7 +3,7 @@ from datetime import datetime
 from django.db import models
 
 from controlplane.core.parsing import names
-from controlplane.core.parsing.units import say_duration
+from controlplane.core.parsing.units import format_duration
 
 
 class Queue(models.Model):
@@ -51,7 +51,7 @@ class Breaker(models.Model):
     def message(self, now: datetime) -> str:
         left = (self.until - now).total_seconds()
         next_step = {
-            "open": f"A probe runs in {say_duration(left)}." if left > 0 else "The next task runs as a probe.",
+            "open": f"A probe runs in {format_duration(left)}." if left > 0 else "The next task runs as a probe.",
             "probing": "A probe is running.",
             "recovering": f"Attempts succeed again, and {self.allowed:,} are let through at once.",
         }

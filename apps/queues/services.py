@@ -10,7 +10,7 @@ from apps.policies.models import Policy
 from apps.queues.models import Breaker, Queue
 from apps.queues.serializers import QueueInput
 from controlplane.core.parsing import names
-from controlplane.core.parsing.errors import Conflict, Faults
+from controlplane.core.parsing.errors import Conflict, FieldErrors
 from controlplane.core.policy.resolution import GLOBAL
 
 
@@ -37,11 +37,11 @@ def create_queue(actor: Actor, data: object) -> Queue:
 def change_queue(actor: Actor, name: str, data: object) -> Queue:
     actor.require(Role.OPERATOR, "change a queue")
     queue = find(Queue.objects.select_for_update(), name=name)
-    faults = Faults()
-    fields = QueueInput(partial=True).read(without(data, "breaker"), faults)
+    errors = FieldErrors()
+    fields = QueueInput(partial=True).read(without(data, "breaker"), errors)
     if fields.pop("name", name) != name:
-        faults.add("name", "A queue cannot be renamed. Make a new one.")
-    faults.raise_any()
+        errors.add("name", "A queue cannot be renamed. Make a new one.")
+    errors.raise_any()
     if changed := {field: value for field, value in fields.items() if value != getattr(queue, field)}:
         audit.record(actor, "queue.change", f"queue:{name}", changed)
     for field, value in fields.items():

@@ -9,14 +9,14 @@ import msgspec
 from apps.catalog.models import Definition
 from apps.catalog.services import AD_HOC
 from apps.common import rows
-from apps.jobs.models import Attempt, Job, Kind
-from apps.jobs.transitions.changes import Changes
+from apps.jobs.models import Attempt, Job, JobKind
 from apps.jobs.transitions.start import stop_withholding
-from apps.scheduler.context import Pass
+from apps.jobs.transitions.unit_of_work import UnitOfWork
+from apps.scheduler.scheduler_pass import SchedulerPass
 from controlplane.core.commands import placeholders
 from controlplane.core.commands.parameters import as_text
 from controlplane.core.commands.template import render
-from controlplane.wire.messages import Assignment, Membership, Terms
+from controlplane.wire.messages import Assignment, AttemptLimits, Membership
 
 
 def assignments_for(attempts: Sequence[Attempt]) -> list[Assignment]:
@@ -30,10 +30,10 @@ def assignments_for(attempts: Sequence[Attempt]) -> list[Assignment]:
     ]
 
 
-def send(current: Pass, attempts: Sequence[Attempt]) -> None:
+def send(current: SchedulerPass, attempts: Sequence[Attempt]) -> None:
     """For attempts that were assigned in an earlier pass: lost on the way, or withheld until now."""
 
-    def rebuild(changes: Changes, batch: Sequence[Attempt]) -> list[Assignment]:
+    def rebuild(changes: UnitOfWork, batch: Sequence[Attempt]) -> list[Assignment]:
         tasks = {task.pk: task for task in changes.tasks_by_id([attempt.task_id for attempt in batch])}
         for attempt in batch:
             attempt.task = tasks[attempt.task_id]
@@ -42,7 +42,7 @@ def send(current: Pass, attempts: Sequence[Attempt]) -> None:
 
     for batch, assignments in current.change(attempts, lambda attempt: attempt.job_id, rebuild):
         for attempt, assignment in zip(batch, assignments, strict=True):
-            current.mail.to(attempt.worker, attempt.incarnation).assignments.append(assignment)
+            current.publisher.to(attempt.worker, attempt.incarnation).assignments.append(assignment)
 
 
 def _assignment(attempt: Attempt, spec: Mapping[str, Any], job_spec: Mapping[str, Any]) -> Assignment:
@@ -58,10 +58,10 @@ def _assignment(attempt: Attempt, spec: Mapping[str, Any], job_spec: Mapping[str
     } | {f"MULLIGAN_PARAM_{name.upper()}": as_text(value) for name, value in params.items()}
     if job.scheduled_at:
         env["MULLIGAN_SCHEDULED_AT"] = f"{job.scheduled_at:%Y-%m-%dT%H:%M:%SZ}"
-    if attempt.task.is_driver and job.kind == Kind.ARRAY:
+    if attempt.task.is_driver and job.kind == JobKind.ARRAY:
         env["MULLIGAN_ARRAY_PARAMETERS"] = _array_parameters(job, job_spec)
     group = None
-    if job.kind == Kind.GROUP:
+    if job.kind == JobKind.GROUP:
         state = job.group_state
         group = Membership(state.rendezvous, attempt.task_index, job.size, bool(job.driver))
         env |= {"MULLIGAN_GENERATION": str(state.generation), "WORLD_SIZE": str(job.size)}
@@ -71,7 +71,7 @@ def _assignment(attempt: Attempt, spec: Mapping[str, Any], job_spec: Mapping[str
     return Assignment(
         number=attempt.assignment,
         argv=render(spec["command"], filling),
-        terms=msgspec.convert(attempt.terms, Terms),
+        terms=msgspec.convert(attempt.terms, AttemptLimits),
         env=placeholders.env_of(spec, filling) | env,
         pass_env=spec["pass_env"],
         cwd=spec["cwd"] if job.app_id == AD_HOC else placeholders.cwd_of(spec, filling),  # `run` sends a real folder

@@ -8,7 +8,7 @@ from functools import partial
 
 from apps.jobs.models import Attempt
 from apps.queues.models import Breaker, Queue
-from apps.scheduler.context import Pass
+from apps.scheduler.scheduler_pass import SchedulerPass
 from controlplane.core.failures.retry import STABLE_AFTER
 from controlplane.core.outcomes import Outcome
 from controlplane.core.policy.resolution import Policy
@@ -17,24 +17,24 @@ from controlplane.core.scheduling.breaker import Window, widened
 logger = logging.getLogger(__name__)
 
 
-class Breakers:
+class BreakerMonitor:
     """The windows are kept in memory; after a change of leader they fill anew."""
 
     def __init__(self) -> None:
         self._windows: dict[str, Window] = defaultdict(Window)
 
-    def watch(self, current: Pass, upkeep: bool) -> None:
+    def watch(self, current: SchedulerPass, upkeep: bool) -> None:
         by_queue: dict[str, list[Attempt]] = defaultdict(list)
         for attempt in current.ended:
             is_verdict = attempt.has_failed or attempt.outcome == Outcome.SUCCEEDED
-            if is_verdict and current.book.inherited(attempt.queue, "")["breaker.enabled"]:
+            if is_verdict and current.resolver.inherited(attempt.queue, "")["breaker.enabled"]:
                 by_queue[attempt.queue].append(attempt)
         if not (upkeep or by_queue):
             return
-        for row in Breaker.objects.all() if current.agenda.breakers else ():
+        for row in Breaker.objects.all() if current.pending.breakers else ():
             _go_on(current, row, by_queue.pop(row.queue_id, []), upkeep)
         for queue, ended in by_queue.items():
-            window, policy = self._windows[queue], current.book.inherited(queue, "")
+            window, policy = self._windows[queue], current.resolver.inherited(queue, "")
             window.add(current.now.timestamp(), len(ended), sum(attempt.has_failed for attempt in ended))
             if (evidence := window.trips(current.now.timestamp(), policy)) and Queue.objects.filter(
                 name=queue
@@ -48,8 +48,8 @@ class Breakers:
                 logger.warning("The breaker of queue %s is open: %s", queue, evidence)
 
 
-def _go_on(current: Pass, row: Breaker, ended: Sequence[Attempt], upkeep: bool) -> None:
-    policy = current.book.inherited(row.queue_id, "")
+def _go_on(current: SchedulerPass, row: Breaker, ended: Sequence[Attempt], upkeep: bool) -> None:
+    policy = current.resolver.inherited(row.queue_id, "")
     trials = [attempt for attempt in ended if row.allowed and attempt.pk > row.trials_after]
     opened_at, allowed = row.opened_at, _allowed(current, row, len(trials), policy, upkeep)
     if any(attempt.has_failed for attempt in trials):
@@ -62,7 +62,7 @@ def _go_on(current: Pass, row: Breaker, ended: Sequence[Attempt], upkeep: bool) 
         current.write(partial(stored.update, allowed=allowed, opened_at=opened_at, until=until))
 
 
-def _allowed(current: Pass, row: Breaker, successes: int, policy: Policy, upkeep: bool) -> int | None:
+def _allowed(current: SchedulerPass, row: Breaker, successes: int, policy: Policy, upkeep: bool) -> int | None:
     if upkeep and row.allowed and not successes:
         live = Attempt.objects.filter(ended_at=None, queue=row.queue_id, id__gt=row.trials_after)
         if live.filter(assigned_at__lte=current.now - timedelta(seconds=STABLE_AFTER)).exists():

@@ -8,20 +8,20 @@ from itertools import chain
 import msgspec
 
 from apps.common import bulk
-from apps.jobs.models import Attempt, Kind
-from apps.jobs.queries.cluster import Snapshot, Windows, load_cluster, with_occupants
-from apps.jobs.transitions.changes import Changes
+from apps.jobs.models import Attempt, JobKind
+from apps.jobs.queries.cluster import ClusterSnapshot, Windows, load_cluster, with_occupants
 from apps.jobs.transitions.start import assign, mark_probes
+from apps.jobs.transitions.unit_of_work import UnitOfWork
 from apps.scheduler import groups
 from apps.scheduler.assignments import assignments_for
-from apps.scheduler.context import Pass
-from apps.scheduler.lookahead import Lookahead
-from apps.scheduler.misses import MissTracker
-from apps.scheduler.parking import Parking
+from apps.scheduler.lookahead import LookaheadController
+from apps.scheduler.parking import LaneParking
 from apps.scheduler.probes import Probe, due_probes
+from apps.scheduler.scheduler_pass import SchedulerPass
+from apps.scheduler.scheduling_backoff import SchedulingBackoff
 from controlplane.core.parsing import names
-from controlplane.core.scheduling.planner import Line, Placement, Plan, plan
-from controlplane.core.scheduling.shares import Accounts
+from controlplane.core.scheduling.planner import LaneTasks, Placement, Plan, plan
+from controlplane.core.scheduling.shares import ShareBalances
 from controlplane.wire.messages import Assignment
 
 _BATCH = 500
@@ -29,18 +29,18 @@ _BATCH = 500
 
 class Dispatcher:
     def __init__(self) -> None:
-        self.misses = MissTracker()
+        self.misses = SchedulingBackoff()
         self.work_in_hand, self._is_idle = 0.0, False
         self.is_stuck = False  # tasks are due, and the last pass started none
-        self._parking, self._lookahead = Parking(), Lookahead()
-        self._accounts = Accounts()
+        self._parking, self._lookahead = LaneParking(), LookaheadController()
+        self._accounts = ShareBalances()
         self._windows: Windows = {}
 
-    def dispatch(self, current: Pass) -> datetime | None:
+    def dispatch(self, current: SchedulerPass) -> datetime | None:
         """Returns when a rate limit next lets something through."""
         self._lookahead.learn(current)
         self.work_in_hand, self.is_stuck, room = 0, False, _BATCH
-        if self._is_idle and not (current.agenda.due_tasks or current.ended):
+        if self._is_idle and not (current.pending.due_tasks or current.ended):
             return None
         snapshot = load_cluster(current.now, self._windows)
         # Not kept until the starts are counted: after an error in between, the database is asked again.
@@ -70,29 +70,29 @@ class Dispatcher:
         current.unfinished |= bool(started) and self._parking.has_more_after(placements)
         # An array's next task may have a launch delay, whose timer the next pass finds.
         current.unfinished |= any(
-            a.job.kind == Kind.ARRAY and current.book.for_job(a.job)["launch.delay"] for a in started
+            a.job.kind == JobKind.ARRAY and current.resolver.for_job(a.job)["launch.delay"] for a in started
         )
 
         self._keep_holds(current, planned, snapshot)
-        current.mail.publish()  # new work first: nothing below may delay its start
+        current.publisher.publish()  # new work first: nothing below may delay its start
         self.misses.visit(current, self._parking.unparked(planned.unplaceable), planned.missed, snapshot.cluster)
         self._parking.park(current, planned.unplaceable, snapshot.cluster.nodes)
         groups.leave_lost_hosts(current, planned.unplaceable, snapshot.cluster.nodes)
         if snapshot.has_withheld:
             groups.send_withheld(current)
         openings = [opening for window in self._windows.values() if (opening := window.opens_at(now))]
-        return datetime.fromtimestamp(min(openings), UTC) if openings and current.agenda.due_tasks else None
+        return datetime.fromtimestamp(min(openings), UTC) if openings and current.pending.due_tasks else None
 
-    def _count(self, started: Sequence[Attempt], snapshot: Snapshot, now: float) -> None:
+    def _count(self, started: Sequence[Attempt], snapshot: ClusterSnapshot, now: float) -> None:
         for queue, count in Counter(attempt.queue for attempt in started).items():
             for level in snapshot.windows.keys() & names.lineage(queue):
                 snapshot.windows[level].add([(now, count)])
         self._windows = snapshot.windows
 
     def _start(
-        self, current: Pass, placements: list[Placement], snapshot: Snapshot, probe: Probe | None = None
+        self, current: SchedulerPass, placements: list[Placement], snapshot: ClusterSnapshot, probe: Probe | None = None
     ) -> list[Attempt]:
-        def write(changes: Changes, batch: Sequence[Placement]) -> list[tuple[Attempt, Assignment]]:
+        def write(changes: UnitOfWork, batch: Sequence[Placement]) -> list[tuple[Attempt, Assignment]]:
             attempts = assign(changes, batch, snapshot.workers)
             if probe and attempts:
                 mark_probes(changes, attempts, probe.of_what)
@@ -103,24 +103,24 @@ class Dispatcher:
         for _, assigned in current.change(placements, lambda placement: placement.candidate.job, write):
             for attempt, assignment in assigned:
                 if not attempt.withheld:
-                    current.mail.to(attempt.worker, attempt.incarnation).assignments.append(assignment)
+                    current.publisher.to(attempt.worker, attempt.incarnation).assignments.append(assignment)
                 started.append(attempt)
         return started
 
-    def _keep_holds(self, current: Pass, planned: Plan, snapshot: Snapshot) -> None:
+    def _keep_holds(self, current: SchedulerPass, planned: Plan, snapshot: ClusterSnapshot) -> None:
         changed = []
         for node in snapshot.cluster.nodes:
             if node.hold != planned.holds.get(node.name):
                 changed.append(worker := snapshot.workers[node.name])
                 worker.hold = msgspec.to_builtins(planned.holds.get(node.name))
-        current.guard.commit(changed, lambda batch: bulk.update(batch, ["hold"]), lambda _: None, current.now)
+        current.writer.commit(changed, lambda batch: bulk.update(batch, ["hold"]), lambda _: None, current.now)
 
 
-def _without(lines: Sequence[Line], jobs: Collection[int]) -> list[Line]:
+def _without(lines: Sequence[LaneTasks], jobs: Collection[int]) -> list[LaneTasks]:
     """The lines without the tasks of these jobs."""
     kept = []
     for line in lines:
         tasks = (task for task in chain([line.first], line.rest) if task.job not in jobs)
         if line.lane.job not in jobs and (first := next(tasks, None)):
-            kept.append(Line(line.lane, first, tasks))
+            kept.append(LaneTasks(line.lane, first, tasks))
     return kept

@@ -3,21 +3,21 @@
 from collections.abc import Collection, Sequence
 
 from apps.jobs.models import Attempt, Job
-from apps.jobs.transitions.changes import Changes
 from apps.jobs.transitions.groups import leave_lost_host
+from apps.jobs.transitions.unit_of_work import UnitOfWork
 from apps.scheduler import assignments
-from apps.scheduler.context import Pass
+from apps.scheduler.scheduler_pass import SchedulerPass
 from controlplane.core.scheduling import fleet
 from controlplane.core.scheduling.fleet import Node
 from controlplane.core.scheduling.lanes import Lane
 
 
-def send_withheld(current: Pass) -> None:
+def send_withheld(current: SchedulerPass) -> None:
     withheld = Attempt.objects.filter(ended_at=None, withheld=True, stop="", job__awaits_driver=False)
     assignments.send(current, list(withheld))
 
 
-def tell(current: Pass, attempts: Collection[Attempt]) -> None:
+def tell(current: SchedulerPass, attempts: Collection[Attempt]) -> None:
     """All that there is to know, so any one message makes up for those that were lost."""
     members = [attempt for attempt in attempts if attempt.generation]
     if not members:
@@ -30,13 +30,13 @@ def tell(current: Pass, attempts: Collection[Attempt]) -> None:
             current.blame(job.pk, error)
     for attempt in members:
         if (state := states.get(attempt.job_id)) and (state.news.gone or state.news.is_broken):
-            current.mail.to(attempt.worker, attempt.incarnation).groups[state.rendezvous] = state.news
+            current.publisher.to(attempt.worker, attempt.incarnation).groups[state.rendezvous] = state.news
 
 
-def leave_lost_hosts(current: Pass, unplaceable: Sequence[Lane], nodes: Sequence[Node]) -> None:
+def leave_lost_hosts(current: SchedulerPass, unplaceable: Sequence[Lane], nodes: Sequence[Node]) -> None:
     hosts = {lane.job: lane.host for lane in unplaceable if lane.host and not fleet.allowed(nodes, lane)}
 
-    def write(changes: Changes, jobs: Sequence[int]) -> None:
+    def write(changes: UnitOfWork, jobs: Sequence[int]) -> None:
         for job in jobs:
             leave_lost_host(changes, changes.jobs[job], hosts[job])
 

@@ -8,10 +8,10 @@ from datetime import datetime, timedelta
 from django.db.models import QuerySet
 
 from apps.jobs.models import UNFINISHED, Job
-from apps.jobs.queries.vitals import deadline_at, verdict, vitals
+from apps.jobs.queries.stats import deadline_at, job_stats, verdict
 from apps.jobs.transitions import monitor
-from apps.scheduler.context import Pass
-from apps.scheduler.guard import OUTAGES
+from apps.scheduler.batch_writer import OUTAGES
+from apps.scheduler.scheduler_pass import SchedulerPass
 from controlplane.core.failures import health
 
 logger = logging.getLogger(__name__)
@@ -22,7 +22,7 @@ _EVERY = timedelta(seconds=1)
 _SLOW = 1.0
 
 
-class Sweeper:
+class HealthSweeper:
     """Each round takes the next jobs with failures, and the next of one state, and so comes to all in time."""
 
     def __init__(self) -> None:
@@ -30,8 +30,8 @@ class Sweeper:
         self._after = dict.fromkeys(("troubled", *UNFINISHED), 0)
         self._rounds = 0
 
-    def sweep(self, current: Pass) -> None:
-        if (self._swept_at and abs(current.now - self._swept_at) < _EVERY) or not current.agenda.unfinished_jobs:
+    def sweep(self, current: SchedulerPass) -> None:
+        if (self._swept_at and abs(current.now - self._swept_at) < _EVERY) or not current.pending.unfinished_jobs:
             return
         self._swept_at, self._rounds, began = current.now, self._rounds + 1, time.monotonic()
         state = UNFINISHED[self._rounds % len(UNFINISHED)]
@@ -51,13 +51,13 @@ def batch_of(jobs: QuerySet[Job], after: int, most: int = BATCH) -> list[Job]:
     return list(jobs.filter(id__gt=after).defer("params", "tags", "requires", "driver").order_by("id")[:most])
 
 
-def examine(current: Pass, jobs: Sequence[Job]) -> None:
+def examine(current: SchedulerPass, jobs: Sequence[Job]) -> None:
     """Judge without locks first: nearly all jobs are well."""
     unwell = []
     for job in jobs:
         try:
-            policy = current.book.for_job(job)
-            signs = vitals(job, policy, current.now)
+            policy = current.resolver.for_job(job)
+            signs = job_stats(job, policy, current.now)
             recorded = (job.is_capped, job.deadline_at)
             wanted = (health.is_capped(signs, policy), deadline_at(job, policy))
             if verdict(job, signs, policy, current.now) or recorded != wanted:
@@ -69,8 +69,8 @@ def examine(current: Pass, jobs: Sequence[Job]) -> None:
     _review(current, unwell)
 
 
-def end_overdue(current: Pass) -> None:
-    if not current.agenda.overdue_jobs:
+def end_overdue(current: SchedulerPass) -> None:
+    if not current.pending.overdue_jobs:
         return
     overdue = Job.objects.filter(deadline_at__lte=current.now).order_by("deadline_at")
     ids = list(overdue.values_list("id", flat=True)[:BATCH])
@@ -78,5 +78,5 @@ def end_overdue(current: Pass) -> None:
     current.unfinished |= len(ids) == BATCH
 
 
-def _review(current: Pass, ids: Sequence[int]) -> None:
+def _review(current: SchedulerPass, ids: Sequence[int]) -> None:
     current.change(ids, int, lambda changes, _: monitor.review(changes, list(changes.jobs.values())))

@@ -10,8 +10,8 @@ from django.conf import settings
 from apps.common import bulk, rows
 from apps.jobs.models import Attempt
 from apps.scheduler import assignments, groups
-from apps.scheduler.context import Pass
 from apps.scheduler.losses import end_unreported
+from apps.scheduler.scheduler_pass import SchedulerPass
 from apps.workers.models import Worker
 from controlplane.core.outcomes import Outcome
 from controlplane.core.parsing import names
@@ -26,18 +26,18 @@ _FIELDS = (
 )
 
 
-class Roll:
+class WorkerRegistry:
     def __init__(self) -> None:
         self._rivals_since: dict[str, datetime] = {}
 
-    def call(self, current: Pass) -> None:
+    def call(self, current: SchedulerPass) -> None:
         """Ask every worker to speak up, since what it said while nobody listened may be gone."""
         for worker in Worker.objects.filter(presence=Worker.Presence.ONLINE):
-            current.mail.to(worker.name, worker.incarnation).roll_call = True
+            current.publisher.to(worker.name, worker.incarnation).roll_call = True
 
-    def hear(self, current: Pass, updates: Sequence[Update]) -> None:
+    def hear(self, current: SchedulerPass, updates: Sequence[Update]) -> None:
         beating = [update for update in updates if update.heartbeat]
-        committed = current.guard.commit(
+        committed = current.writer.commit(
             beating, lambda batch: self._record(current, batch), lambda _: None, current.now
         )
         accepted = {worker: beat for _, heard in committed for worker, beat in heard.items()}
@@ -48,12 +48,12 @@ class Roll:
         lacking: list[Attempt] = []
         for worker, heartbeat in accepted.items():
             if heartbeat.leaving:
-                current.mail.retire(worker.name, worker.incarnation)
+                current.publisher.retire(worker.name, worker.incarnation)
             else:
                 lacking += _reconcile(current, worker, heartbeat, live[worker.incarnation])
         assignments.send(current, lacking)
 
-    def _record(self, current: Pass, updates: Sequence[Update]) -> dict[Worker, Heartbeat]:
+    def _record(self, current: SchedulerPass, updates: Sequence[Update]) -> dict[Worker, Heartbeat]:
         workers = {row.name: row for row in rows.named(Worker, "name", {update.worker for update in updates})}
         accepted = {}
         for update in updates:
@@ -70,7 +70,7 @@ class Roll:
         bulk.update(accepted, _FIELDS)
         return accepted
 
-    def _may_take_name(self, current: Pass, holder: Worker, update: Update, heartbeat: Heartbeat) -> bool:
+    def _may_take_name(self, current: SchedulerPass, holder: Worker, update: Update, heartbeat: Heartbeat) -> bool:
         """A newcomer waits until the name's holder is lost, or proves to be alive by speaking again."""
         if not holder.pk or holder.incarnation in heartbeat.replaces:
             return True
@@ -80,18 +80,18 @@ class Roll:
         self._rivals_since = {rival: at for rival, at in self._rivals_since.items() if at > forget_before}
         # The margin covers a heartbeat that the holder sent just before it died.
         if holder.seen_at > self._rivals_since.setdefault(update.incarnation, current.now) + timedelta(seconds=1):
-            current.mail.to(update.worker, update.incarnation).refusal = (
+            current.publisher.to(update.worker, update.incarnation).refusal = (
                 f"A worker named {holder.name} is already running on {holder.offer['host']}. "
                 "Give this one another --name."
             )
         else:
-            current.mail.to(holder.name, holder.incarnation).roll_call = True
+            current.publisher.to(holder.name, holder.incarnation).roll_call = True
         return False
 
 
-def _incarnate(current: Pass, worker: Worker, incarnation: str, heartbeat: Heartbeat) -> None:
+def _incarnate(current: SchedulerPass, worker: Worker, incarnation: str, heartbeat: Heartbeat) -> None:
     if worker.pk:
-        current.mail.retire(worker.name, worker.incarnation)
+        current.publisher.retire(worker.name, worker.incarnation)
     worker.incarnation, worker.release = incarnation, heartbeat.release
     worker.offer = msgspec.to_builtins(heartbeat.offer)
     worker.presence, worker.started_at = Worker.Presence.ONLINE, current.now
@@ -118,14 +118,14 @@ def _note_beat(worker: Worker, heartbeat: Heartbeat, now: datetime) -> None:
         logger.info("Worker %s is back.", worker.name)
 
 
-def _reconcile(current: Pass, worker: Worker, heartbeat: Heartbeat, live: list[Attempt]) -> list[Attempt]:
+def _reconcile(current: SchedulerPass, worker: Worker, heartbeat: Heartbeat, live: list[Attempt]) -> list[Attempt]:
     """Returns what the worker lacks. The ack's list makes it stop whatever else it holds."""
     holds, expected = set(heartbeat.holds), set(heartbeat.expected)
     absent = [attempt for attempt in live if attempt.assignment not in holds]
     forgotten = [a for a in absent if a.assignment <= heartbeat.watermark and a.assignment not in expected]
     end_unreported(current, forgotten, Outcome.LOST, "The worker no longer knows of it.")
 
-    orders = current.mail.to(worker.name, worker.incarnation)
+    orders = current.publisher.to(worker.name, worker.incarnation)
     numbers = [attempt.assignment for attempt in live if attempt not in forgotten]
     orders.ack = Ack(heartbeat.beat, worker.last_assignment, numbers, settings.WORKER_TIMEOUT)
     orders.stops += [attempt.assignment for attempt in live if attempt.stop]

@@ -17,11 +17,11 @@ _ROW = 1
 _LEAST_PATIENCE = 3
 
 
-class Deposed(Exception):
+class LeadershipLost(Exception):
     pass
 
 
-class Leadership:
+class LeaderElection:
     def __init__(self) -> None:
         self.epoch: int | None = None
         self._term = timedelta(seconds=settings.WORKER_TIMEOUT / 3)
@@ -50,7 +50,7 @@ class Leadership:
             # The lock makes a successor wait until this transaction has ended.
             if self.epoch is None or not self._lock(self.epoch):
                 self.epoch = None
-                raise Deposed
+                raise LeadershipLost
             yield
 
     def _lock(self, epoch: int) -> bool:

@@ -8,21 +8,21 @@ from msgspec.structs import replace as changed
 
 from apps.common import rows
 from apps.jobs.models import Attempt, Job
-from apps.jobs.queries.cluster import Snapshot
+from apps.jobs.queries.cluster import ClusterSnapshot
 from apps.jobs.transitions.start import may_go_ahead
-from apps.scheduler.context import Pass
+from apps.scheduler.scheduler_pass import SchedulerPass
 from controlplane.core.outcomes import Outcome
 from controlplane.core.scheduling import fleet, queues
 from controlplane.core.scheduling.lookahead import Pace, suits_lane
-from controlplane.core.scheduling.planner import Cluster, Line, Placement
+from controlplane.core.scheduling.planner import Cluster, LaneTasks, Placement
 
 
-class Lookahead:
+class LookaheadController:
     def __init__(self) -> None:
         self._paces: dict[str, Pace] = defaultdict(Pace)
         self._lowest_priority: dict[str, int] = {}  # of what each worker holds ahead
 
-    def learn(self, current: Pass) -> None:
+    def learn(self, current: SchedulerPass) -> None:
         for attempt in current.ended:
             if attempt.started_at and attempt.ended_at and attempt.outcome != Outcome.LOST:
                 seconds = (attempt.ended_at - attempt.started_at).total_seconds()
@@ -32,7 +32,7 @@ class Lookahead:
         for app in current.handed_back:
             self._paces.pop(app, None)
 
-    def widen(self, current: Pass, cluster: Cluster, lines: Sequence[Line]) -> Cluster:
+    def widen(self, current: SchedulerPass, cluster: Cluster, lines: Sequence[LaneTasks]) -> Cluster:
         """A worker gets extra slots only if all that waits for it may use them. Else the rest would never find one."""
         ready = [line for line in lines if _may_start(line, cluster)]
         short = [line for line in ready if line.lane.app in self._paces and self._paces[line.lane.app].depth]
@@ -57,11 +57,11 @@ class Lookahead:
         ]
         return replace(cluster, nodes=nodes)
 
-    def _suits(self, current: Pass, cluster: Cluster, line: Line, job: Job) -> bool:
+    def _suits(self, current: SchedulerPass, cluster: Cluster, line: LaneTasks, job: Job) -> bool:
         branches, queue = queues.path(cluster.tree, line.lane.queue), line.lane.queue
         try:
-            is_plain = suits_lane(line.lane, branches, current.book.inherited(queue, ""))
-            return is_plain and may_go_ahead(job, current.book.for_job(job))
+            is_plain = suits_lane(line.lane, branches, current.resolver.inherited(queue, ""))
+            return is_plain and may_go_ahead(job, current.resolver.for_job(job))
         except (AttributeError, TypeError):  # a spoiled row is dealt with when it is assigned
             return False
 
@@ -86,7 +86,7 @@ class Lookahead:
         """For how many seconds the workers that were sent these can go on without more."""
         return min((self._paces[app].in_hand for app in {a.app for a in sent if a.is_ahead}), default=0)
 
-    def recall(self, current: Pass, snapshot: Snapshot, lines: Sequence[Line]) -> None:
+    def recall(self, current: SchedulerPass, snapshot: ClusterSnapshot, lines: Sequence[LaneTasks]) -> None:
         cluster = snapshot.cluster
         self._lowest_priority = {name: low for name, low in self._lowest_priority.items() if name in snapshot.ahead}
         for node in cluster.nodes:
@@ -100,10 +100,10 @@ class Lookahead:
                     for line in lines
                 )
                 if node.excuse or is_paused or is_overtaken or any(app in node.kept_from for _, app in held):
-                    current.mail.to(node.name, snapshot.workers[node.name].incarnation).recall = True
+                    current.publisher.to(node.name, snapshot.workers[node.name].incarnation).recall = True
 
 
-def _may_start(line: Line, cluster: Cluster) -> bool:
+def _may_start(line: LaneTasks, cluster: Cluster) -> bool:
     is_barred = any(branch.barrier() for branch in queues.path(cluster.tree, line.lane.queue))
     is_full = line.lane.job and not line.first.has_room(cluster.running_by_job.get(line.first.job, 0))
     return not (is_barred or is_full)

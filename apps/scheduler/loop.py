@@ -8,18 +8,18 @@ from datetime import datetime, timedelta
 from django.conf import settings
 
 from apps.scheduler import health, losses, reports, requests, schedules, timers
-from apps.scheduler.breakers import Breakers
-from apps.scheduler.chores import Chores
-from apps.scheduler.context import Pass
+from apps.scheduler.batch_writer import BatchWriter
+from apps.scheduler.breakers import BreakerMonitor
 from apps.scheduler.dispatch import Dispatcher
-from apps.scheduler.guard import Guard
-from apps.scheduler.heartbeats import Roll
-from apps.scheduler.leadership import Leadership
-from apps.scheduler.long_work import LongWork
-from apps.scheduler.mail import Mail
-from apps.scheduler.quarantines import Quarantines
-from apps.scheduler.revisions import Revisions
-from apps.scheduler.stops import Stops, enforce_drain_deadlines
+from apps.scheduler.heartbeats import WorkerRegistry
+from apps.scheduler.incremental import IncrementalRunner
+from apps.scheduler.leadership import LeaderElection
+from apps.scheduler.maintenance import Maintenance
+from apps.scheduler.publisher import Publisher
+from apps.scheduler.quarantines import QuarantineMonitor
+from apps.scheduler.revisions import PolicyWatcher
+from apps.scheduler.scheduler_pass import SchedulerPass
+from apps.scheduler.stops import StopNotifier, enforce_drain_deadlines
 from controlplane.wire import messages
 from controlplane.wire.channel import Inbox
 from controlplane.wire.messages import Envelope, Shipment, Update
@@ -33,12 +33,17 @@ _LOCKS_TRIED_EVERY = timedelta(milliseconds=50)
 class Scheduler:
     """One term as leader. What it keeps in memory may be lost at any time; a new term starts with a new one."""
 
-    def __init__(self, leadership: Leadership, mail: Mail) -> None:
+    def __init__(self, leadership: LeaderElection, publisher: Publisher) -> None:
         self.dispatcher = Dispatcher()
-        self._mail, self._sweeper = mail, health.Sweeper()
-        self._quarantines, self._breakers, self._chores = Quarantines(), Breakers(), Chores()
-        self._guard, self._roll, self._revisions, self._stops = Guard(leadership), Roll(), Revisions(), Stops()
-        self._long_work = LongWork()
+        self._publisher, self._sweeper = publisher, health.HealthSweeper()
+        self._quarantines, self._breakers, self._maintenance = QuarantineMonitor(), BreakerMonitor(), Maintenance()
+        self._writer, self._workers, self._revisions, self._stops = (
+            BatchWriter(leadership),
+            WorkerRegistry(),
+            PolicyWatcher(),
+            StopNotifier(),
+        )
+        self._incremental = IncrementalRunner()
         self._locked: set[int] = set()
         self._held_reports: list[Update] = []
         self._listening_since: datetime | None = None
@@ -48,7 +53,7 @@ class Scheduler:
     def run_once(self, now: datetime, inbox: Inbox | None) -> datetime | None:
         """One pass; `inbox` is None while Redis is away. Returns when something next falls due."""
         began = time.perf_counter()
-        current = Pass(now, self._revisions.book, self._guard, self._mail, was_locked=self._locked)
+        current = SchedulerPass(now, self._revisions.resolver, self._writer, self._publisher, was_locked=self._locked)
         self._revisions.notice(current)
         is_tick = self._ticked_at is None or abs(now - self._ticked_at) >= tick()
         upkeep = is_tick or inbox is None or inbox.woken
@@ -63,7 +68,7 @@ class Scheduler:
         self._revisions.sweep(current)
         if upkeep:
             health.end_overdue(current)
-            schedules.fire_due(current, self._long_work)
+            schedules.fire_due(current, self._incremental)
         timers.carry_on_deferred(current)
         timers.heed_dependencies(current)
         wanted = [timers.wake_tasks(current)]
@@ -71,36 +76,36 @@ class Scheduler:
             if upkeep:
                 enforce_drain_deadlines(current)
             wanted.append(self.dispatcher.dispatch(current))
-            self._mail.publish()
-        self._long_work.go_on(current)
+            self._publisher.publish()
+        self._incremental.go_on(current)
         if upkeep:
             self._sweeper.sweep(current)
         if inbox is not None:
             if upkeep or current.concerns_workers:
                 self._stops.tell(current)
-            self._mail.publish()
-        self._chores.do(current, upkeep)
-        self._chores.totals.note_pass(time.perf_counter() - began)
+            self._publisher.publish()
+        self._maintenance.do(current, upkeep)
+        self._maintenance.totals.note_pass(time.perf_counter() - began)
         self._locked = current.locked
-        if self._guard.overwhelmed_at == now:
+        if self._writer.overwhelmed_at == now:
             return None  # to try again at once would only fill the log
         if current.locked or current.was_locked:
             return now + _LOCKS_TRIED_EVERY
         return now if current.unfinished else min(filter(None, wanted), default=None)
 
-    def _listen(self, current: Pass, inbox: Inbox, upkeep: bool) -> None:
+    def _listen(self, current: SchedulerPass, inbox: Inbox, upkeep: bool) -> None:
         # A long gap means that this process was frozen or stalled, or that its clock has jumped.
         gap = abs(current.now - (self._heard_at or current.now)).total_seconds()
         if self._listening_since is None or gap > settings.WORKER_TIMEOUT / 2:
             self._listening_since = current.now
-            self._roll.call(current)
+            self._workers.call(current)
         self._heard_at = current.now
 
         updates = _decode(inbox.updates, Update)
         reports.record_logs(current, _decode(inbox.shipments, Shipment))
         self._held_reports = reports.record_reports(current, [*self._held_reports, *updates])
-        requests.answer_requests(current, updates, self._long_work)
-        self._roll.hear(current, updates)
+        requests.answer_requests(current, updates, self._incremental)
+        self._workers.hear(current, updates)
         current.unfinished |= inbox.more_updates or inbox.more_shipments
         if upkeep and not inbox.more_updates:  # a heartbeat may be among what is not read yet
             losses.lose_silent_workers(current, self._listening_since)

@@ -9,23 +9,25 @@ from django.db.models import Q
 
 from apps.common.rows import twin
 from apps.jobs.models import Attempt
-from apps.jobs.transitions.changes import Changes
-from apps.jobs.transitions.ends import End
+from apps.jobs.transitions.ends import AttemptEnd
 from apps.jobs.transitions.finish import finish
-from apps.scheduler.context import Pass
+from apps.jobs.transitions.unit_of_work import UnitOfWork
+from apps.scheduler.scheduler_pass import SchedulerPass
 from apps.webhooks import transitions
 from apps.workers.models import Worker
 from controlplane.core.outcomes import Outcome
-from controlplane.core.parsing.units import say_duration
+from controlplane.core.parsing.units import format_duration
 
 logger = logging.getLogger(__name__)
 
 _BATCH = 500
 
 
-def end_unreported(current: Pass, attempts: Sequence[Attempt], outcome: Outcome, detail: str) -> None:
-    def write(changes: Changes, batch: Sequence[Attempt]) -> None:
-        ends = [End(twin(attempt)) for attempt in batch]  # if this batch raises, its halves start from what is stored
+def end_unreported(current: SchedulerPass, attempts: Sequence[Attempt], outcome: Outcome, detail: str) -> None:
+    def write(changes: UnitOfWork, batch: Sequence[Attempt]) -> None:
+        ends = [
+            AttemptEnd(twin(attempt)) for attempt in batch
+        ]  # if this batch raises, its halves start from what is stored
         for end in ends:
             end.attempt.ended_at, end.attempt.outcome, end.attempt.detail = current.now, outcome, detail
             if end.attempt.is_ahead and not end.attempt.started_at:
@@ -36,10 +38,10 @@ def end_unreported(current: Pass, attempts: Sequence[Attempt], outcome: Outcome,
     current.change(attempts, lambda attempt: attempt.job_id, write)
 
 
-def lose_silent_workers(current: Pass, listening_since: datetime) -> None:
+def lose_silent_workers(current: SchedulerPass, listening_since: datetime) -> None:
     """Silence counts only from `listening_since`: before that, the scheduler itself could not hear."""
     cutoff = current.now - timedelta(seconds=settings.WORKER_TIMEOUT)
-    if listening_since > cutoff or not current.agenda.silent_workers:
+    if listening_since > cutoff or not current.pending.silent_workers:
         return
     online = Worker.objects.filter(presence=Worker.Presence.ONLINE)
     silent = list(online.filter(Q(seen_at__lte=cutoff) | Q(deaf_since__lte=cutoff))[:_BATCH])
@@ -48,15 +50,15 @@ def lose_silent_workers(current: Pass, listening_since: datetime) -> None:
         online.filter(id__in=[worker.pk for worker in batch]).update(presence=Worker.Presence.LOST, hold=None)
         transitions.post((("worker.lost", {"worker": w.name, "host": w.offer["host"]}) for w in batch), current.now)
 
-    current.guard.commit(silent, write, lambda _: None, current.now)
+    current.writer.commit(silent, write, lambda _: None, current.now)
     for worker in silent:
         logger.warning("Worker %s is lost: nothing has been heard from it for too long.", worker.name)
-        current.mail.retire(worker.name, worker.incarnation)
+        current.publisher.retire(worker.name, worker.incarnation)
 
 
-def end_orphans(current: Pass, listening_since: datetime) -> None:
+def end_orphans(current: SchedulerPass, listening_since: datetime) -> None:
     """End the live attempts whose incarnation is lost, replaced or gone."""
-    if not current.agenda.orphans:
+    if not current.pending.orphans:
         return
     present = Worker.objects.filter(presence=Worker.Presence.ONLINE).values("incarnation")
     orphans: dict[tuple[str, str], list[Attempt]] = {}
@@ -74,4 +76,4 @@ def end_orphans(current: Pass, listening_since: datetime) -> None:
         else:
             silence = (current.now - max(worker.out_of_touch_since, listening_since)).total_seconds()
             overdue = [a for a in attempts if a.stop or silence >= max(settings.WORKER_TIMEOUT, a.terms["lost_after"])]
-            end_unreported(current, overdue, Outcome.LOST, f"The worker was silent for {say_duration(silence)}.")
+            end_unreported(current, overdue, Outcome.LOST, f"The worker was silent for {format_duration(silence)}.")

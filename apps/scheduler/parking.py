@@ -11,13 +11,13 @@ from operator import itemgetter
 
 from apps.jobs.models import Task
 from apps.jobs.queries import backlog
-from apps.jobs.queries.backlog import Head
+from apps.jobs.queries.backlog import LaneHead
 from apps.jobs.transitions import waits
-from apps.scheduler.context import Pass
+from apps.scheduler.scheduler_pass import SchedulerPass
 from controlplane.core.scheduling.fleet import Node, Offer
 from controlplane.core.scheduling.lanes import Lane
 from controlplane.core.scheduling.parked import ParkedLanes
-from controlplane.core.scheduling.planner import Cluster, Line, Placement
+from controlplane.core.scheduling.planner import Cluster, LaneTasks, Placement
 
 MOST_UNPLACEABLE = 50  # lanes that are not parked
 _MOST_READ = 200
@@ -26,16 +26,16 @@ _BATCH = 500
 _PARKED_AT_ONCE = 5000  # far more than are read at once, so that parking keeps ahead of submissions
 
 
-class Parking:
+class LaneParking:
     def __init__(self) -> None:
         self._parked = ParkedLanes()
         self._known_up_to: str | None = ""  # a new leader reads the parked lanes by their keys; none once it has all
         self._unread: dict[str, None] = {}  # parked, and not yet remembered
         self._judged_against: dict[str, Offer] = {}
-        self._unparked: dict[str, Line] = {}
-        self._surplus: list[Head] = []
+        self._unparked: dict[str, LaneTasks] = {}
+        self._surplus: list[LaneHead] = []
 
-    def lines(self, current: Pass, cluster: Cluster, depth: Callable[[], int]) -> list[Line]:
+    def lines(self, current: SchedulerPass, cluster: Cluster, depth: Callable[[], int]) -> list[LaneTasks]:
         self._catch_up(current, cluster.nodes)
         front, self._surplus = _split(backlog.heads())
         lines = backlog.lines_from([head.task for head in front], depth, current.blame)
@@ -53,7 +53,7 @@ class Parking:
     def unparked(self, lanes: Sequence[Lane]) -> list[Lane]:
         return [lane for lane in lanes if lane.key in self._unparked]
 
-    def park(self, current: Pass, unplaceable: Sequence[Lane], nodes: Sequence[Node]) -> None:
+    def park(self, current: SchedulerPass, unplaceable: Sequence[Lane], nodes: Sequence[Node]) -> None:
         """After the plan: a batch of the lanes that were not read, and of those that no worker could take."""
         # Whether a group fits is not a matter of one worker, so it is judged in every pass.
         hopeless = [lane for lane in self.unparked(unplaceable) if not (lane.company or lane.host)][MOST_UNPLACEABLE:]
@@ -64,11 +64,11 @@ class Parking:
         behind = Task.objects.filter(lane__in=[key for _, key in heads[:_BATCH]], parked__in=[False])
         tasks = [task for task, _ in heads]
         tasks += behind.order_by("lane", *backlog.ORDER).values_list("id", flat=True)[: 2 * _BATCH]
-        for _, lanes in current.guard.commit(tasks, waits.park, lambda _: None, current.now):
+        for _, lanes in current.writer.commit(tasks, waits.park, lambda _: None, current.now):
             self._unread |= dict.fromkeys(lanes[task] for task in tasks if task in lanes)
             current.unfinished |= bool(lanes)
 
-    def _catch_up(self, current: Pass, nodes: Sequence[Node]) -> None:
+    def _catch_up(self, current: SchedulerPass, nodes: Sequence[Node]) -> None:
         available = [node for node in nodes if not node.excuse]
         if new := [node for node in available if self._judged_against.get(node.name) != node.offer]:
             self._parked.reconsider(new)
@@ -83,8 +83,8 @@ class Parking:
             current.unfinished |= bool(self._unread)
 
     def _read(
-        self, current: Pass, keys: Collection[str], nodes: Sequence[Node], depth: Callable[[], int] = int
-    ) -> list[Line]:
+        self, current: SchedulerPass, keys: Collection[str], nodes: Sequence[Node], depth: Callable[[], int] = int
+    ) -> list[LaneTasks]:
         """Bring what is remembered of these parked lanes up to date."""
         firsts = backlog.parked_firsts(keys)
         lines = backlog.lines_from(list(firsts.values()), depth, current.blame)
@@ -98,11 +98,11 @@ class Parking:
         return lines
 
 
-def _split(heads: list[Head]) -> tuple[list[Head], list[Head]]:
+def _split(heads: list[LaneHead]) -> tuple[list[LaneHead], list[LaneHead]]:
     """Those to read and those to park. Every queue keeps its first, so that none waits for another's."""
     if len(heads) <= _MOST_READ:
         return heads, []
-    by_queue: dict[str, list[Head]] = defaultdict(list)
+    by_queue: dict[str, list[LaneHead]] = defaultdict(list)
     for head in sorted(heads, key=lambda head: (-head.priority, head.job)):
         by_queue[head.queue].append(head)
     share = max(1, _KEPT // len(by_queue))

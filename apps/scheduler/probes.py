@@ -7,16 +7,16 @@ from functools import partial
 import msgspec
 from msgspec.structs import replace as changed
 
-from apps.jobs.models import Attempt, Kind
+from apps.jobs.models import Attempt, JobKind
 from apps.jobs.queries import backlog
-from apps.jobs.queries.cluster import Snapshot
+from apps.jobs.queries.cluster import ClusterSnapshot
 from apps.queues.models import Breaker
-from apps.scheduler.context import Pass
+from apps.scheduler.scheduler_pass import SchedulerPass
 from apps.workers.models import Quarantine
 from controlplane.core.failures.retry import Budgets, has_retry_left
 from controlplane.core.scheduling import fleet
-from controlplane.core.scheduling.planner import Cluster, Line, Placement, is_placeable, plan
-from controlplane.core.scheduling.shares import Accounts
+from controlplane.core.scheduling.planner import Cluster, LaneTasks, Placement, is_placeable, plan
+from controlplane.core.scheduling.shares import ShareBalances
 
 _LANES = 20
 _TASKS_IN_A_LANE = 50
@@ -29,7 +29,7 @@ class Probe:
     record: Callable[[Sequence[Attempt]], None]  # in the transaction that assigns it
 
 
-def due_probes(current: Pass, snapshot: Snapshot, lines: Sequence[Line]) -> Iterator[Probe]:
+def due_probes(current: SchedulerPass, snapshot: ClusterSnapshot, lines: Sequence[LaneTasks]) -> Iterator[Probe]:
     cluster = snapshot.cluster
     for breaker in snapshot.breakers:
         if not breaker.allowed and breaker.until <= current.now:
@@ -52,7 +52,7 @@ def due_probes(current: Pass, snapshot: Snapshot, lines: Sequence[Line]) -> Iter
                 yield Probe(placement, f"{node.name}, {why}", partial(_try_worker, row))
 
 
-def _place(current: Pass, lines: Sequence[Line], cluster: Cluster) -> Placement | None:
+def _place(current: SchedulerPass, lines: Sequence[LaneTasks], cluster: Cluster) -> Placement | None:
     """A task with a retry to spare if there is one, and not always the same: that one may be what is broken."""
     if not any(node.free.slots > 0 and not node.excuse for node in cluster.nodes):
         return None
@@ -63,13 +63,13 @@ def _place(current: Pass, lines: Sequence[Line], cluster: Cluster) -> Placement 
         for task in (task for half in halves for task in half[:_TASKS_IN_A_LANE]):
             try:
                 spent = msgspec.convert(task.spent, Budgets)
-                spare = task.job.kind == Kind.SERVICE or has_retry_left(spent, current.book.for_job(task.job))
-                ranked.append(((not spare, spent.probes), Line(line.lane, backlog.alone(task))))
+                spare = task.job.kind == JobKind.SERVICE or has_retry_left(spent, current.resolver.for_job(task.job))
+                ranked.append(((not spare, spent.probes), LaneTasks(line.lane, backlog.alone(task))))
             except Exception as error:
                 current.blame(task.job_id, error)
         options += sorted(ranked, key=lambda option: option[0])[:1]
     for _, line in sorted(options, key=lambda option: option[0]):
-        if placements := plan([line], cluster, Accounts(), current.now.timestamp(), 1).placements:
+        if placements := plan([line], cluster, ShareBalances(), current.now.timestamp(), 1).placements:
             return placements[0]
     return None
 

@@ -12,40 +12,40 @@ from django.utils import timezone
 from kombu.exceptions import KombuError
 from redis import RedisError
 
-from apps.scheduler.guard import OUTAGES
-from apps.scheduler.leadership import Deposed, Leadership
+from apps.scheduler.batch_writer import OUTAGES
+from apps.scheduler.leadership import LeaderElection, LeadershipLost
 from apps.scheduler.loop import Scheduler, tick
-from apps.scheduler.mail import Mail
-from apps.scheduler.spacing import Spacing
-from apps.webhooks.services.dispatcher import Courier
+from apps.scheduler.publisher import Publisher
+from apps.scheduler.throttle import PassThrottle
+from apps.webhooks.services.dispatcher import WebhookDispatcher
 from controlplane import config
 from controlplane.wire.channel import Channel, Inbox
 
 logger = logging.getLogger(__name__)
 
 
-class Process:
+class SchedulerProcess:
     """Leads when it can and stands by when it cannot, through any outage, until it is told to stop."""
 
     def __init__(self) -> None:
         self._stopping = threading.Event()
-        self._leadership = Leadership()
+        self._leadership = LeaderElection()
         self._channel = Channel(settings.REDIS_URL)
-        self._mail = Mail(settings.REDIS_URL, self._channel)
+        self._publisher = Publisher(settings.REDIS_URL, self._channel)
         self._scheduler: Scheduler | None = None
         self._due_at: datetime | None = timezone.now()
         self._last_status = ""
-        self._spacing = Spacing()
+        self._throttle = PassThrottle()
 
     def serve(self) -> None:
         for signum in (signal.SIGTERM, signal.SIGINT):
             signal.signal(signum, lambda *_: self._stopping.set())
-        Courier(lambda: self._leadership.epoch is not None).start()
+        WebhookDispatcher(lambda: self._leadership.epoch is not None).start()
         while not self._stopping.is_set():
             try:
                 self._step()
                 continue
-            except Deposed:
+            except LeadershipLost:
                 pass
             except OUTAGES as error:
                 self._say(logging.WARNING, f"Cannot use the database: {' '.join(str(error).split())}")
@@ -63,8 +63,8 @@ class Process:
         if not self._leadership.hold(timezone.now()):
             self._say(logging.INFO, "Standing by: another scheduler leads.")
             config.note_alive()
-            raise Deposed
-        self._scheduler = self._scheduler or Scheduler(self._leadership, self._mail)
+            raise LeadershipLost
+        self._scheduler = self._scheduler or Scheduler(self._leadership, self._publisher)
         try:
             inbox = self._receive()
         except RedisError as error:
@@ -72,7 +72,7 @@ class Process:
             self._stopping.wait(tick().total_seconds())
             inbox = None
         self._due_at = self._scheduler.run_once(began := timezone.now(), inbox)
-        if gap := self._spacing.after(self._scheduler.dispatcher, began, bool(inbox and inbox.woken)):
+        if gap := self._throttle.after(self._scheduler.dispatcher, began, bool(inbox and inbox.woken)):
             self._stopping.wait(min(gap, gap - (timezone.now() - began).total_seconds()))
         if inbox is not None:
             self._say(logging.INFO, "Scheduling.")

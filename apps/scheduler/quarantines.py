@@ -8,33 +8,33 @@ from functools import cache, partial
 
 from apps.catalog.services import AD_HOC
 from apps.jobs.models import Attempt
-from apps.jobs.queries.cluster import Snapshot, load_cluster
-from apps.scheduler.context import Pass
+from apps.jobs.queries.cluster import ClusterSnapshot, load_cluster
+from apps.scheduler.scheduler_pass import SchedulerPass
 from apps.workers.models import Quarantine
 from controlplane.core.failures.retry import STABLE_AFTER
 from controlplane.core.outcomes import Outcome
-from controlplane.core.parsing.units import say_duration
+from controlplane.core.parsing.units import format_duration
 from controlplane.core.scheduling import quarantine
 from controlplane.core.scheduling.lanes import Lane
-from controlplane.core.scheduling.quarantine import Finding, Live, Record, Run
+from controlplane.core.scheduling.quarantine import AppStreaks, EndedAttempt, Judgement, LiveAttempt
 
 logger = logging.getLogger(__name__)
 
 State = Quarantine.State
 
 
-class Quarantines:
+class QuarantineMonitor:
     """Streaks are kept in memory; after a change of leader they are counted anew."""
 
     def __init__(self) -> None:
-        self._records: dict[str, Record] = defaultdict(Record)
+        self._records: dict[str, AppStreaks] = defaultdict(AppStreaks)
         self._lanes: dict[tuple[str, str], Lane] = {}  # of each streak's latest failure
         self._active: dict[tuple[str, str], Quarantine] = {}
 
-    def watch(self, current: Pass, upkeep: bool) -> None:
+    def watch(self, current: SchedulerPass, upkeep: bool) -> None:
         if upkeep or (self._active and current.ended):
             rows = (
-                Quarantine.objects.filter(ended_at=None).select_related("worker") if current.agenda.quarantines else ()
+                Quarantine.objects.filter(ended_at=None).select_related("worker") if current.pending.quarantines else ()
             )
             before, self._active = self._active, {(row.worker.name, row.app): row for row in rows}
             for worker, app in set(before) - set(self._active):  # released by hand
@@ -53,7 +53,7 @@ class Quarantines:
             for row in list(self._active.values()):
                 self._keep_time(current, row)
 
-    def _note(self, current: Pass, attempt: Attempt) -> None:
+    def _note(self, current: SchedulerPass, attempt: Attempt) -> None:
         key, record = (attempt.worker, attempt.app), self._records[attempt.app]
         if (row := self._active.get(key)) and row.state != State.SUSPECTED:
             if attempt.pk == row.probe and attempt.has_failed:
@@ -67,7 +67,7 @@ class Quarantines:
             return
         which = attempt.worker, attempt.job_id, attempt.task_id, attempt.pk
         took = (attempt.ended_at - attempt.started_at).total_seconds() if attempt.started_at and attempt.ended_at else 0
-        record.note(Run(*which, attempt.assigned_at.timestamp(), attempt.has_failed, attempt.is_ahead, took))
+        record.note(EndedAttempt(*which, attempt.assigned_at.timestamp(), attempt.has_failed, attempt.is_ahead, took))
         if attempt.has_failed:
             self._lanes[key] = Lane(attempt.queue, attempt.task.as_lane().needs, app=attempt.app)
             if row and attempt.pk == row.probe:
@@ -75,10 +75,10 @@ class Quarantines:
         elif row:
             self._end(current, row)
 
-    def _review(self, current: Pass, app: str) -> None:
+    def _review(self, current: SchedulerPass, app: str) -> None:
         record = self._records[app]
         rows = {worker: row for (worker, of_app), row in self._active.items() if of_app == app}
-        policies = {worker: current.book.inherited(self._lanes[worker, app].queue, "") for worker in record.streaks}
+        policies = {worker: current.resolver.inherited(self._lanes[worker, app].queue, "") for worker in record.streaks}
         failing = [
             worker
             for worker, policy in policies.items()
@@ -95,21 +95,27 @@ class Quarantines:
 
         findings = {name: record.judge(name, policies[name], live, partial(has_room_besides, name)) for name in failing}
         for worker, row in rows.items():
-            if row.state == State.SUSPECTED and findings.get(worker, Finding.CLEAR) == Finding.CLEAR:
+            if row.state == State.SUSPECTED and findings.get(worker, Judgement.CLEAR) == Judgement.CLEAR:
                 self._end(current, row)
         for worker, finding in findings.items():
-            if finding == Finding.GUILTY or (finding != Finding.CLEAR and worker not in rows):
-                state = State.HELD if finding == Finding.GUILTY else State.SUSPECTED
+            if finding == Judgement.GUILTY or (finding != Judgement.CLEAR and worker not in rows):
+                state = State.HELD if finding == Judgement.GUILTY else State.SUSPECTED
                 self._hold(current, worker, app, state, record.evidence(worker, policies[worker], live), look)
             if (suspect := self._active.get((worker, app))) and suspect.state == State.SUSPECTED:
-                wait = 0 if finding == Finding.UNTESTED else quarantine.cooldown(suspect.times, policies[worker])
+                wait = 0 if finding == Judgement.UNTESTED else quarantine.cooldown(suspect.times, policies[worker])
                 self._update(current, suspect, until=suspect.held_at + timedelta(seconds=wait))
 
     def _hold(
-        self, current: Pass, name: str, app: str, state: str, evidence: str, look: Callable[[], Snapshot]
+        self,
+        current: SchedulerPass,
+        name: str,
+        app: str,
+        state: str,
+        evidence: str,
+        look: Callable[[], ClusterSnapshot],
     ) -> None:
         record, lane, row = self._records[app], self._lanes[name, app], self._active.get((name, app))
-        policy = current.book.inherited(lane.queue, "")
+        policy = current.resolver.inherited(lane.queue, "")
         if row is None:
             snapshot, held = look(), {worker for worker, _ in self._active}
             if name not in snapshot.workers:
@@ -127,8 +133,8 @@ class Quarantines:
         if state == State.HELD:
             logger.warning("Worker %s is quarantined for %s. %s", name, app, row.evidence)
 
-    def _keep_time(self, current: Pass, row: Quarantine) -> None:
-        policy = current.book.inherited(row.queue, "")
+    def _keep_time(self, current: SchedulerPass, row: Quarantine) -> None:
+        policy = current.resolver.inherited(row.queue, "")
         until = row.held_at + timedelta(seconds=quarantine.cooldown(row.times, policy))
         if not policy["quarantine.enabled"]:
             self._end(current, row, "Quarantine was turned off.")
@@ -140,17 +146,17 @@ class Quarantines:
                 state = State.PROBATION if row.state == State.PROBING else row.state
                 self._update(current, row, state=state, probe=None)
             elif (current.now - began).total_seconds() >= STABLE_AFTER:
-                self._end(current, row, f"Its probe has run for {say_duration(STABLE_AFTER)}.")
+                self._end(current, row, f"Its probe has run for {format_duration(STABLE_AFTER)}.")
         elif row.state != State.SUSPECTED:
             self._update(current, row, state=State.PROBATION if until <= current.now else State.HELD, until=until)
 
-    def _update(self, current: Pass, row: Quarantine, **fields: object) -> None:
+    def _update(self, current: SchedulerPass, row: Quarantine, **fields: object) -> None:
         """Only these fields: an operator may have released it meanwhile."""
         if any(getattr(row, name) != value for name, value in fields.items()):
             vars(row).update(fields)
             current.write(partial(Quarantine.objects.filter(id=row.pk, ended_at=None).update, **fields))
 
-    def _end(self, current: Pass, row: Quarantine, why: str = "") -> None:
+    def _end(self, current: SchedulerPass, row: Quarantine, why: str = "") -> None:
         del self._active[row.worker.name, row.app]
         if row.state == State.SUSPECTED:  # it never was a quarantine
             current.write(row.delete)
@@ -160,11 +166,11 @@ class Quarantines:
             logger.info("Worker %s may run %s again. %s", row.worker.name, row.app, why)
 
 
-def _live_attempts(current: Pass, app: str) -> list[Live]:
+def _live_attempts(current: SchedulerPass, app: str) -> list[LiveAttempt]:
     """Without those that are not expected to be running yet."""
     sent = Attempt.objects.filter(ended_at=None, app=app, withheld=False, stop="")
     running = sent.exclude(is_ahead=True, started_at=None).values_list("worker", "job", "assigned_at", "started_at")
     return [
-        Live(worker, job, assigned_at.timestamp(), (current.now - assigned_at).total_seconds(), bool(started_at))
+        LiveAttempt(worker, job, assigned_at.timestamp(), (current.now - assigned_at).total_seconds(), bool(started_at))
         for worker, job, assigned_at, started_at in running
     ]

@@ -7,29 +7,29 @@ from typing import NamedTuple
 
 from apps.common import rows
 from apps.common.statements import fetch
-from apps.jobs.models import Attempt, Kind
+from apps.jobs.models import Attempt, JobKind
 from apps.jobs.queries import logs
 from apps.jobs.queries.evidence import reads_output, searched_in_time
-from apps.jobs.transitions.changes import Changes
-from apps.jobs.transitions.ends import End
+from apps.jobs.transitions.ends import AttemptEnd
 from apps.jobs.transitions.finish import finish
 from apps.jobs.transitions.logs import store
 from apps.jobs.transitions.start import record_starts, take_back
-from apps.scheduler.context import Pass
+from apps.jobs.transitions.unit_of_work import UnitOfWork
+from apps.scheduler.scheduler_pass import SchedulerPass
 from controlplane.core.outcomes import FAILURES, Outcome
 from controlplane.core.parsing.values import storable
 from controlplane.wire.messages import Finished, Report, Shipment, Ticket, Update
 
 
-class _Heard(NamedTuple):
+class _ReceivedReport(NamedTuple):
     attempt: Attempt
     report: Report
 
 
-def record_logs(current: Pass, shipments: Sequence[Shipment]) -> None:
+def record_logs(current: SchedulerPass, shipments: Sequence[Shipment]) -> None:
     attempts = attempts_of(shipment.chunk.ticket for shipment in shipments)
     known = [shipment for shipment in shipments if shipment.chunk.ticket in attempts]
-    current.guard.commit(
+    current.writer.commit(
         known,
         lambda batch: store([(attempts[s.chunk.ticket], s.chunk) for s in batch]),
         lambda _: None,
@@ -37,16 +37,20 @@ def record_logs(current: Pass, shipments: Sequence[Shipment]) -> None:
     )
     # Also one that could not be stored: it would fail again, and hold back the rest of its log.
     for shipment in shipments:
-        current.mail.to(shipment.worker, shipment.incarnation).confirmed_chunks.append(shipment.serial)
+        current.publisher.to(shipment.worker, shipment.incarnation).confirmed_chunks.append(shipment.serial)
 
 
-def record_reports(current: Pass, updates: Sequence[Update]) -> list[Update]:
+def record_reports(current: SchedulerPass, updates: Sequence[Update]) -> list[Update]:
     """Returns the reports whose jobs were locked, for the next pass: their worker may not be there to repeat them."""
     latest: dict[Ticket, Report] = {}
     for report in sorted((report for update in updates for report in update.reports.values()), key=_progress):
         latest[report.ticket] = report
     # Reports for unknown or superseded attempts change nothing, and are confirmed all the same.
-    heard = [_Heard(attempt, latest[ticket]) for ticket, attempt in attempts_of(latest).items() if not attempt.ended_at]
+    heard = [
+        _ReceivedReport(attempt, latest[ticket])
+        for ticket, attempt in attempts_of(latest).items()
+        if not attempt.ended_at
+    ]
     starts = [item for item in heard if not isinstance(item.report, Finished) and not item.attempt.ready_at]
     ends = [item for item in heard if isinstance(item.report, Finished) and not _is_handed_back(item)]
     handed_back = list(filter(_is_handed_back, heard))
@@ -62,7 +66,7 @@ def record_reports(current: Pass, updates: Sequence[Update]) -> list[Update]:
         unconfirmed -= written
     for update in updates:
         if serials := [serial for serial, report in update.reports.items() if report.ticket not in unconfirmed]:
-            current.mail.to(update.worker, update.incarnation).confirmed_reports += serials
+            current.publisher.to(update.worker, update.incarnation).confirmed_reports += serials
     held = {
         item.report.ticket for item in heard if item.report.ticket in unconfirmed and _job_of(item) in current.locked
     }
@@ -79,7 +83,7 @@ def _only(updates: Sequence[Update], tickets: Collection[Ticket]) -> list[Update
     return list(by_worker.values())
 
 
-def _is_handed_back(item: _Heard) -> bool:
+def _is_handed_back(item: _ReceivedReport) -> bool:
     attempt, report = item
     return (
         attempt.is_ahead
@@ -92,7 +96,7 @@ def _progress(report: Report) -> tuple[bool, bool]:
     return isinstance(report, Finished), report.ready_after is not None
 
 
-def _job_of(item: _Heard) -> int:
+def _job_of(item: _ReceivedReport) -> int:
     return item.attempt.job_id
 
 
@@ -118,13 +122,13 @@ def _note_start(attempt: Attempt, report: Report, started_at: datetime, latest: 
         attempt.ready_at = min(attempt.started_at + timedelta(seconds=report.ready_after), latest)
 
 
-def _write_starts(changes: Changes, batch: Sequence[_Heard]) -> None:
+def _write_starts(changes: UnitOfWork, batch: Sequence[_ReceivedReport]) -> None:
     for attempt, report in batch:
         _note_start(attempt, report, _moment(report, changes.now), max(changes.now, attempt.assigned_at))
     record_starts(changes, [attempt for attempt, _ in batch])
 
 
-def _write_ends(changes: Changes, batch: Sequence[_Heard], staying: Collection[str]) -> set[Ticket]:
+def _write_ends(changes: UnitOfWork, batch: Sequence[_ReceivedReport], staying: Collection[str]) -> set[Ticket]:
     """Returns those that were written."""
     ends = {}
     for stored, report in batch:
@@ -136,7 +140,7 @@ def _write_ends(changes: Changes, batch: Sequence[_Heard], staying: Collection[s
         attempt.outcome, attempt.exit_code, attempt.signal = report.outcome, report.exit_code, report.signal
         attempt.detail, attempt.peak_memory = storable(report.detail[:2000]), report.peak_memory
         attempt.stdout_size, attempt.stderr_size = report.stdout_size, report.stderr_size
-        ends[report.ticket] = End(
+        ends[report.ticket] = AttemptEnd(
             attempt, None if report.result is None else json.loads(report.result), report.progress
         )
     waiting = [
@@ -148,12 +152,12 @@ def _write_ends(changes: Changes, batch: Sequence[_Heard], staying: Collection[s
     return set(ends)
 
 
-def _undecidable(changes: Changes, attempts: dict[Ticket, Attempt]) -> list[Ticket]:
+def _undecidable(changes: UnitOfWork, attempts: dict[Ticket, Attempt]) -> list[Ticket]:
     """Failures whose output a rule must read, while it is on its way or time is short. They will be reported again."""
     cases = {}
     for ticket, attempt in attempts.items():
         job = changes.jobs[attempt.job_id]
-        if (attempt.outcome in FAILURES or job.kind == Kind.SERVICE) and reads_output(changes.policy(job)):
+        if (attempt.outcome in FAILURES or job.kind == JobKind.SERVICE) and reads_output(changes.policy(job)):
             cases[ticket] = (attempt, changes.policy(job))
     early = logs.incomplete([attempt for attempt, _ in cases.values()])
     complete = [ticket for ticket, (attempt, _) in cases.items() if attempt.pk not in early]

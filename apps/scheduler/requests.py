@@ -9,12 +9,12 @@ from typing import Any
 from apps.jobs.models import Attempt, Job
 from apps.jobs.queries import items
 from apps.jobs.transitions import checkpoints, growth
-from apps.jobs.transitions.changes import Changes
 from apps.jobs.transitions.start import record_starts
+from apps.jobs.transitions.unit_of_work import UnitOfWork
 from apps.scheduler import groups
-from apps.scheduler.context import Pass
-from apps.scheduler.long_work import LongWork, Steps
+from apps.scheduler.incremental import IncrementalRunner, Steps
 from apps.scheduler.reports import attempts_of
+from apps.scheduler.scheduler_pass import SchedulerPass
 from controlplane.core.parsing.errors import BadValue, Invalid
 from controlplane.wire.messages import Add, Answer, Join, Load, Request, Save, Update, is_large
 
@@ -22,7 +22,7 @@ _MOST_SENT = 8 * 2**20  # in one pass; the rest ask again
 
 
 @dataclass(frozen=True, eq=False)
-class _Asked:
+class _ReceivedRequest:
     update: Update
     serial: int
     request: Request
@@ -32,22 +32,24 @@ class _Asked:
     def call(self) -> str:
         return f"{self.attempt.pk}:{self.serial}"
 
-    def answer(self, current: Pass, answer: Answer) -> None:
-        current.mail.to(self.update.worker, self.update.incarnation).answers[self.serial] = answer
+    def answer(self, current: SchedulerPass, answer: Answer) -> None:
+        current.publisher.to(self.update.worker, self.update.incarnation).answers[self.serial] = answer
 
-    def blame(self, current: Pass, error: Exception) -> None:
+    def blame(self, current: SchedulerPass, error: Exception) -> None:
         current.blame(self.attempt.job_id, error)
 
 
-def answer_requests(current: Pass, updates: Sequence[Update], work: LongWork) -> None:
+def answer_requests(current: SchedulerPass, updates: Sequence[Update], work: IncrementalRunner) -> None:
     attempts = attempts_of(request.ticket for update in updates for request in update.requests.values())
     small = []
     for update in updates:
         for serial, request in update.requests.items():
             if (attempt := attempts.get(request.ticket)) is None:
-                current.mail.to(update.worker, update.incarnation).answers[serial] = Answer("This attempt is unknown.")
+                current.publisher.to(update.worker, update.incarnation).answers[serial] = Answer(
+                    "This attempt is unknown."
+                )
                 continue
-            item = _Asked(update, serial, request, attempt)
+            item = _ReceivedRequest(update, serial, request, attempt)
             if isinstance(request, Add):
                 work.start(item.call, _add(item, request), item.blame)
             elif is_large(request):
@@ -59,8 +61,12 @@ def answer_requests(current: Pass, updates: Sequence[Update], work: LongWork) ->
     groups.tell(current, [item.attempt for item in small if isinstance(item.request, Join)])
 
 
-def _commit(current: Pass, asked: Sequence[_Asked], carry_out: Callable[[Changes, _Asked], Answer]) -> None:
-    def write(changes: Changes, batch: Sequence[_Asked]) -> dict[_Asked, Answer]:
+def _commit(
+    current: SchedulerPass,
+    asked: Sequence[_ReceivedRequest],
+    carry_out: Callable[[UnitOfWork, _ReceivedRequest], Answer],
+) -> None:
+    def write(changes: UnitOfWork, batch: Sequence[_ReceivedRequest]) -> dict[_ReceivedRequest, Answer]:
         answers, sent = {}, 0
         for item in batch:
             if sent < _MOST_SENT or not isinstance(item.request, Load):
@@ -73,7 +79,7 @@ def _commit(current: Pass, asked: Sequence[_Asked], carry_out: Callable[[Changes
             item.answer(current, answer)
 
 
-def _carry_out(changes: Changes, item: _Asked) -> Answer:
+def _carry_out(changes: UnitOfWork, item: _ReceivedRequest) -> Answer:
     request, attempt = item.request, item.attempt
     if attempt.ended_at:
         return Answer("This attempt has been given up.")
@@ -88,13 +94,13 @@ def _carry_out(changes: Changes, item: _Asked) -> Answer:
     return Answer()
 
 
-def _save(item: _Asked) -> Steps:
+def _save(item: _ReceivedRequest) -> Steps:
     current = yield
     item.attempt.refresh_from_db(fields=["ended_at"])
     _commit(current, [item], _carry_out)
 
 
-def _add(item: _Asked, request: Add) -> Steps:
+def _add(item: _ReceivedRequest, request: Add) -> Steps:
     """The items are checked outside any transaction. A job's app and shared parameters never change."""
     current = yield
     if (count := growth.added_by(item.call)) is not None:
@@ -108,20 +114,20 @@ def _add(item: _Asked, request: Add) -> Steps:
     except BadValue as error:
         return item.answer(current, Answer(str(error)))
     except Invalid as error:
-        return item.answer(current, Answer(_say_faults(error)))
+        return item.answer(current, Answer(_format_faults(error)))
     return _commit(current, [item], partial(_store, checked, request.keys))
 
 
-def _store(checked: list[dict[str, Any]], keys: Sequence[str], changes: Changes, item: _Asked) -> Answer:
+def _store(checked: list[dict[str, Any]], keys: Sequence[str], changes: UnitOfWork, item: _ReceivedRequest) -> Answer:
     try:
         return Answer(count=growth.add(changes, item.attempt, item.call, checked, keys))
     except BadValue as error:
         return Answer(str(error))
 
 
-def _say_faults(error: Invalid) -> str:
+def _format_faults(error: Invalid) -> str:
     lines = []
-    for fault in error.faults:
+    for fault in error.errors:
         position, _, name = fault.field.partition(".")
         lines.append(f"Item {int(position) + 1}{name and ', '}{name}: {fault.message}")
     return "\n".join(["No task was added.", *lines])

@@ -11,41 +11,41 @@ from apps.jobs.models import UNFINISHED, Job, Task
 from apps.jobs.transitions.finish import REVISED_TOGETHER, revise
 from apps.jobs.transitions.prune import reschedule
 from apps.policies.models import Revision
-from apps.policies.queries import PolicyBook
+from apps.policies.queries import PolicyResolver
 from apps.scheduler import health
-from apps.scheduler.context import Pass
+from apps.scheduler.scheduler_pass import SchedulerPass
 from controlplane.core.policy.diff import DEADLINES, changed_keys, touches_limits
 
 
 @dataclass(slots=True)
-class _Sweep:
+class _ScopeSweep:
     """Its steps each do one batch, and give its size."""
 
     revisions: set[int]
     steps: Iterator[int]
 
 
-class Revisions:
+class PolicyWatcher:
     """Each edited scope is swept a batch at a time, so other work goes on and a small edit does not queue."""
 
-    _current: Pass
+    _current: SchedulerPass
 
     def __init__(self) -> None:
-        self.book = PolicyBook()
-        self._sweeps: dict[str, _Sweep] = {}
+        self.resolver = PolicyResolver()
+        self._sweeps: dict[str, _ScopeSweep] = {}
 
-    def notice(self, current: Pass) -> None:
-        if not current.agenda.revisions:
+    def notice(self, current: SchedulerPass) -> None:
+        if not current.pending.revisions:
             return
         unapplied: dict[str, set[int]] = {}
         for revision, scope in Revision.objects.filter(applied=False).values_list("id", "policy__scope"):
             unapplied.setdefault(scope, set()).add(revision)
         for scope, revisions in unapplied.items():
             if scope not in self._sweeps or self._sweeps[scope].revisions != revisions:
-                self._sweeps[scope] = _Sweep(revisions, self._steps(scope, list(revisions)))
-                self.book = current.book = PolicyBook()
+                self._sweeps[scope] = _ScopeSweep(revisions, self._steps(scope, list(revisions)))
+                self.resolver = current.resolver = PolicyResolver()
 
-    def sweep(self, current: Pass) -> None:
+    def sweep(self, current: SchedulerPass) -> None:
         self._current, budget = current, REVISED_TOGETHER
         for scope in list(self._sweeps)[:20]:
             sweep = self._sweeps.pop(scope)
@@ -71,7 +71,7 @@ class Revisions:
                 yield from self._judge(jobs.filter(state=state))
         if "history.retention" in keys:
             yield from self._reschedule(jobs.filter(ended_at__isnull=False))
-        self._current.guard.commit(revisions, _mark_applied, lambda _: None, self._current.now)
+        self._current.writer.commit(revisions, _mark_applied, lambda _: None, self._current.now)
 
     def _judge(self, jobs: QuerySet[Job]) -> Iterator[int]:
         after = 0

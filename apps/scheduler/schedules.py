@@ -2,16 +2,16 @@
 
 from functools import partial
 
-from apps.scheduler.context import Pass
-from apps.scheduler.long_work import LongWork, Steps
+from apps.scheduler.incremental import IncrementalRunner, Steps
+from apps.scheduler.scheduler_pass import SchedulerPass
 from apps.schedules.models import Schedule
 from apps.schedules.services.firing import Firing
 
 _BATCH = 1000
 
 
-def fire_due(current: Pass, work: LongWork) -> None:
-    if current.agenda.schedules:
+def fire_due(current: SchedulerPass, work: IncrementalRunner) -> None:
+    if current.pending.schedules:
         due = Schedule.objects.filter(next_at__lte=current.now).order_by("next_at")
         for name in due.values_list("name", flat=True)[:_BATCH]:
             work.start(("schedule", name), _fire(name), partial(_fail, name))
@@ -25,19 +25,19 @@ def _fire(name: str) -> Steps:
     for _ in firing.check_job():
         current = yield
     while firing.times:
-        if not current.write(partial(firing.fire_next, current.now, current.book)):
+        if not current.write(partial(firing.fire_next, current.now, current.resolver)):
             _turn_off(current, name)
             return
         if firing.times:
             current = yield
 
 
-def _fail(name: str, current: Pass, error: Exception) -> None:
-    current.guard.blame(None, error, current.now)
+def _fail(name: str, current: SchedulerPass, error: Exception) -> None:
+    current.writer.blame(None, error, current.now)
     _turn_off(current, name)
 
 
-def _turn_off(current: Pass, name: str) -> None:
+def _turn_off(current: SchedulerPass, name: str) -> None:
     note = "It was turned off after an error; see the scheduler's log."
     stopped = {"next_at": None, "enabled": False, "is_failing": True, "last_note": note}
     current.write(partial(Schedule.objects.filter(name=name).update, **stopped))

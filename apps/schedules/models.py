@@ -6,7 +6,7 @@ from django.utils.timezone import now
 
 from controlplane.core.commands import placeholders
 from controlplane.core.cron import checks
-from controlplane.core.cron.times import in_words, say_times, times_after, zone_warnings
+from controlplane.core.cron.times import format_times, in_words, times_after, zone_warnings
 from controlplane.core.parsing import names
 from controlplane.core.policy import unit_warnings
 
@@ -46,7 +46,7 @@ class Schedule(models.Model):
 
     @property
     def summary(self) -> str:
-        times = say_times(self.next_times, self.timezone)
+        times = format_times(self.next_times, self.timezone)
         return (
             f"{self.in_words}, in {self.timezone}. {'Next' if self.enabled else 'It is paused, or else next'}: {times}."
         )

@@ -6,7 +6,7 @@ from django.db import models
 
 from apps.common.rows import select
 from controlplane.core.parsing import names
-from controlplane.core.parsing.units import say_duration
+from controlplane.core.parsing.units import format_duration
 
 
 class Worker(models.Model):
@@ -71,7 +71,7 @@ class Worker(models.Model):
         if self.state != self.Presence.ONLINE:
             return self.state
         if now - self.seen_at > timedelta(seconds=settings.WORKER_TIMEOUT / 2):
-            return f"silent for {say_duration((now - self.seen_at).total_seconds())}"
+            return f"silent for {format_duration((now - self.seen_at).total_seconds())}"
         if self.deaf_since:
             return "not in touch with the scheduler"
         return f"short of disk ({self.short_of_disk})" if self.short_of_disk else ""

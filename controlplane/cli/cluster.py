@@ -7,7 +7,7 @@ from typer import Option
 
 from controlplane.cli.common import AsJson, Timeout, connect, print_json, print_table, say, seconds
 from controlplane.client.types import Queue, Worker
-from controlplane.core.parsing.units import say_count
+from controlplane.core.parsing.units import format_count
 
 queues = typer.Typer(help="List queues, or pause and resume one.")
 workers = typer.Typer(help="List workers, or drain and resume one.")
@@ -58,7 +58,7 @@ def drain(
     worker = client.drain(name, deadline)
     if wait:
         if worker["running"]:
-            say(f"Waiting for {say_count(worker['running'], 'attempt')} on {name}.")
+            say(f"Waiting for {format_count(worker['running'], 'attempt')} on {name}.")
         # Twice in a row, since a pass that was under way may still have given it work.
         looks = poll(lambda: client.worker(name), patience, f"The drain of {name}")
         while next(looks)["running"] or (worker := next(looks))["running"]:

@@ -43,7 +43,7 @@ class Columns:
         """The parameter that a plain list gives values for."""
         return self._required[0] if len(self._required) == 1 else None
 
-    def say_wanted(self) -> str:
+    def format_wanted(self) -> str:
         if not self._parameters:
             return "The app has no parameters."
         return f"The app's parameters are {', '.join(self._parameters)}."
@@ -66,7 +66,7 @@ class Columns:
             self.ignored[name] = None
         kept = {name for name, parameter in found.items() if parameter or name == self._key}
         if found and not kept:
-            raise BadValue(f"None of {quote(list(found))} is a parameter. {self.say_wanted()}")
+            raise BadValue(f"None of {quote(list(found))} is a parameter. {self.format_wanted()}")
         return kept
 
 

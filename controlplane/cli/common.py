@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from controlplane.core.parsing import units, values
-from controlplane.core.parsing.errors import Fault, Faults, Invalid
+from controlplane.core.parsing.errors import FieldError, FieldErrors, Invalid
 
 if TYPE_CHECKING:
     from controlplane.client import Client
@@ -34,15 +34,15 @@ def connect() -> "Client":
 
     # Bytes that are not UTF-8 come as halves of surrogate pairs, which no request can carry.
     for fault in values.unstorable(sys.argv[1:]):
-        raise Invalid(Fault(f"Argument {int(fault.field) + 1}", "It is not UTF-8."))
+        raise Invalid(FieldError(f"Argument {int(fault.field) + 1}", "It is not UTF-8."))
     return Client(patience=1)
 
 
 def seconds(timeout: str | None) -> float | None:
-    faults = Faults()
-    with faults.at("--timeout"):
+    errors = FieldErrors()
+    with errors.at("--timeout"):
         found = None if timeout is None else units.duration(timeout)
-    faults.raise_any()
+    errors.raise_any()
     return found
 
 
@@ -84,7 +84,7 @@ def span(start: str | None, end: str | None = None) -> str:
     if not start:
         return ""
     length = (datetime.fromisoformat(end) if end else datetime.now(UTC)) - datetime.fromisoformat(start)
-    return units.say_duration(max(0, length.total_seconds()))
+    return units.format_duration(max(0, length.total_seconds()))
 
 
 def local_time(moment: str | None) -> str:

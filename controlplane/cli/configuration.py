@@ -10,8 +10,8 @@ from typer import Argument, Option
 from controlplane.cli.common import AsJson, connect, harmless, print_json, say
 from controlplane.cli.files import pointing_into, text_of
 from controlplane.core.parsing import values
-from controlplane.core.parsing.errors import Fault, Invalid
-from controlplane.core.parsing.units import say_count
+from controlplane.core.parsing.errors import FieldError, Invalid
+from controlplane.core.parsing.units import format_count
 
 app = typer.Typer()
 
@@ -29,7 +29,7 @@ def apply(
     with text_of(file) as text:
         document = Document(text)
     for fault in values.unstorable(document.content):
-        raise Invalid(Fault(file, f"Line {document.locate(fault.field)[0]}: {fault}"))
+        raise Invalid(FieldError(file, f"Line {document.locate(fault.field)[0]}: {fault}"))
     with pointing_into(file, document.locate):
         applied = connect().apply(document.content, dry_run, comment or f"Applied {Path(file).name}.")
     if as_json:
@@ -42,7 +42,7 @@ def apply(
             print(harmless(summary))
     for warning in applied["warnings"]:
         say(warning)
-    count = say_count(len(applied["changes"]), "change")
+    count = format_count(len(applied["changes"]), "change")
     return print("Nothing to change." if not applied["changes"] else f"{count} {'not yet ' * dry_run}applied.")
 
 

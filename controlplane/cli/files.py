@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from controlplane.client import Refused
-from controlplane.core.parsing.errors import BadValue, Fault, Invalid
+from controlplane.core.parsing.errors import BadValue, FieldError, Invalid
 
 MOST_BYTES = 10 * 2**20
 _MOST_FAULTS = 20
@@ -27,12 +27,12 @@ def text_of(path: str) -> Iterator[str]:
         # Text that was copied from Markdown. Its lines keep their numbers.
         yield fenced[1] + fenced[2] if (fenced := _FENCED.fullmatch(text)) else text
     except OSError as error:
-        raise Invalid(Fault(path, f"It cannot be read: {error.strerror}.")) from None
+        raise Invalid(FieldError(path, f"It cannot be read: {error.strerror}.")) from None
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
-        raise Invalid(Fault(path, f"Line {line} is not UTF-8. Save the file as UTF-8.")) from None
+        raise Invalid(FieldError(path, f"Line {line} is not UTF-8. Save the file as UTF-8.")) from None
     except BadValue as error:
-        raise Invalid(Fault(path, str(error))) from None
+        raise Invalid(FieldError(path, str(error))) from None
 
 
 @contextmanager

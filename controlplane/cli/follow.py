@@ -11,7 +11,7 @@ from controlplane.cli.common import harmless, say
 from controlplane.client import Client, Refused
 from controlplane.client.client import poll, route
 from controlplane.client.types import FINISHED, Attempt, Job, is_over
-from controlplane.core.outcomes import say_outcome
+from controlplane.core.outcomes import format_outcome
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -22,7 +22,7 @@ _FINAL = ("fail", "fail_job", "succeed")
 
 
 def ending(attempt: Attempt) -> str:
-    return say_outcome(attempt["outcome"] or "", attempt["exit_code"], attempt["signal"] or "") or "running"
+    return format_outcome(attempt["outcome"] or "", attempt["exit_code"], attempt["signal"] or "") or "running"
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from controlplane.cli.common import say
 from controlplane.cli.files import text_of
 from controlplane.cli.tables import read_table
 from controlplane.core.parsing import values
-from controlplane.core.parsing.errors import BadValue, Fault, Invalid, quote
+from controlplane.core.parsing.errors import BadValue, FieldError, Invalid, quote
 
 Item = dict[str, Any]
 
@@ -23,9 +23,9 @@ def read_pairs(pairs: Iterable[str], flag: str, example: str) -> dict[str, str]:
     for pair in pairs:
         name, equals, value = pair.partition("=")
         if not equals:
-            raise Invalid(Fault(flag, f"{quote(pair)} has no value. Give NAME=VALUE, such as {example}."))
+            raise Invalid(FieldError(flag, f"{quote(pair)} has no value. Give NAME=VALUE, such as {example}."))
         if found.setdefault(name.strip(), value) != value:
-            raise Invalid(Fault(flag, f"{quote(name)} is given twice. Keep one."))
+            raise Invalid(FieldError(flag, f"{quote(name)} is given twice. Keep one."))
     return found
 
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from controlplane.cli.items import Item, read_pairs
-from controlplane.core.parsing.errors import Fault, Invalid, quote
+from controlplane.core.parsing.errors import FieldError, Invalid, quote
 
 Queue = Annotated[str | None, Option(help="By default the app's.")]
 Policy = Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="For this job only; may be repeated.")]
@@ -46,7 +46,7 @@ def conditions(
 def _dependency(text: str) -> dict[str, Any]:
     job, colon, on = text.partition(":")
     if not job.isdecimal():
-        raise Invalid(Fault("--depends-on", f"{quote(text)} is not a job's id. Give 17, 17:failure or 17:any."))
+        raise Invalid(FieldError("--depends-on", f"{quote(text)} is not a job's id. Give 17, 17:failure or 17:any."))
     return _given(job=job, on=on if colon else None)
 
 
@@ -62,7 +62,7 @@ def shape(
     tasks = _given(items=items or None, size=size)
     array = _given(max_running=max_running, tolerated_failures=tolerated_failures, open=is_open or None)
     if is_group and array:
-        raise Invalid(Fault(f"--{next(iter(array)).replace('_', '-')}", "It is for arrays, and not for --group."))
+        raise Invalid(FieldError(f"--{next(iter(array)).replace('_', '-')}", "It is for arrays, and not for --group."))
     service = None if replicas is None else {"replicas": replicas}
     return {"array": None if is_group else tasks | array or None} | _given(
         group=tasks if is_group else None, service=service
@@ -72,7 +72,7 @@ def shape(
 def driver(app: str | None, params: list[str] | None, requires: list[str] | None) -> dict[str, Any]:
     if app is None:
         if params or requires:
-            raise Invalid(Fault("--driver-param" if params else "--driver-requires", "It needs --driver."))
+            raise Invalid(FieldError("--driver-param" if params else "--driver-requires", "It needs --driver."))
         return {}
     needs: dict[str, Any] = read_pairs(requires or (), "--driver-requires", "memory=1GiB")
     if labels := {name.removeprefix("labels."): needs.pop(name) for name in list(needs) if name.startswith("labels.")}:

@@ -24,7 +24,7 @@ from controlplane.cli.common import (
 from controlplane.client import Refused
 from controlplane.client.types import Job
 from controlplane.core.parsing import values
-from controlplane.core.parsing.errors import Fault, Faults, Invalid
+from controlplane.core.parsing.errors import FieldError, FieldErrors, Invalid
 
 app = typer.Typer()
 
@@ -120,12 +120,12 @@ def logs(
     """Print a job's output. Of many tasks, by default the first that failed, or else task 0."""
     from controlplane.cli.follow import LogFollower
 
-    faults = Faults()
-    with faults.at("--stream"):
+    errors = FieldErrors()
+    with errors.at("--stream"):
         streams: Any = _STREAMS if stream is None else [values.choice(stream, _STREAMS)]
     if follow and as_json:
-        faults.add("--json", "It cannot be used with --follow.")
-    faults.raise_any()
+        errors.add("--json", "It cannot be used with --follow.")
+    errors.raise_any()
     client = connect()
     found = client.job(job)
     if task is None:
@@ -138,7 +138,7 @@ def logs(
     if follow:
         raise typer.Exit(0 if follower.follow() else 1)
     if number > len(attempts):
-        raise Invalid(Fault("", harmless(f"There is no attempt {number} yet. {found['reason']['message']}")))
+        raise Invalid(FieldError("", harmless(f"There is no attempt {number} yet. {found['reason']['message']}")))
     chosen = attempts[number - 1]
     if as_json:
         print_json({**chosen, **{name: client.log(chosen["id"], name).decode(errors="replace") for name in streams}})

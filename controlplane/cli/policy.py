@@ -8,7 +8,7 @@ from typer import Argument, Option
 from controlplane.cli.common import AsJson, connect, harmless, local_time, print_json, print_table, say
 from controlplane.cli.items import read_pairs
 from controlplane.client.types import Policy
-from controlplane.core.parsing.errors import Fault, Invalid
+from controlplane.core.parsing.errors import FieldError, Invalid
 
 app = typer.Typer()
 
@@ -34,7 +34,7 @@ def policy(
 
     is_edit = bool(settings or unset or lock or unlock)
     if is_edit + history + (rollback is not None) > 1 or (dry_run and not is_edit):
-        raise Invalid(Fault("", "Give one of: changes (with or without --dry-run), --history, --rollback."))
+        raise Invalid(FieldError("", "Give one of: changes (with or without --dry-run), --history, --rollback."))
     client = connect()
     if history:
         return _show_history(list(client.api.each(route("policies", scope, "revisions"))), as_json)

@@ -7,7 +7,7 @@ import typer
 from typer import Option
 
 from controlplane.core.parsing import names
-from controlplane.core.parsing.errors import Faults
+from controlplane.core.parsing.errors import FieldErrors
 
 app = typer.Typer()
 token_app = typer.Typer(help="API tokens. Run this on the server.", no_args_is_help=True)
@@ -36,10 +36,10 @@ def migrate(
     """Create or upgrade the database."""
     from controlplane.cli import server
 
-    faults = Faults()
-    with faults.at("--queue"):
+    errors = FieldErrors()
+    with errors.at("--queue"):
         queues = [names.queue(name) for name in queue or ()]
-    faults.raise_any()
+    errors.raise_any()
     server.migrate()
     server.announce_database_problems()
     for name in queues:
@@ -72,7 +72,7 @@ def scheduler() -> None:
     from controlplane.cli import server
 
     server.announce_problems(needs_redis=True)
-    server.load("apps.scheduler.process.Process")().serve()
+    server.load("apps.scheduler.process.SchedulerProcess")().serve()
 
 
 @app.command()

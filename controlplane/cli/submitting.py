@@ -15,7 +15,7 @@ from controlplane.cli.files import pointing_into
 from controlplane.cli.items import read_pairs, read_rows
 from controlplane.client import Refused
 from controlplane.core.parsing import names
-from controlplane.core.parsing.errors import BadValue, Fault, Invalid
+from controlplane.core.parsing.errors import BadValue, FieldError, Invalid
 
 if TYPE_CHECKING:
     from controlplane.client import Client
@@ -103,13 +103,13 @@ def submit(
 
     patience, shared = seconds(timeout), read_pairs(params or (), "", "source=a.png")
     if not wait and (timeout or cancel_on_interrupt):
-        raise Invalid(Fault("--timeout" if timeout else "--cancel-on-interrupt", "It needs --wait."))
+        raise Invalid(FieldError("--timeout" if timeout else "--cancel-on-interrupt", "It needs --wait."))
     fields = flags.conditions(cpus, memory, gpus, label, depends_on, not_before)
     fields |= flags.driver(driver, driver_param, driver_requires)
     client = connect()
     rows = [] if each is None else read_rows(each, _columns(client, app, shared))
     if each is not None and not rows:
-        raise Invalid(Fault(each, "It has no rows. In CSV, the first row names the parameters."))
+        raise Invalid(FieldError(each, "It has no rows. In CSV, the first row names the parameters."))
     fields |= flags.shape([item for _, item in rows], size, max_running, tolerated_failures, is_open, group, replicas)
 
     def locate(field: str) -> tuple[int, str] | None:

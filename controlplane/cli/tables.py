@@ -119,7 +119,7 @@ def _sole_parameter(top: list[tuple[int, str]], columns: Columns) -> str:
     if columns.sole and not header:
         return columns.sole
     number, line = header or top[0]
-    cause = f"{quote(line)} names no parameter. {columns.say_wanted()}"
+    cause = f"{quote(line)} names no parameter. {columns.format_wanted()}"
     if header and (cell := next(filter(columns.near, _cells(line)), None)):
         cause = f'{quote(cell)} is not a parameter. Did you mean "{columns.near(cell)[0]}"?'
     advice = (

@@ -14,7 +14,7 @@ from controlplane.cli.items import read_each, read_pairs
 from controlplane.client import current_task
 from controlplane.core.commands.parameters import as_text, in_full
 from controlplane.core.parsing import values
-from controlplane.core.parsing.errors import Fault, Invalid, quote
+from controlplane.core.parsing.errors import FieldError, Invalid, quote
 
 app = typer.Typer(help="For use inside a running program.", no_args_is_help=True)
 
@@ -50,7 +50,7 @@ def add(
     keys = None
     if key_from is not None:
         if key is not None or not all(key_from in item for item in items):
-            raise Invalid(Fault("--key-from", f"Every task must have a value for {key_from}, and no --key."))
+            raise Invalid(FieldError("--key-from", f"Every task must have a value for {key_from}, and no --key."))
         keys = [_key(item[key_from]) for item in items]
         if columns and not columns.parameter(key_from):
             items = [{name: value for name, value in item.items() if name != key_from} for item in items]
@@ -113,7 +113,7 @@ def checkpoint(
         else:
             sys.stdout.buffer.write(data) if file == "-" else Path(file).write_bytes(data)
     except OSError as error:
-        raise Invalid(Fault(file, f"{error.strerror}.")) from None
+        raise Invalid(FieldError(file, f"{error.strerror}.")) from None
 
 
 def _key(value: object) -> str:
@@ -126,7 +126,7 @@ def _numbers(words: list[str] | None, dtype: str) -> list[float]:
         try:
             numbers.append(float(word) if dtype.startswith("float") else values.integer(word))
         except ValueError:
-            raise Invalid(Fault("", f"{quote(word)} is not a number that {dtype} can hold.")) from None
+            raise Invalid(FieldError("", f"{quote(word)} is not a number that {dtype} can hold.")) from None
     return numbers
 
 

@@ -19,7 +19,7 @@ class Outcome(StrEnum):
 FAILURES = frozenset(Outcome) - {Outcome.SUCCEEDED, Outcome.LOST, Outcome.CANCELLED, Outcome.STOPPED}
 
 
-def say_outcome(outcome: str, exit_code: int | None = None, signal: str = "") -> str:
+def format_outcome(outcome: str, exit_code: int | None = None, signal: str = "") -> str:
     phrases: dict[str, str] = {
         Outcome.EXIT: f"exit {exit_code}",
         Outcome.SIGNAL: f"killed by {signal}",

@@ -35,7 +35,7 @@ class Ticket(Message, frozen=True, array_like=True):  # type: ignore[misc]
     number: Count
 
 
-class Terms(Message):
+class AttemptLimits(Message):
     """The attempt.* keys as they stood when the attempt was assigned."""
 
     timeout: float | None = None
@@ -69,7 +69,7 @@ class GroupNews(Message):
 class Assignment(Message):
     number: int
     argv: list[str]
-    terms: Terms
+    terms: AttemptLimits
     env: dict[str, str] = {}
     pass_env: list[str] = []
     cwd: str | None = None

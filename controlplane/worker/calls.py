@@ -8,7 +8,7 @@ from typing import Any
 
 from controlplane.core.parsing import values
 from controlplane.core.parsing.errors import BadValue, Invalid
-from controlplane.core.parsing.units import say_size
+from controlplane.core.parsing.units import format_size
 from controlplane.wire.messages import Add, Answer, Load, Request, Save
 from controlplane.worker.presence import Presence
 
@@ -31,7 +31,7 @@ class Call:
         except ValueError:
             raise BadValue("The data is not base64.") from None
         if len(data) > most:
-            raise BadValue(f"{noun} has {len(data):,} bytes. The limit is {say_size(most)}.")
+            raise BadValue(f"{noun} has {len(data):,} bytes. The limit is {format_size(most)}.")
         return data
 
     def ask(self, request: Request) -> Answer:

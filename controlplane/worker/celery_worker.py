@@ -15,7 +15,7 @@ from celery.worker.consumer import Consumer
 
 from controlplane import config, findings, logs, mounts
 from controlplane.core.parsing.errors import Invalid
-from controlplane.core.parsing.units import say_count
+from controlplane.core.parsing.units import format_count
 from controlplane.wire import broker, checks
 from controlplane.worker.options import Options, read_options
 from controlplane.worker.service import Service
@@ -90,7 +90,7 @@ class MulliganWorker(Worker):  # type: ignore[misc]
     def emit_banner(self) -> None:
         offer = self.mulligan.offer
         queues = ", ".join(offer.queues) or "every queue"
-        logger.info("Worker %s serves %s with %s.", self.mulligan.name, queues, say_count(offer.slots, "slot"))
+        logger.info("Worker %s serves %s with %s.", self.mulligan.name, queues, format_count(offer.slots, "slot"))
         for warning in self.mulligan.warnings:
             logger.warning("%s", warning)
 

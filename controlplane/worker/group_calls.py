@@ -6,7 +6,7 @@ from typing import Any
 from controlplane.core.collectives import operations, vectors
 from controlplane.core.collectives.operations import JSON, Failed, Operation
 from controlplane.core.parsing import units, values
-from controlplane.core.parsing.errors import BadValue, Faults, quote
+from controlplane.core.parsing.errors import BadValue, FieldErrors, quote
 from controlplane.core.scheduling.lanes import DRIVER
 from controlplane.wire.messages import Membership
 from controlplane.worker.calls import Call, encode
@@ -22,10 +22,10 @@ def _member(call: Call) -> Member:
 
 
 def _timeout(call: Call) -> float | None:
-    faults = Faults()
-    with faults.at("timeout"):
+    errors = FieldErrors()
+    with errors.at("timeout"):
         timeout = None if (given := call.arguments.get("timeout")) is None else units.duration(given)
-    faults.raise_any()
+    errors.raise_any()
     return timeout
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from redis import RedisError
 
-from controlplane.core.collectives.operations import Failed, Operation, say_ranks
+from controlplane.core.collectives.operations import Failed, Operation, format_ranks
 from controlplane.core.scheduling.lanes import DRIVER
 from controlplane.wire.messages import Answer, GroupNews, Membership, Progress
 from controlplane.wire.peers import Closing, Input, Output, Post, Satisfied, SendAgain, ToHub, ToRank, Waiting
@@ -113,9 +113,9 @@ class Member:
         if self._broken:
             return self._broken
         if self.news.is_broken:
-            return f"The group is broken; gone: {say_ranks(gone)}." if gone else "The group is starting again."
+            return f"The group is broken; gone: {format_ranks(gone)}." if gone else "The group is starting again."
         if pending and (absent := [rank for rank, reached in gone.items() if self._lacks(pending, rank, reached)]):
-            return f"{pending.operation} cannot finish: {say_ranks(absent)} exited without joining it."
+            return f"{pending.operation} cannot finish: {format_ranks(absent)} exited without joining it."
         return ""
 
     def _lacks(self, pending: Input, rank: int, reached: Progress) -> bool:

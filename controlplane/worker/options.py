@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from controlplane.core.parsing import names, units, values
-from controlplane.core.parsing.errors import BadValue, Faults, quote
+from controlplane.core.parsing.errors import BadValue, FieldErrors, quote
 from controlplane.core.policy import unit_warnings
 from controlplane.core.scheduling.fleet import Offer
 from controlplane.worker import machine
@@ -48,32 +48,32 @@ def read_options(
 ) -> Options:
     """Also raises this process's limit on open files to what the slots need."""
     cores = machine.cpus()
-    faults = Faults()
-    with faults.at("--name"):
+    errors = FieldErrors()
+    with errors.at("--name"):
         name = names.worker(name or socket.gethostname())
-    with faults.at("--queues"):
+    with errors.at("--queues"):
         served = tuple(names.queue(queue) for queue in _split(queues))
-    with faults.at("--slots"):
+    with errors.at("--slots"):
         slot_count = values.integer(_default_slots(cores) if slots is None else slots, 1, 4096)
         machine.reserve_files(slot_count)
-    with faults.at("--label"):
+    with errors.at("--label"):
         labels = dict(map(_label, label))
-    with faults.at("--host"):
+    with errors.at("--host"):
         host = values.text(host or socket.gethostname())
-    with faults.at("--cpus"):
+    with errors.at("--cpus"):
         cpu_count = values.number(cores if cpus is None else cpus, 0, 100_000)
-    with faults.at("--memory"):
+    with errors.at("--memory"):
         memory_bytes = units.size(memory) if memory is not None else machine.memory()
-    with faults.at("--gpus"):
+    with errors.at("--gpus"):
         devices = tuple(map(values.text, _split(gpus)))
-    with faults.at("--pass-env"):
+    with errors.at("--pass-env"):
         secrets = tuple(_secret(variable) for listed in pass_env for variable in _split(listed))
-    with faults.at("--min-free-disk"):
+    with errors.at("--min-free-disk"):
         least_disk = units.size(min_free_disk or DEFAULT_MIN_FREE_DISK)
     folder = Path(workdir or ".").expanduser().absolute()
     if not folder.is_dir():
-        faults.add("--workdir", f"{folder} is not a folder.")
-    faults.raise_any()
+        errors.add("--workdir", f"{folder} is not a folder.")
+    errors.raise_any()
     offer = Offer(str(host), slot_count, served, labels, secrets, cpu_count, memory_bytes, devices, lookahead)
     return Options(str(name), offer, folder, least_disk)
 

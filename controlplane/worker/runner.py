@@ -8,7 +8,7 @@ import threading
 from controlplane.core.outcomes import Outcome
 from controlplane.core.parsing import values
 from controlplane.core.parsing.errors import BadValue
-from controlplane.core.parsing.units import say_duration, say_size
+from controlplane.core.parsing.units import format_duration, format_size
 from controlplane.wire.messages import RESULT_IGNORED, STREAMS, Assignment, Chunk, Finished, Stream, Ticket
 from controlplane.worker import census, family, launch, tags
 from controlplane.worker.contact import clock
@@ -22,7 +22,7 @@ from controlplane.worker.output import Output, gap
 from controlplane.worker.presence import Presence, Reporter
 from controlplane.worker.result import take_result
 from controlplane.worker.task_socket import TaskSocket
-from controlplane.worker.tree import Tree, say_processes
+from controlplane.worker.tree import Tree, format_processes
 from controlplane.worker.upkeep import Upkeep
 
 _TICK = 0.1
@@ -156,10 +156,10 @@ class _Run:
         until, interruption = clock() + self.terms.exit_grace, None
         while self.tree.is_running() and not (interruption := self._interruption(stop)) and clock() < until:
             self._pump(_TICK_WHILE_POLLING)
-        while not (left := say_processes(self.tree.known)) and self.tree.known:  # they have just handed over
+        while not (left := format_processes(self.tree.known)) and self.tree.known:  # they have just handed over
             self.tree.is_running()
         if left:
-            grace = "" if interruption else f" for attempt.exit_grace ({say_duration(self.terms.exit_grace)})"
+            grace = "" if interruption else f" for attempt.exit_grace ({format_duration(self.terms.exit_grace)})"
             self.notes.append(f"It exited and left {left} running{grace}, which had to be stopped.")
         if self._has_lost_contact():  # the guardian may have been first
             return Outcome.LOST
@@ -213,10 +213,12 @@ class _Run:
         while signalled and clock() < deadline:
             self._pump(_TICK_WHILE_POLLING)
             signalled = family.alive(signalled) or self.tree.terminate()  # for those that they started meanwhile
-        outlived = f"outlived SIGTERM by {say_duration(self.terms.kill_grace)}"
+        outlived = f"outlived SIGTERM by {format_duration(self.terms.kill_grace)}"
         if self.process.poll() is None:
             self.notes.append(f"It {outlived} and was killed.")
-        if others := say_processes(process for process in family.alive(signalled) if process.pid != self.process.pid):
+        if others := format_processes(
+            process for process in family.alive(signalled) if process.pid != self.process.pid
+        ):
             self.notes.append(f"Of its children, {others} {outlived} and had to be killed.")
         self.tree.kill()
         self.process.wait()
@@ -269,13 +271,13 @@ class _Run:
         natural = Outcome.SUCCEEDED if code == 0 else Outcome.EXIT if code > 0 else Outcome.SIGNAL
         details = []
         if interruption == Outcome.TIMEOUT:
-            details.append(f"It ran past attempt.timeout ({say_duration(self.terms.timeout or 0)}).")
+            details.append(f"It ran past attempt.timeout ({format_duration(self.terms.timeout or 0)}).")
         elif interruption == Outcome.INIT_TIMEOUT:
             details.append(
-                f"It was not ready within attempt.init_timeout ({say_duration(self.terms.init_timeout or 0)})."
+                f"It was not ready within attempt.init_timeout ({format_duration(self.terms.init_timeout or 0)})."
             )
         elif interruption == Outcome.MEMORY:
-            details.append(f"It grew to {say_size(self.peak_memory)}, past its {say_size(self.memory_limit)}.")
+            details.append(f"It grew to {format_size(self.peak_memory)}, past its {format_size(self.memory_limit)}.")
         elif interruption == Outcome.LOST:
             details.append("Its worker lost contact, so attempt.exclusive had it killed.")
         return Finished(

@@ -10,7 +10,7 @@ from contextlib import suppress
 from redis import RedisError
 
 from controlplane import config
-from controlplane.core.parsing.units import say_size
+from controlplane.core.parsing.units import format_size
 from controlplane.wire import messages
 from controlplane.wire.channel import Channel, orders_queue
 from controlplane.worker.agent import Agent
@@ -76,7 +76,7 @@ class Service:
                 logger.error("%s", self.agent.refusal)
                 self._status = 1
             elif backlog := self.agent.logs.backlog:
-                logger.warning("About %s of output is not stored yet. The next start sends it.", say_size(backlog))
+                logger.warning("About %s of output is not stored yet. The next start sends it.", format_size(backlog))
         except Exception:
             self._give_up()
         finally:
@@ -114,14 +114,14 @@ class Service:
 
     def _disk_shortage(self) -> str:
         if (backlog := self.agent.logs.backlog) > _MOST_LOG_BACKLOG:
-            return f"{say_size(backlog)} of output has yet to be sent"
+            return f"{format_size(backlog)} of output has yet to be sent"
         for folder in (self._options.workdir, self._home.path):
             try:
                 free = shutil.disk_usage(folder).free
             except OSError as error:
                 return f"cannot use {folder}: {error.strerror}"
             if free < self._options.min_free_disk:
-                return f"{say_size(free)} free in {folder}, and it wants {say_size(self._options.min_free_disk)}"
+                return f"{format_size(free)} free in {folder}, and it wants {format_size(self._options.min_free_disk)}"
         return ""
 
     def _watch_consumer(self, now: float) -> None:

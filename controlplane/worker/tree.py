@@ -66,7 +66,7 @@ class Tree:
             self._guardian.forget(self._program)
 
 
-def say_processes(processes: Iterable[psutil.Process]) -> str:
+def format_processes(processes: Iterable[psutil.Process]) -> str:
     """By name, such as: "redis-server", "sleep" (3 times). Ids would make like failures look different."""
     counts = sorted(Counter(family.names(processes)).items())
     said = [quote(name) + (f" ({count} times)" if count > 1 else "") for name, count in counts[:_MOST_NAMES]]

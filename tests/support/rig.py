@@ -12,9 +12,9 @@ from datetime import timedelta
 from django.conf import settings
 from django.utils import timezone
 
-from apps.scheduler.leadership import Leadership
+from apps.scheduler.leadership import LeaderElection
 from apps.scheduler.loop import Scheduler
-from apps.scheduler.mail import Mail
+from apps.scheduler.publisher import Publisher
 from controlplane.core.outcomes import Outcome
 from controlplane.core.scheduling.fleet import Offer
 from controlplane.wire import messages
@@ -124,9 +124,9 @@ class Rig:
     def __init__(self, redis, api, clock):
         self.redis, self.api, self.clock = redis, api, clock
         self.channel = Channel(redis.url)
-        self.mail = Mail(redis.url, self.channel)
+        self.publisher = Publisher(redis.url, self.channel)
         self.workers = []
-        self.leadership = Leadership()
+        self.leadership = LeaderElection()
         self.restart_scheduler()
 
     @property
@@ -134,11 +134,11 @@ class Rig:
         return timezone.now()
 
     def close(self):
-        self.mail.close()
+        self.publisher.close()
         self.channel.close()
 
     def restart_scheduler(self):
-        self.scheduler = Scheduler(self.leadership, self.mail)
+        self.scheduler = Scheduler(self.leadership, self.publisher)
 
     def join(self, name, **offer):
         self.workers.append(worker := ScriptedWorker(self, name, **offer))

@@ -38,11 +38,11 @@ from apps.jobs.serializers.outputs import (
     EventSerializer,
     JobDetailSerializer,
     JobSerializer,
-    Shown,
+    JobWithStatus,
     TaskSerializer,
 )
 from apps.jobs.services import bulk_actions, operations, submission
-from controlplane.core.parsing.errors import Fault, Invalid
+from controlplane.core.parsing.errors import FieldError, Invalid
 
 _KEY = OpenApiParameter(
     "Idempotency-Key",
@@ -85,7 +85,7 @@ class JobViewSet(Resource[Job]):
         jobs: Any = paginator.paginate_queryset(matching, request)
         statuses = Explainer(now).statuses(jobs)
         return paginator.get_paginated_response(
-            [_BRIEF.to_representation(Shown(job, statuses[job.pk])) for job in jobs]
+            [_BRIEF.to_representation(JobWithStatus(job, statuses[job.pk])) for job in jobs]
         )
 
     def retrieve(self, request: Request, id: str) -> Response:
@@ -165,7 +165,7 @@ class JobViewSet(Resource[Job]):
         if receipt.is_new:
             [draft] = receipt.drafts
             status = Explainer(timezone.now(), before).of_new(draft.job, draft.tasks, draft.dependencies)
-            shown = Shown(draft.job, status, book=receipt.book, dependencies=draft.dependencies)
+            shown = JobWithStatus(draft.job, status, resolver=receipt.resolver, dependencies=draft.dependencies)
             response = Response(_DETAILED.to_representation(shown), 201)
         else:
             response = self._job(receipt.ids[0])
@@ -174,7 +174,9 @@ class JobViewSet(Resource[Job]):
 
     def _job(self, job_id: int) -> Response:
         job = find(self._whole_jobs(), id=job_id)
-        return Response(_DETAILED.to_representation(Shown(job, Explainer(timezone.now()).statuses([job])[job.pk])))
+        return Response(
+            _DETAILED.to_representation(JobWithStatus(job, Explainer(timezone.now()).statuses([job])[job.pk]))
+        )
 
 
 class BulkActionViewSet(mixins.RetrieveModelMixin, Resource[BulkAction]):
@@ -208,7 +210,7 @@ class AttemptViewSet(mixins.RetrieveModelMixin, Resource[Attempt]):
         """The bytes that the program wrote. To follow it, pass X-Log-Next-Offset back until X-Log-Complete."""
         query = LogQuery().read_or_raise(request.query_params.dict())
         if "offset" in query and "tail" in query:
-            raise Invalid(Fault("tail", "Give offset or tail, not both."))
+            raise Invalid(FieldError("tail", "Give offset or tail, not both."))
         found = logs.excerpt(self.get_object(), query.pop("stream", "stdout"), timezone.now(), **query)
         headers = {
             "X-Log-Next-Offset": str(found.next_offset),

@@ -19,7 +19,7 @@ from apps.policies.serializers import (
     RevisionSerializer,
     RollbackInput,
 )
-from controlplane.core.parsing.errors import Fault, Invalid, quote
+from controlplane.core.parsing.errors import FieldError, Invalid, quote
 
 _IF_MATCH = OpenApiParameter("If-Match", str, "header", description="Refuse with 412 unless this is the revision.")
 
@@ -60,13 +60,13 @@ class PolicyViewSet(Resource[Policy]):
         rows = Revision.objects.filter(policy__scope=self._read(scope).scope.name)
         return self.page(rows, RevisionSerializer, NewestFirst)
 
-    def _read(self, scope: str) -> policies.Standing:
+    def _read(self, scope: str) -> policies.ScopePolicy:
         standing = policies.read(scope)
         if standing.scope.app:
             self.actor.require(Role.VIEWER, "read this policy", standing.scope.app)
         return standing
 
-    def _answer(self, standing: policies.Standing) -> Response:
+    def _answer(self, standing: policies.ScopePolicy) -> Response:
         return Response(PolicySerializer(standing).data, headers={"ETag": f'"{standing.revision}"'})
 
     def _expected_revision(self) -> int | None:
@@ -74,5 +74,5 @@ class PolicyViewSet(Resource[Policy]):
         if match := re.fullmatch(r'(?:W/)?"?([0-9]{1,10})"?', header):
             return int(match[1])
         if header != "*":
-            raise Invalid(Fault("If-Match", f'{quote(header)} is not a revision. Send the ETag, such as "3".'))
+            raise Invalid(FieldError("If-Match", f'{quote(header)} is not a revision. Send the ETag, such as "3".'))
         return None

@@ -21,8 +21,8 @@ from apps.queues.models import Queue
 from apps.schedules.models import Schedule
 from apps.schedules.services import editing as schedules
 from controlplane.core.parsing import names, values
-from controlplane.core.parsing.errors import BadValue, Fault, Faults, Invalid
-from controlplane.core.parsing.units import say_count
+from controlplane.core.parsing.errors import BadValue, FieldError, FieldErrors, Invalid
+from controlplane.core.parsing.units import format_count
 from controlplane.core.policy.resolution import GLOBAL
 
 Row = TypeVar("Row")
@@ -39,13 +39,13 @@ class Applied:
 def apply(actor: Actor, data: object, dry_run: bool = False, comment: str = "") -> Applied:
     """An entry that is listed is set whole. One that is not is left alone."""
     actor.require(Role.OPERATOR, "apply a configuration")
-    faults, before = Faults(), export()
-    document = ConfigurationInput().read(data, faults)
-    _apply_list(actor, faults, "queues", document, names.queue, _apply_queue)
-    apps = _apply_list(actor, faults, "apps", document, names.app, _apply_app)
-    warnings = _apply_policies(actor, faults, document.get("policies", {}), comment)
-    listed = _apply_list(actor, faults, "schedules", document, names.schedule, _apply_schedule)
-    faults.raise_any()
+    errors, before = FieldErrors(), export()
+    document = ConfigurationInput().read(data, errors)
+    _apply_list(actor, errors, "queues", document, names.queue, _apply_queue)
+    apps = _apply_list(actor, errors, "apps", document, names.app, _apply_app)
+    warnings = _apply_policies(actor, errors, document.get("policies", {}), comment)
+    listed = _apply_list(actor, errors, "schedules", document, names.schedule, _apply_schedule)
+    errors.raise_any()
     warnings += [f"app:{app}: {warning}" for app in apps for warning in app.warnings]
     warnings += [f"schedule:{schedule}: {warning}" for schedule in listed for warning in schedule.warnings]
     applied = Applied(list(_differences(before, export())), listed, warnings)
@@ -55,7 +55,7 @@ def apply(actor: Actor, data: object, dry_run: bool = False, comment: str = "") 
 
 def _apply_list(
     actor: Actor,
-    faults: Faults,
+    errors: FieldErrors,
     section: str,
     document: Mapping[str, Any],
     read_name: Callable[[object], str],
@@ -63,9 +63,9 @@ def _apply_list(
 ) -> list[Row]:
     seen, rows = set(), []
     for position, entry in enumerate(document.get(section, ())):
-        with faults.at(f"{section}.{position}"), transaction.atomic():
+        with errors.at(f"{section}.{position}"), transaction.atomic():
             if "name" not in values.mapping(entry):
-                raise Invalid(Fault("name", "This field is required.", "required"))
+                raise Invalid(FieldError("name", "This field is required.", "required"))
             if (name := read_name(entry["name"])) in seen:
                 raise BadValue(f"{name} is listed twice. Keep one.")
             seen.add(name)
@@ -98,15 +98,15 @@ def _apply_schedule(actor: Actor, name: str, entry: dict[str, Any]) -> Schedule:
 
 
 def _require(entry: Mapping[str, Any], *fields: str) -> None:
-    if missing := [Fault(field, "This field is required.", "required") for field in fields if field not in entry]:
+    if missing := [FieldError(field, "This field is required.", "required") for field in fields if field not in entry]:
         raise Invalid(*missing)
 
 
-def _apply_policies(actor: Actor, faults: Faults, wanted: Mapping[str, Any], comment: str) -> list[str]:
+def _apply_policies(actor: Actor, errors: FieldErrors, wanted: Mapping[str, Any], comment: str) -> list[str]:
     """Inner scopes go first, before a new lock above can refuse them, and again last if an old one did."""
     inward = sorted(wanted, key=lambda scope: (scope != GLOBAL, scope.startswith("app:"), scope.count(".")))
     warnings, refused = [], set(inward)
-    for order, found in ((inward[::-1], Faults()), (inward, faults)):
+    for order, found in ((inward[::-1], FieldErrors()), (inward, errors)):
         for scope in filter(refused.__contains__, order):
             with found.at(f"policies.{scope}"), transaction.atomic():
                 warnings += _apply_policy(actor, scope, values.mapping(wanted[scope] or {}), comment)
@@ -119,9 +119,9 @@ def _apply_policies(actor: Actor, faults: Faults, wanted: Mapping[str, Any], com
 def _apply_policy(actor: Actor, scope: str, entry: dict[str, Any], comment: str) -> list[str]:
     if scope.startswith("job:"):
         raise BadValue("A job's policy is no configuration. Use global, queue:NAME or app:NAME.")
-    faults = Faults()
-    faults.only(entry, ("values", "locked"))
-    faults.raise_any()
+    errors = FieldErrors()
+    errors.only(entry, ("values", "locked"))
+    errors.raise_any()
     try:
         before = policies.read(scope)
     except Http404 as error:
@@ -130,7 +130,7 @@ def _apply_policy(actor: Actor, scope: str, entry: dict[str, Any], comment: str)
     unset = [key for key in before.own.values if not isinstance(given, dict) or key not in given]
     change = {"values": given, "unset": unset, "locked": entry.get("locked") or [], "comment": comment}
     harm = rehearsal(before, policies.change(actor, scope, change), timezone.now(), QUICK)
-    failing = f"{say_count(harm.jobs_failing, 'job')} and {say_count(harm.tasks_failing, 'waiting task')}"
+    failing = f"{format_count(harm.jobs_failing, 'job')} and {format_count(harm.tasks_failing, 'waiting task')}"
     return [f"{scope}: This fails {failing} at once."] if harm.jobs_failing or harm.tasks_failing else []
 
 

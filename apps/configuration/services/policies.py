@@ -12,11 +12,11 @@ from apps.common.wake import wake_scheduler
 from apps.configuration.queries import Scope, find_scope
 from apps.jobs.transitions.control import set_policy
 from apps.policies import models
-from apps.policies.queries import PolicyBook
+from apps.policies.queries import PolicyResolver
 from apps.policies.serializers import PolicyInput, RollbackInput
 from apps.queues.queries import QueueNames
 from controlplane.core.failures.retry import in_words
-from controlplane.core.parsing.errors import BadValue, Conflict, Faults
+from controlplane.core.parsing.errors import BadValue, Conflict, FieldErrors
 from controlplane.core.policy import resolution as core
 from controlplane.core.policy.diff import describe
 from controlplane.core.policy.keys import KEYS
@@ -24,12 +24,12 @@ from controlplane.core.policy.resolution import Layer, Policy
 from controlplane.core.policy.validation import read_values
 
 
-class Stale(Conflict):
+class StaleRevision(Conflict):
     """Someone else saved first."""
 
 
 @dataclass(frozen=True)
-class Standing:
+class ScopePolicy:
     """A scope's policy: what it inherits, and what it sets itself."""
 
     scope: Scope
@@ -54,7 +54,7 @@ class Standing:
         return {"values": dict(self.own.values), "locked": list(self.own.locked)}
 
 
-def read(scope_name: str) -> Standing:
+def read(scope_name: str) -> ScopePolicy:
     scope = find_scope(scope_name)
     return _standing(scope, models.Policy.objects.filter(scope=scope.name).first() or _unedited(scope))
 
@@ -64,58 +64,58 @@ def _unedited(scope: Scope) -> models.Policy:
     return models.Policy(scope=scope.name, values=scope.job.policy if scope.job else {})
 
 
-def _standing(scope: Scope, row: models.Policy) -> Standing:
-    return Standing(scope, row.revision, PolicyBook().resolve(scope.earlier), row.layer)
+def _standing(scope: Scope, row: models.Policy) -> ScopePolicy:
+    return ScopePolicy(scope, row.revision, PolicyResolver().resolve(scope.earlier), row.layer)
 
 
-def propose(standing: Standing, data: object) -> tuple[Standing, str]:
+def propose(standing: ScopePolicy, data: object) -> tuple[ScopePolicy, str]:
     """The policy as it would be after a change, and the change's comment. Nothing is written."""
-    faults = Faults()
-    given = PolicyInput().read(data, faults)
+    errors = FieldErrors()
+    given = PolicyInput().read(data, errors)
     own = standing.own
-    with faults.at("values"):
+    with errors.at("values"):
         values = read_values(given.get("values", {}), standing.inherited, QueueNames().check, own)
     unset = set(given.get("unset", ()))
     for name in sorted(unset.intersection(given.get("values", ()))):
-        faults.add("unset", f"{name} is in values too. Set it or unset it, not both.")
+        errors.add("unset", f"{name} is in values too. Set it or unset it, not both.")
     locked = sorted(set(given.get("locked", own.locked)))
     for name in locked:
         if standing.scope.job:
-            faults.add("locked", f"{name} cannot be locked here: no scope comes after a job's.")
+            errors.add("locked", f"{name} cannot be locked here: no scope comes after a job's.")
         elif not KEYS[name].fits(own.scope):
-            faults.add("locked", f"{name} cannot be locked here: only global and queues may set it.")
+            errors.add("locked", f"{name} cannot be locked here: only global and queues may set it.")
         elif name in standing.inherited.locks and name not in own.locked:
-            faults.add("locked", f"{name} is locked by {standing.inherited.locks[name]} already.", "locked")
-    faults.raise_any()
+            errors.add("locked", f"{name} is locked by {standing.inherited.locks[name]} already.", "locked")
+    errors.raise_any()
     kept = {name: value for name, value in own.values.items() if name not in unset}
     return replace(standing, own=Layer(own.scope, kept | values, locked)), given.get("comment", "").strip()
 
 
 @transaction.atomic
-def change(actor: Actor, scope_name: str, data: object, expected_revision: int | None = None) -> Standing:
+def change(actor: Actor, scope_name: str, data: object, expected_revision: int | None = None) -> ScopePolicy:
     row, before = _lock(actor, scope_name, expected_revision)
     return _save(actor, row, before, *propose(before, data))
 
 
 @transaction.atomic
-def roll_back(actor: Actor, scope_name: str, data: object, expected_revision: int | None = None) -> Standing:
+def roll_back(actor: Actor, scope_name: str, data: object, expected_revision: int | None = None) -> ScopePolicy:
     """Return to how the policy was at a revision, as a new revision."""
     row, before = _lock(actor, scope_name, expected_revision)
     return _save(actor, row, before, *propose_rollback(before, data))
 
 
-def propose_rollback(before: Standing, data: object) -> tuple[Standing, str]:
-    faults = Faults()
+def propose_rollback(before: ScopePolicy, data: object) -> tuple[ScopePolicy, str]:
+    errors = FieldErrors()
     given = RollbackInput().read_or_raise(data)
-    with faults.at("revision"):
+    with errors.at("revision"):
         target = snapshot_at(before, given["revision"])
-    faults.raise_any()
+    errors.raise_any()
     comment = given.get("comment") or f"Rolled back to revision {given['revision']}."
     unset = [name for name in before.own.values if name not in target["values"]]
     return propose(before, {**target, "unset": unset, "comment": comment})
 
 
-def snapshot_at(standing: Standing, number: int) -> dict[str, Any]:
+def snapshot_at(standing: ScopePolicy, number: int) -> dict[str, Any]:
     if number == standing.revision:
         return standing.snapshot
     following = models.Revision.objects.filter(policy__scope=standing.scope.name, number=number + 1).first()
@@ -124,21 +124,21 @@ def snapshot_at(standing: Standing, number: int) -> dict[str, Any]:
     return dict(following.before)
 
 
-def _lock(actor: Actor, scope_name: str, expected_revision: int | None) -> tuple[models.Policy, Standing]:
+def _lock(actor: Actor, scope_name: str, expected_revision: int | None) -> tuple[models.Policy, ScopePolicy]:
     actor.require_role(Role.OPERATOR, "edit a policy")
     scope = find_scope(scope_name)
     actor.require(Role.OPERATOR, "edit this policy", scope.app)
     models.Policy.objects.bulk_create([_unedited(scope)], ignore_conflicts=True)
     row = models.Policy.objects.select_for_update().get(scope=scope.name)
     if expected_revision not in (None, row.revision):
-        raise Stale(
+        raise StaleRevision(
             f"{scope.name} is at revision {row.revision}, not {expected_revision}. Read it again, then retry.",
             "stale_revision",
         )
     return row, _standing(scope, row)
 
 
-def _save(actor: Actor, row: models.Policy, before: Standing, after: Standing, comment: str) -> Standing:
+def _save(actor: Actor, row: models.Policy, before: ScopePolicy, after: ScopePolicy, comment: str) -> ScopePolicy:
     if after.snapshot == before.snapshot:
         return before
     row.revision += 1

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from apps.configuration.services.policies import Standing
+from apps.configuration.services.policies import ScopePolicy
 from apps.configuration.services.preview_history import History, replay_history
 from apps.configuration.services.preview_present import Present, rehearse
-from apps.policies.queries import PolicyBook
+from apps.policies.queries import PolicyResolver
 from controlplane.core.policy.diff import changed_keys
 
 THOROUGH = 20_000
@@ -20,12 +20,14 @@ class Preview:
     warnings: list[str]
 
 
-def preview(before: Standing, after: Standing, now: datetime, most: int = THOROUGH) -> Preview:
+def preview(before: ScopePolicy, after: ScopePolicy, now: datetime, most: int = THOROUGH) -> Preview:
     """`most` bounds the rows of each kind that are read."""
     keys = changed_keys(before.snapshot, after.snapshot)
-    history = replay_history(after.scope.name, keys, PolicyBook(after.own), now, most)
+    history = replay_history(after.scope.name, keys, PolicyResolver(after.own), now, most)
     return Preview(rehearsal(before, after, now, most), history, after.warnings)
 
 
-def rehearsal(before: Standing, after: Standing, now: datetime, most: int = THOROUGH) -> Present:
-    return rehearse(after.scope.name, changed_keys(before.snapshot, after.snapshot), PolicyBook(after.own), now, most)
+def rehearsal(before: ScopePolicy, after: ScopePolicy, now: datetime, most: int = THOROUGH) -> Present:
+    return rehearse(
+        after.scope.name, changed_keys(before.snapshot, after.snapshot), PolicyResolver(after.own), now, most
+    )

@@ -6,10 +6,10 @@ from datetime import datetime, timedelta
 from itertools import groupby
 
 from apps.configuration.queries import in_scope
-from apps.jobs.models import Attempt, Event, Job, Kind
+from apps.jobs.models import Attempt, Event, Job, JobKind
 from apps.jobs.queries.evidence import Evidence
-from apps.policies.queries import PolicyBook
-from controlplane.core.failures.replay import Effect, JobReplay, Run, replay_group
+from apps.policies.queries import PolicyResolver
+from controlplane.core.failures.replay import Effect, JobReplay, RecordedAttempt, replay_group
 
 DAYS = 7
 _JOBS_TOGETHER = 200
@@ -23,7 +23,7 @@ class History(Effect):
     sampled: bool = False
 
 
-def replay_history(scope: str, keys: set[str], book: PolicyBook, now: datetime, most: int) -> History:
+def replay_history(scope: str, keys: set[str], resolver: PolicyResolver, now: datetime, most: int) -> History:
     recent = Attempt.objects.filter(in_scope(scope, "job__"), assigned_at__gte=now - timedelta(days=DAYS))
     if not keys & {"attempt.timeout", "limits.deadline"}:  # only these can touch a job that never failed
         recent = recent.filter(decision__isnull=False)
@@ -37,7 +37,7 @@ def replay_history(scope: str, keys: set[str], book: PolicyBook, now: datetime, 
         attempts = list(ended[: room + 1])
         if is_cut := len(attempts) > room:
             attempts = _whole_jobs(attempts)
-        evidence = Evidence((a, book.for_job(jobs[a.job_id])) for a in attempts if a.decision)
+        evidence = Evidence((a, resolver.for_job(jobs[a.job_id])) for a in attempts if a.decision)
         beginnings = _beginnings(jobs)
         for (job_id, number), rows in groupby(attempts, lambda attempt: (attempt.job_id, attempt.round)):
             if time.monotonic() > deadline:
@@ -45,7 +45,7 @@ def replay_history(scope: str, keys: set[str], book: PolicyBook, now: datetime, 
                 break
             job = jobs[job_id]
             began = beginnings[job_id][: number + 1][-1]
-            _replay(job, [_run(attempt, job, evidence, began) for attempt in rows], book, found)
+            _replay(job, [_run(attempt, job, evidence, began) for attempt in rows], resolver, found)
             found.jobs += not number
         if is_cut:
             found.sampled = True
@@ -67,16 +67,16 @@ def _whole_jobs(attempts: list[Attempt]) -> list[Attempt]:
     return [attempt for attempt in attempts if attempt.job_id != attempts[-1].job_id] or attempts[:-1]
 
 
-def _replay(job: Job, runs: list[Run], book: PolicyBook, found: History) -> None:
-    if job.kind == Kind.GROUP:
-        replay_group(runs, job.size, book.for_job(job), found)
+def _replay(job: Job, runs: list[RecordedAttempt], resolver: PolicyResolver, found: History) -> None:
+    if job.kind == JobKind.GROUP:
+        replay_group(runs, job.size, resolver.for_job(job), found)
     else:
-        JobReplay(runs, job.size if job.kind == Kind.ARRAY else None, book.for_job(job), found).run()
+        JobReplay(runs, job.size if job.kind == JobKind.ARRAY else None, resolver.for_job(job), found).run()
 
 
-def _run(attempt: Attempt, job: Job, evidence: Evidence, began: datetime) -> Run:
+def _run(attempt: Attempt, job: Job, evidence: Evidence, began: datetime) -> RecordedAttempt:
     assert attempt.ended_at
-    return Run(
+    return RecordedAttempt(
         attempt.task_index,
         attempt.worker,
         evidence.ending(attempt, job),

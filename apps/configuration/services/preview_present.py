@@ -9,9 +9,9 @@ from django.db.models import QuerySet
 from apps.configuration.queries import in_scope
 from apps.jobs.models import UNFINISHED, WAITING, Job, State, Task
 from apps.jobs.transitions import monitor
-from apps.jobs.transitions.changes import Changes
 from apps.jobs.transitions.finish import REVISED_TOGETHER, revise
-from apps.policies.queries import PolicyBook
+from apps.jobs.transitions.unit_of_work import UnitOfWork
+from apps.policies.queries import PolicyResolver
 from controlplane.core.policy.diff import DEADLINES, touches_limits
 from controlplane.core.policy.keys import RULES
 
@@ -27,8 +27,8 @@ class Present:
     sampled: bool = False
 
 
-def rehearse(scope: str, keys: set[str], book: PolicyBook, now: datetime, most: int) -> Present:
-    found, changes = Present(), Changes(now, book, {}, is_dry=True)
+def rehearse(scope: str, keys: set[str], resolver: PolicyResolver, now: datetime, most: int) -> Present:
+    found, changes = Present(), UnitOfWork(now, resolver, {}, is_dry=True)
     if not keys:
         return found
 
@@ -39,7 +39,7 @@ def rehearse(scope: str, keys: set[str], book: PolicyBook, now: datetime, most: 
 
     jobs = Job.objects.filter(in_scope(scope))
     unfinished = take(jobs.filter(state__in=UNFINISHED))
-    found.jobs_overriding = sum(_overrides(job, scope, keys, book) for job in unfinished)
+    found.jobs_overriding = sum(_overrides(job, scope, keys, resolver) for job in unfinished)
     if touches_limits(keys):
         monitor.review(changes, take(jobs.filter(is_troubled=True)))
     waiting = list(Task.objects.filter(in_scope(scope, "job__"), revisable=True).order_by("id")[: most + 1])
@@ -56,13 +56,13 @@ def rehearse(scope: str, keys: set[str], book: PolicyBook, now: datetime, most: 
     return found
 
 
-def _overrides(job: Job, scope: str, keys: set[str], book: PolicyBook) -> bool:
+def _overrides(job: Job, scope: str, keys: set[str], resolver: PolicyResolver) -> bool:
     later = {f"app:{job.app_id}", f"job:{job.pk}"} - {scope} if not scope.startswith("job:") else set()
-    sources = book.for_job(job).sources
+    sources = resolver.for_job(job).sources
     return any(sources.get(key) in later for key in keys - {RULES})
 
 
-def _count(found: Present, changes: Changes, waiting: Iterable[Task]) -> None:
+def _count(found: Present, changes: UnitOfWork, waiting: Iterable[Task]) -> None:
     found.jobs_failing = sum(job.state == State.FAILED for job in changes.jobs.values())
     for before in waiting:
         if (after := changes.latest(before)) is before:

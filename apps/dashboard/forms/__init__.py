@@ -1,1 +1,1 @@
-"""Forms only gather text. The services check it, and their faults are shown beside the fields."""
+"""Forms only gather text. The services check it, and their errors are shown beside the fields."""

@@ -10,7 +10,7 @@ from apps.dashboard.forms.base import Row, ServiceForm, choice, rows_of, text
 from apps.queues.models import Queue
 from controlplane.core.commands.parameters import FREE_TEXT, as_text
 from controlplane.core.parsing import units, values
-from controlplane.core.parsing.errors import Fault, Faults, Invalid
+from controlplane.core.parsing.errors import FieldError, FieldErrors, Invalid
 
 PARAMETER_COLUMNS = ("name", "type", "needed", "default", "choices", "min", "max", "dash", "description")
 _AMOUNTS = ("cpus", "memory", "gpus")
@@ -55,13 +55,13 @@ class AppForm(ServiceForm):
 
     def body(self) -> dict[str, Any]:
         typed = self.cleaned_data
-        faults, parameters = Faults(), {}
+        errors, parameters = FieldErrors(), {}
         for row in self.parameters:
-            with faults.at(f"parameters.{row['name']}"):
+            with errors.at(f"parameters.{row['name']}"):
                 if row["name"].strip() in parameters:
-                    raise Invalid(Fault("", "Two parameters have this name."))
+                    raise Invalid(FieldError("", "Two parameters have this name."))
                 parameters[row["name"].strip()] = _as_parameter(row)
-        faults.raise_any()
+        errors.raise_any()
         labels = {"labels": self.pairs("labels")} if typed["labels"] else {}
         return {name: typed[name] for name in ("name", "description", "queue", "archived") if name in typed} | {
             "command": self.words("command"),
@@ -149,7 +149,7 @@ class SubmitForm(ServiceForm):
         if typed["kind"] not in ("", "single"):
             job[typed["kind"]] = {"replicas" if typed["kind"] == "service" else "size": typed["size"]}
         elif typed["size"] not in ("", "1"):
-            raise Invalid(Fault("size", "A single job has one task. Choose another kind, or leave this empty."))
+            raise Invalid(FieldError("size", "A single job has one task. Choose another kind, or leave this empty."))
         return job
 
 

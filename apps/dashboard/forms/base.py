@@ -6,7 +6,7 @@ from typing import Any
 from django import forms
 from django.http import QueryDict
 
-from controlplane.core.parsing.errors import Conflict, Fault, Invalid, quote
+from controlplane.core.parsing.errors import Conflict, FieldError, Invalid, quote
 
 Row = dict[str, str]
 
@@ -37,11 +37,13 @@ class ServiceForm(forms.Form):
         try:
             return shlex.split(self.cleaned_data[field].replace("\r\n", "\n").replace("\\\n", " "))
         except ValueError as error:
-            raise Invalid(Fault(field, f"{error}.")) from None
+            raise Invalid(FieldError(field, f"{error}.")) from None
 
     def pairs(self, field: str) -> dict[str, str]:
         if stray := [word for word in self.words(field) if "=" not in word]:
-            raise Invalid(Fault(field, f"{quote(stray[0])} has no value. Give NAME=VALUE, in quotes if it has spaces."))
+            raise Invalid(
+                FieldError(field, f"{quote(stray[0])} has no value. Give NAME=VALUE, in quotes if it has spaces.")
+            )
         return {name: value for name, _, value in (word.partition("=") for word in self.words(field))}
 
     @contextmanager
@@ -51,7 +53,7 @@ class ServiceForm(forms.Form):
         except Conflict as error:
             self.add_error(None, str(error))
         except Invalid as error:
-            for fault in error.faults:
+            for fault in error.errors:
                 name = next((field for start, field in self.shown_at.items() if fault.field.startswith(start)), "")
                 name = name or next((n for n in (fault.field, fault.field.partition(".")[0]) if n in self.fields), "")
                 self.add_error(

@@ -6,7 +6,7 @@ from typing import Any
 from django import forms
 
 from apps.configuration.services import policies
-from apps.configuration.services.policies import Standing
+from apps.configuration.services.policies import ScopePolicy
 from apps.dashboard.forms.rules import to_rows
 from controlplane.core.parsing.errors import BadValue, Invalid
 from controlplane.core.policy.keys import KEYS, RULES, Key
@@ -48,7 +48,7 @@ class PolicyForm(_KeyFields):  # type: ignore[misc]
     based_on = forms.IntegerField(widget=forms.HiddenInput, min_value=0, max_value=2**31)
     comment = forms.CharField(required=False, max_length=2000, label="Why?")
 
-    def __init__(self, *args: Any, standing: Standing, **kwargs: Any) -> None:
+    def __init__(self, *args: Any, standing: ScopePolicy, **kwargs: Any) -> None:
         kwargs["initial"] = as_typed(standing.snapshot) | {"based_on": standing.revision}
         super().__init__(*args, **kwargs)
         self.standing = self.proposed = standing
@@ -75,7 +75,7 @@ class PolicyForm(_KeyFields):  # type: ignore[misc]
         try:
             self.proposed, _ = policies.propose(self.standing, self.change())
         except Invalid as error:
-            for fault in error.faults:
+            for fault in error.errors:
                 name, message = fault.field.removeprefix("values."), fault.message
                 if name.startswith(f"{RULES}."):
                     position, _, field = name.removeprefix(f"{RULES}.").partition(".")

@@ -4,7 +4,7 @@ from typing import Any
 from apps.dashboard.forms.base import ServiceForm, choice, text
 from apps.schedules.models import Schedule
 from controlplane.core.parsing import values
-from controlplane.core.parsing.errors import Faults
+from controlplane.core.parsing.errors import FieldErrors
 
 
 class ScheduleForm(ServiceForm):
@@ -25,8 +25,8 @@ class ScheduleForm(ServiceForm):
         self.fields["name"].disabled = schedule is not None
 
     def body(self) -> dict[str, Any]:
-        typed, faults = self.cleaned_data, Faults()
-        with faults.at("job"):
+        typed, errors = self.cleaned_data, FieldErrors()
+        with errors.at("job"):
             job = values.load_json(typed["job"].encode())
-        faults.raise_any()
+        errors.raise_any()
         return typed | {"job": job, "timezone": typed["timezone"] or "UTC"}

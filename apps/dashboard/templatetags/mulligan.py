@@ -11,7 +11,7 @@ from controlplane.core.parsing import units
 
 register = template.Library()
 register.filter("attempt_state", state_of)
-register.filter("size", units.say_size)
+register.filter("size", units.format_size)
 
 
 @register.filter
@@ -25,7 +25,7 @@ def when(moment: datetime | None) -> str:
     if moment is None:
         return ""
     seconds = (moment - timezone.now()).total_seconds()
-    amount = " ".join(units.say_duration(round(abs(seconds))).split()[:2])
+    amount = " ".join(units.format_duration(round(abs(seconds))).split()[:2])
     text = "now" if abs(seconds) < 1 else f"in {amount}" if seconds > 0 else f"{amount} ago"
     return format_html('<time datetime="{}">{}</time>', moment.isoformat(timespec="milliseconds"), text)
 
@@ -33,7 +33,7 @@ def when(moment: datetime | None) -> str:
 @register.filter
 def until(start: datetime | None, end: datetime | None) -> str:
     """The time from `start` to `end`, or to now."""
-    return units.say_duration(max(0, ((end or timezone.now()) - start).total_seconds())) if start else ""
+    return units.format_duration(max(0, ((end or timezone.now()) - start).total_seconds())) if start else ""
 
 
 @register.filter
@@ -53,13 +53,13 @@ def job_state(job: Job) -> str:
 
 @register.filter
 def duration(seconds: float) -> str:
-    return units.say_duration(abs(seconds))
+    return units.format_duration(abs(seconds))
 
 
 @register.filter
 def count_of(count: int, nouns: str) -> str:
     """As in {{ n|count_of:"success,successes" }}; the plural may be left out."""
-    return units.say_count(count, *nouns.split(","))
+    return units.format_count(count, *nouns.split(","))
 
 
 @register.inclusion_tag("sparkline.html")

@@ -17,7 +17,7 @@ from apps.dashboard.views.common import form_page, posted
 from apps.jobs.services import submission
 from controlplane.core.commands.parameters import TYPES
 from controlplane.core.scheduling.needs import needs_of
-from controlplane.core.scheduling.waiting import say_needs
+from controlplane.core.scheduling.waiting import format_needs
 
 _APPS = App.objects.exclude(name=services.AD_HOC).select_related("definition")
 
@@ -27,7 +27,7 @@ _APPS = App.objects.exclude(name=services.AD_HOC).select_related("definition")
 def app_list(request: HttpRequest) -> HttpResponse:
     actor = actor_of(request)
     rows = [
-        (app, spec, shlex.join(spec["command"]), say_needs(needs_of(spec["requires"], spec["pass_env"])))
+        (app, spec, shlex.join(spec["command"]), format_needs(needs_of(spec["requires"], spec["pass_env"])))
         for app in _APPS.order_by("archived", "name")
         if (spec := app.definition.spec)
     ]

@@ -15,7 +15,7 @@ from apps.accounts.permissions import actor_of
 from apps.failures.queries.selection import Selection
 from apps.jobs.models import BulkAction
 from controlplane.core.parsing.errors import Conflict, Invalid
-from controlplane.core.parsing.units import say_count
+from controlplane.core.parsing.units import format_count
 
 PAGE = 50
 _DONE = {"cancel": "Cancelled", "retry": "Retried", "run-now": "Hurried"}
@@ -36,7 +36,7 @@ def selected(request: HttpRequest) -> tuple[Selection, dict[str, Any]]:
     try:
         return Selection.read(actor_of(request), {name: request.GET.get(name, "") for name in _FILTERS}, now), context
     except Invalid as error:
-        return Selection(now, now, apps=()), {**context, "faults": error.faults}
+        return Selection(now, now, apps=()), {**context, "errors": error.errors}
 
 
 def number(request: HttpRequest, name: str) -> int | None:
@@ -49,9 +49,11 @@ def report_action(request: HttpRequest, action: BulkAction) -> None:
         messages.warning(request, "No job matches that you may act on.")
     elif action.finished_at:
         skipped = f" Skipped {action.skipped:,}: {action.first_refusal}" if action.skipped else ""
-        messages.success(request, f"{_DONE[action.action]} {say_count(action.done, 'job')}.{skipped}")
+        messages.success(request, f"{_DONE[action.action]} {format_count(action.done, 'job')}.{skipped}")
     else:
-        messages.info(request, f"Working through {say_count(action.matched, 'job')}. The job list shows how far it is.")
+        messages.info(
+            request, f"Working through {format_count(action.matched, 'job')}. The job list shows how far it is."
+        )
 
 
 def form_page(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:

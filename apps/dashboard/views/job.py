@@ -15,23 +15,23 @@ from apps.common.lookups import find
 from apps.dashboard.grid import grid
 from apps.dashboard.timeline import Timeline, ranks_timeline, timeline
 from apps.dashboard.views.common import number, showing_refusals
-from apps.jobs.models import TASK_NOUNS, Attempt, Job, Kind, State, Task
+from apps.jobs.models import TASK_NOUNS, Attempt, Job, JobKind, State, Task
 from apps.jobs.queries import logs, tasks
 from apps.jobs.queries.budgets import gauges
 from apps.jobs.queries.reasons import Explainer, Status
 from apps.jobs.queries.warnings import warnings_of
 from apps.jobs.services import operations
-from apps.policies.queries import PolicyBook
+from apps.policies.queries import PolicyResolver
 from controlplane.core.commands import template
 from controlplane.core.failures import groups
 from controlplane.core.failures.retry import in_words
 from controlplane.core.failures.terminal import readable
 from controlplane.core.outcomes import FAILURES
-from controlplane.core.parsing.units import say_duration
+from controlplane.core.parsing.units import format_duration
 from controlplane.core.policy.resolution import Policy
 from controlplane.core.scheduling.lanes import DRIVER
 from controlplane.core.scheduling.needs import Needs
-from controlplane.core.scheduling.waiting import say_needs
+from controlplane.core.scheduling.waiting import format_needs
 from controlplane.wire.messages import STREAMS
 
 _MOST_ATTEMPTS = 100
@@ -56,42 +56,42 @@ def job_page(request: HttpRequest, job_id: str) -> HttpResponse:
     shown = _shown_attempt(job, attempts, number(request, "attempt") if task else None)
     sought = request.GET.get("find", "")[:200]
     streams = [_log(shown, stream, now, sought) for stream in STREAMS] if shown else []
-    book = PolicyBook()
-    policy = book.for_job(job)
+    resolver = PolicyResolver()
+    policy = resolver.for_job(job)
     context = _what_runs(job, task) | {
         "section": "jobs",
         "job": job,
         "status": status,
         "actions": _actions(actor_of(request), job, status),
-        "may_rescale": job.kind == Kind.SERVICE and not job.is_finished and actor_of(request).has(Role.OPERATOR),
-        "grid": job.kind != Kind.SINGLE and grid(job, request.GET.get("state", ""), number(request, "from") or 0),
+        "may_rescale": job.kind == JobKind.SERVICE and not job.is_finished and actor_of(request).has(Role.OPERATOR),
+        "grid": job.kind != JobKind.SINGLE and grid(job, request.GET.get("state", ""), number(request, "from") or 0),
         "task": task,
         "noun": TASK_NOUNS[job.kind],
         "attempts": attempts,
         "timeline": timeline(task, attempts[::-1], now) if task else _ranks(job, now),
-        "ranks_shown": _MOST_RANKS if job.kind == Kind.GROUP and job.size > _MOST_RANKS else None,
+        "ranks_shown": _MOST_RANKS if job.kind == JobKind.GROUP and job.size > _MOST_RANKS else None,
         "shown": shown,
         "shown_title": shown and shown.title(job).removeprefix("Attempt"),
         "streams": streams,
-        "events": list(job.events.order_by("-id")[: _MOST_EVENTS if job.kind == Kind.SINGLE else _LATEST_OF_MANY]),
+        "events": list(job.events.order_by("-id")[: _MOST_EVENTS if job.kind == JobKind.SINGLE else _LATEST_OF_MANY]),
         "dependencies": job.dependencies.order_by("id"),
         "policy_in_words": _in_words(job, policy),
         "gauges": gauges(job, policy, now),
-        "window": policy["limits.window"] and say_duration(policy["limits.window"]),
-        "warnings": warnings_of(job, book),
+        "window": policy["limits.window"] and format_duration(policy["limits.window"]),
+        "warnings": warnings_of(job, resolver),
         "is_live": not sought and (not job.is_over or any(not stream["complete"] for stream in streams)),
     }
     return render(request, "jobs/job.html", context)
 
 
 def _in_words(job: Job, policy: Policy) -> str:
-    if job.kind == Kind.SERVICE:
+    if job.kind == JobKind.SERVICE:
         return "A replica that exits is restarted with backoff, until a limit ends the job."
-    return groups.in_words(job.size, policy) if job.kind == Kind.GROUP else in_words(policy)
+    return groups.in_words(job.size, policy) if job.kind == JobKind.GROUP else in_words(policy)
 
 
 def _ranks(job: Job, now: datetime) -> Timeline | None:
-    if job.kind != Kind.GROUP:
+    if job.kind != JobKind.GROUP:
         return None
     latest = job.attempts.filter(task_index__lt=_MOST_RANKS).defer("decision", "terms", "spent").order_by("-id")
     return ranks_timeline(job, list(latest[: 20 * _MOST_RANKS]), now)
@@ -100,7 +100,7 @@ def _ranks(job: Job, now: datetime) -> Timeline | None:
 def _chosen_task(job: Job, index: int | None) -> Task | None:
     if index == DRIVER or (index is not None and job.size <= index < job.made):
         return job.tasks.filter(index=index).first()
-    if index is None and job.kind != Kind.SINGLE:
+    if index is None and job.kind != JobKind.SINGLE:
         return None
     return next(iter(tasks.window(job, index or 0, 1)), None)
 
@@ -124,7 +124,7 @@ def _what_runs(job: Job, task: Task | None) -> dict[str, Any]:
     unknown = {name: f"<{name}>" for name in (*template.BUILT_IN, *spec["parameters"])}
     needs = msgspec.convert(task.needs if task and task.pk else job.needs(), Needs)
     argv = template.render(spec["command"], unknown | params)
-    return {"command": shlex.join(argv), "params": params, "needs": say_needs(needs)}
+    return {"command": shlex.join(argv), "params": params, "needs": format_needs(needs)}
 
 
 def _log(attempt: Attempt, stream: str, now: datetime, sought: str) -> dict[str, Any]:

@@ -39,14 +39,14 @@ def job_list(request: HttpRequest) -> HttpResponse:
     # A word costs a look at every name, so a page looks at only so many, and offers to go further back.
     floor = max(0, newest - _SEARCHED_FOR_WORDS) if has_words(text) else 0
     searched = searched.filter(id__gte=floor, id__lt=newest) if has_words(text) else searched
-    faults = []
+    errors = []
     try:
         in_any_state = filter_jobs(searched, filters, now)
         filters.clear()
         filters.setlist("state", states)
         matching = filter_jobs(in_any_state, filters, now)
     except Invalid as error:
-        faults, in_any_state, matching = list(error.faults), Job.objects.none(), Job.objects.none()
+        errors, in_any_state, matching = list(error.errors), Job.objects.none(), Job.objects.none()
 
     jobs = list(matching.filter(id__lt=newest).defer("params", "policy", "requires").order_by("-id")[: PAGE + 1])
     statuses = Explainer(now).statuses(jobs[:PAGE])
@@ -57,7 +57,7 @@ def job_list(request: HttpRequest) -> HttpResponse:
         "older": jobs[PAGE - 1].pk if len(jobs) > PAGE else floor or None,
         "floor": floor,
         "tabs": [(state, f"{totals[state]:,}") for state in State.values] if is_unfiltered else _tabs(in_any_state),
-        "faults": faults,
+        "errors": errors,
         "has_jobs": bool(totals),
         "verbs": [
             verb for verb in _VERBS.items() if actor.has(Role.OPERATOR if verb[0] == "run-now" else Role.SUBMITTER)

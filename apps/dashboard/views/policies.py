@@ -73,7 +73,7 @@ def edit(request: HttpRequest, scope: str) -> HttpResponse:
                 return _page(request, form, harm=harm)
         try:
             saved = policies.change(actor, scope, form.change(), form.cleaned_data["based_on"])
-        except (policies.Stale, Invalid):  # this scope, or one above it, was changed a moment ago
+        except (policies.StaleRevision, Invalid):  # this scope, or one above it, was changed a moment ago
             form = PolicyForm(_posted(request), standing=policies.read(scope))
             form.full_clean()
         else:
@@ -119,7 +119,7 @@ def _posted(request: HttpRequest) -> QueryDict:
     return data
 
 
-def _opened(request: HttpRequest, standing: policies.Standing) -> PolicyForm:
+def _opened(request: HttpRequest, standing: policies.ScopePolicy) -> PolicyForm:
     """With ?cause=ID, the form holds a rule for that cause, not yet saved."""
     form = PolicyForm(standing=standing)
     if (cause := number(request, "cause")) is None:
@@ -172,7 +172,7 @@ def _row(form: PolicyForm, key: Key) -> dict[str, Any]:
 
 
 def _effect(form: PolicyForm) -> dict[str, Any]:
-    faults = [
+    errors = [
         message if name not in KEYS else f"{name}: {message}"
         for name, listed in form.errors.items()
         for message in listed
@@ -181,7 +181,7 @@ def _effect(form: PolicyForm) -> dict[str, Any]:
     return {
         "preview": preview(form.standing, form.proposed, timezone.now(), QUICK) if changes else None,
         "form": form,
-        "faults": faults,
+        "errors": errors,
         "proposed": form.proposed,
         "changes": changes,
         "curve": curve(form.proposed.effective),

@@ -61,8 +61,8 @@ def retry_history(request: HttpRequest) -> HttpResponse:
 @login_required
 def export(request: HttpRequest) -> HttpResponse | StreamingHttpResponse:
     selection, context = selected(request)
-    if faults := context.get("faults"):
-        return HttpResponse("\n".join(map(str, faults)), "text/plain; charset=utf-8", status=400)
+    if errors := context.get("errors"):
+        return HttpResponse("\n".join(map(str, errors)), "text/plain; charset=utf-8", status=400)
     headers = {"Content-Disposition": 'attachment; filename="retries.csv"'}
     lines = _lines(decisions.decided(selection, number(request, "cause")))
     return StreamingHttpResponse(lines, content_type="text/csv; charset=utf-8", headers=headers)

@@ -1,7 +1,7 @@
 """Jobs, their tasks and their history. Only `apps.jobs.transitions` changes the state in these rows."""
 
 from apps.jobs.models.counts import JobCount
-from apps.jobs.models.enums import TASK_NOUNS, UNFINISHED, WAITING, Kind, State, Wait
+from apps.jobs.models.enums import TASK_NOUNS, UNFINISHED, WAITING, JobKind, State, Wait
 from apps.jobs.models.history import Attempt, Event, LogChunk
 from apps.jobs.models.jobs import Dependency, GroupState, Job, Tag
 from apps.jobs.models.requests import BulkAction, Submission
@@ -20,7 +20,7 @@ __all__ = [
     "ItemPage",
     "Job",
     "JobCount",
-    "Kind",
+    "JobKind",
     "LogChunk",
     "State",
     "Submission",

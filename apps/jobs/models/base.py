@@ -3,7 +3,7 @@ from operator import attrgetter
 from django.db import models
 
 
-class Busy(models.Model):
+class FastModel(models.Model):
     """For rows that are handled by the thousand: Django finds `pk` by several calls, also for every hash."""
 
     id: int

@@ -16,14 +16,19 @@ WAITING = (State.PENDING, State.BACKOFF)
 UNFINISHED = (*WAITING, State.RUNNING)
 
 
-class Kind(models.TextChoices):
+class JobKind(models.TextChoices):
     SINGLE = "single"
     ARRAY = "array"
     SERVICE = "service"
     GROUP = "group"
 
 
-TASK_NOUNS: dict[str, str] = {Kind.SINGLE: "task", Kind.ARRAY: "task", Kind.SERVICE: "replica", Kind.GROUP: "rank"}
+TASK_NOUNS: dict[str, str] = {
+    JobKind.SINGLE: "task",
+    JobKind.ARRAY: "task",
+    JobKind.SERVICE: "replica",
+    JobKind.GROUP: "rank",
+}
 
 
 class Wait(models.TextChoices):

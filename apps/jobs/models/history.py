@@ -3,17 +3,17 @@
 from django.db import models
 from django.db.models import Q
 
-from apps.jobs.models.base import Busy
-from apps.jobs.models.enums import TASK_NOUNS, Kind
+from apps.jobs.models.base import FastModel
+from apps.jobs.models.enums import TASK_NOUNS, JobKind
 from apps.jobs.models.jobs import Job
 from apps.jobs.models.tasks import Task
 from controlplane.core.failures.retry import Action
-from controlplane.core.outcomes import FAILURES, say_outcome
+from controlplane.core.outcomes import FAILURES, format_outcome
 from controlplane.core.parsing import names
 from controlplane.core.scheduling.lanes import DRIVER
 
 
-class Attempt(Busy):
+class Attempt(FastModel):
     """Live from its assignment until it has an `ended_at`."""
 
     job = models.ForeignKey(Job, models.CASCADE, related_name="attempts")
@@ -85,7 +85,7 @@ class Attempt(Busy):
 
     @property
     def ending(self) -> str:
-        return say_outcome(self.outcome, self.exit_code, self.signal)
+        return format_outcome(self.outcome, self.exit_code, self.signal)
 
     @property
     def has_failed(self) -> bool:
@@ -96,7 +96,7 @@ class Attempt(Busy):
         """Says whose attempt it is, where the job has more than one task."""
         if self.task_index == DRIVER:
             return f"Attempt {self.number} of the driver on {self.worker}"
-        task = "" if job.kind == Kind.SINGLE else f" of {TASK_NOUNS[job.kind]} {self.task_index}"
+        task = "" if job.kind == JobKind.SINGLE else f" of {TASK_NOUNS[job.kind]} {self.task_index}"
         return f"Attempt {self.number}{task} on {self.worker}"
 
     def story(self, job: Job) -> str:

@@ -8,8 +8,8 @@ from django.db import models
 from django.db.models import Q
 
 from apps.catalog.models import App, Definition
-from apps.jobs.models.base import Busy
-from apps.jobs.models.enums import UNFINISHED, Kind, State
+from apps.jobs.models.base import FastModel
+from apps.jobs.models.enums import UNFINISHED, JobKind, State
 from controlplane.core.failures.retry import Budgets
 from controlplane.core.parsing import names
 from controlplane.core.scheduling.needs import needs_of
@@ -31,11 +31,11 @@ class GroupState(msgspec.Struct, frozen=True, omit_defaults=True):
         return Budgets(replacements=self.replacements, restarts=self.restarts)
 
 
-class Job(Busy):
+class Job(FastModel):
     app = models.ForeignKey(App, models.PROTECT, db_index=False)
     definition = models.ForeignKey(Definition, models.PROTECT, db_index=False, related_name="+")
     owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, db_index=False)
-    kind = models.CharField(max_length=8, choices=Kind, default=Kind.SINGLE)
+    kind = models.CharField(max_length=8, choices=JobKind, default=JobKind.SINGLE)
     name = models.CharField(max_length=200, blank=True)
     tags = models.JSONField(default=list)
     params = models.JSONField(default=dict)

@@ -6,15 +6,15 @@ import msgspec
 from django.db import models
 from django.db.models import Q
 
-from apps.jobs.models.base import Busy
-from apps.jobs.models.enums import Kind, State, Wait
+from apps.jobs.models.base import FastModel
+from apps.jobs.models.enums import JobKind, State, Wait
 from apps.jobs.models.jobs import Job
 from controlplane.core.parsing import names
 from controlplane.core.scheduling.lanes import DRIVER, Lane
 from controlplane.core.scheduling.needs import Needs
 
 
-class Task(Busy):
+class Task(FastModel):
     """A waiting task is due (it has a `lane`), or it is not (it has a `wait`)."""
 
     job = models.ForeignKey(Job, models.CASCADE, related_name="tasks", db_index=False)
@@ -76,7 +76,7 @@ class Task(Busy):
     @property
     def stands_for_unmade(self) -> bool:
         """The last row of an array holds the place of the tasks after it, until it starts."""
-        return self.job.kind == Kind.ARRAY and 0 <= self.index == self.job.made - 1 and not self.attempt_count
+        return self.job.kind == JobKind.ARRAY and 0 <= self.index == self.job.made - 1 and not self.attempt_count
 
     def as_lane(self) -> Lane:
         needs, job = msgspec.convert(self.needs, Needs), self.job_id if self.has_own_lane else 0

@@ -11,7 +11,7 @@ from apps.common import rows
 from apps.common.statements import fetch
 from apps.jobs.models import Task
 from controlplane.core.scheduling.lanes import Candidate
-from controlplane.core.scheduling.planner import Line
+from controlplane.core.scheduling.planner import LaneTasks
 
 ORDER = ("-priority", "job_id", "id")
 
@@ -43,7 +43,7 @@ _CANDIDATES = """
 OnError = Callable[[int, Exception], None]
 
 
-class Head(NamedTuple):
+class LaneHead(NamedTuple):
     """A lane's first task, as far as it is cheap to read."""
 
     task: int
@@ -58,10 +58,10 @@ class Head(NamedTuple):
         return rows.moment(self.due_at).timestamp()
 
 
-def heads(parked: bool = False, after: str = "", most: int = 2**31 - 1) -> list[Head]:
+def heads(parked: bool = False, after: str = "", most: int = 2**31 - 1) -> list[LaneHead]:
     """In the order of their lanes' keys."""
     # Not prepared: a plan that was made for a small table would read all of it again for each lane.
-    return list(map(Head._make, fetch(_HEADS, [parked, after, parked, most], is_uneven=True)))
+    return list(map(LaneHead._make, fetch(_HEADS, [parked, after, parked, most], is_uneven=True)))
 
 
 def parked_firsts(keys: Collection[str]) -> dict[str, int]:
@@ -71,19 +71,21 @@ def parked_firsts(keys: Collection[str]) -> dict[str, int]:
     return {lane: task for lane, task in found if task}
 
 
-def lines(parked: bool = False) -> list[Line]:
+def lines(parked: bool = False) -> list[LaneTasks]:
     """Every lane with a due task, and its first."""
     return lines_from([head.task for head in heads(parked)])
 
 
-def lines_from(ids: Collection[int], depth: Callable[[], int] = int, on_error: OnError | None = None) -> list[Line]:
+def lines_from(
+    ids: Collection[int], depth: Callable[[], int] = int, on_error: OnError | None = None
+) -> list[LaneTasks]:
     """The lanes that these tasks lead. `depth` is asked how many of a lane may be read, once its second is needed."""
     firsts = fetch(f"{_CANDIDATES} WHERE {rows.one_of('task.id')}", [rows.listed(ids)]) if ids else []
     by_id, found = {row[0]: row for row in firsts}, []
     for task in rows.among(Task, "id", ids):
         try:
             if task.lane and task.pk in by_id:  # someone may have moved it on between these queries
-                found.append(Line(task.as_lane(), _read(*by_id[task.pk]), _rest(task, depth, on_error)))
+                found.append(LaneTasks(task.as_lane(), _read(*by_id[task.pk]), _rest(task, depth, on_error)))
         except Exception as error:
             if on_error:
                 on_error(task.job_id, error)

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from apps.jobs.models import Job, Kind, State
-from apps.jobs.queries.vitals import meters
+from apps.jobs.models import Job, JobKind, State
+from apps.jobs.queries.stats import meters
 from controlplane.core.failures import health
-from controlplane.core.parsing.units import say_duration
+from controlplane.core.parsing.units import format_duration
 from controlplane.core.policy.keys import KEYS
 from controlplane.core.policy.resolution import Policy
 
@@ -26,13 +26,13 @@ class Gauge:
 
 def gauges(job: Job, policy: Policy, now: datetime) -> list[Gauge]:
     found = [_gauge(KEYS[meter.key].label, *meter) for meter in meters(job, policy, now)]
-    if job.kind == Kind.ARRAY and (most := health.tolerated(job.tolerated_failures, job.size)):
+    if job.kind == JobKind.ARRAY and (most := health.tolerated(job.tolerated_failures, job.size)):
         found.append(_gauge("Tolerated failures", "tolerated_failures", job.count(State.FAILED), most))
     return found
 
 
 def _gauge(label: str, key: str, used: float, limit: float | None) -> Gauge:
-    say = say_duration if key == "limits.deadline" else "{:,}".format
+    say = format_duration if key == "limits.deadline" else "{:,}".format
     if limit is None:
         return Gauge(label, key, f"{say(used)}, no limit", None)
     return Gauge(label, key, f"{say(used)} of {say(limit)}", round(min(100, used / limit * 100), 1) if limit else 0)

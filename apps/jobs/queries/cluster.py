@@ -10,18 +10,18 @@ from django.db.models import Count, prefetch_related_objects
 from apps.common import rows
 from apps.common.lookups import in_subtree
 from apps.common.statements import fetch_each
-from apps.jobs.models import Attempt, Kind
+from apps.jobs.models import Attempt, JobKind
 from apps.queues.models import Breaker, Queue
 from apps.workers.models import Lease, Quarantine, Worker
 from controlplane.core.parsing import names, units
-from controlplane.core.scheduling.breaker import Gate
+from controlplane.core.scheduling.breaker import BreakerLimit
 from controlplane.core.scheduling.drivers import Driver
 from controlplane.core.scheduling.fleet import Hold, Node, Offer
 from controlplane.core.scheduling.group_requests import Occupant
 from controlplane.core.scheduling.lanes import DRIVER
 from controlplane.core.scheduling.needs import Needs
 from controlplane.core.scheduling.planner import Cluster
-from controlplane.core.scheduling.queues import Branch, RateWindow
+from controlplane.core.scheduling.queues import QueueState, RateWindow
 
 Windows = dict[str, RateWindow]
 
@@ -32,7 +32,7 @@ _LIVE = """
 
 
 @dataclass(frozen=True, slots=True)
-class Snapshot:
+class ClusterSnapshot:
     cluster: Cluster
     workers: dict[str, Worker]  # those online
     windows: Windows
@@ -43,7 +43,7 @@ class Snapshot:
     has_scheduler: bool
 
 
-def load_cluster(now: datetime, windows: Windows | None = None) -> Snapshot:
+def load_cluster(now: datetime, windows: Windows | None = None) -> ClusterSnapshot:
     """`windows`, from an earlier snapshot and kept up to date, spare a count of the recent starts."""
     live, online, held, all_queues, tripped, leases = fetch_each(
         (_LIVE, ()),
@@ -89,7 +89,7 @@ def load_cluster(now: datetime, windows: Windows | None = None) -> Snapshot:
         if rate:
             known = (windows or {}).get(row.name)
             current_windows[row.name] = known if known and known.rate == rate else _window(row.name, rate, now)
-        tree[row.name] = Branch(
+        tree[row.name] = QueueState(
             row.name,
             paused=row.state == Queue.State.PAUSED,
             weight=row.weight,
@@ -101,13 +101,13 @@ def load_cluster(now: datetime, windows: Windows | None = None) -> Snapshot:
         )
     cluster = Cluster(nodes, tree, by_job, drivers, gates={row.queue_id: _gate(row, now) for row in breakers})
     has_withheld, is_led = any(row[-1] for row in live), any(row.lasts(now) for row in rows.read(Lease, leases))
-    return Snapshot(cluster, workers, current_windows, has_withheld, quarantines, breakers, ahead, is_led)
+    return ClusterSnapshot(cluster, workers, current_windows, has_withheld, quarantines, breakers, ahead, is_led)
 
 
-def _gate(breaker: Breaker, now: datetime) -> Gate:
+def _gate(breaker: Breaker, now: datetime) -> BreakerLimit:
     """The first attempt is a probe, which the planner does not choose."""
     on_trial = Attempt.objects.filter(ended_at=None, queue=breaker.queue_id, id__gt=breaker.trials_after)
-    return Gate(breaker.allowed - on_trial.count() if breaker.allowed > 1 else 0, breaker.message(now))
+    return BreakerLimit(breaker.allowed - on_trial.count() if breaker.allowed > 1 else 0, breaker.message(now))
 
 
 def with_occupants(cluster: Cluster) -> Cluster:
@@ -116,7 +116,7 @@ def with_occupants(cluster: Cluster) -> Cluster:
     for worker, queue, cpus, memory, gpus, at, index, kind in Attempt.objects.filter(ended_at=None).values_list(
         *columns
     ):
-        may_stay = kind == Kind.SERVICE or (index == DRIVER and kind != Kind.GROUP)
+        may_stay = kind == JobKind.SERVICE or (index == DRIVER and kind != JobKind.GROUP)
         occupants.append(
             Occupant(worker, queue, Needs(cpus=cpus, memory=memory, gpus=len(gpus)), at.timestamp(), may_stay)
         )

@@ -7,7 +7,7 @@ from functools import cached_property
 import msgspec
 from msgspec.structs import replace
 
-from apps.jobs.models import Attempt, Job, Kind
+from apps.jobs.models import Attempt, Job, JobKind
 from apps.jobs.queries import logs
 from apps.workers.models import Worker
 from controlplane.core.outcomes import Outcome
@@ -48,7 +48,7 @@ class Evidence:
         self._tails = logs.tails([attempt for attempt, policy in cases if reads_output(policy)], rules.OUTPUT_SEARCHED)
 
     def ending(self, attempt: Attempt, job: Job | None = None) -> Failure:
-        is_service = job is not None and job.kind == Kind.SERVICE and attempt.task_index != DRIVER
+        is_service = job is not None and job.kind == JobKind.SERVICE and attempt.task_index != DRIVER
         start, end = attempt.started_at, attempt.ended_at
         how = (Outcome(attempt.outcome), attempt.queue, attempt.exit_code, attempt.signal)
         ran_for = (end - start).total_seconds() if start and end else 0

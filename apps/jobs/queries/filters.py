@@ -15,7 +15,7 @@ from apps.jobs.models import Attempt, Job, State, Tag
 from apps.jobs.queries.counts import queues_within
 from apps.jobs.queries.reasons import CODES, Explainer
 from controlplane.core.parsing import names, values
-from controlplane.core.parsing.errors import Faults
+from controlplane.core.parsing.errors import FieldErrors
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,17 +82,17 @@ _MOST_VALUES = 50
 
 def filter_jobs(jobs: QuerySet[Job], query: QueryDict, now: datetime, ignored: Collection[str] = ()) -> QuerySet[Job]:
     """Different filters must all hold; several values of one are alternatives."""
-    faults = Faults()
-    faults.only(query, [*FILTERS, *ignored])
+    errors = FieldErrors()
+    errors.only(query, [*FILTERS, *ignored])
     explainer = Explainer(now)
     for name, spec in FILTERS.items():
         given = _values(query.getlist(name), spec.takes_commas)
         if len(given) > _MOST_VALUES:
-            faults.add(name, f"{len(given):,} values are too many. Give {_MOST_VALUES} or fewer.")
+            errors.add(name, f"{len(given):,} values are too many. Give {_MOST_VALUES} or fewer.")
         elif given:
-            with faults.at(name):
+            with errors.at(name):
                 jobs = jobs.filter(reduce(or_, [spec.condition(spec.read(text), explainer) for text in given]))
-    faults.raise_any()
+    errors.raise_any()
     return jobs
 
 

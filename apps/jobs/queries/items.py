@@ -23,7 +23,7 @@ def read_in_slices(job: Job, given: Sequence[Any]) -> Iterator[list[dict[str, An
             try:
                 yield read_items(job.definition.spec, job.params, given[start:end])
             except Invalid as error:
-                raise Invalid(*(replace(fault, field=_moved(fault.field, start)) for fault in error.faults)) from None
+                raise Invalid(*(replace(fault, field=_moved(fault.field, start)) for fault in error.errors)) from None
             start, size = end, 0
 
 

@@ -9,10 +9,10 @@ from django.db.models import Exists, F, OuterRef, Q, Subquery
 from django.db.models.functions import Coalesce
 
 from apps.common import rows
-from apps.jobs.models import TASK_NOUNS, WAITING, Dependency, Job, Kind, State, Task, Wait
+from apps.jobs.models import TASK_NOUNS, WAITING, Dependency, Job, JobKind, State, Task, Wait
 from apps.jobs.queries import backlog
-from apps.jobs.queries.cluster import Snapshot, load_cluster
-from controlplane.core.parsing.units import say_count, say_duration
+from apps.jobs.queries.cluster import ClusterSnapshot, load_cluster
+from controlplane.core.parsing.units import format_count, format_duration
 from controlplane.core.scheduling.lanes import DRIVER, Lane
 from controlplane.core.scheduling.waiting import UNPLACEABLE, Reason, explain
 
@@ -45,7 +45,7 @@ class Status:
 
 
 class Explainer:
-    def __init__(self, now: datetime, snapshot: Snapshot | None = None) -> None:
+    def __init__(self, now: datetime, snapshot: ClusterSnapshot | None = None) -> None:
         self._now = now
         if snapshot:
             self._snapshot = snapshot
@@ -94,22 +94,22 @@ class Explainer:
             return Status(Reason(job.end_code, job.end_message))
         if job.is_capped:
             held = "It is past limits.init_cap, so nothing new starts."
-            return Status(Reason("init_cap", f"{say_progress(job)} {held}"))
+            return Status(Reason("init_cap", f"{format_progress(job)} {held}"))
         status = self._of_task(job, task, awaited) if task else None
         if status and task and task.in_group.get("company") is not None and task.state in WAITING:
             return status  # it waits for the whole group
         if status and job.awaits_driver:
             then = " Tasks start once it is ready." if job.state == State.RUNNING else ""
             return Status(Reason(status.reason.code, f"Driver: {status.reason.message}{then}"), status.next_attempt_at)
-        if status and (job.kind == Kind.SINGLE or not job.started_at):
+        if status and (job.kind == JobKind.SINGLE or not job.started_at):
             return Status(Reason("running", status.reason.message)) if job.state == State.RUNNING else status
         if status is None or status.reason.code == "running":
             adding = " The driver may add more." if job.is_open else ""
-            return Status(Reason("running", say_progress(job) + adding))
+            return Status(Reason("running", format_progress(job) + adding))
         code, why = "running" if job.state == State.RUNNING else status.reason.code, status.reason.message
         if job.max_running and job.count(State.RUNNING) >= job.max_running:
             why = f"Its max_running is {job.max_running:,}."
-        return Status(Reason(code, f"{say_progress(job)} {why}"), status.next_attempt_at)
+        return Status(Reason(code, f"{format_progress(job)} {why}"), status.next_attempt_at)
 
     def _of_task(self, job: Job, task: Task, awaited: list[Dependency]) -> Status:
         # The task was read after the job, and may have moved on since.
@@ -117,21 +117,21 @@ class Explainer:
             message = task.message if task.state == State.RUNNING else "Its attempt has just ended."
             return Status(Reason("running", message))
         if task.wait == Wait.DEPENDENCY:
-            return Status(Reason(task.wait, _say_awaited(awaited)))
+            return Status(Reason(task.wait, _format_awaited(awaited)))
         if task.wait:
             left = (task.due_at - self._now).total_seconds() if task.due_at else 0
-            countdown = f" Due in {say_duration(left)}." if left > 0 else ""
+            countdown = f" Due in {format_duration(left)}." if left > 0 else ""
             return Status(Reason(task.wait, task.message + countdown), task.due_at)
         return self._of_due(job, task)
 
     def _of_due(self, job: Job, task: Task) -> Status:
         reason = self._of_lane(task.as_lane())
         if reason.code in UNPLACEABLE and job.set_aside_until and job.set_aside_until > self._now:
-            left = say_duration((job.set_aside_until - self._now).total_seconds())
+            left = format_duration((job.set_aside_until - self._now).total_seconds())
             message = f"Set aside for another {left}, or until a worker fits. {reason.message}"
             return Status(Reason("scheduling_backoff", message))
         if reason.code == "awaiting_other_worker" and task.wake_at:
-            left = say_duration(max(0, (task.wake_at - self._now).total_seconds()))
+            left = format_duration(max(0, (task.wake_at - self._now).total_seconds()))
             return Status(Reason(reason.code, f"{reason.message} It returns there in {left}."), task.wake_at)
         return Status(reason)
 
@@ -147,18 +147,18 @@ class Explainer:
         return self._lanes[lane]
 
     @cached_property
-    def _snapshot(self) -> Snapshot:
+    def _snapshot(self) -> ClusterSnapshot:
         return load_cluster(self._now)
 
 
 def _telling_tasks(jobs: Sequence[Job]) -> dict[int, Task]:
     """For each job the task that explains it: its driver, its only task, or the next of many that waits."""
     firsts = {
-        job.pk: DRIVER if job.awaits_driver else 0 for job in jobs if job.awaits_driver or job.kind == Kind.SINGLE
+        job.pk: DRIVER if job.awaits_driver else 0 for job in jobs if job.awaits_driver or job.kind == JobKind.SINGLE
     }
     found = rows.select(Task, f'{rows.one_of("job_id")} AND "index" <= 0', [rows.listed(firsts)]) if firsts else []
     tasks = [task for task in found if task.index == firsts[task.job_id]]
-    if many := [job.pk for job in jobs if job.kind != Kind.SINGLE and not job.awaits_driver]:
+    if many := [job.pk for job in jobs if job.kind != JobKind.SINGLE and not job.awaits_driver]:
         own = Task.objects.filter(job=OuterRef("pk"), index__gte=0).values("id")
         next_to_run = Coalesce(
             Subquery(own.filter(state=State.PENDING).order_by("index")[:1]),
@@ -169,19 +169,19 @@ def _telling_tasks(jobs: Sequence[Job]) -> dict[int, Task]:
     return {task.job_id: task for task in tasks}
 
 
-def say_progress(job: Job) -> str:
+def format_progress(job: Job) -> str:
     counts = [f"{job.count(state):,} {word}" for state, word in _PROGRESS.items() if job.count(state)]
-    return f"{say_count(job.size, TASK_NOUNS[job.kind])}: {', '.join(counts)}." if counts else "No tasks yet."
+    return f"{format_count(job.size, TASK_NOUNS[job.kind])}: {', '.join(counts)}." if counts else "No tasks yet."
 
 
-def _say_awaited(awaited: list[Dependency]) -> str:
+def _format_awaited(awaited: list[Dependency]) -> str:
     if not awaited:
         return "The jobs that it depends on have just ended."
-    listed = ", ".join(map(_say_dependency, awaited[:3]))
-    more = f", and {say_count(len(awaited) - 3, 'more job')}" if len(awaited) > 3 else ""
+    listed = ", ".join(map(_format_dependency, awaited[:3]))
+    more = f", and {format_count(len(awaited) - 3, 'more job')}" if len(awaited) > 3 else ""
     return f"Waiting for {listed}{more}."
 
 
-def _say_dependency(dependency: Dependency) -> str:
+def _format_dependency(dependency: Dependency) -> str:
     verb = {"success": "succeed", "failure": "fail", "any": "end"}[dependency.on]
     return f"job {dependency.parent_id} to {'finish stopping' if getattr(dependency, 'is_stopping', False) else verb}"

@@ -1,18 +1,18 @@
 """What a job's owner should know, although it does not stop the job."""
 
-from apps.jobs.models import TASK_NOUNS, Job, Kind
-from apps.policies.queries import PolicyBook
+from apps.jobs.models import TASK_NOUNS, Job, JobKind
+from apps.policies.queries import PolicyResolver
 from controlplane.core.commands import placeholders
 from controlplane.core.policy import unit_warnings
 
 
-def submission_warnings(job: Job, book: PolicyBook) -> list[str]:
+def submission_warnings(job: Job, resolver: PolicyResolver) -> list[str]:
     unfilled = placeholders.unfilled_in_job(job.name, job.tags, job.params)
-    return [*unit_warnings.of_needs(job.requires, job.driver), *unfilled, *book.warnings(job)]
+    return [*unit_warnings.of_needs(job.requires, job.driver), *unfilled, *resolver.warnings(job)]
 
 
-def warnings_of(job: Job, book: PolicyBook) -> list[str]:
-    return submission_warnings(job, book) + (_ignored_results(job) if job.started_at else [])
+def warnings_of(job: Job, resolver: PolicyResolver) -> list[str]:
+    return submission_warnings(job, resolver) + (_ignored_results(job) if job.started_at else [])
 
 
 def _ignored_results(job: Job) -> list[str]:
@@ -20,7 +20,7 @@ def _ignored_results(job: Job) -> list[str]:
     if (first := affected.order_by("index").values_list("index", "result_error").first()) is None:
         return []
     index, error = first
-    if job.kind == Kind.SINGLE and index == 0:
+    if job.kind == JobKind.SINGLE and index == 0:
         return [f"Its result file was ignored, so its result is null: {error}"]
     whose = "the driver" if index < 0 else f"{TASK_NOUNS[job.kind]} {index}"
     if (count := affected.count()) == 1:

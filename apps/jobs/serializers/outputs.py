@@ -7,11 +7,11 @@ from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
 from apps.common.inputs import of_kind
-from apps.jobs.models import Attempt, BulkAction, Dependency, Event, Job, Kind, State, Task
+from apps.jobs.models import Attempt, BulkAction, Dependency, Event, Job, JobKind, State, Task
 from apps.jobs.queries.reasons import Status
-from apps.jobs.queries.vitals import meters
+from apps.jobs.queries.stats import meters
 from apps.jobs.queries.warnings import warnings_of
-from apps.policies.queries import PolicyBook
+from apps.policies.queries import PolicyResolver
 from controlplane.core.failures.retry import Action
 from controlplane.core.outcomes import Outcome
 from controlplane.core.policy.value_types import Portion
@@ -70,12 +70,12 @@ class BudgetSerializer(serializers.Serializer[Any]):
     limit = serializers.FloatField(allow_null=True)
 
 
-class Shown:
+class JobWithStatus:
     """A job, with why it is as it is."""
 
     def __init__(self, job: Job, status: Status, **known: Any) -> None:
         """What is `known` need not be read again."""
-        self.job, self.status, self.book = job, status, PolicyBook()
+        self.job, self.status, self.resolver = job, status, PolicyResolver()
         vars(self).update(known)
 
     def __getattr__(self, name: str) -> Any:
@@ -106,30 +106,30 @@ class JobSerializer(serializers.ModelSerializer[Any]):
         )
 
     @extend_schema_field(ReasonSerializer)
-    def get_reason(self, job: Shown) -> Any:
+    def get_reason(self, job: JobWithStatus) -> Any:
         return job.status.reason._asdict()
 
     @extend_schema_field(serializers.DateTimeField(allow_null=True))
-    def get_next_attempt_at(self, job: Shown) -> Any:
+    def get_next_attempt_at(self, job: JobWithStatus) -> Any:
         return job.status.next_attempt_at
 
-    def get_counts(self, job: Shown) -> dict[str, int]:
+    def get_counts(self, job: JobWithStatus) -> dict[str, int]:
         return {state: job.counts.get(state, 0) for state in State.values}
 
     @extend_schema_field(ArraySerializer(allow_null=True))
-    def get_array(self, job: Shown) -> Any:
-        return ArraySerializer(job).data if job.kind == Kind.ARRAY else None
+    def get_array(self, job: JobWithStatus) -> Any:
+        return ArraySerializer(job).data if job.kind == JobKind.ARRAY else None
 
     @extend_schema_field(ServiceSerializer(allow_null=True))
-    def get_service(self, job: Shown) -> Any:
-        return ServiceSerializer(job).data if job.kind == Kind.SERVICE else None
+    def get_service(self, job: JobWithStatus) -> Any:
+        return ServiceSerializer(job).data if job.kind == JobKind.SERVICE else None
 
     @extend_schema_field(GroupSerializer(allow_null=True))
-    def get_group(self, job: Shown) -> Any:
-        return GroupSerializer(job).data if job.kind == Kind.GROUP else None
+    def get_group(self, job: JobWithStatus) -> Any:
+        return GroupSerializer(job).data if job.kind == JobKind.GROUP else None
 
     @extend_schema_field(DriverSerializer(allow_null=True))
-    def get_driver(self, job: Shown) -> Any:
+    def get_driver(self, job: JobWithStatus) -> Any:
         return DriverSerializer(job).data if job.driver else None
 
 
@@ -141,15 +141,15 @@ class JobDetailSerializer(JobSerializer):
     class Meta(JobSerializer.Meta):
         fields = (*JobSerializer.Meta.fields, "warnings", "budgets", "driver_result")  # type: ignore[assignment]
 
-    def get_warnings(self, job: Shown) -> list[str]:
-        return warnings_of(job.job, job.book)
+    def get_warnings(self, job: JobWithStatus) -> list[str]:
+        return warnings_of(job.job, job.resolver)
 
     @extend_schema_field(BudgetSerializer(many=True))
-    def get_budgets(self, job: Shown) -> Any:
-        return [meter._asdict() for meter in meters(job.job, job.book.for_job(job.job), timezone.now())]
+    def get_budgets(self, job: JobWithStatus) -> Any:
+        return [meter._asdict() for meter in meters(job.job, job.resolver.for_job(job.job), timezone.now())]
 
     @extend_schema_field(serializers.JSONField(allow_null=True))
-    def get_driver_result(self, job: Shown) -> Any:
+    def get_driver_result(self, job: JobWithStatus) -> Any:
         return job.tasks.values_list("result", flat=True).get(index=DRIVER) if job.driver else None
 
 

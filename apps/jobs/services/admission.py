@@ -11,7 +11,7 @@ from apps.jobs.models import WAITING, Job
 from apps.queues.models import Queue
 from controlplane.core.parsing import names
 from controlplane.core.parsing.errors import Conflict
-from controlplane.core.parsing.units import say_count
+from controlplane.core.parsing.units import format_count
 
 
 class QueueFull(Conflict):
@@ -32,7 +32,7 @@ def admit(queues: Iterable[str]) -> None:
         waiting = Job.objects.filter(in_subtree(queue.name), state__in=WAITING)[: queue.max_pending].count()
         if waiting + arriving[queue.name] > queue.max_pending:
             raise QueueFull(
-                f"Queue {queue.name} has no room for {say_count(arriving[queue.name], 'more job')}: "
+                f"Queue {queue.name} has no room for {format_count(arriving[queue.name], 'more job')}: "
                 f"{waiting:,} wait already, and max_pending is {queue.max_pending:,}.",
                 "queue_full",
             )

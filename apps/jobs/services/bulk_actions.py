@@ -21,10 +21,10 @@ from apps.jobs.queries.search import apply_search
 from apps.jobs.serializers.inputs import BulkActionInput
 from apps.jobs.services import operations
 from apps.jobs.transitions import control
-from apps.jobs.transitions.changes import ROWS_AT_ONCE, Changes, changing
+from apps.jobs.transitions.unit_of_work import ROWS_AT_ONCE, UnitOfWork, unit_of_work
 from controlplane.core.parsing import values
-from controlplane.core.parsing.errors import Conflict, Faults
-from controlplane.core.parsing.units import say_count
+from controlplane.core.parsing.errors import Conflict, FieldErrors
+from controlplane.core.parsing.units import format_count
 
 _TRANSITIONS = {"cancel": control.cancel, "retry": control.retry, "run-now": control.run_now}
 _BATCH = 200
@@ -35,10 +35,10 @@ def start(actor: Actor, data: object) -> BulkAction:
     given, now = BulkActionInput().read_or_raise(data), timezone.now()
     if given["action"] == BulkAction.Verb.RUN_NOW:
         actor.require_role(Role.OPERATOR, "skip jobs' waits")
-    faults = Faults()
-    with faults.at("filter"):
+    errors = FieldErrors()
+    with errors.at("filter"):
         found = matching(actor, given["filter"], now).aggregate(count=Count("id"), last=Max("id"))
-    faults.raise_any()
+    errors.raise_any()
     with transaction.atomic():
         action = BulkAction.objects.create(
             **given,
@@ -49,7 +49,7 @@ def start(actor: Actor, data: object) -> BulkAction:
             last_job=found["last"] or 0,
             created_at=now,
         )
-        audit.record(actor, f"jobs.{action.action}", say_count(action.matched, "job"), action.filter)
+        audit.record(actor, f"jobs.{action.action}", format_count(action.matched, "job"), action.filter)
         _take_large_jobs(action, now)
         advance(action, now)
     return action
@@ -89,7 +89,7 @@ def _ahead(action: BulkAction, now: datetime) -> QuerySet[Job]:
 def _carry_out(action: BulkAction, ids: list[int], now: datetime, may_wait: bool = True) -> bool:
     parents = Dependency.objects.filter(job__in=ids).values_list("parent", flat=True)
     wanted = {*ids, *(parents if action.action == BulkAction.Verb.RETRY else ())}
-    with changing(wanted, now, skip_locked=not may_wait) as changes:
+    with unit_of_work(wanted, now, skip_locked=not may_wait) as changes:
         if not may_wait and len(changes.jobs) < len(wanted):
             return False
         jobs = [changes.jobs[pk] for pk in ids if pk in changes.jobs]
@@ -99,7 +99,7 @@ def _carry_out(action: BulkAction, ids: list[int], now: datetime, may_wait: bool
     return True
 
 
-def _apply(changes: Changes, verb: str, jobs: list[Job], by: str) -> list[str]:
+def _apply(changes: UnitOfWork, verb: str, jobs: list[Job], by: str) -> list[str]:
     """Returns a sentence for each job that was skipped."""
     refusals = []
     if verb == BulkAction.Verb.RETRY:
@@ -120,13 +120,13 @@ def _apply(changes: Changes, verb: str, jobs: list[Job], by: str) -> list[str]:
 
 def matching(actor: Actor, filters: Mapping[str, Any], now: datetime) -> QuerySet[Job]:
     """A submitter's are only their own."""
-    faults, query = Faults(), QueryDict(mutable=True)
+    errors, query = FieldErrors(), QueryDict(mutable=True)
     for name, given in filters.items():
-        with faults.at(name):
+        with errors.at(name):
             query.setlist(name, [values.text(value) for value in (given if isinstance(given, list) else [given])])
             if not any(text.strip(", ") for text in query.getlist(name)):
-                faults.add(name, "It is empty, and would match every job. Give a value, or leave it out.")
-    faults.raise_any()
+                errors.add(name, "It is empty, and would match every job. Give a value, or leave it out.")
+    errors.raise_any()
     own = Q() if actor.has(Role.OPERATOR) else Q(owner=actor.user)
     jobs = operations.visible_jobs(actor).filter(own)
     return filter_jobs(apply_search(jobs, " ".join(query.pop("q", [])), query), query, now)

@@ -10,13 +10,13 @@ from apps.accounts.models import Role
 from apps.accounts.permissions import Actor
 from apps.audit import services as audit
 from apps.common.wake import wake_scheduler
-from apps.jobs.models import Job, Kind
+from apps.jobs.models import Job, JobKind
 from apps.jobs.serializers.inputs import JobChangeInput
 from apps.jobs.services.admission import admit
 from apps.jobs.transitions import control
-from apps.jobs.transitions.changes import Changes, changing
+from apps.jobs.transitions.unit_of_work import UnitOfWork, unit_of_work
 from apps.queues.models import Queue
-from controlplane.core.parsing.errors import Conflict, Faults
+from controlplane.core.parsing.errors import Conflict, FieldErrors
 
 
 def visible_jobs(actor: Actor) -> QuerySet[Job]:
@@ -53,14 +53,14 @@ def run_now(actor: Actor, job: Job) -> None:
 
 def change(actor: Actor, job: Job, data: object) -> None:
     actor.require(Role.OPERATOR, "change a job", job.app_id)
-    faults = Faults()
-    fields = JobChangeInput().read(data, faults)
-    for kind in (Kind.ARRAY, Kind.SERVICE):
+    errors = FieldErrors()
+    fields = JobChangeInput().read(data, errors)
+    for kind in (JobKind.ARRAY, JobKind.SERVICE):
         if fields.get(kind) and job.kind != kind:
-            faults.add(kind, f"Job {job.pk} is no {kind}: its kind is {job.kind}.")
-    faults.raise_any()
+            errors.add(kind, f"Job {job.pk} is no {kind}: its kind is {job.kind}.")
+    errors.raise_any()
 
-    def change(changes: Changes, locked: Job, by: str) -> None:
+    def change(changes: UnitOfWork, locked: Job, by: str) -> None:
         if "priority" in fields:
             control.set_priority(changes, locked, fields["priority"], by)
         if fields.get("array"):
@@ -78,9 +78,9 @@ def _require_own_or_operator(actor: Actor, job: Job, verb: str) -> None:
 
 @transaction.atomic
 def _apply(
-    transition: Callable[[Changes, Job, str], None], actor: Actor, job: Job, *also_lock: int, details: object = None
+    transition: Callable[[UnitOfWork, Job, str], None], actor: Actor, job: Job, *also_lock: int, details: object = None
 ) -> None:
-    with changing([job.pk, *also_lock], timezone.now()) as changes:
+    with unit_of_work([job.pk, *also_lock], timezone.now()) as changes:
         transition(changes, changes.jobs[job.pk], actor.name)
     audit.record(actor, f"job.{transition.__name__.replace('_', '-')}", f"job:{job.pk}", details)
     wake_scheduler()

@@ -12,10 +12,10 @@ from apps.jobs.serializers.inputs import MAX_BULK, BulkInput, JobInput, RunInput
 from apps.jobs.services import shapes
 from apps.jobs.services.operations import visible_jobs
 from apps.jobs.transitions.create import Draft
-from apps.policies.queries import PolicyBook
+from apps.policies.queries import PolicyResolver
 from apps.queues.queries import QueueNames
 from controlplane.core.commands.template import read_task_params
-from controlplane.core.parsing.errors import BadValue, Faults, quote, suggest
+from controlplane.core.parsing.errors import BadValue, FieldErrors, quote, suggest
 from controlplane.core.policy.resolution import DEFAULTS, Layer
 from controlplane.core.policy.validation import read_values
 from controlplane.core.scheduling.needs import merge_requires
@@ -23,11 +23,11 @@ from controlplane.core.scheduling.needs import merge_requires
 _ENOUGH_FAULTS = 2000
 
 
-class Reader:
+class SubmissionReader:
     """Checks jobs, and asks the database once for each app, queue and parent that they name."""
 
     def __init__(self, actor: Actor) -> None:
-        self.book = PolicyBook()
+        self.resolver = PolicyResolver()
         self._actor = actor
         self._input = JobInput()
         self._queues = QueueNames()
@@ -35,49 +35,49 @@ class Reader:
         self._parents: set[int] = set()
 
     def bulk(self, data: object) -> list[Draft]:
-        faults = Faults()
+        errors = FieldErrors()
         drafts = []
         for position, job in enumerate(BulkInput().read_or_raise(data)["jobs"]):
-            with faults.at(f"jobs.{position}"):
+            with errors.at(f"jobs.{position}"):
                 drafts.append(self.job(job))
-            if len(faults.found) > _ENOUGH_FAULTS:
+            if len(errors.found) > _ENOUGH_FAULTS:
                 break
         if (made := sum(draft.rows for draft in drafts)) > MAX_BULK:
-            faults.add("jobs", f"The jobs, replicas and members add up to {made:,}. One call takes {MAX_BULK:,}.")
-        faults.raise_any()
+            errors.add("jobs", f"The jobs, replicas and members add up to {made:,}. One call takes {MAX_BULK:,}.")
+        errors.raise_any()
         return drafts
 
     def job(self, data: object) -> Draft:
-        faults = Faults()
-        fields = self._input.read(data, faults)
+        errors = FieldErrors()
+        fields = self._input.read(data, errors)
         app = None
-        with faults.at("app"):
+        with errors.at("app"):
             app = self._app(fields["app"]) if "app" in fields else None
-        return self._draft(app, fields, faults)
+        return self._draft(app, fields, errors)
 
     def command(self, data: object) -> Draft:
-        faults = Faults()
-        fields = RunInput().read(data, faults)
+        errors = FieldErrors()
+        fields = RunInput().read(data, errors)
         fields["params"] = {"argv": fields.get("command", [])}
-        return self._draft(ad_hoc_app(self._actor, fields.get("cwd")), fields, faults)
+        return self._draft(ad_hoc_app(self._actor, fields.get("cwd")), fields, errors)
 
-    def _draft(self, app: App | None, fields: dict[str, Any], faults: Faults) -> Draft:
+    def _draft(self, app: App | None, fields: dict[str, Any], errors: FieldErrors) -> Draft:
         spec = app.definition.spec if app else {}
         queue: str = fields.get("queue") or spec.get("queue", "")
         if queue:
-            with faults.at("queue"):
+            with errors.at("queue"):
                 self._queues.check(queue)
-        columns = shapes.read_shape(fields, faults)
+        columns = shapes.read_shape(fields, errors)
         if app:
-            params, items = shapes.read_parameters(spec, fields, faults)
-        with faults.at("driver"):
+            params, items = shapes.read_parameters(spec, fields, errors)
+        with errors.at("driver"):
             columns |= self._driver(fields["driver"]) if fields.get("driver") else {}
-        with faults.at("policy"):
-            inherited = self.book.inherited(queue, app.name) if app else DEFAULTS
+        with errors.at("policy"):
+            inherited = self.resolver.inherited(queue, app.name) if app else DEFAULTS
             policy = read_values(fields.get("policy", {}), inherited, self._queues.check, Layer("job:"))
         depends_on = fields.get("depends_on", [])
-        self._check_parents([dependency["job"] for dependency in depends_on], faults)
-        faults.raise_any()
+        self._check_parents([dependency["job"] for dependency in depends_on], errors)
+        errors.raise_any()
         assert app
         job = rows.new(
             Job,
@@ -98,12 +98,12 @@ class Reader:
         return Draft(job, parents, items)
 
     def _driver(self, given: dict[str, Any]) -> dict[str, Any]:
-        faults = Faults()
-        with faults.at("app"):
+        errors = FieldErrors()
+        with errors.at("app"):
             definition = self._app(given["app"]).definition
-            with faults.at("params"):
+            with errors.at("params"):
                 params = read_task_params(definition.spec, given.get("params", {}))
-        faults.raise_any()
+        errors.raise_any()
         requires = merge_requires(definition.spec["requires"], given.get("requires", {}))
         return {
             "driver": {"app": given["app"], "params": params, "requires": requires},
@@ -126,11 +126,11 @@ class Reader:
         known = App.objects.filter(archived=False).values_list("name", flat=True)[:1000] if may_suggest else ()
         return f"There is no app {quote(name)}.{suggest(name, known)}"
 
-    def _check_parents(self, ids: list[int], faults: Faults) -> None:
+    def _check_parents(self, ids: list[int], errors: FieldErrors) -> None:
         if unseen := set(ids) - self._parents:
             self._parents.update(visible_jobs(self._actor).filter(id__in=unseen).values_list("id", flat=True))
         for position, parent in enumerate(ids):
             if parent not in self._parents:
-                faults.add(f"depends_on.{position}.job", f"There is no job {parent}.")
+                errors.add(f"depends_on.{position}.job", f"There is no job {parent}.")
             elif parent in ids[:position]:
-                faults.add(f"depends_on.{position}.job", f"Job {parent} is listed twice. Keep one condition.")
+                errors.add(f"depends_on.{position}.job", f"Job {parent} is listed twice. Keep one condition.")

@@ -3,36 +3,36 @@
 from collections.abc import Mapping
 from typing import Any
 
-from apps.jobs.models import Kind
+from apps.jobs.models import JobKind
 from controlplane.core.commands.parameters import read_params
 from controlplane.core.commands.template import read_items, read_task_params
-from controlplane.core.parsing.errors import Faults
+from controlplane.core.parsing.errors import FieldErrors
 
-_SHAPES = (Kind.ARRAY, Kind.GROUP, Kind.SERVICE)
+_SHAPES = (JobKind.ARRAY, JobKind.GROUP, JobKind.SERVICE)
 
 
-def read_shape(fields: Mapping[str, Any], faults: Faults) -> dict[str, Any]:
+def read_shape(fields: Mapping[str, Any], errors: FieldErrors) -> dict[str, Any]:
     given = [kind for kind in _SHAPES if fields.get(kind) is not None]
     if len(given) > 1:
-        faults.add(given[1], f"A job has one kind. Give {given[0]} or {given[1]}, not both.")
+        errors.add(given[1], f"A job has one kind. Give {given[0]} or {given[1]}, not both.")
     if not given:
         return {}
-    if given[0] == Kind.SERVICE:
-        return {"kind": Kind.SERVICE, "size": fields["service"].get("replicas", 1)}
+    if given[0] == JobKind.SERVICE:
+        return {"kind": JobKind.SERVICE, "size": fields["service"].get("replicas", 1)}
 
     kind, shape = given[0], fields[given[0]]
     is_open, size = shape.get("open", False), shape.get("size", len(shape.get("items", ())))
     if size != len(shape.get("items", range(size))):
-        faults.add(f"{kind}.size", f"There are {len(shape['items']):,} items. Give size or items, not both.")
+        errors.add(f"{kind}.size", f"There are {len(shape['items']):,} items. Give size or items, not both.")
     elif not (size or is_open):
-        driven = ', or "open": true with a driver' if kind == Kind.ARRAY else ""
-        faults.add(kind, f"It has no tasks. Give a size above 0, or some items{driven}.")
-    if kind == Kind.GROUP:
+        driven = ', or "open": true with a driver' if kind == JobKind.ARRAY else ""
+        errors.add(kind, f"It has no tasks. Give a size above 0, or some items{driven}.")
+    if kind == JobKind.GROUP:
         return {"kind": kind, "size": size, "group": {}}
-    if is_open and not fields.get("driver") and not any(fault.field.startswith("driver") for fault in faults.found):
-        faults.add("array.open", "An open array needs a driver, which adds the tasks and closes the list.")
+    if is_open and not fields.get("driver") and not any(fault.field.startswith("driver") for fault in errors.found):
+        errors.add("array.open", "An open array needs a driver, which adds the tasks and closes the list.")
     return {
-        "kind": Kind.ARRAY,
+        "kind": JobKind.ARRAY,
         "size": size,
         "is_open": is_open,
         "max_running": shape.get("max_running"),
@@ -41,17 +41,17 @@ def read_shape(fields: Mapping[str, Any], faults: Faults) -> dict[str, Any]:
 
 
 def read_parameters(
-    spec: Mapping[str, Any], fields: Mapping[str, Any], faults: Faults
+    spec: Mapping[str, Any], fields: Mapping[str, Any], errors: FieldErrors
 ) -> tuple[dict[str, Any], list[dict[str, Any]]]:
     """Those that all tasks share, and each task's own."""
-    kind = Kind.GROUP if fields.get(Kind.GROUP) else Kind.ARRAY
+    kind = JobKind.GROUP if fields.get(JobKind.GROUP) else JobKind.ARRAY
     shape = fields.get(kind) or {}
     # A shape that was refused may have held the parameters, so their absence is no second fault.
-    is_refused = any(fault.field.startswith(_SHAPES) for fault in faults.found)
-    with faults.at("params"):
+    is_refused = any(fault.field.startswith(_SHAPES) for fault in errors.found)
+    with errors.at("params"):
         if not (is_refused or "items" in shape or (shape.get("open") and not shape.get("size"))):
             return read_task_params(spec, fields.get("params", {})), []
         shared = read_params(spec["parameters"], fields.get("params", {}), partial=True)
-        with faults.at(f"{kind}.items"):
+        with errors.at(f"{kind}.items"):
             return shared, read_items(spec, shared, shape.get("items", []))
     return {}, []

@@ -19,13 +19,13 @@ from apps.jobs.models import Job, Submission, Task
 from apps.jobs.queries.warnings import submission_warnings
 from apps.jobs.serializers.inputs import JobInput
 from apps.jobs.services.admission import admit
-from apps.jobs.services.reader import Reader
+from apps.jobs.services.reader import SubmissionReader
 from apps.jobs.transitions import monitor
-from apps.jobs.transitions.changes import changing
 from apps.jobs.transitions.create import Draft, create
 from apps.jobs.transitions.finish import revise
-from apps.policies.queries import PolicyBook
-from controlplane.core.parsing.errors import BadValue, Conflict, Faults, quote
+from apps.jobs.transitions.unit_of_work import unit_of_work
+from apps.policies.queries import PolicyResolver
+from controlplane.core.parsing.errors import BadValue, Conflict, FieldErrors, quote
 
 _MOST_WARNINGS = 100
 
@@ -34,7 +34,7 @@ _MOST_WARNINGS = 100
 class Receipt:
     ids: list[int]
     drafts: Sequence[Draft] = ()  # none for a repeat
-    book: PolicyBook | None = None
+    resolver: PolicyResolver | None = None
 
     @property
     def is_new(self) -> bool:
@@ -43,12 +43,12 @@ class Receipt:
     @property
     def warnings(self) -> list[str]:
         """Each once, after the position of the first job that has it."""
-        book, positions = self.book or PolicyBook(), dict[str, list[int]]()
+        resolver, positions = self.resolver or PolicyResolver(), dict[str, list[int]]()
         jobs = {draft.job.pk: draft.job for draft in self.drafts} or (
             Job.objects.only("app", "queue", "policy", "requires", "driver", "name", "tags", "params").in_bulk(self.ids)
         )
         for position, job in enumerate(self.ids):
-            for warning in submission_warnings(jobs[job], book) if job in jobs else ():
+            for warning in submission_warnings(jobs[job], resolver) if job in jobs else ():
                 positions.setdefault(warning, []).append(position)
         found = [
             f"jobs.{first}{f' and {len(others):,} more' if others else ''}: {warning}"
@@ -79,7 +79,7 @@ def submit_command(actor: Actor, data: object, key: str | None = None) -> Receip
 
 def checked(actor: Actor, data: object) -> dict[str, Any]:
     """A job to submit later, with each value in its stored form. Defaults are not filled in: they may change."""
-    draft, fields = Reader(actor).job(data), JobInput().read_or_raise(data)
+    draft, fields = SubmissionReader(actor).job(data), JobInput().read_or_raise(data)
     job = draft.job
     for given, stored in ((fields, job.params), (fields.get("driver") or {}, (job.driver or {}).get("params", {}))):
         if "params" in given:
@@ -89,14 +89,14 @@ def checked(actor: Actor, data: object) -> dict[str, Any]:
     return fields | ({"policy": job.policy} if "policy" in fields else {})
 
 
-def _once(actor: Actor, data: object, key: str | None, read: Callable[[Reader], list[Draft]]) -> Receipt:
+def _once(actor: Actor, data: object, key: str | None, read: Callable[[SubmissionReader], list[Draft]]) -> Receipt:
     if key is not None:
         _check_key(key)
         digest = hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()
         # Before the body is checked: a repeat stands even if its app has been archived since.
         if earlier := Submission.objects.filter(user=actor.user, key=key).first():
             return _repeat(earlier, digest)
-    reader = Reader(actor)
+    reader = SubmissionReader(actor)
     drafts = read(reader)
     with transaction.atomic():
         if key is not None:
@@ -105,30 +105,30 @@ def _once(actor: Actor, data: object, key: str | None, read: Callable[[Reader], 
             if not is_first:
                 return _repeat(record, digest)
         admit(draft.job.queue for draft in drafts)
-        create(drafts, timezone.now(), reader.book)
+        create(drafts, timezone.now(), reader.resolver)
         ids = [draft.job.pk for draft in drafts]
         if key is not None:
             record.job_ids, record.first_job_id = ids, ids[0]
             record.save(update_fields=["job_ids", "first_job"])
-        transaction.on_commit(lambda: _heed_edits(ids, reader.book), robust=True)
+        transaction.on_commit(lambda: _heed_edits(ids, reader.resolver), robust=True)
         wake_scheduler()
-    return Receipt(ids, drafts, reader.book)
+    return Receipt(ids, drafts, reader.resolver)
 
 
-def _heed_edits(ids: list[int], book: PolicyBook) -> None:
+def _heed_edits(ids: list[int], resolver: PolicyResolver) -> None:
     """The sweep that follows a policy edit cannot see jobs that were not yet committed."""
-    if book.is_stale():
-        with changing(ids, timezone.now()) as changes:
+    if resolver.is_stale():
+        with unit_of_work(ids, timezone.now()) as changes:
             revise(changes, list(Task.objects.filter(job__in=ids, revisable=True).values_list("id", flat=True)))
             monitor.review(changes, list(changes.jobs.values()))
 
 
 def _check_key(key: str) -> None:
-    faults = Faults()
-    with faults.at("Idempotency-Key"):
+    errors = FieldErrors()
+    with errors.at("Idempotency-Key"):
         if not short_text(255)(key).strip():
             raise BadValue("The header is empty. Give a key that is unique to this submission, or leave it out.")
-    faults.raise_any()
+    errors.raise_any()
 
 
 def _repeat(earlier: Submission, digest: str) -> Receipt:

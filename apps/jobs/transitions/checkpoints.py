@@ -1,14 +1,14 @@
 """What programs keep for their later attempts."""
 
-from apps.jobs.models import Attempt, Checkpoint, Job, Kind
-from apps.jobs.transitions.changes import Changes
+from apps.jobs.models import Attempt, Checkpoint, Job, JobKind
+from apps.jobs.transitions.unit_of_work import UnitOfWork
 
 
 def _key(job: Job, attempt: Attempt) -> dict[str, int]:
-    return {"job_id": job.pk, "task_index": 0 if job.kind == Kind.GROUP else attempt.task_index}
+    return {"job_id": job.pk, "task_index": 0 if job.kind == JobKind.GROUP else attempt.task_index}
 
 
-def save(changes: Changes, attempt: Attempt, serial: int, data: bytes) -> None:
+def save(changes: UnitOfWork, attempt: Attempt, serial: int, data: bytes) -> None:
     key = _key(changes.jobs[attempt.job_id], attempt)
     if not Checkpoint.objects.filter(**key, attempt_id=attempt.pk, serial__gte=serial).exists():
         fields = {"data": data, "attempt_id": attempt.pk, "serial": serial, "saved_at": changes.now}
@@ -16,7 +16,7 @@ def save(changes: Changes, attempt: Attempt, serial: int, data: bytes) -> None:
             Checkpoint.objects.create(**key, **fields)
 
 
-def load(changes: Changes, attempt: Attempt) -> bytes | None:
+def load(changes: UnitOfWork, attempt: Attempt) -> bytes | None:
     data = (
         Checkpoint.objects.filter(**_key(changes.jobs[attempt.job_id], attempt)).values_list("data", flat=True).first()
     )

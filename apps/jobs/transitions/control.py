@@ -6,9 +6,9 @@ from typing import Any
 from django.db.models import Q, QuerySet
 
 from apps.catalog.models import Definition
-from apps.jobs.models import UNFINISHED, WAITING, Attempt, Dependency, Job, Kind, State, Task, Wait
+from apps.jobs.models import UNFINISHED, WAITING, Attempt, Dependency, Job, JobKind, State, Task, Wait
 from apps.jobs.transitions import groups, growth, monitor, waits
-from apps.jobs.transitions.changes import NOT_WAITING, Changes
+from apps.jobs.transitions.unit_of_work import NOT_WAITING, UnitOfWork
 from controlplane.core.outcomes import Outcome
 from controlplane.core.parsing.errors import Conflict
 from controlplane.core.scheduling.lanes import DRIVER
@@ -19,14 +19,14 @@ _UNSUCCESSFUL = (State.FAILED, State.CANCELLED)
 _WOKEN_AT_ONCE = 500
 
 
-def cancel(changes: Changes, job: Job, by: str) -> None:
+def cancel(changes: UnitOfWork, job: Job, by: str) -> None:
     if job.state == State.CANCELLED:
         return
     _require_unfinished(job)
     changes.end(job, State.CANCELLED, "cancelled", f"Cancelled by {by}.", by=by)
 
 
-def retry(changes: Changes, job: Job, by: str) -> None:
+def retry(changes: UnitOfWork, job: Job, by: str) -> None:
     """Rerun what did not succeed, with fresh budgets. The jobs that it depends on must be locked too."""
     if job.is_being_pruned:
         raise Conflict(f"Job {job.pk} is past its history.retention, and is being deleted.", "not_retryable")
@@ -47,7 +47,7 @@ def retry(changes: Changes, job: Job, by: str) -> None:
     Dependency.objects.bulk_update(dependencies, ["result", "unheeded"])
 
     _reopen(changes, [job], by)
-    if job.kind == Kind.GROUP:  # its members need each other, so those that succeeded run again too
+    if job.kind == JobKind.GROUP:  # its members need each other, so those that succeeded run again too
         job.change_group(replacements=0, restarts=0, broken_by=None)
         groups.disband(changes, job)
         groups.regather(changes, job)
@@ -56,14 +56,16 @@ def retry(changes: Changes, job: Job, by: str) -> None:
     monitor.review(changes, [job])
 
 
-def retry_singles(changes: Changes, jobs: list[Job], by: str) -> list[Job]:
+def retry_singles(changes: UnitOfWork, jobs: list[Job], by: str) -> list[Job]:
     """Retry, with a few queries for all, those jobs that are one task and wait for nothing. Returns the others."""
     busy = {
         *Dependency.objects.filter(job__in=jobs).values_list("job", flat=True),
         *Attempt.objects.filter(job__in=jobs, ended_at=None).values_list("job", flat=True),
     }
     plain = {
-        job for job in jobs if job.can_be_retried and job.kind == Kind.SINGLE and not job.driver and job.pk not in busy
+        job
+        for job in jobs
+        if job.can_be_retried and job.kind == JobKind.SINGLE and not job.driver and job.pk not in busy
     }
     definitions = Definition.objects.in_bulk({job.definition_id for job in plain})
     _reopen(changes, plain, by)
@@ -75,7 +77,7 @@ def retry_singles(changes: Changes, jobs: list[Job], by: str) -> list[Job]:
     return [job for job in jobs if job not in plain]
 
 
-def _reopen(changes: Changes, jobs: Collection[Job], by: str) -> None:
+def _reopen(changes: UnitOfWork, jobs: Collection[Job], by: str) -> None:
     Attempt.objects.filter(Q(counted=True) | Q(is_fatal=True), job__in=jobs).update(counted=False, is_fatal=False)
     for job in jobs:
         changes.reopen(job)
@@ -84,7 +86,7 @@ def _reopen(changes: Changes, jobs: Collection[Job], by: str) -> None:
         changes.note(job, "retried", f"Retried by {by}, with fresh budgets.", by=by)
 
 
-def _rerun_unsuccessful(changes: Changes, job: Job, dependencies: list[Dependency]) -> None:
+def _rerun_unsuccessful(changes: UnitOfWork, job: Job, dependencies: list[Dependency]) -> None:
     job.awaits_driver = job.driver_state in _UNSUCCESSFUL
     _reset(job, job.tasks.filter(index__gte=0, index__lt=job.size, state__in=_UNSUCCESSFUL))
     changes.recount(job)
@@ -94,7 +96,7 @@ def _rerun_unsuccessful(changes: Changes, job: Job, dependencies: list[Dependenc
         for driver in changes.tasks(job=job, index=DRIVER, wait=Wait.HELD):
             waits.begin(changes, driver, dependencies)
     waits.release(changes, job, dependencies)
-    job.has_deferred_work |= job.kind == Kind.SERVICE and job.unmade > 0
+    job.has_deferred_work |= job.kind == JobKind.SERVICE and job.unmade > 0
 
 
 def _reset(job: Job, tasks: QuerySet[Task], of_driver: bool = False) -> None:
@@ -106,7 +108,7 @@ def _reset(job: Job, tasks: QuerySet[Task], of_driver: bool = False) -> None:
         job.tasks.filter(id=task).update(wait=Wait.STOPPING, message=f"{attempt.title(job)} has yet to stop.")
 
 
-def rescale(changes: Changes, job: Job, replicas: int, by: str) -> None:
+def rescale(changes: UnitOfWork, job: Job, replicas: int, by: str) -> None:
     """The highest indexes go first. Their rows stay, so a replica that returns has its history."""
     _require_unfinished(job)
     before, job.size = job.size, replicas
@@ -122,7 +124,7 @@ def rescale(changes: Changes, job: Job, replicas: int, by: str) -> None:
     monitor.review(changes, [job])
 
 
-def set_max_running(changes: Changes, job: Job, most: int | None, by: str) -> None:
+def set_max_running(changes: UnitOfWork, job: Job, most: int | None, by: str) -> None:
     _require_unfinished(job)
     if most != job.max_running:
         message = f"{by} changed max_running from {job.max_running or 'no limit'} to {most or 'no limit'}."
@@ -131,7 +133,7 @@ def set_max_running(changes: Changes, job: Job, most: int | None, by: str) -> No
         job.tasks.filter(state=State.PENDING, parked=True).update(parked=False)
 
 
-def run_now(changes: Changes, job: Job, by: str) -> None:
+def run_now(changes: UnitOfWork, job: Job, by: str) -> None:
     """Skip the waits that are only a matter of time."""
     _require_unfinished(job)
     waiting = job.tasks.filter(state__in=WAITING)
@@ -144,13 +146,13 @@ def run_now(changes: Changes, job: Job, by: str) -> None:
         waits.wake(changes, first)  # the scheduler's timer does the rest
 
 
-def set_priority(changes: Changes, job: Job, priority: int, by: str) -> None:
+def set_priority(changes: UnitOfWork, job: Job, priority: int, by: str) -> None:
     _require_unfinished(job)
     if priority != job.priority:
         changes.note(job, "priority", f"{by} changed the priority from {job.priority} to {priority}.", by=by)
         Job.objects.filter(id=job.pk).update(priority=priority)
         job.priority = priority
-        may_run = job.tasks.all() if job.kind == Kind.GROUP else job.tasks.exclude(state=State.SUCCEEDED)
+        may_run = job.tasks.all() if job.kind == JobKind.GROUP else job.tasks.exclude(state=State.SUCCEEDED)
         may_run.update(priority=priority, parked=False)
 
 
@@ -159,13 +161,13 @@ def set_policy(job_id: int, values: Mapping[str, Any]) -> None:
     Job.objects.filter(id=job_id).update(policy=values)
 
 
-def stop_attempts(changes: Changes, attempt_ids: list[int]) -> None:
+def stop_attempts(changes: UnitOfWork, attempt_ids: list[int]) -> None:
     """Ask for live attempts to be stopped. Their tasks then rerun at no cost."""
     from_locked_jobs = Attempt.objects.filter(id__in=attempt_ids, job__in=changes.jobs)
     from_locked_jobs.filter(ended_at=None, stop="").update(stop=Outcome.STOPPED)
 
 
-def abandon(changes: Changes, job: Job, error: str) -> None:
+def abandon(changes: UnitOfWork, job: Job, error: str) -> None:
     """End a job whose rows keep raising. Nothing stored in them is relied on."""
     job.attempts.filter(ended_at=None).update(ended_at=changes.now, outcome=Outcome.STOPPED)
     job.dependencies.update(unheeded=False)

@@ -6,15 +6,15 @@ from datetime import datetime
 from typing import Any
 
 from apps.common import bulk
-from apps.jobs.models import Dependency, Job, Kind, State, Tag, Task
+from apps.jobs.models import Dependency, Job, JobKind, State, Tag, Task
 from apps.jobs.queries import items
-from apps.jobs.queries.vitals import deadline_at
+from apps.jobs.queries.stats import deadline_at
 from apps.jobs.queries.warnings import submission_warnings
 from apps.jobs.transitions import waits
-from apps.jobs.transitions.changes import changing
 from apps.jobs.transitions.growth import first_index, new_task
-from apps.policies.queries import PolicyBook
-from controlplane.core.parsing.errors import Fault, Invalid
+from apps.jobs.transitions.unit_of_work import unit_of_work
+from apps.policies.queries import PolicyResolver
+from controlplane.core.parsing.errors import FieldError, Invalid
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,18 +27,18 @@ class Draft:
     @property
     def rows(self) -> int:
         """How many of its tasks have rows before any has started."""
-        return min(1, self.job.size) if self.job.kind == Kind.ARRAY else self.job.size
+        return min(1, self.job.size) if self.job.kind == JobKind.ARRAY else self.job.size
 
 
-def create(drafts: Sequence[Draft], now: datetime, book: PolicyBook) -> None:
+def create(drafts: Sequence[Draft], now: datetime, resolver: PolicyResolver) -> None:
     dependencies = [dependency for draft in drafts for dependency in draft.dependencies]
     # With the parents locked, none can end between the look at its state and the commit.
-    with changing((dependency.parent_id for dependency in dependencies), now, book) as changes:
+    with unit_of_work((dependency.parent_id for dependency in dependencies), now, resolver) as changes:
         whole = {job.pk for job in changes.jobs.values() if not job.is_being_pruned}
         if pruned := {dependency.parent_id for dependency in dependencies} - whole:
-            raise Invalid(Fault("depends_on", f"There is no job {min(pruned)}."))
+            raise Invalid(FieldError("depends_on", f"There is no job {min(pruned)}."))
         for draft in drafts:
-            _prepare(draft, now, book)
+            _prepare(draft, now, resolver)
         bulk.insert([draft.job for draft in drafts])
         tags, pages = [], []
         for draft in drafts:
@@ -53,19 +53,19 @@ def create(drafts: Sequence[Draft], now: datetime, book: PolicyBook) -> None:
             pages += items.pages(job, job.made, draft.items[job.made :])
             tags += [Tag(job=job, name=name) for name in job.tags]
             changes.note(job, "submitted", f"Submitted to {job.queue} by {job.submitter}.", by=job.submitter)
-            for warning in submission_warnings(job, book):
+            for warning in submission_warnings(job, resolver):
                 changes.note(job, "warning", warning)
         bulk.update([draft.job for draft in drafts if draft.job.allocating_since], ["allocating_since", "deadline_at"])
         changes.counts.update((draft.job.queue, draft.job.state) for draft in drafts)
         changes.add([task for draft in drafts for task in draft.tasks], pages, tags, dependencies)
 
 
-def _prepare(draft: Draft, now: datetime, book: PolicyBook) -> None:
+def _prepare(draft: Draft, now: datetime, resolver: PolicyResolver) -> None:
     job = draft.job
     job.created_at, job.made, job.has_items = now, draft.rows, bool(draft.items)
-    if job.kind == Kind.SERVICE and job.made > waits.BEGUN_AT_ONCE:
+    if job.kind == JobKind.SERVICE and job.made > waits.BEGUN_AT_ONCE:
         job.made, job.has_deferred_work = waits.BEGUN_AT_ONCE, True
     job.counts = {State.PENDING: job.size} if job.size else {}
-    job.deadline_at = deadline_at(job, book.for_job(job))
+    job.deadline_at = deadline_at(job, resolver.for_job(job))
     if job.driver:
         job.driver_state, job.awaits_driver = State.PENDING, True

@@ -4,12 +4,12 @@ The job's own state and counts are right from the start. What follows in batches
 that has ended, telling its dependants, making a service's replicas, and releasing tasks that were held back.
 """
 
-from apps.jobs.models import Kind
+from apps.jobs.models import JobKind
 from apps.jobs.transitions import growth, waits
-from apps.jobs.transitions.changes import Changes
+from apps.jobs.transitions.unit_of_work import UnitOfWork
 
 
-def carry_on(changes: Changes) -> None:
+def carry_on(changes: UnitOfWork) -> None:
     """The next batch. A job that still has more to do is marked again."""
     jobs = [job for job in changes.jobs.values() if job.has_deferred_work]
     for job in jobs:
@@ -18,6 +18,6 @@ def carry_on(changes: Changes) -> None:
             changes.carry_end_on(job)
     for job in [job for job in jobs if not job.is_finished][:1]:
         job.has_deferred_work = False
-        if job.kind == Kind.SERVICE:
+        if job.kind == JobKind.SERVICE:
             growth.make_replicas(job)
         waits.release(changes, job, list(job.dependencies.all()))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from apps.jobs.models import Attempt, Task
-from apps.jobs.transitions.changes import Changes
+from apps.jobs.transitions.unit_of_work import UnitOfWork
 from controlplane.core.failures.retry import Action, Decision
 from controlplane.core.outcomes import Outcome
 from controlplane.wire.messages import RESULT_IGNORED, Progress
@@ -14,7 +14,7 @@ _RECORDED = ("action", "delay", "ceiling", "queue", "reason", "rule", "policy")
 
 
 @dataclass(frozen=True, slots=True)
-class End:
+class AttemptEnd:
     """An attempt whose end is filled in but not yet written."""
 
     attempt: Attempt
@@ -32,7 +32,7 @@ def remember_failure(task: Task, attempt: Attempt) -> None:
         task.failed_on = [*others, [attempt.worker, attempt.host]][-_REMEMBERED_FAILURES:]
 
 
-def record_decision(changes: Changes, attempt: Attempt, decision: Decision) -> None:
+def record_decision(changes: UnitOfWork, attempt: Attempt, decision: Decision) -> None:
     attempt.decision = {field: getattr(decision, field) for field in _RECORDED}
     attempt.is_fatal = decision.action in (Action.FAIL, Action.FAIL_JOB)
     changes.record(attempt)

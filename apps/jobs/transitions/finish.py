@@ -10,13 +10,13 @@ import msgspec
 from msgspec.structs import replace
 
 from apps.common import rows
-from apps.jobs.models import Attempt, Job, Kind, State, Task, Wait
+from apps.jobs.models import Attempt, Job, JobKind, State, Task, Wait
 from apps.jobs.queries.evidence import Evidence, searched_in_time
 from apps.jobs.transitions import group_ends, monitor, waits
-from apps.jobs.transitions.changes import NOT_WAITING, Changes
-from apps.jobs.transitions.ends import End, record_decision, remember_failure
-from apps.jobs.transitions.monitor import Ending
+from apps.jobs.transitions.ends import AttemptEnd, record_decision, remember_failure
+from apps.jobs.transitions.monitor import JobEnd
 from apps.jobs.transitions.start import note_ready
+from apps.jobs.transitions.unit_of_work import NOT_WAITING, UnitOfWork
 from controlplane.core.failures.retry import FINAL, Action, Budgets, Decision, decide, for_ready_driver, is_counted
 from controlplane.core.outcomes import FAILURES, Outcome
 
@@ -38,10 +38,10 @@ class _Step:
         return f"{told} {self.decision.reason}" if self.decision else told
 
 
-def finish(changes: Changes, ends: Sequence[End]) -> None:
+def finish(changes: UnitOfWork, ends: Sequence[AttemptEnd]) -> None:
     tasks = {task.pk: task for task in changes.tasks_by_id([end.attempt.task_id for end in ends])}
     steps = []
-    in_groups: dict[Job, list[tuple[Task, End]]] = {}
+    in_groups: dict[Job, list[tuple[Task, AttemptEnd]]] = {}
     for end in ends:
         attempt, task = end.attempt, tasks[end.attempt.task_id]
         rows.link(attempt, "task", task)
@@ -51,10 +51,10 @@ def finish(changes: Changes, ends: Sequence[End]) -> None:
         changes.ended_attempts.append(attempt)
         job = task.job
         # A task of an array that succeeded before its stop arrived need not run again.
-        just_in_time = job.kind == Kind.ARRAY and attempt.outcome == Outcome.SUCCEEDED and not task.is_driver
+        just_in_time = job.kind == JobKind.ARRAY and attempt.outcome == Outcome.SUCCEEDED and not task.is_driver
         if task.is_driver and job.is_finished and (end.result is not None or end.result_error):
             changes.move(task, task.state, result=end.result, result_error=end.result_error)
-        if job.kind == Kind.GROUP:
+        if job.kind == JobKind.GROUP:
             in_groups.setdefault(job, []).append((task, end))
         elif just_in_time and job.is_finished:
             changes.move(task, State.SUCCEEDED, result=end.result, result_error=end.result_error)
@@ -70,7 +70,7 @@ def finish(changes: Changes, ends: Sequence[End]) -> None:
     _take_steps(changes, steps)
 
 
-def _take_steps(changes: Changes, steps: Sequence[_Step]) -> None:
+def _take_steps(changes: UnitOfWork, steps: Sequence[_Step]) -> None:
     failed = [step for step in steps if step.attempt.outcome != Outcome.SUCCEEDED]
     for step in failed:
         step.attempt.draw = random.random()
@@ -88,11 +88,11 @@ def _settle_outcome(attempt: Attempt, task: Task) -> None:
             attempt.detail = f"It ran past the deadline of its worker's drain. {attempt.detail}".strip()
     elif attempt.outcome == Outcome.SUCCEEDED:
         attempt.ready_at = attempt.ready_at or attempt.ended_at
-        if task.job.kind == Kind.SERVICE and not task.is_driver:
+        if task.job.kind == JobKind.SERVICE and not task.is_driver:
             attempt.outcome, attempt.exit_code = Outcome.EXIT, 0
 
 
-def revise(changes: Changes, task_ids: Sequence[int]) -> set[int]:
+def revise(changes: UnitOfWork, task_ids: Sequence[int]) -> set[int]:
     """Make each task's pending decision again, from the same failure time and the same random draw.
 
     Returns the tasks for which there was no time, because rules had much output to search.
@@ -109,7 +109,7 @@ def revise(changes: Changes, task_ids: Sequence[int]) -> set[int]:
             waits.delay_launch(changes, task)
             if task.due_at != was_due_at:
                 changes.note(task.job, "revised", f"The policy changed. {task.message or 'No launch delay.'}")
-        elif task.job.kind == Kind.GROUP:
+        elif task.job.kind == JobKind.GROUP:
             group_ends.revise_restart(changes, task)
         else:
             steps.append(_Step(task, attempts[task.pk]))
@@ -123,7 +123,7 @@ def revise(changes: Changes, task_ids: Sequence[int]) -> set[int]:
     return {step.task.pk for step in left}
 
 
-def _decide(changes: Changes, steps: Sequence[_Step]) -> None:
+def _decide(changes: UnitOfWork, steps: Sequence[_Step]) -> None:
     policies = [changes.policy(step.task.job) for step in steps]
     evidence = Evidence(zip((step.attempt for step in steps), policies, strict=True))
     for step, policy in zip(steps, policies, strict=True):
@@ -133,7 +133,7 @@ def _decide(changes: Changes, steps: Sequence[_Step]) -> None:
             step.decision = for_ready_driver(step.decision)
 
 
-def _conclude(changes: Changes, steps: Sequence[_Step]) -> None:
+def _conclude(changes: UnitOfWork, steps: Sequence[_Step]) -> None:
     """Move the tasks on, and judge their jobs in the same transaction: no attempt can start past a limit."""
     by_job: dict[Job, list[_Step]] = {}
     for step in steps:
@@ -145,16 +145,16 @@ def _conclude(changes: Changes, steps: Sequence[_Step]) -> None:
             if ending and step.decision and step.decision.action not in FINAL:
                 _overrule(changes, step, ending)
             # The end of a job with one task tells that task's story itself.
-            elif step.decision and step.event and (step.event == "revised" or not ending or job.kind != Kind.SINGLE):
+            elif step.decision and step.event and (step.event == "revised" or not ending or job.kind != JobKind.SINGLE):
                 data = {field: getattr(step.decision, field) for field in ("action", "delay", "queue", "rule")}
                 changes.note(job, step.event, step.story, **_about(step), **data)
         if ending:
             for step in own:
                 step.attempt.decision = step.attempt.decision and step.attempt.decision | {"ended_job": True}
-            changes.end(job, *ending, **_about(own[-1]) if job.kind == Kind.SINGLE else {})
+            changes.end(job, *ending, **_about(own[-1]) if job.kind == JobKind.SINGLE else {})
 
 
-def _overrule(changes: Changes, step: _Step, ending: Ending) -> None:
+def _overrule(changes: UnitOfWork, step: _Step, ending: JobEnd) -> None:
     """The record keeps what would have followed, for previews."""
     assert step.decision
     overruled = {field: step.attempt.decision[field] for field in ("action", "queue", "delay")}
@@ -170,23 +170,23 @@ def _about(step: _Step) -> dict[str, Any]:
     return {"task_index": step.task.index, "attempt": step.attempt.number}
 
 
-def _judge(changes: Changes, job: Job, steps: Sequence[_Step]) -> Ending | None:
+def _judge(changes: UnitOfWork, job: Job, steps: Sequence[_Step]) -> JobEnd | None:
     driver_failure, last = "", None
     for step in steps:
         decision = step.decision
         story = f"{step.attempt.story(job)} {decision.reason if decision else ''}".strip()
         if decision and decision.action == Action.FAIL_JOB:
-            return Ending(State.FAILED, decision.end_code, story)
+            return JobEnd(State.FAILED, decision.end_code, story)
         if step.task.is_driver:
             driver_failure = story if step.task.state == State.FAILED else ""
         elif step.task.state == State.SUCCEEDED:
-            last = Ending(State.SUCCEEDED, "completed", story)
+            last = JobEnd(State.SUCCEEDED, "completed", story)
         elif decision and step.task.state == State.FAILED:
-            last = Ending(State.FAILED, decision.end_code, story)
+            last = JobEnd(State.FAILED, decision.end_code, story)
     return monitor.judge(changes, job, [step.attempt for step in steps], driver_failure, last)
 
 
-def _follow(changes: Changes, step: _Step) -> None:
+def _follow(changes: UnitOfWork, step: _Step) -> None:
     task, attempt, decision = step.task, step.attempt, step.decision
     if decision:
         record_decision(changes, attempt, decision)
@@ -210,7 +210,7 @@ def _count(task: Task, attempt: Attempt, decision: Decision) -> None:
     attempt.counted = counted
 
 
-def _wait_for_retry(changes: Changes, task: Task, attempt: Attempt, decision: Decision) -> None:
+def _wait_for_retry(changes: UnitOfWork, task: Task, attempt: Attempt, decision: Decision) -> None:
     assert attempt.ended_at
     task.spent, task.queue = msgspec.to_builtins(decision.spent), decision.queue
     task.needs = task.needs | {"memory": decision.spent.memory or attempt.memory}

@@ -7,17 +7,17 @@ import msgspec
 
 from apps.jobs.models import Attempt, Job, State, Task
 from apps.jobs.transitions import groups, monitor
-from apps.jobs.transitions.changes import NOT_WAITING, Changes
-from apps.jobs.transitions.ends import End, record_decision, remember_failure
+from apps.jobs.transitions.ends import AttemptEnd, record_decision, remember_failure
 from apps.jobs.transitions.start import note_ready
+from apps.jobs.transitions.unit_of_work import NOT_WAITING, UnitOfWork
 from controlplane.core.failures import groups as rules
-from controlplane.core.failures.groups import Casualty
+from controlplane.core.failures.groups import MemberFailure
 from controlplane.core.failures.retry import Action, Budgets, Decision
 from controlplane.core.outcomes import Outcome
 from controlplane.core.scheduling.lanes import DRIVER
 
 
-def finish_members(changes: Changes, job: Job, ends: Sequence[tuple[Task, End]]) -> None:
+def finish_members(changes: UnitOfWork, job: Job, ends: Sequence[tuple[Task, AttemptEnd]]) -> None:
     """In the order in which they ended: the first failure after ready breaks the group, and the rest only follow."""
     for task, end in sorted(ends, key=lambda pair: pair[1].attempt.ended_at or changes.now):
         attempt = end.attempt
@@ -40,7 +40,7 @@ def finish_members(changes: Changes, job: Job, ends: Sequence[tuple[Task, End]])
     monitor.review(changes, [job])
 
 
-def _after_failure(changes: Changes, task: Task, end: End) -> None:
+def _after_failure(changes: UnitOfWork, task: Task, end: AttemptEnd) -> None:
     job, attempt = task.job, end.attempt
     remember_failure(task, attempt)
     attempt.spent, attempt.draw = msgspec.to_builtins(job.group_state.spent), random.random()
@@ -60,7 +60,7 @@ def _after_failure(changes: Changes, task: Task, end: End) -> None:
         groups.disband(changes, job, State.BACKOFF)
 
 
-def revise_restart(changes: Changes, first: Task, unsaved: Sequence[Attempt] = ()) -> None:
+def revise_restart(changes: UnitOfWork, first: Task, unsaved: Sequence[Attempt] = ()) -> None:
     """Make the decision to restart again, from the same failure time and the same random draw."""
     job = first.job
     broken_by = job.group_state.broken_by or 0
@@ -75,12 +75,12 @@ def revise_restart(changes: Changes, first: Task, unsaved: Sequence[Attempt] = (
     monitor.review(changes, [job])
 
 
-def _decide(changes: Changes, job: Job, attempt: Attempt) -> Decision:
-    casualty = Casualty(
+def _decide(changes: UnitOfWork, job: Job, attempt: Attempt) -> Decision:
+    member_failure = MemberFailure(
         Outcome(attempt.outcome), attempt.queue, bool(attempt.ready_at), attempt.task_index == DRIVER, attempt.withheld
     )
     spent = msgspec.convert(attempt.spent, Budgets)
-    decision = rules.decide(casualty, spent, job.size, changes.policy(job), attempt.draw)
+    decision = rules.decide(member_failure, spent, job.size, changes.policy(job), attempt.draw)
     job.change_group(replacements=decision.spent.replacements, restarts=decision.spent.restarts)
     record_decision(changes, attempt, decision)
     return decision

@@ -7,11 +7,11 @@ from datetime import datetime, timedelta
 
 import msgspec
 
-from apps.jobs.models import WAITING, Attempt, Job, Kind, State, Task, Wait
-from apps.jobs.queries.vitals import deadline_at
+from apps.jobs.models import WAITING, Attempt, Job, JobKind, State, Task, Wait
+from apps.jobs.queries.stats import deadline_at
 from apps.jobs.transitions import waits
-from apps.jobs.transitions.changes import NOT_WAITING, Changes
 from apps.jobs.transitions.growth import company_of, first_index
+from apps.jobs.transitions.unit_of_work import NOT_WAITING, UnitOfWork
 from apps.workers.models import Worker
 from controlplane.core.outcomes import Outcome
 from controlplane.wire.messages import GroupNews, Progress
@@ -19,13 +19,13 @@ from controlplane.wire.messages import GroupNews, Progress
 _PORTS = range(20_000, 30_000)  # below those that systems hand out by themselves
 
 
-def seat(changes: Changes, task: Task, workers: Sequence[Worker]) -> list[Task]:
+def seat(changes: UnitOfWork, task: Task, workers: Sequence[Worker]) -> list[Task]:
     """The tasks that start on these workers: a replacement, or a whole new generation."""
     job = task.job
     if task.in_group.get("is_replacement"):
         return [task]
     tasks = [task, *sorted((t for t in changes.tasks(job=job) if t.index != task.index), key=lambda t: t.index)]
-    running = Job.objects.filter(state=State.RUNNING, kind=Kind.GROUP).values_list("group__master_port", flat=True)
+    running = Job.objects.filter(state=State.RUNNING, kind=JobKind.GROUP).values_list("group__master_port", flat=True)
     taken = {*running, *((other.group or {}).get("master_port") for other in changes.jobs.values())}
     job.change_group(
         generation=job.group_state.generation + 1,
@@ -42,25 +42,25 @@ def seat(changes: Changes, task: Task, workers: Sequence[Worker]) -> list[Task]:
     return tasks
 
 
-def note_seated(changes: Changes, job: Job) -> None:
+def note_seated(changes: UnitOfWork, job: Job) -> None:
     if not job.count(*WAITING) and job.driver_state not in WAITING:
         job.allocating_since = None
         job.deadline_at = deadline_at(job, changes.policy(job))
 
 
-def note_gone(changes: Changes, job: Job, rank: int, progress: Progress, is_broken: bool) -> None:
+def note_gone(changes: UnitOfWork, job: Job, rank: int, progress: Progress, is_broken: bool) -> None:
     news = job.group_state.news
     job.change_group(news=GroupNews(news.gone | {rank: progress}, news.is_broken or is_broken))
     changes.concerns_workers.add(job.pk)
 
 
-def replace(changes: Changes, task: Task, reason: str) -> None:
+def replace(changes: UnitOfWork, task: Task, reason: str) -> None:
     host = task.job.group_state.master_addr if task.index == 0 else ""
     task.in_group, task.message = {"is_replacement": True, "host": host}, reason
     waits.wait_until(changes, task, changes.now, "")
 
 
-def disband(changes: Changes, job: Job, state: str = State.PENDING) -> None:
+def disband(changes: UnitOfWork, job: Job, state: str = State.PENDING) -> None:
     """Stop every member. `regather` goes on once they are gone."""
     job.attempts.filter(ended_at=None, stop="").update(stop=Outcome.STOPPED)
     job.change_group(news=msgspec.structs.replace(job.group_state.news, is_broken=True))
@@ -74,7 +74,7 @@ def disband(changes: Changes, job: Job, state: str = State.PENDING) -> None:
         task.message = "The earlier members have yet to stop." if is_first else ""
 
 
-def regather(changes: Changes, job: Job, ended: Collection[Attempt] = ()) -> Task | None:
+def regather(changes: UnitOfWork, job: Job, ended: Collection[Attempt] = ()) -> Task | None:
     """Let a disbanded group wait for room, if none of its attempts is left but these, which have just ended.
 
     After a failure it must wait out a backoff first; its first task is then returned, for that to be decided.
@@ -89,7 +89,7 @@ def regather(changes: Changes, job: Job, ended: Collection[Attempt] = ()) -> Tas
     return first
 
 
-def wait_to_restart(changes: Changes, first: Task, cause: Attempt) -> None:
+def wait_to_restart(changes: UnitOfWork, first: Task, cause: Attempt) -> None:
     assert cause.ended_at
     due_at: datetime = cause.ended_at + timedelta(seconds=cause.decision["delay"])
     if first.hurried and first.due_at:
@@ -100,7 +100,7 @@ def wait_to_restart(changes: Changes, first: Task, cause: Attempt) -> None:
     waits.wait_until(changes, first, due_at, Wait.RETRY_BACKOFF)
 
 
-def leave_lost_host(changes: Changes, job: Job, host: str) -> None:
+def leave_lost_host(changes: UnitOfWork, job: Job, host: str) -> None:
     """The others know rank 0 by its host, so without that host all start again."""
     if not job.is_finished and job.group_state.master_addr == host and not job.group_state.news.is_broken:
         message = f"No worker on {host} can take rank 0, so all start again. It counts as that one replacement."

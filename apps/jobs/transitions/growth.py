@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from apps.common import bulk, rows
-from apps.jobs.models import Attempt, ItemPage, Job, Kind, State, Task, TaskKey, Wait
+from apps.jobs.models import Attempt, ItemPage, Job, JobKind, State, Task, TaskKey, Wait
 from apps.jobs.queries import items
 from apps.jobs.transitions import waits
-from apps.jobs.transitions.changes import Changes
+from apps.jobs.transitions.unit_of_work import UnitOfWork
 from controlplane.core.parsing.errors import BadValue
 from controlplane.core.scheduling import launch_delay
 from controlplane.core.scheduling.lanes import DRIVER
@@ -17,7 +17,7 @@ MAX_TASKS = 1_000_000
 
 def new_task(job: Job, index: int) -> Task:
     """Until a job has started, it waits in the lane of those like it: a thousand arrays are then judged as one."""
-    has_own_lane = job.kind in (Kind.ARRAY, Kind.SERVICE) and job.started_at is not None
+    has_own_lane = job.kind in (JobKind.ARRAY, JobKind.SERVICE) and job.started_at is not None
     return rows.new(
         Task,
         job=job,
@@ -27,7 +27,7 @@ def new_task(job: Job, index: int) -> Task:
         priority=job.priority,
         needs=job.needs(of_driver=index == DRIVER),
         has_own_lane=has_own_lane and index != DRIVER,
-        in_group=company_of(job) if job.kind == Kind.GROUP and index == first_index(job) else {},
+        in_group=company_of(job) if job.kind == JobKind.GROUP and index == first_index(job) else {},
     )
 
 
@@ -57,7 +57,7 @@ def company_of(job: Job) -> dict[str, Any]:
     return {"company": job.size - (not job.driver), "company_needs": job.needs(), "company_app": job.app_id}
 
 
-def successor(changes: Changes, task: Task) -> Task:
+def successor(changes: UnitOfWork, task: Task) -> Task:
     """The next task of an array, not yet saved, to stand for the unmade ones in place of this one."""
     job = task.job
     following = rows.new(Task, job=job, index=job.made, queue=job.queue, priority=job.priority, has_own_lane=True)
@@ -84,7 +84,7 @@ def added_by(call: str) -> int | None:
 
 
 def require_open(job: Job, attempt: Attempt) -> None:
-    if attempt.task_index != DRIVER or job.kind != Kind.ARRAY:
+    if attempt.task_index != DRIVER or job.kind != JobKind.ARRAY:
         raise BadValue("Only the driver of an open array may add tasks.")
     if job.is_finished or not job.attempts.filter(id=attempt.pk, ended_at=None, stop="").exists():
         raise BadValue("This driver has been stopped.")
@@ -92,7 +92,7 @@ def require_open(job: Job, attempt: Attempt) -> None:
         raise BadValue('This array is not open. Submit it with "array": {"open": true}.')
 
 
-def add(changes: Changes, attempt: Attempt, call: str, fresh: list[dict[str, Any]], keys: Sequence[str]) -> int:
+def add(changes: UnitOfWork, attempt: Attempt, call: str, fresh: list[dict[str, Any]], keys: Sequence[str]) -> int:
     """Add a driver's tasks, whose parameters have been checked, all or none. Returns how many were new."""
     require_open(job := changes.jobs[attempt.job_id], attempt)
     by_key: dict[str, dict[str, Any]] = {}
@@ -111,7 +111,7 @@ def add(changes: Changes, attempt: Attempt, call: str, fresh: list[dict[str, Any
     return len(fresh)
 
 
-def _lengthen(changes: Changes, job: Job, count: int) -> None:
+def _lengthen(changes: UnitOfWork, job: Job, count: int) -> None:
     job.size, job.has_items = job.size + count, True
     job.counts = job.counts | {State.PENDING: job.count(State.PENDING) + count}
     last = next((task for task in changes.tasks(job=job, index=job.made - 1) if task.stands_for_unmade), None)

@@ -3,38 +3,38 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from apps.jobs.models import TASK_NOUNS, Attempt, Job, Kind, State
+from apps.jobs.models import TASK_NOUNS, Attempt, Job, JobKind, State
 from apps.jobs.queries.reasons import Explainer
-from apps.jobs.queries.vitals import deadline_at, has_work_left, verdict, vitals
-from apps.jobs.transitions.changes import Changes
+from apps.jobs.queries.stats import deadline_at, has_work_left, job_stats, verdict
+from apps.jobs.transitions.unit_of_work import UnitOfWork
 from controlplane.core.failures import health
-from controlplane.core.parsing.units import say_count
+from controlplane.core.parsing.units import format_count
 
 
-class Ending(NamedTuple):
+class JobEnd(NamedTuple):
     state: str
     code: str
     message: str
 
 
-def review(changes: Changes, jobs: Sequence[Job]) -> None:
+def review(changes: UnitOfWork, jobs: Sequence[Job]) -> None:
     for job in jobs:
         if not job.is_finished and (ending := judge(changes, job)):
             changes.end(job, *ending)
 
 
 def judge(
-    changes: Changes, job: Job, unsaved: Sequence[Attempt] = (), driver_failure: str = "", last: Ending | None = None
-) -> Ending | None:
+    changes: UnitOfWork, job: Job, unsaved: Sequence[Attempt] = (), driver_failure: str = "", last: JobEnd | None = None
+) -> JobEnd | None:
     """How the job ends now, if it does. `last` is how its latest task to end did so."""
     is_done = not has_work_left(job)
     natural = _completion(job, last) if is_done else None
     if natural and natural.state == State.SUCCEEDED and not job.count(State.FAILED) and not driver_failure:
         return natural  # work that is done is not undone by a deadline that passed a moment ago
     policy = changes.policy(job)
-    signs = vitals(job, policy, changes.now, unsaved, driver_failure)
+    signs = job_stats(job, policy, changes.now, unsaved, driver_failure)
     if (found := verdict(job, signs, policy, changes.now)) and not (natural and found.code == "deadline"):
-        return Ending(State.FAILED, found.code, f"{found.message} {_cause(changes, job, found.code, unsaved)}".strip())
+        return JobEnd(State.FAILED, found.code, f"{found.message} {_cause(changes, job, found.code, unsaved)}".strip())
     if natural:
         return natural
 
@@ -42,7 +42,7 @@ def judge(
     job.is_troubled = bool(job.init_failures or job.process_failures or job.count(State.FAILED) or job.group)
     if job.is_capped != health.is_capped(signs, policy):
         job.is_capped = not job.is_capped
-        counted = f"{say_count(signs.init_failures, 'init failure')} count toward limits.init_cap"
+        counted = f"{format_count(signs.init_failures, 'init failure')} count toward limits.init_cap"
         effect = (
             f"of {policy['limits.init_cap']}, so nothing new starts" if job.is_capped else "now, so tasks start again"
         )
@@ -50,23 +50,23 @@ def judge(
     return None
 
 
-def _cause(changes: Changes, job: Job, code: str, unsaved: Sequence[Attempt]) -> str:
+def _cause(changes: UnitOfWork, job: Job, code: str, unsaved: Sequence[Attempt]) -> str:
     if code == "allocation_timeout":
         return Explainer(changes.now).statuses([job])[job.pk].reason.message
     latest = next((attempt for attempt in reversed(unsaved) if attempt.counted), None)
     return latest.story(job) if latest and code not in ("driver_failed", "deadline") else ""
 
 
-def _completion(job: Job, last: Ending | None) -> Ending:
-    failed, tasks = job.count(State.FAILED), say_count(job.size, TASK_NOUNS[job.kind])
-    if job.kind == Kind.SINGLE and last:
+def _completion(job: Job, last: JobEnd | None) -> JobEnd:
+    failed, tasks = job.count(State.FAILED), format_count(job.size, TASK_NOUNS[job.kind])
+    if job.kind == JobKind.SINGLE and last:
         return last
     if not failed:
         message = f"{job.size:,} of {tasks} succeeded." if job.size else "There were no tasks to run."
-        return Ending(State.SUCCEEDED, "completed", message)
-    if job.kind != Kind.ARRAY:
-        return Ending(State.FAILED, "rule", f"No replica is left: rules have failed {failed:,} of {tasks}.")
+        return JobEnd(State.SUCCEEDED, "completed", message)
+    if job.kind != JobKind.ARRAY:
+        return JobEnd(State.FAILED, "rule", f"No replica is left: rules have failed {failed:,} of {tasks}.")
     message = f"{failed:,} of {tasks} failed, and tolerated_failures is {job.tolerated_failures}."
     if failed <= health.tolerated(job.tolerated_failures, job.size):
-        return Ending(State.SUCCEEDED, "completed", message)
-    return Ending(State.FAILED, "failed_tasks", message)
+        return JobEnd(State.SUCCEEDED, "completed", message)
+    return JobEnd(State.FAILED, "failed_tasks", message)

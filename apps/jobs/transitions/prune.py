@@ -18,7 +18,7 @@ from apps.jobs.models import (
     Task,
     TaskKey,
 )
-from apps.jobs.transitions.changes import Changes
+from apps.jobs.transitions.unit_of_work import UnitOfWork
 from apps.policies.models import Policy
 
 _ROWS = 1000
@@ -26,13 +26,13 @@ _LOG_ROWS = 200  # each holds up to 256 KiB
 _LOOK_AGAIN = timedelta(minutes=10)
 
 
-def reschedule(changes: Changes) -> None:
+def reschedule(changes: UnitOfWork) -> None:
     for job in changes.jobs.values():
         if job.is_finished and not job.is_being_pruned:
             job.expires_at = changes.expiry(job)
 
 
-def prune(changes: Changes) -> None:
+def prune(changes: UnitOfWork) -> None:
     """A large job takes several calls. It cannot be retried from the first of them on."""
     reschedule(changes)  # the retention may have grown since it ended
     due = [job for job in changes.jobs.values() if job.expires_at and job.expires_at <= changes.now]

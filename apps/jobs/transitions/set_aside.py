@@ -6,8 +6,8 @@ from datetime import datetime
 
 from apps.common import bulk
 from apps.jobs.models import Event
-from apps.jobs.transitions.changes import Changes
-from controlplane.core.parsing.units import say_count, say_duration
+from apps.jobs.transitions.unit_of_work import UnitOfWork
+from controlplane.core.parsing.units import format_count, format_duration
 
 KIND = "scheduling_backoff"
 
@@ -20,7 +20,7 @@ class SetAside:
     why: str = ""
 
 
-def set_aside(changes: Changes, news: Mapping[int, SetAside]) -> None:
+def set_aside(changes: UnitOfWork, news: Mapping[int, SetAside]) -> None:
     jobs = [job for job in changes.jobs.values() if not job.is_finished]
     for job in jobs:
         job.set_aside_until = news[job.pk].until
@@ -31,7 +31,7 @@ def set_aside(changes: Changes, news: Mapping[int, SetAside]) -> None:
     for job in begun:
         entry, latest = entries.get(job.pk), news[job.pk]
         count = entry.data["count"] + 1 if entry else 1
-        message = f"Set aside {say_count(count, 'time')}, for {say_duration(latest.interval)}. {latest.why}"
+        message = f"Set aside {format_count(count, 'time')}, for {format_duration(latest.interval)}. {latest.why}"
         data = {"count": count, "interval": latest.interval, "last_at": changes.now.isoformat().replace("+00:00", "Z")}
         if entry:
             entry.message, entry.data = message, data

@@ -5,15 +5,15 @@ from collections.abc import Mapping, Sequence
 import msgspec
 
 from apps.common import bulk, rows
-from apps.jobs.models import Attempt, Job, Kind, State, Task, Wait
+from apps.jobs.models import Attempt, Job, JobKind, State, Task, Wait
 from apps.jobs.transitions import groups, growth, monitor, waits
-from apps.jobs.transitions.changes import NOT_WAITING, Changes
+from apps.jobs.transitions.unit_of_work import NOT_WAITING, UnitOfWork
 from apps.workers.models import Worker
 from controlplane.core.failures.retry import Budgets, timeout_for
-from controlplane.core.parsing.units import say_duration
+from controlplane.core.parsing.units import format_duration
 from controlplane.core.policy.resolution import Policy
 from controlplane.core.scheduling import lookahead
-from controlplane.core.scheduling.allocator import Seat
+from controlplane.core.scheduling.allocator import Allocation
 from controlplane.core.scheduling.lanes import DRIVER
 from controlplane.core.scheduling.needs import Needs
 from controlplane.core.scheduling.planner import Placement
@@ -21,7 +21,7 @@ from controlplane.core.scheduling.planner import Placement
 _TERMS = ("init_timeout", "kill_grace", "exit_grace", "log_limit", "lost_after", "exclusive")
 
 
-def assign(changes: Changes, placements: Sequence[Placement], workers: Mapping[str, Worker]) -> list[Attempt]:
+def assign(changes: UnitOfWork, placements: Sequence[Placement], workers: Mapping[str, Worker]) -> list[Attempt]:
     """An attempt for each placement whose task has not changed since the plan was made.
 
     A plan names an array's next task again for each one that follows it.
@@ -30,7 +30,9 @@ def assign(changes: Changes, placements: Sequence[Placement], workers: Mapping[s
     due = {task.pk: task for task in changes.tasks_by_id(lanes) if task.lane == lanes[task.pk].key}
     due = {pk: task for pk, task in due.items() if not task.job.is_finished}
     attempts, made, waiting_for_a_slot = [], [], set()
-    new_services = {t.job for t in due.values() if t.job.kind == Kind.SERVICE and not (t.has_own_lane or t.is_driver)}
+    new_services = {
+        t.job for t in due.values() if t.job.kind == JobKind.SERVICE and not (t.has_own_lane or t.is_driver)
+    }
     for placement in placements:
         if task := due.pop(placement.candidate.task, None):
             if placement.is_ahead and (
@@ -41,13 +43,13 @@ def assign(changes: Changes, placements: Sequence[Placement], workers: Mapping[s
             if task.stands_for_unmade and task.job.unmade:
                 made.append(growth.successor(changes, task))
                 due[placement.candidate.task] = made[-1]
-            seats = [Seat(placement.worker, placement.gpus), *placement.company]
+            seats = [Allocation(placement.worker, placement.gpus), *placement.company]
             starting = groups.seat(changes, task, [workers[seat.worker] for seat in seats]) if task.in_group else [task]
             attempts += [
                 _start(changes, t, seat, workers[seat.worker]) for t, seat in zip(starting, seats, strict=True)
             ]
             attempts[-1].is_ahead = placement.is_ahead
-            if task.job.kind == Kind.GROUP:
+            if task.job.kind == JobKind.GROUP:
                 groups.note_seated(changes, task.job)
     growth.save_new(made)
     for job in new_services:
@@ -57,18 +59,20 @@ def assign(changes: Changes, placements: Sequence[Placement], workers: Mapping[s
 
 
 def may_go_ahead(job: Job, policy: Policy) -> bool:
-    is_steady_array = job.kind == Kind.ARRAY and job.ever_ready and not (job.init_failures or job.max_running)
+    is_steady_array = job.kind == JobKind.ARRAY and job.ever_ready and not (job.init_failures or job.max_running)
     is_light = len(msgspec.json.encode(job.params)) <= lookahead.LARGEST_PARAMS
-    return (is_steady_array or job.kind == Kind.SINGLE) and is_light and lookahead.suits_policy(policy, is_steady_array)
+    return (
+        (is_steady_array or job.kind == JobKind.SINGLE) and is_light and lookahead.suits_policy(policy, is_steady_array)
+    )
 
 
-def take_back(changes: Changes, attempts: Sequence[Attempt]) -> None:
+def take_back(changes: UnitOfWork, attempts: Sequence[Attempt]) -> None:
     """Undo assignments that were sent ahead and never started. They leave no record."""
     sent_at = {attempt.task_id: attempt.assigned_at for attempt in attempts}
     Attempt.objects.filter(id__in=[attempt.pk for attempt in attempts]).only("id").delete()
     for task in changes.tasks_by_id(sent_at):
         changes.move(task, task.state, attempt_count=task.attempt_count - 1)
-        if task.job.kind == Kind.SINGLE and not (task.attempt_count or task.job.driver):
+        if task.job.kind == JobKind.SINGLE and not (task.attempt_count or task.job.driver):
             task.job.started_at = None
         if task.state == State.RUNNING:
             task.message, task.revisable, task.hurried = "", bool(task.spent), True
@@ -77,7 +81,7 @@ def take_back(changes: Changes, attempts: Sequence[Attempt]) -> None:
             waits.begin(changes, task)
 
 
-def _start(changes: Changes, task: Task, seat: Seat, worker: Worker) -> Attempt:
+def _start(changes: UnitOfWork, task: Task, seat: Allocation, worker: Worker) -> Attempt:
     job, policy, needs = task.job, changes.policy(task.job), msgspec.convert(task.needs, Needs)
     spent = msgspec.convert(task.spent, Budgets)
     # A driver lasts as long as all the tasks together, so the time that one of them may take does not bind it.
@@ -100,9 +104,9 @@ def _start(changes: Changes, task: Task, seat: Seat, worker: Worker) -> Attempt:
         terms={"timeout": timeout} | {term: policy[f"attempt.{term}"] for term in _TERMS},
         app=task.app,
         round=job.round,
-        retry=(spent.failures + spent.free or None) if job.kind != Kind.SERVICE else None,
+        retry=(spent.failures + spent.free or None) if job.kind != JobKind.SERVICE else None,
         in_place=bool(task.failed_on) and task.failed_on[-1][0] == worker.name,
-        generation=job.group_state.generation if job.kind == Kind.GROUP else None,
+        generation=job.group_state.generation if job.kind == JobKind.GROUP else None,
         withheld=job.awaits_driver and not task.is_driver,
         spent=task.spent,
         assigned_at=changes.now,
@@ -114,17 +118,17 @@ def _start(changes: Changes, task: Task, seat: Seat, worker: Worker) -> Attempt:
     elif task.leave == worker.name:
         message = (
             f"The re-put runs on {worker.name} again: no other worker could take it within "
-            f"retry.reput_patience ({say_duration(policy['retry.reput_patience'] or 0)})."
+            f"retry.reput_patience ({format_duration(policy['retry.reput_patience'] or 0)})."
         )
         changes.note(job, "returned", message, **about)
     running = {"attempt_count": attempt.number, "message": f"Attempt {attempt.number} is running on {worker.name}."}
-    task.has_own_lane = job.kind != Kind.SINGLE and not task.is_driver
+    task.has_own_lane = job.kind != JobKind.SINGLE and not task.is_driver
     changes.move(task, State.RUNNING, **NOT_WAITING | running)
     job.started_at = job.started_at or changes.now
     return attempt
 
 
-def record_starts(changes: Changes, attempts: Sequence[Attempt]) -> None:
+def record_starts(changes: UnitOfWork, attempts: Sequence[Attempt]) -> None:
     """For live attempts whose start, and perhaps readiness, is filled in but not yet written."""
     bulk.update(attempts, ["started_at", "ready_at"])
     news = [a for a in attempts if not changes.jobs[a.job_id].ever_ready or a.task_index == DRIVER]
@@ -135,7 +139,7 @@ def record_starts(changes: Changes, attempts: Sequence[Attempt]) -> None:
             monitor.review(changes, [task.job])
 
 
-def note_ready(changes: Changes, task: Task) -> None:
+def note_ready(changes: UnitOfWork, task: Task) -> None:
     job = task.job
     if not task.is_driver:
         job.ever_ready = True
@@ -149,7 +153,7 @@ def stop_withholding(attempts: Sequence[Attempt]) -> None:
     Attempt.objects.filter(id__in=[attempt.pk for attempt in attempts]).update(withheld=False)
 
 
-def mark_probes(changes: Changes, attempts: Sequence[Attempt], of_what: str) -> None:
+def mark_probes(changes: UnitOfWork, attempts: Sequence[Attempt], of_what: str) -> None:
     Attempt.objects.filter(id__in=[attempt.pk for attempt in attempts]).update(is_probe=True)
     for attempt in attempts[:1]:
         message = f"{attempt.title(attempt.job)} is a probe of {of_what}."

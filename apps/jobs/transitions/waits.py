@@ -4,16 +4,16 @@ import random
 from collections.abc import Collection, Sequence
 from datetime import datetime, timedelta
 
-from apps.jobs.models import Dependency, Job, Kind, State, Task, Wait
-from apps.jobs.queries.vitals import deadline_at
-from apps.jobs.transitions.changes import NOT_WAITING, Changes, update_some
-from controlplane.core.parsing.units import say_duration
+from apps.jobs.models import Dependency, Job, JobKind, State, Task, Wait
+from apps.jobs.queries.stats import deadline_at
+from apps.jobs.transitions.unit_of_work import NOT_WAITING, UnitOfWork, update_some
+from controlplane.core.parsing.units import format_duration
 from controlplane.core.scheduling import launch_delay
 
 BEGUN_AT_ONCE = 500
 
 
-def wait_until(changes: Changes, task: Task, due_at: datetime, wait: str) -> None:
+def wait_until(changes: UnitOfWork, task: Task, due_at: datetime, wait: str) -> None:
     """Let the task wait for that time or, if it has come, put it in its lane."""
     if due_at > changes.now:
         state = State.BACKOFF if wait == Wait.RETRY_BACKOFF else State.PENDING
@@ -24,24 +24,24 @@ def wait_until(changes: Changes, task: Task, due_at: datetime, wait: str) -> Non
     task.may_return = patient_until is not None and patient_until <= changes.now
     task.revisable &= wait != Wait.LAUNCH_DELAY
     wake_at = None if task.may_return else patient_until
-    if task.job.kind == Kind.GROUP and not task.job.allocating_since:
+    if task.job.kind == JobKind.GROUP and not task.job.allocating_since:
         task.job.allocating_since = changes.now
         task.job.deadline_at = deadline_at(task.job, changes.policy(task.job))
     task.following = _due_with(changes, task) if task.stands_for_unmade else 0
     changes.move(task, State.PENDING, lane=task.as_lane().key, parked=False, wait="", due_at=due_at, wake_at=wake_at)
 
 
-def _due_with(changes: Changes, task: Task) -> int:
+def _due_with(changes: UnitOfWork, task: Task) -> int:
     longest = changes.policy(task.job)["launch.delay"]
     elapsed = (changes.now - task.wait_from).total_seconds() / longest if longest and task.wait_from else 1
     return launch_delay.due_after(task.draw, task.job.unmade, elapsed)
 
 
-def begin(changes: Changes, task: Task, dependencies: Sequence[Dependency] = ()) -> None:
+def begin(changes: UnitOfWork, task: Task, dependencies: Sequence[Dependency] = ()) -> None:
     """Take a task toward its first attempt: through its driver, dependencies, `not_before` and the launch delay."""
     changes.move(task, State.PENDING, **NOT_WAITING)
     job = task.job
-    if not task.is_driver and (job.awaits_driver or (job.kind == Kind.GROUP and task.index > 0)):
+    if not task.is_driver and (job.awaits_driver or (job.kind == JobKind.GROUP and task.index > 0)):
         task.wait = Wait.HELD
     elif any(not dependency.result or dependency.is_broken for dependency in dependencies):
         task.wait = Wait.DEPENDENCY
@@ -59,11 +59,11 @@ def own_lane(job: Job) -> str:
     return Task(job=job, app=job.app_id, queue=job.queue, needs=job.needs(), has_own_lane=True).as_lane().key
 
 
-def release(changes: Changes, job: Job, dependencies: Sequence[Dependency] = ()) -> None:
+def release(changes: UnitOfWork, job: Job, dependencies: Sequence[Dependency] = ()) -> None:
     """Begin the tasks that were held back."""
-    if job.awaits_driver or job.kind == Kind.GROUP or changes.is_dry:
+    if job.awaits_driver or job.kind == JobKind.GROUP or changes.is_dry:
         return
-    if job.kind == Kind.ARRAY:  # there may be a million of those that ran before
+    if job.kind == JobKind.ARRAY:  # there may be a million of those that ran before
         rerun = job.tasks.filter(state=State.PENDING, wait=Wait.HELD, attempt_count__gt=0)
         if not update_some(rerun, wait="", lane=own_lane(job), parked=False, due_at=changes.now):
             job.has_deferred_work = True
@@ -74,16 +74,16 @@ def release(changes: Changes, job: Job, dependencies: Sequence[Dependency] = ())
     job.has_deferred_work |= len(held) == BEGUN_AT_ONCE
 
 
-def delay_launch(changes: Changes, task: Task) -> None:
+def delay_launch(changes: UnitOfWork, task: Task) -> None:
     """A task has no `wait_from` once someone has skipped its array's delay."""
     longest = changes.policy(task.job)["launch.delay"] if task.wait_from else 0
     delay = longest * task.draw
     task.revisable = True
-    task.message = f"Launch delay: {say_duration(delay)} of up to {say_duration(longest)}." if delay else ""
+    task.message = f"Launch delay: {format_duration(delay)} of up to {format_duration(longest)}." if delay else ""
     wait_until(changes, task, (task.wait_from or changes.now) + timedelta(seconds=delay), Wait.LAUNCH_DELAY)
 
 
-def wake(changes: Changes, task_ids: Sequence[int]) -> None:
+def wake(changes: UnitOfWork, task_ids: Sequence[int]) -> None:
     """Move on the tasks whose timer has run out."""
     for task in changes.tasks_by_id(task_ids):
         if task.job.is_finished or not (task.wake_at and task.wake_at <= changes.now):
@@ -103,7 +103,7 @@ def park(task_ids: Collection[int]) -> dict[int, str]:
     return lanes
 
 
-def heed_dependencies(changes: Changes) -> None:
+def heed_dependencies(changes: UnitOfWork) -> None:
     """Start or fail the locked jobs, as the ends of the jobs that they wait for demand."""
     by_job: dict[int, list[Dependency]] = {}
     for dependency in Dependency.objects.filter(job__in=changes.jobs).order_by("id"):
@@ -112,7 +112,7 @@ def heed_dependencies(changes: Changes) -> None:
     read = [dependency.pk for listed in by_job.values() for dependency in listed if dependency.unheeded]
     Dependency.objects.filter(id__in=read).update(unheeded=False)
     blocked: dict[Job, list[Task]] = {}
-    services = [job.pk for job in changes.jobs.values() if job.kind == Kind.SERVICE]
+    services = [job.pk for job in changes.jobs.values() if job.kind == JobKind.SERVICE]
     waiting = Task.objects.filter(job__in=changes.jobs, wait=Wait.DEPENDENCY).exclude(job__in=services, index__gt=0)
     for task in changes.tasks_by_id(list(waiting.values_list("id", flat=True))):
         if not task.job.is_finished:
@@ -123,12 +123,12 @@ def heed_dependencies(changes: Changes) -> None:
             changes.note(job, "released", "Every job that it depends on has ended as it required.")
             for task in tasks:
                 begin(changes, task)
-            if job.kind == Kind.SERVICE:  # its other replicas follow in batches
+            if job.kind == JobKind.SERVICE:  # its other replicas follow in batches
                 held = job.tasks.filter(wait=Wait.DEPENDENCY, index__gt=0).update(wait=Wait.HELD)
                 job.has_deferred_work |= bool(held)
 
 
-def fail_if_broken(changes: Changes, job: Job, dependencies: Sequence[Dependency]) -> bool:
+def fail_if_broken(changes: UnitOfWork, job: Job, dependencies: Sequence[Dependency]) -> bool:
     broken = next((dependency for dependency in dependencies if dependency.is_broken), None)
     if broken and not job.is_finished:
         ended = "was cancelled" if broken.result == State.CANCELLED else broken.result

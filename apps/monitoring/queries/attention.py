@@ -9,13 +9,13 @@ from django.urls import reverse
 from apps.jobs.models import Job, State
 from apps.jobs.queries import backlog
 from apps.jobs.queries.budgets import gauges
-from apps.jobs.queries.cluster import Snapshot, load_cluster
+from apps.jobs.queries.cluster import ClusterSnapshot, load_cluster
 from apps.jobs.queries.counts import Counts
-from apps.policies.queries import PolicyBook
+from apps.policies.queries import PolicyResolver
 from apps.schedules.models import Schedule
 from apps.webhooks.models import Webhook
 from apps.workers.models import Lease, Quarantine, Worker
-from controlplane.core.parsing.units import say_count
+from controlplane.core.parsing.units import format_count
 from controlplane.core.scheduling import queues
 from controlplane.core.scheduling.planner import is_placeable
 from controlplane.core.scheduling.waiting import why_unplaceable
@@ -48,22 +48,22 @@ def concerns(counts: Counts, now: datetime) -> list[Concern]:
     return [concern for kind in kinds for concern, _ in zip(kind, range(_MOST_OF_A_KIND), strict=False)]
 
 
-def _queues(snapshot: Snapshot, counts: Counts) -> Iterator[Concern]:
+def _queues(snapshot: ClusterSnapshot, counts: Counts) -> Iterator[Concern]:
     for (queue, state), count in sorted(counts.items()):
         if state == State.PENDING:
-            waiting = f"{say_count(count, 'job')} waiting"
+            waiting = f"{format_count(count, 'job')} waiting"
             if not any(node.offer.serves(queue) and not node.excuse for node in snapshot.cluster.nodes):
                 yield Concern("error", f"Queue {queue} has {waiting}, and no worker.", reverse("workers"), "Workers")
             elif any(branch.paused for branch in queues.path(snapshot.cluster.tree, queue)):
                 yield Concern("warning", f"Queue {queue} is paused, with {waiting}.", reverse("queues"), "Queues")
 
 
-def _breakers(snapshot: Snapshot) -> Iterator[Concern]:
+def _breakers(snapshot: ClusterSnapshot) -> Iterator[Concern]:
     for queue, gate in snapshot.cluster.gates.items():
         yield Concern("error", gate.message, f"{reverse('failures')}?window=1h&queue={queue}", "See what fails")
 
 
-def _workers(snapshot: Snapshot, now: datetime) -> Iterator[Concern]:
+def _workers(snapshot: ClusterSnapshot, now: datetime) -> Iterator[Concern]:
     for row in snapshot.quarantines:
         if row.state in (Quarantine.State.HELD, Quarantine.State.PROBING):
             message = f"{row.worker} is in quarantine for {row.app}. {row.evidence}"
@@ -72,7 +72,7 @@ def _workers(snapshot: Snapshot, now: datetime) -> Iterator[Concern]:
         yield Concern("warning", f"Worker {worker} is lost.", reverse("workers"), "Workers")
 
 
-def _unplaceable(snapshot: Snapshot) -> Iterator[Concern]:
+def _unplaceable(snapshot: ClusterSnapshot) -> Iterator[Concern]:
     for line in backlog.lines():
         if not is_placeable(line.lane, snapshot.cluster.nodes):
             code, why = why_unplaceable(line.lane, snapshot.cluster.nodes)
@@ -82,9 +82,9 @@ def _unplaceable(snapshot: Snapshot) -> Iterator[Concern]:
 
 
 def _jobs(now: datetime) -> Iterator[Concern]:
-    book = PolicyBook()
+    resolver = PolicyResolver()
     for job in Job.objects.filter(is_troubled=True).order_by("-id")[:_JOBS_LOOKED_AT]:
-        if near := [gauge for gauge in gauges(job, book.for_job(job), now) if (gauge.percent or 0) >= _NEAR]:
+        if near := [gauge for gauge in gauges(job, resolver.for_job(job), now) if (gauge.percent or 0) >= _NEAR]:
             message = f"{job} is near a limit: {near[0].reading} for {near[0].key}."
             yield Concern("warning", message, reverse("job", args=[job.pk]), f"Job {job.pk}")
 

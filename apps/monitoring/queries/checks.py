@@ -13,7 +13,7 @@ from apps.jobs.queries import counts
 from apps.monitoring.queries.attention import concerns
 from apps.workers.models import Lease, Worker
 from controlplane import __version__, mounts
-from controlplane.core.parsing.units import say_count
+from controlplane.core.parsing.units import format_count
 from controlplane.findings import Finding
 from controlplane.wire.checks import check_redis
 
@@ -48,8 +48,8 @@ def _named(name: str, found: list[Finding]) -> list[Check]:
 def _workers(now: datetime) -> Iterator[Check]:
     online = list(Worker.objects.filter(presence=Worker.Presence.ONLINE).order_by("name"))
     if fit := [worker for worker in online if not worker.excuse(now)]:
-        slots = say_count(sum(worker.offer["slots"] for worker in fit), "slot")
-        yield Check("workers", "ok", f"{say_count(len(fit), 'worker')} with {slots}.")
+        slots = format_count(sum(worker.offer["slots"] for worker in fit), "slot")
+        yield Check("workers", "ok", f"{format_count(len(fit), 'worker')} with {slots}.")
     else:
         advice = "Start one with `mulligan worker`, with the server's MULLIGAN_REDIS_URL."
         yield Check("workers", "error", f"None takes work. {advice}")

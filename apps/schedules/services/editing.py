@@ -13,7 +13,7 @@ from apps.jobs.services import submission
 from apps.schedules.models import Schedule
 from apps.schedules.serializers import ScheduleInput, ScheduleSerializer
 from controlplane.core.cron import times
-from controlplane.core.parsing.errors import Conflict, Faults
+from controlplane.core.parsing.errors import Conflict, FieldErrors
 
 DEFAULTS: dict[str, Any] = {"timezone": "UTC", "overlap": Schedule.Overlap.SKIP.value, "enabled": True}
 FIELDS = tuple(ScheduleInput().fields)
@@ -55,20 +55,20 @@ def delete_schedule(actor: Actor, name: str) -> None:
 
 
 def _edit(actor: Actor, schedule: Schedule, data: object) -> list[str]:
-    faults = Faults()
+    errors = FieldErrors()
     # An expression that is stored may be sent back, even one that would be refused if it were new.
     is_same = schedule.cron and isinstance(data, dict) and str(data.get("cron")).split() == schedule.cron.split()
     unread = {*_READ_ONLY, "cron"} if is_same else _READ_ONLY
-    given = ScheduleInput(partial=bool(schedule.name)).read(without(data, *unread), faults)
+    given = ScheduleInput(partial=bool(schedule.name)).read(without(data, *unread), errors)
     if schedule.name and given.get("name", schedule.name) != schedule.name:
-        faults.add("name", "A schedule cannot be renamed. Make a new one.")
+        errors.add("name", "A schedule cannot be renamed. Make a new one.")
     if "job" in given and given["job"] != schedule.job:
         for field in ("not_before", "depends_on"):
             if given["job"].get(field):
-                faults.add(f"job.{field}", "A schedule's job cannot have this.")
-        with faults.at("job"):
+                errors.add(f"job.{field}", "A schedule's job cannot have this.")
+        with errors.at("job"):
             given["job"] = submission.checked(actor, given["job"])
-    faults.raise_any()
+    errors.raise_any()
     changed = [field for field, value in given.items() if value != getattr(schedule, field)]
     vars(schedule).update(given)
     if {"cron", "timezone", "enabled"}.intersection(changed):

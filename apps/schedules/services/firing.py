@@ -11,19 +11,19 @@ from django.db.models import Q, QuerySet
 from apps.accounts.models import Role, User
 from apps.accounts.permissions import Actor
 from apps.common import rows
-from apps.jobs.models import UNFINISHED, Dependency, Job, Kind
+from apps.jobs.models import UNFINISHED, Dependency, Job, JobKind
 from apps.jobs.queries import items
 from apps.jobs.services.admission import admit
-from apps.jobs.services.reader import Reader
+from apps.jobs.services.reader import SubmissionReader
 from apps.jobs.transitions import control
-from apps.jobs.transitions.changes import changing
 from apps.jobs.transitions.create import Draft, create
-from apps.policies.queries import PolicyBook
+from apps.jobs.transitions.unit_of_work import unit_of_work
+from apps.policies.queries import PolicyResolver
 from apps.queues.models import Queue
 from apps.schedules.models import Schedule
 from controlplane.core.cron import times
 from controlplane.core.parsing import names
-from controlplane.core.parsing.errors import Conflict, Faults, Invalid
+from controlplane.core.parsing.errors import Conflict, FieldErrors, Invalid
 
 Overlap = Schedule.Overlap
 
@@ -42,25 +42,27 @@ class Firing:
     def check_job(self) -> Iterator[None]:
         """Against its app as that is now. It pauses after each slice of items, since there may be very many."""
         job = self._schedule.job
-        kind = Kind.GROUP if job.get(Kind.GROUP) else Kind.ARRAY
+        kind = JobKind.GROUP if job.get(JobKind.GROUP) else JobKind.ARRAY
         given = (job.get(kind) or {}).get("items", [])
         if given:
             job = job | {kind: job[kind] | {"size": 1, "items": given[:1]}}
         try:
-            draft = Reader(Actor(User(), Role.OPERATOR)).job(job)  # whoever saved the schedule was checked then
-            faults, checked = Faults(), list[dict[str, Any]]()
-            with faults.at(f"{kind}.items"):
+            draft = SubmissionReader(Actor(User(), Role.OPERATOR)).job(
+                job
+            )  # whoever saved the schedule was checked then
+            errors, checked = FieldErrors(), list[dict[str, Any]]()
+            with errors.at(f"{kind}.items"):
                 for some in items.read_in_slices(draft.job, given):
                     checked += some
                     yield
-            faults.raise_any()
+            errors.raise_any()
         except Invalid as refusal:
             self._checked = refusal
         else:
             draft.job.size = len(checked) or draft.job.size
             self._checked = replace(draft, items=checked)
 
-    def fire_next(self, now: datetime, book: PolicyBook) -> None:
+    def fire_next(self, now: datetime, resolver: PolicyResolver) -> None:
         """Call it in a transaction: the job and the next due time are committed together, so none fires twice."""
         schedule, at = self._schedule, self.times.pop(0)
         stored = Schedule.objects.filter(name=schedule.name, next_at=schedule.next_at)
@@ -68,7 +70,7 @@ class Firing:
             self.times = []  # someone has changed it, or holds what it needs; if it is still due, it is read again
             return
         try:
-            note, is_failing = self._submit(at, now, book), False
+            note, is_failing = self._submit(at, now, resolver), False
         except (Invalid, Conflict) as refusal:
             note, is_failing = f"Its job was refused. {refusal}", True
         if self._missed_from:
@@ -91,7 +93,7 @@ class Firing:
         return all(len(found.select_for_update(skip_locked=True, no_key=True)) == found.count() for found in needed)
 
     @transaction.atomic
-    def _submit(self, at: datetime, now: datetime, book: PolicyBook) -> str:
+    def _submit(self, at: datetime, now: datetime, resolver: PolicyResolver) -> str:
         schedule, earlier = self._schedule, list(self._earlier_jobs())
         if earlier and schedule.overlap == Overlap.SKIP:
             return (
@@ -99,7 +101,7 @@ class Firing:
             )
         if isinstance(self._checked, Invalid):
             raise self._checked
-        with changing([job.pk for job in earlier], now) as changes:
+        with unit_of_work([job.pk for job in earlier], now) as changes:
             for job in changes.jobs.values():
                 if not job.is_finished:
                     control.cancel(changes, job, f"schedule {schedule}")
@@ -109,6 +111,6 @@ class Firing:
         job.definition, job.driver_definition = self._checked.job.definition, self._checked.job.driver_definition
         job.owner, job.schedule, job.scheduled_at, job.name = None, schedule.name, at, job.name or schedule.name
         admit([job.queue])
-        create([replace(self._checked, job=job, dependencies=stopping, tasks=[])], now, book)
+        create([replace(self._checked, job=job, dependencies=stopping, tasks=[])], now, resolver)
         schedule.last_job = job.pk
         return f"Submitted job {job.pk}{f' in place of job {earlier[-1].pk}' if earlier else ''}."

@@ -7,7 +7,7 @@ from django.db.models import Exists, OuterRef, QuerySet
 
 from apps.audit import services as audit
 from apps.webhooks.models import Delivery, Webhook
-from apps.webhooks.services.sending import Answer
+from apps.webhooks.services.sending import DeliveryResult
 
 BATCH = 100
 _LONGEST_WAIT = 600
@@ -27,7 +27,7 @@ def due(webhook: Webhook, now: datetime) -> list[Delivery]:
     return list(webhook.deliveries.filter(next_at__lte=now).order_by("next_at", "id")[:BATCH])
 
 
-def record(webhook: Webhook, delivery: Delivery, answer: Answer, now: datetime) -> None:
+def record(webhook: Webhook, delivery: Delivery, answer: DeliveryResult, now: datetime) -> None:
     entry = {"at": now.isoformat().replace("+00:00", "Z"), "status": answer.status, "error": answer.error}
     wait = max(min(2 ** min(delivery.tries, 20), _LONGEST_WAIT), answer.retry_after)
     Delivery.objects.filter(id=delivery.pk).update(

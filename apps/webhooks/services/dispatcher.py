@@ -40,7 +40,7 @@ class _Turn(NamedTuple):
     rest: float = 0
 
 
-class Courier:
+class WebhookDispatcher:
     def __init__(self, is_leading: Callable[[], bool]) -> None:
         self._is_leading = is_leading
         self._loop = asyncio.new_event_loop()

@@ -27,7 +27,7 @@ _LONGEST_RETRY_AFTER = 3600
 _UNTRUSTED = " For a private authority, set SSL_CERT_FILE or SSL_CERT_DIR for the scheduler."
 
 
-class Answer(NamedTuple):
+class DeliveryResult(NamedTuple):
     status: int | None
     error: str = ""
     retry_after: float = 0  # seconds
@@ -42,7 +42,7 @@ class Answer(NamedTuple):
         return self.status is None or self.status in (410, 429) or self.status >= 500
 
 
-async def send_batch(webhook: Webhook, batch: list[Delivery]) -> AsyncIterator[tuple[Delivery, Answer]]:
+async def send_batch(webhook: Webhook, batch: list[Delivery]) -> AsyncIterator[tuple[Delivery, DeliveryResult]]:
     """It ends early if the receiver is down, or so slow that others would wait long for their turn."""
     began = time.monotonic()
     for delivery in batch:
@@ -51,17 +51,17 @@ async def send_batch(webhook: Webhook, batch: list[Delivery]) -> AsyncIterator[t
             return
 
 
-async def _try(webhook: Webhook, delivery: Delivery) -> Answer:
+async def _try(webhook: Webhook, delivery: Delivery) -> DeliveryResult:
     try:
         async with asyncio.timeout(TIMEOUT):
             return await _send(webhook, delivery)
     except TimeoutError:
-        return Answer(None, f"There was no answer within {TIMEOUT} s.")
+        return DeliveryResult(None, f"There was no answer within {TIMEOUT} s.")
     except (BadValue, OSError) as error:
-        return Answer(None, str(error))
+        return DeliveryResult(None, str(error))
 
 
-async def _send(webhook: Webhook, delivery: Delivery) -> Answer:
+async def _send(webhook: Webhook, delivery: Delivery) -> DeliveryResult:
     url, body, now = httpx.URL(webhook.url), json.dumps(delivery.payload), timezone.now()
     headers = {
         "Host": url.netloc.decode(),
@@ -77,10 +77,10 @@ async def _send(webhook: Webhook, delivery: Delivery) -> Answer:
         except httpx.HTTPError as error:
             problem = f"{type(error).__name__}: {error}"[:300]
             if "CERTIFICATE_VERIFY_FAILED" in problem:
-                return Answer(None, problem + _UNTRUSTED)
+                return DeliveryResult(None, problem + _UNTRUSTED)
             if not isinstance(error, httpx.ConnectError):
                 break
-    return Answer(None, problem)
+    return DeliveryResult(None, problem)
 
 
 async def _resolve(url: httpx.URL) -> list[str]:
@@ -127,9 +127,9 @@ def _authorities() -> ssl.SSLContext:
     return context
 
 
-def _read(response: httpx.Response) -> Answer:
+def _read(response: httpx.Response) -> DeliveryResult:
     wait = read_retry_after(response.headers.get("Retry-After", ""), timezone.now())
-    return Answer(response.status_code, "Redirects are not followed." if response.is_redirect else "", wait)
+    return DeliveryResult(response.status_code, "Redirects are not followed." if response.is_redirect else "", wait)
 
 
 def read_retry_after(text: str, now: datetime) -> float:

@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from controlplane.core.collectives import vectors
-from controlplane.core.parsing.units import say_size
+from controlplane.core.parsing.units import format_size
 from controlplane.core.scheduling.lanes import DRIVER
 
 MAX_BYTES = 2**20
@@ -60,7 +60,7 @@ def check_agreement(called: Mapping[int, Operation]) -> None:
             operation = called[0]
         ranks.setdefault(operation, []).append(rank)
     if len(ranks) > 1:
-        camps = [f"{say_ranks(listed)} called {operation}" for operation, listed in list(ranks.items())[:8]]
+        camps = [f"{format_ranks(listed)} called {operation}" for operation, listed in list(ranks.items())[:8]]
         raise Failed("mismatch", f"The group disagrees: {'; '.join(camps)}.")
 
 
@@ -73,7 +73,7 @@ def combine(operation: Operation, inputs: Mapping[int, bytes]) -> bytes:
     in_rank_order = [inputs[rank] for rank in sorted(inputs) if rank != DRIVER]
     if operation.dtype == JSON:  # the user's function runs in the user's process
         if sum(map(len, in_rank_order)) > (most := min(_MOST_GATHERED, _MOST_SENT // len(in_rank_order))):
-            raise Failed("refused", f"For a function, this group's values may add up to {say_size(most)} at most.")
+            raise Failed("refused", f"For a function, this group's values may add up to {format_size(most)} at most.")
         return b"[" + b",".join(in_rank_order) + b"]"
 
     total: Iterable[float] = vectors.unpack(in_rank_order[0], operation.dtype)
@@ -86,7 +86,7 @@ def combine(operation: Operation, inputs: Mapping[int, bytes]) -> bytes:
         raise Failed("overflow", f"The {operation.op} overflows. {error}") from None
 
 
-def say_ranks(ranks: Collection[int]) -> str:
+def format_ranks(ranks: Collection[int]) -> str:
     """As in "ranks 0-2, 5 and the driver"."""
     members = sorted(rank for rank in ranks if rank != DRIVER)
     runs = [[rank for _, rank in run] for _, run in groupby(enumerate(members), lambda pair: pair[1] - pair[0])]

@@ -6,7 +6,7 @@ from decimal import Decimal
 from typing import Any
 
 from controlplane.core.parsing import names, values
-from controlplane.core.parsing.errors import BadValue, Faults, quote
+from controlplane.core.parsing.errors import BadValue, FieldErrors, quote
 
 MAX_BYTES = 64 * 1024
 FREE_TEXT = ("string", "list")
@@ -26,24 +26,24 @@ Parameters = Mapping[str, Mapping[str, Any]]
 
 
 def read_parameters(given: object) -> dict[str, dict[str, Any]]:
-    faults = Faults()
+    errors = FieldErrors()
     found: dict[str, dict[str, Any]] = {}
     variables: dict[str, str] = {}
     for name, declared in values.mapping(given).items():
-        with faults.at(name):
+        with errors.at(name):
             name = names.identifier(name)
             if variables.setdefault(name.upper(), name) != name:
                 raise BadValue(f"It differs only in case from {variables[name.upper()]}. Rename one of them.")
             found[name] = _read_parameter(values.mapping(declared))
-    faults.raise_any()
+    errors.raise_any()
     return found
 
 
 def _read_parameter(given: dict[str, Any]) -> dict[str, Any]:
-    faults = Faults()
-    with faults.at("type"):
+    errors = FieldErrors()
+    with errors.at("type"):
         found: dict[str, Any] = {"type": values.choice(given.get("type", "string"), list(_OPTIONS))}
-    faults.raise_any()
+    errors.raise_any()
 
     readers: dict[str, Callable[[object], Any]] = {
         "description": values.text,
@@ -53,42 +53,42 @@ def _read_parameter(given: dict[str, Any]) -> dict[str, Any]:
         "choices": lambda listed: [values.text(option) for option in values.sequence(listed)],
     }
     options = ("description", *_OPTIONS[found["type"]])
-    faults.only(given, ("type", "default", *options))
+    errors.only(given, ("type", "default", *options))
     for option in options:
         if option in given:
-            with faults.at(option):
+            with errors.at(option):
                 found[option] = readers[option](given[option])
-    faults.raise_any()
+    errors.raise_any()
 
     if found["type"] == "choice" and not found.get("choices"):
-        faults.add("choices", 'A choice needs its options, such as ["fast", "exact"].', "required")
+        errors.add("choices", 'A choice needs its options, such as ["fast", "exact"].', "required")
     elif "min" in found and "max" in found and found["min"] > found["max"]:
-        faults.add("min", f"{found['min']} is above max ({found['max']}), so no value would fit.")
+        errors.add("min", f"{found['min']} is above max ({found['max']}), so no value would fit.")
     elif "default" in given:
-        with faults.at("default"):
+        with errors.at("default"):
             found["default"] = read_value(found, given["default"])
-    faults.raise_any()
+    errors.raise_any()
     return found
 
 
 def read_params(parameters: Parameters, given: Mapping[str, Any], partial: bool = False) -> dict[str, Any]:
     """A value for every parameter: the given one, or its default. With `partial`, none is required."""
-    faults = Faults()
+    errors = FieldErrors()
     found = {}
     for name in given:
         if name not in parameters:
-            faults.unknown(name, parameters, "parameter")
+            errors.unknown(name, parameters, "parameter")
     for name, parameter in parameters.items():
         if name in given:
-            with faults.at(name):
+            with errors.at(name):
                 found[name] = read_value(parameter, given[name])
         elif "default" in parameter:
             found[name] = parameter["default"]
         elif not partial:
-            faults.add(name, f"This {parameter['type']} parameter is required.", "required")
+            errors.add(name, f"This {parameter['type']} parameter is required.", "required")
     if (length := size_of(found)) > MAX_BYTES:
-        faults.add("", f"The parameters take {length:,} bytes. The limit is 64 KiB for a task.", "too_large")
-    faults.raise_any()
+        errors.add("", f"The parameters take {length:,} bytes. The limit is 64 KiB for a task.", "too_large")
+    errors.raise_any()
     return found
 
 

@@ -18,7 +18,7 @@ from controlplane.core.commands.parameters import (
     spelling,
 )
 from controlplane.core.parsing import values
-from controlplane.core.parsing.errors import BadValue, Faults, quote, suggest
+from controlplane.core.parsing.errors import BadValue, FieldErrors, quote, suggest
 
 BUILT_IN = ("index", "size", "attempt", "job_id")
 
@@ -41,17 +41,17 @@ def read_command(given: object) -> list[str]:
 
 def check_command(command: Sequence[str], parameters: Parameters) -> None:
     """Refuse placeholders that name nothing, or through which a submitter could choose the code that runs."""
-    faults = Faults()
+    errors = FieldErrors()
     scripts = set(_shell_scripts(command))
     for position, argument in enumerate(command):
         for name in names_in(argument):
-            with faults.at(str(position)):
+            with errors.at(str(position)):
                 if name not in parameters and name not in BUILT_IN:
                     raise BadValue(f"{{{{{name}}}}} is not a parameter.{suggest(name, [*parameters, *BUILT_IN])}")
                 kind = parameters[name]["type"] if name in parameters else "integer"
                 if kind in FREE_TEXT:
                     _check_free_text(name, kind, argument, position, position in scripts)
-    faults.raise_any()
+    errors.raise_any()
 
 
 def _check_free_text(name: str, kind: str, argument: str, position: int, in_script: bool) -> None:
@@ -95,15 +95,15 @@ def read_task_params(spec: Mapping[str, Any], given: Mapping[str, Any]) -> dict[
 
 def read_items(spec: Mapping[str, Any], shared: Mapping[str, Any], items: Sequence[Any]) -> list[dict[str, Any]]:
     """What each of some tasks sets over the parameters that they share."""
-    faults = Faults()
+    errors = FieldErrors()
     found = []
     base = _Shared(spec, shared)
     for position, item in enumerate(items):
-        with faults.at(str(position)):
+        with errors.at(str(position)):
             found.append(base.read_item(_respelled(values.mapping(item), spec["parameters"])))
-        if len(faults.found) >= _ENOUGH_FAULTS:
+        if len(errors.found) >= _ENOUGH_FAULTS:
             break
-    faults.raise_any()
+    errors.raise_any()
     return found
 
 
@@ -162,18 +162,18 @@ def _respelled(item: dict[str, Any], parameters: Parameters) -> dict[str, Any]:
 
 def check_dashes(command: Sequence[str], parameters: Parameters, params: Mapping[str, Any]) -> None:
     """Refuse free text that the program would take for an option."""
-    faults = Faults()
+    errors = FieldErrors()
     leading = (
         next((name for name in _leading_placeholders(argument) if params.get(name) != ""), "") for argument in command
     )
     for name in dict.fromkeys(leading):
         if name in parameters and (dashed := _dashed(parameters[name], params[name])):
-            faults.add(
+            errors.add(
                 name,
                 f'{quote(dashed)} begins with "-", so the program would read it as an option. '
                 'Begin a path with "./", or set allow_dash on the parameter.',
             )
-    faults.raise_any()
+    errors.raise_any()
 
 
 def _dashed(parameter: Mapping[str, Any], value: Any) -> str:

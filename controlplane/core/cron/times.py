@@ -66,7 +66,7 @@ def in_words(cron: str) -> str:
     return re.sub("(?<=[2-5])[123]th", lambda ending: _ORDINAL_ENDINGS[ending[0]], words)
 
 
-def say_times(times: Iterable[datetime], zone: str) -> str:
+def format_times(times: Iterable[datetime], zone: str) -> str:
     local = (at.astimezone(ZoneInfo(zone)) for at in times)
     return ", ".join(f"{at:%a %Y-%m-%d %H:%M}{f':{at:%S}' if at.second else ''} {at:%Z}" for at in local)
 

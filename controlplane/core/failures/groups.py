@@ -9,11 +9,11 @@ from msgspec.structs import replace
 from controlplane.core.failures.health import Meter, Verdict
 from controlplane.core.failures.retry import Action, Budgets, Decision, with_backoff
 from controlplane.core.outcomes import Outcome
-from controlplane.core.parsing.units import say_count, say_duration
+from controlplane.core.parsing.units import format_count, format_duration
 from controlplane.core.policy.resolution import Policy
 
 
-class Casualty(Struct, frozen=True):
+class MemberFailure(Struct, frozen=True):
     outcome: Outcome
     queue: str
     was_ready: bool
@@ -26,14 +26,14 @@ def replacement_budget(size: int, policy: Policy) -> int:
     return math.floor(Fraction(str(policy["group.failed_fraction"])) * size)
 
 
-def decide(casualty: Casualty, spent: Budgets, size: int, policy: Policy, draw: float) -> Decision:
-    queue = casualty.queue
-    if casualty.outcome == Outcome.STOPPED or casualty.was_withheld:
-        if casualty.was_ready:
+def decide(member_failure: MemberFailure, spent: Budgets, size: int, policy: Policy, draw: float) -> Decision:
+    queue = member_failure.queue
+    if member_failure.outcome == Outcome.STOPPED or member_failure.was_withheld:
+        if member_failure.was_ready:
             return Decision(Action.RESTART_GROUP, "All start again, at no cost: it did not fail.", queue, spent)
         return Decision(Action.REPLACE, "Replaced at no cost: it did not fail.", queue, spent)
 
-    if not casualty.was_ready:
+    if not member_failure.was_ready:
         spent, budget = replace(spent, replacements=spent.replacements + 1), replacement_budget(size, policy)
         used = {"group.failed_fraction": policy["group.failed_fraction"]}
         if verdict := too_many_failed(spent.replacements, size, policy):
@@ -45,7 +45,7 @@ def decide(casualty: Casualty, spent: Budgets, size: int, policy: Policy, draw: 
     used = {"group.restarts": allowed}
     if spent.restarts >= allowed:
         left = f"its restarts are used ({spent.restarts} of {allowed})" if spent.restarts else "group.restarts is 0"
-        code = "driver_failed" if casualty.is_driver else "member_failed"
+        code = "driver_failed" if member_failure.is_driver else "member_failed"
         reason = f"It had been ready, so the group is broken, and {left}."
         return Decision(Action.FAIL_JOB, reason, queue, spent, end_code=code, policy=used)
     spent = replace(spent, restarts=spent.restarts + 1)
@@ -57,14 +57,14 @@ def too_many_failed(failed: int, size: int, policy: Policy) -> Verdict | None:
     if failed <= (budget := replacement_budget(size, policy)):
         return None
     allows = f"group.failed_fraction {policy['group.failed_fraction']} allows {budget:,} in a group of {size:,}"
-    return Verdict("too_many_failed_members", f"Stopped: {say_count(failed, 'failure')} before ready, and {allows}.")
+    return Verdict("too_many_failed_members", f"Stopped: {format_count(failed, 'failure')} before ready, and {allows}.")
 
 
 def waited_too_long(waited: float | None, policy: Policy) -> Verdict | None:
     timeout = policy["group.allocation_timeout"]
     if waited is None or timeout is None or waited < timeout:
         return None
-    late = f"it waited {say_duration(waited)} for room, and group.allocation_timeout is {say_duration(timeout)}"
+    late = f"it waited {format_duration(waited)} for room, and group.allocation_timeout is {format_duration(timeout)}"
     return Verdict("allocation_timeout", f"Stopped: {late}.")
 
 
@@ -76,7 +76,7 @@ def meters(spent: Budgets, size: int, policy: Policy) -> list[Meter]:
 
 
 def in_words(size: int, policy: Policy) -> str:
-    replaced = f"Up to {say_count(replacement_budget(size, policy), 'replacement')} before ready."
+    replaced = f"Up to {format_count(replacement_budget(size, policy), 'replacement')} before ready."
     restarts = policy["group.restarts"]
-    then = f"restarts all, up to {say_count(restarts, 'time')}" if restarts else "ends the job"
+    then = f"restarts all, up to {format_count(restarts, 'time')}" if restarts else "ends the job"
     return f"{replaced} A failure after ready {then}."

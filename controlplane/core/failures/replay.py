@@ -12,7 +12,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from controlplane.core.failures import groups, health
-from controlplane.core.failures.groups import Casualty
+from controlplane.core.failures.groups import MemberFailure
 from controlplane.core.failures.retry import (
     FINAL,
     Action,
@@ -31,7 +31,7 @@ from controlplane.core.scheduling.lanes import DRIVER
 
 
 @dataclass(frozen=True, slots=True)
-class Run:
+class RecordedAttempt:
     """A recorded attempt that has ended. Times are seconds since its job was submitted, or retried by hand."""
 
     task: int
@@ -66,11 +66,11 @@ class Effect:
     run_time_saved: float = 0
     wait_change: float = 0
 
-    def skip(self, run: Run) -> None:
+    def skip(self, run: RecordedAttempt) -> None:
         self.attempts_saved += 1
         self.run_time_saved += run.ending.ran_for
 
-    def compare(self, run: Run, decision: Decision) -> None:
+    def compare(self, run: RecordedAttempt, decision: Decision) -> None:
         recorded = (run.decision or {}).get("overruled") or run.decision or {}
         same = all(recorded.get(name) == getattr(decision, name) for name in ("action", "queue"))
         self.decisions_changed += not (same and math.isclose(recorded["delay"], decision.delay, abs_tol=1e-9))
@@ -78,14 +78,14 @@ class Effect:
 
 @dataclass(slots=True)
 class _Task:
-    runs: list[Run] = field(default_factory=list)
+    runs: list[RecordedAttempt] = field(default_factory=list)
     replayed: int = 0
     spent: Budgets = field(default_factory=Budgets)
     fate: str = ""  # succeeded, failed or unknown
 
 
 class JobReplay:
-    def __init__(self, runs: Sequence[Run], array_size: int | None, policy: Policy, effect: Effect) -> None:
+    def __init__(self, runs: Sequence[RecordedAttempt], array_size: int | None, policy: Policy, effect: Effect) -> None:
         self._runs = sorted(runs, key=lambda run: run.ended_at)
         self._array_size, self._policy, self._effect = array_size, policy, effect
         self._tasks = {run.task: _Task() for run in runs}
@@ -131,7 +131,7 @@ class JobReplay:
                     task.fate == "failed" or (is_stopped and task.fate != "succeeded")
                 )
 
-    def _step(self, run: Run, task: _Task) -> bool:
+    def _step(self, run: RecordedAttempt, task: _Task) -> bool:
         """Returns whether the job ends here."""
         task.replayed += 1
         following = task.runs[task.replayed] if task.replayed < len(task.runs) else None
@@ -162,7 +162,7 @@ class JobReplay:
             task.fate = "failed"
         return ends
 
-    def _under_new_timeout(self, run: Run, task: _Task) -> Failure | None:
+    def _under_new_timeout(self, run: RecordedAttempt, task: _Task) -> Failure | None:
         """None if it was cut short and would now have run on."""
         limit = math.inf if run.task == DRIVER else timeout_for(task.spent, self._policy) or math.inf
         recorded = run.timeout or math.inf
@@ -171,13 +171,13 @@ class JobReplay:
             return replace(run.ending, outcome=Outcome.TIMEOUT, exit_code=None, signal="SIGTERM", ran_for=limit)
         return None if run.ending.outcome == Outcome.TIMEOUT and limit > recorded else run.ending
 
-    def _reaches_a_limit(self, run: Run, failure: Failure, decision: Decision) -> bool:
+    def _reaches_a_limit(self, run: RecordedAttempt, failure: Failure, decision: Decision) -> bool:
         now, window = run.ended_at, self._policy["limits.window"] or math.inf
         if is_counted(failure.outcome, decision):
             insort(self._failures[run.ready_at is not None], now)
         self._failed_tasks += decision.action == Action.FAIL
         init, process = (len(times) - bisect_right(times, now - window) for times in self._failures.values())
-        vitals = health.Vitals(
+        vitals = health.JobStats(
             init,
             process,
             ever_ready=self._first_ready <= now,
@@ -189,7 +189,7 @@ class JobReplay:
         return health.judge(vitals, self._policy) is not None
 
 
-def _is_as_asked(run: Run, decision: Decision, following: Run) -> bool:
+def _is_as_asked(run: RecordedAttempt, decision: Decision, following: RecordedAttempt) -> bool:
     """Whether the next recorded attempt can stand for the one that this decision asks for."""
     recorded = run.decision or {}
     if decision.action != recorded.get("action"):
@@ -202,17 +202,17 @@ def _is_as_asked(run: Run, decision: Decision, following: Run) -> bool:
     return decision.queue == following.ending.queue and (not run.ending.memory or factors[0] == factors[1])
 
 
-def replay_group(runs: Sequence[Run], size: int, policy: Policy, effect: Effect) -> None:
+def replay_group(runs: Sequence[RecordedAttempt], size: int, policy: Policy, effect: Effect) -> None:
     """Its members succeed or fail together, so it counts as one task."""
     effect.attempts += len(runs)
     spent = Budgets()
     for run in sorted((run for run in runs if run.decision), key=lambda run: run.ended_at):
         assert run.decision
         ending = run.ending
-        casualty = Casualty(
+        member_failure = MemberFailure(
             ending.outcome, ending.queue, run.ready_at is not None, run.task == DRIVER, run.was_withheld
         )
-        decision = groups.decide(casualty, spent, size, policy, run.draw)
+        decision = groups.decide(member_failure, spent, size, policy, run.draw)
         effect.compare(run, decision)
         spent, did_end = decision.spent, run.decision["action"] == Action.FAIL_JOB
         if decision.action != Action.FAIL_JOB:

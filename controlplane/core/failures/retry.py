@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from controlplane.core.failures import backoff
 from controlplane.core.outcomes import FAILURES, Outcome
-from controlplane.core.parsing.units import LONGEST, MINUTE, say_count, say_duration, say_size
+from controlplane.core.parsing.units import LONGEST, MINUTE, format_count, format_duration, format_size
 from controlplane.core.policy import rules
 from controlplane.core.policy.keys import RULES
 from controlplane.core.policy.resolution import Policy, most_runs, usable_reputs
@@ -102,7 +102,7 @@ def has_retry_left(spent: Budgets, policy: Policy) -> bool:
 
 def with_backoff(decision: Decision, position: int, policy: Policy, draw: float) -> Decision:
     delay, ceiling = backoff.wait(policy, position, draw), backoff.ceiling(policy, position)
-    reason = f"{decision.reason}; {_say_wait(delay, ceiling)}."
+    reason = f"{decision.reason}; {_format_wait(delay, ceiling)}."
     used = decision.policy | {key: policy[key] for key in _BACKOFF_KEYS}
     return replace(decision, delay=delay, ceiling=ceiling, reason=reason, policy=used)
 
@@ -139,10 +139,12 @@ def _grown(decision: Decision, failure: Failure, policy: Policy, rule: Rule) -> 
     spent, reason = decision.spent, decision.reason
     if (wanted := int(failure.memory * rule.get("memory_factor", 1))) > failure.memory:
         spent = replace(spent, memory=max(failure.memory, min(wanted, failure.largest_memory)))
-        reason += f"; memory {say_size(spent.memory)}" + (", the most on any worker" if spent.memory < wanted else "")
+        reason += f"; memory {format_size(spent.memory)}" + (
+            ", the most on any worker" if spent.memory < wanted else ""
+        )
     if rule.get("timeout_factor", 1) > 1 and policy["attempt.timeout"]:
         spent = replace(spent, timeout_factor=min(spent.timeout_factor * rule["timeout_factor"], LONGEST))
-        reason += f"; timeout {say_duration(timeout_for(spent, policy) or 0)}"
+        reason += f"; timeout {format_duration(timeout_for(spent, policy) or 0)}"
     return replace(decision, spent=spent, reason=reason)
 
 
@@ -158,7 +160,7 @@ def _by_budgets(
     spent = replace(spent, failures=spent.failures + 1, losses_in_a_row=0, free_in_a_row=0)
     if failure.is_service:
         places = {Action.RETRY_LOCAL: " on the same worker", Action.REPUT: " on another worker", None: ""}
-        reason = f"Restart{places.get(wanted, '')} after {say_count(spent.failures, 'failure')} in a row"
+        reason = f"Restart{places.get(wanted, '')} after {format_count(spent.failures, 'failure')} in a row"
         return Decision(wanted or Action.RESTART, reason, (wanted == Action.REPUT and queue) or failure.queue, spent)
     decision = _spend(failure, spent, policy, queue, may_stay=wanted != Action.REPUT)
     return replace(decision, policy={key: policy[key] for key in _BUDGET_KEYS})
@@ -198,20 +200,20 @@ def _after_loss(failure: Failure, spent: Budgets, policy: Policy) -> Decision:
     if spent.lost <= allowed:
         reason = f"Rerun {spent.lost} of {allowed} after a lost worker"
         return Decision(Action.RERUN, reason, failure.queue, spent, policy=used)
-    reason = f"Gave up: its worker was lost {say_count(spent.lost, 'time')}, and retry.lost is {allowed}."
+    reason = f"Gave up: its worker was lost {format_count(spent.lost, 'time')}, and retry.lost is {allowed}."
     return Decision(Action.FAIL, reason, failure.queue, spent, end_code="lost_too_often", policy=used)
 
 
-def _say_wait(delay: float, ceiling: float) -> str:
+def _format_wait(delay: float, ceiling: float) -> str:
     if not ceiling:
         return "no wait"
-    return f"wait {say_duration(delay)}" + ("" if delay == ceiling else f" of up to {say_duration(ceiling)}")
+    return f"wait {format_duration(delay)}" + ("" if delay == ceiling else f" of up to {format_duration(ceiling)}")
 
 
 def in_words(policy: Policy) -> str:
     """What the policy does to a task that always fails."""
     count = len(policy[RULES])
-    return _budgets_in_words(policy) + (f" {say_count(count, 'rule')} may decide otherwise." if count else "")
+    return _budgets_in_words(policy) + (f" {format_count(count, 'rule')} may decide otherwise." if count else "")
 
 
 def _budgets_in_words(policy: Policy) -> str:
@@ -223,4 +225,4 @@ def _budgets_in_words(policy: Policy) -> str:
     if not waiting:
         return f"Up to {runs:,} runs on {where}, with no wait between them."
     bound = "" if policy["backoff.jitter"] == "none" else "at most "
-    return f"Up to {runs:,} runs on {where}; gives up after {bound}{say_duration(waiting)} of waiting."
+    return f"Up to {runs:,} runs on {where}; gives up after {bound}{format_duration(waiting)} of waiting."

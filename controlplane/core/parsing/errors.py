@@ -8,7 +8,7 @@ from typing import Any
 
 
 @dataclass(frozen=True, slots=True)
-class Fault:
+class FieldError:
     field: str
     message: str
     code: str = "invalid"
@@ -22,9 +22,9 @@ class BadValue(ValueError):
 
 
 class Invalid(Exception):
-    def __init__(self, *faults: Fault) -> None:
-        super().__init__("\n".join(map(str, faults)))
-        self.faults = faults
+    def __init__(self, *errors: FieldError) -> None:
+        super().__init__("\n".join(map(str, errors)))
+        self.errors = errors
 
 
 class Conflict(Exception):
@@ -35,12 +35,12 @@ class Conflict(Exception):
         self.code = code
 
 
-class Faults:
+class FieldErrors:
     def __init__(self) -> None:
-        self.found: list[Fault] = []
+        self.found: list[FieldError] = []
 
     def add(self, field: str, message: str, code: str = "invalid") -> None:
-        self.found.append(Fault(field, message, code))
+        self.found.append(FieldError(field, message, code))
 
     def unknown(self, field: str, known: Iterable[str], noun: str = "field") -> None:
         self.add(field, f"There is no such {noun}.{suggest(field, known)}", "unknown")
@@ -52,7 +52,7 @@ class Faults:
                 self.unknown(name, names)
 
     def at(self, field: str) -> "_Field":
-        """Record what the block raises as faults of `field`, and go on."""
+        """Record what the block raises as errors of `field`, and go on."""
         return _Field(self, field)
 
     def raise_any(self) -> None:
@@ -63,18 +63,18 @@ class Faults:
 class _Field:
     """Not a generator, which would take longer than most of the checks that it surrounds."""
 
-    def __init__(self, faults: Faults, name: str) -> None:
-        self._faults, self._name = faults, name
+    def __init__(self, errors: FieldErrors, name: str) -> None:
+        self._errors, self._name = errors, name
 
     def __enter__(self) -> None:
         pass
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
         if isinstance(error, BadValue):
-            self._faults.add(self._name, str(error))
+            self._errors.add(self._name, str(error))
         elif isinstance(error, Invalid):
-            for fault in error.faults:
-                self._faults.add(".".join(filter(None, (self._name, fault.field))), fault.message, fault.code)
+            for fault in error.errors:
+                self._errors.add(".".join(filter(None, (self._name, fault.field))), fault.message, fault.code)
         return isinstance(error, (BadValue, Invalid))
 
 

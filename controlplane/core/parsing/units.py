@@ -169,7 +169,7 @@ def write_size(count: int) -> str:
     return str(count)
 
 
-def say_duration(seconds: float) -> str:
+def format_duration(seconds: float) -> str:
     """Rounded text for a sentence."""
     if 0 < seconds < 0.9995:
         return f"{max(1, round(seconds * 1000))} ms"
@@ -187,7 +187,7 @@ def say_duration(seconds: float) -> str:
     raise AssertionError("the last unit has no limit")
 
 
-def say_size(count: float) -> str:
+def format_size(count: float) -> str:
     for unit in ("B", "KiB", "MiB", "GiB"):
         if count < 1024:
             return f"{round(count, 1):g} {unit}"
@@ -195,5 +195,5 @@ def say_size(count: float) -> str:
     return f"{round(count, 1):g} TiB"
 
 
-def say_count(count: float, noun: str, plural: str = "") -> str:
+def format_count(count: float, noun: str, plural: str = "") -> str:
     return f"{round(count, 3):,.12g} {noun if count == 1 else plural or noun + 's'}"

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from controlplane.core.parsing.errors import BadValue, Fault, quote, suggest
+from controlplane.core.parsing.errors import BadValue, FieldError, quote, suggest
 
 MAX_NESTING = 32
 
@@ -128,7 +128,7 @@ def _deeper_than(allowed: int, value: object) -> bool:
     return allowed == 0 or any(_deeper_than(allowed - 1, child) for child in children)
 
 
-def unstorable(value: object, field: str = "") -> Iterator[Fault]:
+def unstorable(value: object, field: str = "") -> Iterator[FieldError]:
     """The places in a JSON value that PostgreSQL would refuse."""
     if isinstance(value, dict | list):
         for key, child in value.items() if isinstance(value, dict) else enumerate(value):
@@ -139,4 +139,4 @@ def unstorable(value: object, field: str = "") -> Iterator[Fault]:
         try:
             text(value) if isinstance(value, str) else number(value)
         except BadValue as error:
-            yield Fault(field, str(error))
+            yield FieldError(field, str(error))

@@ -8,14 +8,14 @@ from controlplane.core.policy.value_types import (
     Choice,
     Count,
     Duration,
-    Kind,
     Limit,
     Number,
     Portion,
-    QueueNames,
+    QueueList,
     Rules,
     Size,
     Switch,
+    ValueType,
 )
 
 RULES = "retry.rules"
@@ -24,7 +24,7 @@ RULES = "retry.rules"
 @dataclass(frozen=True)
 class Key:
     name: str
-    kind: Kind
+    kind: ValueType
     default: Any
     label: str
     meaning: str
@@ -56,7 +56,7 @@ SECTIONS: dict[str, tuple[Key, ...]] = {
         ),
         Key(
             "retry.reput_queues",
-            QueueNames(),
+            QueueList(),
             [],
             "Re-put to queues",
             "The queue for the 1st, 2nd, ... re-put. The last repeats; with none, the task stays in its queue.",

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from controlplane.core.parsing import names
-from controlplane.core.parsing.units import say_count, say_duration
+from controlplane.core.parsing.units import format_count, format_duration
 from controlplane.core.policy import rules, unit_warnings
 from controlplane.core.policy.keys import KEYS, RULES
 
@@ -84,13 +84,13 @@ def warnings(policy: Policy, own: Layer) -> list[str]:
         )
     elif len(queues) > reputs:
         found.append(
-            f"retry.reput_queues names {say_count(len(queues), 'queue')} but retry.reput is {reputs}, "
+            f"retry.reput_queues names {format_count(len(queues), 'queue')} but retry.reput is {reputs}, "
             f"so no task reaches {queues[reputs]} that way."
         )
     if policy["backoff.max"] is not None and policy["backoff.base"] > policy["backoff.max"]:
         found.append(
-            f"backoff.base ({say_duration(policy['backoff.base'])}) is above backoff.max, "
-            f"so no wait is longer than {say_duration(policy['backoff.max'])}."
+            f"backoff.base ({format_duration(policy['backoff.base'])}) is above backoff.max, "
+            f"so no wait is longer than {format_duration(policy['backoff.max'])}."
         )
     if "backoff.factor" in own.values and policy["backoff.curve"] != "exponential":
         found.append(f"backoff.factor has no effect on a {policy['backoff.curve']} curve.")
@@ -128,5 +128,5 @@ def _limit_warnings(policy: Policy, own: Layer) -> list[str]:
         found.append(f"limits.process_failures ({limit:,}) ends a job before a task has had its {runs:,} runs.")
     timeout, deadline = policy["attempt.timeout"], policy["limits.deadline"]
     if timeout and deadline and timeout >= deadline and {"attempt.timeout", "limits.deadline"} & set(own.values):
-        found.append(f"attempt.timeout is never reached: limits.deadline ({say_duration(deadline)}) comes first.")
+        found.append(f"attempt.timeout is never reached: limits.deadline ({format_duration(deadline)}) comes first.")
     return found

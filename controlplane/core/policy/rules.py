@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from controlplane.core.outcomes import FAILURES, Outcome
 from controlplane.core.parsing import names, patterns, units, values
-from controlplane.core.parsing.errors import BadValue, Faults, quote, suggest
+from controlplane.core.parsing.errors import BadValue, FieldErrors, quote, suggest
 
 MAX_RULES = 100
 OUTPUT_SEARCHED = 64 * 1024
@@ -73,32 +73,32 @@ def read_rules(given: object) -> list[dict[str, Any]]:
     listed = values.sequence(given)
     if len(listed) > MAX_RULES:
         raise BadValue(f"{len(listed):,} rules are too many. Give {MAX_RULES} or fewer.")
-    faults = Faults()
+    errors = FieldErrors()
     found = []
     for position, rule in enumerate(listed):
-        with faults.at(str(position)):
+        with errors.at(str(position)):
             found.append(_read_rule(values.mapping(rule)))
-    faults.raise_any()
+    errors.raise_any()
     if sum(patterns.size(rule["output"]) for rule in found if "output" in rule) > _TOTAL_PATTERN_SIZE:
         raise BadValue("Together, the output patterns are too complex. Shorten them, or use fewer counted repeats.")
     return found
 
 
 def _read_rule(given: Mapping[str, Any]) -> dict[str, Any]:
-    faults = Faults()
-    faults.only(given, _READERS)
+    errors = FieldErrors()
+    errors.only(given, _READERS)
     found = {}
     for field, read in _READERS.items():
         if given.get(field) not in (None, "", []):
-            with faults.at(field):
+            with errors.at(field):
                 found[field] = read(given[field])
         elif field == "action":
-            faults.add(field, f"A rule needs an action: {', '.join(ACTIONS)}.", "required")
+            errors.add(field, f"A rule needs an action: {', '.join(ACTIONS)}.", "required")
     if found.get("action", RETRYING[0]) not in RETRYING:
         for field in _RETRY_OPTIONS:
             if field in found and not (field.endswith("factor") and found[field] == 1):
-                faults.add(field, f"It has no effect, because no retry follows {found['action']}. Leave it out.")
-    faults.raise_any()
+                errors.add(field, f"It has no effect, because no retry follows {found['action']}. Leave it out.")
+    errors.raise_any()
     return found
 
 

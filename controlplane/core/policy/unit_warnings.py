@@ -6,7 +6,7 @@ They are judged as they are stored, so the warning stays for as long as the valu
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from controlplane.core.parsing.units import DAY, LONGEST, MINUTE, say_count, say_duration
+from controlplane.core.parsing.units import DAY, LONGEST, MINUTE, format_count, format_duration
 from controlplane.core.policy.keys import KEYS, RULES
 from controlplane.core.policy.rules import title
 from controlplane.core.policy.value_types import Duration
@@ -28,15 +28,15 @@ def of_policy(values: Mapping[str, Any]) -> Iterator[str]:
     if (kept := values.get(_RETENTION)) and _could_be_days(kept):
         months = kept / MINUTE if kept % MINUTE == 0 else 0
         yield (
-            f"{_RETENTION} is {say_count(kept, 'second')}, so finished jobs and their logs are deleted almost at once. "
-            f"A bare number is seconds; for {say_count(kept, 'day')}, give {kept:g}d."
-            + (f" The unit m is minutes; for {say_count(months, 'month')}, give {months * 30:g}d." if months else "")
+            f"{_RETENTION} is {format_count(kept, 'second')}, so finished jobs and their logs are deleted "
+            f"almost at once. A bare number is seconds; for {format_count(kept, 'day')}, give {kept:g}d."
+            + (f" The unit m is minutes; for {format_count(months, 'month')}, give {months * 30:g}d." if months else "")
         )
     if (limit := values.get(_LOG_LIMIT)) == 0:
         yield f"{_LOG_LIMIT} is 0, so no output is kept. For no limit, give null."
     elif limit and limit < _LEAST_LOG:
         yield (
-            f"{_LOG_LIMIT} is {say_count(limit, 'byte')}, so almost no output is kept. "
+            f"{_LOG_LIMIT} is {format_count(limit, 'byte')}, so almost no output is kept. "
             f"A bare number is bytes; you may mean {limit}KiB or {limit}MiB."
         )
 
@@ -51,7 +51,7 @@ def of_size(subject: str, count: int, effect: str) -> Iterator[str]:
     """Of memory or disk."""
     if 0 < count < _LEAST_SIZE:
         meant = f"{count}MiB or {count}GiB" if count <= 1024 else f"{count}MiB"
-        yield f"{subject} is {say_count(count, 'byte')}, and {effect}. A bare number is bytes; you may mean {meant}."
+        yield f"{subject} is {format_count(count, 'byte')}, and {effect}. A bare number is bytes; you may mean {meant}."
 
 
 def of_needs(requires: Mapping[str, Any], driver: Mapping[str, Any] | None) -> Iterator[str]:
@@ -70,6 +70,6 @@ def _as_milliseconds(subject: str, seconds: float | None) -> Iterator[str]:
     """Whoever means seconds picks 1800 or 3600. 500, 3000 and 60000 are round only as milliseconds."""
     if seconds and (seconds == 500 or seconds % 1000 == 0) and seconds % (30 * MINUTE):
         yield (
-            f"{subject} is {say_count(seconds, 'second')} ({say_duration(seconds)}). "
+            f"{subject} is {format_count(seconds, 'second')} ({format_duration(seconds)}). "
             f"A bare number is seconds; for milliseconds, give {seconds:.0f}ms."
         )

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from controlplane.core.parsing.errors import BadValue, Fault, Faults, Invalid
+from controlplane.core.parsing.errors import BadValue, FieldError, FieldErrors, Invalid
 from controlplane.core.policy.keys import KEYS
 from controlplane.core.policy.resolution import Layer, Policy
 
@@ -12,13 +12,13 @@ def read_values(
     given: Mapping[str, Any], inherited: Policy, check_queue: Callable[[str], None], own: Layer
 ) -> dict[str, Any]:
     """The stored form of keys that a scope wants to set, given what it inherits and has set already."""
-    faults = Faults()
+    errors = FieldErrors()
     found = {}
     for name, value in given.items():
         if name not in KEYS:
-            faults.unknown(name, KEYS, "policy key")
+            errors.unknown(name, KEYS, "policy key")
             continue
-        with faults.at(name):
+        with errors.at(name):
             found[name] = KEYS[name].read(value)
             if not KEYS[name].fits(own.scope):
                 raise BadValue("It is about more than one job, so only global and queues may set it.")
@@ -26,8 +26,8 @@ def read_values(
                 continue
             if name in inherited.locks:
                 held = KEYS[name].kind.write(inherited[name])
-                raise Invalid(Fault("", f"{inherited.locks[name]} locks it at {held}. Change it there.", "locked"))
+                raise Invalid(FieldError("", f"{inherited.locks[name]} locks it at {held}. Change it there.", "locked"))
             for queue in KEYS[name].kind.queues_in(found[name]):
                 check_queue(queue)
-    faults.raise_any()
+    errors.raise_any()
     return found

@@ -10,7 +10,7 @@ from controlplane.core.parsing.errors import BadValue, quote
 from controlplane.core.policy import rules
 
 
-class Kind(ABC):
+class ValueType(ABC):
     choices: tuple[str, ...] = ()
 
     @abstractmethod
@@ -35,7 +35,7 @@ class Kind(ABC):
 
 
 @dataclass(frozen=True)
-class Count(Kind):
+class Count(ValueType):
     least: int = 0
     most: int = 1_000_000
 
@@ -47,7 +47,7 @@ class Count(Kind):
 
 
 @dataclass(frozen=True)
-class Number(Kind):
+class Number(ValueType):
     least: float
     most: float
 
@@ -59,7 +59,7 @@ class Number(Kind):
 
 
 @dataclass(frozen=True)
-class Duration(Kind):
+class Duration(ValueType):
     instead_of_zero: str = ""  # when set, 0 is refused with this advice
 
     def read(self, value: object) -> float:
@@ -77,7 +77,7 @@ class Duration(Kind):
         return units.write_duration(value)
 
 
-class Size(Kind):
+class Size(ValueType):
     def read(self, value: object) -> int:
         return units.size(value)
 
@@ -88,7 +88,7 @@ class Size(Kind):
         return units.write_size(value)
 
 
-class Choice(Kind):
+class Choice(ValueType):
     def __init__(self, *choices: str) -> None:
         self.choices = choices
 
@@ -99,7 +99,7 @@ class Choice(Kind):
         return {"type": "string", "enum": list(self.choices)}
 
 
-class Switch(Kind):
+class Switch(ValueType):
     choices = ("on", "off")
 
     def read(self, value: object) -> bool:
@@ -112,7 +112,7 @@ class Switch(Kind):
         return "on" if value else "off"
 
 
-class QueueNames(Kind):
+class QueueList(ValueType):
     most = 100
 
     def read(self, value: object) -> list[str]:
@@ -133,7 +133,7 @@ class QueueNames(Kind):
         return value
 
 
-class Rules(Kind):
+class Rules(ValueType):
     def read(self, value: object) -> list[dict[str, Any]]:
         return rules.read_rules(values.load_json(values.text(value).encode()) if isinstance(value, str) else value)
 
@@ -165,7 +165,7 @@ class Rules(Kind):
 
 
 @dataclass(frozen=True)
-class Portion(Kind):
+class Portion(ValueType):
     """A count of tasks, or a share of them such as "5%"."""
 
     least: int = 0
@@ -182,10 +182,10 @@ class Portion(Kind):
 
 
 @dataclass(frozen=True)
-class Limit(Kind):
+class Limit(ValueType):
     """Another kind, or null for no limit."""
 
-    kind: Kind
+    kind: ValueType
 
     def read(self, value: object) -> Any:
         if value is None or (isinstance(value, str) and value.strip().lower() in ("null", "none", "no limit")):

@@ -6,19 +6,19 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from controlplane.core.scheduling.fleet import Hold, Node, Room
-from controlplane.core.scheduling.group_requests import Gang, Occupant, Reservation, reserve
+from controlplane.core.scheduling.group_requests import GroupRequest, Occupant, Reservation, reserve
 from controlplane.core.scheduling.holds import Holds
 from controlplane.core.scheduling.lanes import Candidate, Lane
 from controlplane.core.scheduling.needs import Needs
-from controlplane.core.scheduling.queues import Branch
+from controlplane.core.scheduling.queues import QueueState
 
 
-class Seat(NamedTuple):
+class Allocation(NamedTuple):
     worker: str
     gpus: tuple[str, ...]
 
 
-class Seating:
+class Allocator:
     def __init__(self, nodes: Sequence[Node], occupants: Sequence[Occupant], now: float) -> None:
         self.open_slots = sum(max(0, node.free.slots) for node in nodes if not node.excuse)
         self.holds = Holds(now)
@@ -29,7 +29,7 @@ class Seating:
         self._reservation: Reservation | None = None
         self._kept_for_group: set[str] = set()
 
-    def seat(self, lane: Lane, candidate: Candidate, nodes: Sequence[Node]) -> list[Seat]:
+    def seat(self, lane: Lane, candidate: Candidate, nodes: Sequence[Node]) -> list[Allocation]:
         """One seat, or none."""
         is_plain = not (candidate.failed_on or self.holds or self._reservation)
         if is_plain and (worker := self._idlest(lane, candidate, nodes)):
@@ -58,34 +58,40 @@ class Seating:
                 return node.name
         return None
 
-    def seat_group(self, gang: Gang, candidate: Candidate) -> list[Seat]:
+    def seat_group(self, group_request: GroupRequest, candidate: Candidate) -> list[Allocation]:
         """Seats for its first task and then all the others, or none."""
-        rooms, lane = {worker: self._free[worker] for worker in gang.idle}, gang.lane
+        rooms, lane = {worker: self._free[worker] for worker in group_request.idle}, group_request.lane
         firsts = [
-            node for node in gang.first_places(rooms) if self._has_room(node.name, rooms[node.name], lane, candidate)
+            node
+            for node in group_request.first_places(rooms)
+            if self._has_room(node.name, rooms[node.name], lane, candidate)
         ]
         if not firsts:
             return []
         worker = min(firsts, key=lambda node: _preference(node, rooms[node.name], candidate)).name
         wanted, rooms[worker] = [(worker, lane.needs)], rooms[worker].after(lane.needs)
-        options = sorted((_preference(node, rooms[node.name], candidate), node) for node in gang.for_company)
-        while options and len(wanted) < gang.size:
+        options = sorted((_preference(node, rooms[node.name], candidate), node) for node in group_request.for_company)
+        while options and len(wanted) < group_request.size:
             _, node = heapq.heappop(options)
             if self._has_room(node.name, rooms[node.name], lane.of_company, candidate):
-                wanted.append((node.name, gang.needs))
-                rooms[node.name] = rooms[node.name].after(gang.needs)
+                wanted.append((node.name, group_request.needs))
+                rooms[node.name] = rooms[node.name].after(group_request.needs)
                 heapq.heappush(options, (_preference(node, rooms[node.name], candidate), node))
-        if len(wanted) < gang.size:
+        if len(wanted) < group_request.size:
             return []
         if self._reservation and self._reservation.first.job == candidate.job:
             self._reservation, self._kept_for_group = None, set()
         return [self._take(*place) for place in wanted] if self._passes(lane, candidate, wanted) else []
 
-    def reserve(self, gang: Gang, first: Candidate, branches: Sequence[Branch], full_queue: str) -> None:
+    def reserve(
+        self, group_request: GroupRequest, first: Candidate, branches: Sequence[QueueState], full_queue: str
+    ) -> None:
         """Only for the first group that finds no room: two that each kept a part could wait for each other."""
         if self._reservation is None:
             seated = [Occupant(worker, "", needs, math.inf) for worker, needs in self._taken]
-            self._reservation = reserve(gang, first, [*self._occupants, *seated], self._now, branches, full_queue)
+            self._reservation = reserve(
+                group_request, first, [*self._occupants, *seated], self._now, branches, full_queue
+            )
 
     def carry_over(self, workers: Iterable[str]) -> None:
         self._kept_for_group.update(workers)
@@ -93,7 +99,7 @@ class Seating:
     def lasting_holds(self) -> dict[str, Hold]:
         if self._reservation is None:
             return self.holds.lasting()
-        lane, first = self._reservation.gang.lane, self._reservation.first
+        lane, first = self._reservation.group_request.lane, self._reservation.first
         hold = Hold(lane.key, lane.queue, first.job, lane.needs, first.priority, first.due_at, is_for_group=True)
         return dict.fromkeys(self._kept_for_group, hold) | self.holds.lasting()
 
@@ -108,8 +114,8 @@ class Seating:
         self._kept_for_group.update(worker for worker, _ in wanted)
         return False
 
-    def _take(self, worker: str, needs: Needs) -> Seat:
-        seat = Seat(worker, self._free[worker].gpus[: needs.gpus])
+    def _take(self, worker: str, needs: Needs) -> Allocation:
+        seat = Allocation(worker, self._free[worker].gpus[: needs.gpus])
         self._free[worker] = self._free[worker].after(needs)
         self.open_slots -= 1
         self._taken.append((worker, needs))

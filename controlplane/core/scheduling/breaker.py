@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import NamedTuple
 
-from controlplane.core.parsing.units import say_count, say_duration
+from controlplane.core.parsing.units import format_count, format_duration
 from controlplane.core.policy.resolution import Policy
 
 
-class Gate(NamedTuple):
+class BreakerLimit(NamedTuple):
     """A breaker that is not closed, as placement sees it."""
 
     allowance: int
@@ -36,8 +36,8 @@ class Window:
         rate = Fraction(str(policy["breaker.failure_rate"]))
         if self.ended < policy["breaker.min_attempts"] or self.failed < rate * self.ended:
             return ""
-        within = say_duration(policy["breaker.window"])
-        return f"{self.failed:,} of {say_count(self.ended, 'attempt')} failed within {within}."
+        within = format_duration(policy["breaker.window"])
+        return f"{self.failed:,} of {format_count(self.ended, 'attempt')} failed within {within}."
 
 
 def widened(allowed: int, successes: int, policy: Policy) -> int | None:

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from controlplane.core.parsing import names
-from controlplane.core.parsing.units import say_count
+from controlplane.core.parsing.units import format_count
 from controlplane.core.scheduling.fleet import Node
-from controlplane.core.scheduling.queues import Branch
+from controlplane.core.scheduling.queues import QueueState
 
 
 class Driver(NamedTuple):
@@ -16,7 +16,7 @@ class Driver(NamedTuple):
     queue: str
 
 
-def barrier(running: Sequence[Driver], able: Sequence[Node], branches: Iterable[Branch]) -> tuple[str, str] | None:
+def barrier(running: Sequence[Driver], able: Sequence[Node], branches: Iterable[QueueState]) -> tuple[str, str] | None:
     """The reason code and sentence, if one more would take over half of the able slots or of a queue's limit."""
     workers, slots = {node.name for node in able}, sum(node.offer.slots for node in able)
     shares = [("workers_busy", sum(driver.worker in workers for driver in running), slots, "that could run it")]
@@ -26,5 +26,5 @@ def barrier(running: Sequence[Driver], able: Sequence[Node], branches: Iterable[
             shares.append(("queue_limit", count, branch.max_running, f"that queue {branch.name} allows"))
     for code, count, total, whose in shares:
         if count >= max(1, total // 2):
-            return code, f"Drivers hold {count:,} of the {say_count(total, 'slot')} {whose}, and may hold only half."
+            return code, f"Drivers hold {count:,} of the {format_count(total, 'slot')} {whose}, and may hold only half."
     return None

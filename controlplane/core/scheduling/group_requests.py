@@ -11,7 +11,7 @@ from controlplane.core.scheduling.fleet import Node, Room
 from controlplane.core.scheduling.holds import WIDEN_AFTER
 from controlplane.core.scheduling.lanes import Candidate, Lane
 from controlplane.core.scheduling.needs import Needs
-from controlplane.core.scheduling.queues import Branch
+from controlplane.core.scheduling.queues import QueueState
 
 Rooms = Mapping[str, Room]
 
@@ -26,7 +26,7 @@ class Occupant(NamedTuple):
     may_stay: bool = False  # a service's replica, or a driver, which may wait for tasks that a group keeps out
 
 
-class Gang:
+class GroupRequest:
     """A group's first task and its company, and the workers that could take each."""
 
     def __init__(self, lane: Lane, nodes: Sequence[Node]) -> None:
@@ -69,20 +69,20 @@ class Reservation:
     So it starts, at the latest, when what ran before it has ended, and the cluster need not idle until then.
     """
 
-    def __init__(self, gang: Gang, first: Candidate, rooms: dict[str, Room], full_queue: str) -> None:
-        self.gang, self.first, self._rooms, self._full_queue = gang, first, rooms, full_queue
+    def __init__(self, group_request: GroupRequest, first: Candidate, rooms: dict[str, Room], full_queue: str) -> None:
+        self.group_request, self.first, self._rooms, self._full_queue = group_request, first, rooms, full_queue
         self._answers: dict[object, bool] = {}
 
     def lets_in(self, lane: Lane, priority: int, wanted: Sequence[tuple[str, Needs]]) -> bool:
-        if lane.is_replacement or (lane.queue == self.gang.lane.queue and priority > self.first.priority):
+        if lane.is_replacement or (lane.queue == self.group_request.lane.queue and priority > self.first.priority):
             return True
         if self._full_queue:  # it waits for its queue's limit, and not yet for workers
             return not names.within(lane.queue, self._full_queue)
         wanted = [(worker, needs) for worker, needs in wanted if worker in self._rooms]
         # Most workers are alike, and to ask about one takes a look at all.
-        key = tuple((self._rooms[worker], self.gang.role_of(worker), needs) for worker, needs in wanted)
+        key = tuple((self._rooms[worker], self.group_request.role_of(worker), needs) for worker, needs in wanted)
         if key not in self._answers:
-            self._answers[key] = not wanted or bool(self.gang.first_places(_less(self._rooms, wanted)))
+            self._answers[key] = not wanted or bool(self.group_request.first_places(_less(self._rooms, wanted)))
         return self._answers[key]
 
     def note(self, worker: str, needs: Needs) -> None:
@@ -91,21 +91,28 @@ class Reservation:
 
 
 def reserve(
-    gang: Gang, first: Candidate, occupants: Sequence[Occupant], now: float, branches: Sequence[Branch], full_queue: str
+    group_request: GroupRequest,
+    first: Candidate,
+    occupants: Sequence[Occupant],
+    now: float,
+    branches: Sequence[QueueState],
+    full_queue: str,
 ) -> Reservation | None:
     """None if the group could not start even once all that will end has ended."""
     for branch in branches:
         staying = sum(occupant.may_stay and names.within(occupant.queue, branch.name) for occupant in occupants)
-        if branch.max_running is not None and staying + gang.size > branch.max_running:
+        if branch.max_running is not None and staying + group_request.size > branch.max_running:
             return None
     # It does not count on the end of what has run for long, if it can do without.
     for patience in (WIDEN_AFTER, math.inf):
         stays = [occupant.may_stay or now - occupant.since > patience for occupant in occupants]
-        if gang.first_places(_less(gang.idle, [(o.worker, o.needs) for o in compress(occupants, stays)])):
+        if group_request.first_places(
+            _less(group_request.idle, [(o.worker, o.needs) for o in compress(occupants, stays)])
+        ):
             taken = [
                 (o.worker, o.needs) for o, stay in zip(occupants, stays, strict=True) if stay or o.since > first.due_at
             ]
-            return Reservation(gang, first, _less(gang.idle, taken), full_queue)
+            return Reservation(group_request, first, _less(group_request.idle, taken), full_queue)
     return None
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from controlplane.core.policy.keys import RULES
 from controlplane.core.policy.resolution import Policy
 from controlplane.core.scheduling.lanes import Lane
-from controlplane.core.scheduling.queues import Branch
+from controlplane.core.scheduling.queues import QueueState
 
 MOST_FOR_A_SLOT = 48
 HANDED_BACK_AFTER = 1.0
@@ -66,7 +66,7 @@ class Pace:
         return self.failing[worker].value <= failing_elsewhere + _MARKEDLY_MORE and not has_gone_bad
 
 
-def suits_lane(lane: Lane, branches: Iterable[Branch], queue_policy: Policy) -> bool:
+def suits_lane(lane: Lane, branches: Iterable[QueueState], queue_policy: Policy) -> bool:
     """Not where an attempt takes more than a slot, or where something counts the moment at which it starts."""
     is_special = lane.is_driver or lane.company_needs or lane.is_replacement or lane.may_return
     is_metered = queue_policy["breaker.enabled"] or any(b.rate or b.max_running is not None for b in branches)

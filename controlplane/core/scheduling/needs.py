@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from controlplane.core.parsing import names, units, values
-from controlplane.core.parsing.errors import BadValue, Faults, quote
+from controlplane.core.parsing.errors import BadValue, FieldErrors, quote
 
 
 class Needs(Struct, frozen=True, omit_defaults=True):
@@ -43,14 +43,14 @@ def read_requires(given: object) -> dict[str, Any]:
         "gpus": lambda value: values.integer(value, 0, 1024),
     }
     stated = values.mapping(given)
-    faults = Faults()
-    faults.only(stated, readers)
+    errors = FieldErrors()
+    errors.only(stated, readers)
     found = {}
     for name, read in readers.items():
         if stated.get(name) is not None:
-            with faults.at(name):
+            with errors.at(name):
                 found[name] = read(stated[name])
-    faults.raise_any()
+    errors.raise_any()
     return found
 
 
@@ -61,10 +61,10 @@ def _cpus(value: object) -> float:
 
 
 def read_labels(given: object) -> dict[str, str]:
-    faults = Faults()
+    errors = FieldErrors()
     found = {}
     for name, value in values.mapping(given).items():
-        with faults.at(name):
+        with errors.at(name):
             found[names.label(name)] = str(value).lower() if isinstance(value, bool) else values.text(value)
-    faults.raise_any()
+    errors.raise_any()
     return found

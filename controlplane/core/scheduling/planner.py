@@ -10,20 +10,20 @@ from msgspec.structs import replace
 
 from controlplane.core.parsing import names
 from controlplane.core.scheduling import drivers, fleet, queues, shares
-from controlplane.core.scheduling.allocator import Seat, Seating
-from controlplane.core.scheduling.breaker import Gate
+from controlplane.core.scheduling.allocator import Allocation, Allocator
+from controlplane.core.scheduling.breaker import BreakerLimit
 from controlplane.core.scheduling.drivers import Driver
 from controlplane.core.scheduling.fleet import Hold, Node
-from controlplane.core.scheduling.group_requests import Gang, Occupant
+from controlplane.core.scheduling.group_requests import GroupRequest, Occupant
 from controlplane.core.scheduling.lanes import Candidate, Lane
-from controlplane.core.scheduling.queues import Branch
-from controlplane.core.scheduling.shares import Accounts
+from controlplane.core.scheduling.queues import QueueState
+from controlplane.core.scheduling.shares import ShareBalances
 
 _ROOT = ""
 
 
 @dataclass(frozen=True, slots=True)
-class Line:
+class LaneTasks:
     """A lane's tasks in order. `rest` is read only as far as the plan needs, so it can be loaded lazily."""
 
     lane: Lane
@@ -34,11 +34,11 @@ class Line:
 @dataclass(frozen=True, slots=True)
 class Cluster:
     nodes: Sequence[Node]
-    tree: Mapping[str, Branch] = field(default_factory=dict)
+    tree: Mapping[str, QueueState] = field(default_factory=dict)
     running_by_job: Mapping[int, int] = field(default_factory=dict)  # without their drivers
     drivers: Sequence[Driver] = ()
     occupants: Sequence[Occupant] = ()  # needed only while a group waits
-    gates: Mapping[str, Gate] = field(default_factory=dict)  # by queue, for its own tasks only
+    gates: Mapping[str, BreakerLimit] = field(default_factory=dict)  # by queue, for its own tasks only
 
 
 class Placement(Struct, frozen=True):
@@ -46,7 +46,7 @@ class Placement(Struct, frozen=True):
     candidate: Candidate
     worker: str
     gpus: tuple[str, ...]
-    company: Sequence[Seat] = ()  # for the rest of a group, in the order of their ranks
+    company: Sequence[Allocation] = ()  # for the rest of a group, in the order of their ranks
     is_ahead: bool = False
 
 
@@ -54,7 +54,7 @@ class Placement(Struct, frozen=True):
 class Plan:
     placements: list[Placement]
     holds: dict[str, Hold]  # by worker
-    accounts: Accounts  # for the next plan
+    accounts: ShareBalances  # for the next plan
     unplaceable: list[Lane]  # no worker could take them, even if all were idle
     missed: set[str]  # the keys of those among them for which a slot was on offer and the queue was open
 
@@ -62,12 +62,12 @@ class Plan:
 def is_placeable(lane: Lane, nodes: Sequence[Node]) -> bool:
     """Whether the workers would take it if they were idle."""
     if lane.company:
-        gang = Gang(lane, nodes)
-        return bool(gang.first_places(gang.idle))
+        group_request = GroupRequest(lane, nodes)
+        return bool(group_request.first_places(group_request.idle))
     return bool(fleet.able(nodes, lane))
 
 
-def plan(lines: Iterable[Line], cluster: Cluster, accounts: Accounts, now: float, most: int) -> Plan:
+def plan(lines: Iterable[LaneTasks], cluster: Cluster, accounts: ShareBalances, now: float, most: int) -> Plan:
     """Place up to `most` tasks: by weight among sibling queues, then in each queue's own order."""
     return _Planner(cluster, accounts, now).run(lines, most)
 
@@ -85,10 +85,10 @@ class _Turn:
 
 
 class _Planner:
-    def __init__(self, cluster: Cluster, accounts: Accounts, now: float) -> None:
+    def __init__(self, cluster: Cluster, accounts: ShareBalances, now: float) -> None:
         self.cluster, self.accounts, self.now = cluster, accounts, now
         self.credit = accounts.credit_at(now)
-        self.seating = Seating(cluster.nodes, cluster.occupants, now)
+        self.allocator = Allocator(cluster.nodes, cluster.occupants, now)
         self.has_free_slot = any(node.free.slots > node.ahead and not node.excuse for node in cluster.nodes)
         self.replacements: list[_Turn] = []
         self.by_job = Counter(cluster.running_by_job)
@@ -106,7 +106,7 @@ class _Planner:
         self.unplaceable: list[Lane] = []
         self.missed: set[str] = set()
 
-    def run(self, lines: Iterable[Line], most: int) -> Plan:
+    def run(self, lines: Iterable[LaneTasks], most: int) -> Plan:
         for line in lines:
             self._admit(line)
         families = [dict(weights) for weights in self.contenders.values()]
@@ -116,12 +116,12 @@ class _Planner:
             ):
                 pass
             self._retire_barred(turn.lane.queue)
-        while self.seating.open_slots and self.contenders[_ROOT] and len(self.placements) < most:
+        while self.allocator.open_slots and self.contenders[_ROOT] and len(self.placements) < most:
             self._take_turn()
         accounts = self.accounts.settled(self.now, families, self.running)
-        return Plan(self.placements, self.seating.lasting_holds(), accounts, self.unplaceable, self.missed)
+        return Plan(self.placements, self.allocator.lasting_holds(), accounts, self.unplaceable, self.missed)
 
-    def _admit(self, line: Line) -> None:
+    def _admit(self, line: LaneTasks) -> None:
         lane = line.lane
         branches = queues.path(self.cluster.tree, lane.queue)
         barred = any(branch.barrier() for branch in branches) or self._is_at_limit(lane, line.first)
@@ -134,11 +134,11 @@ class _Planner:
             return
         for node in nodes:
             if node.hold and node.hold.lane == lane.key and not node.hold.is_for_group:
-                self.seating.holds.renew(node.name, node.hold, line.first)
+                self.allocator.holds.renew(node.name, node.hold, line.first)
         # A reservation that has kept a task out binds from the start, also queues whose turn comes before the group's.
         if lane.company and (held := [n.name for n in self.cluster.nodes if n.hold and n.hold.job == line.first.job]):
-            self._reserve(Gang(lane, self.cluster.nodes), line.first)
-            self.seating.carry_over(held)
+            self._reserve(GroupRequest(lane, self.cluster.nodes), line.first)
+            self.allocator.carry_over(held)
         turn = _Turn(self._order(lane, line.first), lane, nodes, line.first, iter(line.rest))
         if lane.is_replacement:
             self.replacements.append(turn)
@@ -207,7 +207,7 @@ class _Planner:
         if not lane.is_driver and not candidate.has_room(self.by_job[candidate.job]):
             turn.placed = True  # the lane is shared, so the next task is another job's
             return True
-        if not (seats := self._seat_group(turn) if lane.company else self.seating.seat(lane, candidate, turn.nodes)):
+        if not (seats := self._seat_group(turn) if lane.company else self.allocator.seat(lane, candidate, turn.nodes)):
             return False
 
         if lane.is_driver:
@@ -223,16 +223,23 @@ class _Planner:
         turn.placed, turn.order = True, self._order(lane, candidate, running=0)
         return True
 
-    def _seat_group(self, turn: _Turn) -> list[Seat]:
-        gang = Gang(turn.lane, self.cluster.nodes)
-        seats = [] if self._full_queue(gang) else self.seating.seat_group(gang, turn.candidate)
+    def _seat_group(self, turn: _Turn) -> list[Allocation]:
+        group_request = GroupRequest(turn.lane, self.cluster.nodes)
+        seats = [] if self._full_queue(group_request) else self.allocator.seat_group(group_request, turn.candidate)
         if not seats:
-            self._reserve(gang, turn.candidate)
+            self._reserve(group_request, turn.candidate)
         return seats
 
-    def _reserve(self, gang: Gang, first: Candidate) -> None:
-        self.seating.reserve(gang, first, queues.path(self.cluster.tree, gang.lane.queue), self._full_queue(gang))
+    def _reserve(self, group_request: GroupRequest, first: Candidate) -> None:
+        self.allocator.reserve(
+            group_request,
+            first,
+            queues.path(self.cluster.tree, group_request.lane.queue),
+            self._full_queue(group_request),
+        )
 
-    def _full_queue(self, gang: Gang) -> str:
-        branches = queues.path(self.cluster.tree, gang.lane.queue)
-        return next((branch.name for branch in branches if branch.barrier(self.started[branch.name], gang.size)), "")
+    def _full_queue(self, group_request: GroupRequest) -> str:
+        branches = queues.path(self.cluster.tree, group_request.lane.queue)
+        return next(
+            (branch.name for branch in branches if branch.barrier(self.started[branch.name], group_request.size)), ""
+        )

@@ -8,7 +8,7 @@ from enum import Enum
 from fractions import Fraction
 from typing import NamedTuple
 
-from controlplane.core.parsing.units import DAY, say_count
+from controlplane.core.parsing.units import DAY, format_count
 from controlplane.core.policy.resolution import Policy
 from controlplane.core.scheduling.fleet import Node
 from controlplane.core.scheduling.lanes import Lane
@@ -20,7 +20,7 @@ _LEAST_OUTLASTING = 1.0  # seconds
 _LEAST_FOR_A_WITNESS = 5.0  # seconds; in an outage, a program may hang for a while before it fails
 
 
-class Run(NamedTuple):
+class EndedAttempt(NamedTuple):
     """An attempt that has succeeded or failed."""
 
     worker: str
@@ -33,7 +33,7 @@ class Run(NamedTuple):
     took: float = 0
 
 
-class Live(NamedTuple):
+class LiveAttempt(NamedTuple):
     """An attempt that has not ended."""
 
     worker: str
@@ -43,7 +43,7 @@ class Live(NamedTuple):
     has_started: bool = True
 
 
-class Finding(Enum):
+class Judgement(Enum):
     CLEAR = "clear"
     # Nothing elsewhere has gone well since its failures began, so this may yet be the start of an outage.
     SUSPECT = "suspect"
@@ -56,8 +56,8 @@ class Finding(Enum):
 class Streak:
     """One worker's failures in a row, and how the app has fared elsewhere since the first."""
 
-    first: Run
-    latest: list[Run] = field(default_factory=list)
+    first: EndedAttempt
+    latest: list[EndedAttempt] = field(default_factory=list)
     failures: int = 0
     has_other_task: bool = False
     is_not_the_job: bool = False  # another job failed here too, or this one succeeded elsewhere
@@ -65,23 +65,23 @@ class Streak:
     failed: Counter[str] = field(default_factory=Counter)
     witness_began_at: float = math.inf  # the first success elsewhere that began within the streak
 
-    def is_outlasted_by(self, live: Live, least: float = _LEAST_OUTLASTING) -> bool:
+    def is_outlasted_by(self, live: LiveAttempt, least: float = _LEAST_OUTLASTING) -> bool:
         return live.has_started and live.age >= max(least, _FAR_LONGER * max(run.took for run in self.latest))
 
 
 class _Elsewhere(NamedTuple):
     succeeded: int
     failed: int
-    running: list[Live]
+    running: list[LiveAttempt]
 
 
-class Record:
+class AppStreaks:
     """The streaks of one app."""
 
     def __init__(self) -> None:
         self.streaks: dict[str, Streak] = {}
 
-    def note(self, run: Run) -> None:
+    def note(self, run: EndedAttempt) -> None:
         for worker, streak in self.streaks.items():
             if worker != run.worker:
                 (streak.failed if run.failed else streak.succeeded)[run.worker] += 1
@@ -100,7 +100,7 @@ class Record:
         streak.has_other_task |= run.task != streak.first.task
         streak.is_not_the_job |= run.job != streak.first.job
 
-    def note_live(self, live: Sequence[Live]) -> None:
+    def note_live(self, live: Sequence[LiveAttempt]) -> None:
         """An attempt that began within its worker's streak, and has outlasted it, ends it as a success would."""
         for attempt in live:
             streak = self.streaks.get(attempt.worker)
@@ -115,40 +115,42 @@ class Record:
         self,
         worker: str,
         policy: Policy,
-        live: Sequence[Live] = (),
+        live: Sequence[LiveAttempt] = (),
         has_room_elsewhere: Callable[[], bool] = lambda: True,
-    ) -> Finding:
+    ) -> Judgement:
         """`has_room_elsewhere` says whether another worker has room for what failed."""
         if not (policy["quarantine.enabled"] and self.is_long(worker, policy)):
-            return Finding.CLEAR
+            return Judgement.CLEAR
         streak, (succeeded, failed, running) = self.streaks[worker], self._elsewhere(worker, policy, live)
         well = succeeded + len(running)
         if not (well or streak.failed):  # it has had all the work, so another worker should try
             tasks = {run.task for run in streak.latest}
             is_varied = len(tasks) >= min(policy["quarantine.failures"], _KEPT)
             # For what may be one bad job, the app's other jobs must not be kept waiting.
-            return Finding.SUSPECT if is_varied and (streak.is_not_the_job or has_room_elsewhere()) else Finding.CLEAR
+            return (
+                Judgement.SUSPECT if is_varied and (streak.is_not_the_job or has_room_elsewhere()) else Judgement.CLEAR
+            )
         if not well or Fraction(well, well + failed) < _HEALTHY_SHARE:
-            return Finding.CLEAR
+            return Judgement.CLEAR
         lasting = [attempt for attempt in running if streak.is_outlasted_by(attempt, _LEAST_FOR_A_WITNESS)]
         if not (streak.is_not_the_job or any(attempt.job == streak.first.job for attempt in lasting)):
-            return Finding.SUSPECT if any(attempt.job == streak.first.job for attempt in running) else Finding.CLEAR
+            return Judgement.SUSPECT if any(attempt.job == streak.first.job for attempt in running) else Judgement.CLEAR
         witnesses = [attempt.assigned_at for attempt in lasting if attempt.assigned_at >= streak.first.assigned_at]
         witness_began_at, proven = min([streak.witness_began_at, *witnesses]), succeeded + len(lasting)
         if witness_began_at == math.inf or Fraction(proven, proven + failed) < _HEALTHY_SHARE:
-            return Finding.SUSPECT
+            return Judgement.SUSPECT
         overlapped = witness_began_at <= max(run.assigned_at for run in streak.latest)
-        return Finding.GUILTY if overlapped else Finding.UNTESTED
+        return Judgement.GUILTY if overlapped else Judgement.UNTESTED
 
-    def evidence(self, worker: str, policy: Policy, live: Sequence[Live] = ()) -> str:
+    def evidence(self, worker: str, policy: Policy, live: Sequence[LiveAttempt] = ()) -> str:
         streak, (succeeded, failed, running) = self.streaks[worker], self._elsewhere(worker, policy, live)
         elsewhere = [f"{succeeded:,} of {succeeded + failed:,} succeeded"] if succeeded + failed else []
         if lasting := sum(map(streak.is_outlasted_by, running)):
             elsewhere.append(f"{lasting:,} ran far longer")
         said = " and ".join(elsewhere) or "none has ended"
-        return f"Its last {say_count(streak.failures, 'attempt')} failed, while {said} elsewhere."
+        return f"Its last {format_count(streak.failures, 'attempt')} failed, while {said} elsewhere."
 
-    def _elsewhere(self, worker: str, policy: Policy, live: Sequence[Live]) -> _Elsewhere:
+    def _elsewhere(self, worker: str, policy: Policy, live: Sequence[LiveAttempt]) -> _Elsewhere:
         """Without the workers that only fail themselves, or two bad workers would be each other's alibi."""
         streak = self.streaks[worker]
         others = [attempt for attempt in live if attempt.worker != worker]

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from controlplane.core.parsing import names
-from controlplane.core.parsing.units import Rate, say_count
+from controlplane.core.parsing.units import Rate, format_count
 
 
 @dataclass(frozen=True, slots=True)
-class Branch:
+class QueueState:
     """One queue. Its limits and counts span its whole subtree."""
 
     name: str
@@ -35,14 +35,14 @@ class Branch:
         if self.rate and self.started + more + min(together, self.rate.starts) > self.rate.starts:
             return "rate_limit", (
                 f"Queue {self.name} {state} its rate limit of {self.rate}: "
-                f"it has just started {say_count(self.started + more, 'attempt')}."
+                f"it has just started {format_count(self.started + more, 'attempt')}."
             )
         return None
 
 
-def path(tree: Mapping[str, Branch], queue: str) -> list[Branch]:
+def path(tree: Mapping[str, QueueState], queue: str) -> list[QueueState]:
     """The queue and its ancestors, from the top. A queue deleted under a task counts as a plain one."""
-    return [tree.get(name) or Branch(name) for name in names.lineage(queue)]
+    return [tree.get(name) or QueueState(name) for name in names.lineage(queue)]
 
 
 @dataclass(slots=True)

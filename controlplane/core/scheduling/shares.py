@@ -30,7 +30,7 @@ def next_turn(weights: Weights, running: Mapping[str, int], credit: Mapping[str,
 
 
 @dataclass(frozen=True, slots=True)
-class Accounts:
+class ShareBalances:
     """The slot-seconds that each competing queue is owed, carried from one plan to the next."""
 
     at: float = 0
@@ -40,7 +40,7 @@ class Accounts:
     def credit_at(self, now: float) -> dict[str, float]:
         return {name: self.credit.get(name, 0) + rate * max(0, now - self.at) for name, rate in self.earning.items()}
 
-    def settled(self, now: float, families: Iterable[Weights], running: Mapping[str, int]) -> "Accounts":
+    def settled(self, now: float, families: Iterable[Weights], running: Mapping[str, int]) -> "ShareBalances":
         """A queue that no longer competes loses its account."""
         earning = {name: rate for weights in families for name, rate in _deficits(weights, running, more=0).items()}
-        return Accounts(now, self.credit_at(now), earning)
+        return ShareBalances(now, self.credit_at(now), earning)

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from controlplane.core.parsing.units import say_count, say_size
+from controlplane.core.parsing.units import format_count, format_size
 from controlplane.core.scheduling import drivers, fleet, queues
 from controlplane.core.scheduling.fleet import Node, Offer, Room
-from controlplane.core.scheduling.group_requests import Gang
+from controlplane.core.scheduling.group_requests import GroupRequest
 from controlplane.core.scheduling.lanes import Lane
 from controlplane.core.scheduling.needs import Needs
 from controlplane.core.scheduling.planner import Cluster, is_placeable
@@ -46,7 +46,7 @@ def explain(lane: Lane, cluster: Cluster) -> Reason:
     if barriers:
         return Reason(*barriers[0])
     if lane.company:
-        return _why_no_room_for_all(Gang(lane, cluster.nodes), cluster.nodes)
+        return _why_no_room_for_all(GroupRequest(lane, cluster.nodes), cluster.nodes)
     if answering := [node for node in nodes if not node.excuse]:
         code, message = _why_no_room(lane, answering)
         kept = [
@@ -58,11 +58,12 @@ def explain(lane: Lane, cluster: Cluster) -> Reason:
 
 def why_unplaceable(lane: Lane, nodes: Sequence[Node]) -> Reason:
     if lane.company and fleet.able(nodes, lane):
-        gang = Gang(lane, nodes)
-        if not gang.for_company:
+        group_request = GroupRequest(lane, nodes)
+        if not group_request.for_company:
             return why_unplaceable(lane.of_company, nodes)
-        room = f"even when idle, the workers have room for {say_count(gang.capacity(gang.idle), 'member')}"
-        return Reason("no_matching_worker", f"{_say_gang(gang)}; {room}.")
+        members = format_count(group_request.capacity(group_request.idle), "member")
+        room = f"even when idle, the workers have room for {members}"
+        return Reason("no_matching_worker", f"{_format_group_request(group_request)}; {room}.")
     if lane.host:
         return Reason("no_matching_worker", f"Rank 0 must run on {lane.host}, where no worker takes work now.")
     serving = [node for node in nodes if node.offer.serves(lane.queue)]
@@ -100,42 +101,47 @@ def _wants(needs: Needs, offers: Sequence[Offer]) -> Iterator[_Want]:
     for alone in (Needs(cpus=needs.cpus), Needs(memory=needs.memory), Needs(gpus=needs.gpus)):
         if alone != Needs():
             largest = min((offer.room() for offer in offers), key=lambda room: room.shortfall(alone))
-            yield _Want(_say_amounts(alone), _meets(alone), _say_amounts(alone, largest))
+            yield _Want(_format_amounts(alone), _meets(alone), _format_amounts(alone, largest))
 
 
-def say_needs(needs: Needs) -> str:
+def format_needs(needs: Needs) -> str:
     labels = [f"{name}={value}" for name, value in needs.labels]
-    return ", ".join(filter(None, [*labels, _say_amounts(needs), *(f"the secret {name}" for name in needs.secrets)]))
+    return ", ".join(filter(None, [*labels, _format_amounts(needs), *(f"the secret {name}" for name in needs.secrets)]))
 
 
 def _meets(needs: Needs) -> Callable[[Offer], bool]:
     return lambda offer: offer.fits(needs)
 
 
-def _say_amounts(needs: Needs, room: Room | None = None) -> str:
+def _format_amounts(needs: Needs, room: Room | None = None) -> str:
     """The amounts that `needs` asks for, or how much `room` has of each."""
     cpus, memory, gpus = (room.cpus, room.memory, len(room.gpus)) if room else (needs.cpus, needs.memory, needs.gpus)
     phrases = (
-        (needs.cpus, say_count(cpus, "cpu")),
-        (needs.memory, f"{say_size(memory)} of memory"),
-        (needs.gpus, say_count(gpus, "GPU")),
+        (needs.cpus, format_count(cpus, "cpu")),
+        (needs.memory, f"{format_size(memory)} of memory"),
+        (needs.gpus, format_count(gpus, "GPU")),
     )
     return " and ".join(phrase for asked, phrase in phrases if asked)
 
 
-def _say_gang(gang: Gang) -> str:
-    members = say_count(gang.size - gang.lane.is_driver, "member")
-    each = f" ({amounts} each)" if (amounts := _say_amounts(gang.needs)) else ""
-    return f"Needs room for {members}{each}{' and its driver' * gang.lane.is_driver} at once"
+def _format_group_request(group_request: GroupRequest) -> str:
+    members = format_count(group_request.size - group_request.lane.is_driver, "member")
+    each = f" ({amounts} each)" if (amounts := _format_amounts(group_request.needs)) else ""
+    return f"Needs room for {members}{each}{' and its driver' * group_request.lane.is_driver} at once"
 
 
-def _why_no_room_for_all(gang: Gang, nodes: Sequence[Node]) -> Reason:
+def _why_no_room_for_all(group_request: GroupRequest, nodes: Sequence[Node]) -> Reason:
     free = {node.name: node.free for node in nodes}
-    held = next((node.hold for node in nodes if node.hold and node.hold.lane != gang.lane.key), None)
-    if not gang.first_places(free):
-        return Reason("workers_busy", f"{_say_gang(gang)}; there is room for {gang.capacity(free):,} now.")
+    held = next((node.hold for node in nodes if node.hold and node.hold.lane != group_request.lane.key), None)
+    if not group_request.first_places(free):
+        return Reason(
+            "workers_busy",
+            f"{_format_group_request(group_request)}; there is room for {group_request.capacity(free):,} now.",
+        )
     if held:
-        return Reason("workers_busy", f"{_say_gang(gang)}; the free room is held for job {held.job}.")
+        return Reason(
+            "workers_busy", f"{_format_group_request(group_request)}; the free room is held for job {held.job}."
+        )
     return Reason("starting", "There is room; the scheduler is about to fill it.")
 
 
@@ -153,8 +159,8 @@ def _why_no_room(lane: Lane, nodes: Sequence[Node]) -> Reason:
         nearest = min(with_slot, key=lambda node: node.free.shortfall(lane.needs))
         return Reason(
             "workers_busy",
-            f"Needs {_say_amounts(lane.needs)}; the nearest worker, {nearest.name}, "
-            f"has {_say_amounts(lane.needs, nearest.free)} free.{held}",
+            f"Needs {_format_amounts(lane.needs)}; the nearest worker, {nearest.name}, "
+            f"has {_format_amounts(lane.needs, nearest.free)} free.{held}",
         )
     kept = [
         f"{node.name} is held for job {node.hold.job}"

@@ -57,7 +57,7 @@ def test_a_token_that_is_held_to_apps_reaches_no_others(rig, api):
 def test_every_bad_option_is_named(db):
     with pytest.raises(Invalid) as refusal:
         services.create_token("a b", "root", ["x/y"], "soon")
-    assert [fault.field for fault in refusal.value.faults] == ["--user", "--role", "--apps", "--expires"]
+    assert [fault.field for fault in refusal.value.errors] == ["--user", "--role", "--apps", "--expires"]
 
 
 def test_the_first_admin_gets_a_password_once(client, db):

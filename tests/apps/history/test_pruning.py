@@ -1,6 +1,6 @@
 from django.apps import apps
 
-from apps.jobs.models import Job
+from apps.jobs.models import Job, JobCount
 from apps.jobs.queries import counts
 
 DAY = 86400
@@ -25,7 +25,7 @@ def test_a_finished_job_goes_whole_and_in_batches_once_its_retention_has_passed(
         model.__name__
         for name in ("jobs", "failures")
         for model in apps.all_models[name].values()
-        if model.objects.exists()
+        if model is not JobCount and model.objects.exists()
     }
     assert (left, counts.totals()) == (set(), {})
 

@@ -9,9 +9,9 @@ from django.test.utils import CaptureQueriesContext
 
 from apps.jobs.models import Dependency, Job, Task
 from apps.jobs.queries import backlog
-from apps.jobs.transitions.changes import ROWS_AT_ONCE, changing
 from apps.jobs.transitions.control import abandon
-from apps.scheduler import long_work
+from apps.jobs.transitions.unit_of_work import ROWS_AT_ONCE, unit_of_work
+from apps.scheduler import incremental
 from controlplane.core.outcomes import Outcome
 from controlplane.wire import messages
 from controlplane.wire.messages import VERSION, Add, Update
@@ -37,7 +37,7 @@ def small_job_starts(rig, api):
 
 @pytest.fixture
 def wordy(api, monkeypatch):
-    monkeypatch.setattr(long_work, "_TIME_IN_A_PASS", 1e-3)  # so that a fast machine too needs several passes
+    monkeypatch.setattr(incremental, "_TIME_IN_A_PASS", 1e-3)  # so that a fast machine too needs several passes
     parameters = {"words": {"type": "list", "default": []}, "name": {"type": "string", "default": ""}}
     api.post("apps/", {"name": "wordy", "command": ["echo", "{{name}}", "{{words}}"], "parameters": parameters})
 
@@ -199,7 +199,7 @@ def test_dependants_hear_of_the_end_of_a_job_that_is_given_up_afterwards(rig, ap
     api.queue("later", state="paused")
     api.submit_many(MANY, queue="later", depends_on=[{"job": (parent := api.submit()), "on": "any"}])
     api.post(f"jobs/{parent}/cancel/")
-    with changing([parent], rig.now) as changes:
+    with unit_of_work([parent], rig.now) as changes:
         abandon(changes, changes.jobs[parent], "an error")
     rig.run()
     assert not Dependency.objects.filter(result="").exists()

@@ -7,7 +7,7 @@ from functools import partial
 
 import pytest
 
-from apps.jobs.models import UNFINISHED, WAITING, Attempt, Job, Kind, State, Task
+from apps.jobs.models import UNFINISHED, WAITING, Attempt, Job, JobKind, State, Task
 from apps.jobs.queries import counts
 from controlplane.core.outcomes import Outcome
 from controlplane.core.scheduling.lanes import DRIVER
@@ -102,7 +102,7 @@ class Walk:
     def wind_down(self):
         """Tasks succeed. Drivers become ready, and exit only if they have a list to close."""
         for _ in range(40):
-            for job in Job.objects.filter(kind=Kind.SERVICE, state__in=UNFINISHED):
+            for job in Job.objects.filter(kind=JobKind.SERVICE, state__in=UNFINISHED):
                 self.api.post(f"jobs/{job.pk}/cancel/")
             staying = set(Job.objects.filter(state__in=UNFINISHED, is_open=False).values_list("id", flat=True))
             stopping = set(Attempt.objects.exclude(stop="").values_list("worker", "assignment"))

@@ -4,7 +4,7 @@ from contextlib import closing
 import pytest
 from celery import Celery
 
-from apps.scheduler.mail import Mail
+from apps.scheduler.publisher import Publisher
 from controlplane.config import ConfigError
 from controlplane.wire import broker
 from controlplane.wire.channel import Channel, orders_queue
@@ -37,7 +37,7 @@ def test_celery_and_the_channel_reach_the_same_database(guarded, monkeypatch, ur
     monkeypatch.setenv("CELERY_BROKER_URL", "memory://")
     guarded.client.flushall()
     url = url.format(login=":p%40ss%2Fword@", port=guarded.port, folder=guarded.folder)
-    with closing(Channel(url)) as channel, closing(Mail(url, channel)) as mail:
+    with closing(Channel(url)) as channel, closing(Publisher(url, channel)) as mail:
         mail.to("w", "i").roll_call = True
         mail.publish()
         assert channel.unread(orders_queue("w", "i")) == 1
@@ -46,7 +46,7 @@ def test_celery_and_the_channel_reach_the_same_database(guarded, monkeypatch, ur
 def test_the_local_socket_may_lie_in_a_folder_with_a_space(redis):
     (redis.folder / "Application Support").symlink_to(redis.folder)
     url = f"unix://{redis.folder}/Application%20Support/redis.sock"
-    with closing(Channel(url)) as channel, closing(Mail(url, channel)) as mail:
+    with closing(Channel(url)) as channel, closing(Publisher(url, channel)) as mail:
         mail.to("w", "spaced").roll_call = True
         mail.publish()
     assert redis.client.llen(orders_queue("w", "spaced")) == 1
@@ -71,7 +71,7 @@ def test_a_user_and_a_database_in_any_spelling(guarded, url):
     guarded.client.flushall()
     guarded.client.execute_command("ACL", "SETUSER", "ada", "on", ">a;b+c", *ACL.split())
     url = url.format(port=guarded.port, folder=guarded.folder)
-    with closing(Channel(url)) as channel, closing(Mail(url, channel)) as mail:
+    with closing(Channel(url)) as channel, closing(Publisher(url, channel)) as mail:
         mail.to("w", "i").roll_call = True
         mail.publish()
         assert channel.unread(orders_queue("w", "i")) == 1

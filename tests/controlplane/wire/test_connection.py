@@ -5,7 +5,7 @@ import pytest
 from kombu.exceptions import OperationalError
 from redis import ConnectionError
 
-from apps.scheduler.mail import Mail
+from apps.scheduler.publisher import Publisher
 from controlplane.wire.channel import WAKE, Channel, orders_queue
 from controlplane.wire.connection import connect
 from tests.support.failover import Failover
@@ -42,7 +42,7 @@ def test_a_blocked_read_ends_as_a_lost_connection(pair):
 
 
 def test_orders_are_published_to_the_new_primary(pair):
-    with closing(Channel(pair.url)) as channel, closing(Mail(pair.url, channel)) as mail:
+    with closing(Channel(pair.url)) as channel, closing(Publisher(pair.url, channel)) as mail:
 
         def publish(worker):
             mail.to(worker, "i").roll_call = True

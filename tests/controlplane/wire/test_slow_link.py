@@ -4,7 +4,7 @@ from contextlib import closing
 import pytest
 from redis import TimeoutError
 
-from apps.scheduler.mail import Mail
+from apps.scheduler.publisher import Publisher
 from controlplane.wire.channel import Channel, orders_queue
 from controlplane.wire.connection import connect
 from tests.support.failover import Relay
@@ -35,7 +35,7 @@ def test_a_command_may_take_longer_to_send_than_the_timeout(server, request, rat
 
 def test_so_may_an_order(server, request):
     url = url_through(server, request, 20 * MEGABIT, timeout=1)
-    with closing(Channel(url)) as channel, closing(Mail(url, channel)) as mail:
+    with closing(Channel(url)) as channel, closing(Publisher(url, channel)) as mail:
         mail.to("w", "i").refusal = "x" * 5_000_000
         mail.publish()
     assert len(server.client.lpop(orders_queue("w", "i"))) > 5_000_000

@@ -5,7 +5,7 @@ import pytest
 
 from controlplane import config
 from controlplane.wire.channel import Channel
-from controlplane.wire.messages import Assignment, Terms
+from controlplane.wire.messages import Assignment, AttemptLimits
 from controlplane.worker.guardian import Guardian
 from controlplane.worker.home import Home
 from controlplane.worker.members import Members
@@ -64,7 +64,7 @@ def run(runner, heard, request):
     runner.guardian.extend_lease(float("inf"))
 
     def run_it(command, stop=None, terms=None, number=1, **fields):
-        terms = terms or Terms(exclusive=getattr(request, "param", False))
+        terms = terms or AttemptLimits(exclusive=getattr(request, "param", False))
         argv = ["sh", "-c", command] if isinstance(command, str) else command
         return runner(Assignment(number, argv, terms, **fields), stop or threading.Event(), heard)
 

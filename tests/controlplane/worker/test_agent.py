@@ -1,7 +1,7 @@
 import pytest
 
 from controlplane.core.outcomes import Outcome
-from controlplane.wire.messages import VERSION, Ack, Assignment, Chunk, Finished, Orders, Terms, Ticket
+from controlplane.wire.messages import VERSION, Ack, Assignment, AttemptLimits, Chunk, Finished, Orders, Ticket
 from controlplane.worker.agent import Agent
 from controlplane.worker.log_queue import LogQueue
 from controlplane.worker.output import CHUNK_BYTES
@@ -33,7 +33,9 @@ class Scheduler:
             self.order(ack=Ack(self.hear().beat, issued, list(live), timeout))
 
     def assign(self, number, script="true"):
-        self.order(assignments=[Assignment(number, ["sh", "-c", f"echo {number} >> ledger; {script}"], Terms())])
+        self.order(
+            assignments=[Assignment(number, ["sh", "-c", f"echo {number} >> ledger; {script}"], AttemptLimits())]
+        )
 
     def finish_of(self, number):
         def finished():
@@ -103,7 +105,7 @@ def test_out_of_touch_nothing_starts_and_the_next_answer_weeds_out_the_stale(sta
 def test_orders_for_another_incarnation_are_ignored(start):
     scheduler = start()
     scheduler.acknowledge()
-    scheduler.agent.receive(Orders(VERSION, "earlier", [Assignment(1, ["true"], Terms())]))
+    scheduler.agent.receive(Orders(VERSION, "earlier", [Assignment(1, ["true"], AttemptLimits())]))
     assert scheduler.hear().holds == []
 
 
@@ -203,6 +205,6 @@ def test_what_was_sent_ahead_is_handed_back_unstarted(start, ledger, tmp_path, m
     scheduler = start()
     scheduler.acknowledge()
     scheduler.assign(1, gate(tmp_path / "go")), scheduler.assign(2, gate(tmp_path / "go"))
-    scheduler.order(assignments=[Assignment(3, ["true"], Terms(), is_ahead=True)])
+    scheduler.order(assignments=[Assignment(3, ["true"], AttemptLimits(), is_ahead=True)])
     scheduler.order(recall=is_recalled)
     assert (scheduler.finish_of(3).outcome, scheduler.finish_of(3).duration) == ("stopped", None)

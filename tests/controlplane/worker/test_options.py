@@ -17,5 +17,5 @@ def test_every_bad_flag_is_named(secret):
         read_options(
             name="a b", queues="a..b", slots=0, label=["gpu"], memory="lots", pass_env=[secret], workdir="/no/such"
         )
-    named = [fault.field for fault in refusal.value.faults]
+    named = [fault.field for fault in refusal.value.errors]
     assert named == ["--name", "--queues", "--slots", "--label", "--memory", "--pass-env", "--workdir"]

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from controlplane.client import Task, TaskError
-from controlplane.wire.messages import RESULT_IGNORED, Terms
+from controlplane.wire.messages import RESULT_IGNORED, AttemptLimits
 from controlplane.worker import launch
 from tests.support.waiting import is_alive, until
 
@@ -83,7 +83,9 @@ def test_a_stop_gives_the_grace_then_kills_every_descendant(run, heard):
     escape = f"{sys.executable} -c '{daemon}'"
     stop = threading.Event()
     with ThreadPoolExecutor() as pool:
-        running = pool.submit(run, f"trap '' TERM; {escape}; sleep 600 & echo $!; wait", stop, Terms(kill_grace=0.2))
+        running = pool.submit(
+            run, f"trap '' TERM; {escape}; sleep 600 & echo $!; wait", stop, AttemptLimits(kill_grace=0.2)
+        )
         pids = until(lambda: len(found := heard.text().split()) == 2 and found, "both children")
         stop.set()
     assert (running.result().outcome, running.result().signal) == ("stopped", "SIGKILL")
@@ -170,12 +172,12 @@ def test_ready_is_as_the_app_says(run, heard, ready, script, is_ready):
 
 @pytest.mark.parametrize(("ready", "outcome"), [("notify", "init_timeout"), ("spawn", "timeout")])
 def test_the_init_timeout_binds_only_until_it_is_ready(run, ready, outcome):
-    assert run("sleep 600", terms=Terms(timeout=0.5, init_timeout=0.1), ready=ready).outcome == outcome
+    assert run("sleep 600", terms=AttemptLimits(timeout=0.5, init_timeout=0.1), ready=ready).outcome == outcome
 
 
 def test_it_cannot_become_ready_while_it_is_stopped_for_not_being_so(run, heard):
     script = "trap 'echo up; exit' TERM; while :; do sleep 0.02; done"
-    report = run(script, terms=Terms(init_timeout=0.5), ready={"output": "^up"})
+    report = run(script, terms=AttemptLimits(init_timeout=0.5), ready={"output": "^up"})
     assert (report.outcome, report.ready_after, heard.starts[-1].ready_after) == ("init_timeout", None, None)
 
 

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from controlplane.wire.messages import Terms
+from controlplane.wire.messages import AttemptLimits
 from controlplane.worker import family, tags
 from controlplane.worker.guardian import Guardian
 from tests.support.cluster import gate
@@ -21,18 +21,18 @@ HOG = f"{sys.executable} -c 'import time; x = b\"x\" * 90_000_000; time.sleep(60
 
 
 def test_a_filter_finishes_after_the_program_and_the_attempt_ends_with_it(run, tmp_path):
-    report = run(["bash", "-c", "exec > >(sort > out); seq 5000"], terms=Terms(exit_grace=600))
+    report = run(["bash", "-c", "exec > >(sort > out); seq 5000"], terms=AttemptLimits(exit_grace=600))
     assert (report.outcome, report.detail, len((tmp_path / "out").read_text().split())) == ("succeeded", "", 5000)
 
 
 def test_a_child_may_still_print_and_write_the_result_and_so_may_its_own_child(run, heard):
     late = "(sleep 0.1; echo late; echo 1 > $MULLIGAN_RESULT_FILE)"
-    report = run(f"(sleep 0.1; {late} &) &", terms=Terms(exit_grace=600))
+    report = run(f"(sleep 0.1; {late} &) &", terms=AttemptLimits(exit_grace=600))
     assert (report.result, heard.text(), report.detail) == ("1", "late\n", "")
 
 
 def test_what_outstays_the_grace_is_named(run):
-    report = run("sleep 600 & trap '' TERM; tail -f /dev/null &", terms=Terms(exit_grace=0.5, kill_grace=0.3))
+    report = run("sleep 600 & trap '' TERM; tail -f /dev/null &", terms=AttemptLimits(exit_grace=0.5, kill_grace=0.3))
     stopped, killed = report.detail.split(". ")
     assert report.outcome == "succeeded"
     assert stopped.startswith('It exited and left "sleep", "tail" running for attempt.exit_grace')
@@ -41,7 +41,7 @@ def test_what_outstays_the_grace_is_named(run):
 
 @pytest.mark.parametrize("outcome", ["stopped", "memory", "lost"])
 def test_the_grace_does_not_hold_off_an_interruption(run, heard, tmp_path, outcome):
-    stop, terms = threading.Event(), Terms(exit_grace=600, exclusive=outcome == "lost")
+    stop, terms = threading.Event(), AttemptLimits(exit_grace=600, exclusive=outcome == "lost")
     child = f"{gate(tmp_path / 'go')}; exec {HOG if outcome == 'memory' else 'sleep 600'}"
     with ThreadPoolExecutor() as pool:
         running = pool.submit(run, f"({child}) & echo $$ $!", stop, terms, memory=80_000_000)
@@ -56,7 +56,7 @@ def test_the_grace_does_not_hold_off_an_interruption(run, heard, tmp_path, outco
 
 @pytest.mark.parametrize(("code", "outcome"), [(0, "succeeded"), (3, "exit")])
 def test_the_exit_code_stands_when_the_timeout_ends_the_grace(run, code, outcome):
-    report = run(f"sleep 600 & exit {code}", terms=Terms(exit_grace=600, timeout=1))
+    report = run(f"sleep 600 & exit {code}", terms=AttemptLimits(exit_grace=600, timeout=1))
     assert (report.outcome, report.exit_code, "had to be stopped" in report.detail) == (outcome, code, True)
 
 
@@ -78,7 +78,9 @@ def test_the_daemons_of_other_attempts_and_of_strangers_are_left_alone(run, hear
         start = f"daemon=$({BARE.replace('600', '600 >&-')})"
         script = f"{start}; {gate(tmp_path / 'go')}; grep -q 'State:.[RSD]' /proc/$daemon/status"
         staying = [pool.submit(run, script, number=number) for number in range(100, 104)]
-        details = list(pool.map(lambda number: run(BARE, terms=Terms(exit_grace=0.5), number=number).detail, range(12)))
+        details = list(
+            pool.map(lambda number: run(BARE, terms=AttemptLimits(exit_grace=0.5), number=number).detail, range(12))
+        )
         (tmp_path / "go").touch()
         assert [each.result().outcome for each in staying] == ["succeeded"] * 4
         assert stranger.poll() is None

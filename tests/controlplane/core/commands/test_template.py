@@ -85,7 +85,7 @@ def test_free_text_may_not_begin_an_argument_with_a_dash(argument, params, refus
         check_dashes(["p", argument], PARAMETERS, params)
         found = []
     except Invalid as error:
-        found = [fault.field for fault in error.faults]
+        found = [fault.field for fault in error.errors]
     assert found == refused
 
 
@@ -93,7 +93,7 @@ def outcome(read):
     try:
         return read()
     except Invalid as error:
-        return [(fault.field.removeprefix("0").removeprefix("."), fault.message, fault.code) for fault in error.faults]
+        return [(fault.field.removeprefix("0").removeprefix("."), fault.message, fault.code) for fault in error.errors]
 
 
 SPEC = {

@@ -1,7 +1,7 @@
 import pytest
 
 from controlplane.core.failures import health
-from controlplane.core.failures.health import Vitals
+from controlplane.core.failures.health import JobStats
 from controlplane.core.policy.resolution import Layer, resolve
 from controlplane.core.scheduling import launch_delay
 
@@ -11,7 +11,7 @@ def limits(**values):
 
 
 def code(policy, **vitals):
-    verdict = health.judge(Vitals(**vitals), policy)
+    verdict = health.judge(JobStats(**vitals), policy)
     return verdict and verdict.code
 
 
@@ -55,7 +55,7 @@ def test_a_limit_of_null_never_holds():
 
 
 def test_nothing_starts_only_past_the_cap():
-    assert [health.is_capped(Vitals(init_failures=n), limits(init_cap=3)) for n in (3, 4)] == [False, True]
+    assert [health.is_capped(JobStats(init_failures=n), limits(init_cap=3)) for n in (3, 4)] == [False, True]
 
 
 def test_a_tolerated_share_rounds_down():

@@ -114,4 +114,4 @@ def test_a_written_size_reads_back(count):
     ],
 )
 def test_durations_are_rounded_for_sentences(seconds, said):
-    assert units.say_duration(seconds) == said
+    assert units.format_duration(seconds) == said

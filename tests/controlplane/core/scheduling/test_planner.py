@@ -10,9 +10,9 @@ from controlplane.core.scheduling.fleet import Hold, Node, Offer
 from controlplane.core.scheduling.holds import WIDEN_AFTER
 from controlplane.core.scheduling.lanes import Candidate, Lane
 from controlplane.core.scheduling.needs import Needs
-from controlplane.core.scheduling.planner import Cluster, Line, plan
-from controlplane.core.scheduling.queues import Branch, RateWindow
-from controlplane.core.scheduling.shares import Accounts
+from controlplane.core.scheduling.planner import Cluster, LaneTasks, plan
+from controlplane.core.scheduling.queues import QueueState, RateWindow
+from controlplane.core.scheduling.shares import ShareBalances
 
 _ids = itertools.count(1)
 
@@ -27,11 +27,11 @@ def node(name, slots=1, host=None, busy=(), hold=None, excuse="", **offer):
 
 def line(count=1, queue="q", needs=None, priority=0, failed_on=(), job=None, **lane):
     tasks = [Candidate(task, job or task, priority, tuple(failed_on)) for task in itertools.islice(_ids, count)]
-    return Line(Lane(queue, needs or Needs(), **lane), tasks[0], tasks[1:])
+    return LaneTasks(Lane(queue, needs or Needs(), **lane), tasks[0], tasks[1:])
 
 
 def place(lines, nodes, *branches, now=0, running_by_job=None):
-    return plan(lines, Cluster(nodes, {b.name: b for b in branches}, running_by_job or {}), Accounts(), now, 1000)
+    return plan(lines, Cluster(nodes, {b.name: b for b in branches}, running_by_job or {}), ShareBalances(), now, 1000)
 
 
 def workers(planned):
@@ -50,7 +50,7 @@ def test_fifo_is_priority_then_age_across_lanes():
 
 def test_fair_gives_the_slot_to_the_job_with_fewest_running():
     lines = [line(5, job=1, priority=9), line(5, job=2, needs=Needs(memory=1))]
-    planned = place(lines, [node("a", 4, memory=9)], Branch("q", fair=True), running_by_job={1: 2})
+    planned = place(lines, [node("a", 4, memory=9)], QueueState("q", fair=True), running_by_job={1: 2})
     assert [p.candidate.job for p in planned.placements] == [2, 2, 1, 2]
 
 
@@ -94,7 +94,7 @@ def test_a_lane_that_cannot_be_placed_is_not_read_past_its_first_task():
         raise AssertionError("the planner read on")
         yield
 
-    stuck = Line(Lane("q", Needs(labels=(("gpu", "a100"),))), Candidate(0, 0, priority=9), never())
+    stuck = LaneTasks(Lane("q", Needs(labels=(("gpu", "a100"),))), Candidate(0, 0, priority=9), never())
     planned = place([stuck, line()], [node("a")])
     assert (workers(planned), planned.unplaceable, planned.missed) == (["a"], [stuck.lane], {stuck.lane.key})
 
@@ -134,7 +134,7 @@ def test_a_hold_ends_when_its_task_is_gone_or_its_queue_lets_nothing_start():
     big = line(needs=BIG, queue="big")
     nodes = [node("a", 4, cpus=4, busy=[SMALL], hold=Hold(big.lane.key, big.lane.queue, 1, BIG, 0, 0))]
     assert workers(place([line(needs=SMALL)], nodes)) == ["a"]
-    for barred in (Branch("big", paused=True), Branch("big", rate=units.rate("1/d"), started=1)):
+    for barred in (QueueState("big", paused=True), QueueState("big", rate=units.rate("1/d"), started=1)):
         assert workers(place([big, line(needs=SMALL)], nodes, barred)) == ["a"]
 
 
@@ -154,11 +154,11 @@ def test_a_large_task_of_higher_priority_takes_a_hold_over():
 @pytest.mark.parametrize("slots", [1, 2, 3, 4, 7, 16])
 @pytest.mark.parametrize("seconds", [{"p.a": 1, "p.b": 1}, {"p.a": 1, "p.b": 3}], ids=["equal", "unequal"])
 def test_busy_siblings_share_slot_time_by_weight(slots, seconds):
-    draws, accounts, running, used, now = random.Random(slots), Accounts(), [], Counter(), 0
+    draws, accounts, running, used, now = random.Random(slots), ShareBalances(), [], Counter(), 0
     for _ in range(1500):
         counts = Counter(queue for _, queue in running)
-        tree = [Branch("p", running=len(running))]
-        tree += [Branch(name, weight=weight, running=counts[name]) for name, weight in (("p.a", 3), ("p.b", 1))]
+        tree = [QueueState("p", running=len(running))]
+        tree += [QueueState(name, weight=weight, running=counts[name]) for name, weight in (("p.a", 3), ("p.b", 1))]
         cluster = Cluster([node("w", slots, busy=[Needs()] * len(running))], {b.name: b for b in tree})
         planned = plan([line(slots + 1, queue=queue) for queue in seconds], cluster, accounts, now, 1000)
         accounts = planned.accounts
@@ -171,7 +171,7 @@ def test_busy_siblings_share_slot_time_by_weight(slots, seconds):
 
 
 def test_either_sibling_takes_all_when_the_other_is_idle():
-    tree = [Branch("a", weight=3), Branch("b")]
+    tree = [QueueState("a", weight=3), QueueState("b")]
     assert [len(place([line(8, queue=queue)], [node("w", 8)], *tree).placements) for queue in "ab"] == [8, 8]
 
 
@@ -215,7 +215,7 @@ def random_cluster(draws):
         busy = [Needs(cpus=pick([0, 0.5]), memory=pick([0, 2])) for _ in range(min(slots, draws.randint(0, 2)))]
         nodes.append(node(name, slots, busy=busy, excuse=pick(["", "", "", "", "draining"]), **offer))
     tree = [
-        Branch(
+        QueueState(
             name,
             paused=draws.random() < 0.08,
             weight=pick([1, 3]),

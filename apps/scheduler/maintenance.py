@@ -12,7 +12,7 @@ from apps.jobs.transitions.counts import fold
 from apps.jobs.transitions.prune import prune
 from apps.monitoring.transitions import Totals
 from apps.scheduler import pruning
-from apps.scheduler.context import Pass
+from apps.scheduler.scheduler_pass import SchedulerPass
 from controlplane.core.policy.resolution import GLOBAL
 
 _BATCH = 200
@@ -21,7 +21,7 @@ _OFTEN = timedelta(seconds=5)
 _SELDOM = timedelta(minutes=1)
 
 
-class Chores:
+class Maintenance:
     """What has ended is rolled up about twice a second, so a crash may leave that much out of the charts."""
 
     def __init__(self) -> None:
@@ -31,7 +31,7 @@ class Chores:
         self._failed_tasks: list[int] = []
         self._tidied_at: dict[timedelta, datetime] = {}
 
-    def do(self, current: Pass, upkeep: bool) -> None:
+    def do(self, current: SchedulerPass, upkeep: bool) -> None:
         self.totals.note(current.ended, current.set_aside_in)
         self._ended += current.ended
         self._failed_tasks += current.failed_tasks
@@ -43,7 +43,7 @@ class Chores:
         self._is_behind = _sort_failures(current) | _advance_actions(current) | is_pruning
         current.unfinished |= self._is_behind
         if self._is_due(current, _SELDOM):
-            retention = current.book.resolve([GLOBAL])["history.retention"]
+            retention = current.resolver.resolve([GLOBAL])["history.retention"]
             current.write(partial(pruning.prune, current.now, retention))
 
     def _roll_up(self, folds: bool) -> None:
@@ -53,7 +53,7 @@ class Chores:
         if folds:
             fold()
 
-    def _is_due(self, current: Pass, every: timedelta) -> bool:
+    def _is_due(self, current: SchedulerPass, every: timedelta) -> bool:
         """Not in the first pass, which has enough to do."""
         if abs(current.now - self._tidied_at.setdefault(every, current.now)) < every:
             return False
@@ -61,23 +61,23 @@ class Chores:
         return True
 
 
-def _prune_jobs(current: Pass) -> bool:
+def _prune_jobs(current: SchedulerPass) -> bool:
     expired = Job.objects.filter(expires_at__lte=current.now).order_by("expires_at").values_list("id", flat=True)
     return bool(current.change(list(expired[:_PRUNED_TOGETHER]), int, lambda changes, _: prune(changes)))
 
 
-def _sort_failures(current: Pass) -> bool:
-    if not current.agenda.unsorted_failures:
+def _sort_failures(current: SchedulerPass) -> bool:
+    if not current.pending.unsorted_failures:
         return False
     attempts = rows.select(Attempt, f"needs_cause ORDER BY id LIMIT {_BATCH}")
-    done = current.guard.commit(attempts, partial(sort, now=current.now), lambda _: None, current.now)
+    done = current.writer.commit(attempts, partial(sort, now=current.now), lambda _: None, current.now)
     if unsortable := {attempt.pk for attempt in attempts} - {attempt.pk for batch, _ in done for attempt in batch}:
         current.write(partial(Attempt.objects.filter(id__in=unsortable).update, needs_cause=False))
     return len(attempts) == _BATCH and any(not attempt.needs_cause for attempt in attempts)
 
 
-def _advance_actions(current: Pass) -> bool:
-    if not current.agenda.bulk_actions:
+def _advance_actions(current: SchedulerPass) -> bool:
+    if not current.pending.bulk_actions:
         return False
     unfinished = list(BulkAction.objects.filter(finished_at=None).select_related("user").order_by("id")[:3])
     for action in unfinished:

@@ -11,7 +11,7 @@ _IN_A_FLOOD = 0.05
 _FLOOD = 4  # wake-ups in a row, less than twice that apart, after which nothing could start
 
 
-class Spacing:
+class PassThrottle:
     def __init__(self) -> None:
         self._woken_in_vain: deque[datetime] = deque(maxlen=_FLOOD)
 

@@ -3,7 +3,7 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from apps.scheduler.spacing import Spacing
+from apps.scheduler.throttle import PassThrottle
 
 
 @pytest.mark.parametrize(
@@ -18,5 +18,5 @@ def test_only_a_flood_of_submissions_that_cannot_start_spaces_the_passes_out(rig
         return spacing.after(rig.scheduler.dispatcher, timezone.now(), was_woken=True)
 
     rig.join("w", slots=slots)
-    spacing = Spacing()
+    spacing = PassThrottle()
     assert [gap_after_a_submission() for _ in gaps] == gaps

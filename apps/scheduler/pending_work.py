@@ -17,7 +17,7 @@ def _any(source: str) -> str:
     return f"(SELECT 1 FROM {source} LIMIT 1) IS NOT NULL"
 
 
-class Agenda(NamedTuple):
+class PendingWork(NamedTuple):
     """Each field's expression repeats the condition of a partial index, or reads a small table."""
 
     next_timer: Annotated[datetime | None, "(SELECT min(wake_at) FROM jobs_task WHERE wake_at IS NOT NULL)"]
@@ -38,9 +38,9 @@ class Agenda(NamedTuple):
     bulk_actions: Annotated[bool, _any("jobs_bulkaction WHERE finished_at IS NULL")]
 
 
-_QUERY = "SELECT " + ", ".join(get_args(hint)[1] for hint in get_type_hints(Agenda, include_extras=True).values())
+_QUERY = "SELECT " + ", ".join(get_args(hint)[1] for hint in get_type_hints(PendingWork, include_extras=True).values())
 
 
-def read_agenda(now: datetime) -> Agenda:
+def read_pending_work(now: datetime) -> PendingWork:
     [(timer, *flags)] = fetch(_QUERY, {"now": now, "cutoff": now - timedelta(seconds=settings.WORKER_TIMEOUT)})
-    return Agenda(timer and rows.moment(timer), *map(bool, flags))
+    return PendingWork(timer and rows.moment(timer), *map(bool, flags))

@@ -9,9 +9,9 @@ from typing import TypeVar
 from django.db import InterfaceError, InternalError, OperationalError, connection
 from psycopg.errors import QueryCanceled
 
-from apps.jobs.transitions.changes import changing
 from apps.jobs.transitions.control import abandon
-from apps.scheduler.leadership import Deposed, Leadership
+from apps.jobs.transitions.unit_of_work import unit_of_work
+from apps.scheduler.leadership import LeaderElection, LeadershipLost
 from controlplane.core.parsing.values import storable
 
 logger = logging.getLogger(__name__)
@@ -28,8 +28,8 @@ _MOST_ENDED = 10
 _MOST_ENDED_WITHIN = timedelta(minutes=10)
 
 
-class Guard:
-    def __init__(self, leadership: Leadership) -> None:
+class BatchWriter:
+    def __init__(self, leadership: LeaderElection) -> None:
         self._leadership = leadership
         self._strikes: dict[int, list[datetime]] = {}
         self._ended_at: list[datetime] = []
@@ -51,7 +51,7 @@ class Guard:
         try:
             with self._leadership.fenced():
                 return [(items, write(items))]
-        except Deposed:
+        except LeadershipLost:
             raise
         except OUTAGES as error:
             # A leader that was frozen is cut off too, but it has used no processor time.
@@ -93,7 +93,7 @@ class Guard:
         self._strikes = {job: times for job, times in self._strikes.items() if times[-1] > now - _STRIKES_LAST}
         self._strikes.setdefault(job_id, []).append(now)
         if len(self._strikes[job_id]) >= _STRIKES:
-            with self._leadership.fenced(), changing([job_id], now) as changes:
+            with self._leadership.fenced(), unit_of_work([job_id], now) as changes:
                 for job in changes.jobs.values():
                     abandon(changes, job, storable(f"{type(error).__name__}: {error}"[:500]))
             del self._strikes[job_id]

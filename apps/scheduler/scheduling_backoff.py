@@ -10,9 +10,9 @@ from datetime import UTC, datetime, timedelta
 from apps.jobs.models import Job
 from apps.jobs.queries import backlog
 from apps.jobs.transitions.set_aside import SetAside, set_aside
-from apps.policies.queries import PolicyBook
-from apps.scheduler.context import Pass
+from apps.policies.queries import PolicyResolver
 from apps.scheduler.parking import MOST_UNPLACEABLE
+from apps.scheduler.scheduler_pass import SchedulerPass
 from controlplane.core.policy.resolution import Policy
 from controlplane.core.scheduling.lanes import Lane
 from controlplane.core.scheduling.misses import Misses, after_visit
@@ -25,33 +25,33 @@ _REREAD_AFTER = timedelta(seconds=1)
 
 
 @dataclass(slots=True)
-class _Watched:
+class _WatchedJob:
     policy: Policy
     recorded_until: datetime | None
     misses: Misses
 
 
 @dataclass(slots=True)
-class _Front:
+class _LaneFront:
     read_at: datetime
-    book: PolicyBook
-    jobs: dict[int, _Watched]
+    resolver: PolicyResolver
+    jobs: dict[int, _WatchedJob]
 
 
-class MissTracker:
+class SchedulingBackoff:
     def __init__(self) -> None:
-        self._fronts: dict[str, _Front] = {}
+        self._fronts: dict[str, _LaneFront] = {}
 
     def of(self, job_id: int) -> Misses:
         return next((front.jobs[job_id].misses for front in self._fronts.values() if job_id in front.jobs), Misses())
 
-    def visit(self, current: Pass, unplaceable: list[Lane], missed: set[str], cluster: Cluster) -> None:
+    def visit(self, current: SchedulerPass, unplaceable: list[Lane], missed: set[str], cluster: Cluster) -> None:
         lanes = unplaceable[:MOST_UNPLACEABLE]
         earlier, self._fronts = self._fronts, {}
         news: dict[int, SetAside] = {}
         for lane in lanes:
             front = earlier.pop(lane.key, None)
-            if front is None or front.book is not current.book or current.now - front.read_at > _REREAD_AFTER:
+            if front is None or front.resolver is not current.resolver or current.now - front.read_at > _REREAD_AFTER:
                 front = _read_front(current, lane, min(_MOST_JOBS_IN_A_LANE, _MOST_JOBS // len(lanes)), front)
             self._fronts[lane.key] = front
             news |= (own := _count_misses(current.now, front, lane, lane.key in missed, cluster))
@@ -62,22 +62,22 @@ class MissTracker:
         current.change(list(news), int, lambda changes, _: set_aside(changes, news))
 
 
-def _read_front(current: Pass, lane: Lane, depth: int, earlier: _Front | None) -> _Front:
+def _read_front(current: SchedulerPass, lane: Lane, depth: int, earlier: _LaneFront | None) -> _LaneFront:
     ids = backlog.in_lane(lane.key).values_list("job", flat=True)[:depth]
     jobs = {}
     for job in Job.objects.filter(id__in=list(ids)).only("queue", "app", "policy", "set_aside_until"):
         try:
-            policy = current.book.for_job(job, lane.queue)
+            policy = current.resolver.for_job(job, lane.queue)
         except (AttributeError, TypeError) as error:
             current.blame(job.pk, error)
             continue
         if policy["scheduling_backoff.enabled"] or job.set_aside_until:
             known = earlier.jobs.get(job.pk) if earlier else None
-            jobs[job.pk] = _Watched(policy, job.set_aside_until, known.misses if known else Misses())
-    return _Front(current.now, current.book, jobs)
+            jobs[job.pk] = _WatchedJob(policy, job.set_aside_until, known.misses if known else Misses())
+    return _LaneFront(current.now, current.resolver, jobs)
 
 
-def _count_misses(now: datetime, front: _Front, lane: Lane, missed: bool, cluster: Cluster) -> dict[int, SetAside]:
+def _count_misses(now: datetime, front: _LaneFront, lane: Lane, missed: bool, cluster: Cluster) -> dict[int, SetAside]:
     news = {}
     why = ""
     for job, watched in front.jobs.items():

@@ -5,18 +5,18 @@ from datetime import datetime, timedelta
 
 from django.db.models import Count
 
-from apps.jobs.models import UNFINISHED, Attempt, Job, Kind, State
+from apps.jobs.models import UNFINISHED, Attempt, Job, JobKind, State
 from controlplane.core.failures import groups, health
-from controlplane.core.failures.health import Meter, Verdict, Vitals
+from controlplane.core.failures.health import JobStats, Meter, Verdict
 from controlplane.core.policy.resolution import Policy
 
 
-def vitals(
+def job_stats(
     job: Job, policy: Policy, now: datetime, unsaved: Collection[Attempt] = (), driver_failure: str = ""
-) -> Vitals:
+) -> JobStats:
     """`unsaved` are those of its attempts whose changes are not written yet."""
     init, process = _failures(job, policy["limits.window"], now, unsaved)
-    return Vitals(
+    return JobStats(
         init_failures=init,
         process_failures=process,
         ever_ready=job.ever_ready,
@@ -24,20 +24,20 @@ def vitals(
         alive=job.count(State.RUNNING),
         driver_failure=driver_failure,
         failed_tasks=job.count(State.FAILED),
-        array_size=job.size if job.kind == Kind.ARRAY else None,
+        array_size=job.size if job.kind == JobKind.ARRAY else None,
         age=(now - (job.retried_at or job.created_at)).total_seconds(),
     )
 
 
 def meters(job: Job, policy: Policy, now: datetime) -> list[Meter]:
-    found = health.meters(vitals(job, policy, job.ended_at or now), policy)
-    if job.kind == Kind.GROUP:
+    found = health.meters(job_stats(job, policy, job.ended_at or now), policy)
+    if job.kind == JobKind.GROUP:
         return groups.meters(job.group_state.spent, job.size, policy) + [m for m in found if m.key == "limits.deadline"]
     return found
 
 
-def verdict(job: Job, signs: Vitals, policy: Policy, now: datetime) -> Verdict | None:
-    if job.kind != Kind.GROUP:
+def verdict(job: Job, signs: JobStats, policy: Policy, now: datetime) -> Verdict | None:
+    if job.kind != JobKind.GROUP:
         return health.judge(signs, policy)
     waited = (now - job.allocating_since).total_seconds() if job.allocating_since else None
     return (

@@ -13,11 +13,11 @@ from django.db.models import Count, Model, QuerySet
 
 from apps.common import bulk, rows
 from apps.common.statements import on_postgresql
-from apps.jobs.models import UNFINISHED, Attempt, Dependency, Event, Job, Kind, State, Task, Wait
+from apps.jobs.models import UNFINISHED, Attempt, Dependency, Event, Job, JobKind, State, Task, Wait
 from apps.jobs.queries import counts as job_counts
 from apps.jobs.transitions import notices
 from apps.jobs.transitions.counts import as_rows
-from apps.policies.queries import PolicyBook
+from apps.policies.queries import PolicyResolver
 from apps.webhooks import transitions
 from controlplane.core.outcomes import Outcome
 from controlplane.core.policy.resolution import Policy
@@ -53,8 +53,8 @@ NOT_WAITING: dict[str, Any] = {
 _CANCELLED = NOT_WAITING | {"state": State.CANCELLED}
 
 
-class Changes:
-    def __init__(self, now: datetime, book: PolicyBook, jobs: dict[int, Job], is_dry: bool = False) -> None:
+class UnitOfWork:
+    def __init__(self, now: datetime, resolver: PolicyResolver, jobs: dict[int, Job], is_dry: bool = False) -> None:
         self.is_dry = is_dry  # for a preview: it is never saved, and its jobs are not locked
         self.ended_attempts: list[Attempt] = []
         self.failed_tasks: list[int] = []  # that had been retried
@@ -63,7 +63,7 @@ class Changes:
         self.concerns_workers: set[int] = set()  # the jobs whose attempts should be told at once
         self.counts: job_counts.Counts = Counter()  # the change in the number of jobs
         self.counts.subtract((job.queue, job.state) for job in jobs.values())
-        self._book = book
+        self._resolver = resolver
         self._before = {job.pk: _job_values(vars(job)) for job in jobs.values()}
         self._new_rows: list[Sequence[Model]] = []
         self._tasks: dict[int, Task] = {}
@@ -74,11 +74,13 @@ class Changes:
         self._notices: list[Iterable[transitions.Notice]] = []
 
     def policy(self, job: Job) -> Policy:
-        return self._book.for_job(job)
+        return self._resolver.for_job(job)
 
     def expiry(self, job: Job) -> datetime | None:
         # Its own policy may be why it has ended as an internal error.
-        policy = self._book.inherited(job.queue, job.app_id) if job.end_code == "internal_error" else self.policy(job)
+        policy = (
+            self._resolver.inherited(job.queue, job.app_id) if job.end_code == "internal_error" else self.policy(job)
+        )
         retention = policy["history.retention"]
         return job.ended_at + timedelta(seconds=retention) if job.ended_at and retention else None
 
@@ -146,7 +148,7 @@ class Changes:
         if has_live_driver or unfinished:
             self._cut_short.append(job)
         # A service may still be stopping the replicas that a rescale took away.
-        job.is_stopping = bool(has_live_driver or unfinished or job.kind == Kind.SERVICE)
+        job.is_stopping = bool(has_live_driver or unfinished or job.kind == JobKind.SERVICE)
         if not job.is_stopping:
             self._announce_end(job)
 
@@ -243,14 +245,14 @@ def state_of(job: Job) -> str:
 
 
 @contextmanager
-def changing(
-    job_ids: Iterable[int], now: datetime, book: PolicyBook | None = None, skip_locked: bool = False
-) -> Iterator[Changes]:
+def unit_of_work(
+    job_ids: Iterable[int], now: datetime, resolver: PolicyResolver | None = None, skip_locked: bool = False
+) -> Iterator[UnitOfWork]:
     """With `skip_locked`, the jobs that another transaction holds are left out, and not waited for."""
     with transaction.atomic(savepoint=False):
         ids = set(job_ids)
         locking = f"FOR NO KEY UPDATE {'SKIP LOCKED' * skip_locked}" if on_postgresql() else ""
         locked = rows.select(Job, f"{rows.one_of('id')} ORDER BY id {locking}", [rows.listed(ids)]) if ids else []
-        changes = Changes(now, book or PolicyBook(), {job.pk: job for job in locked})
+        changes = UnitOfWork(now, resolver or PolicyResolver(), {job.pk: job for job in locked})
         yield changes
         changes.save()

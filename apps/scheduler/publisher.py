@@ -10,7 +10,7 @@ from controlplane.wire.messages import Orders
 _QUEUE_LIFETIME = 600
 
 
-class Mail:
+class Publisher:
     def __init__(self, redis_url: str, channel: Channel) -> None:
         self._celery = Celery("mulligan-scheduler", fixups=set(), set_as_current=False)
         broker.configure(self._celery, redis_url)
