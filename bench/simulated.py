@@ -11,7 +11,7 @@ from controlplane.core.outcomes import Outcome
 from controlplane.core.scheduling.fleet import Offer
 from controlplane.wire import messages
 from controlplane.wire.channel import UPDATES, orders_queue
-from controlplane.wire.messages import VERSION, Finished, Heartbeat, Orders, Report, Started, Ticket, Update
+from controlplane.wire.messages import VERSION, AssignmentId, Finished, Heartbeat, Orders, Report, Started, Update
 from tests.support.cluster import Seed
 
 _WORKERS, _SLOTS = 1000, 4
@@ -60,7 +60,7 @@ def simulated(seed: Seed) -> dict[str, float]:
                 _, position, number = heapq.heappop(timers)
                 (worker := workers[position]).running.discard(number)
                 if number:
-                    ticket = Ticket(worker.incarnation, number)
+                    ticket = AssignmentId(worker.incarnation, number)
                     said.append(worker.say(Finished(ticket, Outcome.SUCCEEDED, duration=_RUN_TIME)))
                 else:
                     said.append(worker.say(beats=True))
@@ -70,7 +70,7 @@ def simulated(seed: Seed) -> dict[str, float]:
                 reads.rpop(worker.queue, 100)
             for position, (worker, letters) in enumerate(zip(workers, reads.execute(), strict=True)):
                 for number in (number for raw in letters or () for number in worker.hear(raw)):
-                    said.append(worker.say(Started(Ticket(worker.incarnation, number))))
+                    said.append(worker.say(Started(AssignmentId(worker.incarnation, number))))
                     heapq.heappush(timers, (now + _RUN_TIME, position, number))
             if said:
                 redis.rpush(UPDATES, *said)

@@ -22,7 +22,7 @@ from apps.scheduler.scheduler_pass import SchedulerPass
 from apps.scheduler.stops import StopNotifier, enforce_drain_deadlines
 from controlplane.wire import messages
 from controlplane.wire.channel import Inbox
-from controlplane.wire.messages import Envelope, Shipment, Update
+from controlplane.wire.messages import Envelope, LogMessage, Update
 
 logger = logging.getLogger(__name__)
 
@@ -102,11 +102,11 @@ class Scheduler:
         self._heard_at = current.now
 
         updates = _decode(inbox.updates, Update)
-        reports.record_logs(current, _decode(inbox.shipments, Shipment))
+        reports.record_logs(current, _decode(inbox.logs, LogMessage))
         self._held_reports = reports.record_reports(current, [*self._held_reports, *updates])
         requests.answer_requests(current, updates, self._incremental)
         self._workers.hear(current, updates)
-        current.unfinished |= inbox.more_updates or inbox.more_shipments
+        current.unfinished |= inbox.more_updates or inbox.more_logs
         if upkeep and not inbox.more_updates:  # a heartbeat may be among what is not read yet
             losses.lose_silent_workers(current, self._listening_since)
         if upkeep or any(update.heartbeat for update in updates):

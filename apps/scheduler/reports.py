@@ -18,7 +18,7 @@ from apps.jobs.transitions.unit_of_work import UnitOfWork
 from apps.scheduler.scheduler_pass import SchedulerPass
 from controlplane.core.outcomes import FAILURES, Outcome
 from controlplane.core.parsing.values import storable
-from controlplane.wire.messages import Finished, Report, Shipment, Ticket, Update
+from controlplane.wire.messages import AssignmentId, Finished, LogMessage, Report, Update
 
 
 class _ReceivedReport(NamedTuple):
@@ -26,7 +26,7 @@ class _ReceivedReport(NamedTuple):
     report: Report
 
 
-def record_logs(current: SchedulerPass, shipments: Sequence[Shipment]) -> None:
+def record_logs(current: SchedulerPass, shipments: Sequence[LogMessage]) -> None:
     attempts = attempts_of(shipment.chunk.ticket for shipment in shipments)
     known = [shipment for shipment in shipments if shipment.chunk.ticket in attempts]
     current.writer.commit(
@@ -42,7 +42,7 @@ def record_logs(current: SchedulerPass, shipments: Sequence[Shipment]) -> None:
 
 def record_reports(current: SchedulerPass, updates: Sequence[Update]) -> list[Update]:
     """Returns the reports whose jobs were locked, for the next pass: their worker may not be there to repeat them."""
-    latest: dict[Ticket, Report] = {}
+    latest: dict[AssignmentId, Report] = {}
     for report in sorted((report for update in updates for report in update.reports.values()), key=_progress):
         latest[report.ticket] = report
     # Reports for unknown or superseded attempts change nothing, and are confirmed all the same.
@@ -73,7 +73,7 @@ def record_reports(current: SchedulerPass, updates: Sequence[Update]) -> list[Up
     return _only(updates, held) if held else []
 
 
-def _only(updates: Sequence[Update], tickets: Collection[Ticket]) -> list[Update]:
+def _only(updates: Sequence[Update], tickets: Collection[AssignmentId]) -> list[Update]:
     """The reports of these attempts, each once."""
     by_worker: dict[str, Update] = {}
     for update in updates:
@@ -100,7 +100,7 @@ def _job_of(item: _ReceivedReport) -> int:
     return item.attempt.job_id
 
 
-def attempts_of(tickets: Iterable[Ticket]) -> dict[Ticket, Attempt]:
+def attempts_of(tickets: Iterable[AssignmentId]) -> dict[AssignmentId, Attempt]:
     numbers: dict[str, list[int]] = {}
     for ticket in tickets:
         numbers.setdefault(storable(ticket.incarnation), []).append(ticket.number)
@@ -109,7 +109,7 @@ def attempts_of(tickets: Iterable[Ticket]) -> dict[Ticket, Attempt]:
     wanted = " OR ".join([f"(incarnation = %s AND {rows.one_of('assignment')})"] * len(numbers))
     params = [part for incarnation, own in numbers.items() for part in (incarnation, rows.listed(own))]
     found = rows.read(Attempt, fetch(*rows.query(Attempt, wanted, params), is_uneven=True))
-    return {Ticket(row.incarnation, row.assignment): row for row in found}
+    return {AssignmentId(row.incarnation, row.assignment): row for row in found}
 
 
 def _moment(report: Report, now: datetime) -> datetime:
@@ -128,7 +128,7 @@ def _write_starts(changes: UnitOfWork, batch: Sequence[_ReceivedReport]) -> None
     record_starts(changes, [attempt for attempt, _ in batch])
 
 
-def _write_ends(changes: UnitOfWork, batch: Sequence[_ReceivedReport], staying: Collection[str]) -> set[Ticket]:
+def _write_ends(changes: UnitOfWork, batch: Sequence[_ReceivedReport], staying: Collection[str]) -> set[AssignmentId]:
     """Returns those that were written."""
     ends = {}
     for stored, report in batch:
@@ -152,7 +152,7 @@ def _write_ends(changes: UnitOfWork, batch: Sequence[_ReceivedReport], staying: 
     return set(ends)
 
 
-def _undecidable(changes: UnitOfWork, attempts: dict[Ticket, Attempt]) -> list[Ticket]:
+def _undecidable(changes: UnitOfWork, attempts: dict[AssignmentId, Attempt]) -> list[AssignmentId]:
     """Failures whose output a rule must read, while it is on its way or time is short. They will be reported again."""
     cases = {}
     for ticket, attempt in attempts.items():

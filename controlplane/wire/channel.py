@@ -17,13 +17,13 @@ WAKE = "mulligan:wake"
 
 # With no scheduler reading, the lists are cut to these lengths. Workers repeat what is cut.
 _MOST_UPDATES = 20_000
-_MOST_SHIPMENTS = 1_000
-_MOST_LARGE_SHIPMENTS = 128
+_MOST_LOGS = 1_000
+_MOST_LARGE_LOGS = 128
 
 SMALL_CHUNK = 8 * 1024
-_SMALL_SHIPMENT = SMALL_CHUNK + 512
-_LARGE_SHIPMENTS_AT_ONCE = 16  # so many are taken in a pass, and workers add none beyond that
-_SHIPMENTS_AT_ONCE = 100
+_SMALL_LOG = SMALL_CHUNK + 512
+_LARGE_LOGS_AT_ONCE = 16  # so many are taken in a pass, and workers add none beyond that
+_LOGS_AT_ONCE = 100
 _LOG_BYTES_IN_A_PASS = 2**20  # once it has this much, it takes no further batch
 
 
@@ -35,9 +35,9 @@ def orders_queue(worker: str, incarnation: str) -> str:
 class Inbox:
     woken: bool = False
     updates: list[bytes] = field(default_factory=list)
-    shipments: list[bytes] = field(default_factory=list)
+    logs: list[bytes] = field(default_factory=list)
     more_updates: bool = False
-    more_shipments: bool = False
+    more_logs: bool = False
 
 
 class Channel:
@@ -54,15 +54,15 @@ class Channel:
         """Tell the scheduler that the database has changed."""
         self._push((WAKE, [b"1"], 1))
 
-    def send(self, update: bytes | None, shipments: Sequence[bytes] = ()) -> None:
+    def send(self, update: bytes | None, logs: Sequence[bytes] = ()) -> None:
         self._push(
-            (LOGS, [payload for payload in shipments if len(payload) <= _SMALL_SHIPMENT], _MOST_SHIPMENTS),
-            (LARGE_LOGS, [payload for payload in shipments if len(payload) > _SMALL_SHIPMENT], _MOST_LARGE_SHIPMENTS),
+            (LOGS, [payload for payload in logs if len(payload) <= _SMALL_LOG], _MOST_LOGS),
+            (LARGE_LOGS, [payload for payload in logs if len(payload) > _SMALL_LOG], _MOST_LARGE_LOGS),
             (UPDATES, [update] if update else [], _MOST_UPDATES),
         )
 
     def has_room_for_logs(self) -> bool:
-        return self.unread(LARGE_LOGS) < _LARGE_SHIPMENTS_AT_ONCE
+        return self.unread(LARGE_LOGS) < _LARGE_LOGS_AT_ONCE
 
     def _push(self, *lists: tuple[str, Sequence[bytes], int]) -> None:
         pipeline = self._redis.pipeline(transaction=False)
@@ -76,7 +76,7 @@ class Channel:
         """Redis ends a blocked read on a tick of its own clock, so the last stretch is polled."""
         deadline = time.monotonic() + wait
         inbox = self.receive(wait - _REDIS_TICK)
-        while not (inbox.woken or inbox.updates or inbox.shipments) and (left := deadline - time.monotonic()) > 0:
+        while not (inbox.woken or inbox.updates or inbox.logs) and (left := deadline - time.monotonic()) > 0:
             time.sleep(min(left, _POLL))
             inbox = self.receive(0)
         return inbox
@@ -88,33 +88,33 @@ class Channel:
             pipeline.blpop([UPDATES, LOGS, LARGE_LOGS, WAKE], max(wait, 0.002))  # a timeout that rounds to 0 never ends
         # Updates first: the logs that were sent before a finish are then taken with it.
         pipeline.lpop(UPDATES, most_updates)
-        pipeline.lpop(LOGS, _SHIPMENTS_AT_ONCE)
-        pipeline.lpop(LARGE_LOGS, _LARGE_SHIPMENTS_AT_ONCE)
+        pipeline.lpop(LOGS, _LOGS_AT_ONCE)
+        pipeline.lpop(LARGE_LOGS, _LARGE_LOGS_AT_ONCE)
         pipeline.delete(WAKE)
         *first, updates, small, large, woken = pipeline.execute()
         inbox = Inbox(bool(woken), updates or [], small or [])
         inbox.more_updates = len(inbox.updates) == most_updates
-        if len(inbox.shipments) == _SHIPMENTS_AT_ONCE:
+        if len(inbox.logs) == _LOGS_AT_ONCE:
             self._receive_more_logs(inbox)
-        inbox.shipments += large or []
-        inbox.more_shipments |= len(large or ()) == _LARGE_SHIPMENTS_AT_ONCE
+        inbox.logs += large or []
+        inbox.more_logs |= len(large or ()) == _LARGE_LOGS_AT_ONCE
         if first and first[0]:
             key, payload = first[0]
             if key.decode() == WAKE:
                 inbox.woken = True
             else:
-                (inbox.updates if key.decode() == UPDATES else inbox.shipments).insert(0, payload)
+                (inbox.updates if key.decode() == UPDATES else inbox.logs).insert(0, payload)
         return inbox
 
     def _receive_more_logs(self, inbox: Inbox) -> None:
         """In batches, because workers of 0.1.0 put their large chunks in this list too."""
-        inbox.more_shipments = True
-        while inbox.more_shipments and len(inbox.shipments) < _MOST_SHIPMENTS:
-            if sum(map(len, inbox.shipments)) > _LOG_BYTES_IN_A_PASS:
+        inbox.more_logs = True
+        while inbox.more_logs and len(inbox.logs) < _MOST_LOGS:
+            if sum(map(len, inbox.logs)) > _LOG_BYTES_IN_A_PASS:
                 return
-            more: Any = self._redis.lpop(LOGS, _SHIPMENTS_AT_ONCE) or []
-            inbox.shipments += more
-            inbox.more_shipments = len(more) == _SHIPMENTS_AT_ONCE
+            more: Any = self._redis.lpop(LOGS, _LOGS_AT_ONCE) or []
+            inbox.logs += more
+            inbox.more_logs = len(more) == _LOGS_AT_ONCE
 
     def post(self, letters: Iterable[tuple[str, bytes]], lifetime: int) -> None:
         pipeline = self._redis.pipeline(transaction=False)

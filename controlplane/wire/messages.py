@@ -28,7 +28,7 @@ class Message(Struct, omit_defaults=True):
     pass
 
 
-class Ticket(Message, frozen=True, array_like=True):  # type: ignore[misc]
+class AssignmentId(Message, frozen=True, array_like=True):  # type: ignore[misc]
     """Names one assignment. An incarnation is one start of a worker; its numbers only rise."""
 
     incarnation: str
@@ -61,7 +61,7 @@ class Progress(Message, frozen=True, array_like=True):  # type: ignore[misc]
     with_driver: Count = 0
 
 
-class GroupNews(Message):
+class GroupStatus(Message):
     gone: dict[int, Progress] = {}  # by rank
     is_broken: bool = False
 
@@ -108,14 +108,14 @@ class Orders(Message):
     confirmed_reports: list[int] = []
     confirmed_chunks: list[int] = []
     answers: dict[int, Answer] = {}
-    groups: dict[str, GroupNews] = {}  # by rendezvous
+    groups: dict[str, GroupStatus] = {}  # by rendezvous
     roll_call: bool = False  # asks for a heartbeat, and for all that is unconfirmed, at once
     recall: bool = False  # asks for all that was sent ahead and has not started
     refusal: str = ""
 
 
 class Started(Message, tag="started"):
-    ticket: Ticket
+    ticket: AssignmentId
     age: Seconds = 0  # from the event to the sending; workers' clocks are never compared
     ready_after: Seconds | None = 0  # from its start; none while it is not ready, and it is then reported again
 
@@ -123,7 +123,7 @@ class Started(Message, tag="started"):
 class Finished(Message, tag="finished"):
     """Says all that Started says, so the two need not arrive in order."""
 
-    ticket: Ticket
+    ticket: AssignmentId
     outcome: Outcome
     age: Seconds = 0
     duration: Seconds | None = None  # none if the program never started
@@ -144,7 +144,7 @@ Report = Started | Finished
 class Add(Message, tag="add"):
     """A driver's new tasks."""
 
-    ticket: Ticket
+    ticket: AssignmentId
     items: str  # JSON text
     keys: list[str] = []  # one for each item, or none
 
@@ -152,16 +152,16 @@ class Add(Message, tag="add"):
 class Join(Message, tag="join"):
     """Before its first collective. Once it is on record as ready, no replacement can take its place in one."""
 
-    ticket: Ticket
+    ticket: AssignmentId
 
 
 class Save(Message, tag="save"):
-    ticket: Ticket
+    ticket: AssignmentId
     data: bytes
 
 
 class Load(Message, tag="load"):
-    ticket: Ticket
+    ticket: AssignmentId
 
 
 Request = Add | Join | Save | Load
@@ -206,13 +206,13 @@ class Update(Message):
 
 
 class Chunk(Message):
-    ticket: Ticket
+    ticket: AssignmentId
     stream: Stream
     offset: Count
     data: bytes
 
 
-class Shipment(Message):
+class LogMessage(Message):
     """One piece of a log. Logs travel apart from updates, so that a loud program delays no report."""
 
     version: int
@@ -222,14 +222,14 @@ class Shipment(Message):
     chunk: Chunk
 
 
-Envelope = TypeVar("Envelope", Orders, Update, Shipment)
+Envelope = TypeVar("Envelope", Orders, Update, LogMessage)
 
 
 class Unreadable(ValueError):
     pass
 
 
-def encode(message: Update | Shipment) -> bytes:
+def encode(message: Update | LogMessage) -> bytes:
     return msgspec.msgpack.encode(message)
 
 

@@ -16,7 +16,7 @@ _LIFETIME = 600
 _POSTED_TOGETHER = 16
 
 
-class Input(Struct, tag=True):
+class RankInput(Struct, tag="Input"):
     """Members number all operations; the driver numbers those that it takes part in."""
 
     rank: int
@@ -25,18 +25,18 @@ class Input(Struct, tag=True):
     data: bytes
 
 
-class Waiting(Struct, tag=True):
+class AwaitingOutput(Struct, tag="Waiting"):
     rank: int
     number: int
 
 
-class Satisfied(Struct, tag=True):
+class OutputReceived(Struct, tag="Satisfied"):
     """It has the output of the last operation."""
 
     rank: int
 
 
-class Output(Struct, tag=True):
+class RankOutput(Struct, tag="Output"):
     number: int
     with_driver: int
     data: bytes = b""
@@ -44,21 +44,21 @@ class Output(Struct, tag=True):
     message: str = ""
 
 
-class SendAgain(Struct, tag=True):
+class ResendInput(Struct, tag="SendAgain"):
     number: int
 
 
-class Closing(Struct, tag=True):
+class HubClosing(Struct, tag="Closing"):
     number: int
 
 
-ToHub = Input | Waiting | Satisfied
-ToRank = Output | SendAgain | Closing
+ToHub = RankInput | AwaitingOutput | OutputReceived
+ToRank = RankOutput | ResendInput | HubClosing
 
 _for_hub, _for_rank = msgspec.msgpack.Decoder(ToHub), msgspec.msgpack.Decoder(ToRank)
 
 
-class Post:
+class GroupChannel:
     """The lists of one generation of one group."""
 
     def __init__(self, channel: Channel, rendezvous: str) -> None:

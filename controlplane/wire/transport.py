@@ -12,7 +12,7 @@ from controlplane.wire.url import read
 _ALWAYS_EMPTY = "mulligan:probe"
 
 
-class Channel(kombu_redis.Channel):
+class PrimaryChannel(kombu_redis.Channel):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)  # type: ignore[no-untyped-call]
         # A replica answers kombu's PING. Only a write tells it from the primary, for which kombu should go on waiting.
@@ -33,7 +33,7 @@ class Channel(kombu_redis.Channel):
 
 
 class Transport(kombu_redis.Transport):
-    Channel = Channel
+    Channel = PrimaryChannel
 
 
 def connection_options(redis_url: str) -> dict[str, Any]:

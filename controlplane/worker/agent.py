@@ -15,12 +15,12 @@ from controlplane.wire.messages import (
     Ack,
     Answer,
     Assignment,
+    AssignmentId,
     Finished,
     Heartbeat,
     Orders,
     Request,
     Started,
-    Ticket,
     Update,
     is_large,
 )
@@ -134,7 +134,7 @@ class Agent:
         if number in self._running:
             self._running[number].set()
         elif self._queued.pop(number, None) or self._ahead.pop(number, None) or self._intake.claim(number):
-            self._finish(never_started(Ticket(self.incarnation, number)))
+            self._finish(never_started(AssignmentId(self.incarnation, number)))
 
     # Running
 
@@ -166,7 +166,7 @@ class Agent:
             report = self._runner(assignment, stop, self)
         except Exception as error:
             logger.exception("The runner failed.")
-            ticket = Ticket(self.incarnation, assignment.number)
+            ticket = AssignmentId(self.incarnation, assignment.number)
             report = Finished(ticket, Outcome.LAUNCH_ERROR, detail=f"The worker failed: {error!r}")
         with self._lock:
             self._finish(report)
@@ -276,7 +276,7 @@ class Agent:
         with self._lock:
             self._requests.note_sent([serial], clock())
 
-    def note_logs_sent(self, tickets: Iterable[Ticket]) -> None:
+    def note_logs_sent(self, tickets: Iterable[AssignmentId]) -> None:
         with self._lock:
             self._outbox.release(tickets, self.logs.has_unsent)
             self._wake_sender()

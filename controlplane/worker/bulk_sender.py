@@ -7,7 +7,7 @@ from redis import RedisError
 
 from controlplane.wire import messages
 from controlplane.wire.channel import SMALL_CHUNK, Channel
-from controlplane.wire.messages import VERSION, Shipment, Update
+from controlplane.wire.messages import VERSION, LogMessage, Update
 from controlplane.worker.agent import Agent
 from controlplane.worker.contact import clock
 from controlplane.worker.output import CHUNK_BYTES
@@ -56,8 +56,8 @@ class BulkSender:
         chunks = self._logs.take(SMALL_CHUNK if is_crowded else CHUNK_BYTES, clock(), agent.heard_at)
         if not chunks:
             return _LOOK_FOR_ROOM_EVERY if is_crowded else _LOOK_EVERY
-        shipments = [Shipment(VERSION, agent.name, agent.incarnation, *numbered) for numbered in chunks.items()]
-        self._channel.send(None, list(map(messages.encode, shipments)))
+        logs = [LogMessage(VERSION, agent.name, agent.incarnation, *numbered) for numbered in chunks.items()]
+        self._channel.send(None, list(map(messages.encode, logs)))
         self._logs.note_sent(chunks, clock())
         agent.note_logs_sent({chunk.ticket for chunk in chunks.values()})
         return 0

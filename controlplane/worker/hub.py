@@ -9,17 +9,26 @@ from redis import RedisError
 from controlplane.core.collectives import operations
 from controlplane.core.scheduling.lanes import DRIVER
 from controlplane.wire.messages import Membership
-from controlplane.wire.peers import Closing, Input, Output, Post, Satisfied, SendAgain, ToHub, ToRank
+from controlplane.wire.peers import (
+    GroupChannel,
+    HubClosing,
+    OutputReceived,
+    RankInput,
+    RankOutput,
+    ResendInput,
+    ToHub,
+    ToRank,
+)
 
 _TICK = 0.25
 
 
 class Hub:
-    def __init__(self, post: Post, group: Membership, gone: Callable[[], Collection[int]]) -> None:
+    def __init__(self, post: GroupChannel, group: Membership, gone: Callable[[], Collection[int]]) -> None:
         self._post, self._size, self._gone = post, group.size, gone
         self._operations = self._with_driver = 0
-        self._inputs: dict[int, Input] = {}
-        self._last: dict[int, Output] = {}  # no rank can be two operations behind
+        self._inputs: dict[int, RankInput] = {}
+        self._last: dict[int, RankOutput] = {}  # no rank can be two operations behind
         self._satisfied = {0}
         self._closing = False
         self.closed = threading.Event()
@@ -34,7 +43,7 @@ class Hub:
                     self.closed.set()
                 elif self._closing and time.monotonic() - asked_at > _TICK:
                     asked_at = time.monotonic()
-                    self._post.to_ranks((rank, Closing(self._last[rank].number)) for rank in self._unsure())
+                    self._post.to_ranks((rank, HubClosing(self._last[rank].number)) for rank in self._unsure())
             except RedisError:
                 time.sleep(_TICK)
 
@@ -46,15 +55,15 @@ class Hub:
 
     def _hear(self, message: ToHub) -> list[tuple[int, ToRank]]:
         rank = message.rank
-        if isinstance(message, Satisfied):
+        if isinstance(message, OutputReceived):
             self._satisfied.add(rank)
             return []
         completed = self._with_driver if rank == DRIVER else self._operations
         if message.number <= completed:
             return [(rank, self._last[rank])] if message.number == completed else []
         self._satisfied.add(rank)
-        if not isinstance(message, Input):
-            return [] if rank in self._inputs else [(rank, SendAgain(message.number))]
+        if not isinstance(message, RankInput):
+            return [] if rank in self._inputs else [(rank, ResendInput(message.number))]
         self._inputs[rank] = message
         return self._complete() if len(self._inputs) - (DRIVER in self._inputs) == self._size else []
 
@@ -76,6 +85,6 @@ class Hub:
             error, message = failure.kind, str(failure)
         for rank, given in inputs.items():
             receives = operation.kind != "reduce" or rank == operation.root
-            self._last[rank] = Output(given.number, self._with_driver, data if receives else b"", error, message)
+            self._last[rank] = RankOutput(given.number, self._with_driver, data if receives else b"", error, message)
         self._satisfied = (self._satisfied - set(ranks)) | {0}
         return [(rank, self._last[rank]) for rank in ranks]

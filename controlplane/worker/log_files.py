@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, cast
 
-from controlplane.wire.messages import Stream, Ticket
+from controlplane.wire.messages import AssignmentId, Stream
 
 logger = logging.getLogger(__name__)
 
@@ -19,7 +19,7 @@ _NAME = re.compile(r"(\w+)-(\d+)-(stdout|stderr)-(\d+)")
 class Place(NamedTuple):
     """Where a chunk belongs."""
 
-    ticket: Ticket
+    ticket: AssignmentId
     stream: Stream
     offset: int
 
@@ -63,7 +63,7 @@ class LogFiles:
         """What earlier starts have left, with its sizes, in the order of each stream."""
         names = (match.groups() for path in self._folder.iterdir() if (match := _NAME.fullmatch(path.name)))
         for incarnation, number, stream, offset in sorted(names):
-            place = Place(Ticket(incarnation, int(number)), cast(Stream, stream), int(offset))
+            place = Place(AssignmentId(incarnation, int(number)), cast(Stream, stream), int(offset))
             yield place, self._path(place).stat().st_size
 
     def _path(self, place: Place) -> Path:

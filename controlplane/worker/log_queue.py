@@ -10,7 +10,7 @@ from pathlib import Path
 
 from controlplane.core.policy.rules import OUTPUT_SEARCHED
 from controlplane.wire.channel import SMALL_CHUNK
-from controlplane.wire.messages import STREAMS, Chunk, Stream, Ticket
+from controlplane.wire.messages import STREAMS, AssignmentId, Chunk, Stream
 from controlplane.worker.log_files import LogFiles, Place
 from controlplane.worker.output import CHUNK_BYTES
 
@@ -22,7 +22,7 @@ _REPEAT_AFTER = 5.0
 _PAUSE_IN_A_FLOOD = 1.0
 _MOST_LOOKED_AT = 1000
 
-_Key = tuple[Ticket, Stream]
+_Key = tuple[AssignmentId, Stream]
 
 
 @dataclass(slots=True, eq=False)
@@ -80,7 +80,7 @@ class LogQueue:
         for entry in dropped:
             self._files.delete(entry.place)
 
-    def close(self, ticket: Ticket) -> None:
+    def close(self, ticket: AssignmentId) -> None:
         """Its attempt has ended. The end of each stream goes first, since a retry decision may wait for it."""
         with self._lock:
             for log in self._logs_of(ticket):
@@ -89,15 +89,15 @@ class LogQueue:
                 log.dropping_from, log.resumes_at = inf, 0
                 self.has_news.set()
 
-    def is_idle(self, ticket: Ticket, stream: Stream) -> bool:
+    def is_idle(self, ticket: AssignmentId, stream: Stream) -> bool:
         return (ticket, stream) not in self._logs
 
-    def is_full(self, ticket: Ticket, stream: Stream) -> bool:
+    def is_full(self, ticket: AssignmentId, stream: Stream) -> bool:
         """Its program must wait."""
         log = self._logs.get((ticket, stream))
         return bool(log and (log.unconfirmed >= MOST_FOR_A_STREAM or self._files.bytes_in_memory >= MOST_IN_MEMORY))
 
-    def has_unsent(self, ticket: Ticket) -> bool:
+    def has_unsent(self, ticket: AssignmentId) -> bool:
         return any(log.unsent for log in self._logs_of(ticket))
 
     # To the scheduler
@@ -173,5 +173,5 @@ class LogQueue:
         if not log.unconfirmed:
             del self._logs[key]
 
-    def _logs_of(self, ticket: Ticket) -> list[_Log]:
+    def _logs_of(self, ticket: AssignmentId) -> list[_Log]:
         return [log for stream in STREAMS if (log := self._logs.get((ticket, stream)))]

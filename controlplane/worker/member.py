@@ -11,8 +11,18 @@ from redis import RedisError
 
 from controlplane.core.collectives.operations import Failed, Operation, format_ranks
 from controlplane.core.scheduling.lanes import DRIVER
-from controlplane.wire.messages import Answer, GroupNews, Membership, Progress
-from controlplane.wire.peers import Closing, Input, Output, Post, Satisfied, SendAgain, ToHub, ToRank, Waiting
+from controlplane.wire.messages import Answer, GroupStatus, Membership, Progress
+from controlplane.wire.peers import (
+    AwaitingOutput,
+    GroupChannel,
+    HubClosing,
+    OutputReceived,
+    RankInput,
+    RankOutput,
+    ResendInput,
+    ToHub,
+    ToRank,
+)
 from controlplane.worker.hub import Hub
 
 _TICK = 0.25
@@ -20,13 +30,13 @@ _TICK = 0.25
 
 @dataclass(slots=True)
 class Flight:
-    input: Input
-    output: Output | None = None
+    input: RankInput
+    output: RankOutput | None = None
 
 
 class Member:
-    def __init__(self, post: Post, group: Membership, join: Callable[[], Answer | None]) -> None:
-        self.group, self.news, self.progress = group, GroupNews(), Progress()
+    def __init__(self, post: GroupChannel, group: Membership, join: Callable[[], Answer | None]) -> None:
+        self.group, self.news, self.progress = group, GroupStatus(), Progress()
         self.has_called = False
         self._post, self._join = post, join
         self._changed = threading.Condition()
@@ -44,7 +54,7 @@ class Member:
         with self._changed:
             if self.flight is None:
                 self._raise_if_broken(None)
-                self.flight = Flight(Input(self.group.rank, self._completed + 1, operation, data))
+                self.flight = Flight(RankInput(self.group.rank, self._completed + 1, operation, data))
                 if not self.has_called:
                     self.has_called = True
                     self._sender.submit(self._connect)
@@ -60,7 +70,7 @@ class Member:
             raise Failed("refused", "There is no operation to resume.")
         return flight
 
-    def wait(self, flight: Flight, timeout: float | None, caller_is_there: Callable[[], bool]) -> Output:
+    def wait(self, flight: Flight, timeout: float | None, caller_is_there: Callable[[], bool]) -> RankOutput:
         with self._changed:
             self._changed.wait_for(lambda: flight.output or self._why_broken(flight.input), timeout)
             if flight.output is None:
@@ -74,9 +84,9 @@ class Member:
 
     # From the scheduler and the runner
 
-    def hear(self, news: GroupNews) -> None:
+    def hear(self, news: GroupStatus) -> None:
         with self._changed:
-            self.news = GroupNews(self.news.gone | news.gone, self.news.is_broken or news.is_broken)
+            self.news = GroupStatus(self.news.gone | news.gone, self.news.is_broken or news.is_broken)
             self._changed.notify_all()
 
     def release(self, why: str) -> None:
@@ -103,12 +113,12 @@ class Member:
     def _completed(self) -> int:
         return self.progress.with_driver if self.group.rank == DRIVER else self.progress.operations
 
-    def _raise_if_broken(self, pending: Input | None) -> None:
+    def _raise_if_broken(self, pending: RankInput | None) -> None:
         if why := self._why_broken(pending):
             self._broken, self.flight = why, None
             raise Failed("broken", why)
 
-    def _why_broken(self, pending: Input | None) -> str:
+    def _why_broken(self, pending: RankInput | None) -> str:
         gone = self.news.gone
         if self._broken:
             return self._broken
@@ -118,7 +128,7 @@ class Member:
             return f"{pending.operation} cannot finish: {format_ranks(absent)} exited without joining it."
         return ""
 
-    def _lacks(self, pending: Input, rank: int, reached: Progress) -> bool:
+    def _lacks(self, pending: RankInput, rank: int, reached: Progress) -> bool:
         """One that left after this very operation has done its part."""
         if DRIVER in (rank, self.group.rank):
             return pending.operation.involves_driver and reached.with_driver <= self.progress.with_driver
@@ -153,12 +163,16 @@ class Member:
     def _reply_to(self, message: ToRank | None) -> ToHub | None:
         with self._changed:
             flight = self.flight if self.flight and not self.flight.output else None
-            if isinstance(message, Closing) and message.number <= self._completed:
-                return Satisfied(self.group.rank)
+            if isinstance(message, HubClosing) and message.number <= self._completed:
+                return OutputReceived(self.group.rank)
             if flight is None or (message and message.number != flight.input.number):
                 return None
-            if isinstance(message, Output):
+            if isinstance(message, RankOutput):
                 flight.output, self.progress = message, Progress(message.number, message.with_driver)
                 self._changed.notify_all()
                 return None
-            return flight.input if isinstance(message, SendAgain) else Waiting(self.group.rank, flight.input.number)
+            return (
+                flight.input
+                if isinstance(message, ResendInput)
+                else AwaitingOutput(self.group.rank, flight.input.number)
+            )

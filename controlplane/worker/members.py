@@ -4,8 +4,8 @@ import threading
 from collections.abc import Mapping
 
 from controlplane.wire.channel import Channel
-from controlplane.wire.messages import GroupNews, Join
-from controlplane.wire.peers import Post
+from controlplane.wire.messages import GroupStatus, Join
+from controlplane.wire.peers import GroupChannel
 from controlplane.worker.member import Member
 from controlplane.worker.presence import Presence
 
@@ -18,7 +18,7 @@ class Members:
 
     def enrol(self, presence: Presence) -> None:
         if group := presence.assignment.group:
-            post = Post(self._channel, group.rendezvous)
+            post = GroupChannel(self._channel, group.rendezvous)
             presence.member = Member(post, group, lambda: presence.reporter.ask(Join(presence.ticket)))
             with self._lock:
                 self._running.add(presence.member)
@@ -29,7 +29,7 @@ class Members:
                 self._running.remove(presence.member)
             presence.member.leave()
 
-    def hear(self, news: Mapping[str, GroupNews]) -> None:
+    def hear(self, news: Mapping[str, GroupStatus]) -> None:
         with self._lock:
             for member in self._running:
                 if member.group.rendezvous in news:

@@ -7,7 +7,7 @@ from itertools import count
 from msgspec.structs import replace
 
 from controlplane.core.parsing.units import LONGEST
-from controlplane.wire.messages import Finished, Report, Ticket
+from controlplane.wire.messages import AssignmentId, Finished, Report
 
 _REPEAT_AFTER = 1.0
 # Results above this size are spread over updates, so that no heartbeat waits for many of them.
@@ -39,7 +39,7 @@ class Outbox:
     def __init__(self) -> None:
         self._serials = count(1)
         self._reports: dict[int, _Pending] = {}
-        self._serial_of: dict[Ticket, int] = {}
+        self._serial_of: dict[AssignmentId, int] = {}
         self._next_due_at = float("inf")
 
     def __bool__(self) -> bool:
@@ -54,16 +54,16 @@ class Outbox:
         self._reports[serial] = pending = _Pending(report, happened_at, due_at, is_urgent, held_until)
         self._next_due_at = min(self._next_due_at, pending.next_at)
 
-    def release(self, tickets: Iterable[Ticket], is_held: Callable[[Ticket], bool]) -> None:
+    def release(self, tickets: Iterable[AssignmentId], is_held: Callable[[AssignmentId], bool]) -> None:
         for ticket in tickets:
             if (pending := self._reports.get(self._serial_of.get(ticket, 0))) and not is_held(ticket):
                 pending.held_until = 0
                 self._next_due_at = min(self._next_due_at, pending.due_at)
 
-    def finishes(self) -> list[Ticket]:
+    def finishes(self) -> list[AssignmentId]:
         return [pending.report.ticket for pending in self._reports.values() if isinstance(pending.report, Finished)]
 
-    def confirm(self, serials: Iterable[int]) -> list[Ticket]:
+    def confirm(self, serials: Iterable[int]) -> list[AssignmentId]:
         """Returns the attempts whose finish is confirmed."""
         confirmed = [pending.report for serial in serials if (pending := self._reports.pop(serial, None))]
         for report in confirmed:

@@ -5,7 +5,7 @@ import threading
 from typing import Protocol
 
 from controlplane.core.parsing import patterns
-from controlplane.wire.messages import Answer, Assignment, Request, Started, Ticket
+from controlplane.wire.messages import Answer, Assignment, AssignmentId, Request, Started
 from controlplane.worker.contact import clock
 from controlplane.worker.member import Member
 
@@ -20,7 +20,7 @@ class Reporter(Protocol):
 
 
 class Presence:
-    def __init__(self, ticket: Ticket, assignment: Assignment, reporter: Reporter) -> None:
+    def __init__(self, ticket: AssignmentId, assignment: Assignment, reporter: Reporter) -> None:
         self.ticket, self.assignment, self.reporter = ticket, assignment, reporter
         self.began, self.token = clock(), secrets.token_hex(16)
         self.ready_after: float | None = 0 if assignment.ready == "spawn" else None

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import count
 
-from controlplane.wire.messages import Answer, Request, Ticket, is_large, size_of
+from controlplane.wire.messages import Answer, AssignmentId, Request, is_large, size_of
 
 _REPEAT_AFTER = 2.0
 _BYTES_CHECKED_IN_A_SECOND = 2**20
@@ -33,7 +33,7 @@ class Requests:
             pending.answer = answer
             pending.settled.set()
 
-    def abandon(self, ticket: Ticket) -> None:
+    def abandon(self, ticket: AssignmentId) -> None:
         for serial in [serial for serial, pending in self._pending.items() if pending.request.ticket == ticket]:
             self.settle(serial, None)
 

@@ -9,7 +9,7 @@ from controlplane.core.outcomes import Outcome
 from controlplane.core.parsing import values
 from controlplane.core.parsing.errors import BadValue
 from controlplane.core.parsing.units import format_duration, format_size
-from controlplane.wire.messages import RESULT_IGNORED, STREAMS, Assignment, Chunk, Finished, Stream, Ticket
+from controlplane.wire.messages import RESULT_IGNORED, STREAMS, Assignment, AssignmentId, Chunk, Finished, Stream
 from controlplane.worker import census, family, launch, tags
 from controlplane.worker.contact import clock
 from controlplane.worker.guardian import Guardian
@@ -44,7 +44,7 @@ class Runner:
 
     def __call__(self, assignment: Assignment, stop: threading.Event, reporter: Reporter) -> Finished:
         self._upkeep.repair()
-        presence = Presence(Ticket(self._home.incarnation, assignment.number), assignment, reporter)
+        presence = Presence(AssignmentId(self._home.incarnation, assignment.number), assignment, reporter)
         result_file = self._home.result_file(assignment.number)
         env = launch.environment(
             assignment, self._inherited, self._home.bin, result_file, bool(self._options.offer.gpus)
@@ -109,7 +109,7 @@ def _may_start(presence: Presence, stop: threading.Event) -> bool:
     return presence.reporter.is_leased(presence.began) and not stop.is_set()
 
 
-def never_started(ticket: Ticket) -> Finished:
+def never_started(ticket: AssignmentId) -> Finished:
     return Finished(ticket, Outcome.STOPPED, detail="It never started.")
 
 

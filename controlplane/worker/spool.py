@@ -10,7 +10,7 @@ from pathlib import Path
 
 import msgspec
 
-from controlplane.wire.messages import Chunk, Finished, Ticket
+from controlplane.wire.messages import AssignmentId, Chunk, Finished
 
 logger = logging.getLogger(__name__)
 
@@ -26,7 +26,7 @@ class Ending(msgspec.Struct):
 @dataclass(slots=True)
 class _Sheet:
     path: Path
-    unconfirmed: set[Ticket] = field(default_factory=set)
+    unconfirmed: set[AssignmentId] = field(default_factory=set)
 
 
 class Spool:
@@ -34,7 +34,7 @@ class Spool:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._sheets: dict[Ticket, _Sheet] = {}
+        self._sheets: dict[AssignmentId, _Sheet] = {}
         self._open: tuple[_Sheet, int] | None = None
 
     def keep(self, ending: Ending) -> None:
@@ -52,7 +52,7 @@ class Spool:
             logger.warning("Cannot spool a finish (%s). It is reported from memory.", error.strerror)
             self._close()  # nothing may follow half a record
 
-    def drop(self, ticket: Ticket) -> None:
+    def drop(self, ticket: AssignmentId) -> None:
         if sheet := self._sheets.pop(ticket, None):
             if self._open and self._open[0] is sheet:
                 self._close()
@@ -77,7 +77,7 @@ class Spool:
                 os.close(self._open[1])
             self._open = None
 
-    def _note(self, sheet: _Sheet, ticket: Ticket) -> None:
+    def _note(self, sheet: _Sheet, ticket: AssignmentId) -> None:
         self._sheets[ticket] = sheet
         sheet.unconfirmed.add(ticket)
 

@@ -22,13 +22,13 @@ from controlplane.wire.channel import Channel, orders_queue
 from controlplane.wire.messages import (
     VERSION,
     Add,
+    AssignmentId,
     Chunk,
     Finished,
     Heartbeat,
+    LogMessage,
     Orders,
-    Shipment,
     Started,
-    Ticket,
     Update,
 )
 
@@ -59,11 +59,11 @@ class ScriptedWorker:
 
     def ship(self, number, offset, data, stream="stdout"):
         chunk = Chunk(self.ticket(number), stream, offset, data)
-        shipment = Shipment(VERSION, self.name, self.incarnation, next(self._serials), chunk)
-        self.rig.channel.send(None, [messages.encode(shipment)])
+        message = LogMessage(VERSION, self.name, self.incarnation, next(self._serials), chunk)
+        self.rig.channel.send(None, [messages.encode(message)])
 
     def ticket(self, number):
-        return Ticket(self.incarnation, number)
+        return AssignmentId(self.incarnation, number)
 
     def read(self):
         for orders in take_orders(self.rig.redis.client, self.queue):

@@ -13,7 +13,7 @@ from apps.jobs.models.enums import UNFINISHED, JobKind, State
 from controlplane.core.failures.retry import Budgets
 from controlplane.core.parsing import names
 from controlplane.core.scheduling.needs import needs_of
-from controlplane.wire.messages import GroupNews
+from controlplane.wire.messages import GroupStatus
 
 
 class GroupState(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -23,7 +23,7 @@ class GroupState(msgspec.Struct, frozen=True, omit_defaults=True):
     rendezvous: str = ""
     master_addr: str = ""
     master_port: int = 0
-    news: GroupNews = msgspec.field(default_factory=GroupNews)
+    news: GroupStatus = msgspec.field(default_factory=GroupStatus)
     broken_by: int | None = None  # the attempt whose decision the next generation waits on
 
     @property

@@ -14,7 +14,7 @@ from apps.jobs.transitions.growth import company_of, first_index
 from apps.jobs.transitions.unit_of_work import NOT_WAITING, UnitOfWork
 from apps.workers.models import Worker
 from controlplane.core.outcomes import Outcome
-from controlplane.wire.messages import GroupNews, Progress
+from controlplane.wire.messages import GroupStatus, Progress
 
 _PORTS = range(20_000, 30_000)  # below those that systems hand out by themselves
 
@@ -32,7 +32,7 @@ def seat(changes: UnitOfWork, task: Task, workers: Sequence[Worker]) -> list[Tas
         rendezvous=f"{job.pk}-{secrets.token_hex(8)}",
         master_addr=workers[task.is_driver].offer["host"],
         master_port=random.choice([port for port in _PORTS if port not in taken] or _PORTS),
-        news=GroupNews(),
+        news=GroupStatus(),
         broken_by=None,
     )
     names = list(dict.fromkeys(worker.name for worker in workers))
@@ -50,7 +50,7 @@ def note_seated(changes: UnitOfWork, job: Job) -> None:
 
 def note_gone(changes: UnitOfWork, job: Job, rank: int, progress: Progress, is_broken: bool) -> None:
     news = job.group_state.news
-    job.change_group(news=GroupNews(news.gone | {rank: progress}, news.is_broken or is_broken))
+    job.change_group(news=GroupStatus(news.gone | {rank: progress}, news.is_broken or is_broken))
     changes.concerns_workers.add(job.pk)
 
 

@@ -12,7 +12,7 @@ from controlplane.core.outcomes import Outcome
 from controlplane.core.scheduling.fleet import Offer
 from controlplane.wire import messages
 from controlplane.wire.channel import orders_queue
-from controlplane.wire.messages import Finished, Ticket
+from controlplane.wire.messages import AssignmentId, Finished
 from controlplane.worker.agent import Agent
 from controlplane.worker.intake import Intake
 from controlplane.worker.log_queue import LogQueue
@@ -35,7 +35,7 @@ class Machine:
         self.agent._pool = self
 
     def submit(self, work, taken):
-        self.world.note_start(Ticket(self.agent.incarnation, taken[0].number))
+        self.world.note_start(AssignmentId(self.agent.incarnation, taken[0].number))
         self.running[taken[0].number] = taken
 
     def end(self, number):
@@ -43,7 +43,7 @@ class Machine:
             self.submit(None, taken)
 
     def __call__(self, assignment, stop, agent):
-        ticket = Ticket(agent.incarnation, assignment.number)
+        ticket = AssignmentId(agent.incarnation, assignment.number)
         outcome = Outcome.STOPPED if stop.is_set() else self.world.dice.choice([Outcome.SUCCEEDED, Outcome.EXIT])
         self.world.outcomes[ticket] = outcome
         return Finished(ticket, outcome, duration=0)
@@ -140,7 +140,7 @@ def test_no_attempt_starts_twice_or_stale_and_every_job_ends_as_its_programs_did
     world = walk(seed)
     told = Attempt.objects.filter(outcome__in=("succeeded", "exit")).values_list("incarnation", "assignment", "outcome")
     assert told
-    assert {Ticket(*row[:2]): row[2] for row in told}.items() <= world.outcomes.items()
+    assert {AssignmentId(*row[:2]): row[2] for row in told}.items() <= world.outcomes.items()
     assert set(Job.objects.values_list("end_code", flat=True)) <= {"completed", "retries_exhausted", "cancelled"}
 
 

@@ -7,7 +7,7 @@ from django.test.utils import CaptureQueriesContext
 from apps.jobs.models import Attempt
 from controlplane.core.outcomes import Outcome
 from controlplane.wire.channel import LOGS, UPDATES
-from controlplane.wire.messages import Finished, Started, Ticket
+from controlplane.wire.messages import AssignmentId, Finished, Started
 
 
 def confirmed(worker):
@@ -66,7 +66,9 @@ def test_reports_of_unknown_attempts_and_garbage_change_nothing(rig, api):
     job = rig.submit()
     for key in (UPDATES, LOGS):
         rig.redis.client.rpush(key, b"\x00garbage")
-    serials = worker.send(*(Finished(t, Outcome.SUCCEEDED) for t in (worker.ticket(99), Ticket("earlier\x00", 1))))
+    serials = worker.send(
+        *(Finished(t, Outcome.SUCCEEDED) for t in (worker.ticket(99), AssignmentId("earlier\x00", 1)))
+    )
     rig.run()
     assert (api.state(job), confirmed(worker)) == ("running", serials)
 

@@ -1,7 +1,7 @@
 import pytest
 
 from controlplane.core.outcomes import Outcome
-from controlplane.wire.messages import VERSION, Ack, Assignment, AttemptLimits, Chunk, Finished, Orders, Ticket
+from controlplane.wire.messages import VERSION, Ack, Assignment, AssignmentId, AttemptLimits, Chunk, Finished, Orders
 from controlplane.worker.agent import Agent
 from controlplane.worker.log_queue import LogQueue
 from controlplane.worker.output import CHUNK_BYTES
@@ -144,7 +144,7 @@ def test_a_finish_and_its_log_outlive_the_worker_until_both_are_confirmed(start,
 
 
 def test_the_chunks_in_a_spool_of_the_first_release_are_sent_as_they_were_cut(start, home):
-    chunk = Chunk(ticket := Ticket("earlier", 1), "stdout", 0, b"x" * 256 * 1024)
+    chunk = Chunk(ticket := AssignmentId("earlier", 1), "stdout", 0, b"x" * 256 * 1024)
     Spool(home.spool).keep(Ending(Finished(ticket, Outcome.SUCCEEDED), [chunk]))
     assert list(start().agent.logs.take(CHUNK_BYTES, now=0, heard_at=0).values()) == [chunk]
 

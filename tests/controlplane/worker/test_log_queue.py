@@ -4,12 +4,12 @@ import shutil
 import pytest
 
 from controlplane.wire.channel import SMALL_CHUNK
-from controlplane.wire.messages import Chunk, Ticket
+from controlplane.wire.messages import AssignmentId, Chunk
 from controlplane.worker import log_queue
 from controlplane.worker.log_queue import WINDOW, LogQueue
 from controlplane.worker.output import CHUNK_BYTES, Output, gap
 
-LOUD, QUIET = Ticket("one", 1), Ticket("one", 2)
+LOUD, QUIET = AssignmentId("one", 1), AssignmentId("one", 2)
 
 
 @pytest.fixture
@@ -59,7 +59,7 @@ def test_a_chunk_is_repeated_only_to_a_scheduler_that_has_spoken_since(logs):
 
 
 def test_streams_take_turns_and_a_few_lines_go_first_even_while_redis_is_crowded(logs):
-    flood(logs, 2), flood(logs, 2, Ticket("one", 3))
+    flood(logs, 2), flood(logs, 2, AssignmentId("one", 3))
     logs.add(Chunk(QUIET, "stderr", 0, b"hello"))
     assert [chunk.data for chunk in send(logs, most=SMALL_CHUNK).values()] == [b"hello"]
     assert (logs.has_unsent(QUIET), logs.has_unsent(LOUD)) == (False, True)

@@ -11,13 +11,13 @@ from controlplane.core.collectives import vectors
 from controlplane.core.collectives.operations import Operation
 from controlplane.wire.channel import Channel
 from controlplane.wire.messages import Answer, Membership
-from controlplane.wire.peers import Output, Post
+from controlplane.wire.peers import GroupChannel, RankOutput
 from controlplane.worker.member import Member
 
 SUM = Operation("allreduce", "sum", "int64", 1)
 
 
-class LossyPost(Post):
+class LossyChannel(GroupChannel):
     def __init__(self, channel, rendezvous, copies):
         super().__init__(channel, rendezvous)
         self.copies = copies
@@ -36,7 +36,7 @@ def group(redis):
 
     def make(size, copies=lambda message: 1):
         rendezvous = uuid.uuid4().hex
-        post = LossyPost(channel, rendezvous, copies)
+        post = LossyChannel(channel, rendezvous, copies)
         made.extend(Member(post, Membership(rendezvous, rank, size), Answer) for rank in range(size))
         return made
 
@@ -62,7 +62,7 @@ def test_rank_0_does_not_leave_until_a_slower_rank_has_the_last_output(group):
     sent = []
 
     def only_to_rank_0(message):
-        sent.append(isinstance(message, Output))
+        sent.append(isinstance(message, RankOutput))
         return not (sent[-1] and sum(sent) in (2, 3))
 
     first, second = group(2, only_to_rank_0)

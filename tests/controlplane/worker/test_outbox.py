@@ -1,10 +1,10 @@
 from controlplane.core.outcomes import Outcome
-from controlplane.wire.messages import Finished, Ticket
+from controlplane.wire.messages import AssignmentId, Finished
 from controlplane.worker.outbox import Outbox
 
 
 def finish(number, result_size=0):
-    return Finished(Ticket("one", number), Outcome.SUCCEEDED, result="1" * result_size)
+    return Finished(AssignmentId("one", number), Outcome.SUCCEEDED, result="1" * result_size)
 
 
 def numbers(outbox, now, heard_at=0, **options):
@@ -32,7 +32,7 @@ def test_a_finish_is_held_until_its_log_is_sent_or_its_time_is_up():
     for number in (1, 2):
         outbox.add(finish(number), 0, 0, held_until=1)
     assert (numbers(outbox, 0), outbox.next_due_at()) == ([], 1)
-    outbox.release([Ticket("one", 1), Ticket("one", 2)], lambda ticket: ticket.number == 2)
+    outbox.release([AssignmentId("one", 1), AssignmentId("one", 2)], lambda ticket: ticket.number == 2)
     assert (outbox.next_due_at(), numbers(outbox, 0), numbers(outbox, 1)) == (0, [1], [1, 2])
 
 
