@@ -1,6 +1,10 @@
+from functools import cached_property
+
+import msgspec
 from django.db import models
 
 from controlplane.core.commands import placeholders, shell_syntax
+from controlplane.core.commands.app_spec import AppSpec
 from controlplane.core.parsing import names
 from controlplane.core.policy import unit_warnings
 
@@ -15,6 +19,10 @@ class Definition(models.Model):
     def __str__(self) -> str:
         return f"definition {self.pk}"
 
+    @cached_property
+    def parsed(self) -> AppSpec:
+        return msgspec.convert(self.spec, AppSpec)
+
 
 class App(models.Model):
     name = models.CharField(max_length=names.MAX_LENGTH, primary_key=True)
@@ -27,9 +35,9 @@ class App(models.Model):
 
     @property
     def warnings(self) -> list[str]:
-        spec = self.definition.spec
+        spec = self.definition.parsed
         return [
-            *unit_warnings.of_requires(spec["requires"]),
+            *unit_warnings.of_requires(spec.requires),
             *placeholders.unfilled(spec),
             *shell_syntax.warnings(spec),
         ]

@@ -83,4 +83,4 @@ class AppSerializer(AppInput):
     def to_representation(self, app: App) -> dict[str, Any]:
         times = {"created_at": app.created_at, "updated_at": app.definition.created_at}
         own = {"name": app.name, "archived": app.archived, "warnings": app.warnings}
-        return super().to_representation(own | app.definition.spec | times)
+        return super().to_representation(own | app.definition.parsed.as_dict() | times)

@@ -1,5 +1,6 @@
 from typing import Any
 
+import msgspec
 from django.db import IntegrityError, transaction
 
 from apps.accounts.models import Role
@@ -11,24 +12,12 @@ from apps.common.inputs import without
 from apps.common.lookups import find
 from apps.policies.models import Policy
 from apps.queues.queries import QueueNames
+from controlplane.core.commands.app_spec import AppSpec
 from controlplane.core.commands.template import check_command
 from controlplane.core.parsing.errors import Conflict, FieldErrors
-from controlplane.core.parsing.names import DEFAULT_QUEUE
 
 # The app under which `mulligan run` files its commands. Each of its jobs has a definition of its own.
 AD_HOC = "adhoc"
-
-BLANK: dict[str, Any] = {
-    "description": "",
-    "command": [],
-    "parameters": {},
-    "queue": DEFAULT_QUEUE,
-    "env": {},
-    "pass_env": [],
-    "cwd": None,
-    "ready": "spawn",
-    "requires": {},
-}
 
 
 def _read(data: object, base: dict[str, Any], name: str = "") -> dict[str, Any]:
@@ -55,20 +44,22 @@ def _read(data: object, base: dict[str, Any], name: str = "") -> dict[str, Any]:
     return fields
 
 
-def _define(actor: Actor, fields: dict[str, Any]) -> Definition:
-    return Definition.objects.create(spec={field: fields[field] for field in BLANK}, author=actor.name)
+def _define(actor: Actor, spec: AppSpec) -> Definition:
+    return Definition.objects.create(spec=spec.as_dict(), author=actor.name)
 
 
 def register_app(actor: Actor, data: object) -> App:
     actor.require_role(Role.ADMIN, "register an app")
-    fields = _read(data, BLANK)
+    fields = _read(data, AppSpec(command=[]).as_dict())
     actor.require(Role.ADMIN, "register this app", fields["name"])
     try:
         with transaction.atomic():
             Policy.ensure(f"app:{fields['name']}")
             audit.record(actor, "app.register", f"app:{fields['name']}")
             return App.objects.create(
-                name=fields["name"], definition=_define(actor, fields), archived=fields.get("archived", False)
+                name=fields["name"],
+                definition=_define(actor, msgspec.convert(fields, AppSpec)),
+                archived=fields.get("archived", False),
             )
     except IntegrityError:
         raise Conflict(f"App {fields['name']} exists already. Change it with PATCH.", "exists") from None
@@ -78,10 +69,11 @@ def register_app(actor: Actor, data: object) -> App:
 def change_app(actor: Actor, name: str, data: object) -> App:
     actor.require(Role.ADMIN, "change an app", name)
     app = find(App.objects.select_for_update(), name=name)
-    fields = _read(data, app.definition.spec | {"archived": app.archived}, name)
-    changed = [field for field in BLANK if fields[field] != app.definition.spec[field]]
+    stored = app.definition.parsed.as_dict()
+    fields = _read(data, stored | {"archived": app.archived}, name)
+    changed = [field for field in stored if fields[field] != stored[field]]
     if changed:
-        app.definition = _define(actor, fields)
+        app.definition = _define(actor, msgspec.convert(fields, AppSpec))
     if changed := changed + ["archived"] * (app.archived != fields["archived"]):
         audit.record(actor, "app.change", f"app:{name}", ", ".join(changed))  # names only: env may hold secrets
     app.archived = fields["archived"]
@@ -91,12 +83,12 @@ def change_app(actor: Actor, name: str, data: object) -> App:
 
 def ad_hoc_app(actor: Actor, cwd: str | None) -> App:
     """An app, as the caller's job will see it, that runs the job's `argv` parameter exactly as given."""
-    spec = BLANK | {
-        "description": "Commands from `mulligan run`.",
-        "command": ["{{argv}}"],
-        "parameters": {"argv": {"type": "list", "allow_dash": True}},
-        "cwd": cwd,
-    }
+    spec = AppSpec(
+        description="Commands from `mulligan run`.",
+        command=["{{argv}}"],
+        parameters={"argv": {"type": "list", "allow_dash": True}},
+        cwd=cwd,
+    )
     definition = _define(actor, spec)
     # Archived, so that nobody can submit to it by name.
     App.objects.bulk_create([App(name=AD_HOC, definition=definition, archived=True)], ignore_conflicts=True)

@@ -31,7 +31,7 @@ def find_scope(name: str) -> Scope:
     if kind == "app":
         # Shown under the app's own queue; a job sent elsewhere inherits from that queue instead.
         app = find(App.objects.select_related("definition"), name=target)
-        return Scope(name, scopes_for(app.definition.spec["queue"]), app.name)
+        return Scope(name, scopes_for(app.definition.parsed.queue), app.name)
     if kind == "job" and re.fullmatch("[1-9][0-9]{0,17}", target):
         job = find(Job.objects.all(), id=int(target))
         return Scope(name, scopes_for(job.queue, job.app_id), job.app_id, job)

@@ -1,8 +1,7 @@
 """An attempt, as its worker is told of it."""
 
 import json
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import msgspec
 
@@ -14,6 +13,7 @@ from apps.jobs.transitions.start import stop_withholding
 from apps.jobs.transitions.unit_of_work import UnitOfWork
 from apps.scheduler.scheduler_pass import SchedulerPass
 from controlplane.core.commands import placeholders
+from controlplane.core.commands.app_spec import AppSpec
 from controlplane.core.commands.parameters import as_text
 from controlplane.core.commands.template import render
 from controlplane.wire.messages import Assignment, AttemptLimits, Membership
@@ -23,7 +23,7 @@ def assignments_for(attempts: Sequence[Attempt]) -> list[Assignment]:
     """Each attempt must have its task loaded, and that its job."""
     ids = [a.task.job.driver_definition_id if a.task.is_driver else a.task.job.definition_id for a in attempts]
     wanted = {*ids, *(attempt.task.job.definition_id for attempt in attempts)}
-    specs: dict[int | None, Any] = {row.pk: row.spec for row in rows.among(Definition, "id", wanted)}
+    specs: dict[int | None, AppSpec] = {row.pk: row.parsed for row in rows.among(Definition, "id", wanted)}
     return [
         _assignment(attempt, specs[own], specs[attempt.task.job.definition_id])
         for attempt, own in zip(attempts, ids, strict=True)
@@ -45,7 +45,7 @@ def send(current: SchedulerPass, attempts: Sequence[Attempt]) -> None:
             current.publisher.to(attempt.worker, attempt.incarnation).assignments.append(assignment)
 
 
-def _assignment(attempt: Attempt, spec: Mapping[str, Any], job_spec: Mapping[str, Any]) -> Assignment:
+def _assignment(attempt: Attempt, spec: AppSpec, job_spec: AppSpec) -> Assignment:
     job, params = attempt.task.job, attempt.task.params
     built_in = {"index": attempt.task_index, "size": job.size, "attempt": attempt.number, "job_id": job.pk}
     env = {
@@ -70,11 +70,11 @@ def _assignment(attempt: Attempt, spec: Mapping[str, Any], job_spec: Mapping[str
     filling = built_in | params
     return Assignment(
         number=attempt.assignment,
-        argv=render(spec["command"], filling),
+        argv=render(spec.command, filling),
         terms=msgspec.convert(attempt.terms, AttemptLimits),
         env=placeholders.env_of(spec, filling) | env,
-        pass_env=spec["pass_env"],
-        cwd=spec["cwd"] if job.app_id == AD_HOC else placeholders.cwd_of(spec, filling),  # `run` sends a real folder
+        pass_env=spec.pass_env,
+        cwd=spec.cwd if job.app_id == AD_HOC else placeholders.cwd_of(spec, filling),  # `run` sends a real folder
         gpus=attempt.gpus,
         memory=attempt.memory,
         ready=placeholders.ready_of(spec, filling),
@@ -83,11 +83,11 @@ def _assignment(attempt: Attempt, spec: Mapping[str, Any], job_spec: Mapping[str
     )
 
 
-def _array_parameters(job: Job, spec: Mapping[str, Any]) -> str:
+def _array_parameters(job: Job, spec: AppSpec) -> str:
     """For `mulligan task add --each`, which cannot ask the API."""
     return json.dumps(
         {
             name: {"type": parameter["type"], "required": "default" not in parameter and name not in job.params}
-            for name, parameter in spec["parameters"].items()
+            for name, parameter in spec.parameters.items()
         }
     )

@@ -9,13 +9,14 @@ from apps.policies.models import Policy
 from apps.queues.models import Queue
 from apps.schedules.models import Schedule
 from apps.schedules.services import editing as schedules
+from controlplane.core.commands.app_spec import AppSpec
 from controlplane.core.parsing.units import write_size
 from controlplane.core.policy.keys import KEYS
 from controlplane.core.policy.resolution import GLOBAL
 from controlplane.core.policy.value_types import Duration, Size
 
 QUEUE_DEFAULTS = {field.name: field.get_default() for field in Queue._meta.fields if field.name != "name"}
-APP_DEFAULTS = catalog.BLANK | {"archived": False}
+APP_DEFAULTS = AppSpec(command=[]).as_dict() | {"archived": False}
 
 
 def export() -> dict[str, Any]:
@@ -40,10 +41,10 @@ def _entry(name: str, stored: Mapping[str, Any], defaults: Mapping[str, Any]) ->
 
 
 def _app_fields(app: App) -> dict[str, Any]:
-    requires = dict(app.definition.spec["requires"])
+    requires = dict(app.definition.parsed.requires)
     if requires.get("memory"):
         requires["memory"] = write_size(requires["memory"])
-    return dict(app.definition.spec) | {"requires": requires, "archived": app.archived}
+    return app.definition.parsed.as_dict() | {"requires": requires, "archived": app.archived}
 
 
 def _policy(policy: Policy) -> dict[str, Any]:

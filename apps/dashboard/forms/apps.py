@@ -49,7 +49,7 @@ class AppForm(ServiceForm):
         self.fields["name"].disabled = app is not None
         if app is None:
             del self.fields["archived"]
-        stored = app.definition.spec["parameters"] if app else {}
+        stored = app.definition.parsed.parameters if app else {}
         typed = rows_of(data, "parameter", PARAMETER_COLUMNS) if data else [_as_row(*item) for item in stored.items()]
         self.parameters = [row for row in typed if row["name"].strip()]
 
@@ -75,16 +75,19 @@ class AppForm(ServiceForm):
 
 
 def _as_typed(app: App) -> dict[str, Any]:
-    spec = app.definition.spec
-    requires, is_pattern = spec["requires"], isinstance(spec["ready"], dict)
-    return {name: spec[name] for name in ("description", "queue", "cwd")} | {
+    spec = app.definition.parsed
+    requires, pattern = spec.requires, spec.ready["output"] if isinstance(spec.ready, dict) else ""
+    return {
+        "description": spec.description,
+        "queue": spec.queue,
+        "cwd": spec.cwd,
         "name": app.name,
         "archived": app.archived,
-        "command": shlex.join(spec["command"]),
-        "ready": "output" if is_pattern else spec["ready"],
-        "pattern": spec["ready"]["output"] if is_pattern else "",
-        "env": _as_pairs(spec["env"]),
-        "pass_env": " ".join(spec["pass_env"]),
+        "command": shlex.join(spec.command),
+        "ready": "output" if pattern else spec.ready,
+        "pattern": pattern,
+        "env": _as_pairs(spec.env),
+        "pass_env": " ".join(spec.pass_env),
         "labels": _as_pairs(requires.get("labels", {})),
         "cpus": requires.get("cpus"),
         "memory": units.write_size(requires["memory"]) if "memory" in requires else "",
@@ -130,11 +133,11 @@ class SubmitForm(ServiceForm):
     shown_at = dict.fromkeys(("array", "group", "service"), "size")
 
     def __init__(self, data: Any, app: App, key: str) -> None:
-        spec = app.definition.spec
-        super().__init__(data, initial={"queue": spec["queue"], "key": key})
+        spec = app.definition.parsed
+        super().__init__(data, initial={"queue": spec.queue, "key": key})
         self.app = app
         self.fields["queue"].choices = [(name, name) for name in _queue_names()]  # type: ignore[attr-defined]
-        parameters = {f"params.{name}": _field(name, parameter) for name, parameter in spec["parameters"].items()}
+        parameters = {f"params.{name}": _field(name, parameter) for name, parameter in spec.parameters.items()}
         self.fields = parameters | self.fields
         self.headings = {next(iter(parameters)): "Parameters", "name": "Options"} if parameters else {}
 

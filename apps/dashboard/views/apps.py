@@ -27,9 +27,9 @@ _APPS = App.objects.exclude(name=services.AD_HOC).select_related("definition")
 def app_list(request: HttpRequest) -> HttpResponse:
     actor = actor_of(request)
     rows = [
-        (app, spec, shlex.join(spec["command"]), format_needs(needs_of(spec["requires"], spec["pass_env"])))
+        (app, spec, shlex.join(spec.command), format_needs(needs_of(spec.requires, spec.pass_env)))
         for app in _APPS.order_by("archived", "name")
-        if (spec := app.definition.spec)
+        if (spec := app.definition.parsed)
     ]
     context = {
         "section": "apps",

@@ -119,11 +119,11 @@ def _shown_attempt(job: Job, attempts: list[Attempt], wanted: int | None) -> Att
 
 def _what_runs(job: Job, task: Task | None) -> dict[str, Any]:
     of_driver = bool(task and task.is_driver)
-    spec = (job.driver_definition if of_driver and job.driver_definition else job.definition).spec
+    spec = (job.driver_definition if of_driver and job.driver_definition else job.definition).parsed
     params = task.params if task else job.params
-    unknown = {name: f"<{name}>" for name in (*template.BUILT_IN, *spec["parameters"])}
+    unknown = {name: f"<{name}>" for name in (*template.BUILT_IN, *spec.parameters)}
     needs = msgspec.convert(task.needs if task and task.pk else job.needs(), Needs)
-    argv = template.render(spec["command"], unknown | params)
+    argv = template.render(spec.command, unknown | params)
     return {"command": shlex.join(argv), "params": params, "needs": format_needs(needs)}
 
 

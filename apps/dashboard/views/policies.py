@@ -53,7 +53,7 @@ def policy_list(request: HttpRequest) -> HttpResponse:
     groups = {
         "Everywhere": [row("global", [GLOBAL])],
         "Queues": [row(name, scopes_for(name)) for name in queues],
-        "Apps": [row(app.name, scopes_for(app.definition.spec["queue"], app.name)) for app in apps],
+        "Apps": [row(app.name, scopes_for(app.definition.parsed.queue, app.name)) for app in apps],
     }
     return render(request, "policies/list.html", {"section": "policies", "groups": groups})
 

@@ -141,7 +141,7 @@ class Job(FastModel):
     def needs(self, of_driver: bool = False) -> dict[str, Any]:
         definition = self.driver_definition if of_driver else self.definition
         assert definition
-        needs = needs_of((self.driver or {})["requires"] if of_driver else self.requires, definition.spec["pass_env"])
+        needs = needs_of((self.driver or {})["requires"] if of_driver else self.requires, definition.parsed.pass_env)
         return dict(msgspec.to_builtins(needs))
 
 

@@ -21,7 +21,7 @@ def read_in_slices(job: Job, given: Sequence[Any]) -> Iterator[list[dict[str, An
         size += len(msgspec.json.encode(item))
         if size >= _SLICE_BYTES or end == len(given):
             try:
-                yield read_items(job.definition.spec, job.params, given[start:end])
+                yield read_items(job.definition.parsed, job.params, given[start:end])
             except Invalid as error:
                 raise Invalid(*(replace(fault, field=_moved(fault.field, start)) for fault in error.errors)) from None
             start, size = end, 0

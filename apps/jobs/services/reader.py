@@ -62,14 +62,13 @@ class SubmissionReader:
         return self._draft(ad_hoc_app(self._actor, fields.get("cwd")), fields, errors)
 
     def _draft(self, app: App | None, fields: dict[str, Any], errors: FieldErrors) -> Draft:
-        spec = app.definition.spec if app else {}
-        queue: str = fields.get("queue") or spec.get("queue", "")
+        queue: str = fields.get("queue") or (app.definition.parsed.queue if app else "")
         if queue:
             with errors.at("queue"):
                 self._queues.check(queue)
         columns = shapes.read_shape(fields, errors)
         if app:
-            params, items = shapes.read_parameters(spec, fields, errors)
+            params, items = shapes.read_parameters(app.definition.parsed, fields, errors)
         with errors.at("driver"):
             columns |= self._driver(fields["driver"]) if fields.get("driver") else {}
         with errors.at("policy"):
@@ -90,7 +89,7 @@ class SubmissionReader:
             queue=queue,
             priority=fields.get("priority", 0),
             policy=policy,
-            requires=merge_requires(spec["requires"], fields.get("requires", {})),
+            requires=merge_requires(app.definition.parsed.requires, fields.get("requires", {})),
             not_before=fields.get("not_before"),
             **columns,
         )
@@ -102,9 +101,9 @@ class SubmissionReader:
         with errors.at("app"):
             definition = self._app(given["app"]).definition
             with errors.at("params"):
-                params = read_task_params(definition.spec, given.get("params", {}))
+                params = read_task_params(definition.parsed, given.get("params", {}))
         errors.raise_any()
-        requires = merge_requires(definition.spec["requires"], given.get("requires", {}))
+        requires = merge_requires(definition.parsed.requires, given.get("requires", {}))
         return {
             "driver": {"app": given["app"], "params": params, "requires": requires},
             "driver_definition": definition,

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from apps.jobs.models import JobKind
+from controlplane.core.commands.app_spec import AppSpec
 from controlplane.core.commands.parameters import read_params
 from controlplane.core.commands.template import read_items, read_task_params
 from controlplane.core.parsing.errors import FieldErrors
@@ -41,7 +42,7 @@ def read_shape(fields: Mapping[str, Any], errors: FieldErrors) -> dict[str, Any]
 
 
 def read_parameters(
-    spec: Mapping[str, Any], fields: Mapping[str, Any], errors: FieldErrors
+    spec: AppSpec, fields: Mapping[str, Any], errors: FieldErrors
 ) -> tuple[dict[str, Any], list[dict[str, Any]]]:
     """Those that all tasks share, and each task's own."""
     kind = JobKind.GROUP if fields.get(JobKind.GROUP) else JobKind.ARRAY
@@ -51,7 +52,7 @@ def read_parameters(
     with errors.at("params"):
         if not (is_refused or "items" in shape or (shape.get("open") and not shape.get("size"))):
             return read_task_params(spec, fields.get("params", {})), []
-        shared = read_params(spec["parameters"], fields.get("params", {}), partial=True)
+        shared = read_params(spec.parameters, fields.get("params", {}), partial=True)
         with errors.at(f"{kind}.items"):
             return shared, read_items(spec, shared, shape.get("items", []))
     return {}, []

@@ -9,12 +9,11 @@ from typing import Any
 
 import re2
 
+from controlplane.core.commands.app_spec import AppSpec
 from controlplane.core.commands.parameters import FREE_TEXT, Parameters, as_text
 from controlplane.core.commands.template import BUILT_IN, PLACEHOLDER, names_in
 from controlplane.core.parsing.errors import BadValue, suggest
 from controlplane.core.parsing.patterns import read_pattern
-
-Spec = Mapping[str, Any]
 
 # Variables through which loaders, shells, interpreters and common tools find code, or learn where to send secrets.
 _CHOOSES_CODE = re.compile(
@@ -34,22 +33,22 @@ _CHOOSES_CODE = re.compile(
 )
 
 
-def env_of(spec: Spec, params: Mapping[str, Any]) -> dict[str, str]:
-    env = dict(spec["env"])
-    for name, text in spec["env"].items():
+def env_of(spec: AppSpec, params: Mapping[str, Any]) -> dict[str, str]:
+    env = dict(spec.env)
+    for name, text in spec.env.items():
         if "{{" in text:
             env[name] = _fill(text, _without_free_text(spec, params) if _CHOOSES_CODE.fullmatch(name) else params)
     return env
 
 
-def cwd_of(spec: Spec, params: Mapping[str, Any]) -> str | None:
+def cwd_of(spec: AppSpec, params: Mapping[str, Any]) -> str | None:
     """Without free text: make, git, `python -m` and many more run what they find in their folder."""
-    return _fill(spec["cwd"], _without_free_text(spec, params)) if spec["cwd"] else None
+    return _fill(spec.cwd, _without_free_text(spec, params)) if spec.cwd else None
 
 
-def ready_of(spec: Spec, params: Mapping[str, Any]) -> Any:
+def ready_of(spec: AppSpec, params: Mapping[str, Any]) -> Any:
     """A value matches only itself."""
-    ready = spec["ready"]
+    ready = spec.ready
     if not isinstance(ready, dict) or "{{" not in ready["output"]:
         return ready
     try:
@@ -64,15 +63,15 @@ def _fill(text: str, params: Mapping[str, Any], write: Callable[[Any], str] = as
     )
 
 
-def _without_free_text(spec: Spec, params: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in params.items() if not _is_free_text(name, spec["parameters"])}
+def _without_free_text(spec: AppSpec, params: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in params.items() if not _is_free_text(name, spec.parameters)}
 
 
 def _is_free_text(name: str, parameters: Parameters) -> bool:
     return name in parameters and parameters[name]["type"] in FREE_TEXT
 
 
-def unfilled(spec: Spec) -> list[str]:
+def unfilled(spec: AppSpec) -> list[str]:
     """A warning for each placeholder that will stay as it is written."""
     return [f"{field}: {{{{{name}}}}} is not filled in, because {why}" for field, name, why in _unfilled(spec)]
 
@@ -86,13 +85,13 @@ def unfilled_in_job(name: str, tags: Sequence[str], params: Mapping[str, Any]) -
             yield f"{field}: {{{{{found}}}}} is not filled in here, only in an app's command, env, cwd and ready."
 
 
-def _unfilled(spec: Spec) -> Iterator[tuple[str, str, str]]:
-    parameters = spec["parameters"]
+def _unfilled(spec: AppSpec) -> Iterator[tuple[str, str, str]]:
+    parameters = spec.parameters
     known = [*parameters, *BUILT_IN]
-    texts = {f"env.{name}": text for name, text in spec["env"].items()} | {"cwd": spec["cwd"] or ""}
-    texts |= {"ready.output": spec["ready"]["output"]} if isinstance(spec["ready"], dict) else {}
-    texts |= {f"requires.labels.{name}": text for name, text in spec["requires"].get("labels", {}).items()}
-    guarded = {"cwd", *(f"env.{name}" for name in spec["env"] if _CHOOSES_CODE.fullmatch(name))}
+    texts = {f"env.{name}": text for name, text in spec.env.items()} | {"cwd": spec.cwd or ""}
+    texts |= {"ready.output": spec.ready["output"]} if isinstance(spec.ready, dict) else {}
+    texts |= {f"requires.labels.{name}": text for name, text in spec.requires.get("labels", {}).items()}
+    guarded = {"cwd", *(f"env.{name}" for name in spec.env if _CHOOSES_CODE.fullmatch(name))}
     for field, text in texts.items():
         for name in dict.fromkeys(names_in(text)):
             if name not in known:

@@ -1,10 +1,10 @@
 """Warnings for text in an app that only a shell would act on. It stays as it is, since a program may want it so."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
-from typing import Any
 
+from controlplane.core.commands.app_spec import AppSpec
 from controlplane.core.commands.template import SHELLS
 from controlplane.core.parsing.errors import quote
 
@@ -15,14 +15,14 @@ _VARIABLE = re.compile(r"\$[{(]?([A-Za-z_]\w*)")
 _USUAL = {"PATH", "HOME", "USER", "PWD", "TMPDIR", "RANK", "WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT"}
 
 
-def warnings(spec: Mapping[str, Any]) -> Iterator[str]:
-    known = _USUAL | {*spec["env"], *spec["pass_env"]}
-    if found := _in_command(spec["command"], known):
+def warnings(spec: AppSpec) -> Iterator[str]:
+    known = _USUAL | {*spec.env, *spec.pass_env}
+    if found := _in_command(spec.command, known):
         yield (
             f"command: No shell reads it, so the program gets {quote(found)} as it is. "
             'For a shell, give ["sh", "-c", SCRIPT].'
         )
-    texts = {f"env.{name}": text for name, text in spec["env"].items()} | {"cwd": spec["cwd"] or ""}
+    texts = {f"env.{name}": text for name, text in spec.env.items()} | {"cwd": spec.cwd or ""}
     for field, text in texts.items():
         if found := _expansion(text, known):
             advice = "Use a placeholder, such as {{job_id}}" if "MULLIGAN_" in found else "Write the value in full"

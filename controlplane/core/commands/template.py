@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import PurePosixPath
 from typing import Any
 
+from controlplane.core.commands.app_spec import AppSpec
 from controlplane.core.commands.parameters import (
     FREE_TEXT,
     MAX_BYTES,
@@ -86,21 +87,21 @@ def names_in(argument: str) -> list[str]:
     return [match["name"] for match in PLACEHOLDER.finditer(argument) if match["name"]]
 
 
-def read_task_params(spec: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+def read_task_params(spec: AppSpec, given: Mapping[str, Any]) -> dict[str, Any]:
     """All the parameters of one task of an app."""
-    params = read_params(spec["parameters"], given)
-    check_dashes(spec["command"], spec["parameters"], params)
+    params = read_params(spec.parameters, given)
+    check_dashes(spec.command, spec.parameters, params)
     return params
 
 
-def read_items(spec: Mapping[str, Any], shared: Mapping[str, Any], items: Sequence[Any]) -> list[dict[str, Any]]:
+def read_items(spec: AppSpec, shared: Mapping[str, Any], items: Sequence[Any]) -> list[dict[str, Any]]:
     """What each of some tasks sets over the parameters that they share."""
     errors = FieldErrors()
     found = []
     base = _Shared(spec, shared)
     for position, item in enumerate(items):
         with errors.at(str(position)):
-            found.append(base.read_item(_respelled(values.mapping(item), spec["parameters"])))
+            found.append(base.read_item(_respelled(values.mapping(item), spec.parameters)))
         if len(errors.found) >= _ENOUGH_FAULTS:
             break
     errors.raise_any()
@@ -110,9 +111,9 @@ def read_items(spec: Mapping[str, Any], shared: Mapping[str, Any], items: Sequen
 class _Shared:
     """Shared parameters and defaults, checked and measured once, so that an item costs only its own size."""
 
-    def __init__(self, spec: Mapping[str, Any], given: Mapping[str, Any]) -> None:
+    def __init__(self, spec: AppSpec, given: Mapping[str, Any]) -> None:
         self._spec, self._given = spec, given
-        self._parameters: Parameters = spec["parameters"]
+        self._parameters: Parameters = spec.parameters
         self._values: dict[str, Any] = {}
         for name, parameter in self._parameters.items():
             if name in given:
@@ -124,7 +125,7 @@ class _Shared:
         self._sizes = {name: size_of({name: value}) for name, value in self._values.items()}
         self._room = MAX_BYTES - sum(self._sizes.values())
         self._dashed = {name for name, value in self._values.items() if _dashed(self._parameters[name], value)}
-        self._leading = set(filter(None, map(_leading_placeholders, spec["command"])))
+        self._leading = set(filter(None, map(_leading_placeholders, spec.command)))
 
     def read_item(self, item: Mapping[str, Any]) -> dict[str, Any]:
         with suppress(BadValue):

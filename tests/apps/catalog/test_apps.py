@@ -1,4 +1,4 @@
-from apps.catalog.models import App
+from apps.catalog.models import App, Definition
 
 RESIZE = {
     "name": "resize",
@@ -133,3 +133,15 @@ def test_a_job_warns_of_a_placeholder_in_what_its_submitter_wrote(api):
     assert source.startswith("params.source: {{index}} is not filled in")
     schedule = api.post("schedules/", {"name": "s", "cron": "@daily", "job": job})
     assert schedule["warnings"] == [f"job: {name}", f"job: {source}"]
+
+
+def test_a_definition_stored_before_a_field_existed_opens_and_runs_with_its_default(rig, api):
+    before = api.post("apps/", {"name": "old", "command": ["true"]})
+    rig.submit(app="old")
+    Definition.objects.filter(pk=App.objects.get(name="old").definition_id).update(spec={"command": ["true"]})
+    assert api.get("apps/old/") == before
+    worker = rig.join("w")
+    rig.run()
+    [assignment] = worker.holds.values()
+    assert (assignment.argv, assignment.pass_env, assignment.ready) == (["true"], [], "spawn")
+    assert api.patch("apps/old/", {"cwd": "/srv"})["cwd"] == "/srv"

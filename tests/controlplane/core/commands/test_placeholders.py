@@ -1,5 +1,6 @@
 import pytest
 
+from controlplane.core.commands.app_spec import AppSpec
 from controlplane.core.commands.placeholders import cwd_of, env_of, ready_of, unfilled
 from controlplane.core.parsing import patterns
 
@@ -8,7 +9,7 @@ PARAMS = {"text": "a.{{tool}}", "files": ["a", 2], "tool": "xz", "job_id": 7}
 
 
 def app(**fields):
-    return {"parameters": PARAMETERS, "env": {}, "cwd": None, "ready": "spawn", "requires": {}} | fields
+    return AppSpec(command=["true"], **{"parameters": PARAMETERS} | fields)
 
 
 @pytest.mark.parametrize("name", ["INPUT", "INPUT_PATH", "OUT_DIR", "FILEPATH", "GIT_BRANCH", "NODE_ENV", "RUN_NAME"])
@@ -43,8 +44,8 @@ def test_free_text_does_not_choose_the_folder():
 
 
 def test_what_cannot_be_filled_stays_and_is_warned_of():
-    spec = app(env={"A": "{{txet}}"}, requires={"labels": {"has": "{{tool}}"}})
-    spec["parameters"] = PARAMETERS | {"out": {"type": "string", "default": "{{job_id}}.png {{other}}"}}
+    parameters = PARAMETERS | {"out": {"type": "string", "default": "{{job_id}}.png {{other}}"}}
+    spec = app(env={"A": "{{txet}}"}, requires={"labels": {"has": "{{tool}}"}}, parameters=parameters)
     assert env_of(spec, PARAMS) == {"A": "{{txet}}"}
     typo, label, default = unfilled(spec)
     assert 'Did you mean "text"?' in typo

@@ -1,8 +1,9 @@
 import pytest
 
+from controlplane.core.commands.app_spec import AppSpec
 from controlplane.core.commands.shell_syntax import warnings
 
-PLAIN = {"command": ["true"], "env": {}, "pass_env": ["KEY"], "cwd": None}
+PLAIN = {"command": ["true"], "pass_env": ["KEY"]}
 
 
 @pytest.mark.parametrize(
@@ -18,7 +19,7 @@ PLAIN = {"command": ["true"], "env": {}, "pass_env": ["KEY"], "cwd": None}
     ],
 )
 def test_what_only_a_shell_would_act_on_is_warned_of(fields, start):
-    [warning] = warnings(PLAIN | fields)
+    [warning] = warnings(AppSpec(**PLAIN | fields))
     assert warning.startswith(start)
 
 
@@ -32,4 +33,4 @@ def test_what_only_a_shell_would_act_on_is_warned_of(fields, start):
     ],
 )
 def test_text_that_is_meant_as_it_stands_is_not(fields):
-    assert list(warnings(PLAIN | fields)) == []
+    assert list(warnings(AppSpec(**PLAIN | fields))) == []

@@ -2,6 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from controlplane.core.commands.app_spec import AppSpec
 from controlplane.core.commands.parameters import MAX_BYTES, as_text, size_of
 from controlplane.core.commands.template import check_command, check_dashes, read_items, read_task_params, render
 from controlplane.core.parsing.errors import Invalid
@@ -96,16 +97,16 @@ def outcome(read):
         return [(fault.field.removeprefix("0").removeprefix("."), fault.message, fault.code) for fault in error.errors]
 
 
-SPEC = {
-    "command": ["p", "{{other}}{{text}}", "{{files}}", "{{index}}{{note}}", "{{count}}"],
-    "parameters": {
+SPEC = AppSpec(
+    command=["p", "{{other}}{{text}}", "{{files}}", "{{index}}{{note}}", "{{count}}"],
+    parameters={
         "text": {"type": "string"},
         "other": {"type": "string", "default": ""},
         "note": {"type": "string", "default": "-"},
         "files": {"type": "list", "default": []},
         "count": {"type": "integer", "default": 1},
     },
-}
+)
 TEXTS = st.sampled_from(["", "a", "-a", "é" * 20_000])
 GIVEN = st.fixed_dictionaries(
     {},

@@ -1,0 +1,24 @@
+"""An app's definition: what it runs, with which parameters, and where."""
+
+from typing import Any
+
+import msgspec
+
+from controlplane.core.parsing.names import DEFAULT_QUEUE
+
+
+class AppSpec(msgspec.Struct, frozen=True, kw_only=True):
+    """A stored definition is never rewritten, so a new field needs a default that keeps old jobs as they were."""
+
+    description: str = ""
+    command: list[str]
+    parameters: dict[str, dict[str, Any]] = {}
+    queue: str = DEFAULT_QUEUE
+    env: dict[str, str] = {}
+    pass_env: list[str] = []
+    cwd: str | None = None
+    ready: str | dict[str, str] = "spawn"
+    requires: dict[str, Any] = {}
+
+    def as_dict(self) -> dict[str, Any]:
+        return msgspec.structs.asdict(self)
