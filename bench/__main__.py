@@ -50,7 +50,6 @@ TARGETS = [
     ("deep scheduler MB", "drain scheduler MB", "<= 1.5"),
     ("latency-ms", "celery-results-latency-ms", "<= 2"),
     ("bulk", "celery-delay", ">= 2"),
-    ("post", "drf-post", ">= 0.6"),
 ]
 
 

@@ -9,14 +9,13 @@ from rest_framework.exceptions import AuthenticationFailed
 from rest_framework.request import Request
 
 from apps.accounts.models import Token, User
-from apps.common import rows
 
 
 class BearerAuthentication(TokenAuthentication):
     keyword = "Bearer"
 
     def authenticate_credentials(self, key: str) -> tuple[User, Token]:
-        token = rows.with_linked(Token, "user", "digest", Token.digest_of(key))
+        token = Token.objects.select_related("user").filter(digest=Token.digest_of(key)).first()
         if token is None or not token.user.is_active:
             raise AuthenticationFailed("This token is unknown or revoked. Make one with `mulligan token create`.")
         if token.expires_at and token.expires_at <= timezone.now():

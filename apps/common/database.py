@@ -1,12 +1,13 @@
 """What Mulligan expects of its database's settings: it sets those that it can, and reports the rest."""
 
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-from django.db import connection
+import psycopg
+from django.db import DEFAULT_DB_ALIAS, connection, connections
 from django.db.backends.base.base import BaseDatabaseWrapper
 
-from apps.common.statements import fetch, is_direct, on_postgresql
 from controlplane import config, mounts
 from controlplane.findings import Finding
 
@@ -32,9 +33,9 @@ def check_database() -> list[Finding]:
 
 def _of_postgresql() -> list[str]:
     found = []
-    [(encoding, isolation)] = fetch(
-        "SELECT current_setting('server_encoding'), current_setting('default_transaction_isolation')"
-    )
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT current_setting('server_encoding'), current_setting('default_transaction_isolation')")
+        encoding, isolation = cursor.fetchone()
     if encoding != "UTF8":
         found.append(
             f"The database's encoding is {encoding}, so jobs and results with text beyond ASCII can fail to be stored. "
@@ -57,3 +58,13 @@ def _of_sqlite() -> list[str]:
         f"{file} is on a network file system ({kind}). Locks are not reliable there, so SQLite can be damaged. "
         "Move it to a local disk, or use PostgreSQL."
     ]
+
+
+@cache
+def on_postgresql() -> bool:
+    return connections[DEFAULT_DB_ALIAS].vendor == "postgresql"
+
+
+def is_direct(connection: psycopg.Connection[Any]) -> bool:
+    """Whether it has a session to itself. A pooler gives out process ids of its own."""
+    return connection.execute("SELECT pg_backend_pid()").fetchone() == (connection.info.backend_pid,)

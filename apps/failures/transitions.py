@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
-from apps.common import bulk, rows
+from apps.common.counters import increment
 from apps.common.slots import SPANS, slot_of
 from apps.failures.models import Cause, Tally
 from apps.jobs.models import Attempt
@@ -34,9 +34,11 @@ def sort(attempts: Sequence[Attempt], now: datetime) -> None:
         if seen.last_seen >= cause.last_seen:
             cause.last_seen, cause.sample = seen.last_seen, seen.sample
         counts.update((span, slot_of(seen.last_seen, span), cause.pk, attempt.queue, attempt.worker) for span in SPANS)
-    bulk.update(stored.values(), ["last_seen", "sample"])
-    bulk.update(ready, ["cause", "needs_cause"])
-    bulk.add(Tally, ("span", "slot", "cause", "queue", "worker"), {key: {"count": n} for key, n in counts.items()})
+    Cause.objects.bulk_update(stored.values(), ["last_seen", "sample"])
+    for cause in stored.values():
+        own = [attempt.pk for attempt in ready if attempt.cause_id == cause.pk]
+        Attempt.objects.filter(id__in=own).update(cause=cause, needs_cause=False)
+    increment(Tally, ("span", "slot", "cause_id", "queue", "worker"), {key: {"count": n} for key, n in counts.items()})
 
 
 def _cause(attempt: Attempt, output: tuple[bytes, ...]) -> Cause:
@@ -51,8 +53,7 @@ def _cause(attempt: Attempt, output: tuple[bytes, ...]) -> Cause:
     }
     digest = hashlib.blake2b(json.dumps(key).encode(), digest_size=16).hexdigest()
     sample = {"attempt": attempt.pk, "job": attempt.job_id, "task_index": attempt.task_index, "number": attempt.number}
-    return rows.new(
-        Cause,
+    return Cause(
         **key,
         digest=digest,
         first_seen=attempt.ended_at,

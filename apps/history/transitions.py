@@ -7,7 +7,7 @@ from typing import Any
 
 from django.db.models import F
 
-from apps.common import bulk
+from apps.common.counters import increment
 from apps.common.slots import SPANS, slot_of
 from apps.history.models import LAST_RETRY, Activity, RetryTally
 from apps.jobs.models import Attempt
@@ -38,8 +38,8 @@ def record(ended: Iterable[Attempt], failed_tasks: Collection[int]) -> None:
     for attempt in in_vain.defer("decision", "terms", "spent") if failed_tasks else ():
         if attempt.started_at and attempt.ended_at:
             retries[_retry_key(attempt)]["wasted"] += (attempt.ended_at - attempt.started_at).total_seconds()
-    bulk.add(Activity, ("of", "span", "slot", "name"), activity)
-    bulk.add(RetryTally, ("slot", "queue", "app", "worker", "retry", "in_place"), retries)
+    increment(Activity, ("of", "span", "slot", "name"), activity)
+    increment(RetryTally, ("slot", "queue", "app", "worker", "retry", "in_place"), retries)
 
 
 def _retry_key(attempt: Attempt) -> tuple[Any, ...]:

@@ -1,7 +1,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from apps.common import bulk
+from apps.common.counters import increment
 from apps.jobs.models import Attempt
 from apps.monitoring.models import PASS_BUCKETS, Total
 from controlplane.core.failures.retry import FINAL
@@ -28,4 +28,4 @@ class Totals:
 
     def save(self) -> None:
         amounts, self._amounts = self._amounts, defaultdict(float)
-        bulk.add(Total, ("metric", "queue", "label"), {key: {"value": value} for key, value in amounts.items()})
+        increment(Total, ("metric", "queue", "label"), {key: {"value": value} for key, value in amounts.items()})

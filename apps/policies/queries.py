@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any, Protocol
 
-from apps.common.rows import named
 from apps.policies import models
 from controlplane.core.policy.resolution import Layer, Policy, resolve, scopes_for, warnings
 
@@ -32,13 +31,14 @@ class PolicyResolver:
         self._revisions: dict[str, int] = {}
 
     def resolve(self, scopes: Sequence[str]) -> Policy:
-        rows = {row.scope: row for row in named(models.Policy, "scope", scopes)}
+        rows = {row.scope: row for row in models.Policy.objects.filter(scope__in=scopes)}
         self._revisions = {scope: row.revision for scope, row in rows.items()} | self._revisions
         layers = {scope: row.layer for scope, row in rows.items()} | self._proposed
         return resolve(layers[scope] for scope in scopes if scope in layers)
 
     def is_stale(self) -> bool:
-        return {row.scope: row.revision for row in named(models.Policy, "scope", self._revisions)} != self._revisions
+        stored = models.Policy.objects.filter(scope__in=self._revisions).values_list("scope", "revision")
+        return dict(stored) != self._revisions
 
     def inherited(self, queue: str, app: str) -> Policy:
         if (queue, app) not in self._inherited:

@@ -1,4 +1,3 @@
-from apps.common.rows import named
 from apps.queues.models import Queue
 from controlplane.core.parsing.errors import BadValue, quote, suggest
 
@@ -12,7 +11,7 @@ class QueueNames:
     def check(self, name: str) -> None:
         if name not in self._problems:
             self._problems[name] = ""
-            if not named(Queue, "name", [name]):
+            if not Queue.objects.filter(name=name).exists():
                 # A bulk call may name thousands, and a suggestion is slow to find.
                 known = Queue.objects.values_list("name", flat=True)[:1000] if len(self._problems) < 50 else ()
                 self._problems[name] = f"There is no queue {quote(name)}.{suggest(name, known)}"

@@ -7,8 +7,8 @@ import msgspec
 
 from apps.catalog.models import Definition
 from apps.catalog.services import AD_HOC
-from apps.common import rows
 from apps.jobs.models import Attempt, Job, JobKind
+from apps.jobs.sql import rows
 from apps.jobs.transitions.start import stop_withholding
 from apps.jobs.transitions.unit_of_work import UnitOfWork
 from apps.scheduler.scheduler_pass import SchedulerPass
@@ -23,7 +23,7 @@ def assignments_for(attempts: Sequence[Attempt]) -> list[Assignment]:
     """Each attempt must have its task loaded, and that its job."""
     ids = [a.task.job.driver_definition_id if a.task.is_driver else a.task.job.definition_id for a in attempts]
     wanted = {*ids, *(attempt.task.job.definition_id for attempt in attempts)}
-    specs: dict[int | None, AppSpec] = {row.pk: row.parsed for row in rows.among(Definition, "id", wanted)}
+    specs: dict[int | None, AppSpec] = {row.pk: row.parsed for row in rows.by_id(Definition, wanted)}
     return [
         _assignment(attempt, specs[own], specs[attempt.task.job.definition_id])
         for attempt, own in zip(attempts, ids, strict=True)

@@ -7,9 +7,9 @@ from itertools import chain
 
 import msgspec
 
-from apps.common import bulk
 from apps.jobs.models import Attempt, JobKind
 from apps.jobs.queries.cluster import ClusterSnapshot, Windows, load_cluster, with_occupants
+from apps.jobs.sql import bulk
 from apps.jobs.transitions.start import assign, mark_probes
 from apps.jobs.transitions.unit_of_work import UnitOfWork
 from apps.scheduler import groups

@@ -7,8 +7,9 @@ from datetime import datetime, timedelta
 import msgspec
 from django.conf import settings
 
-from apps.common import bulk, rows
 from apps.jobs.models import Attempt
+from apps.jobs.sql import bulk
+from apps.jobs.sql.attempts import live_on
 from apps.scheduler import assignments, groups
 from apps.scheduler.losses import end_unreported
 from apps.scheduler.scheduler_pass import SchedulerPass
@@ -42,8 +43,7 @@ class WorkerRegistry:
         )
         accepted = {worker: beat for _, heard in committed for worker, beat in heard.items()}
         live: dict[str, list[Attempt]] = {worker.incarnation: [] for worker in accepted}
-        # As an expression, so that the index of live attempts is used, and not that of all that a worker ever ran.
-        for attempt in rows.named(Attempt, "incarnation || ''", live, also="ended_at IS NULL"):
+        for attempt in live_on(live):
             live[attempt.incarnation].append(attempt)
         lacking: list[Attempt] = []
         for worker, heartbeat in accepted.items():
@@ -54,7 +54,7 @@ class WorkerRegistry:
         assignments.send(current, lacking)
 
     def _record(self, current: SchedulerPass, updates: Sequence[Update]) -> dict[Worker, Heartbeat]:
-        workers = {row.name: row for row in rows.named(Worker, "name", {update.worker for update in updates})}
+        workers = Worker.objects.in_bulk({update.worker for update in updates}, field_name="name")
         accepted = {}
         for update in updates:
             heartbeat = update.heartbeat

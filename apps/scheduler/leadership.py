@@ -10,7 +10,7 @@ import psutil
 from django.conf import settings
 from django.db import transaction
 
-from apps.common.statements import fetch, on_postgresql
+from apps.jobs.sql.locks import lock_lease
 from apps.workers.models import Lease
 
 _ROW = 1
@@ -48,21 +48,10 @@ class LeaderElection:
     def fenced(self) -> Iterator[None]:
         with transaction.atomic():
             # The lock makes a successor wait until this transaction has ended.
-            if self.epoch is None or not self._lock(self.epoch):
+            if self.epoch is None or not lock_lease(_ROW, self.epoch, self.patience):
                 self.epoch = None
                 raise LeadershipLost
             yield
-
-    def _lock(self, epoch: int) -> bool:
-        held = "FROM scheduler_lease WHERE id = %s AND epoch = %s"
-        if not on_postgresql():
-            return bool(fetch(f"SELECT 1 {held}", [_ROW, epoch]))
-        # A leader that freezes here would keep its successor waiting for ever, so the server cuts it off.
-        patience = f"{self.patience * 1000:.0f}"
-        setting = "set_config('idle_in_transaction_session_timeout', %s, true)"
-        # Else the planner scans tables that have grown faster than they are analysed.
-        setting += ", set_config('random_page_cost', '1', true), set_config('cpu_tuple_cost', '0.1', true)"
-        return bool(fetch(f"SELECT {setting} {held} FOR UPDATE", [patience, _ROW, epoch]))
 
     def _take(self, now: datetime) -> None:
         lease, _ = Lease.objects.get_or_create(id=_ROW)

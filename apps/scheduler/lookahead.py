@@ -6,9 +6,9 @@ from dataclasses import replace
 
 from msgspec.structs import replace as changed
 
-from apps.common import rows
 from apps.jobs.models import Attempt, Job
 from apps.jobs.queries.cluster import ClusterSnapshot
+from apps.jobs.sql import rows
 from apps.jobs.transitions.start import may_go_ahead
 from apps.scheduler.scheduler_pass import SchedulerPass
 from controlplane.core.outcomes import Outcome
@@ -38,7 +38,7 @@ class LookaheadController:
         short = [line for line in ready if line.lane.app in self._paces and self._paces[line.lane.app].depth]
         if not short:
             return cluster
-        jobs = {job.pk: job for job in rows.among(Job, "id", [line.first.job for line in short])}
+        jobs = {job.pk: job for job in rows.by_id(Job, [line.first.job for line in short])}
         depths: dict[str, list[int]] = defaultdict(list)
         for line in ready:
             lane, trusted = line.lane, set()

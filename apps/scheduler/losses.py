@@ -7,8 +7,8 @@ from datetime import datetime, timedelta
 from django.conf import settings
 from django.db.models import Q
 
-from apps.common.rows import twin
 from apps.jobs.models import Attempt
+from apps.jobs.sql.rows import copy
 from apps.jobs.transitions.ends import AttemptEnd
 from apps.jobs.transitions.finish import finish
 from apps.jobs.transitions.unit_of_work import UnitOfWork
@@ -26,7 +26,7 @@ _BATCH = 500
 def end_unreported(current: SchedulerPass, attempts: Sequence[Attempt], outcome: Outcome, detail: str) -> None:
     def write(changes: UnitOfWork, batch: Sequence[Attempt]) -> None:
         ends = [
-            AttemptEnd(twin(attempt)) for attempt in batch
+            AttemptEnd(copy(attempt)) for attempt in batch
         ]  # if this batch raises, its halves start from what is stored
         for end in ends:
             end.attempt.ended_at, end.attempt.outcome, end.attempt.detail = current.now, outcome, detail

@@ -3,7 +3,6 @@
 from datetime import datetime, timedelta
 from functools import partial
 
-from apps.common import rows
 from apps.failures.transitions import sort
 from apps.history import transitions
 from apps.jobs.models import Attempt, BulkAction, Job
@@ -69,7 +68,7 @@ def _prune_jobs(current: SchedulerPass) -> bool:
 def _sort_failures(current: SchedulerPass) -> bool:
     if not current.pending.unsorted_failures:
         return False
-    attempts = rows.select(Attempt, f"needs_cause ORDER BY id LIMIT {_BATCH}")
+    attempts = list(Attempt.objects.filter(needs_cause=True).order_by("id")[:_BATCH])
     done = current.writer.commit(attempts, partial(sort, now=current.now), lambda _: None, current.now)
     if unsortable := {attempt.pk for attempt in attempts} - {attempt.pk for batch, _ in done for attempt in batch}:
         current.write(partial(Attempt.objects.filter(id__in=unsortable).update, needs_cause=False))

@@ -12,6 +12,7 @@ from operator import itemgetter
 from apps.jobs.models import Task
 from apps.jobs.queries import backlog
 from apps.jobs.queries.backlog import LaneHead
+from apps.jobs.sql.lanes import parked_firsts
 from apps.jobs.transitions import waits
 from apps.scheduler.scheduler_pass import SchedulerPass
 from controlplane.core.scheduling.fleet import Node, Offer
@@ -86,7 +87,7 @@ class LaneParking:
         self, current: SchedulerPass, keys: Collection[str], nodes: Sequence[Node], depth: Callable[[], int] = int
     ) -> list[LaneTasks]:
         """Bring what is remembered of these parked lanes up to date."""
-        firsts = backlog.parked_firsts(keys)
+        firsts = parked_firsts(keys)
         lines = backlog.lines_from(list(firsts.values()), depth, current.blame)
         for key in keys:
             self._parked.forget(key)

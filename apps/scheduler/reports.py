@@ -5,11 +5,11 @@ from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from apps.common import rows
-from apps.common.statements import fetch
 from apps.jobs.models import Attempt, JobKind
 from apps.jobs.queries import logs
 from apps.jobs.queries.evidence import reads_output, searched_in_time
+from apps.jobs.sql import rows
+from apps.jobs.sql.attempts import by_assignment
 from apps.jobs.transitions.ends import AttemptEnd
 from apps.jobs.transitions.finish import finish
 from apps.jobs.transitions.logs import store
@@ -104,12 +104,7 @@ def attempts_of(tickets: Iterable[AssignmentId]) -> dict[AssignmentId, Attempt]:
     numbers: dict[str, list[int]] = {}
     for ticket in tickets:
         numbers.setdefault(storable(ticket.incarnation), []).append(ticket.number)
-    if not numbers:
-        return {}
-    wanted = " OR ".join([f"(incarnation = %s AND {rows.one_of('assignment')})"] * len(numbers))
-    params = [part for incarnation, own in numbers.items() for part in (incarnation, rows.listed(own))]
-    found = rows.read(Attempt, fetch(*rows.query(Attempt, wanted, params), is_uneven=True))
-    return {AssignmentId(row.incarnation, row.assignment): row for row in found}
+    return {AssignmentId(row.incarnation, row.assignment): row for row in by_assignment(numbers)}
 
 
 def _moment(report: Report, now: datetime) -> datetime:
@@ -133,7 +128,7 @@ def _write_ends(changes: UnitOfWork, batch: Sequence[_ReceivedReport], staying: 
     ends = {}
     for stored, report in batch:
         assert isinstance(report, Finished)
-        attempt = rows.twin(stored)  # if this batch raises, its halves start from what is stored
+        attempt = rows.copy(stored)  # if this batch raises, its halves start from what is stored
         attempt.ended_at = max(_moment(report, changes.now), attempt.assigned_at)
         if report.duration is not None:
             _note_start(attempt, report, attempt.ended_at - timedelta(seconds=report.duration), attempt.ended_at)

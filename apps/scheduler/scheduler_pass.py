@@ -3,10 +3,10 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from apps.jobs.models import Attempt, Job
+from apps.jobs.sql.pending_work import PendingWork, read_pending_work
 from apps.jobs.transitions.unit_of_work import UnitOfWork, unit_of_work
 from apps.policies.queries import PolicyResolver
 from apps.scheduler.batch_writer import BatchWriter, Item, Result
-from apps.scheduler.pending_work import PendingWork, read_pending_work
 from apps.scheduler.publisher import Publisher
 from apps.webhooks import transitions
 

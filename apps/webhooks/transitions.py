@@ -5,22 +5,19 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import Any
 
-from apps.common import bulk
-from apps.common.rows import select
 from apps.webhooks.models import Delivery, Webhook
 
 Notice = tuple[str, dict[str, Any]]
 
 
 def post(notices: Iterable[Notice], now: datetime) -> None:
-    if webhooks := select(Webhook, "enabled"):
-        rows = [
+    if webhooks := Webhook.objects.filter(enabled=True):
+        Delivery.objects.bulk_create(
             delivery(webhook, kind, data, now)
             for kind, data in notices
             for webhook in webhooks
             if kind in webhook.events
-        ]
-        bulk.insert(rows)
+        )
 
 
 def delivery(webhook: Webhook, kind: str, data: dict[str, Any], now: datetime) -> Delivery:

@@ -4,7 +4,6 @@ from functools import cached_property
 from django.conf import settings
 from django.db import models
 
-from apps.common.rows import select
 from controlplane.core.parsing import names
 from controlplane.core.parsing.units import format_duration
 
@@ -141,4 +140,4 @@ class Lease(models.Model):
 
     @classmethod
     def is_held(cls, now: datetime) -> bool:
-        return any(lease.lasts(now) for lease in select(cls, "true"))
+        return cls.objects.filter(expires_at__gt=now).exists()

@@ -7,39 +7,13 @@ from typing import Any, NamedTuple
 import msgspec
 from django.db.models import QuerySet
 
-from apps.common import rows
-from apps.common.statements import fetch
 from apps.jobs.models import Task
+from apps.jobs.sql import lanes, rows
 from controlplane.core.scheduling.lanes import Candidate
 from controlplane.core.scheduling.planner import LaneTasks
 
 ORDER = ("-priority", "job_id", "id")
 
-# Hops from each lane's first task to the next lane's, so the cost follows the lanes, not the tasks.
-_HEADS = """
-    WITH RECURSIVE firsts(id, position) AS (
-        SELECT (
-            SELECT id FROM jobs_task WHERE lane IS NOT NULL AND parked = %s AND lane > %s
-            ORDER BY lane, priority DESC, job_id, id LIMIT 1
-        ), 1
-        UNION ALL
-        SELECT (
-            SELECT id FROM jobs_task WHERE lane IS NOT NULL AND parked = %s AND lane > previous.lane
-            ORDER BY lane, priority DESC, job_id, id LIMIT 1
-        ), position + 1
-        FROM firsts JOIN jobs_task previous ON previous.id = firsts.id WHERE position < %s
-    )
-    SELECT task.id, lane, queue, priority, job_id, CAST(due_at AS text)
-    FROM firsts JOIN jobs_task task ON task.id = firsts.id ORDER BY position
-"""
-_FIRST_PARKED = """
-    SELECT id FROM jobs_task WHERE lane IS NOT NULL AND parked = %s AND lane = wanted.lane
-    ORDER BY priority DESC, job_id, id LIMIT 1
-"""
-_CANDIDATES = """
-    SELECT task.id, job_id, task.priority, failed_on, following, max_running, is_capped, CAST(due_at AS text)
-    FROM jobs_task task JOIN jobs_job job ON job.id = job_id
-"""
 OnError = Callable[[int, Exception], None]
 
 
@@ -55,20 +29,12 @@ class LaneHead(NamedTuple):
 
     @property
     def due_since(self) -> float:
-        return rows.moment(self.due_at).timestamp()
+        return rows.to_datetime(self.due_at).timestamp()
 
 
 def heads(parked: bool = False, after: str = "", most: int = 2**31 - 1) -> list[LaneHead]:
     """In the order of their lanes' keys."""
-    # Not prepared: a plan that was made for a small table would read all of it again for each lane.
-    return list(map(LaneHead._make, fetch(_HEADS, [parked, after, parked, most], is_uneven=True)))
-
-
-def parked_firsts(keys: Collection[str]) -> dict[str, int]:
-    """The id of the first parked task of each of these lanes that has one."""
-    wanted = f"WITH wanted(lane) AS (VALUES {', '.join(['(%s)'] * len(keys))})"
-    found = fetch(f"{wanted} SELECT lane, ({_FIRST_PARKED}) FROM wanted", [*keys, True], is_uneven=True)
-    return {lane: task for lane, task in found if task}
+    return list(map(LaneHead._make, lanes.heads(parked, after, most)))
 
 
 def lines(parked: bool = False) -> list[LaneTasks]:
@@ -80,9 +46,8 @@ def lines_from(
     ids: Collection[int], depth: Callable[[], int] = int, on_error: OnError | None = None
 ) -> list[LaneTasks]:
     """The lanes that these tasks lead. `depth` is asked how many of a lane may be read, once its second is needed."""
-    firsts = fetch(f"{_CANDIDATES} WHERE {rows.one_of('task.id')}", [rows.listed(ids)]) if ids else []
-    by_id, found = {row[0]: row for row in firsts}, []
-    for task in rows.among(Task, "id", ids):
+    by_id, found = {row[0]: row for row in lanes.candidates(ids)}, []
+    for task in rows.by_id(Task, ids):
         try:
             if task.lane and task.pk in by_id:  # someone may have moved it on between these queries
                 found.append(LaneTasks(task.as_lane(), _read(*by_id[task.pk]), _rest(task, depth, on_error)))
@@ -98,10 +63,7 @@ def in_lane(key: str | None, parked: bool = False) -> QuerySet[Task]:
 
 
 def _rest(first: Task, depth: Callable[[], int], on_error: OnError | None) -> Iterator[Candidate]:
-    others = (
-        f"{_CANDIDATES} WHERE parked = %s AND lane = %s AND task.id <> %s ORDER BY task.priority DESC, job_id, task.id"
-    )
-    for row in fetch(f"{others} LIMIT %s", [first.parked, first.lane, first.pk, max(0, depth() - 1)]):
+    for row in lanes.candidates_behind(first, max(0, depth() - 1)):
         try:
             yield _read(*row)
         except Exception as error:
@@ -112,7 +74,9 @@ def _rest(first: Task, depth: Callable[[], int], on_error: OnError | None) -> It
 def _read(
     task: int, job: int, priority: int, failed_on: str, following: int, most: int, capped: bool, due: Any
 ) -> Candidate:
-    return _candidate(task, job, priority, msgspec.json.decode(failed_on), following, most, capped, rows.moment(due))
+    return _candidate(
+        task, job, priority, msgspec.json.decode(failed_on), following, most, capped, rows.to_datetime(due)
+    )
 
 
 def alone(task: Task) -> Candidate:

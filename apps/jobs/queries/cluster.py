@@ -7,12 +7,11 @@ from datetime import datetime, timedelta
 import msgspec
 from django.db.models import Count, prefetch_related_objects
 
-from apps.common import rows
 from apps.common.lookups import in_subtree
-from apps.common.statements import fetch_each
 from apps.jobs.models import Attempt, JobKind
+from apps.jobs.sql.cluster import read_cluster
 from apps.queues.models import Breaker, Queue
-from apps.workers.models import Lease, Quarantine, Worker
+from apps.workers.models import Quarantine, Worker
 from controlplane.core.parsing import names, units
 from controlplane.core.scheduling.breaker import BreakerLimit
 from controlplane.core.scheduling.drivers import Driver
@@ -24,11 +23,6 @@ from controlplane.core.scheduling.planner import Cluster
 from controlplane.core.scheduling.queues import QueueState, RateWindow
 
 Windows = dict[str, RateWindow]
-
-_LIVE = """
-    SELECT job_id, task_index, worker, queue, cpus, memory, gpus, app, is_ahead AND started_at IS NULL, withheld
-    FROM jobs_attempt WHERE ended_at IS NULL
-"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,15 +39,8 @@ class ClusterSnapshot:
 
 def load_cluster(now: datetime, windows: Windows | None = None) -> ClusterSnapshot:
     """`windows`, from an earlier snapshot and kept up to date, spare a count of the recent starts."""
-    live, online, held, all_queues, tripped, leases = fetch_each(
-        (_LIVE, ()),
-        rows.query(Worker, "presence = 'online'"),
-        rows.query(Quarantine, "ended_at IS NULL"),
-        rows.query(Queue, "true"),
-        rows.query(Breaker, "true"),
-        rows.query(Lease, "true"),
-    )
-    workers = {worker.name: worker for worker in rows.read(Worker, online)}
+    live, online, quarantines, queues, breakers, leases = read_cluster()
+    workers = {worker.name: worker for worker in online}
     offers = {name: msgspec.convert(worker.offer, Offer) for name, worker in workers.items()}
     free = {name: offer.room() for name, offer in offers.items()}
     by_queue: Counter[str] = Counter()
@@ -66,7 +53,6 @@ def load_cluster(now: datetime, windows: Windows | None = None) -> ClusterSnapsh
             free[worker] = free[worker].less(cpus, memory, msgspec.json.decode(gpus), count)
     by_job = Counter(row[0] for row in live if row[1] != DRIVER)
     drivers = [Driver(*row[2:4]) for row in live if row[1] == DRIVER]
-    quarantines = rows.read(Quarantine, held)
     if quarantines:
         prefetch_related_objects(quarantines, "worker")
     nodes = [
@@ -82,7 +68,6 @@ def load_cluster(now: datetime, windows: Windows | None = None) -> ClusterSnapsh
         for name, worker in sorted(workers.items())
     ]
 
-    queues, breakers = rows.read(Queue, all_queues), rows.read(Breaker, tripped)
     tree, current_windows = {}, {}
     for row in queues:
         rate = units.rate(row.rate_limit) if row.rate_limit else None
@@ -100,7 +85,7 @@ def load_cluster(now: datetime, windows: Windows | None = None) -> ClusterSnapsh
             started=current_windows[row.name].count(now.timestamp()) if rate else 0,
         )
     cluster = Cluster(nodes, tree, by_job, drivers, gates={row.queue_id: _gate(row, now) for row in breakers})
-    has_withheld, is_led = any(row[-1] for row in live), any(row.lasts(now) for row in rows.read(Lease, leases))
+    has_withheld, is_led = any(row[-1] for row in live), any(row.lasts(now) for row in leases)
     return ClusterSnapshot(cluster, workers, current_windows, has_withheld, quarantines, breakers, ahead, is_led)
 
 

@@ -8,7 +8,6 @@ from functools import cached_property
 from django.db.models import Exists, F, OuterRef, Q, Subquery
 from django.db.models.functions import Coalesce
 
-from apps.common import rows
 from apps.jobs.models import TASK_NOUNS, WAITING, Dependency, Job, JobKind, State, Task, Wait
 from apps.jobs.queries import backlog
 from apps.jobs.queries.cluster import ClusterSnapshot, load_cluster
@@ -156,8 +155,7 @@ def _telling_tasks(jobs: Sequence[Job]) -> dict[int, Task]:
     firsts = {
         job.pk: DRIVER if job.awaits_driver else 0 for job in jobs if job.awaits_driver or job.kind == JobKind.SINGLE
     }
-    found = rows.select(Task, f'{rows.one_of("job_id")} AND "index" <= 0', [rows.listed(firsts)]) if firsts else []
-    tasks = [task for task in found if task.index == firsts[task.job_id]]
+    tasks = [task for task in Task.objects.filter(job__in=firsts, index__lte=0) if task.index == firsts[task.job_id]]
     if many := [job.pk for job in jobs if job.kind != JobKind.SINGLE and not job.awaits_driver]:
         own = Task.objects.filter(job=OuterRef("pk"), index__gte=0).values("id")
         next_to_run = Coalesce(
@@ -165,7 +163,7 @@ def _telling_tasks(jobs: Sequence[Job]) -> dict[int, Task]:
             Subquery(own.filter(state=State.BACKOFF).order_by(F("due_at").asc(nulls_last=True), "index")[:1]),
         )
         ids = Job.objects.filter(id__in=many).values_list(next_to_run, flat=True)
-        tasks += rows.among(Task, "id", list(filter(None, ids)))
+        tasks += Task.objects.filter(id__in=list(filter(None, ids)))
     return {task.job_id: task for task in tasks}
 
 

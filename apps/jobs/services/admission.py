@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from django.db.models import Q
 
 from apps.common.lookups import in_subtree
-from apps.common.rows import named
 from apps.jobs.models import WAITING, Job
 from apps.queues.models import Queue
 from controlplane.core.parsing import names
@@ -21,8 +20,6 @@ class QueueFull(Conflict):
 def admit(queues: Iterable[str]) -> None:
     """Refuse unless there is room for one job in each of `queues`. Call it in the transaction that adds them."""
     arriving = Counter(level for queue in queues for level in names.lineage(queue))
-    if all(q.state != Queue.State.CLOSED and q.max_pending is None for q in named(Queue, "name", arriving)):
-        return
     strict = Queue.objects.filter(Q(state=Queue.State.CLOSED) | Q(max_pending__isnull=False), name__in=arriving)
     # The lock keeps parallel submissions from each seeing the same last place.
     for queue in strict.select_for_update().order_by("name"):

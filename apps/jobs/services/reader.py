@@ -6,7 +6,6 @@ from apps.accounts.models import Role
 from apps.accounts.permissions import Actor
 from apps.catalog.models import App
 from apps.catalog.services import ad_hoc_app
-from apps.common import rows
 from apps.jobs.models import Dependency, Job
 from apps.jobs.serializers.inputs import MAX_BULK, BulkInput, JobInput, RunInput
 from apps.jobs.services import shapes
@@ -78,8 +77,7 @@ class SubmissionReader:
         self._check_parents([dependency["job"] for dependency in depends_on], errors)
         errors.raise_any()
         assert app
-        job = rows.new(
-            Job,
+        job = Job(
             app_id=app.name,
             definition=app.definition,
             owner=self._actor.user,
@@ -112,7 +110,7 @@ class SubmissionReader:
     def _app(self, name: str) -> App:
         self._actor.require(Role.SUBMITTER, f"submit to app {name}", name)
         if name not in self._apps:
-            app = rows.with_linked(App, "definition", "name", name)
+            app = App.objects.select_related("definition").filter(name=name).first()
             self._apps[name] = app if app and not app.archived else self._why_not(name, app)
         if isinstance(found := self._apps[name], str):
             raise BadValue(found)

@@ -3,8 +3,6 @@
 from collections import Counter
 from collections.abc import Mapping
 
-from apps.common import bulk
-from apps.common.rows import new
 from apps.jobs.models import JobCount
 from apps.jobs.queries.counts import Counts
 
@@ -12,9 +10,7 @@ _FOLDED_TOGETHER = 5000
 
 
 def as_rows(changes: Mapping[tuple[str, str], int]) -> list[JobCount]:
-    return [
-        new(JobCount, queue=queue, state=state, change=change) for (queue, state), change in changes.items() if change
-    ]
+    return [JobCount(queue=queue, state=state, change=change) for (queue, state), change in changes.items() if change]
 
 
 def fold() -> None:
@@ -25,4 +21,4 @@ def fold() -> None:
         sums[row.queue, row.state] += row.change
     if len(sums) < len(rows):
         JobCount.objects.filter(id__in=[row.pk for row in rows]).delete()
-        bulk.insert(as_rows(sums))
+        JobCount.objects.bulk_create(as_rows(sums))

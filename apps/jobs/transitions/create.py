@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from apps.common import bulk
 from apps.jobs.models import Dependency, Job, JobKind, State, Tag, Task
 from apps.jobs.queries import items
 from apps.jobs.queries.stats import deadline_at
 from apps.jobs.queries.warnings import submission_warnings
+from apps.jobs.sql import bulk
 from apps.jobs.transitions import waits
 from apps.jobs.transitions.growth import first_index, new_task
 from apps.jobs.transitions.unit_of_work import unit_of_work

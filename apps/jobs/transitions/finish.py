@@ -7,9 +7,9 @@ from datetime import timedelta
 from typing import Any
 
 import msgspec
+from django.db.models import OuterRef, Subquery
 from msgspec.structs import replace
 
-from apps.common import rows
 from apps.jobs.models import Attempt, Job, JobKind, State, Task, Wait
 from apps.jobs.queries.evidence import Evidence, searched_in_time
 from apps.jobs.transitions import group_ends, monitor, waits
@@ -44,7 +44,7 @@ def finish(changes: UnitOfWork, ends: Sequence[AttemptEnd]) -> None:
     in_groups: dict[Job, list[tuple[Task, AttemptEnd]]] = {}
     for end in ends:
         attempt, task = end.attempt, tasks[end.attempt.task_id]
-        rows.link(attempt, "task", task)
+        attempt.task = task
         _settle_outcome(attempt, task)
         attempt.needs_cause = attempt.outcome in FAILURES and task.state == State.RUNNING
         changes.record(attempt)
@@ -97,8 +97,8 @@ def revise(changes: UnitOfWork, task_ids: Sequence[int]) -> set[int]:
 
     Returns the tasks for which there was no time, because rules had much output to search.
     """
-    is_last = "number = (SELECT attempt_count FROM jobs_task WHERE jobs_task.id = task_id)"
-    last = rows.select(Attempt, f"{rows.one_of('task_id')} AND {is_last}", [rows.listed(task_ids)])
+    latest = Task.objects.filter(id=OuterRef("task")).values("attempt_count")
+    last = Attempt.objects.filter(task__in=task_ids, number=Subquery(latest))
     attempts = {attempt.task_id: attempt for attempt in last}
     steps = []
     for task in changes.tasks_by_id(task_ids):

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from apps.common import bulk, rows
 from apps.jobs.models import Attempt, ItemPage, Job, JobKind, State, Task, TaskKey, Wait
 from apps.jobs.queries import items
+from apps.jobs.sql import bulk, rows
 from apps.jobs.transitions import waits
 from apps.jobs.transitions.unit_of_work import UnitOfWork
 from controlplane.core.parsing.errors import BadValue

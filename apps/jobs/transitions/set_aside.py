@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 
-from apps.common import bulk
 from apps.jobs.models import Event
+from apps.jobs.sql import bulk
 from apps.jobs.transitions.unit_of_work import UnitOfWork
 from controlplane.core.parsing.units import format_count, format_duration
 

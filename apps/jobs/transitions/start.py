@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 
 import msgspec
 
-from apps.common import bulk, rows
 from apps.jobs.models import Attempt, Job, JobKind, State, Task, Wait
+from apps.jobs.sql import bulk, rows
 from apps.jobs.transitions import groups, growth, monitor, waits
 from apps.jobs.transitions.unit_of_work import NOT_WAITING, UnitOfWork
 from apps.workers.models import Worker

@@ -11,10 +11,9 @@ from typing import Any
 from django.db import transaction
 from django.db.models import Count, Model, QuerySet
 
-from apps.common import bulk, rows
-from apps.common.statements import on_postgresql
 from apps.jobs.models import UNFINISHED, Attempt, Dependency, Event, Job, JobKind, State, Task, Wait
 from apps.jobs.queries import counts as job_counts
+from apps.jobs.sql import bulk, locks, rows
 from apps.jobs.transitions import notices
 from apps.jobs.transitions.counts import as_rows
 from apps.policies.queries import PolicyResolver
@@ -89,12 +88,12 @@ class UnitOfWork:
         return self._adopt(Task.objects.filter(**conditions).order_by("id")[:most])
 
     def tasks_by_id(self, ids: Collection[int]) -> list[Task]:
-        return self._adopt(rows.among(Task, "id", ids))
+        return self._adopt(rows.by_id(Task, ids))
 
     def _adopt(self, stored: Iterable[Task]) -> list[Task]:
         tasks = [self.latest(row) for row in stored if row.job_id in self.jobs]
         for task in tasks:
-            rows.link(task, "job", self.jobs[task.job_id])
+            task.job = self.jobs[task.job_id]
         return tasks
 
     def latest(self, task: Task) -> Task:
@@ -250,9 +249,7 @@ def unit_of_work(
 ) -> Iterator[UnitOfWork]:
     """With `skip_locked`, the jobs that another transaction holds are left out, and not waited for."""
     with transaction.atomic(savepoint=False):
-        ids = set(job_ids)
-        locking = f"FOR NO KEY UPDATE {'SKIP LOCKED' * skip_locked}" if on_postgresql() else ""
-        locked = rows.select(Job, f"{rows.one_of('id')} ORDER BY id {locking}", [rows.listed(ids)]) if ids else []
+        locked = locks.lock_jobs(set(job_ids), skip_locked)
         changes = UnitOfWork(now, resolver or PolicyResolver(), {job.pk: job for job in locked})
         yield changes
         changes.save()

@@ -1,6 +1,7 @@
 """Submitting the jobs of a schedule that has come due."""
 
 from collections.abc import Iterator
+from copy import copy
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
@@ -10,7 +11,6 @@ from django.db.models import Q, QuerySet
 
 from apps.accounts.models import Role, User
 from apps.accounts.permissions import Actor
-from apps.common import rows
 from apps.jobs.models import UNFINISHED, Dependency, Job, JobKind
 from apps.jobs.queries import items
 from apps.jobs.services.admission import admit
@@ -107,8 +107,7 @@ class Firing:
                     control.cancel(changes, job, f"schedule {schedule}")
         stopping = [Dependency(parent=job, on=Dependency.On.ANY) for job in changes.jobs.values() if job.is_stopping]
 
-        job = rows.twin(self._checked.job)
-        job.definition, job.driver_definition = self._checked.job.definition, self._checked.job.driver_definition
+        job = copy(self._checked.job)
         job.owner, job.schedule, job.scheduled_at, job.name = None, schedule.name, at, job.name or schedule.name
         admit([job.queue])
         create([replace(self._checked, job=job, dependencies=stopping, tasks=[])], now, resolver)

@@ -20,7 +20,6 @@ from django.db import DatabaseError, InterfaceError, connection
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from apps.common.statements import fetch
 from apps.webhooks.models import Delivery, Webhook
 from apps.webhooks.services import deliveries, sending
 
@@ -61,7 +60,7 @@ class WebhookDispatcher:
                     with _surviving():
                         record()
             with _surviving():
-                if self._is_leading() and fetch("SELECT 1 FROM webhooks_webhook LIMIT 1"):  # cheaper than what follows
+                if self._is_leading() and Webhook.objects.exists():  # cheaper than what follows
                     self._start_batches(deliveries.webhooks_with_due(timezone.now()))
                     if look % _TIDY_EVERY == 0:
                         deliveries.tidy(timezone.now())

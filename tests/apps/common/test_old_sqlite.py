@@ -3,10 +3,11 @@ import sqlite3
 import pytest
 from django.db import connection
 
-from apps.common import bulk, rows, statements
+from apps.common import database
 from apps.jobs.models import Job, Task
+from apps.jobs.sql import bulk, rows
 
-pytestmark = [pytest.mark.django_db, pytest.mark.skipif(statements.on_postgresql(), reason="it is about SQLite")]
+pytestmark = [pytest.mark.django_db, pytest.mark.skipif(database.on_postgresql(), reason="it is about SQLite")]
 
 
 @pytest.fixture(autouse=True)

@@ -4,7 +4,7 @@ import psutil
 import pytest
 from django.db import connection
 
-from apps.common.statements import on_postgresql
+from apps.common.database import on_postgresql
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it writes a table of mounts as Linux has it")
 

@@ -1,9 +1,10 @@
 import pytest
 from django.db import connection
 
-from apps.common import statements
+from apps.common import database
+from apps.jobs.sql import statements
 
-pytestmark = [pytest.mark.django_db, pytest.mark.skipif(not statements.on_postgresql(), reason="only it prepares")]
+pytestmark = [pytest.mark.django_db, pytest.mark.skipif(not database.on_postgresql(), reason="only it prepares")]
 
 
 def times_prepared(statement, text):

@@ -1,19 +1,18 @@
-"""Set-wise writes. Django's own build an expression for every row and field, which costs more than the write."""
+"""Inserts and updates of many rows at once, in place of `bulk_create` and `bulk_update`."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import cache
 from operator import itemgetter
 from typing import Any
 
 import msgspec
+from django.core.exceptions import FieldDoesNotExist
 from django.db import DEFAULT_DB_ALIAS, connection, connections, models, transaction
 
-from apps.common.rows import listed, one_of
-from apps.common.statements import Statement, fetch, on_postgresql
+from apps.common.database import on_postgresql
+from apps.jobs.sql.statements import Statement, fetch, listed, one_of
 
 Update = tuple[Collection[models.Model], Sequence[str]]  # rows, and the fields to write
-
-_ADDED_TOGETHER = 500
 
 
 def insert(rows: Sequence[models.Model]) -> None:
@@ -39,27 +38,6 @@ def write(updates: Iterable[Update] = (), inserts: Iterable[Sequence[models.Mode
         [found] = fetch(f"WITH {steps} SELECT {new_ids}", [param for _, own in parts for param in own])
         for rows, ids in zip(inserts, found, strict=True):
             _note_ids(rows, ids)
-
-
-def add(model: type[models.Model], keys: Sequence[str], amounts: Mapping[tuple[Any, ...], Mapping[str, float]]) -> None:
-    """Add amounts to the rows with these keys, making those that are missing. `keys` must be unique together."""
-    key_fields = _fields(model, tuple(keys))
-    counters = [field for field in _fields(model) if field not in key_fields]
-    records = [
-        [field.get_db_prep_save(value, connection) for field, value in zip(key_fields, key, strict=True)]
-        + [more.get(counter.name, 0) for counter in counters]
-        for key, more in amounts.items()
-    ]
-    table, blanks = model._meta.db_table, f"({', '.join(['%s'] * (len(keys) + len(counters)))})"
-    sums = ", ".join(f'"{c.column}" = {table}."{c.column}" + excluded."{c.column}"' for c in counters)
-    for first in range(0, len(records), _ADDED_TOGETHER):
-        batch = records[first : first + _ADDED_TOGETHER]
-        with connection.cursor() as cursor:
-            cursor.execute(
-                f"INSERT INTO {table} ({_columns([*key_fields, *counters])}) VALUES {', '.join([blanks] * len(batch))} "
-                f"ON CONFLICT ({_columns(key_fields)}) DO UPDATE SET {sums}",
-                [value for record in batch for value in record],
-            )
 
 
 def _complete_links(rows: Sequence[models.Model]) -> None:
@@ -144,7 +122,10 @@ def _is_alike(records: Sequence[dict[str, Any]], name: str) -> bool:
 @cache
 def _fields(model: type[models.Model], names: tuple[str, ...] = ()) -> list[Any]:
     """By default all but the id."""
-    return list(map(model._meta.get_field, names)) or [f for f in model._meta.concrete_fields if not f.primary_key]
+    stored = {name: field for field in model._meta.concrete_fields for name in (field.name, field.attname)}
+    if unknown := set(names) - stored.keys():
+        raise FieldDoesNotExist(f"{model.__name__} has no stored field named {min(unknown)!r}.")
+    return [stored[name] for name in names] or [f for f in model._meta.concrete_fields if not f.primary_key]
 
 
 def _names(fields: Iterable[Any]) -> list[str]:

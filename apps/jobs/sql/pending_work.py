@@ -1,13 +1,13 @@
-"""Which duties have anything to do. One query answers for all, so a pass with little to do costs little."""
+"""One query that says which steps of a scheduler pass have anything to do, so that the rest can be skipped."""
 
 from datetime import datetime, timedelta
 from typing import Annotated, NamedTuple, get_args, get_type_hints
 
 from django.conf import settings
 
-from apps.common import rows
-from apps.common.statements import fetch
 from apps.jobs.models import UNFINISHED
+from apps.jobs.sql import rows
+from apps.jobs.sql.statements import fetch
 
 _LIVE = "jobs_attempt WHERE ended_at IS NULL"
 _ONLINE = "workers_worker WHERE presence = 'online'"
@@ -43,4 +43,4 @@ _QUERY = "SELECT " + ", ".join(get_args(hint)[1] for hint in get_type_hints(Pend
 
 def read_pending_work(now: datetime) -> PendingWork:
     [(timer, *flags)] = fetch(_QUERY, {"now": now, "cutoff": now - timedelta(seconds=settings.WORKER_TIMEOUT)})
-    return PendingWork(timer and rows.moment(timer), *map(bool, flags))
+    return PendingWork(timer and rows.to_datetime(timer), *map(bool, flags))

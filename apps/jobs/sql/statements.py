@@ -1,16 +1,18 @@
-"""The SQL of the busiest paths. PostgreSQL takes longer to plan most of it than to run it, so it is prepared."""
+"""Running SQL. PostgreSQL takes longer to plan most of these statements than to run them, so they are prepared."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cache
 from typing import Any
 from weakref import WeakKeyDictionary
 
+import msgspec
 import psycopg
 from django.db import DEFAULT_DB_ALIAS, connections
+
+from apps.common.database import is_direct, on_postgresql
 
 Records = list[tuple[Any, ...]]
 Statement = tuple[str, Sequence[Any]]
@@ -29,16 +31,6 @@ class _Session:
 
 
 _sessions: WeakKeyDictionary[psycopg.Connection[Any], _Session] = WeakKeyDictionary()
-
-
-@cache
-def on_postgresql() -> bool:
-    return connections[DEFAULT_DB_ALIAS].vendor == "postgresql"
-
-
-def is_direct(connection: psycopg.Connection[Any]) -> bool:
-    """Whether it has a session to itself. A pooler gives out process ids of its own."""
-    return connection.execute("SELECT pg_backend_pid()").fetchone() == (connection.info.backend_pid,)
 
 
 def fetch(statement: str, params: Sequence[Any] | dict[str, datetime] = (), is_uneven: bool = False) -> Records:
@@ -81,3 +73,13 @@ def _preparing(connection: psycopg.Connection[Any], params: Any) -> Iterator[psy
         yield psycopg.Cursor(connection)
     finally:
         connection.prepare_threshold = None  # or psycopg would keep the text of Django's statements, logs and all
+
+
+def one_of(column: str) -> str:
+    """For integers: a condition whose parameter is what `listed` gives."""
+    return f"{column} = ANY(%s::bigint[])" if on_postgresql() else f"{column} IN (SELECT value FROM json_each(%s))"
+
+
+def listed(values: Collection[Any]) -> Any:
+    numbers = msgspec.json.encode(list(values)).decode()
+    return f"{{{numbers[1:-1]}}}" if on_postgresql() else numbers

@@ -1,0 +1,41 @@
+"""The six tables that every plan starts from, in one round trip."""
+
+from typing import NamedTuple
+
+from apps.jobs.sql import rows
+from apps.jobs.sql.statements import Records, fetch_each
+from apps.queues.models import Breaker, Queue
+from apps.workers.models import Lease, Quarantine, Worker
+
+_LIVE = """
+    SELECT job_id, task_index, worker, queue, cpus, memory, gpus, app, is_ahead AND started_at IS NULL, withheld
+    FROM jobs_attempt WHERE ended_at IS NULL
+"""
+
+
+class ClusterRows(NamedTuple):
+    live_attempts: Records
+    online_workers: list[Worker]
+    quarantines: list[Quarantine]
+    queues: list[Queue]
+    breakers: list[Breaker]
+    leases: list[Lease]
+
+
+def read_cluster() -> ClusterRows:
+    live, online, held, all_queues, tripped, leases = fetch_each(
+        (_LIVE, ()),
+        rows.query(Worker, "presence = 'online'"),
+        rows.query(Quarantine, "ended_at IS NULL"),
+        rows.query(Queue, "true"),
+        rows.query(Breaker, "true"),
+        rows.query(Lease, "true"),
+    )
+    return ClusterRows(
+        live,
+        rows.read(Worker, online),
+        rows.read(Quarantine, held),
+        rows.read(Queue, all_queues),
+        rows.read(Breaker, tripped),
+        rows.read(Lease, leases),
+    )
