@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from typing import IO
 
 from controlplane import logs
-from controlplane.worker.guardian import Guardian
+from controlplane.worker.processes.guardian import Guardian
 
 logger = logging.getLogger(__name__)
 

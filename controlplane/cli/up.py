@@ -16,7 +16,7 @@ from controlplane.client import local
 from controlplane.client.errors import Unreachable
 from controlplane.client.rest import Api
 from controlplane.wire.checks import check_redis
-from controlplane.worker.home import lock
+from controlplane.worker.directory import lock
 
 _MULLIGAN = [sys.executable, "-P", "-m", "controlplane"]
 _STARTUP = 60

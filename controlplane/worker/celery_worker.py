@@ -18,7 +18,7 @@ from controlplane.core.parsing.errors import Invalid
 from controlplane.core.parsing.units import format_count
 from controlplane.wire import broker, checks
 from controlplane.worker.options import Options, read_options
-from controlplane.worker.service import Service
+from controlplane.worker.service import WorkerService
 
 logger = logging.getLogger(__name__)
 
@@ -57,7 +57,7 @@ class MulliganWorker(Worker):  # type: ignore[misc]
         try:
             self.mulligan = options or _from_celery_flags(celery_flags)
             findings.announce([*checks.check_redis(config.redis_url()), *mounts.check_data_folder()])
-            self.service = Service(self.mulligan, config.redis_url(), self._reconnect, self._exit)
+            self.service = WorkerService(self.mulligan, config.redis_url(), self._reconnect, self._exit)
         except (Invalid, config.ConfigError) as error:
             logger.error("%s", error)
             raise SystemExit(2) from None

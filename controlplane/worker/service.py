@@ -13,15 +13,15 @@ from controlplane import config
 from controlplane.core.parsing.units import format_size
 from controlplane.wire import messages
 from controlplane.wire.channel import Channel, orders_queue
-from controlplane.worker.agent import Agent
-from controlplane.worker.bulk_sender import BulkSender
-from controlplane.worker.contact import clock
-from controlplane.worker.guardian import Guardian
-from controlplane.worker.home import Home
-from controlplane.worker.members import Members
+from controlplane.worker.clock import clock
+from controlplane.worker.collectives.registry import MemberRegistry
+from controlplane.worker.directory import WorkerDirectory
+from controlplane.worker.executors.program import ProgramExecutor
+from controlplane.worker.logs.log_queue import LogQueue
 from controlplane.worker.options import Options
-from controlplane.worker.runner import Runner
-from controlplane.worker.task_socket import TaskSocket
+from controlplane.worker.processes.guardian import Guardian
+from controlplane.worker.protocol.agent import Agent
+from controlplane.worker.protocol.bulk_sender import BulkSender
 
 logger = logging.getLogger(__name__)
 
@@ -31,17 +31,25 @@ _DEAF_AFTER = 3.0
 _MOST_LOG_BACKLOG = 2**30
 
 
-class Service:
+class WorkerService:
     def __init__(
         self, options: Options, redis_url: str, reconnect: Callable[[], None], on_exit: Callable[[int], None]
     ) -> None:
         self._options, self._reconnect, self._on_exit = options, reconnect, on_exit
-        self._home = Home(options.name)
+        self._home = WorkerDirectory(options.name)
         self._guardian = Guardian(self._home.marker, keep_open=[self._home.lock])
         self._channel = Channel(redis_url)
-        self._socket = TaskSocket(self._home.socket)
-        runner = Runner(self._home, self._guardian, self._socket, Members(self._channel), options)
-        self.agent = Agent(options.name, options.offer, self._home, runner)
+        logs, members = LogQueue(self._home.logs), MemberRegistry(self._channel)
+        executor = ProgramExecutor(self._home, options, logs, self._guardian, members)
+        self.agent = Agent(
+            options.name,
+            options.offer,
+            self._home,
+            executor,
+            logs,
+            on_lease=self._guardian.extend_lease,
+            on_group_status=members.hear,
+        )
         self.queue = orders_queue(options.name, self._home.incarnation)
         self._thread = threading.Thread(target=self._serve, name="uplink", daemon=True)
         self._bulk_sender = BulkSender(self.agent, redis_url, self._give_up)
@@ -60,7 +68,7 @@ class Service:
             self._thread.join()
         self._bulk_sender.close()
         self._guardian.close()
-        self._socket.close()
+        self.agent.close()
         with suppress(RedisError):
             self._channel.delete_queues([self.queue])
 

@@ -8,10 +8,10 @@ import time
 import time_machine
 
 from controlplane.cli.main import main
-from controlplane.worker.intake import Intake
+from controlplane.worker.protocol.duplicates import DuplicateFilter
 
 if os.environ.get("WITHOUT_DUPLICATE_CHECK"):
-    Intake.claim = lambda self, number: True
+    DuplicateFilter.claim = lambda self, number: True
 
 with time_machine.travel(time.time()) as clock:
     shifts = itertools.chain([3600], itertools.cycle([-7200, 7200]))

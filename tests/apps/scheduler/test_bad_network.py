@@ -13,9 +13,9 @@ from controlplane.core.scheduling.fleet import Offer
 from controlplane.wire import messages
 from controlplane.wire.channel import orders_queue
 from controlplane.wire.messages import AssignmentId, Finished
-from controlplane.worker.agent import Agent
-from controlplane.worker.intake import Intake
-from controlplane.worker.log_queue import LogQueue
+from controlplane.worker.logs.log_queue import LogQueue
+from controlplane.worker.protocol.agent import Agent
+from controlplane.worker.protocol.duplicates import DuplicateFilter
 from tests.support.rig import take_orders
 
 SEEDS = range(int(os.environ.get("WALKS", "3")))
@@ -29,9 +29,8 @@ class Machine:
         self.incarnations = [*earlier, f"{name}{len(earlier)}"]
         folder.mkdir(exist_ok=True)
         home = SimpleNamespace(incarnation=self.incarnations[-1], replaces=list(earlier), spool=folder)
-        self.members = self.guardian = SimpleNamespace(hear=len, extend_lease=float)
-        self.logs = LogQueue(folder)
-        self.agent = Agent(name, Offer(name, 2, takes_ahead=True), home, self)
+        offer = Offer(name, 2, takes_ahead=True)
+        self.agent = Agent(name, offer, home, self, LogQueue(folder), on_lease=float, on_group_status=len)
         self.agent._pool = self
 
     def submit(self, work, taken):
@@ -42,7 +41,7 @@ class Machine:
         if taken := self.agent._attempt(*self.running.pop(number)):
             self.submit(None, taken)
 
-    def __call__(self, assignment, stop, agent):
+    def run(self, assignment, stop, agent):
         ticket = AssignmentId(agent.incarnation, assignment.number)
         outcome = Outcome.STOPPED if stop.is_set() else self.world.dice.choice([Outcome.SUCCEEDED, Outcome.EXIT])
         self.world.outcomes[ticket] = outcome
@@ -122,7 +121,7 @@ class World:
 
 @pytest.fixture
 def walk(rig, api, tmp_path, monkeypatch):
-    monkeypatch.setattr("controlplane.worker.agent.clock", lambda: timezone.now().timestamp())
+    monkeypatch.setattr("controlplane.worker.protocol.agent.clock", lambda: timezone.now().timestamp())
     api.set_policy("global", {"quarantine.enabled": False})
 
     def with_seed(seed):
@@ -145,6 +144,6 @@ def test_no_attempt_starts_twice_or_stale_and_every_job_ends_as_its_programs_did
 
 
 def test_it_fails_without_the_duplicate_check(walk, monkeypatch):
-    monkeypatch.setattr(Intake, "claim", lambda self, number: True)
+    monkeypatch.setattr(DuplicateFilter, "claim", lambda self, number: True)
     with pytest.raises(AssertionError, match="started twice"):
         walk(0)

@@ -1,23 +1,24 @@
 import os
 import threading
+from contextlib import closing
 
 import pytest
 
 from controlplane import config
 from controlplane.wire.channel import Channel
 from controlplane.wire.messages import Assignment, AttemptLimits
-from controlplane.worker.guardian import Guardian
-from controlplane.worker.home import Home
-from controlplane.worker.members import Members
+from controlplane.worker.collectives.registry import MemberRegistry
+from controlplane.worker.directory import WorkerDirectory
+from controlplane.worker.executors.program import ProgramExecutor
+from controlplane.worker.logs.log_queue import LogQueue
 from controlplane.worker.options import read_options
-from controlplane.worker.runner import Runner
-from controlplane.worker.task_socket import TaskSocket
+from controlplane.worker.processes.guardian import Guardian
 
 
 @pytest.fixture
 def home(tmp_path, monkeypatch):
     monkeypatch.setenv("MULLIGAN_DATA_DIR", str(tmp_path / "data"))
-    made = Home("w")
+    made = WorkerDirectory("w")
     yield made
     os.close(made.lock)
 
@@ -28,12 +29,25 @@ def options(tmp_path):
 
 
 @pytest.fixture
-def runner(home, options):
-    guardian = Guardian(home.marker)
-    socket = TaskSocket(home.socket)
-    yield Runner(home, guardian, socket, Members(Channel(config.redis_url())), options)
-    socket.close()
-    guardian.close()
+def guardian(home):
+    with closing(Guardian(home.marker)) as made:
+        yield made
+
+
+@pytest.fixture
+def members():
+    return MemberRegistry(Channel(config.redis_url()))
+
+
+@pytest.fixture
+def logs(home):
+    return LogQueue(home.logs)
+
+
+@pytest.fixture
+def executor(home, options, logs, guardian, members):
+    with closing(ProgramExecutor(home, options, logs, guardian, members)) as made:
+        yield made
 
 
 class Listener:
@@ -55,17 +69,17 @@ class Listener:
 
 
 @pytest.fixture
-def heard(runner):
-    return Listener(runner.logs)
+def heard(logs):
+    return Listener(logs)
 
 
 @pytest.fixture
-def run(runner, heard, request):
-    runner.guardian.extend_lease(float("inf"))
+def run(executor, guardian, heard, request):
+    guardian.extend_lease(float("inf"))
 
     def run_it(command, stop=None, terms=None, number=1, **fields):
         terms = terms or AttemptLimits(exclusive=getattr(request, "param", False))
         argv = ["sh", "-c", command] if isinstance(command, str) else command
-        return runner(Assignment(number, argv, terms, **fields), stop or threading.Event(), heard)
+        return executor.run(Assignment(number, argv, terms, **fields), stop or threading.Event(), heard)
 
     return run_it

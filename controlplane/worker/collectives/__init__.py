@@ -1,0 +1,1 @@
+"""Collective operations between the members of a group, such as allreduce."""

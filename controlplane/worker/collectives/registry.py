@@ -1,0 +1,33 @@
+"""The members of groups that run on this worker."""
+
+import threading
+from collections.abc import Callable, Mapping
+
+from controlplane.wire.channel import Channel
+from controlplane.wire.messages import Answer, GroupStatus, Membership
+from controlplane.wire.peers import GroupChannel
+from controlplane.worker.collectives.member import Member
+
+
+class MemberRegistry:
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+        self._running: set[Member] = set()
+        self._lock = threading.Lock()
+
+    def register(self, group: Membership, join: Callable[[], Answer | None]) -> Member:
+        member = Member(GroupChannel(self._channel, group.rendezvous), group, join)
+        with self._lock:
+            self._running.add(member)
+        return member
+
+    def unregister(self, member: Member) -> None:
+        with self._lock:
+            self._running.remove(member)
+        member.leave()
+
+    def hear(self, news: Mapping[str, GroupStatus]) -> None:
+        with self._lock:
+            for member in self._running:
+                if member.group.rendezvous in news:
+                    member.hear(news[member.group.rendezvous])

@@ -1,0 +1,1 @@
+"""Starting, finding and killing the processes of an attempt."""

@@ -1,0 +1,140 @@
+"""Starting a program: no shell, no input, a clean environment and a session of its own."""
+
+import errno
+import marshal
+import os
+import pwd
+import shutil
+import socket
+import subprocess
+import sys
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Self
+
+from controlplane.core.parsing.errors import quote
+from controlplane.wire.messages import STREAMS, Assignment
+from controlplane.worker.processes import descendants
+
+_INHERITED = ("PATH", "HOME", "LANG", "TZ", "TMPDIR")
+
+
+class LaunchError(Exception):
+    pass
+
+
+def inherited() -> dict[str, str]:
+    """LC_* stay behind: they would overrule an app's LANG, and make numbers and sorting differ between workers."""
+    defaults = {"PATH": os.defpath, "LANG": "C.UTF-8", "TMPDIR": "/tmp", "PYTHONUNBUFFERED": "1"}
+    return defaults | _account() | {name: os.environ[name] for name in _INHERITED if name in os.environ}
+
+
+def _account() -> dict[str, str]:
+    try:
+        entry = pwd.getpwuid(os.getuid())
+        user, home, shell = entry.pw_name, entry.pw_dir, entry.pw_shell
+    except KeyError:  # a container may run under any id
+        user, home, shell = os.environ.get("USER") or os.environ.get("LOGNAME") or str(os.getuid()), "/", ""
+    # Programs run commands with $SHELL, which a service account's would refuse.
+    if Path(shell).name in ("", "nologin", "false"):
+        shell = "/bin/sh"
+    return {"USER": user, "LOGNAME": user, "HOME": home, "SHELL": shell}
+
+
+def environment(
+    assignment: Assignment, base: dict[str, str], bin_dir: Path, result_file: str, has_gpus: bool
+) -> dict[str, str]:
+    env = base | assignment.env
+    env |= {name: os.environ[name] for name in assignment.pass_env}
+    if has_gpus:  # also when it gets none: it must not use the devices that were given to others
+        env["CUDA_VISIBLE_DEVICES"] = ",".join(assignment.gpus)
+    return env | {"PATH": f"{bin_dir}{os.pathsep}{env['PATH']}", descendants.MARKER: result_file}
+
+
+class Program(subprocess.Popen[bytes]):
+    """Its `pipes` are bare descriptors: file objects would add much to the cost of a short program."""
+
+    def __init__(self, argv: list[str], env: dict[str, str], cwd: Path, stdin: int = subprocess.DEVNULL) -> None:
+        self.pipes: list[int] = []
+        theirs: list[int] = []
+        try:
+            for _ in STREAMS:
+                ours, other = os.pipe()
+                self.pipes.append(ours)
+                theirs.append(other)
+            # start_new_session keeps the fast vfork path; preexec_fn would lose it and can deadlock.
+            super().__init__(
+                argv, env=env, cwd=str(cwd), stdin=stdin, stdout=theirs[0], stderr=theirs[1], start_new_session=True
+            )
+        except (OSError, ValueError) as error:
+            theirs += self.pipes
+            raise _launch_error(error, argv[0], env, cwd) from error
+        finally:
+            for descriptor in theirs:
+                os.close(descriptor)
+
+    def close(self) -> None:
+        for pipe in self.pipes:
+            os.close(pipe)
+        self.wait()
+
+
+class DeferredProgram:
+    """A process that becomes the program once it is opened, and exits if it is closed first."""
+
+    def __init__(self, argv: list[str], env: dict[str, str], cwd: Path) -> None:
+        self._argv, self._env, self._cwd = argv, env, cwd
+        self._line, theirs = socket.socketpair()
+        with theirs, ExitStack() as unless_started:
+            unless_started.enter_context(self._line)
+            command = [sys.executable, "-I", "-S", str(Path(__file__).with_name("deferred_exec.py"))]
+            libraries = {name: os.environ[name] for name in ["LD_LIBRARY_PATH"] if name in os.environ}  # for Python
+            self.process = Program(
+                command, libraries | {descendants.MARKER: env[descendants.MARKER]}, cwd, theirs.fileno()
+            )
+            unless_started.pop_all()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._line.close()
+
+    def open(self) -> None:
+        try:
+            with suppress(ConnectionError):  # it has been killed
+                self._line.sendall(marshal.dumps((self._argv, self._env)))
+                if code := self._line.recv(16):
+                    raise OSError(int(code), os.strerror(int(code)))
+        except OSError as error:
+            raise _launch_error(error, self._argv[0], self._env, self._cwd) from error
+
+
+def _launch_error(error: OSError | ValueError, program: str, env: dict[str, str], cwd: Path) -> LaunchError:
+    if isinstance(error, OSError):
+        return LaunchError(_explain(error, program, env, cwd))
+    return LaunchError(f"Cannot start {quote(program)}: {error}.")
+
+
+def _explain(error: OSError, program: str, env: dict[str, str], cwd: Path) -> str:
+    if str(error.filename) == str(cwd):
+        return f"Cannot enter the folder {cwd}: {error.strerror}."
+    if error.errno == errno.ENOEXEC:
+        return f'{program} is not a program. A script needs a first line such as "#!/bin/sh", with nothing before it.'
+    if error.errno == errno.EACCES:
+        return f"{program} may not be executed. If it is a script, run chmod +x on it."
+    if error.errno != errno.ENOENT:
+        return f"Cannot start {program}: {error.strerror}."
+    path = shutil.which(cwd / program if "/" in program else program, path=env["PATH"])
+    if path is None:
+        if "/" in program:
+            return f"There is no program {program}" + ("." if program.startswith("/") else f" in {cwd}.")
+        hint = f" Write ./{program} for the one in {cwd}." if os.access(cwd / program, os.X_OK) else ""
+        return f"There is no program {quote(program)} on the worker's PATH.{hint}"
+    with Path(path).open("rb") as script:
+        first_line = script.readline(200).rstrip(b"\n").decode(errors="replace")
+    if first_line.endswith("\r"):
+        return f"{program} has Windows line endings, so its first line names no interpreter. Save it with LF."
+    return f"The interpreter that {program} asks for is missing" + (
+        f": {first_line}" if first_line.startswith("#!") else "."
+    )

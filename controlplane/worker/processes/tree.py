@@ -1,0 +1,74 @@
+"""The processes of one attempt: its program, and all that the program started."""
+
+import signal
+from collections import Counter
+from collections.abc import Iterable
+
+import psutil
+
+from controlplane.core.parsing.errors import quote
+from controlplane.worker.clock import clock
+from controlplane.worker.processes import descendants
+from controlplane.worker.processes.guardian import Guardian
+from controlplane.worker.processes.index import ProcessIndex
+
+_MOST_NAMES = 5
+
+
+class ProcessTree:
+    def __init__(self, program: int, marker: str, is_exclusive: bool, census: ProcessIndex, guardian: Guardian) -> None:
+        self.known: list[psutil.Process] = []  # alive at the last look
+        self._program, self._marker, self._is_exclusive = program, marker, is_exclusive
+        self._census, self._guardian = census, guardian
+        self._sessions = {program}
+        guardian.watch(program, marker if is_exclusive else "")
+        census.watch(program, marker)
+
+    def close(self) -> None:
+        self._forget_session()
+        if self._is_exclusive:
+            self._guardian.forget_exclusive(self._marker)
+
+    def pids(self, not_before: float) -> list[int]:
+        return self._census.family(self._marker, not_before) or list(self._sessions)
+
+    def has_leftovers(self, is_brief: bool) -> bool:
+        """A cheap look, for when the program has exited. It may count zombies."""
+        if is_brief and self._census.left_nothing(self._program, self._marker):
+            return False
+        return bool(self._census.family(self._marker, not_before=clock()))
+
+    def is_running(self) -> bool:
+        self.known = descendants.alive(self.known)
+        if not self.known or (self._sessions and not descendants.any_in_session(self.known, self._program)):
+            self._search()
+        return bool(self.known)
+
+    def terminate(self) -> list[psutil.Process]:
+        """Returns those that got the signal."""
+        self._search()
+        descendants.send(self.known, signal.SIGTERM)
+        descendants.send(self.known, signal.SIGCONT)
+        return self.known
+
+    def kill(self) -> None:
+        descendants.kill_all(self._sessions, self._marker, self.known)
+
+    def _search(self) -> None:
+        self.known = list({*descendants.alive(self.known), *descendants.find(self._sessions, self._marker)})
+        if not descendants.any_in_session(self.known, self._program):
+            self._forget_session()  # its id is free, and a stranger may get it while a daemon has its grace
+
+    def _forget_session(self) -> None:
+        if self._sessions:
+            self._sessions = set()
+            self._census.forget_session(self._program)
+            self._guardian.forget(self._program)
+
+
+def format_processes(processes: Iterable[psutil.Process]) -> str:
+    """By name, such as: "redis-server", "sleep" (3 times). Ids would make like failures look different."""
+    counts = sorted(Counter(descendants.names(processes)).items())
+    said = [quote(name) + (f" ({count} times)" if count > 1 else "") for name, count in counts[:_MOST_NAMES]]
+    more = sum(count for _, count in counts[_MOST_NAMES:])
+    return ", ".join(said) + (f" and {more} more" if more else "")

@@ -1,0 +1,316 @@
+"""The worker's side of the protocol: which assignments start, and what is said back."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+
+from controlplane import __version__
+from controlplane.core.outcomes import Outcome
+from controlplane.core.scheduling.fleet import Offer
+from controlplane.core.scheduling.lookahead import HANDED_BACK_AFTER
+from controlplane.wire.messages import (
+    VERSION,
+    Ack,
+    Answer,
+    Assignment,
+    AssignmentId,
+    Finished,
+    GroupStatus,
+    Heartbeat,
+    Orders,
+    Request,
+    Started,
+    Update,
+    is_large,
+)
+from controlplane.worker.clock import clock
+from controlplane.worker.directory import WorkerDirectory
+from controlplane.worker.interfaces import Executor, never_started
+from controlplane.worker.logs.log_queue import LogQueue
+from controlplane.worker.protocol.duplicates import DuplicateFilter
+from controlplane.worker.protocol.lease import WorkerLease
+from controlplane.worker.protocol.outbox import Outbox
+from controlplane.worker.protocol.requests import RequestTracker
+from controlplane.worker.protocol.spool import Spool, SpoolRecord
+
+logger = logging.getLogger(__name__)
+
+# How long a drained worker waits for the next confirmation. What is left stays on its disk.
+_LINGER = 3.0
+# A job's output should be there when it shows as finished, so its finish waits for that, but only so long.
+_FINISH_HELD_FOR = 1.0
+# Most short programs end within this time, and their finish then says it all.
+_START_HELD_FOR = 0.05
+_GATHERING = 0.03
+
+_Taken = tuple[Assignment, threading.Event]  # the event stops it
+
+
+class Agent:
+    """Takes the scheduler's orders, hands assignments to the executor, and collects the updates to send back."""
+
+    def __init__(
+        self,
+        name: str,
+        offer: Offer,
+        home: WorkerDirectory,
+        executor: Executor,
+        logs: LogQueue,
+        *,
+        on_lease: Callable[[float], None],
+        on_group_status: Callable[[Mapping[str, GroupStatus]], None],
+    ) -> None:
+        """`on_lease` gets each new end of the lease, and `on_group_status` the groups' status by rendezvous."""
+        self.name = name
+        self.incarnation = home.incarnation
+        self.refusal = ""
+        self.heard_at = float("-inf")
+        self.has_news = threading.Event()
+        self._offer, self._replaces, self._executor, self.logs = offer, home.replaces, executor, logs
+        self._on_lease, self._on_group_status = on_lease, on_group_status
+        self._lock = threading.RLock()
+        self._pool = ThreadPoolExecutor(offer.slots, thread_name_prefix="attempt")
+        self._intake, self._contact = DuplicateFilter(), WorkerLease()
+        self._outbox, self._requests, self._spool = Outbox(), RequestTracker(), Spool(home.spool)
+        self._queued: dict[int, Assignment] = {}
+        self._ahead: dict[int, tuple[Assignment, float]] = {}  # with the time at which each is handed back
+        self._running: dict[int, threading.Event] = {}
+        self._draining = self._is_in_a_hurry = False
+        self._beat_now = False
+        self._short_of_disk = ""
+        self._busy_at = clock()
+        self._sender_wakes_at = float("inf")
+        for ending in self._spool.replay():
+            for chunk in ending.chunks:
+                self.logs.add(chunk)
+            # Urgent, since a heartbeat tells the scheduler that the earlier incarnation has nothing more to say.
+            self._outbox.add(ending.report, clock() - (time.time() - ending.wall_time), clock(), is_urgent=True)
+
+    # From the scheduler
+
+    def receive(self, orders: Orders) -> None:
+        if orders.incarnation != self.incarnation:
+            return
+        self.logs.confirm(orders.confirmed_chunks)
+        with self._lock:
+            self.heard_at = clock()
+            for ticket in self._outbox.confirm(orders.confirmed_reports):
+                self._spool.drop(ticket)
+            if orders.confirmed_chunks and not self._is_in_a_hurry:
+                self._busy_at = self.heard_at
+            self._on_group_status(orders.groups)
+            for serial, answer in orders.answers.items():
+                self._requests.settle(serial, answer)
+            if orders.ack:
+                self._acknowledged(orders.ack)
+            for number in orders.stops:
+                self._stop(number)
+            for number in list(self._ahead) if orders.recall else ():
+                self._stop(number)
+            self._take_in(orders.assignments)
+            if orders.roll_call:
+                self.repeat_everything()
+            if orders.refusal:
+                self.refusal = orders.refusal
+                self.stop_programs()
+            self._start_queued()
+            if self._draining:
+                self.has_news.set()
+
+    def _take_in(self, assignments: list[Assignment]) -> None:
+        for assignment in assignments:
+            if not self._intake.claim(assignment.number):
+                continue
+            if assignment.is_ahead:
+                self._ahead[assignment.number] = assignment, clock() + HANDED_BACK_AFTER
+                self.has_news.set()
+            else:
+                self._queued[assignment.number] = assignment
+
+    def _acknowledged(self, ack: Ack) -> None:
+        was_in_touch = self._contact.in_touch(clock())
+        if not self._contact.accept(ack, clock()):
+            return
+        self._on_lease(self._contact.leased_until)
+        self._intake.settle(ack.issued, ack.live)
+        for number in {*self._queued, *self._ahead, *self._running} - set(ack.live):
+            if number <= ack.issued:
+                self._stop(number)
+        if not was_in_touch and self._contact.in_touch(clock()):
+            logger.info("In touch with the scheduler.")
+            self._beat_soon()
+
+    def _stop(self, number: int) -> None:
+        if number in self._running:
+            self._running[number].set()
+        elif self._queued.pop(number, None) or self._ahead.pop(number, None) or self._intake.claim(number):
+            self._finish(never_started(AssignmentId(self.incarnation, number)))
+
+    # Running
+
+    def _start_queued(self) -> None:
+        while taken := self._take_next():
+            self._pool.submit(self._work, taken)
+
+    def _take_next(self) -> _Taken | None:
+        for number in [*self._queued, *self._ahead] if self._draining else ():
+            self._stop(number)
+        while self._hand_back_at() <= (now := clock()):
+            self._stop(next(iter(self._ahead)))
+        if not ((self._queued or self._ahead) and len(self._running) < self._offer.slots and self.is_leased(now)):
+            return None
+        number = next(iter(self._queued or self._ahead))
+        self._running[number] = stop = threading.Event()
+        return self._queued.pop(number) if self._queued else self._ahead.pop(number)[0], stop
+
+    def _hand_back_at(self) -> float:
+        return next((at for _, at in self._ahead.values()), float("inf"))
+
+    def _work(self, taken: _Taken | None) -> None:
+        """A thread goes straight on to the next attempt, which is cheaper than waking another."""
+        while taken:
+            taken = self._attempt(*taken)
+
+    def _attempt(self, assignment: Assignment, stop: threading.Event) -> _Taken | None:
+        try:
+            report = self._executor.run(assignment, stop, self)
+        except Exception as error:
+            logger.exception("The runner failed.")
+            ticket = AssignmentId(self.incarnation, assignment.number)
+            report = Finished(ticket, Outcome.LAUNCH_ERROR, detail=f"The worker failed: {error!r}")
+        with self._lock:
+            self._finish(report)
+            del self._running[assignment.number]
+            taken = self._take_next()
+            self._start_queued()
+        return taken
+
+    def _finish(self, report: Finished) -> None:
+        self._requests.abandon(report.ticket)
+        self._spool.keep(SpoolRecord(report))
+        self._busy_at = now = clock()
+        # With work in hand, finishes are gathered into fewer messages.
+        due_at = now + _GATHERING * (len(self._ahead) > self._offer.slots)
+        self._outbox.add(report, now, due_at, now + _FINISH_HELD_FOR if self.logs.has_unsent(report.ticket) else 0)
+        self._wake_sender()
+
+    def _wake_sender(self) -> None:
+        if self._outbox.next_due_at() < self._sender_wakes_at:
+            self.has_news.set()
+
+    def is_leased(self, since: float) -> bool:
+        with self._lock:
+            return self._contact.is_leased(since, clock())
+
+    def started(self, report: Started, began: float) -> None:
+        with self._lock:
+            if report.ticket.number in self._running:
+                self._outbox.add(report, began, clock() + _START_HELD_FOR)
+                self._wake_sender()
+
+    def ask(self, request: Request) -> Answer | None:
+        with self._lock:
+            if request.ticket.number not in self._running:
+                return None
+            pending = self._requests.add(request)
+        (self.logs if is_large(request) else self).has_news.set()
+        pending.settled.wait()
+        return pending.answer
+
+    # From the machine
+
+    def drain(self) -> None:
+        with self._lock:
+            self._draining, self._busy_at = True, clock()
+            self._start_queued()
+            self._beat_soon()
+
+    def stop_programs(self) -> None:
+        with self._lock:
+            self._is_in_a_hurry = True
+            self.drain()
+            for stop in self._running.values():
+                stop.set()
+
+    def close(self) -> None:
+        self._executor.close()
+
+    def note_disk(self, shortage: str) -> None:
+        with self._lock:
+            if bool(shortage) != bool(self._short_of_disk):
+                self._beat_soon()
+            self._short_of_disk = shortage
+
+    @property
+    def drained(self) -> bool:
+        with self._lock:
+            idle = self._draining and not self._running
+            return idle and (not (self._outbox or self.logs.backlog) or clock() > self._busy_at + _LINGER)
+
+    # To the scheduler
+
+    def repeat_everything(self) -> None:
+        with self._lock:
+            self._outbox.repeat()
+            self._requests.repeat()
+            self.logs.repeat()
+            self._beat_soon()
+
+    def _beat_soon(self) -> None:
+        self._beat_now = True
+        self.has_news.set()
+
+    def quiet_for(self) -> float:
+        """The seconds until something is due, if nothing happens first."""
+        with self._lock:
+            now = clock()
+            self._sender_wakes_at = min(
+                self._contact.next_beat_at(now), self._outbox.next_due_at(), self._hand_back_at()
+            )
+            return max(0, self._sender_wakes_at - now)
+
+    def outgoing(self, leaving: bool = False) -> Update | None:
+        with self._lock:
+            self._start_queued()
+            now, self._sender_wakes_at = clock(), float("inf")
+            due = leaving or self._beat_now or self._contact.next_beat_at(now) <= now or self._outbox.overdue(now)
+            heartbeat = self._heartbeat(now, leaving) if due else None
+            reports = self._outbox.take(now, self.heard_at, with_heartbeat=due, is_last=leaving)
+            self._requests.note_sent(requests := self._requests.due(self.heard_at, large=False), now)
+        if not (heartbeat or reports or requests):
+            return None
+        return Update(VERSION, self.name, self.incarnation, reports, heartbeat, requests)
+
+    def large_requests(self) -> dict[int, Request]:
+        with self._lock:
+            return self._requests.due(self.heard_at, large=True)
+
+    def note_request_sent(self, serial: int) -> None:
+        with self._lock:
+            self._requests.note_sent([serial], clock())
+
+    def note_logs_sent(self, tickets: Iterable[AssignmentId]) -> None:
+        with self._lock:
+            self._outbox.release(tickets, self.logs.has_unsent)
+            self._wake_sender()
+
+    def _heartbeat(self, now: float, leaving: bool) -> Heartbeat:
+        self._beat_now = False
+        finished = [ticket.number for ticket in self._outbox.finishes() if ticket.incarnation == self.incarnation]
+        return Heartbeat(
+            beat=self._contact.beat(now),
+            release=__version__,
+            offer=self._offer,
+            holds=[*self._queued, *self._ahead, *self._running, *finished],
+            watermark=self._intake.watermark,
+            expected=sorted(self._intake.expected),
+            highest=self._intake.highest,
+            in_touch=self._contact.in_touch(now),
+            draining=self._draining,
+            leaving=leaving,
+            short_of_disk=self._short_of_disk,
+            log_backlog=self.logs.backlog,
+            replaces=self._replaces,
+        )

@@ -1,0 +1,100 @@
+"""The worker's reports, kept until the scheduler confirms that they are committed."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from itertools import count
+
+from msgspec.structs import replace
+
+from controlplane.core.parsing.units import LONGEST
+from controlplane.wire.messages import AssignmentId, Finished, Report
+
+_REPEAT_AFTER = 1.0
+# Results above this size are spread over updates, so that no heartbeat waits for many of them.
+_LARGE_RESULT = 1024
+_LARGE_RESULTS_IN_AN_UPDATE = 128 * 1024
+_REPEAT_LARGE_AFTER = 5.0
+
+
+@dataclass(slots=True)
+class _PendingReport:
+    report: Report
+    happened_at: float
+    due_at: float
+    is_urgent: bool
+    held_until: float = 0  # while its log is not sent
+    sent_at: float | None = None
+
+    @property
+    def large_size(self) -> int:
+        size = len(self.report.result or "") if isinstance(self.report, Finished) else 0
+        return size if size > _LARGE_RESULT else 0
+
+    @property
+    def next_at(self) -> float:
+        return max(self.due_at, self.held_until)
+
+
+class Outbox:
+    def __init__(self) -> None:
+        self._serials = count(1)
+        self._reports: dict[int, _PendingReport] = {}
+        self._serial_of: dict[AssignmentId, int] = {}
+        self._next_due_at = float("inf")
+
+    def __bool__(self) -> bool:
+        return bool(self._reports)
+
+    def add(
+        self, report: Report, happened_at: float, due_at: float, held_until: float = 0, is_urgent: bool = False
+    ) -> None:
+        """It says all that the attempt's earlier report said. An urgent one goes with every heartbeat."""
+        self._reports.pop(self._serial_of.get(report.ticket, 0), None)
+        self._serial_of[report.ticket] = serial = next(self._serials)
+        self._reports[serial] = pending = _PendingReport(report, happened_at, due_at, is_urgent, held_until)
+        self._next_due_at = min(self._next_due_at, pending.next_at)
+
+    def release(self, tickets: Iterable[AssignmentId], is_held: Callable[[AssignmentId], bool]) -> None:
+        for ticket in tickets:
+            if (pending := self._reports.get(self._serial_of.get(ticket, 0))) and not is_held(ticket):
+                pending.held_until = 0
+                self._next_due_at = min(self._next_due_at, pending.due_at)
+
+    def finishes(self) -> list[AssignmentId]:
+        return [pending.report.ticket for pending in self._reports.values() if isinstance(pending.report, Finished)]
+
+    def confirm(self, serials: Iterable[int]) -> list[AssignmentId]:
+        """Returns the attempts whose finish is confirmed."""
+        confirmed = [pending.report for serial in serials if (pending := self._reports.pop(serial, None))]
+        for report in confirmed:
+            del self._serial_of[report.ticket]
+        return [report.ticket for report in confirmed if isinstance(report, Finished)]
+
+    def next_due_at(self) -> float:
+        """Never late, but early if that report has since been confirmed or replaced."""
+        return self._next_due_at
+
+    def overdue(self, now: float) -> bool:
+        return any(pending.sent_at is not None and pending.due_at <= now for pending in self._reports.values())
+
+    def take(self, now: float, heard_at: float, with_heartbeat: bool, is_last: bool = False) -> dict[int, Report]:
+        """The reports to send now, oldest first. Finishes that could wait go along with any that cannot."""
+        taken, room = {}, _LARGE_RESULTS_IN_AN_UPDATE
+        is_sending = any(pending.next_at <= now for pending in self._reports.values())
+        for serial, pending in self._reports.items():
+            goes_along = is_sending and pending.sent_at is None and isinstance(pending.report, Finished)
+            is_wanted = pending.held_until <= now and (with_heartbeat or goes_along or pending.due_at <= now)
+            if is_wanted and pending.large_size:
+                if pending.sent_at is not None and heard_at < pending.sent_at + _REPEAT_LARGE_AFTER:
+                    is_wanted, pending.due_at = False, now + _REPEAT_AFTER
+                elif is_wanted := room > 0:
+                    room -= pending.large_size
+            if is_wanted or is_last or (with_heartbeat and pending.is_urgent):
+                pending.sent_at, pending.due_at = now, now + _REPEAT_AFTER
+                taken[serial] = replace(pending.report, age=min(LONGEST, max(0, now - pending.happened_at)))
+        self._next_due_at = min((pending.next_at for pending in self._reports.values()), default=float("inf"))
+        return taken
+
+    def repeat(self) -> None:
+        for pending in self._reports.values():
+            pending.sent_at = None

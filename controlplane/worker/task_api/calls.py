@@ -1,0 +1,76 @@
+"""What a running program may ask of its worker."""
+
+import base64
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from controlplane.core.parsing import values
+from controlplane.core.parsing.errors import BadValue, Invalid
+from controlplane.core.parsing.units import format_size
+from controlplane.wire.messages import Add, Answer, Load, Request, Save
+from controlplane.worker.task_api.context import AttemptContext
+
+ENDED = "This attempt has ended."
+MOST_ADDED = 10_000
+_MOST_ADDED_BYTES = 10 * 2**20
+_LONGEST_KEY = 255
+_LARGEST_CHECKPOINT = 16 * 2**20
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    presence: AttemptContext
+    arguments: Mapping[str, Any]
+    caller_is_there: Callable[[], bool]
+
+    def data(self, most: int, noun: str) -> bytes:
+        try:
+            data = base64.b64decode(values.text(self.arguments.get("data", "")), validate=True)
+        except ValueError:
+            raise BadValue("The data is not base64.") from None
+        if len(data) > most:
+            raise BadValue(f"{noun} has {len(data):,} bytes. The limit is {format_size(most)}.")
+        return data
+
+    def ask(self, request: Request) -> Answer:
+        answer = self.presence.reporter.ask(request)
+        if answer is None or answer.refusal:
+            raise BadValue(answer.refusal if answer else ENDED)
+        return answer
+
+
+def encode(data: bytes) -> str:
+    return base64.b64encode(data).decode()
+
+
+def _ready(call: Call) -> None:
+    call.presence.become_ready()
+
+
+def _save(call: Call) -> None:
+    call.ask(Save(call.presence.ticket, call.data(_LARGEST_CHECKPOINT, "The checkpoint")))
+
+
+def _load(call: Call) -> str | None:
+    data = call.ask(Load(call.presence.ticket)).data
+    return None if data is None else encode(data)
+
+
+def _add(call: Call) -> int:
+    items = values.sequence(call.arguments.get("items"))
+    keys = [values.text(key) for key in values.sequence(call.arguments.get("keys") or [])]
+    text = json.dumps(items, separators=(",", ":"))
+    if len(items) > MOST_ADDED or len(text) > _MOST_ADDED_BYTES:
+        raise BadValue(f"One call adds at most {MOST_ADDED:,} tasks and 10 MiB. Add them in several calls.")
+    if keys and len(keys) != len(items):
+        raise BadValue(f"There are {len(keys):,} keys for {len(items):,} tasks. Give one for each, or none.")
+    if not all(1 <= len(key) <= _LONGEST_KEY for key in keys):
+        raise BadValue(f"A key has 1 to {_LONGEST_KEY} characters.")
+    for fault in values.unstorable(items):
+        raise Invalid(fault)
+    return call.ask(Add(call.presence.ticket, text, keys)).count
+
+
+CALLS: dict[str, Callable[[Call], Any]] = {"ready": _ready, "add": _add, "save": _save, "load": _load}
