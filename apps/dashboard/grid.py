@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from apps.jobs.models import TASK_NOUNS, Job, State, Task
+from apps.jobs.models import Job, State, Task
 from apps.jobs.queries import tasks
 
 _CELLS = 400
@@ -32,7 +32,7 @@ def grid(job: Job, state: str, start: int) -> Grid:
     cells = tasks.window(job, start, _CELLS + 1, states=states)
     before = tasks.window(job, start, _CELLS, backward=True, states=states) if start else []
     later = cells.pop().index if len(cells) > _CELLS else None
-    return Grid(TASK_NOUNS[job.kind], _shares(job), cells, before[0].index if before else None, later)
+    return Grid(job.behaviour.task_noun, _shares(job), cells, before[0].index if before else None, later)
 
 
 def _shares(job: Job) -> list[Share]:

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from apps.jobs.models import UNFINISHED, Attempt, Job, JobKind, Task
+from apps.jobs.models import UNFINISHED, Attempt, Job, Task
 from controlplane.core.outcomes import FAILURES, Outcome
 from controlplane.core.parsing.units import format_duration
-from controlplane.core.scheduling.lanes import DRIVER
 
 _THINNEST = 0.6
 
@@ -58,7 +57,7 @@ def ranks_timeline(job: Job, attempts: Sequence[Attempt], now: datetime) -> Time
     spans = []
     generations: dict[int, datetime] = {}
     for attempt in sorted(attempts, key=lambda attempt: (attempt.task_index, attempt.number)):
-        lane = "driver" if attempt.task_index == DRIVER else f"rank {attempt.task_index}"
+        lane = "driver" if attempt.is_driver else f"rank {attempt.task_index}"
         end = attempt.ended_at or now
         label = f"Attempt {attempt.number} on {attempt.worker}, generation {attempt.generation}"
         spans.append(_span(lane, "pending", attempt.assigned_at, attempt.started_at or end, f"{label}: waiting"))
@@ -90,7 +89,7 @@ def _spans(task: Task, attempts: Sequence[Attempt], now: datetime) -> Iterator[_
         start = attempt.started_at or attempt.assigned_at
         if previous:
             yield from _waits(attempt.worker, previous, start)
-        elif attempt.number == 1 and task.job.kind == JobKind.SINGLE:
+        elif attempt.number == 1 and not task.job.behaviour.has_many_tasks:
             yield _span(attempt.worker, "pending", task.job.created_at, start, "Waiting")
         label = f"Attempt {attempt.number}: {attempt.ending or 'running'}"
         yield _span(attempt.worker, state_of(attempt), start, attempt.ended_at or now, label)

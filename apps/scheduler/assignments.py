@@ -7,7 +7,7 @@ import msgspec
 
 from apps.catalog.models import Definition
 from apps.catalog.services import AD_HOC
-from apps.jobs.models import Attempt, Job, JobKind
+from apps.jobs.models import Attempt, Job
 from apps.jobs.sql import rows
 from apps.jobs.transitions.start import stop_withholding
 from apps.jobs.transitions.unit_of_work import UnitOfWork
@@ -58,10 +58,10 @@ def _assignment(attempt: Attempt, spec: AppSpec, job_spec: AppSpec) -> Assignmen
     } | {f"MULLIGAN_PARAM_{name.upper()}": as_text(value) for name, value in params.items()}
     if job.scheduled_at:
         env["MULLIGAN_SCHEDULED_AT"] = f"{job.scheduled_at:%Y-%m-%dT%H:%M:%SZ}"
-    if attempt.task.is_driver and job.kind == JobKind.ARRAY:
+    if attempt.task.is_driver and job.behaviour.makes_tasks_lazily:
         env["MULLIGAN_ARRAY_PARAMETERS"] = _array_parameters(job, job_spec)
     group = None
-    if job.kind == JobKind.GROUP:
+    if job.behaviour.runs_together:
         state = job.group_state
         group = Membership(state.rendezvous, attempt.task_index, job.size, bool(job.driver))
         env |= {"MULLIGAN_GENERATION": str(state.generation), "WORLD_SIZE": str(job.size)}

@@ -7,7 +7,7 @@ from itertools import chain
 
 import msgspec
 
-from apps.jobs.models import Attempt, JobKind
+from apps.jobs.models import Attempt
 from apps.jobs.queries.cluster import ClusterSnapshot, Windows, load_cluster, with_occupants
 from apps.jobs.sql import bulk
 from apps.jobs.transitions.start import assign, mark_probes
@@ -70,7 +70,7 @@ class Dispatcher:
         current.unfinished |= bool(started) and self._parking.has_more_after(placements)
         # An array's next task may have a launch delay, whose timer the next pass finds.
         current.unfinished |= any(
-            a.job.kind == JobKind.ARRAY and current.resolver.for_job(a.job)["launch.delay"] for a in started
+            a.job.behaviour.makes_tasks_lazily and current.resolver.for_job(a.job)["launch.delay"] for a in started
         )
 
         self._keep_holds(current, planned, snapshot)

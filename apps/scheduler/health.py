@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 from django.db.models import QuerySet
 
 from apps.jobs.models import UNFINISHED, Job
-from apps.jobs.queries.stats import deadline_at, job_stats, verdict
+from apps.jobs.queries.stats import deadline_at, job_stats
 from apps.jobs.transitions import monitor
 from apps.scheduler.batch_writer import OUTAGES
 from apps.scheduler.scheduler_pass import SchedulerPass
@@ -60,7 +60,7 @@ def examine(current: SchedulerPass, jobs: Sequence[Job]) -> None:
             signs = job_stats(job, policy, current.now)
             recorded = (job.is_capped, job.deadline_at)
             wanted = (health.is_capped(signs, policy), deadline_at(job, policy))
-            if verdict(job, signs, policy, current.now) or recorded != wanted:
+            if job.behaviour.verdict(job, signs, policy, current.now) or recorded != wanted:
                 unwell.append(job.pk)
         except OUTAGES:
             raise

@@ -29,7 +29,8 @@ def end_unreported(current: SchedulerPass, attempts: Sequence[Attempt], outcome:
             AttemptEnd(copy(attempt)) for attempt in batch
         ]  # if this batch raises, its halves start from what is stored
         for end in ends:
-            end.attempt.ended_at, end.attempt.outcome, end.attempt.detail = current.now, outcome, detail
+            end.attempt.end(current.now, outcome)
+            end.attempt.detail = detail
             if end.attempt.is_ahead and not end.attempt.started_at:
                 end.attempt.outcome = Outcome.STOPPED
                 end.attempt.detail = f"{detail} It had been sent ahead, and is not known to have started."

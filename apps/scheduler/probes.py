@@ -7,7 +7,7 @@ from functools import partial
 import msgspec
 from msgspec.structs import replace as changed
 
-from apps.jobs.models import Attempt, JobKind
+from apps.jobs.models import Attempt
 from apps.jobs.queries import backlog
 from apps.jobs.queries.cluster import ClusterSnapshot
 from apps.queues.models import Breaker
@@ -63,7 +63,9 @@ def _place(current: SchedulerPass, lines: Sequence[LaneTasks], cluster: Cluster)
         for task in (task for half in halves for task in half[:_TASKS_IN_A_LANE]):
             try:
                 spent = msgspec.convert(task.spent, Budgets)
-                spare = task.job.kind == JobKind.SERVICE or has_retry_left(spent, current.resolver.for_job(task.job))
+                spare = task.job.behaviour.runs_until_stopped or has_retry_left(
+                    spent, current.resolver.for_job(task.job)
+                )
                 ranked.append(((not spare, spent.probes), LaneTasks(line.lane, backlog.alone(task))))
             except Exception as error:
                 current.blame(task.job_id, error)

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from apps.jobs.models import Attempt, JobKind
+from apps.jobs.models import Attempt
 from apps.jobs.queries import logs
 from apps.jobs.queries.evidence import reads_output, searched_in_time
 from apps.jobs.sql import rows
@@ -112,9 +112,9 @@ def _moment(report: Report, now: datetime) -> datetime:
 
 
 def _note_start(attempt: Attempt, report: Report, started_at: datetime, latest: datetime) -> None:
-    attempt.started_at = min(attempt.started_at or max(started_at, attempt.assigned_at), latest)
+    attempt.start(at := min(attempt.started_at or max(started_at, attempt.assigned_at), latest))
     if report.ready_after is not None:
-        attempt.ready_at = min(attempt.started_at + timedelta(seconds=report.ready_after), latest)
+        attempt.ready_at = min(at + timedelta(seconds=report.ready_after), latest)
 
 
 def _write_starts(changes: UnitOfWork, batch: Sequence[_ReceivedReport]) -> None:
@@ -129,10 +129,11 @@ def _write_ends(changes: UnitOfWork, batch: Sequence[_ReceivedReport], staying: 
     for stored, report in batch:
         assert isinstance(report, Finished)
         attempt = rows.copy(stored)  # if this batch raises, its halves start from what is stored
-        attempt.ended_at = max(_moment(report, changes.now), attempt.assigned_at)
+        ended_at = max(_moment(report, changes.now), attempt.assigned_at)
         if report.duration is not None:
-            _note_start(attempt, report, attempt.ended_at - timedelta(seconds=report.duration), attempt.ended_at)
-        attempt.outcome, attempt.exit_code, attempt.signal = report.outcome, report.exit_code, report.signal
+            _note_start(attempt, report, ended_at - timedelta(seconds=report.duration), ended_at)
+        attempt.end(ended_at, report.outcome)
+        attempt.exit_code, attempt.signal = report.exit_code, report.signal
         attempt.detail, attempt.peak_memory = storable(report.detail[:2000]), report.peak_memory
         attempt.stdout_size, attempt.stderr_size = report.stdout_size, report.stderr_size
         ends[report.ticket] = AttemptEnd(
@@ -152,7 +153,7 @@ def _undecidable(changes: UnitOfWork, attempts: dict[AssignmentId, Attempt]) -> 
     cases = {}
     for ticket, attempt in attempts.items():
         job = changes.jobs[attempt.job_id]
-        if (attempt.outcome in FAILURES or job.kind == JobKind.SERVICE) and reads_output(changes.policy(job)):
+        if (attempt.outcome in FAILURES or job.behaviour.runs_until_stopped) and reads_output(changes.policy(job)):
             cases[ticket] = (attempt, changes.policy(job))
     early = logs.incomplete([attempt for attempt, _ in cases.values()])
     complete = [ticket for ticket, (attempt, _) in cases.items() if attempt.pk not in early]

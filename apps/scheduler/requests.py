@@ -88,7 +88,7 @@ def _carry_out(changes: UnitOfWork, item: _ReceivedRequest) -> Answer:
     if isinstance(request, Save):
         checkpoints.save(changes, attempt, item.serial, request.data)
     else:
-        attempt.started_at = attempt.started_at or changes.now
+        attempt.start(attempt.started_at or changes.now)
         attempt.ready_at = attempt.ready_at or changes.now
         record_starts(changes, [attempt])
     return Answer()

@@ -14,7 +14,8 @@ from apps.policies.models import Revision
 from apps.policies.queries import PolicyResolver
 from apps.scheduler import health
 from apps.scheduler.scheduler_pass import SchedulerPass
-from controlplane.core.policy.diff import DEADLINES, changed_keys, touches_limits
+from controlplane.core.policy.diff import changed_keys, effects_of
+from controlplane.core.policy.keys import OnEdit
 
 
 @dataclass(slots=True)
@@ -63,13 +64,13 @@ class PolicyWatcher:
             for revision in Revision.objects.filter(id__in=revisions)
             for key in changed_keys(revision.before, revision.after)
         }
-        if touches_limits(keys):
+        if OnEdit.JUDGE_FAILING_JOBS in effects_of(keys):
             yield from self._judge(jobs.filter(is_troubled=True))
         yield from self._revise(Task.objects.filter(in_scope(scope, "job__"), revisable=True))
-        if keys & DEADLINES:
+        if OnEdit.JUDGE_ALL_JOBS in effects_of(keys):
             for state in reversed(UNFINISHED):
                 yield from self._judge(jobs.filter(state=state))
-        if "history.retention" in keys:
+        if OnEdit.RESET_EXPIRY in effects_of(keys):
             yield from self._reschedule(jobs.filter(ended_at__isnull=False))
         self._current.writer.commit(revisions, _mark_applied, lambda _: None, self._current.now)
 

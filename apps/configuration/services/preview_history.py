@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import groupby
 
+from apps.common.read_only import read_only
 from apps.configuration.queries import in_scope
-from apps.jobs.models import Attempt, Event, Job, JobKind
+from apps.jobs.models import Attempt, Event, Job
 from apps.jobs.queries.evidence import Evidence
 from apps.policies.queries import PolicyResolver
 from controlplane.core.failures.replay import Effect, JobReplay, RecordedAttempt, replay_group
@@ -23,6 +24,7 @@ class History(Effect):
     sampled: bool = False
 
 
+@read_only()
 def replay_history(scope: str, keys: set[str], resolver: PolicyResolver, now: datetime, most: int) -> History:
     recent = Attempt.objects.filter(in_scope(scope, "job__"), assigned_at__gte=now - timedelta(days=DAYS))
     if not keys & {"attempt.timeout", "limits.deadline"}:  # only these can touch a job that never failed
@@ -68,10 +70,10 @@ def _whole_jobs(attempts: list[Attempt]) -> list[Attempt]:
 
 
 def _replay(job: Job, runs: list[RecordedAttempt], resolver: PolicyResolver, found: History) -> None:
-    if job.kind == JobKind.GROUP:
+    if job.behaviour.runs_together:
         replay_group(runs, job.size, resolver.for_job(job), found)
     else:
-        JobReplay(runs, job.size if job.kind == JobKind.ARRAY else None, resolver.for_job(job), found).run()
+        JobReplay(runs, job.size if job.behaviour.tolerates_failures else None, resolver.for_job(job), found).run()
 
 
 def _run(attempt: Attempt, job: Job, evidence: Evidence, began: datetime) -> RecordedAttempt:

@@ -6,14 +6,15 @@ from datetime import datetime
 
 from django.db.models import QuerySet
 
+from apps.common.read_only import read_only
 from apps.configuration.queries import in_scope
 from apps.jobs.models import UNFINISHED, WAITING, Job, State, Task
 from apps.jobs.transitions import monitor
 from apps.jobs.transitions.finish import REVISED_TOGETHER, revise
 from apps.jobs.transitions.unit_of_work import UnitOfWork
 from apps.policies.queries import PolicyResolver
-from controlplane.core.policy.diff import DEADLINES, touches_limits
-from controlplane.core.policy.keys import RULES
+from controlplane.core.policy.diff import effects_of
+from controlplane.core.policy.keys import RULES, OnEdit
 
 
 @dataclass(slots=True)
@@ -27,6 +28,7 @@ class Present:
     sampled: bool = False
 
 
+@read_only()
 def rehearse(scope: str, keys: set[str], resolver: PolicyResolver, now: datetime, most: int) -> Present:
     found, changes = Present(), UnitOfWork(now, resolver, {}, is_dry=True)
     if not keys:
@@ -40,7 +42,7 @@ def rehearse(scope: str, keys: set[str], resolver: PolicyResolver, now: datetime
     jobs = Job.objects.filter(in_scope(scope))
     unfinished = take(jobs.filter(state__in=UNFINISHED))
     found.jobs_overriding = sum(_overrides(job, scope, keys, resolver) for job in unfinished)
-    if touches_limits(keys):
+    if OnEdit.JUDGE_FAILING_JOBS in effects_of(keys):
         monitor.review(changes, take(jobs.filter(is_troubled=True)))
     waiting = list(Task.objects.filter(in_scope(scope, "job__"), revisable=True).order_by("id")[: most + 1])
     found.sampled |= len(waiting) > most
@@ -50,7 +52,7 @@ def rehearse(scope: str, keys: set[str], resolver: PolicyResolver, now: datetime
         if revise(changes, [task.pk for task in batch]):
             found.sampled = True
             break
-    if keys & DEADLINES:
+    if OnEdit.JUDGE_ALL_JOBS in effects_of(keys):
         monitor.review(changes, unfinished)
     _count(found, changes, waiting)
     return found

@@ -15,7 +15,7 @@ from apps.common.lookups import find
 from apps.dashboard.grid import grid
 from apps.dashboard.timeline import Timeline, ranks_timeline, timeline
 from apps.dashboard.views.common import number, showing_refusals
-from apps.jobs.models import TASK_NOUNS, Attempt, Job, JobKind, State, Task
+from apps.jobs.models import Attempt, Job, State, Task
 from apps.jobs.queries import logs, tasks
 from apps.jobs.queries.budgets import gauges
 from apps.jobs.queries.reasons import Explainer, Status
@@ -23,12 +23,9 @@ from apps.jobs.queries.warnings import warnings_of
 from apps.jobs.services import operations
 from apps.policies.queries import PolicyResolver
 from controlplane.core.commands import template
-from controlplane.core.failures import groups
-from controlplane.core.failures.retry import in_words
 from controlplane.core.failures.terminal import readable
 from controlplane.core.outcomes import FAILURES
 from controlplane.core.parsing.units import format_duration
-from controlplane.core.policy.resolution import Policy
 from controlplane.core.scheduling.lanes import DRIVER
 from controlplane.core.scheduling.needs import Needs
 from controlplane.core.scheduling.waiting import format_needs
@@ -63,19 +60,21 @@ def job_page(request: HttpRequest, job_id: str) -> HttpResponse:
         "job": job,
         "status": status,
         "actions": _actions(actor_of(request), job, status),
-        "may_rescale": job.kind == JobKind.SERVICE and not job.is_finished and actor_of(request).has(Role.OPERATOR),
-        "grid": job.kind != JobKind.SINGLE and grid(job, request.GET.get("state", ""), number(request, "from") or 0),
+        "may_rescale": job.behaviour.is_scalable and not job.is_finished and actor_of(request).has(Role.OPERATOR),
+        "grid": job.behaviour.has_many_tasks and grid(job, request.GET.get("state", ""), number(request, "from") or 0),
         "task": task,
-        "noun": TASK_NOUNS[job.kind],
+        "noun": job.behaviour.task_noun,
         "attempts": attempts,
         "timeline": timeline(task, attempts[::-1], now) if task else _ranks(job, now),
-        "ranks_shown": _MOST_RANKS if job.kind == JobKind.GROUP and job.size > _MOST_RANKS else None,
+        "ranks_shown": _MOST_RANKS if job.behaviour.runs_together and job.size > _MOST_RANKS else None,
         "shown": shown,
         "shown_title": shown and shown.title(job).removeprefix("Attempt"),
         "streams": streams,
-        "events": list(job.events.order_by("-id")[: _MOST_EVENTS if job.kind == JobKind.SINGLE else _LATEST_OF_MANY]),
+        "events": list(
+            job.events.order_by("-id")[: _MOST_EVENTS if not job.behaviour.has_many_tasks else _LATEST_OF_MANY]
+        ),
         "dependencies": job.dependencies.order_by("id"),
-        "policy_in_words": _in_words(job, policy),
+        "policy_in_words": job.behaviour.describe_policy(job, policy),
         "gauges": gauges(job, policy, now),
         "window": policy["limits.window"] and format_duration(policy["limits.window"]),
         "warnings": warnings_of(job, resolver),
@@ -84,14 +83,8 @@ def job_page(request: HttpRequest, job_id: str) -> HttpResponse:
     return render(request, "jobs/job.html", context)
 
 
-def _in_words(job: Job, policy: Policy) -> str:
-    if job.kind == JobKind.SERVICE:
-        return "A replica that exits is restarted with backoff, until a limit ends the job."
-    return groups.in_words(job.size, policy) if job.kind == JobKind.GROUP else in_words(policy)
-
-
 def _ranks(job: Job, now: datetime) -> Timeline | None:
-    if job.kind != JobKind.GROUP:
+    if not job.behaviour.runs_together:
         return None
     latest = job.attempts.filter(task_index__lt=_MOST_RANKS).defer("decision", "terms", "spent").order_by("-id")
     return ranks_timeline(job, list(latest[: 20 * _MOST_RANKS]), now)
@@ -100,7 +93,7 @@ def _ranks(job: Job, now: datetime) -> Timeline | None:
 def _chosen_task(job: Job, index: int | None) -> Task | None:
     if index == DRIVER or (index is not None and job.size <= index < job.made):
         return job.tasks.filter(index=index).first()
-    if index is None and job.kind != JobKind.SINGLE:
+    if index is None and job.behaviour.has_many_tasks:
         return None
     return next(iter(tasks.window(job, index or 0, 1)), None)
 

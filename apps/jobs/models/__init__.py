@@ -1,14 +1,14 @@
 """Jobs, their tasks and their history. Only `apps.jobs.transitions` changes the state in these rows."""
 
 from apps.jobs.models.counts import JobCount
-from apps.jobs.models.enums import TASK_NOUNS, UNFINISHED, WAITING, JobKind, State, Wait
+from apps.jobs.models.enums import UNFINISHED, WAITING, JobKind, State, Wait
 from apps.jobs.models.history import Attempt, Event, LogChunk
 from apps.jobs.models.jobs import Dependency, GroupState, Job, Tag
+from apps.jobs.models.kinds import JobEnd
 from apps.jobs.models.requests import BulkAction, Submission
 from apps.jobs.models.tasks import Checkpoint, ItemPage, Task, TaskKey
 
 __all__ = [
-    "TASK_NOUNS",
     "UNFINISHED",
     "WAITING",
     "Attempt",
@@ -20,6 +20,7 @@ __all__ = [
     "ItemPage",
     "Job",
     "JobCount",
+    "JobEnd",
     "JobKind",
     "LogChunk",
     "State",

@@ -14,6 +14,13 @@ class State(models.TextChoices):
 
 WAITING = (State.PENDING, State.BACKOFF)
 UNFINISHED = (*WAITING, State.RUNNING)
+FINISHED = (State.SUCCEEDED, State.FAILED, State.CANCELLED)
+
+
+class AttemptState(models.TextChoices):
+    ASSIGNED = "assigned"
+    STARTED = "started"
+    ENDED = "ended"
 
 
 class JobKind(models.TextChoices):
@@ -21,14 +28,6 @@ class JobKind(models.TextChoices):
     ARRAY = "array"
     SERVICE = "service"
     GROUP = "group"
-
-
-TASK_NOUNS: dict[str, str] = {
-    JobKind.SINGLE: "task",
-    JobKind.ARRAY: "task",
-    JobKind.SERVICE: "replica",
-    JobKind.GROUP: "rank",
-}
 
 
 class Wait(models.TextChoices):

@@ -1,11 +1,14 @@
 """What has happened to a job."""
 
+from datetime import datetime
+
 from django.db import models
 from django.db.models import Q
 
 from apps.jobs.models.base import FastModel
-from apps.jobs.models.enums import TASK_NOUNS, JobKind
+from apps.jobs.models.enums import AttemptState
 from apps.jobs.models.jobs import Job
+from apps.jobs.models.states import check_move
 from apps.jobs.models.tasks import Task
 from controlplane.core.failures.retry import Action
 from controlplane.core.outcomes import FAILURES, format_outcome
@@ -65,6 +68,10 @@ class Attempt(FastModel):
             models.UniqueConstraint(fields=["task"], condition=Q(ended_at__isnull=True), name="one_live_attempt"),
             models.UniqueConstraint(fields=["task", "number"], name="attempt_number"),
             models.UniqueConstraint(fields=["incarnation", "assignment"], name="attempt_ticket"),
+            models.CheckConstraint(
+                condition=Q(ended_at__isnull=True, outcome="") | Q(ended_at__isnull=False, outcome__gt=""),
+                name="attempt_has_an_outcome_if_ended",
+            ),
         ]
         indexes = [
             models.Index(fields=["worker", "job"], name="attempt_by_worker"),
@@ -84,6 +91,24 @@ class Attempt(FastModel):
         return f"Attempt {self.number} on {self.worker}"
 
     @property
+    def state(self) -> AttemptState:
+        return (
+            AttemptState.ENDED if self.ended_at else AttemptState.STARTED if self.started_at else AttemptState.ASSIGNED
+        )
+
+    def start(self, at: datetime) -> None:
+        check_move("attempt", self.state, AttemptState.STARTED)
+        self.started_at = at
+
+    def end(self, at: datetime, outcome: str) -> None:
+        check_move("attempt", self.state, AttemptState.ENDED)
+        self.ended_at, self.outcome = at, outcome
+
+    @property
+    def is_driver(self) -> bool:
+        return self.task_index == DRIVER
+
+    @property
     def ending(self) -> str:
         return format_outcome(self.outcome, self.exit_code, self.signal)
 
@@ -94,9 +119,9 @@ class Attempt(FastModel):
 
     def title(self, job: Job) -> str:
         """Says whose attempt it is, where the job has more than one task."""
-        if self.task_index == DRIVER:
+        if self.is_driver:
             return f"Attempt {self.number} of the driver on {self.worker}"
-        task = "" if job.kind == JobKind.SINGLE else f" of {TASK_NOUNS[job.kind]} {self.task_index}"
+        task = f" of {job.behaviour.task_noun} {self.task_index}" if job.behaviour.has_many_tasks else ""
         return f"Attempt {self.number}{task} on {self.worker}"
 
     def story(self, job: Job) -> str:

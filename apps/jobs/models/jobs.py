@@ -9,7 +9,9 @@ from django.db.models import Q
 
 from apps.catalog.models import App, Definition
 from apps.jobs.models.base import FastModel
-from apps.jobs.models.enums import UNFINISHED, JobKind, State
+from apps.jobs.models.enums import FINISHED, UNFINISHED, JobKind, State
+from apps.jobs.models.kinds import BEHAVIOURS, Behaviour
+from apps.jobs.models.states import check_move
 from controlplane.core.failures.retry import Budgets
 from controlplane.core.parsing import names
 from controlplane.core.scheduling.needs import needs_of
@@ -88,6 +90,13 @@ class Job(FastModel):
     is_being_pruned = models.BooleanField(default=False)
 
     class Meta:
+        constraints = [
+            models.CheckConstraint(
+                condition=Q(state__in=UNFINISHED, ended_at__isnull=True)
+                | Q(state__in=FINISHED, ended_at__isnull=False),
+                name="job_has_an_end_if_finished",
+            )
+        ]
         indexes = [
             models.Index(fields=["queue", "id"], name="job_by_queue"),
             models.Index(fields=["created_at"], name="job_by_time"),
@@ -105,6 +114,14 @@ class Job(FastModel):
 
     def __str__(self) -> str:
         return f"{self.name or self.app_id} #{self.pk}"
+
+    @property
+    def behaviour(self) -> Behaviour:
+        return BEHAVIOURS[self.kind]
+
+    def move(self, state: str) -> None:
+        check_move("job", self.state, state)
+        self.state = state
 
     @property
     def is_finished(self) -> bool:

@@ -1,17 +1,30 @@
 """A job's tasks, and what they keep between attempts."""
 
-from typing import Any
+from typing import Any, Self
 
 import msgspec
 from django.db import models
 from django.db.models import Q
 
 from apps.jobs.models.base import FastModel
-from apps.jobs.models.enums import JobKind, State, Wait
+from apps.jobs.models.enums import State, Wait
 from apps.jobs.models.jobs import Job
+from apps.jobs.models.states import check_move, sources
 from controlplane.core.parsing import names
 from controlplane.core.scheduling.lanes import DRIVER, Lane
 from controlplane.core.scheduling.needs import Needs
+
+
+class TaskQuerySet(models.QuerySet["Task"]):
+    def driver(self) -> Self:
+        return self.filter(index=DRIVER)
+
+    def without_driver(self) -> Self:
+        return self.filter(index__gte=0)
+
+    def move(self, state: str, **fields: Any) -> int:
+        """One UPDATE. Tasks that may not make this move are left as they are."""
+        return self.filter(state__in=sources("task", state)).update(state=state, **fields)
 
 
 class Task(FastModel):
@@ -49,8 +62,16 @@ class Task(FastModel):
     revisable = models.BooleanField(default=False)  # its wait rests on a decision that a policy edit makes again
     hurried = models.BooleanField(default=False)  # "run now" has overruled that decision's delay
 
+    objects = TaskQuerySet.as_manager()
+
     class Meta:
-        constraints = [models.UniqueConstraint(fields=["job", "index"], name="task_index")]
+        constraints = [
+            models.UniqueConstraint(fields=["job", "index"], name="task_index"),
+            models.CheckConstraint(
+                condition=Q(state=State.PENDING) | Q(state__in=State.values, lane__isnull=True),
+                name="task_is_due_only_if_pending",
+            ),
+        ]
         indexes = [
             models.Index(
                 fields=["parked", "lane", "-priority", "job", "id"], condition=Q(lane__isnull=False), name="task_due"
@@ -65,6 +86,10 @@ class Task(FastModel):
     def __str__(self) -> str:
         return f"task {self.index} of job {self.job_id}"
 
+    def move(self, state: str) -> None:
+        check_move("task", self.state, state)
+        self.state = state
+
     @property
     def is_driver(self) -> bool:
         return self.index == DRIVER
@@ -75,8 +100,8 @@ class Task(FastModel):
 
     @property
     def stands_for_unmade(self) -> bool:
-        """The last row of an array holds the place of the tasks after it, until it starts."""
-        return self.job.kind == JobKind.ARRAY and 0 <= self.index == self.job.made - 1 and not self.attempt_count
+        """Whether this is an array's newest row, not yet started, which queues on behalf of the tasks with no row."""
+        return self.job.behaviour.makes_tasks_lazily and 0 <= self.index == self.job.made - 1 and not self.attempt_count
 
     def as_lane(self) -> Lane:
         needs, job = msgspec.convert(self.needs, Needs), self.job_id if self.has_own_lane else 0

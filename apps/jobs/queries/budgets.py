@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from apps.jobs.models import Job, JobKind, State
+from apps.jobs.models import Job, State
 from apps.jobs.queries.stats import meters
 from controlplane.core.failures import health
 from controlplane.core.parsing.units import format_duration
@@ -26,7 +26,7 @@ class Gauge:
 
 def gauges(job: Job, policy: Policy, now: datetime) -> list[Gauge]:
     found = [_gauge(KEYS[meter.key].label, *meter) for meter in meters(job, policy, now)]
-    if job.kind == JobKind.ARRAY and (most := health.tolerated(job.tolerated_failures, job.size)):
+    if job.behaviour.tolerates_failures and (most := health.tolerated(job.tolerated_failures, job.size)):
         found.append(_gauge("Tolerated failures", "tolerated_failures", job.count(State.FAILED), most))
     return found
 

@@ -8,7 +8,8 @@ import msgspec
 from django.db.models import Count, prefetch_related_objects
 
 from apps.common.lookups import in_subtree
-from apps.jobs.models import Attempt, JobKind
+from apps.jobs.models import Attempt
+from apps.jobs.models.kinds import BEHAVIOURS
 from apps.jobs.sql.cluster import read_cluster
 from apps.queues.models import Breaker, Queue
 from apps.workers.models import Quarantine, Worker
@@ -101,7 +102,7 @@ def with_occupants(cluster: Cluster) -> Cluster:
     for worker, queue, cpus, memory, gpus, at, index, kind in Attempt.objects.filter(ended_at=None).values_list(
         *columns
     ):
-        may_stay = kind == JobKind.SERVICE or (index == DRIVER and kind != JobKind.GROUP)
+        may_stay = BEHAVIOURS[kind].runs_until_stopped or (index == DRIVER and not BEHAVIOURS[kind].runs_together)
         occupants.append(
             Occupant(worker, queue, Needs(cpus=cpus, memory=memory, gpus=len(gpus)), at.timestamp(), may_stay)
         )

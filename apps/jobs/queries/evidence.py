@@ -7,7 +7,7 @@ from functools import cached_property
 import msgspec
 from msgspec.structs import replace
 
-from apps.jobs.models import Attempt, Job, JobKind
+from apps.jobs.models import Attempt, Job
 from apps.jobs.queries import logs
 from apps.workers.models import Worker
 from controlplane.core.outcomes import Outcome
@@ -16,7 +16,6 @@ from controlplane.core.policy.keys import RULES
 from controlplane.core.policy.resolution import Policy
 from controlplane.core.policy.rules import Failure, Rule
 from controlplane.core.scheduling.fleet import Offer
-from controlplane.core.scheduling.lanes import DRIVER
 from controlplane.core.scheduling.needs import needs_of
 
 _SEARCH_TIME = 0.3
@@ -48,7 +47,7 @@ class Evidence:
         self._tails = logs.tails([attempt for attempt, policy in cases if reads_output(policy)], rules.OUTPUT_SEARCHED)
 
     def ending(self, attempt: Attempt, job: Job | None = None) -> Failure:
-        is_service = job is not None and job.kind == JobKind.SERVICE and attempt.task_index != DRIVER
+        is_service = job is not None and job.behaviour.runs_until_stopped and not attempt.is_driver
         start, end = attempt.started_at, attempt.ended_at
         how = (Outcome(attempt.outcome), attempt.queue, attempt.exit_code, attempt.signal)
         ran_for = (end - start).total_seconds() if start and end else 0
@@ -65,7 +64,7 @@ class Evidence:
         """Among the workers that could run it where its rule or its next re-put would send it."""
         queues = (policy["retry.reput_queues"] if rule["action"] == "reput" else []) or [attempt.queue]
         queue = rule.get("queue") or queues[min(attempt.spent.get("reput", 0), len(queues) - 1)]
-        requires = (job.driver or {})["requires"] if attempt.task_index == DRIVER else job.requires
+        requires = (job.driver or {})["requires"] if attempt.is_driver else job.requires
         needs = needs_of(requires, ())
         return max((offer.memory for offer in self._offers if offer.serves(queue) and offer.fits(needs)), default=0)
 

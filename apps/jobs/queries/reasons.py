@@ -8,7 +8,7 @@ from functools import cached_property
 from django.db.models import Exists, F, OuterRef, Q, Subquery
 from django.db.models.functions import Coalesce
 
-from apps.jobs.models import TASK_NOUNS, WAITING, Dependency, Job, JobKind, State, Task, Wait
+from apps.jobs.models import WAITING, Dependency, Job, State, Task, Wait
 from apps.jobs.queries import backlog
 from apps.jobs.queries.cluster import ClusterSnapshot, load_cluster
 from controlplane.core.parsing.units import format_count, format_duration
@@ -100,7 +100,7 @@ class Explainer:
         if status and job.awaits_driver:
             then = " Tasks start once it is ready." if job.state == State.RUNNING else ""
             return Status(Reason(status.reason.code, f"Driver: {status.reason.message}{then}"), status.next_attempt_at)
-        if status and (job.kind == JobKind.SINGLE or not job.started_at):
+        if status and (not job.behaviour.has_many_tasks or not job.started_at):
             return Status(Reason("running", status.reason.message)) if job.state == State.RUNNING else status
         if status is None or status.reason.code == "running":
             adding = " The driver may add more." if job.is_open else ""
@@ -153,11 +153,13 @@ class Explainer:
 def _telling_tasks(jobs: Sequence[Job]) -> dict[int, Task]:
     """For each job the task that explains it: its driver, its only task, or the next of many that waits."""
     firsts = {
-        job.pk: DRIVER if job.awaits_driver else 0 for job in jobs if job.awaits_driver or job.kind == JobKind.SINGLE
+        job.pk: DRIVER if job.awaits_driver else 0
+        for job in jobs
+        if job.awaits_driver or not job.behaviour.has_many_tasks
     }
     tasks = [task for task in Task.objects.filter(job__in=firsts, index__lte=0) if task.index == firsts[task.job_id]]
-    if many := [job.pk for job in jobs if job.kind != JobKind.SINGLE and not job.awaits_driver]:
-        own = Task.objects.filter(job=OuterRef("pk"), index__gte=0).values("id")
+    if many := [job.pk for job in jobs if job.behaviour.has_many_tasks and not job.awaits_driver]:
+        own = Task.objects.without_driver().filter(job=OuterRef("pk")).values("id")
         next_to_run = Coalesce(
             Subquery(own.filter(state=State.PENDING).order_by("index")[:1]),
             Subquery(own.filter(state=State.BACKOFF).order_by(F("due_at").asc(nulls_last=True), "index")[:1]),
@@ -169,7 +171,7 @@ def _telling_tasks(jobs: Sequence[Job]) -> dict[int, Task]:
 
 def format_progress(job: Job) -> str:
     counts = [f"{job.count(state):,} {word}" for state, word in _PROGRESS.items() if job.count(state)]
-    return f"{format_count(job.size, TASK_NOUNS[job.kind])}: {', '.join(counts)}." if counts else "No tasks yet."
+    return f"{format_count(job.size, job.behaviour.task_noun)}: {', '.join(counts)}." if counts else "No tasks yet."
 
 
 def _format_awaited(awaited: list[Dependency]) -> str:

@@ -5,9 +5,8 @@ from datetime import datetime, timedelta
 
 from django.db.models import Count
 
-from apps.jobs.models import UNFINISHED, Attempt, Job, JobKind, State
-from controlplane.core.failures import groups, health
-from controlplane.core.failures.health import JobStats, Meter, Verdict
+from apps.jobs.models import UNFINISHED, Attempt, Job, State
+from controlplane.core.failures.health import JobStats, Meter
 from controlplane.core.policy.resolution import Policy
 
 
@@ -24,27 +23,13 @@ def job_stats(
         alive=job.count(State.RUNNING),
         driver_failure=driver_failure,
         failed_tasks=job.count(State.FAILED),
-        array_size=job.size if job.kind == JobKind.ARRAY else None,
+        array_size=job.size if job.behaviour.tolerates_failures else None,
         age=(now - (job.retried_at or job.created_at)).total_seconds(),
     )
 
 
 def meters(job: Job, policy: Policy, now: datetime) -> list[Meter]:
-    found = health.meters(job_stats(job, policy, job.ended_at or now), policy)
-    if job.kind == JobKind.GROUP:
-        return groups.meters(job.group_state.spent, job.size, policy) + [m for m in found if m.key == "limits.deadline"]
-    return found
-
-
-def verdict(job: Job, signs: JobStats, policy: Policy, now: datetime) -> Verdict | None:
-    if job.kind != JobKind.GROUP:
-        return health.judge(signs, policy)
-    waited = (now - job.allocating_since).total_seconds() if job.allocating_since else None
-    return (
-        groups.too_many_failed(job.group_state.replacements, job.size, policy)
-        or groups.waited_too_long(waited, policy)
-        or health.past_deadline(signs.age, policy)
-    )
+    return job.behaviour.meters(job, job_stats(job, policy, job.ended_at or now), policy)
 
 
 def has_work_left(job: Job) -> bool:

@@ -1,6 +1,6 @@
 """What a job's owner should know, although it does not stop the job."""
 
-from apps.jobs.models import TASK_NOUNS, Job, JobKind
+from apps.jobs.models import Job
 from apps.policies.queries import PolicyResolver
 from controlplane.core.commands import placeholders
 from controlplane.core.policy import unit_warnings
@@ -20,9 +20,9 @@ def _ignored_results(job: Job) -> list[str]:
     if (first := affected.order_by("index").values_list("index", "result_error").first()) is None:
         return []
     index, error = first
-    if job.kind == JobKind.SINGLE and index == 0:
+    if not job.behaviour.has_many_tasks and index == 0:
         return [f"Its result file was ignored, so its result is null: {error}"]
-    whose = "the driver" if index < 0 else f"{TASK_NOUNS[job.kind]} {index}"
+    whose = "the driver" if index < 0 else f"{job.behaviour.task_noun} {index}"
     if (count := affected.count()) == 1:
         return [f"The result file of {whose} was ignored, so its result is null: {error}"]
     return [f"{count:,} result files were ignored, so those results are null. That of {whose}: {error}"]

@@ -15,7 +15,6 @@ from apps.policies.queries import PolicyResolver
 from controlplane.core.failures.retry import Action
 from controlplane.core.outcomes import Outcome
 from controlplane.core.policy.value_types import Portion
-from controlplane.core.scheduling.lanes import DRIVER
 
 
 class NullIfBlank(serializers.CharField):
@@ -150,7 +149,7 @@ class JobDetailSerializer(JobSerializer):
 
     @extend_schema_field(serializers.JSONField(allow_null=True))
     def get_driver_result(self, job: JobWithStatus) -> Any:
-        return job.tasks.values_list("result", flat=True).get(index=DRIVER) if job.driver else None
+        return job.tasks.driver().values_list("result", flat=True).get() if job.driver else None
 
 
 class BulkReceiptSerializer(serializers.Serializer[Any]):

@@ -1,11 +1,11 @@
 """What programs keep for their later attempts."""
 
-from apps.jobs.models import Attempt, Checkpoint, Job, JobKind
+from apps.jobs.models import Attempt, Checkpoint, Job
 from apps.jobs.transitions.unit_of_work import UnitOfWork
 
 
 def _key(job: Job, attempt: Attempt) -> dict[str, int]:
-    return {"job_id": job.pk, "task_index": 0 if job.kind == JobKind.GROUP else attempt.task_index}
+    return {"job_id": job.pk, "task_index": 0 if job.behaviour.runs_together else attempt.task_index}
 
 
 def save(changes: UnitOfWork, attempt: Attempt, serial: int, data: bytes) -> None:

@@ -3,10 +3,11 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from django.db.models import Q, QuerySet
+from django.db.models import Q
 
 from apps.catalog.models import Definition
-from apps.jobs.models import UNFINISHED, WAITING, Attempt, Dependency, Job, JobKind, State, Task, Wait
+from apps.jobs.models import UNFINISHED, WAITING, Attempt, Dependency, Job, State, Wait
+from apps.jobs.models.tasks import TaskQuerySet
 from apps.jobs.transitions import groups, growth, monitor, waits
 from apps.jobs.transitions.unit_of_work import NOT_WAITING, UnitOfWork
 from controlplane.core.outcomes import Outcome
@@ -47,7 +48,7 @@ def retry(changes: UnitOfWork, job: Job, by: str) -> None:
     Dependency.objects.bulk_update(dependencies, ["result", "unheeded"])
 
     _reopen(changes, [job], by)
-    if job.kind == JobKind.GROUP:  # its members need each other, so those that succeeded run again too
+    if job.behaviour.runs_together:  # its members need each other, so those that succeeded run again too
         job.change_group(replacements=0, restarts=0, broken_by=None)
         groups.disband(changes, job)
         groups.regather(changes, job)
@@ -65,7 +66,7 @@ def retry_singles(changes: UnitOfWork, jobs: list[Job], by: str) -> list[Job]:
     plain = {
         job
         for job in jobs
-        if job.can_be_retried and job.kind == JobKind.SINGLE and not job.driver and job.pk not in busy
+        if job.can_be_retried and not job.behaviour.has_many_tasks and not job.driver and job.pk not in busy
     }
     definitions = Definition.objects.in_bulk({job.definition_id for job in plain})
     _reopen(changes, plain, by)
@@ -88,22 +89,22 @@ def _reopen(changes: UnitOfWork, jobs: Collection[Job], by: str) -> None:
 
 def _rerun_unsuccessful(changes: UnitOfWork, job: Job, dependencies: list[Dependency]) -> None:
     job.awaits_driver = job.driver_state in _UNSUCCESSFUL
-    _reset(job, job.tasks.filter(index__gte=0, index__lt=job.size, state__in=_UNSUCCESSFUL))
+    _reset(job, job.tasks.without_driver().filter(index__lt=job.size, state__in=_UNSUCCESSFUL))
     changes.recount(job)
     if job.awaits_driver:
         job.driver_state = State.PENDING
-        _reset(job, job.tasks.filter(index=DRIVER), of_driver=True)
+        _reset(job, job.tasks.driver(), of_driver=True)
         for driver in changes.tasks(job=job, index=DRIVER, wait=Wait.HELD):
             waits.begin(changes, driver, dependencies)
     waits.release(changes, job, dependencies)
-    job.has_deferred_work |= job.kind == JobKind.SERVICE and job.unmade > 0
+    job.has_deferred_work |= job.behaviour.is_scalable and job.unmade > 0
 
 
-def _reset(job: Job, tasks: QuerySet[Task], of_driver: bool = False) -> None:
+def _reset(job: Job, tasks: TaskQuerySet, of_driver: bool = False) -> None:
     """Set-wise, since there may be a million. They are held back until `waits.release`."""
-    fresh = NOT_WAITING | _FRESH | {"state": State.PENDING, "queue": job.queue, "needs": job.needs(of_driver)}
+    fresh = NOT_WAITING | _FRESH | {"queue": job.queue, "needs": job.needs(of_driver)}
     stopping = {attempt.task_id: attempt for attempt in job.attempts.filter(ended_at=None, task__in=tasks)}
-    tasks.update(**fresh | {"wait": Wait.HELD, "priority": job.priority})
+    tasks.move(State.PENDING, **fresh | {"wait": Wait.HELD, "priority": job.priority})
     for task, attempt in stopping.items():
         job.tasks.filter(id=task).update(wait=Wait.STOPPING, message=f"{attempt.title(job)} has yet to stop.")
 
@@ -115,7 +116,7 @@ def rescale(changes: UnitOfWork, job: Job, replicas: int, by: str) -> None:
     if replicas == before:
         return
     changes.note(job, "rescaled", f"{by} changed the replicas from {before:,} to {replicas:,}.", by=by)
-    job.tasks.filter(index__gte=replicas, state__in=UNFINISHED).update(state=State.CANCELLED, **NOT_WAITING)
+    job.tasks.filter(index__gte=replicas, state__in=UNFINISHED).move(State.CANCELLED, **NOT_WAITING)
     job.attempts.filter(task_index__gte=replicas, ended_at=None, stop="").update(stop=Outcome.STOPPED)
     _reset(job, job.tasks.filter(index__gte=before, index__lt=replicas))
     growth.make_replicas(job)
@@ -150,9 +151,8 @@ def set_priority(changes: UnitOfWork, job: Job, priority: int, by: str) -> None:
     _require_unfinished(job)
     if priority != job.priority:
         changes.note(job, "priority", f"{by} changed the priority from {job.priority} to {priority}.", by=by)
-        Job.objects.filter(id=job.pk).update(priority=priority)
         job.priority = priority
-        may_run = job.tasks.all() if job.kind == JobKind.GROUP else job.tasks.exclude(state=State.SUCCEEDED)
+        may_run = job.tasks.all() if job.behaviour.runs_together else job.tasks.exclude(state=State.SUCCEEDED)
         may_run.update(priority=priority, parked=False)
 
 
@@ -171,7 +171,7 @@ def abandon(changes: UnitOfWork, job: Job, error: str) -> None:
     """End a job whose rows keep raising. Nothing stored in them is relied on."""
     job.attempts.filter(ended_at=None).update(ended_at=changes.now, outcome=Outcome.STOPPED)
     job.dependencies.update(unheeded=False)
-    job.tasks.filter(state__in=UNFINISHED).update(state=State.FAILED, **NOT_WAITING)
+    job.tasks.filter(state__in=UNFINISHED).move(State.FAILED, **NOT_WAITING)
     job.is_troubled, job.deadline_at, job.has_deferred_work = False, None, False
     if not job.is_finished:
         changes.recount(job)

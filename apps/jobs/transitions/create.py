@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from apps.jobs.models import Dependency, Job, JobKind, State, Tag, Task
+from apps.jobs.models import Dependency, Job, State, Tag, Task
 from apps.jobs.queries import items
 from apps.jobs.queries.stats import deadline_at
 from apps.jobs.queries.warnings import submission_warnings
@@ -27,7 +27,7 @@ class Draft:
     @property
     def rows(self) -> int:
         """How many of its tasks have rows before any has started."""
-        return min(1, self.job.size) if self.job.kind == JobKind.ARRAY else self.job.size
+        return min(1, self.job.size) if self.job.behaviour.makes_tasks_lazily else self.job.size
 
 
 def create(drafts: Sequence[Draft], now: datetime, resolver: PolicyResolver) -> None:
@@ -63,7 +63,7 @@ def create(drafts: Sequence[Draft], now: datetime, resolver: PolicyResolver) -> 
 def _prepare(draft: Draft, now: datetime, resolver: PolicyResolver) -> None:
     job = draft.job
     job.created_at, job.made, job.has_items = now, draft.rows, bool(draft.items)
-    if job.kind == JobKind.SERVICE and job.made > waits.BEGUN_AT_ONCE:
+    if job.behaviour.is_scalable and job.made > waits.BEGUN_AT_ONCE:
         job.made, job.has_deferred_work = waits.BEGUN_AT_ONCE, True
     job.counts = {State.PENDING: job.size} if job.size else {}
     job.deadline_at = deadline_at(job, resolver.for_job(job))

@@ -4,7 +4,6 @@ The job's own state and counts are right from the start. What follows in batches
 that has ended, telling its dependants, making a service's replicas, and releasing tasks that were held back.
 """
 
-from apps.jobs.models import JobKind
 from apps.jobs.transitions import growth, waits
 from apps.jobs.transitions.unit_of_work import UnitOfWork
 
@@ -18,6 +17,6 @@ def carry_on(changes: UnitOfWork) -> None:
             changes.carry_end_on(job)
     for job in [job for job in jobs if not job.is_finished][:1]:
         job.has_deferred_work = False
-        if job.kind == JobKind.SERVICE:
+        if job.behaviour.is_scalable:
             growth.make_replicas(job)
         waits.release(changes, job, list(job.dependencies.all()))

@@ -10,11 +10,10 @@ import msgspec
 from django.db.models import OuterRef, Subquery
 from msgspec.structs import replace
 
-from apps.jobs.models import Attempt, Job, JobKind, State, Task, Wait
+from apps.jobs.models import Attempt, Job, JobEnd, State, Task, Wait
 from apps.jobs.queries.evidence import Evidence, searched_in_time
 from apps.jobs.transitions import group_ends, monitor, waits
 from apps.jobs.transitions.ends import AttemptEnd, record_decision, remember_failure
-from apps.jobs.transitions.monitor import JobEnd
 from apps.jobs.transitions.start import note_ready
 from apps.jobs.transitions.unit_of_work import NOT_WAITING, UnitOfWork
 from controlplane.core.failures.retry import FINAL, Action, Budgets, Decision, decide, for_ready_driver, is_counted
@@ -51,10 +50,10 @@ def finish(changes: UnitOfWork, ends: Sequence[AttemptEnd]) -> None:
         changes.ended_attempts.append(attempt)
         job = task.job
         # A task of an array that succeeded before its stop arrived need not run again.
-        just_in_time = job.kind == JobKind.ARRAY and attempt.outcome == Outcome.SUCCEEDED and not task.is_driver
+        just_in_time = job.behaviour.tolerates_failures and attempt.outcome == Outcome.SUCCEEDED and not task.is_driver
         if task.is_driver and job.is_finished and (end.result is not None or end.result_error):
             changes.move(task, task.state, result=end.result, result_error=end.result_error)
-        if job.kind == JobKind.GROUP:
+        if job.behaviour.runs_together:
             in_groups.setdefault(job, []).append((task, end))
         elif just_in_time and job.is_finished:
             changes.move(task, State.SUCCEEDED, result=end.result, result_error=end.result_error)
@@ -88,7 +87,7 @@ def _settle_outcome(attempt: Attempt, task: Task) -> None:
             attempt.detail = f"It ran past the deadline of its worker's drain. {attempt.detail}".strip()
     elif attempt.outcome == Outcome.SUCCEEDED:
         attempt.ready_at = attempt.ready_at or attempt.ended_at
-        if task.job.kind == JobKind.SERVICE and not task.is_driver:
+        if task.job.behaviour.runs_until_stopped and not task.is_driver:
             attempt.outcome, attempt.exit_code = Outcome.EXIT, 0
 
 
@@ -109,7 +108,7 @@ def revise(changes: UnitOfWork, task_ids: Sequence[int]) -> set[int]:
             waits.delay_launch(changes, task)
             if task.due_at != was_due_at:
                 changes.note(task.job, "revised", f"The policy changed. {task.message or 'No launch delay.'}")
-        elif task.job.kind == JobKind.GROUP:
+        elif task.job.behaviour.runs_together:
             group_ends.revise_restart(changes, task)
         else:
             steps.append(_Step(task, attempts[task.pk]))
@@ -145,13 +144,15 @@ def _conclude(changes: UnitOfWork, steps: Sequence[_Step]) -> None:
             if ending and step.decision and step.decision.action not in FINAL:
                 _overrule(changes, step, ending)
             # The end of a job with one task tells that task's story itself.
-            elif step.decision and step.event and (step.event == "revised" or not ending or job.kind != JobKind.SINGLE):
+            elif (
+                step.decision and step.event and (step.event == "revised" or not ending or job.behaviour.has_many_tasks)
+            ):
                 data = {field: getattr(step.decision, field) for field in ("action", "delay", "queue", "rule")}
                 changes.note(job, step.event, step.story, **_about(step), **data)
         if ending:
             for step in own:
                 step.attempt.decision = step.attempt.decision and step.attempt.decision | {"ended_job": True}
-            changes.end(job, *ending, **_about(own[-1]) if job.kind == JobKind.SINGLE else {})
+            changes.end(job, *ending, **_about(own[-1]) if not job.behaviour.has_many_tasks else {})
 
 
 def _overrule(changes: UnitOfWork, step: _Step, ending: JobEnd) -> None:

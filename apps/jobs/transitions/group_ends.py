@@ -14,7 +14,6 @@ from controlplane.core.failures import groups as rules
 from controlplane.core.failures.groups import MemberFailure
 from controlplane.core.failures.retry import Action, Budgets, Decision
 from controlplane.core.outcomes import Outcome
-from controlplane.core.scheduling.lanes import DRIVER
 
 
 def finish_members(changes: UnitOfWork, job: Job, ends: Sequence[tuple[Task, AttemptEnd]]) -> None:
@@ -77,7 +76,7 @@ def revise_restart(changes: UnitOfWork, first: Task, unsaved: Sequence[Attempt] 
 
 def _decide(changes: UnitOfWork, job: Job, attempt: Attempt) -> Decision:
     member_failure = MemberFailure(
-        Outcome(attempt.outcome), attempt.queue, bool(attempt.ready_at), attempt.task_index == DRIVER, attempt.withheld
+        Outcome(attempt.outcome), attempt.queue, bool(attempt.ready_at), attempt.is_driver, attempt.withheld
     )
     spent = msgspec.convert(attempt.spent, Budgets)
     decision = rules.decide(member_failure, spent, job.size, changes.policy(job), attempt.draw)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from apps.jobs.models import Attempt, ItemPage, Job, JobKind, State, Task, TaskKey, Wait
+from apps.jobs.models import Attempt, ItemPage, Job, State, Task, TaskKey, Wait
 from apps.jobs.queries import items
 from apps.jobs.sql import bulk, rows
 from apps.jobs.transitions import waits
@@ -17,7 +17,7 @@ MAX_TASKS = 1_000_000
 
 def new_task(job: Job, index: int) -> Task:
     """Until a job has started, it waits in the lane of those like it: a thousand arrays are then judged as one."""
-    has_own_lane = job.kind in (JobKind.ARRAY, JobKind.SERVICE) and job.started_at is not None
+    has_own_lane = job.behaviour.has_many_tasks and not job.behaviour.runs_together and job.started_at is not None
     return rows.new(
         Task,
         job=job,
@@ -27,7 +27,7 @@ def new_task(job: Job, index: int) -> Task:
         priority=job.priority,
         needs=job.needs(of_driver=index == DRIVER),
         has_own_lane=has_own_lane and index != DRIVER,
-        in_group=company_of(job) if job.kind == JobKind.GROUP and index == first_index(job) else {},
+        in_group=company_of(job) if job.behaviour.runs_together and index == first_index(job) else {},
     )
 
 
@@ -43,7 +43,7 @@ def make_replicas(job: Job) -> None:
 
 def give_own_lane(job: Job) -> None:
     """For the replicas that still wait when the first of them starts."""
-    sharing = job.tasks.filter(state=State.PENDING, index__gte=0, has_own_lane=False)
+    sharing = job.tasks.without_driver().filter(state=State.PENDING, has_own_lane=False)
     sharing.exclude(lane=None).update(lane=waits.own_lane(job), parked=False, has_own_lane=True)
     sharing.update(has_own_lane=True)
 
@@ -84,7 +84,7 @@ def added_by(call: str) -> int | None:
 
 
 def require_open(job: Job, attempt: Attempt) -> None:
-    if attempt.task_index != DRIVER or job.kind != JobKind.ARRAY:
+    if not attempt.is_driver or not job.behaviour.makes_tasks_lazily:
         raise BadValue("Only the driver of an open array may add tasks.")
     if job.is_finished or not job.attempts.filter(id=attempt.pk, ended_at=None, stop="").exists():
         raise BadValue("This driver has been stopped.")

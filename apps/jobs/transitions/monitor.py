@@ -1,20 +1,13 @@
 """Whether a job goes on, once its counts or its policy have changed."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
-from apps.jobs.models import TASK_NOUNS, Attempt, Job, JobKind, State
+from apps.jobs.models import Attempt, Job, JobEnd, State
 from apps.jobs.queries.reasons import Explainer
-from apps.jobs.queries.stats import deadline_at, has_work_left, job_stats, verdict
+from apps.jobs.queries.stats import deadline_at, has_work_left, job_stats
 from apps.jobs.transitions.unit_of_work import UnitOfWork
 from controlplane.core.failures import health
 from controlplane.core.parsing.units import format_count
-
-
-class JobEnd(NamedTuple):
-    state: str
-    code: str
-    message: str
 
 
 def review(changes: UnitOfWork, jobs: Sequence[Job]) -> None:
@@ -28,21 +21,21 @@ def judge(
 ) -> JobEnd | None:
     """How the job ends now, if it does. `last` is how its latest task to end did so."""
     is_done = not has_work_left(job)
-    natural = _completion(job, last) if is_done else None
+    natural = job.behaviour.completion(job, last) if is_done else None
     if natural and natural.state == State.SUCCEEDED and not job.count(State.FAILED) and not driver_failure:
         return natural  # work that is done is not undone by a deadline that passed a moment ago
     policy = changes.policy(job)
-    signs = job_stats(job, policy, changes.now, unsaved, driver_failure)
-    if (found := verdict(job, signs, policy, changes.now)) and not (natural and found.code == "deadline"):
+    stats = job_stats(job, policy, changes.now, unsaved, driver_failure)
+    if (found := job.behaviour.verdict(job, stats, policy, changes.now)) and not (natural and found.code == "deadline"):
         return JobEnd(State.FAILED, found.code, f"{found.message} {_cause(changes, job, found.code, unsaved)}".strip())
     if natural:
         return natural
 
     job.deadline_at = deadline_at(job, policy)
     job.is_troubled = bool(job.init_failures or job.process_failures or job.count(State.FAILED) or job.group)
-    if job.is_capped != health.is_capped(signs, policy):
+    if job.is_capped != health.is_capped(stats, policy):
         job.is_capped = not job.is_capped
-        counted = f"{format_count(signs.init_failures, 'init failure')} count toward limits.init_cap"
+        counted = f"{format_count(stats.init_failures, 'init failure')} count toward limits.init_cap"
         effect = (
             f"of {policy['limits.init_cap']}, so nothing new starts" if job.is_capped else "now, so tasks start again"
         )
@@ -55,18 +48,3 @@ def _cause(changes: UnitOfWork, job: Job, code: str, unsaved: Sequence[Attempt])
         return Explainer(changes.now).statuses([job])[job.pk].reason.message
     latest = next((attempt for attempt in reversed(unsaved) if attempt.counted), None)
     return latest.story(job) if latest and code not in ("driver_failed", "deadline") else ""
-
-
-def _completion(job: Job, last: JobEnd | None) -> JobEnd:
-    failed, tasks = job.count(State.FAILED), format_count(job.size, TASK_NOUNS[job.kind])
-    if job.kind == JobKind.SINGLE and last:
-        return last
-    if not failed:
-        message = f"{job.size:,} of {tasks} succeeded." if job.size else "There were no tasks to run."
-        return JobEnd(State.SUCCEEDED, "completed", message)
-    if job.kind != JobKind.ARRAY:
-        return JobEnd(State.FAILED, "rule", f"No replica is left: rules have failed {failed:,} of {tasks}.")
-    message = f"{failed:,} of {tasks} failed, and tolerated_failures is {job.tolerated_failures}."
-    if failed <= health.tolerated(job.tolerated_failures, job.size):
-        return JobEnd(State.SUCCEEDED, "completed", message)
-    return JobEnd(State.FAILED, "failed_tasks", message)

@@ -4,21 +4,21 @@ from collections.abc import Mapping, Sequence
 
 import msgspec
 
-from apps.jobs.models import Attempt, Job, JobKind, State, Task, Wait
+from apps.jobs.models import Attempt, Job, State, Task, Wait
 from apps.jobs.sql import bulk, rows
 from apps.jobs.transitions import groups, growth, monitor, waits
 from apps.jobs.transitions.unit_of_work import NOT_WAITING, UnitOfWork
 from apps.workers.models import Worker
 from controlplane.core.failures.retry import Budgets, timeout_for
 from controlplane.core.parsing.units import format_duration
+from controlplane.core.policy.keys import KEYS, OnEdit
 from controlplane.core.policy.resolution import Policy
 from controlplane.core.scheduling import lookahead
 from controlplane.core.scheduling.allocator import Allocation
-from controlplane.core.scheduling.lanes import DRIVER
 from controlplane.core.scheduling.needs import Needs
 from controlplane.core.scheduling.planner import Placement
 
-_TERMS = ("init_timeout", "kill_grace", "exit_grace", "log_limit", "lost_after", "exclusive")
+_LIMITS = {name.removeprefix("attempt."): name for name, key in KEYS.items() if key.on_edit == OnEdit.NEXT_ATTEMPT}
 
 
 def assign(changes: UnitOfWork, placements: Sequence[Placement], workers: Mapping[str, Worker]) -> list[Attempt]:
@@ -30,9 +30,7 @@ def assign(changes: UnitOfWork, placements: Sequence[Placement], workers: Mappin
     due = {task.pk: task for task in changes.tasks_by_id(lanes) if task.lane == lanes[task.pk].key}
     due = {pk: task for pk, task in due.items() if not task.job.is_finished}
     attempts, made, waiting_for_a_slot = [], [], set()
-    new_services = {
-        t.job for t in due.values() if t.job.kind == JobKind.SERVICE and not (t.has_own_lane or t.is_driver)
-    }
+    new_services = {t.job for t in due.values() if t.job.behaviour.is_scalable and not (t.has_own_lane or t.is_driver)}
     for placement in placements:
         if task := due.pop(placement.candidate.task, None):
             if placement.is_ahead and (
@@ -49,7 +47,7 @@ def assign(changes: UnitOfWork, placements: Sequence[Placement], workers: Mappin
                 _start(changes, t, seat, workers[seat.worker]) for t, seat in zip(starting, seats, strict=True)
             ]
             attempts[-1].is_ahead = placement.is_ahead
-            if task.job.kind == JobKind.GROUP:
+            if task.job.behaviour.runs_together:
                 groups.note_seated(changes, task.job)
     growth.save_new(made)
     for job in new_services:
@@ -59,10 +57,8 @@ def assign(changes: UnitOfWork, placements: Sequence[Placement], workers: Mappin
 
 
 def may_go_ahead(job: Job, policy: Policy) -> bool:
-    is_steady_array = job.kind == JobKind.ARRAY and job.ever_ready and not (job.init_failures or job.max_running)
-    is_light = len(msgspec.json.encode(job.params)) <= lookahead.LARGEST_PARAMS
     return (
-        (is_steady_array or job.kind == JobKind.SINGLE) and is_light and lookahead.suits_policy(policy, is_steady_array)
+        job.behaviour.suits_lookahead(job, policy) and len(msgspec.json.encode(job.params)) <= lookahead.LARGEST_PARAMS
     )
 
 
@@ -72,7 +68,7 @@ def take_back(changes: UnitOfWork, attempts: Sequence[Attempt]) -> None:
     Attempt.objects.filter(id__in=[attempt.pk for attempt in attempts]).only("id").delete()
     for task in changes.tasks_by_id(sent_at):
         changes.move(task, task.state, attempt_count=task.attempt_count - 1)
-        if task.job.kind == JobKind.SINGLE and not (task.attempt_count or task.job.driver):
+        if not task.job.behaviour.has_many_tasks and not (task.attempt_count or task.job.driver):
             task.job.started_at = None
         if task.state == State.RUNNING:
             task.message, task.revisable, task.hurried = "", bool(task.spent), True
@@ -101,12 +97,12 @@ def _start(changes: UnitOfWork, task: Task, seat: Allocation, worker: Worker) ->
         cpus=needs.cpus,
         memory=needs.memory,
         gpus=list(seat.gpus),
-        terms={"timeout": timeout} | {term: policy[f"attempt.{term}"] for term in _TERMS},
+        terms={field: policy[name] for field, name in _LIMITS.items()} | {"timeout": timeout},
         app=task.app,
         round=job.round,
-        retry=(spent.failures + spent.free or None) if job.kind != JobKind.SERVICE else None,
+        retry=(spent.failures + spent.free or None) if not job.behaviour.runs_until_stopped else None,
         in_place=bool(task.failed_on) and task.failed_on[-1][0] == worker.name,
-        generation=job.group_state.generation if job.kind == JobKind.GROUP else None,
+        generation=job.group_state.generation if job.behaviour.runs_together else None,
         withheld=job.awaits_driver and not task.is_driver,
         spent=task.spent,
         assigned_at=changes.now,
@@ -122,7 +118,7 @@ def _start(changes: UnitOfWork, task: Task, seat: Allocation, worker: Worker) ->
         )
         changes.note(job, "returned", message, **about)
     running = {"attempt_count": attempt.number, "message": f"Attempt {attempt.number} is running on {worker.name}."}
-    task.has_own_lane = job.kind != JobKind.SINGLE and not task.is_driver
+    task.has_own_lane = job.behaviour.has_many_tasks and not task.is_driver
     changes.move(task, State.RUNNING, **NOT_WAITING | running)
     job.started_at = job.started_at or changes.now
     return attempt
@@ -131,7 +127,7 @@ def _start(changes: UnitOfWork, task: Task, seat: Allocation, worker: Worker) ->
 def record_starts(changes: UnitOfWork, attempts: Sequence[Attempt]) -> None:
     """For live attempts whose start, and perhaps readiness, is filled in but not yet written."""
     bulk.update(attempts, ["started_at", "ready_at"])
-    news = [a for a in attempts if not changes.jobs[a.job_id].ever_ready or a.task_index == DRIVER]
+    news = [a for a in attempts if not changes.jobs[a.job_id].ever_ready or a.is_driver]
     ready = [attempt.task_id for attempt in news if attempt.ready_at]
     for task in (task for task in changes.tasks_by_id(ready) if task.state == State.RUNNING):
         note_ready(changes, task)

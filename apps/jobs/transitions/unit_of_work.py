@@ -6,12 +6,13 @@ from contextlib import contextmanager
 from datetime import datetime, timedelta
 from itertools import chain, compress
 from operator import itemgetter, ne
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from django.db import transaction
 from django.db.models import Count, Model, QuerySet
 
-from apps.jobs.models import UNFINISHED, Attempt, Dependency, Event, Job, JobKind, State, Task, Wait
+from apps.jobs.models import UNFINISHED, Attempt, Dependency, Event, Job, State, Task, Wait
+from apps.jobs.models.tasks import TaskQuerySet
 from apps.jobs.queries import counts as job_counts
 from apps.jobs.sql import bulk, locks, rows
 from apps.jobs.transitions import notices
@@ -21,20 +22,18 @@ from apps.webhooks import transitions
 from controlplane.core.outcomes import Outcome
 from controlplane.core.policy.resolution import Policy
 
+Rows = TypeVar("Rows", bound=QuerySet[Any])
+
 ROWS_AT_ONCE = 2000  # for one set-wise statement; the scheduler does the rest, in later passes
 
-_JOB_FIELDS = (
-    *("state", "counts", "end_code", "end_message", "has_dependants", "started_at", "ended_at", "size", "made"),
-    *("has_items", "is_open", "max_running", "driver_state", "awaits_driver", "init_failures", "process_failures"),
-    *("ever_ready", "is_troubled", "is_capped", "round", "retried_at", "deadline_at", "group", "allocating_since"),
-    *("expires_at", "is_being_pruned", "is_stopping", "has_deferred_work"),
-)
+_JOB_FIELDS = tuple(field.attname for field in Job._meta.concrete_fields)  # those that have changed are written
 _job_values = itemgetter(*_JOB_FIELDS)
 _TASK_FIELDS = (
     *("state", "message", "result", "attempt_count", "spent", "failed_on", "queue", "needs", "stay_on", "leave"),
     *("may_return", "has_own_lane", "following", "lane", "parked", "wait", "wait_from", "draw", "due_at"),
     *("wake_at", "revisable", "hurried", "in_group", "result_error"),
 )
+_MOVABLE = frozenset(_TASK_FIELDS)
 _ATTEMPT_FIELDS = (
     *("started_at", "ready_at", "ended_at", "outcome", "exit_code", "signal", "detail", "peak_memory"),
     *("stdout_size", "stderr_size", "spent", "draw", "decision", "counted", "is_fatal", "needs_cause"),
@@ -49,12 +48,13 @@ NOT_WAITING: dict[str, Any] = {
     "hurried": False,
     "message": "",
 }
-_CANCELLED = NOT_WAITING | {"state": State.CANCELLED}
 
 
 class UnitOfWork:
+    """The locked jobs, and all changes to them and their rows until `save`. Get one from `unit_of_work`."""
+
     def __init__(self, now: datetime, resolver: PolicyResolver, jobs: dict[int, Job], is_dry: bool = False) -> None:
-        self.is_dry = is_dry  # for a preview: it is never saved, and its jobs are not locked
+        self.is_dry = is_dry  # for a preview, whose connection is read-only: steps that write at once are skipped
         self.ended_attempts: list[Attempt] = []
         self.failed_tasks: list[int] = []  # that had been retried
         self.now = now
@@ -101,23 +101,27 @@ class UnitOfWork:
         return self._tasks.get(task.pk, task)
 
     def move(self, task: Task, state: str, **fields: Any) -> None:
-        job = task.job
+        """Change a task's state, and its job's counts with it."""
+        if not _MOVABLE.issuperset(fields):
+            raise TypeError(f"A move does not store Task.{min(fields.keys() - _MOVABLE)}.")
+        job, before = task.job, task.state
+        task.move(state)
         if task.is_driver:
             job.driver_state = state
-        elif state != task.state:
+        elif state != before:
             job.counts = counts = {**job.counts, state: job.counts.get(state, 0) + 1}
-            counts[task.state] -= 1
-            if not counts[task.state]:
-                del counts[task.state]
+            counts[before] -= 1
+            if not counts[before]:
+                del counts[before]
         if state == State.FAILED and task.attempt_count > 1:
             self.failed_tasks.append(task.pk)
-        vars(task).update(fields, state=state)
+        vars(task).update(fields)
         if task.id:
             self._tasks[task.id] = task
 
     def recount(self, job: Job) -> None:
         """After a set-wise change, and before any task of the job is moved."""
-        current = job.tasks.filter(index__gte=0, index__lt=job.size)
+        current = job.tasks.without_driver().filter(index__lt=job.size)
         job.counts = dict(current.values_list("state").annotate(Count("id")))
         if job.unmade:
             job.counts[State.PENDING] = job.count(State.PENDING) + job.unmade
@@ -140,26 +144,28 @@ class UnitOfWork:
         if unfinished := job.count(*UNFINISHED):
             job.counts = {name: count for name, count in job.counts.items() if name not in UNFINISHED}
             job.counts[State.CANCELLED] = job.count(State.CANCELLED) + unfinished
-        job.state, job.end_code, job.end_message, job.ended_at = state, code, message, self.now
+        job.move(state)
+        job.end_code, job.end_message, job.ended_at = code, message, self.now
         job.is_troubled, job.is_capped, job.deadline_at, job.allocating_since = False, False, None, None
         job.expires_at = self.expiry(job)
         self.note(job, state, message, code=code, **data)
         if has_live_driver or unfinished:
             self._cut_short.append(job)
         # A service may still be stopping the replicas that a rescale took away.
-        job.is_stopping = bool(has_live_driver or unfinished or job.kind == JobKind.SERVICE)
+        job.is_stopping = bool(has_live_driver or unfinished or job.behaviour.is_scalable)
         if not job.is_stopping:
             self._announce_end(job)
 
     def reopen(self, job: Job) -> None:
         """Before a retry by hand. If it is still stopping, its dependants go on waiting, now for its next end."""
         if job.has_deferred_work:
-            _unfinished_tasks([job]).update(**_CANCELLED)
+            _unfinished_tasks([job]).move(State.CANCELLED, **NOT_WAITING)
             if job.is_over:
                 _awaiting([job]).update(result=job.state, unheeded=True)
         if job.is_stopping:
             self._notices.append(list(notices.of_ended([job])))
-        job.state, job.end_code, job.end_message, job.ended_at, job.expires_at = State.PENDING, "", "", None, None
+        job.move(State.PENDING)
+        job.end_code, job.end_message, job.ended_at, job.expires_at = "", "", None, None
         job.is_stopping = job.has_deferred_work = False
 
     def carry_end_on(self, job: Job) -> None:
@@ -170,7 +176,7 @@ class UnitOfWork:
     def save(self) -> None:
         for job in self.jobs.values():
             if not job.is_finished:
-                job.state = state_of(job)
+                job.move(state_of(job))
         self._note_stopped()
         changed = {job: fields for job in self.jobs.values() if (fields := self._changed_fields(job))}
         self.counts.update((job.queue, job.state) for job in self.jobs.values())
@@ -184,7 +190,7 @@ class UnitOfWork:
             self._cancel_leftovers()
         for state in {job.state for job in self._over if job.has_dependants}:
             parents = [job for job in self._over if job.state == state and job.has_dependants]
-            if not update_some(_awaiting(parents), result=state, unheeded=True):
+            if first_batch(_awaiting(parents)).update(result=state, unheeded=True) == ROWS_AT_ONCE:
                 _defer(parents)
 
     def _note_stopped(self) -> None:
@@ -206,29 +212,28 @@ class UnitOfWork:
 
     def _cancel_leftovers(self) -> None:
         tasks = _unfinished_tasks(self._cut_short)
-        if not update_some(tasks, **_CANCELLED):
+        if first_batch(tasks).move(State.CANCELLED, **NOT_WAITING) == ROWS_AT_ONCE:
             # A report may come for any of these, and must find its task cancelled.
-            tasks.filter(state=State.RUNNING).update(**_CANCELLED)
-            tasks.filter(wait=Wait.STOPPING).update(**_CANCELLED)
+            tasks.filter(state=State.RUNNING).move(State.CANCELLED, **NOT_WAITING)
+            tasks.filter(wait=Wait.STOPPING).move(State.CANCELLED, **NOT_WAITING)
             _defer(self._cut_short)
         live = Attempt.objects.filter(job__in=self._cut_short, ended_at=None)
         live.filter(stop="").update(stop=Outcome.STOPPED)
         live.filter(job__state=State.CANCELLED).update(stop=Outcome.CANCELLED)
 
 
-def update_some(wanted: QuerySet[Any], **fields: Any) -> bool:
-    """Returns whether that was all of them."""
+def first_batch(wanted: Rows) -> Rows:
+    """Up to `ROWS_AT_ONCE` of them, in a form that can be updated."""
     # Read apart: PostgreSQL may run a subquery again for each row of a table that has grown since it was analysed.
     ids = list(wanted.values_list("id", flat=True)[:ROWS_AT_ONCE])
-    wanted.model.objects.filter(id__in=ids).update(**fields)
-    return len(ids) < ROWS_AT_ONCE
+    return cast(Rows, wanted.model.objects.filter(id__in=ids))
 
 
 def _defer(jobs: Collection[Job]) -> None:
     Job.objects.filter(id__in=[job.pk for job in jobs]).update(has_deferred_work=True)
 
 
-def _unfinished_tasks(jobs: Collection[Job]) -> QuerySet[Task]:
+def _unfinished_tasks(jobs: Collection[Job]) -> TaskQuerySet:
     return Task.objects.filter(job__in=jobs, state__in=UNFINISHED)
 
 

@@ -4,9 +4,9 @@ import random
 from collections.abc import Collection, Sequence
 from datetime import datetime, timedelta
 
-from apps.jobs.models import Dependency, Job, JobKind, State, Task, Wait
+from apps.jobs.models import Dependency, Job, State, Task, Wait
 from apps.jobs.queries.stats import deadline_at
-from apps.jobs.transitions.unit_of_work import NOT_WAITING, UnitOfWork, update_some
+from apps.jobs.transitions.unit_of_work import NOT_WAITING, ROWS_AT_ONCE, UnitOfWork, first_batch
 from controlplane.core.parsing.units import format_duration
 from controlplane.core.scheduling import launch_delay
 
@@ -24,7 +24,7 @@ def wait_until(changes: UnitOfWork, task: Task, due_at: datetime, wait: str) -> 
     task.may_return = patient_until is not None and patient_until <= changes.now
     task.revisable &= wait != Wait.LAUNCH_DELAY
     wake_at = None if task.may_return else patient_until
-    if task.job.kind == JobKind.GROUP and not task.job.allocating_since:
+    if task.job.behaviour.runs_together and not task.job.allocating_since:
         task.job.allocating_since = changes.now
         task.job.deadline_at = deadline_at(task.job, changes.policy(task.job))
     task.following = _due_with(changes, task) if task.stands_for_unmade else 0
@@ -41,7 +41,7 @@ def begin(changes: UnitOfWork, task: Task, dependencies: Sequence[Dependency] = 
     """Take a task toward its first attempt: through its driver, dependencies, `not_before` and the launch delay."""
     changes.move(task, State.PENDING, **NOT_WAITING)
     job = task.job
-    if not task.is_driver and (job.awaits_driver or (job.kind == JobKind.GROUP and task.index > 0)):
+    if not task.is_driver and (job.awaits_driver or (job.behaviour.runs_together and task.index > 0)):
         task.wait = Wait.HELD
     elif any(not dependency.result or dependency.is_broken for dependency in dependencies):
         task.wait = Wait.DEPENDENCY
@@ -61,11 +61,11 @@ def own_lane(job: Job) -> str:
 
 def release(changes: UnitOfWork, job: Job, dependencies: Sequence[Dependency] = ()) -> None:
     """Begin the tasks that were held back."""
-    if job.awaits_driver or job.kind == JobKind.GROUP or changes.is_dry:
+    if job.awaits_driver or job.behaviour.runs_together or changes.is_dry:
         return
-    if job.kind == JobKind.ARRAY:  # there may be a million of those that ran before
+    if job.behaviour.makes_tasks_lazily:  # there may be a million of those that ran before
         rerun = job.tasks.filter(state=State.PENDING, wait=Wait.HELD, attempt_count__gt=0)
-        if not update_some(rerun, wait="", lane=own_lane(job), parked=False, due_at=changes.now):
+        if first_batch(rerun).update(wait="", lane=own_lane(job), parked=False, due_at=changes.now) == ROWS_AT_ONCE:
             job.has_deferred_work = True
             return
     held = changes.tasks(BEGUN_AT_ONCE, job=job, state=State.PENDING, wait=Wait.HELD)
@@ -112,7 +112,7 @@ def heed_dependencies(changes: UnitOfWork) -> None:
     read = [dependency.pk for listed in by_job.values() for dependency in listed if dependency.unheeded]
     Dependency.objects.filter(id__in=read).update(unheeded=False)
     blocked: dict[Job, list[Task]] = {}
-    services = [job.pk for job in changes.jobs.values() if job.kind == JobKind.SERVICE]
+    services = [job.pk for job in changes.jobs.values() if job.behaviour.is_scalable]
     waiting = Task.objects.filter(job__in=changes.jobs, wait=Wait.DEPENDENCY).exclude(job__in=services, index__gt=0)
     for task in changes.tasks_by_id(list(waiting.values_list("id", flat=True))):
         if not task.job.is_finished:
@@ -123,7 +123,7 @@ def heed_dependencies(changes: UnitOfWork) -> None:
             changes.note(job, "released", "Every job that it depends on has ended as it required.")
             for task in tasks:
                 begin(changes, task)
-            if job.kind == JobKind.SERVICE:  # its other replicas follow in batches
+            if job.behaviour.is_scalable:  # its other replicas follow in batches
                 held = job.tasks.filter(wait=Wait.DEPENDENCY, index__gt=0).update(wait=Wait.HELD)
                 job.has_deferred_work |= bool(held)
 

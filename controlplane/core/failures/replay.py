@@ -46,6 +46,10 @@ class RecordedAttempt:
     was_withheld: bool = False
 
     @property
+    def is_driver(self) -> bool:
+        return self.task == DRIVER
+
+    @property
     def succeeded(self) -> bool:
         if self.decision:
             return bool(self.decision["action"] == Action.SUCCEED)
@@ -91,7 +95,7 @@ class JobReplay:
         self._tasks = {run.task: _Task() for run in runs}
         for run in self._runs:
             self._tasks[run.task].runs.append(run)
-        own = [run for run in runs if run.task != DRIVER]
+        own = [run for run in runs if not run.is_driver]
         self._first_ready = min((run.ready_at for run in own if run.ready_at is not None), default=math.inf)
         self._starts, self._ends = sorted(run.assigned_at for run in own), sorted(run.ended_at for run in own)
         self._failures: dict[bool, list[float]] = {False: [], True: []}  # by whether they had been ready
@@ -145,7 +149,7 @@ class JobReplay:
 
         largest = following.ending.memory if following else 2**60
         decision = decide(replace(failure, largest_memory=largest), task.spent, self._policy, run.draw)
-        if run.task == DRIVER and run.ready_at is not None:
+        if run.is_driver and run.ready_at is not None:
             decision = for_ready_driver(decision)
         self._effect.compare(run, decision)
         task.spent = decision.spent
@@ -155,7 +159,7 @@ class JobReplay:
             self._effect.wait_change += decision.delay - (run.decision or {}).get("delay", 0)
         elif following or run.decision is None or run.decision.get("overruled", run.decision)["action"] in FINAL:
             task.fate = "unknown"
-        if run.task == DRIVER:
+        if run.is_driver:
             return task.fate == "failed"
         ends = decision.action == Action.FAIL_JOB or self._reaches_a_limit(run, failure, decision)
         if ends and task.fate == "unknown":
@@ -164,7 +168,7 @@ class JobReplay:
 
     def _under_new_timeout(self, run: RecordedAttempt, task: _Task) -> Failure | None:
         """None if it was cut short and would now have run on."""
-        limit = math.inf if run.task == DRIVER else timeout_for(task.spent, self._policy) or math.inf
+        limit = math.inf if run.is_driver else timeout_for(task.spent, self._policy) or math.inf
         recorded = run.timeout or math.inf
         if limit < recorded and run.ending.ran_for > limit:
             self._effect.run_time_saved += run.ending.ran_for - limit
@@ -210,7 +214,7 @@ def replay_group(runs: Sequence[RecordedAttempt], size: int, policy: Policy, eff
         assert run.decision
         ending = run.ending
         member_failure = MemberFailure(
-            ending.outcome, ending.queue, run.ready_at is not None, run.task == DRIVER, run.was_withheld
+            ending.outcome, ending.queue, run.ready_at is not None, run.is_driver, run.was_withheld
         )
         decision = groups.decide(member_failure, spent, size, policy, run.draw)
         effect.compare(run, decision)
@@ -219,9 +223,7 @@ def replay_group(runs: Sequence[RecordedAttempt], size: int, policy: Policy, eff
             effect.unknown += did_end
             effect.wait_change += 0 if did_end else decision.delay - run.decision["delay"]
         elif not did_end:
-            last = {
-                later.task: later for later in sorted(runs, key=lambda run: run.assigned_at) if later.task != DRIVER
-            }
+            last = {later.task: later for later in sorted(runs, key=lambda run: run.assigned_at) if not later.is_driver}
             effect.jobs_stopped += 1
             effect.would_fail += all(later.succeeded for later in last.values())
             for later in runs:

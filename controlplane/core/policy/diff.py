@@ -1,9 +1,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from controlplane.core.policy.keys import KEYS
-
-DEADLINES = frozenset({"limits.deadline", "group.allocation_timeout"})
+from controlplane.core.policy.keys import KEYS, OnEdit
 
 
 def changed_keys(before: Mapping[str, Any], after: Mapping[str, Any]) -> set[str]:
@@ -12,8 +10,10 @@ def changed_keys(before: Mapping[str, Any], after: Mapping[str, Any]) -> set[str
     return revalued | (set(before["locked"]) ^ set(after["locked"]))
 
 
-def touches_limits(keys: set[str]) -> bool:
-    return any(key.startswith(("limits.", "group.")) for key in keys)
+def effects_of(keys: set[str]) -> set[OnEdit]:
+    """What an edit of these keys sets off. Failing jobs are few, so they go first even when all are judged."""
+    effects = {KEYS[name].on_edit for name in keys if name in KEYS}
+    return effects | {OnEdit.JUDGE_FAILING_JOBS} if OnEdit.JUDGE_ALL_JOBS in effects else effects
 
 
 def describe(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[str]:

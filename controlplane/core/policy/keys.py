@@ -1,6 +1,7 @@
 """Every policy key, declared once. Validation, forms, OpenAPI and the reference page derive from here."""
 
 from dataclasses import dataclass, replace
+from enum import Enum, auto
 from typing import Any
 
 from controlplane.core.parsing.errors import BadValue
@@ -21,6 +22,16 @@ from controlplane.core.policy.value_types import (
 RULES = "retry.rules"
 
 
+class OnEdit(Enum):
+    """What an edit of a key sets off. After any edit, the retries and launch delays that wait are decided again."""
+
+    NOTHING_MORE = auto()
+    JUDGE_FAILING_JOBS = auto()
+    JUDGE_ALL_JOBS = auto()  # for a deadline, which a job may pass without any failure
+    RESET_EXPIRY = auto()
+    NEXT_ATTEMPT = auto()  # it is copied to each attempt when that is assigned, and sent to the worker
+
+
 @dataclass(frozen=True)
 class Key:
     name: str
@@ -28,6 +39,7 @@ class Key:
     default: Any
     label: str
     meaning: str
+    on_edit: OnEdit = OnEdit.NOTHING_MORE
     is_for_queues: bool = False  # it is about more than one job, so only global and queues may set it
 
     def fits(self, scope: str) -> bool:
@@ -127,6 +139,7 @@ SECTIONS: dict[str, tuple[Key, ...]] = {
             None,
             "Process failures",
             "The job ends when this many of its attempts have failed after they were ready.",
+            OnEdit.JUDGE_FAILING_JOBS,
         ),
         Key(
             "limits.init_failures",
@@ -134,6 +147,7 @@ SECTIONS: dict[str, tuple[Key, ...]] = {
             10,
             "Init failures",
             "The job ends when this many attempts have failed before they were ready, and none has ever been ready.",
+            OnEdit.JUDGE_FAILING_JOBS,
         ),
         Key(
             "limits.init_cap",
@@ -141,6 +155,7 @@ SECTIONS: dict[str, tuple[Key, ...]] = {
             99,
             "Init failure cap",
             "Past this many init failures nothing new starts; the job ends once no attempt is alive.",
+            OnEdit.JUDGE_FAILING_JOBS,
         ),
         Key(
             "limits.window",
@@ -148,6 +163,7 @@ SECTIONS: dict[str, tuple[Key, ...]] = {
             None,
             "Window",
             "Older failures do not count toward the three limits above.",
+            OnEdit.JUDGE_FAILING_JOBS,
         ),
         Key(
             "limits.failed_tasks",
@@ -155,6 +171,7 @@ SECTIONS: dict[str, tuple[Key, ...]] = {
             None,
             "Failed tasks",
             "An array ends early when this many tasks, or a share such as 5%, have failed for good.",
+            OnEdit.JUDGE_FAILING_JOBS,
         ),
         Key(
             "limits.deadline",
@@ -162,6 +179,7 @@ SECTIONS: dict[str, tuple[Key, ...]] = {
             None,
             "Deadline",
             "The job ends this long after it was submitted, also if it has not started.",
+            OnEdit.JUDGE_ALL_JOBS,
         ),
     ),
     "Groups": (
@@ -171,14 +189,23 @@ SECTIONS: dict[str, tuple[Key, ...]] = {
             2,
             "Replacements",
             "Members that fail before they are ready are replaced, up to this times the group's size.",
+            OnEdit.JUDGE_FAILING_JOBS,
         ),
-        Key("group.restarts", Count(), 0, "Restarts", "How often all start again after a ready member has failed."),
+        Key(
+            "group.restarts",
+            Count(),
+            0,
+            "Restarts",
+            "How often all start again after a ready member has failed.",
+            OnEdit.JUDGE_FAILING_JOBS,
+        ),
         Key(
             "group.allocation_timeout",
             Limit(Duration(instead_of_zero="null for no limit")),
             600,
             "Allocation timeout",
             "How long the group, or a replacement, may wait for room.",
+            OnEdit.JUDGE_ALL_JOBS,
         ),
     ),
     "Rules": (
@@ -230,6 +257,7 @@ SECTIONS: dict[str, tuple[Key, ...]] = {
             None,
             "Timeout",
             "How long one attempt may run.",
+            OnEdit.NEXT_ATTEMPT,
         ),
         Key(
             "attempt.init_timeout",
@@ -237,14 +265,23 @@ SECTIONS: dict[str, tuple[Key, ...]] = {
             600,
             "Time to get ready",
             "How long an attempt may take to become ready.",
+            OnEdit.NEXT_ATTEMPT,
         ),
-        Key("attempt.kill_grace", Duration(), 10, "Kill grace", "The time between SIGTERM and SIGKILL."),
+        Key(
+            "attempt.kill_grace",
+            Duration(),
+            10,
+            "Kill grace",
+            "The time between SIGTERM and SIGKILL.",
+            OnEdit.NEXT_ATTEMPT,
+        ),
         Key(
             "attempt.exit_grace",
             Duration(),
             2,
             "Exit grace",
             "How long a program's children may take to finish after it has exited, before they get SIGTERM.",
+            OnEdit.NEXT_ATTEMPT,
         ),
         Key(
             "attempt.exclusive",
@@ -252,6 +289,7 @@ SECTIONS: dict[str, tuple[Key, ...]] = {
             False,
             "Never two at once",
             "Kill an attempt when its worker loses contact, so that it cannot overlap the next one.",
+            OnEdit.NEXT_ATTEMPT,
         ),
         Key(
             "attempt.lost_after",
@@ -259,6 +297,7 @@ SECTIONS: dict[str, tuple[Key, ...]] = {
             0,
             "Lost after",
             "How long its worker must be silent before an attempt is lost; never less than the worker timeout.",
+            OnEdit.NEXT_ATTEMPT,
         ),
         Key(
             "attempt.log_limit",
@@ -266,6 +305,7 @@ SECTIONS: dict[str, tuple[Key, ...]] = {
             10 * 2**20,
             "Log limit",
             "The output kept for each stream: half from its start and half from its end.",
+            OnEdit.NEXT_ATTEMPT,
         ),
     ),
     "History": (
@@ -275,6 +315,7 @@ SECTIONS: dict[str, tuple[Key, ...]] = {
             30 * 86400,
             "Retention",
             "How long a finished job and its logs are kept.",
+            OnEdit.RESET_EXPIRY,
         ),
     ),
 }
