@@ -19,7 +19,7 @@ _SEARCHED = 8 * 1024
 _LOG_PATIENCE = timedelta(seconds=logs.PATIENCE)
 
 
-def sort(attempts: Sequence[Attempt], now: datetime) -> None:
+def assign_causes(attempts: Sequence[Attempt], now: datetime) -> None:
     early = logs.incomplete(attempts)
     ready = [a for a in attempts if a.pk not in early or (a.ended_at and now - a.ended_at > _LOG_PATIENCE)]
     tails = logs.tails([a for a in ready if (a.stdout_size, a.stderr_size) != (0, 0)], _SEARCHED)

@@ -1,4 +1,4 @@
-"""An attempt, as its worker is told of it."""
+"""Builds the message that tells a worker to run an attempt: its command, environment and limits."""
 
 import json
 from collections.abc import Sequence
@@ -31,7 +31,7 @@ def assignments_for(attempts: Sequence[Attempt]) -> list[Assignment]:
 
 
 def send(current: SchedulerPass, attempts: Sequence[Attempt]) -> None:
-    """For attempts that were assigned in an earlier pass: lost on the way, or withheld until now."""
+    """Send attempts that were assigned in an earlier pass, and were lost on the way or withheld until now."""
 
     def rebuild(changes: UnitOfWork, batch: Sequence[Attempt]) -> list[Assignment]:
         tasks = {task.pk: task for task in changes.tasks_by_id([attempt.task_id for attempt in batch])}
@@ -40,9 +40,9 @@ def send(current: SchedulerPass, attempts: Sequence[Attempt]) -> None:
         stop_withholding([attempt for attempt in batch if attempt.withheld])
         return assignments_for(batch)
 
-    for batch, assignments in current.change(attempts, lambda attempt: attempt.job_id, rebuild):
+    for batch, assignments in current.change_jobs(attempts, lambda attempt: attempt.job_id, rebuild):
         for attempt, assignment in zip(batch, assignments, strict=True):
-            current.publisher.to(attempt.worker, attempt.incarnation).assignments.append(assignment)
+            current.publisher.orders_for(attempt.worker, attempt.incarnation).assignments.append(assignment)
 
 
 def _assignment(attempt: Attempt, spec: AppSpec, job_spec: AppSpec) -> Assignment:

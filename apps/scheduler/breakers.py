@@ -1,4 +1,4 @@
-"""Duty: open a queue's breaker when its attempts mostly fail, and close it by degrees."""
+"""Circuit breakers: stop starting a queue's tasks when most of its attempts fail, and resume by degrees."""
 
 import logging
 from collections import defaultdict
@@ -18,12 +18,15 @@ logger = logging.getLogger(__name__)
 
 
 class BreakerMonitor:
-    """The windows are kept in memory; after a change of leader they fill anew."""
+    """Counts the attempts that ended in a pass by queue, and opens, widens or closes each queue's breaker.
+
+    The counts are kept in memory; a new leader starts them again.
+    """
 
     def __init__(self) -> None:
         self._windows: dict[str, Window] = defaultdict(Window)
 
-    def watch(self, current: SchedulerPass, upkeep: bool) -> None:
+    def update(self, current: SchedulerPass, upkeep: bool) -> None:
         by_queue: dict[str, list[Attempt]] = defaultdict(list)
         for attempt in current.ended:
             is_verdict = attempt.has_failed or attempt.outcome == Outcome.SUCCEEDED
@@ -32,7 +35,7 @@ class BreakerMonitor:
         if not (upkeep or by_queue):
             return
         for row in Breaker.objects.all() if current.pending.breakers else ():
-            _go_on(current, row, by_queue.pop(row.queue_id, []), upkeep)
+            _update_tripped(current, row, by_queue.pop(row.queue_id, []), upkeep)
         for queue, ended in by_queue.items():
             window, policy = self._windows[queue], current.resolver.inherited(queue, "")
             window.add(current.now.timestamp(), len(ended), sum(attempt.has_failed for attempt in ended))
@@ -48,10 +51,10 @@ class BreakerMonitor:
                 logger.warning("The breaker of queue %s is open: %s", queue, evidence)
 
 
-def _go_on(current: SchedulerPass, row: Breaker, ended: Sequence[Attempt], upkeep: bool) -> None:
+def _update_tripped(current: SchedulerPass, row: Breaker, ended: Sequence[Attempt], upkeep: bool) -> None:
     policy = current.resolver.inherited(row.queue_id, "")
     trials = [attempt for attempt in ended if row.allowed and attempt.pk > row.trials_after]
-    opened_at, allowed = row.opened_at, _allowed(current, row, len(trials), policy, upkeep)
+    opened_at, allowed = row.opened_at, _allowed_attempts(current, row, len(trials), policy, upkeep)
     if any(attempt.has_failed for attempt in trials):
         opened_at, allowed = current.now, 0
     stored = Breaker.objects.filter(id=row.pk)
@@ -62,7 +65,8 @@ def _go_on(current: SchedulerPass, row: Breaker, ended: Sequence[Attempt], upkee
         current.write(partial(stored.update, allowed=allowed, opened_at=opened_at, until=until))
 
 
-def _allowed(current: SchedulerPass, row: Breaker, successes: int, policy: Policy, upkeep: bool) -> int | None:
+def _allowed_attempts(current: SchedulerPass, row: Breaker, successes: int, policy: Policy, upkeep: bool) -> int | None:
+    """How many attempts the breaker lets run at once, or None if it should close."""
     if upkeep and row.allowed and not successes:
         live = Attempt.objects.filter(ended_at=None, queue=row.queue_id, id__gt=row.trials_after)
         if live.filter(assigned_at__lte=current.now - timedelta(seconds=STABLE_AFTER)).exists():

@@ -1,4 +1,4 @@
-"""Duty: plan, commit the assignments, and only then hand them to the mail."""
+"""Starts due tasks on workers."""
 
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -28,54 +28,58 @@ _BATCH = 500
 
 
 class Dispatcher:
+    """Reads the workers and due tasks, runs the planner, commits the new attempts, and only then sends them."""
+
     def __init__(self) -> None:
-        self.misses = SchedulingBackoff()
-        self.work_in_hand, self._is_idle = 0.0, False
+        self.scheduling_backoff = SchedulingBackoff()
+        self.queued_seconds, self._is_idle = 0.0, False
         self.is_stuck = False  # tasks are due, and the last pass started none
         self._parking, self._lookahead = LaneParking(), LookaheadController()
-        self._accounts = ShareBalances()
+        self._balances = ShareBalances()
         self._windows: Windows = {}
 
     def dispatch(self, current: SchedulerPass) -> datetime | None:
-        """Returns when a rate limit next lets something through."""
-        self._lookahead.learn(current)
-        self.work_in_hand, self.is_stuck, room = 0, False, _BATCH
+        """Start what can start. Returns when a rate limit next lets something through."""
+        self._lookahead.record_durations(current)
+        self.queued_seconds, self.is_stuck, room = 0, False, _BATCH
         if self._is_idle and not (current.pending.due_tasks or current.ended):
             return None
         snapshot = load_cluster(current.now, self._windows)
         # Not kept until the starts are counted: after an error in between, the database is asked again.
         self._windows = {}
-        lines = self._parking.lines(current, snapshot.cluster, lambda: min(room, _BATCH))
-        lines = _without(lines, current.passed_over) if current.passed_over else lines
+        lines = self._parking.read_lanes(current, snapshot.cluster, lambda: min(room, _BATCH))
+        lines = _without(lines, current.skipped_jobs) if current.skipped_jobs else lines
         # One pass with nothing due has cleared the holds and the misses, so the next ones can be skipped.
         self._is_idle = not (lines or snapshot.has_withheld or snapshot.ahead)
         self._lookahead.recall(current, snapshot, lines)
         now = current.now.timestamp()
         cluster = with_occupants(snapshot.cluster) if any(line.lane.company for line in lines) else snapshot.cluster
-        widened = self._lookahead.widen(current, cluster, lines)
+        widened = self._lookahead.add_extra_slots(current, cluster, lines)
         room = sum(max(0, node.free.slots) for node in widened.nodes if not node.excuse)
         if probe := next(due_probes(current, snapshot, lines), None):
-            self._count(self._start(current, [probe.placement], snapshot, probe), snapshot, now)
-            current.unfinished = True  # the next pass plans with the room that is left
+            self._count_starts(self._start(current, [probe.placement], snapshot, probe), snapshot, now)
+            current.has_more_work = True  # the next pass plans with the room that is left
             return None
-        planned = plan(lines, widened, self._accounts, now, _BATCH)
-        self._accounts = planned.accounts
+        planned = plan(lines, widened, self._balances, now, _BATCH)
+        self._balances = planned.accounts
 
-        placements = self._lookahead.mark(planned.placements, cluster)
+        placements = self._lookahead.mark_ahead(planned.placements, cluster)
         started = self._start(current, placements, snapshot)
-        self._lookahead.note_sent(started)
-        self.work_in_hand, self.is_stuck = self._lookahead.in_hand(started), bool(lines) and not started
-        self._count(started, snapshot, now)
-        current.unfinished |= len(started) >= _BATCH or len(started) < sum(not p.is_ahead for p in placements)
-        current.unfinished |= bool(started) and self._parking.has_more_after(placements)
+        self._lookahead.record_sent(started)
+        self.queued_seconds, self.is_stuck = self._lookahead.queued_seconds(started), bool(lines) and not started
+        self._count_starts(started, snapshot, now)
+        current.has_more_work |= len(started) >= _BATCH or len(started) < sum(not p.is_ahead for p in placements)
+        current.has_more_work |= bool(started) and self._parking.has_more_after(placements)
         # An array's next task may have a launch delay, whose timer the next pass finds.
-        current.unfinished |= any(
+        current.has_more_work |= any(
             a.job.behaviour.makes_tasks_lazily and current.resolver.for_job(a.job)["launch.delay"] for a in started
         )
 
-        self._keep_holds(current, planned, snapshot)
+        self._save_holds(current, planned, snapshot)
         current.publisher.publish()  # new work first: nothing below may delay its start
-        self.misses.visit(current, self._parking.unparked(planned.unplaceable), planned.missed, snapshot.cluster)
+        self.scheduling_backoff.update(
+            current, self._parking.unparked(planned.unplaceable), planned.missed, snapshot.cluster
+        )
         self._parking.park(current, planned.unplaceable, snapshot.cluster.nodes)
         groups.leave_lost_hosts(current, planned.unplaceable, snapshot.cluster.nodes)
         if snapshot.has_withheld:
@@ -83,7 +87,7 @@ class Dispatcher:
         openings = [opening for window in self._windows.values() if (opening := window.opens_at(now))]
         return datetime.fromtimestamp(min(openings), UTC) if openings and current.pending.due_tasks else None
 
-    def _count(self, started: Sequence[Attempt], snapshot: ClusterSnapshot, now: float) -> None:
+    def _count_starts(self, started: Sequence[Attempt], snapshot: ClusterSnapshot, now: float) -> None:
         for queue, count in Counter(attempt.queue for attempt in started).items():
             for level in snapshot.windows.keys() & names.lineage(queue):
                 snapshot.windows[level].add([(now, count)])
@@ -100,14 +104,14 @@ class Dispatcher:
             return list(zip(attempts, assignments_for(attempts), strict=True))
 
         started = []
-        for _, assigned in current.change(placements, lambda placement: placement.candidate.job, write):
+        for _, assigned in current.change_jobs(placements, lambda placement: placement.candidate.job, write):
             for attempt, assignment in assigned:
                 if not attempt.withheld:
-                    current.publisher.to(attempt.worker, attempt.incarnation).assignments.append(assignment)
+                    current.publisher.orders_for(attempt.worker, attempt.incarnation).assignments.append(assignment)
                 started.append(attempt)
         return started
 
-    def _keep_holds(self, current: SchedulerPass, planned: Plan, snapshot: ClusterSnapshot) -> None:
+    def _save_holds(self, current: SchedulerPass, planned: Plan, snapshot: ClusterSnapshot) -> None:
         changed = []
         for node in snapshot.cluster.nodes:
             if node.hold != planned.holds.get(node.name):

@@ -1,4 +1,4 @@
-"""Duty: send a group's members once its driver is ready, and tell them who is gone."""
+"""Group jobs: sends the members once their driver is ready, and tells them which members are gone."""
 
 from collections.abc import Collection, Sequence
 
@@ -17,8 +17,8 @@ def send_withheld(current: SchedulerPass) -> None:
     assignments.send(current, list(withheld))
 
 
-def tell(current: SchedulerPass, attempts: Collection[Attempt]) -> None:
-    """All that there is to know, so any one message makes up for those that were lost."""
+def send_status(current: SchedulerPass, attempts: Collection[Attempt]) -> None:
+    """Tell members who is gone. Each message has the whole status, so it makes up for any that were lost."""
     members = [attempt for attempt in attempts if attempt.generation]
     if not members:
         return
@@ -27,18 +27,19 @@ def tell(current: SchedulerPass, attempts: Collection[Attempt]) -> None:
         try:
             states[job.pk] = job.group_state
         except ValueError as error:
-            current.blame(job.pk, error)
+            current.record_error(job.pk, error)
     for attempt in members:
         if (state := states.get(attempt.job_id)) and (state.news.gone or state.news.is_broken):
-            current.publisher.to(attempt.worker, attempt.incarnation).groups[state.rendezvous] = state.news
+            current.publisher.orders_for(attempt.worker, attempt.incarnation).groups[state.rendezvous] = state.news
 
 
 def leave_lost_hosts(current: SchedulerPass, unplaceable: Sequence[Lane], nodes: Sequence[Node]) -> None:
+    """Restart the groups whose rank 0 must return to a host on which no worker can take it."""
     hosts = {lane.job: lane.host for lane in unplaceable if lane.host and not fleet.allowed(nodes, lane)}
 
     def write(changes: UnitOfWork, jobs: Sequence[int]) -> None:
         for job in jobs:
             leave_lost_host(changes, changes.jobs[job], hosts[job])
 
-    current.change(list(hosts), int, write)
-    current.unfinished |= bool(hosts)
+    current.change_jobs(list(hosts), int, write)
+    current.has_more_work |= bool(hosts)

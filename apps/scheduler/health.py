@@ -1,4 +1,7 @@
-"""Duty: the health monitor's sweep, for what changes with time alone, and as a net under the other checks."""
+"""Checks unfinished jobs against their failure limits and deadlines.
+
+Most limits are checked when an attempt ends. This catches what changes with time alone, and anything missed.
+"""
 
 import logging
 import time
@@ -23,7 +26,7 @@ _SLOW = 1.0
 
 
 class HealthSweeper:
-    """Each round takes the next jobs with failures, and the next of one state, and so comes to all in time."""
+    """Once a second, checks the next batch of jobs with failures and a few without, and so reaches all in time."""
 
     def __init__(self) -> None:
         self._swept_at: datetime | None = None
@@ -37,22 +40,22 @@ class HealthSweeper:
         state = UNFINISHED[self._rounds % len(UNFINISHED)]
         jobs = self._next("troubled", Job.objects.filter(is_troubled=True), BATCH)
         jobs += self._next(state, Job.objects.filter(state=state, is_troubled=False), _UNTROUBLED)
-        examine(current, jobs)
+        check_jobs(current, jobs)
         if (took := time.monotonic() - began) > _SLOW:
             logger.warning("The health monitor took %.1f s to judge %s jobs.", took, len(jobs))
 
     def _next(self, name: str, jobs: QuerySet[Job], most: int) -> list[Job]:
-        batch = batch_of(jobs, self._after[name], most)
+        batch = next_batch(jobs, self._after[name], most)
         self._after[name] = batch[-1].pk if len(batch) == most else 0
         return batch
 
 
-def batch_of(jobs: QuerySet[Job], after: int, most: int = BATCH) -> list[Job]:
+def next_batch(jobs: QuerySet[Job], after: int, most: int = BATCH) -> list[Job]:
     return list(jobs.filter(id__gt=after).defer("params", "tags", "requires", "driver").order_by("id")[:most])
 
 
-def examine(current: SchedulerPass, jobs: Sequence[Job]) -> None:
-    """Judge without locks first: nearly all jobs are well."""
+def check_jobs(current: SchedulerPass, jobs: Sequence[Job]) -> None:
+    """Check without locks first, since nearly all jobs are healthy. Lock and update only the rest."""
     unwell = []
     for job in jobs:
         try:
@@ -65,7 +68,7 @@ def examine(current: SchedulerPass, jobs: Sequence[Job]) -> None:
         except OUTAGES:
             raise
         except Exception as error:
-            current.blame(job.pk, error)
+            current.record_error(job.pk, error)
     _review(current, unwell)
 
 
@@ -75,8 +78,8 @@ def end_overdue(current: SchedulerPass) -> None:
     overdue = Job.objects.filter(deadline_at__lte=current.now).order_by("deadline_at")
     ids = list(overdue.values_list("id", flat=True)[:BATCH])
     _review(current, ids)
-    current.unfinished |= len(ids) == BATCH
+    current.has_more_work |= len(ids) == BATCH
 
 
 def _review(current: SchedulerPass, ids: Sequence[int]) -> None:
-    current.change(ids, int, lambda changes, _: monitor.review(changes, list(changes.jobs.values())))
+    current.change_jobs(ids, int, lambda changes, _: monitor.review(changes, list(changes.jobs.values())))

@@ -1,4 +1,4 @@
-"""Duty: keep the roll of workers, and make what each holds agree with the database."""
+"""Records workers' heartbeats, and makes what each worker holds agree with the database."""
 
 import logging
 from collections.abc import Sequence
@@ -28,15 +28,17 @@ _FIELDS = (
 
 
 class WorkerRegistry:
+    """Registers workers from their heartbeats, refuses a duplicate name, and resends the attempts that one lacks."""
+
     def __init__(self) -> None:
         self._rivals_since: dict[str, datetime] = {}
 
-    def call(self, current: SchedulerPass) -> None:
-        """Ask every worker to speak up, since what it said while nobody listened may be gone."""
+    def request_heartbeats(self, current: SchedulerPass) -> None:
+        """Ask every online worker for a heartbeat, since those sent while no scheduler listened may be lost."""
         for worker in Worker.objects.filter(presence=Worker.Presence.ONLINE):
-            current.publisher.to(worker.name, worker.incarnation).roll_call = True
+            current.publisher.orders_for(worker.name, worker.incarnation).roll_call = True
 
-    def hear(self, current: SchedulerPass, updates: Sequence[Update]) -> None:
+    def record_heartbeats(self, current: SchedulerPass, updates: Sequence[Update]) -> None:
         beating = [update for update in updates if update.heartbeat]
         committed = current.writer.commit(
             beating, lambda batch: self._record(current, batch), lambda _: None, current.now
@@ -63,9 +65,9 @@ class WorkerRegistry:
                 workers[update.worker] = Worker(name=names.worker(update.worker), seen_at=current.now)
             worker = workers[update.worker]
             if worker.incarnation != update.incarnation and self._may_take_name(current, worker, update, heartbeat):
-                _incarnate(current, worker, update.incarnation, heartbeat)
+                _register(current, worker, update.incarnation, heartbeat)
             if worker.incarnation == update.incarnation and heartbeat.beat > worker.last_beat:
-                _note_beat(worker, heartbeat, current.now)
+                _apply_heartbeat(worker, heartbeat, current.now)
                 accepted[worker] = heartbeat
         bulk.update(accepted, _FIELDS)
         return accepted
@@ -80,16 +82,16 @@ class WorkerRegistry:
         self._rivals_since = {rival: at for rival, at in self._rivals_since.items() if at > forget_before}
         # The margin covers a heartbeat that the holder sent just before it died.
         if holder.seen_at > self._rivals_since.setdefault(update.incarnation, current.now) + timedelta(seconds=1):
-            current.publisher.to(update.worker, update.incarnation).refusal = (
+            current.publisher.orders_for(update.worker, update.incarnation).refusal = (
                 f"A worker named {holder.name} is already running on {holder.offer['host']}. "
                 "Give this one another --name."
             )
         else:
-            current.publisher.to(holder.name, holder.incarnation).roll_call = True
+            current.publisher.orders_for(holder.name, holder.incarnation).roll_call = True
         return False
 
 
-def _incarnate(current: SchedulerPass, worker: Worker, incarnation: str, heartbeat: Heartbeat) -> None:
+def _register(current: SchedulerPass, worker: Worker, incarnation: str, heartbeat: Heartbeat) -> None:
     if worker.pk:
         current.publisher.retire(worker.name, worker.incarnation)
     worker.incarnation, worker.release = incarnation, heartbeat.release
@@ -100,7 +102,7 @@ def _incarnate(current: SchedulerPass, worker: Worker, incarnation: str, heartbe
     logger.info("Worker %s has joined from %s.", worker.name, heartbeat.offer.host)
 
 
-def _note_beat(worker: Worker, heartbeat: Heartbeat, now: datetime) -> None:
+def _apply_heartbeat(worker: Worker, heartbeat: Heartbeat, now: datetime) -> None:
     was_long_silent = now - worker.seen_at > timedelta(seconds=settings.WORKER_TIMEOUT / 2)
     if heartbeat.in_touch:
         worker.deaf_since = None
@@ -125,11 +127,11 @@ def _reconcile(current: SchedulerPass, worker: Worker, heartbeat: Heartbeat, liv
     forgotten = [a for a in absent if a.assignment <= heartbeat.watermark and a.assignment not in expected]
     end_unreported(current, forgotten, Outcome.LOST, "The worker no longer knows of it.")
 
-    orders = current.publisher.to(worker.name, worker.incarnation)
+    orders = current.publisher.orders_for(worker.name, worker.incarnation)
     numbers = [attempt.assignment for attempt in live if attempt not in forgotten]
     orders.ack = Ack(heartbeat.beat, worker.last_assignment, numbers, settings.WORKER_TIMEOUT)
     orders.stops += [attempt.assignment for attempt in live if attempt.stop]
-    groups.tell(current, live)
+    groups.send_status(current, live)
     # On a busy worker some of what is sent ahead is always on its way. It gets until the next heartbeat.
     on_its_way = [a for a in absent if a.is_ahead and a.assignment > heartbeat.watermark]
     unsent = {*forgotten, *on_its_way}

@@ -1,4 +1,4 @@
-"""One scheduler leads. Its epoch is checked in each of its transactions, so a deposed one cannot write."""
+"""Elects one scheduler as the leader, through a lease row in the database."""
 
 import os
 import socket
@@ -14,22 +14,24 @@ from apps.jobs.sql.locks import lock_lease
 from apps.workers.models import Lease
 
 _ROW = 1
-_LEAST_PATIENCE = 3
+_LEAST_IDLE_TIMEOUT = 3
 
 
 class LeadershipLost(Exception):
-    pass
+    """This scheduler does not hold the lease, and must not write."""
 
 
 class LeaderElection:
+    """Takes, renews and releases the lease. Each new leader raises its epoch, which fences off the earlier one."""
+
     def __init__(self) -> None:
         self.epoch: int | None = None
         self._term = timedelta(seconds=settings.WORKER_TIMEOUT / 3)
-        self.patience = max(self._term.total_seconds(), _LEAST_PATIENCE)  # seconds between two statements
+        self.idle_timeout = max(self._term.total_seconds(), _LEAST_IDLE_TIMEOUT)  # seconds between two statements
         self._renewed_at: datetime | None = None
         self._is_first_try = True
 
-    def hold(self, now: datetime) -> bool:
+    def acquire(self, now: datetime) -> bool:
         """Take or renew the lease. Returns whether this scheduler leads."""
         if self.epoch is None:
             self._take(now)
@@ -46,9 +48,10 @@ class LeaderElection:
 
     @contextmanager
     def fenced(self) -> Iterator[None]:
+        """A transaction that begins only if this scheduler still holds the lease."""
         with transaction.atomic():
             # The lock makes a successor wait until this transaction has ended.
-            if self.epoch is None or not lock_lease(_ROW, self.epoch, self.patience):
+            if self.epoch is None or not lock_lease(_ROW, self.epoch, self.idle_timeout):
                 self.epoch = None
                 raise LeadershipLost
             yield

@@ -1,4 +1,4 @@
-"""Duty: let the plan use more slots than a worker has, and call that work back when it would be in the way."""
+"""Lookahead, or prefetching: sends workers more short tasks than they have slots, so that they do not idle."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -18,11 +18,16 @@ from controlplane.core.scheduling.planner import Cluster, LaneTasks, Placement
 
 
 class LookaheadController:
+    """Learns how long each app's attempts take, and from that how many extra tasks each worker may be sent.
+
+    It recalls those that have not started when they should no longer run there or more urgent work waits.
+    """
+
     def __init__(self) -> None:
         self._paces: dict[str, Pace] = defaultdict(Pace)
         self._lowest_priority: dict[str, int] = {}  # of what each worker holds ahead
 
-    def learn(self, current: SchedulerPass) -> None:
+    def record_durations(self, current: SchedulerPass) -> None:
         for attempt in current.ended:
             if attempt.started_at and attempt.ended_at and attempt.outcome != Outcome.LOST:
                 seconds = (attempt.ended_at - attempt.started_at).total_seconds()
@@ -32,7 +37,7 @@ class LookaheadController:
         for app in current.handed_back:
             self._paces.pop(app, None)
 
-    def widen(self, current: SchedulerPass, cluster: Cluster, lines: Sequence[LaneTasks]) -> Cluster:
+    def add_extra_slots(self, current: SchedulerPass, cluster: Cluster, lines: Sequence[LaneTasks]) -> Cluster:
         """A worker gets extra slots only if all that waits for it may use them. Else the rest would never find one."""
         ready = [line for line in lines if _may_start(line, cluster)]
         short = [line for line in ready if line.lane.app in self._paces and self._paces[line.lane.app].depth]
@@ -65,8 +70,8 @@ class LookaheadController:
         except (AttributeError, TypeError):  # a spoiled row is dealt with when it is assigned
             return False
 
-    def mark(self, placements: Sequence[Placement], cluster: Cluster) -> list[Placement]:
-        """Those past a worker's real slots are ahead."""
+    def mark_ahead(self, placements: Sequence[Placement], cluster: Cluster) -> list[Placement]:
+        """Mark the placements that exceed a worker's real slots as sent ahead."""
         free = Counter({node.name: node.free.slots for node in cluster.nodes})
         marked = []
         for placement in placements:
@@ -76,17 +81,18 @@ class LookaheadController:
                 free[seat.worker] -= 1
         return marked
 
-    def note_sent(self, attempts: Sequence[Attempt]) -> None:
+    def record_sent(self, attempts: Sequence[Attempt]) -> None:
         for attempt in attempts:
             if attempt.is_ahead:
                 lowest = self._lowest_priority.get(attempt.worker, attempt.job.priority)
                 self._lowest_priority[attempt.worker] = min(lowest, attempt.job.priority)
 
-    def in_hand(self, sent: Sequence[Attempt]) -> float:
+    def queued_seconds(self, sent: Sequence[Attempt]) -> float:
         """For how many seconds the workers that were sent these can go on without more."""
         return min((self._paces[app].in_hand for app in {a.app for a in sent if a.is_ahead}), default=0)
 
     def recall(self, current: SchedulerPass, snapshot: ClusterSnapshot, lines: Sequence[LaneTasks]) -> None:
+        """Ask for unstarted attempts back when they are paused, overtaken or barred from their worker."""
         cluster = snapshot.cluster
         self._lowest_priority = {name: low for name, low in self._lowest_priority.items() if name in snapshot.ahead}
         for node in cluster.nodes:
@@ -100,7 +106,7 @@ class LookaheadController:
                     for line in lines
                 )
                 if node.excuse or is_paused or is_overtaken or any(app in node.kept_from for _, app in held):
-                    current.publisher.to(node.name, snapshot.workers[node.name].incarnation).recall = True
+                    current.publisher.orders_for(node.name, snapshot.workers[node.name].incarnation).recall = True
 
 
 def _may_start(line: LaneTasks, cluster: Cluster) -> bool:

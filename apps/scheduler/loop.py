@@ -1,4 +1,4 @@
-"""The scheduler: one bounded pass over its duties."""
+"""One pass of the scheduler: the order of its steps."""
 
 import logging
 import time
@@ -31,7 +31,11 @@ _LOCKS_TRIED_EVERY = timedelta(milliseconds=50)
 
 
 class Scheduler:
-    """One term as leader. What it keeps in memory may be lost at any time; a new term starts with a new one."""
+    """Runs passes for one term as leader, and owns the objects that keep state between passes.
+
+    That state may be lost at any time, since each term starts with a new Scheduler. Steps are given `upkeep` when
+    periodic checks are due too: once a tick, after a wake-up, and while Redis is away.
+    """
 
     def __init__(self, leadership: LeaderElection, publisher: Publisher) -> None:
         self.dispatcher = Dispatcher()
@@ -54,7 +58,7 @@ class Scheduler:
         """One pass; `inbox` is None while Redis is away. Returns when something next falls due."""
         began = time.perf_counter()
         current = SchedulerPass(now, self._revisions.resolver, self._writer, self._publisher, was_locked=self._locked)
-        self._revisions.notice(current)
+        self._revisions.detect_edits(current)
         is_tick = self._ticked_at is None or abs(now - self._ticked_at) >= tick()
         upkeep = is_tick or inbox is None or inbox.woken
         if is_tick:
@@ -62,58 +66,59 @@ class Scheduler:
         if inbox is None:
             self._listening_since = None
         else:
-            self._listen(current, inbox, upkeep)
-        self._quarantines.watch(current, upkeep)
-        self._breakers.watch(current, upkeep)
-        self._revisions.sweep(current)
+            self._process_inbox(current, inbox, upkeep)
+        self._quarantines.update(current, upkeep)
+        self._breakers.update(current, upkeep)
+        self._revisions.apply_edits(current)
         if upkeep:
             health.end_overdue(current)
             schedules.fire_due(current, self._incremental)
-        timers.carry_on_deferred(current)
-        timers.heed_dependencies(current)
+        timers.continue_deferred_work(current)
+        timers.resolve_dependencies(current)
         wanted = [timers.wake_tasks(current)]
         if inbox is not None:
             if upkeep:
                 enforce_drain_deadlines(current)
             wanted.append(self.dispatcher.dispatch(current))
             self._publisher.publish()
-        self._incremental.go_on(current)
+        self._incremental.run_steps(current)
         if upkeep:
             self._sweeper.sweep(current)
         if inbox is not None:
             if upkeep or current.concerns_workers:
-                self._stops.tell(current)
+                self._stops.notify(current)
             self._publisher.publish()
-        self._maintenance.do(current, upkeep)
+        self._maintenance.run(current, upkeep)
         self._maintenance.totals.note_pass(time.perf_counter() - began)
         self._locked = current.locked
         if self._writer.overwhelmed_at == now:
             return None  # to try again at once would only fill the log
         if current.locked or current.was_locked:
             return now + _LOCKS_TRIED_EVERY
-        return now if current.unfinished else min(filter(None, wanted), default=None)
+        return now if current.has_more_work else min(filter(None, wanted), default=None)
 
-    def _listen(self, current: SchedulerPass, inbox: Inbox, upkeep: bool) -> None:
+    def _process_inbox(self, current: SchedulerPass, inbox: Inbox, upkeep: bool) -> None:
         # A long gap means that this process was frozen or stalled, or that its clock has jumped.
         gap = abs(current.now - (self._heard_at or current.now)).total_seconds()
         if self._listening_since is None or gap > settings.WORKER_TIMEOUT / 2:
             self._listening_since = current.now
-            self._workers.call(current)
+            self._workers.request_heartbeats(current)
         self._heard_at = current.now
 
         updates = _decode(inbox.updates, Update)
         reports.record_logs(current, _decode(inbox.logs, LogMessage))
         self._held_reports = reports.record_reports(current, [*self._held_reports, *updates])
         requests.answer_requests(current, updates, self._incremental)
-        self._workers.hear(current, updates)
-        current.unfinished |= inbox.more_updates or inbox.more_logs
+        self._workers.record_heartbeats(current, updates)
+        current.has_more_work |= inbox.more_updates or inbox.more_logs
         if upkeep and not inbox.more_updates:  # a heartbeat may be among what is not read yet
-            losses.lose_silent_workers(current, self._listening_since)
+            losses.mark_silent_workers_lost(current, self._listening_since)
         if upkeep or any(update.heartbeat for update in updates):
             losses.end_orphans(current, self._listening_since)
 
 
 def tick() -> timedelta:
+    """The longest time between two passes."""
     return timedelta(seconds=min(_LONGEST_TICK, settings.WORKER_TIMEOUT / 12))
 
 

@@ -1,4 +1,4 @@
-"""Duty: give up on silent workers, and on their attempts."""
+"""Marks workers as lost when their heartbeats stop, and ends the attempts that they will never report."""
 
 import logging
 from collections.abc import Sequence
@@ -36,10 +36,10 @@ def end_unreported(current: SchedulerPass, attempts: Sequence[Attempt], outcome:
                 end.attempt.detail = f"{detail} It had been sent ahead, and is not known to have started."
         finish(changes, ends)
 
-    current.change(attempts, lambda attempt: attempt.job_id, write)
+    current.change_jobs(attempts, lambda attempt: attempt.job_id, write)
 
 
-def lose_silent_workers(current: SchedulerPass, listening_since: datetime) -> None:
+def mark_silent_workers_lost(current: SchedulerPass, listening_since: datetime) -> None:
     """Silence counts only from `listening_since`: before that, the scheduler itself could not hear."""
     cutoff = current.now - timedelta(seconds=settings.WORKER_TIMEOUT)
     if listening_since > cutoff or not current.pending.silent_workers:

@@ -1,9 +1,9 @@
-"""Duty: work that no attempt waits for, a batch in each pass."""
+"""Background work that no attempt waits for."""
 
 from datetime import datetime, timedelta
 from functools import partial
 
-from apps.failures.transitions import sort
+from apps.failures.transitions import assign_causes
 from apps.history import transitions
 from apps.jobs.models import Attempt, BulkAction, Job
 from apps.jobs.services import bulk_actions
@@ -21,16 +21,19 @@ _SELDOM = timedelta(minutes=1)
 
 
 class Maintenance:
-    """What has ended is rolled up about twice a second, so a crash may leave that much out of the charts."""
+    """At the end of a pass, writes statistics, gives failures causes, advances bulk actions and prunes old rows.
+
+    Statistics are written about twice a second, so a crash may leave that much out of the charts.
+    """
 
     def __init__(self) -> None:
         self.totals = Totals()
         self._is_behind = False
         self._ended: list[Attempt] = []
         self._failed_tasks: list[int] = []
-        self._tidied_at: dict[timedelta, datetime] = {}
+        self._last_run_at: dict[timedelta, datetime] = {}
 
-    def do(self, current: SchedulerPass, upkeep: bool) -> None:
+    def run(self, current: SchedulerPass, upkeep: bool) -> None:
         self.totals.note(current.ended, current.set_aside_in)
         self._ended += current.ended
         self._failed_tasks += current.failed_tasks
@@ -39,8 +42,8 @@ class Maintenance:
         if (is_due := self._is_due(current, _OFTEN)) or self._ended or self._failed_tasks:
             current.write(partial(self._roll_up, is_due))
         is_pruning = (is_due or self._is_behind) and _prune_jobs(current)
-        self._is_behind = _sort_failures(current) | _advance_actions(current) | is_pruning
-        current.unfinished |= self._is_behind
+        self._is_behind = _assign_causes(current) | _advance_actions(current) | is_pruning
+        current.has_more_work |= self._is_behind
         if self._is_due(current, _SELDOM):
             retention = current.resolver.resolve([GLOBAL])["history.retention"]
             current.write(partial(pruning.prune, current.now, retention))
@@ -54,24 +57,24 @@ class Maintenance:
 
     def _is_due(self, current: SchedulerPass, every: timedelta) -> bool:
         """Not in the first pass, which has enough to do."""
-        if abs(current.now - self._tidied_at.setdefault(every, current.now)) < every:
+        if abs(current.now - self._last_run_at.setdefault(every, current.now)) < every:
             return False
-        self._tidied_at[every] = current.now
+        self._last_run_at[every] = current.now
         return True
 
 
 def _prune_jobs(current: SchedulerPass) -> bool:
     expired = Job.objects.filter(expires_at__lte=current.now).order_by("expires_at").values_list("id", flat=True)
-    return bool(current.change(list(expired[:_PRUNED_TOGETHER]), int, lambda changes, _: prune(changes)))
+    return bool(current.change_jobs(list(expired[:_PRUNED_TOGETHER]), int, lambda changes, _: prune(changes)))
 
 
-def _sort_failures(current: SchedulerPass) -> bool:
-    if not current.pending.unsorted_failures:
+def _assign_causes(current: SchedulerPass) -> bool:
+    if not current.pending.failures_without_cause:
         return False
     attempts = list(Attempt.objects.filter(needs_cause=True).order_by("id")[:_BATCH])
-    done = current.writer.commit(attempts, partial(sort, now=current.now), lambda _: None, current.now)
-    if unsortable := {attempt.pk for attempt in attempts} - {attempt.pk for batch, _ in done for attempt in batch}:
-        current.write(partial(Attempt.objects.filter(id__in=unsortable).update, needs_cause=False))
+    done = current.writer.commit(attempts, partial(assign_causes, now=current.now), lambda _: None, current.now)
+    if skipped := {attempt.pk for attempt in attempts} - {attempt.pk for batch, _ in done for attempt in batch}:
+        current.write(partial(Attempt.objects.filter(id__in=skipped).update, needs_cause=False))
     return len(attempts) == _BATCH and any(not attempt.needs_cause for attempt in attempts)
 
 

@@ -1,7 +1,7 @@
-"""Duty: give each plan a bounded number of lanes, however many there are.
+"""Limits how many lanes a pass reads. A lane is the due tasks that share a queue and requirements.
 
-Each lane that is read costs a pass a little. Jobs that each ask for something different would add up to a lot, so
-the lanes at the back of their queue are parked: remembered here, and read again only when they could be placed.
+Jobs that each ask for something different would make every pass slow, so the lanes at the back of their queue are
+parked: left out of the usual query, and read again only when they could be placed.
 """
 
 from collections import defaultdict
@@ -28,6 +28,8 @@ _PARKED_AT_ONCE = 5000  # far more than are read at once, so that parking keeps 
 
 
 class LaneParking:
+    """Chooses the lanes that the planner sees in a pass, parks the rest, and remembers what the parked ones need."""
+
     def __init__(self) -> None:
         self._parked = ParkedLanes()
         self._known_up_to: str | None = ""  # a new leader reads the parked lanes by their keys; none once it has all
@@ -36,14 +38,14 @@ class LaneParking:
         self._unparked: dict[str, LaneTasks] = {}
         self._surplus: list[LaneHead] = []
 
-    def lines(self, current: SchedulerPass, cluster: Cluster, depth: Callable[[], int]) -> list[LaneTasks]:
-        self._catch_up(current, cluster.nodes)
+    def read_lanes(self, current: SchedulerPass, cluster: Cluster, depth: Callable[[], int]) -> list[LaneTasks]:
+        self._refresh(current, cluster.nodes)
         front, self._surplus = _split(backlog.heads())
-        lines = backlog.lines_from([head.task for head in front], depth, current.blame)
+        lines = backlog.lines_from([head.task for head in front], depth, current.record_error)
         self._unparked = {line.lane.key: line for line in lines}
         if keys := self._parked.worth_reading(cluster):
             again = self._read(current, keys, cluster.nodes, depth)
-            current.unfinished |= len(again) < len(keys)  # those behind the empty ones are next
+            current.has_more_work |= len(again) < len(keys)  # those behind the empty ones are next
             lines += again
         return lines
 
@@ -67,9 +69,9 @@ class LaneParking:
         tasks += behind.order_by("lane", *backlog.ORDER).values_list("id", flat=True)[: 2 * _BATCH]
         for _, lanes in current.writer.commit(tasks, waits.park, lambda _: None, current.now):
             self._unread |= dict.fromkeys(lanes[task] for task in tasks if task in lanes)
-            current.unfinished |= bool(lanes)
+            current.has_more_work |= bool(lanes)
 
-    def _catch_up(self, current: SchedulerPass, nodes: Sequence[Node]) -> None:
+    def _refresh(self, current: SchedulerPass, nodes: Sequence[Node]) -> None:
         available = [node for node in nodes if not node.excuse]
         if new := [node for node in available if self._judged_against.get(node.name) != node.offer]:
             self._parked.reconsider(new)
@@ -78,17 +80,17 @@ class LaneParking:
             heads = backlog.heads(parked=True, after=self._known_up_to, most=2 * _BATCH)
             self._unread |= dict.fromkeys(head.lane for head in heads)
             self._known_up_to = heads[-1].lane if len(heads) == 2 * _BATCH else None
-            current.unfinished |= self._known_up_to is not None
+            current.has_more_work |= self._known_up_to is not None
         if keys := list(islice(self._unread, 2 * _BATCH)):
             self._read(current, keys, nodes)
-            current.unfinished |= bool(self._unread)
+            current.has_more_work |= bool(self._unread)
 
     def _read(
         self, current: SchedulerPass, keys: Collection[str], nodes: Sequence[Node], depth: Callable[[], int] = int
     ) -> list[LaneTasks]:
         """Bring what is remembered of these parked lanes up to date."""
         firsts = parked_firsts(keys)
-        lines = backlog.lines_from(list(firsts.values()), depth, current.blame)
+        lines = backlog.lines_from(list(firsts.values()), depth, current.record_error)
         for key in keys:
             self._parked.forget(key)
             self._unread.pop(key, None)

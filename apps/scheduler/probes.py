@@ -1,4 +1,4 @@
-"""Choosing the one task that tries a quarantined worker, or an open breaker."""
+"""Chooses a probe: the one task that tests whether a quarantined worker or a tripped queue works again."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -24,6 +24,8 @@ _TASKS_IN_A_LANE = 50
 
 @dataclass(frozen=True, slots=True)
 class Probe:
+    """A test attempt to start: its placement, what it tests, and how to record that it has started."""
+
     placement: Placement
     of_what: str
     record: Callable[[Sequence[Attempt]], None]  # in the transaction that assigns it
@@ -35,7 +37,7 @@ def due_probes(current: SchedulerPass, snapshot: ClusterSnapshot, lines: Sequenc
         if not breaker.allowed and breaker.until <= current.now:
             own = [line for line in lines if line.lane.queue == breaker.queue_id]
             if placement := _place(current, own, replace(cluster, gates={})):
-                yield Probe(placement, f"the breaker of {breaker.queue_id}", partial(_try_queue, breaker))
+                yield Probe(placement, f"the breaker of {breaker.queue_id}", partial(_record_breaker_probe, breaker))
     nodes = {node.name: node for node in cluster.nodes}
     for row in snapshot.quarantines:
         if row.wants_probe(current.now) and (node := nodes.get(row.worker.name)):
@@ -49,7 +51,7 @@ def due_probes(current: SchedulerPass, snapshot: ClusterSnapshot, lines: Sequenc
             ]
             if placement := _place(current, own, replace(cluster, nodes=[node])):
                 why = "where the app kept failing" if row.state == row.State.SUSPECTED else "which was in quarantine"
-                yield Probe(placement, f"{node.name}, {why}", partial(_try_worker, row))
+                yield Probe(placement, f"{node.name}, {why}", partial(_record_worker_probe, row))
 
 
 def _place(current: SchedulerPass, lines: Sequence[LaneTasks], cluster: Cluster) -> Placement | None:
@@ -68,7 +70,7 @@ def _place(current: SchedulerPass, lines: Sequence[LaneTasks], cluster: Cluster)
                 )
                 ranked.append(((not spare, spent.probes), LaneTasks(line.lane, backlog.alone(task))))
             except Exception as error:
-                current.blame(task.job_id, error)
+                current.record_error(task.job_id, error)
         options += sorted(ranked, key=lambda option: option[0])[:1]
     for _, line in sorted(options, key=lambda option: option[0]):
         if placements := plan([line], cluster, ShareBalances(), current.now.timestamp(), 1).placements:
@@ -76,10 +78,10 @@ def _place(current: SchedulerPass, lines: Sequence[LaneTasks], cluster: Cluster)
     return None
 
 
-def _try_queue(breaker: Breaker, attempts: Sequence[Attempt]) -> None:
+def _record_breaker_probe(breaker: Breaker, attempts: Sequence[Attempt]) -> None:
     Breaker.objects.filter(id=breaker.pk).update(allowed=1, trials_after=min(attempt.pk for attempt in attempts) - 1)
 
 
-def _try_worker(row: Quarantine, attempts: Sequence[Attempt]) -> None:
+def _record_worker_probe(row: Quarantine, attempts: Sequence[Attempt]) -> None:
     state = row.state if row.state == row.State.SUSPECTED else row.State.PROBING
     Quarantine.objects.filter(id=row.pk).update(state=state, probe=attempts[0].pk)

@@ -1,4 +1,4 @@
-"""The scheduler as a process."""
+"""The scheduler's process, which `mulligan scheduler` runs."""
 
 import logging
 import signal
@@ -25,7 +25,10 @@ logger = logging.getLogger(__name__)
 
 
 class SchedulerProcess:
-    """Leads when it can and stands by when it cannot, through any outage, until it is told to stop."""
+    """The main loop: waits for messages or timers and runs a pass, or stands by while another scheduler leads.
+
+    It outlasts outages of the database and Redis, and ends on SIGTERM or SIGINT.
+    """
 
     def __init__(self) -> None:
         self._stopping = threading.Event()
@@ -48,10 +51,10 @@ class SchedulerProcess:
             except LeadershipLost:
                 pass
             except OUTAGES as error:
-                self._say(logging.WARNING, f"Cannot use the database: {' '.join(str(error).split())}")
+                self._log_status(logging.WARNING, f"Cannot use the database: {' '.join(str(error).split())}")
                 connection.close()
             except (RedisError, KombuError, OSError) as error:
-                self._say(logging.WARNING, f"Cannot reach Redis: {error}")
+                self._log_status(logging.WARNING, f"Cannot reach Redis: {error}")
             except Exception:
                 logger.exception("A pass failed.")
             self._scheduler = None
@@ -60,22 +63,22 @@ class SchedulerProcess:
             self._leadership.release()
 
     def _step(self) -> None:
-        if not self._leadership.hold(timezone.now()):
-            self._say(logging.INFO, "Standing by: another scheduler leads.")
+        if not self._leadership.acquire(timezone.now()):
+            self._log_status(logging.INFO, "Standing by: another scheduler leads.")
             config.note_alive()
             raise LeadershipLost
         self._scheduler = self._scheduler or Scheduler(self._leadership, self._publisher)
         try:
             inbox = self._receive()
         except RedisError as error:
-            self._say(logging.WARNING, f"Cannot reach Redis: {error}")
+            self._log_status(logging.WARNING, f"Cannot reach Redis: {error}")
             self._stopping.wait(tick().total_seconds())
             inbox = None
         self._due_at = self._scheduler.run_once(began := timezone.now(), inbox)
-        if gap := self._throttle.after(self._scheduler.dispatcher, began, bool(inbox and inbox.woken)):
+        if gap := self._throttle.min_gap(self._scheduler.dispatcher, began, bool(inbox and inbox.woken)):
             self._stopping.wait(min(gap, gap - (timezone.now() - began).total_seconds()))
         if inbox is not None:
-            self._say(logging.INFO, "Scheduling.")
+            self._log_status(logging.INFO, "Scheduling.")
             config.note_alive()
 
     def _receive(self) -> Inbox:
@@ -84,7 +87,7 @@ class SchedulerProcess:
             return self._channel.receive(tick().total_seconds())
         return self._channel.receive_punctually(wait.total_seconds())
 
-    def _say(self, level: int, status: str) -> None:
+    def _log_status(self, level: int, status: str) -> None:
         if status != self._last_status:
             logger.log(level, "%s", status)
             self._last_status = status

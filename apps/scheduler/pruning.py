@@ -1,4 +1,4 @@
-"""Deleting old roll-ups, and the other history that belongs to no job."""
+"""Deletes old statistics, and the other history that belongs to no job."""
 
 from datetime import datetime, timedelta
 from typing import Any

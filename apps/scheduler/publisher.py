@@ -1,4 +1,4 @@
-"""Orders for workers: gathered during a pass, and published after its commits."""
+"""Sends orders to workers through Celery."""
 
 from celery import Celery
 
@@ -11,6 +11,8 @@ _QUEUE_LIFETIME = 600
 
 
 class Publisher:
+    """Collects each worker's orders during a pass, and publishes them after the pass has committed them."""
+
     def __init__(self, redis_url: str, channel: Channel) -> None:
         self._celery = Celery("mulligan-scheduler", fixups=set(), set_as_current=False)
         broker.configure(self._celery, redis_url)
@@ -19,10 +21,12 @@ class Publisher:
         self._orders: dict[str, Orders] = {}
         self._retired: set[str] = set()
 
-    def to(self, worker: str, incarnation: str) -> Orders:
+    def orders_for(self, worker: str, incarnation: str) -> Orders:
+        """The next message to this worker, for the caller to add to."""
         return self._orders.setdefault(orders_queue(worker, incarnation), Orders(messages.VERSION, incarnation))
 
     def retire(self, worker: str, incarnation: str) -> None:
+        """Delete this incarnation's queue at the next `publish`."""
         self._retired.add(orders_queue(worker, incarnation))
 
     def publish(self) -> None:

@@ -1,4 +1,4 @@
-"""Duty: keep an app from a worker where it alone fails, and let the worker return."""
+"""Quarantine: keeps an app off a worker on which it fails while it works elsewhere."""
 
 import logging
 from collections import defaultdict
@@ -24,14 +24,17 @@ State = Quarantine.State
 
 
 class QuarantineMonitor:
-    """Streaks are kept in memory; after a change of leader they are counted anew."""
+    """Counts each app's failures in a row on each worker, and begins and ends quarantines.
+
+    The counts are kept in memory; a new leader starts them again.
+    """
 
     def __init__(self) -> None:
         self._records: dict[str, AppStreaks] = defaultdict(AppStreaks)
         self._lanes: dict[tuple[str, str], Lane] = {}  # of each streak's latest failure
         self._active: dict[tuple[str, str], Quarantine] = {}
 
-    def watch(self, current: SchedulerPass, upkeep: bool) -> None:
+    def update(self, current: SchedulerPass, upkeep: bool) -> None:
         if upkeep or (self._active and current.ended):
             rows = (
                 Quarantine.objects.filter(ended_at=None).select_related("worker") if current.pending.quarantines else ()
@@ -43,7 +46,7 @@ class QuarantineMonitor:
         for attempt in sorted(current.ended, key=lambda attempt: (attempt.ended_at, attempt.pk)):
             # Ad hoc commands share an app and nothing else.
             if attempt.app != AD_HOC and (attempt.has_failed or attempt.outcome == Outcome.SUCCEEDED):
-                self._note(current, attempt)
+                self._record_attempt(current, attempt)
                 apps.add(attempt.app)
         if upkeep:  # time alone makes evidence of what is still running
             apps |= {app for (_, app), row in self._active.items() if row.state == State.SUSPECTED}
@@ -51,17 +54,15 @@ class QuarantineMonitor:
             self._review(current, app)
         if upkeep:
             for row in list(self._active.values()):
-                self._keep_time(current, row)
+                self._check_timers(current, row)
 
-    def _note(self, current: SchedulerPass, attempt: Attempt) -> None:
+    def _record_attempt(self, current: SchedulerPass, attempt: Attempt) -> None:
         key, record = (attempt.worker, attempt.app), self._records[attempt.app]
         if (row := self._active.get(key)) and row.state != State.SUSPECTED:
             if attempt.pk == row.probe and attempt.has_failed:
                 evidence = [*row.attempts, {"id": attempt.pk, "job": attempt.job_id}][-10:]
-                self._update(
-                    current, row, state=State.HELD, times=row.times + 1, held_at=current.now, attempts=evidence
-                )
-                self._keep_time(current, row)
+                self._save(current, row, state=State.HELD, times=row.times + 1, held_at=current.now, attempts=evidence)
+                self._check_timers(current, row)
             elif not attempt.has_failed and (attempt.pk == row.probe or attempt.assigned_at > row.held_at):
                 self._end(current, row, f"Attempt {attempt.number} of job {attempt.job_id} succeeded there.")
             return
@@ -71,7 +72,7 @@ class QuarantineMonitor:
         if attempt.has_failed:
             self._lanes[key] = Lane(attempt.queue, attempt.task.as_lane().needs, app=attempt.app)
             if row and attempt.pk == row.probe:
-                self._update(current, row, probe=None, times=row.times + 1, held_at=current.now)
+                self._save(current, row, probe=None, times=row.times + 1, held_at=current.now)
         elif row:
             self._end(current, row)
 
@@ -86,11 +87,13 @@ class QuarantineMonitor:
             if worker not in rows or rows[worker].state == State.SUSPECTED
         ]
         record.note_live(live := _live_attempts(current, app) if failing else [])
-        look = cache(partial(load_cluster, current.now))
+        get_snapshot = cache(partial(load_cluster, current.now))
 
         def has_room_besides(worker: str) -> bool:
             lane = self._lanes[worker, app]
-            others = [node for node in look().cluster.nodes if node.name != worker and app not in node.kept_from]
+            others = [
+                node for node in get_snapshot().cluster.nodes if node.name != worker and app not in node.kept_from
+            ]
             return any(not node.excuse and node.free.slots > 0 and node.could_run(lane) for node in others)
 
         findings = {name: record.judge(name, policies[name], live, partial(has_room_besides, name)) for name in failing}
@@ -100,24 +103,26 @@ class QuarantineMonitor:
         for worker, finding in findings.items():
             if finding == Judgement.GUILTY or (finding != Judgement.CLEAR and worker not in rows):
                 state = State.HELD if finding == Judgement.GUILTY else State.SUSPECTED
-                self._hold(current, worker, app, state, record.evidence(worker, policies[worker], live), look)
+                self._quarantine(
+                    current, worker, app, state, record.evidence(worker, policies[worker], live), get_snapshot
+                )
             if (suspect := self._active.get((worker, app))) and suspect.state == State.SUSPECTED:
                 wait = 0 if finding == Judgement.UNTESTED else quarantine.cooldown(suspect.times, policies[worker])
-                self._update(current, suspect, until=suspect.held_at + timedelta(seconds=wait))
+                self._save(current, suspect, until=suspect.held_at + timedelta(seconds=wait))
 
-    def _hold(
+    def _quarantine(
         self,
         current: SchedulerPass,
         name: str,
         app: str,
         state: str,
         evidence: str,
-        look: Callable[[], ClusterSnapshot],
+        get_snapshot: Callable[[], ClusterSnapshot],
     ) -> None:
         record, lane, row = self._records[app], self._lanes[name, app], self._active.get((name, app))
         policy = current.resolver.inherited(lane.queue, "")
         if row is None:
-            snapshot, held = look(), {worker for worker, _ in self._active}
+            snapshot, held = get_snapshot(), {worker for worker, _ in self._active}
             if name not in snapshot.workers:
                 del record.streaks[name]
                 return
@@ -133,7 +138,7 @@ class QuarantineMonitor:
         if state == State.HELD:
             logger.warning("Worker %s is quarantined for %s. %s", name, app, row.evidence)
 
-    def _keep_time(self, current: SchedulerPass, row: Quarantine) -> None:
+    def _check_timers(self, current: SchedulerPass, row: Quarantine) -> None:
         policy = current.resolver.inherited(row.queue, "")
         until = row.held_at + timedelta(seconds=quarantine.cooldown(row.times, policy))
         if not policy["quarantine.enabled"]:
@@ -144,14 +149,14 @@ class QuarantineMonitor:
             )
             if began is None:  # it was lost or stopped, which shows nothing
                 state = State.PROBATION if row.state == State.PROBING else row.state
-                self._update(current, row, state=state, probe=None)
+                self._save(current, row, state=state, probe=None)
             elif (current.now - began).total_seconds() >= STABLE_AFTER:
                 self._end(current, row, f"Its probe has run for {format_duration(STABLE_AFTER)}.")
         elif row.state != State.SUSPECTED:
-            self._update(current, row, state=State.PROBATION if until <= current.now else State.HELD, until=until)
+            self._save(current, row, state=State.PROBATION if until <= current.now else State.HELD, until=until)
 
-    def _update(self, current: SchedulerPass, row: Quarantine, **fields: object) -> None:
-        """Only these fields: an operator may have released it meanwhile."""
+    def _save(self, current: SchedulerPass, row: Quarantine, **fields: object) -> None:
+        """Write only these fields: an operator may have ended the quarantine meanwhile."""
         if any(getattr(row, name) != value for name, value in fields.items()):
             vars(row).update(fields)
             current.write(partial(Quarantine.objects.filter(id=row.pk, ended_at=None).update, **fields))
@@ -162,7 +167,7 @@ class QuarantineMonitor:
             current.write(row.delete)
         else:
             self._records[row.app].streaks.pop(row.worker.name, None)
-            self._update(current, row, ended_at=current.now, ending=why)
+            self._save(current, row, ended_at=current.now, ending=why)
             logger.info("Worker %s may run %s again. %s", row.worker.name, row.app, why)
 
 

@@ -1,4 +1,4 @@
-"""Duty: record what workers report, and confirm it once it is committed."""
+"""Stores workers' logs and their reports of attempts' starts and ends, and confirms each once it is committed."""
 
 import json
 from collections.abc import Collection, Iterable, Sequence
@@ -22,6 +22,8 @@ from controlplane.wire.messages import AssignmentId, Finished, LogMessage, Repor
 
 
 class _ReceivedReport(NamedTuple):
+    """A worker's report, with the stored attempt that it is about."""
+
     attempt: Attempt
     report: Report
 
@@ -37,7 +39,7 @@ def record_logs(current: SchedulerPass, shipments: Sequence[LogMessage]) -> None
     )
     # Also one that could not be stored: it would fail again, and hold back the rest of its log.
     for shipment in shipments:
-        current.publisher.to(shipment.worker, shipment.incarnation).confirmed_chunks.append(shipment.serial)
+        current.publisher.orders_for(shipment.worker, shipment.incarnation).confirmed_chunks.append(shipment.serial)
 
 
 def record_reports(current: SchedulerPass, updates: Sequence[Update]) -> list[Update]:
@@ -58,15 +60,17 @@ def record_reports(current: SchedulerPass, updates: Sequence[Update]) -> list[Up
     staying = {update.incarnation for update in updates}
     staying -= {update.incarnation for update in updates if update.heartbeat and update.heartbeat.leaving}
 
-    committed = current.change(starts, _job_of, _write_starts)
-    committed += current.change(handed_back, _job_of, lambda changes, batch: take_back(changes, [a for a, _ in batch]))
+    committed = current.change_jobs(starts, _job_of, _write_starts)
+    committed += current.change_jobs(
+        handed_back, _job_of, lambda changes, batch: take_back(changes, [a for a, _ in batch])
+    )
     unconfirmed = {item.report.ticket for item in starts + ends + handed_back}
     unconfirmed -= {item.report.ticket for batch, _ in committed for item in batch}
-    for _, written in current.change(ends, _job_of, lambda changes, batch: _write_ends(changes, batch, staying)):
+    for _, written in current.change_jobs(ends, _job_of, lambda changes, batch: _write_ends(changes, batch, staying)):
         unconfirmed -= written
     for update in updates:
         if serials := [serial for serial, report in update.reports.items() if report.ticket not in unconfirmed]:
-            current.publisher.to(update.worker, update.incarnation).confirmed_reports += serials
+            current.publisher.orders_for(update.worker, update.incarnation).confirmed_reports += serials
     held = {
         item.report.ticket for item in heard if item.report.ticket in unconfirmed and _job_of(item) in current.locked
     }
@@ -107,11 +111,11 @@ def attempts_of(tickets: Iterable[AssignmentId]) -> dict[AssignmentId, Attempt]:
     return {AssignmentId(row.incarnation, row.assignment): row for row in by_assignment(numbers)}
 
 
-def _moment(report: Report, now: datetime) -> datetime:
+def _reported_at(report: Report, now: datetime) -> datetime:
     return now - timedelta(seconds=report.age)
 
 
-def _note_start(attempt: Attempt, report: Report, started_at: datetime, latest: datetime) -> None:
+def _set_start_times(attempt: Attempt, report: Report, started_at: datetime, latest: datetime) -> None:
     attempt.start(at := min(attempt.started_at or max(started_at, attempt.assigned_at), latest))
     if report.ready_after is not None:
         attempt.ready_at = min(at + timedelta(seconds=report.ready_after), latest)
@@ -119,7 +123,7 @@ def _note_start(attempt: Attempt, report: Report, started_at: datetime, latest: 
 
 def _write_starts(changes: UnitOfWork, batch: Sequence[_ReceivedReport]) -> None:
     for attempt, report in batch:
-        _note_start(attempt, report, _moment(report, changes.now), max(changes.now, attempt.assigned_at))
+        _set_start_times(attempt, report, _reported_at(report, changes.now), max(changes.now, attempt.assigned_at))
     record_starts(changes, [attempt for attempt, _ in batch])
 
 
@@ -129,9 +133,9 @@ def _write_ends(changes: UnitOfWork, batch: Sequence[_ReceivedReport], staying: 
     for stored, report in batch:
         assert isinstance(report, Finished)
         attempt = rows.copy(stored)  # if this batch raises, its halves start from what is stored
-        ended_at = max(_moment(report, changes.now), attempt.assigned_at)
+        ended_at = max(_reported_at(report, changes.now), attempt.assigned_at)
         if report.duration is not None:
-            _note_start(attempt, report, ended_at - timedelta(seconds=report.duration), ended_at)
+            _set_start_times(attempt, report, ended_at - timedelta(seconds=report.duration), ended_at)
         attempt.end(ended_at, report.outcome)
         attempt.exit_code, attempt.signal = report.exit_code, report.signal
         attempt.detail, attempt.peak_memory = storable(report.detail[:2000]), report.peak_memory

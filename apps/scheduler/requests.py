@@ -1,4 +1,7 @@
-"""Duty: carry out what running programs ask for, and answer once it is committed. Workers repeat the unanswered."""
+"""Serves running programs' requests: to add tasks, save or load a checkpoint, or join a group.
+
+Each is answered once it is committed. Workers repeat those that get no answer.
+"""
 
 import json
 from collections.abc import Callable, Sequence
@@ -23,6 +26,8 @@ _MOST_SENT = 8 * 2**20  # in one pass; the rest ask again
 
 @dataclass(frozen=True, eq=False)
 class _ReceivedRequest:
+    """A program's request, with the attempt that made it and the update that brought it."""
+
     update: Update
     serial: int
     request: Request
@@ -33,10 +38,10 @@ class _ReceivedRequest:
         return f"{self.attempt.pk}:{self.serial}"
 
     def answer(self, current: SchedulerPass, answer: Answer) -> None:
-        current.publisher.to(self.update.worker, self.update.incarnation).answers[self.serial] = answer
+        current.publisher.orders_for(self.update.worker, self.update.incarnation).answers[self.serial] = answer
 
-    def blame(self, current: SchedulerPass, error: Exception) -> None:
-        current.blame(self.attempt.job_id, error)
+    def record_error(self, current: SchedulerPass, error: Exception) -> None:
+        current.record_error(self.attempt.job_id, error)
 
 
 def answer_requests(current: SchedulerPass, updates: Sequence[Update], work: IncrementalRunner) -> None:
@@ -45,20 +50,20 @@ def answer_requests(current: SchedulerPass, updates: Sequence[Update], work: Inc
     for update in updates:
         for serial, request in update.requests.items():
             if (attempt := attempts.get(request.ticket)) is None:
-                current.publisher.to(update.worker, update.incarnation).answers[serial] = Answer(
+                current.publisher.orders_for(update.worker, update.incarnation).answers[serial] = Answer(
                     "This attempt is unknown."
                 )
                 continue
             item = _ReceivedRequest(update, serial, request, attempt)
             if isinstance(request, Add):
-                work.start(item.call, _add(item, request), item.blame)
+                work.start(item.call, _add(item, request), item.record_error)
             elif is_large(request):
-                work.start(item.call, _save(item), item.blame)
+                work.start(item.call, _save(item), item.record_error)
             else:
                 small.append(item)
     _commit(current, small, _carry_out)
     # One that has just joined may have started too late to hear who is gone.
-    groups.tell(current, [item.attempt for item in small if isinstance(item.request, Join)])
+    groups.send_status(current, [item.attempt for item in small if isinstance(item.request, Join)])
 
 
 def _commit(
@@ -74,7 +79,7 @@ def _commit(
                 sent += len(answer.data or b"")
         return answers
 
-    for _, answers in current.change(asked, lambda item: item.attempt.job_id, write):
+    for _, answers in current.change_jobs(asked, lambda item: item.attempt.job_id, write):
         for item, answer in answers.items():
             item.answer(current, answer)
 
@@ -114,7 +119,7 @@ def _add(item: _ReceivedRequest, request: Add) -> Steps:
     except BadValue as error:
         return item.answer(current, Answer(str(error)))
     except Invalid as error:
-        return item.answer(current, Answer(_format_faults(error)))
+        return item.answer(current, Answer(_format_errors(error)))
     return _commit(current, [item], partial(_store, checked, request.keys))
 
 
@@ -125,9 +130,9 @@ def _store(checked: list[dict[str, Any]], keys: Sequence[str], changes: UnitOfWo
         return Answer(str(error))
 
 
-def _format_faults(error: Invalid) -> str:
+def _format_errors(error: Invalid) -> str:
     lines = []
-    for fault in error.errors:
-        position, _, name = fault.field.partition(".")
-        lines.append(f"Item {int(position) + 1}{name and ', '}{name}: {fault.message}")
+    for found in error.errors:
+        position, _, name = found.field.partition(".")
+        lines.append(f"Item {int(position) + 1}{name and ', '}{name}: {found.message}")
     return "\n".join(["No task was added.", *lines])

@@ -1,4 +1,4 @@
-"""Duty: bring policy edits into force, also for the jobs that already run or wait."""
+"""Applies policy edits to the jobs that already run or wait."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -20,14 +20,17 @@ from controlplane.core.policy.keys import OnEdit
 
 @dataclass(slots=True)
 class _ScopeSweep:
-    """Its steps each do one batch, and give its size."""
+    """The progress of applying one scope's edits. Each step does one batch, and yields its size."""
 
     revisions: set[int]
     steps: Iterator[int]
 
 
 class PolicyWatcher:
-    """Each edited scope is swept a batch at a time, so other work goes on and a small edit does not queue."""
+    """Detects policy edits, drops the cached policies, and updates the affected jobs.
+
+    Each edited scope gets one batch in a pass, so other work goes on and a small edit does not wait for a large one.
+    """
 
     _current: SchedulerPass
 
@@ -35,7 +38,7 @@ class PolicyWatcher:
         self.resolver = PolicyResolver()
         self._sweeps: dict[str, _ScopeSweep] = {}
 
-    def notice(self, current: SchedulerPass) -> None:
+    def detect_edits(self, current: SchedulerPass) -> None:
         if not current.pending.revisions:
             return
         unapplied: dict[str, set[int]] = {}
@@ -46,7 +49,7 @@ class PolicyWatcher:
                 self._sweeps[scope] = _ScopeSweep(revisions, self._steps(scope, list(revisions)))
                 self.resolver = current.resolver = PolicyResolver()
 
-    def sweep(self, current: SchedulerPass) -> None:
+    def apply_edits(self, current: SchedulerPass) -> None:
         self._current, budget = current, REVISED_TOGETHER
         for scope in list(self._sweeps)[:20]:
             sweep = self._sweeps.pop(scope)
@@ -54,7 +57,7 @@ class PolicyWatcher:
                 self._sweeps[scope] = sweep
                 if (budget := budget - size) <= 0:
                     break
-        current.unfinished |= bool(self._sweeps)
+        current.has_more_work |= bool(self._sweeps)
 
     def _steps(self, scope: str, revisions: list[int]) -> Iterator[int]:
         """First the few jobs that a lower limit could end; all of them only if a deadline has changed."""
@@ -65,19 +68,19 @@ class PolicyWatcher:
             for key in changed_keys(revision.before, revision.after)
         }
         if OnEdit.JUDGE_FAILING_JOBS in effects_of(keys):
-            yield from self._judge(jobs.filter(is_troubled=True))
+            yield from self._check_health(jobs.filter(is_troubled=True))
         yield from self._revise(Task.objects.filter(in_scope(scope, "job__"), revisable=True))
         if OnEdit.JUDGE_ALL_JOBS in effects_of(keys):
             for state in reversed(UNFINISHED):
-                yield from self._judge(jobs.filter(state=state))
+                yield from self._check_health(jobs.filter(state=state))
         if OnEdit.RESET_EXPIRY in effects_of(keys):
             yield from self._reschedule(jobs.filter(ended_at__isnull=False))
         self._current.writer.commit(revisions, _mark_applied, lambda _: None, self._current.now)
 
-    def _judge(self, jobs: QuerySet[Job]) -> Iterator[int]:
+    def _check_health(self, jobs: QuerySet[Job]) -> Iterator[int]:
         after = 0
         while True:
-            health.examine(self._current, batch := health.batch_of(jobs, after))
+            health.check_jobs(self._current, batch := health.next_batch(jobs, after))
             if len(batch) < health.BATCH:
                 return
             after = batch[-1].pk
@@ -86,7 +89,7 @@ class PolicyWatcher:
     def _reschedule(self, finished: QuerySet[Job]) -> Iterator[int]:
         after = 0
         while ids := list(finished.filter(id__gt=after).order_by("id").values_list("id", flat=True)[: health.BATCH]):
-            self._current.change(ids, int, lambda changes, _: reschedule(changes))
+            self._current.change_jobs(ids, int, lambda changes, _: reschedule(changes))
             after = min(self._current.locked.intersection(ids), default=ids[-1] + 1) - 1
             yield len(ids)
 
@@ -94,7 +97,7 @@ class PolicyWatcher:
         after = 0
         while True:
             tasks = list(waiting.filter(id__gt=after).order_by("id").values_list("id", "job")[:REVISED_TOGETHER])
-            done = self._current.change(
+            done = self._current.change_jobs(
                 tasks, itemgetter(1), lambda changes, batch: revise(changes, [t for t, _ in batch])
             )
             # Otherwise the same again, until the row that raises is mended or its job is ended.

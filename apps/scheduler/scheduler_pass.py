@@ -1,3 +1,5 @@
+"""The context that is handed to every step of a pass, as `current`."""
+
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -13,13 +15,13 @@ from apps.webhooks import transitions
 
 @dataclass(slots=True)
 class SchedulerPass:
-    """What every duty of one pass works with."""
+    """One pass's time, policies, writer and publisher, and the results that its steps leave for later steps."""
 
     now: datetime
     resolver: PolicyResolver
     writer: BatchWriter
     publisher: Publisher
-    unfinished: bool = False  # a duty stopped at its bound, so the next pass should follow at once
+    has_more_work: bool = False  # a step stopped at its batch size, so the next pass should follow at once
     concerns_workers: set[int] = field(default_factory=set)  # the jobs whose attempts have news, or must stop
     ended: list[Attempt] = field(default_factory=list)  # in this pass, and committed
     failed_tasks: list[int] = field(default_factory=list)
@@ -31,23 +33,23 @@ class SchedulerPass:
 
     @property
     def pending(self) -> PendingWork:
-        """Read again after each of the scheduler's own writes. Others' writes wake it for another pass."""
+        """Which steps have work. It is read again after each of our writes; others' writes cause another pass."""
         if self._pending is None or self._pending[0] != self.writer.writes:
             self._pending = self.writer.writes, read_pending_work(self.now)
         return self._pending[1]
 
     @property
-    def passed_over(self) -> set[int]:
+    def skipped_jobs(self) -> set[int]:
         """The jobs whose tasks cannot move now, and must not fill the batches of others."""
         ending = Job.objects.filter(has_deferred_work=True, ended_at__isnull=False).values_list("id", flat=True)
         return self.was_locked | self.locked | set(ending if self.pending.deferred_work else ())
 
-    def blame(self, job_id: int, error: Exception) -> None:
+    def record_error(self, job_id: int, error: Exception) -> None:
         """For a row that cannot even be read. It may hide others, so it is tried again at once."""
-        self.writer.blame(job_id, error, self.now)
-        self.unfinished = True
+        self.writer.record_error(job_id, error, self.now)
+        self.has_more_work = True
 
-    def change(
+    def change_jobs(
         self,
         items: Sequence[Item],
         job_of: Callable[[Item], int],

@@ -1,4 +1,4 @@
-"""Duty: fire the schedules that have come due."""
+"""Submits the jobs of the schedules that have come due."""
 
 from functools import partial
 
@@ -33,7 +33,7 @@ def _fire(name: str) -> Steps:
 
 
 def _fail(name: str, current: SchedulerPass, error: Exception) -> None:
-    current.writer.blame(None, error, current.now)
+    current.writer.record_error(None, error, current.now)
     _turn_off(current, name)
 
 

@@ -1,7 +1,6 @@
-"""Duty: scheduling backoff, for the jobs that the plan found no worker could take.
+"""Scheduling backoff: sets a job aside for a while when no worker could take it several times in a row.
 
-A lane is judged once, by its requirement. So a pass comes only to the jobs at its front, and what it costs
-to count their misses does not grow with the jobs behind them.
+Only the jobs at the front of each lane are counted, so the cost does not grow with the jobs behind them.
 """
 
 from dataclasses import dataclass
@@ -26,6 +25,8 @@ _REREAD_AFTER = timedelta(seconds=1)
 
 @dataclass(slots=True)
 class _WatchedJob:
+    """A job whose misses are being counted, and the end of its backoff as it is stored."""
+
     policy: Policy
     recorded_until: datetime | None
     misses: Misses
@@ -33,19 +34,23 @@ class _WatchedJob:
 
 @dataclass(slots=True)
 class _LaneFront:
+    """The cached first jobs of a lane that no worker could take."""
+
     read_at: datetime
     resolver: PolicyResolver
     jobs: dict[int, _WatchedJob]
 
 
 class SchedulingBackoff:
+    """After each plan, counts a miss for the jobs that no worker could take, and begins or ends their backoff."""
+
     def __init__(self) -> None:
         self._fronts: dict[str, _LaneFront] = {}
 
-    def of(self, job_id: int) -> Misses:
+    def misses_of(self, job_id: int) -> Misses:
         return next((front.jobs[job_id].misses for front in self._fronts.values() if job_id in front.jobs), Misses())
 
-    def visit(self, current: SchedulerPass, unplaceable: list[Lane], missed: set[str], cluster: Cluster) -> None:
+    def update(self, current: SchedulerPass, unplaceable: list[Lane], missed: set[str], cluster: Cluster) -> None:
         lanes = unplaceable[:MOST_UNPLACEABLE]
         earlier, self._fronts = self._fronts, {}
         news: dict[int, SetAside] = {}
@@ -59,7 +64,7 @@ class SchedulingBackoff:
         # What is left has gone, or has found a worker, which frees it at once.
         for front in earlier.values():
             news |= {job: SetAside(None) for job, watched in front.jobs.items() if watched.recorded_until}
-        current.change(list(news), int, lambda changes, _: set_aside(changes, news))
+        current.change_jobs(list(news), int, lambda changes, _: set_aside(changes, news))
 
 
 def _read_front(current: SchedulerPass, lane: Lane, depth: int, earlier: _LaneFront | None) -> _LaneFront:
@@ -69,7 +74,7 @@ def _read_front(current: SchedulerPass, lane: Lane, depth: int, earlier: _LaneFr
         try:
             policy = current.resolver.for_job(job, lane.queue)
         except (AttributeError, TypeError) as error:
-            current.blame(job.pk, error)
+            current.record_error(job.pk, error)
             continue
         if policy["scheduling_backoff.enabled"] or job.set_aside_until:
             known = earlier.jobs.get(job.pk) if earlier else None

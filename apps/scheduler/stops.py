@@ -1,4 +1,4 @@
-"""Duty: tell workers of attempts that should stop. Each heartbeat's answer says so again, until they have."""
+"""Stops running attempts: those that are cancelled or no longer needed, and those past a drain's deadline."""
 
 from collections.abc import Sequence
 
@@ -11,20 +11,24 @@ from apps.workers.models import Worker
 
 
 class StopNotifier:
-    def __init__(self) -> None:
-        self._told: set[int] = set()
+    """Tells a worker at once when one of its attempts must stop. Each heartbeat's answer then repeats it."""
 
-    def tell(self, current: SchedulerPass) -> None:
+    def __init__(self) -> None:
+        self._notified: set[int] = set()
+
+    def notify(self, current: SchedulerPass) -> None:
         if not (current.pending.stops or current.concerns_workers):
             return
         live = Attempt.objects.filter(ended_at=None).only("job", "worker", "incarnation", "assignment", "generation")
         stopping = list(live.exclude(stop=""))
-        untold = [attempt for attempt in stopping if attempt.pk not in self._told]
-        for attempt in untold:
-            if attempt.assignment not in (stops := current.publisher.to(attempt.worker, attempt.incarnation).stops):
+        new = [attempt for attempt in stopping if attempt.pk not in self._notified]
+        for attempt in new:
+            if attempt.assignment not in (
+                stops := current.publisher.orders_for(attempt.worker, attempt.incarnation).stops
+            ):
                 stops.append(attempt.assignment)
-        self._told = {attempt.pk for attempt in stopping}
-        groups.tell(current, [*untold, *live.filter(job__in=current.concerns_workers, generation__isnull=False)])
+        self._notified = {attempt.pk for attempt in stopping}
+        groups.send_status(current, [*new, *live.filter(job__in=current.concerns_workers, generation__isnull=False)])
 
 
 def enforce_drain_deadlines(current: SchedulerPass) -> None:
@@ -36,4 +40,4 @@ def enforce_drain_deadlines(current: SchedulerPass) -> None:
     def write(changes: UnitOfWork, batch: Sequence[tuple[int, int]]) -> None:
         stop_attempts(changes, [attempt_id for attempt_id, _ in batch])
 
-    current.change(list(running), lambda row: row[1], write)
+    current.change_jobs(list(running), lambda row: row[1], write)

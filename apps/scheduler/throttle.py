@@ -1,4 +1,4 @@
-"""When passes are spaced out: one large batch costs less than many small ones."""
+"""Spaces passes out under load, since one large batch costs less than many small ones."""
 
 from collections import deque
 from datetime import datetime
@@ -12,14 +12,16 @@ _FLOOD = 4  # wake-ups in a row, less than twice that apart, after which nothing
 
 
 class PassThrottle:
+    """Delays the next pass while workers have work queued, or while many submissions arrive that cannot start."""
+
     def __init__(self) -> None:
         self._woken_in_vain: deque[datetime] = deque(maxlen=_FLOOD)
 
-    def after(self, dispatcher: Dispatcher, began: datetime, was_woken: bool) -> float:
+    def min_gap(self, dispatcher: Dispatcher, began: datetime, was_woken: bool) -> float:
         """The least seconds from the start of the pass that has just ended to the next."""
         if not (was_woken and dispatcher.is_stuck):
             self._woken_in_vain.clear()
-            return min(_LONGEST, dispatcher.work_in_hand * _SHARE_OF_WORK_IN_HAND)
+            return min(_LONGEST, dispatcher.queued_seconds * _SHARE_OF_WORK_IN_HAND)
         self._woken_in_vain.append(began)
         is_quick = (began - self._woken_in_vain[0]).total_seconds() < 2 * _IN_A_FLOOD * (_FLOOD - 1)
         return _IN_A_FLOOD if is_quick and len(self._woken_in_vain) == _FLOOD else 0

@@ -1,4 +1,4 @@
-"""Duty: move on the tasks whose time has come or whose dependencies have ended, and carry on deferred work."""
+"""Advances waiting work: tasks whose delay is over, jobs whose dependencies have ended, and deferred changes."""
 
 from datetime import datetime
 from operator import itemgetter
@@ -18,26 +18,27 @@ def wake_tasks(current: SchedulerPass) -> datetime | None:
     """Returns when the next timer runs out."""
     if (first := current.pending.next_timer) is None or first > current.now:
         return first
-    timed = Task.objects.filter(wake_at__lte=current.now).exclude(job__in=current.passed_over)
+    timed = Task.objects.filter(wake_at__lte=current.now).exclude(job__in=current.skipped_jobs)
     due = _oldest_and_latest(timed.order_by("wake_at").values_list("id", "job"))
-    current.change(due, itemgetter(1), lambda changes, batch: waits.wake(changes, [task for task, _ in batch]))
+    current.change_jobs(due, itemgetter(1), lambda changes, batch: waits.wake(changes, [task for task, _ in batch]))
     return current.pending.next_timer
 
 
-def heed_dependencies(current: SchedulerPass) -> None:
+def resolve_dependencies(current: SchedulerPass) -> None:
     if not current.pending.dependencies:
         return
-    unheeded = Dependency.objects.filter(unheeded=True).exclude(job__in=current.passed_over)
+    unheeded = Dependency.objects.filter(unheeded=True).exclude(job__in=current.skipped_jobs)
     jobs = sorted(set(_oldest_and_latest(unheeded.order_by("id").values_list("job", flat=True))))
     # A job that has just failed may have dependants of its own.
-    current.unfinished |= bool(current.change(jobs, int, lambda changes, _: waits.heed_dependencies(changes)))
+    current.has_more_work |= bool(current.change_jobs(jobs, int, lambda changes, _: waits.heed_dependencies(changes)))
 
 
-def carry_on_deferred(current: SchedulerPass) -> None:
+def continue_deferred_work(current: SchedulerPass) -> None:
+    """Do the next part of the changes that were too large for one transaction."""
     if current.pending.deferred_work:
         jobs = Job.objects.filter(has_deferred_work=True).order_by("id").values_list("id", flat=True)
-        done = current.change(list(jobs[:_BATCH]), int, lambda changes, _: deferred.carry_on(changes))
-        current.unfinished |= bool(done)
+        done = current.change_jobs(list(jobs[:_BATCH]), int, lambda changes, _: deferred.carry_on(changes))
+        current.has_more_work |= bool(done)
 
 
 def _oldest_and_latest(rows: QuerySet[Any, Any]) -> list[Any]:

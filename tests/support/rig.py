@@ -147,7 +147,7 @@ class Rig:
         return worker
 
     def one_pass(self, hearing=True):
-        assert self.leadership.hold(timezone.now())
+        assert self.leadership.acquire(timezone.now())
         inbox = self.channel.receive(0)
         inbox.woken = True  # the test's transaction never commits, so the web's wake-up is never sent
         due_at = self.scheduler.run_once(timezone.now(), inbox if hearing else None)

@@ -13,8 +13,8 @@ def lock_jobs(ids: Collection[int], skip_locked: bool) -> list[Job]:
     return rows.by_id(Job, ids, f"FOR NO KEY UPDATE {'SKIP LOCKED' * skip_locked}" if on_postgresql() else "")
 
 
-def lock_lease(row: int, epoch: int, patience: float) -> bool:
-    """Returns whether the lease still has this epoch. The transaction may then idle for `patience` seconds at most."""
+def lock_lease(row: int, epoch: int, idle_timeout: float) -> bool:
+    """Returns whether the lease still has this epoch. `idle_timeout` limits the rest of the transaction."""
     held = "FROM scheduler_lease WHERE id = %s AND epoch = %s"
     if not on_postgresql():
         return bool(fetch(f"SELECT 1 {held}", [row, epoch]))
@@ -22,4 +22,4 @@ def lock_lease(row: int, epoch: int, patience: float) -> bool:
     setting = "set_config('idle_in_transaction_session_timeout', %s, true)"
     # Else the planner scans tables that have grown faster than they are analysed.
     setting += ", set_config('random_page_cost', '1', true), set_config('cpu_tuple_cost', '0.1', true)"
-    return bool(fetch(f"SELECT {setting} {held} FOR UPDATE", [f"{patience * 1000:.0f}", row, epoch]))
+    return bool(fetch(f"SELECT {setting} {held} FOR UPDATE", [f"{idle_timeout * 1000:.0f}", row, epoch]))

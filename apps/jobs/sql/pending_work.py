@@ -34,7 +34,7 @@ class PendingWork(NamedTuple):
     drain_deadlines: Annotated[bool, _any("workers_worker WHERE drain_deadline <= %(now)s")]
     quarantines: Annotated[bool, _any("workers_quarantine WHERE ended_at IS NULL")]
     breakers: Annotated[bool, _any("queues_breaker")]
-    unsorted_failures: Annotated[bool, _any("jobs_attempt WHERE needs_cause ORDER BY id")]
+    failures_without_cause: Annotated[bool, _any("jobs_attempt WHERE needs_cause ORDER BY id")]
     bulk_actions: Annotated[bool, _any("jobs_bulkaction WHERE finished_at IS NULL")]
 
 

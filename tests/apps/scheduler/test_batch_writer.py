@@ -59,20 +59,20 @@ def test_a_report_that_raises_is_not_confirmed_and_those_beside_it_are(rig, api)
 def test_a_standby_takes_over_when_the_lease_ends_and_the_old_leader_cannot_write(rig, api, clock):
     rig.join("w")
     standby = LeaderElection()
-    assert not standby.hold(timezone.now())
+    assert not standby.acquire(timezone.now())
     clock.shift(timedelta(seconds=10))
-    assert standby.hold(timezone.now())
+    assert standby.acquire(timezone.now())
     job = api.submit()
     with pytest.raises(LeadershipLost):
         rig.scheduler.run_once(timezone.now(), rig.channel.receive(0))
     assert api.attempts(job) == []
-    assert not rig.leadership.hold(timezone.now())
+    assert not rig.leadership.acquire(timezone.now())
 
 
 def test_a_leader_that_stops_hands_over_at_once(rig):
     rig.run()
     rig.leadership.release()
-    assert LeaderElection().hold(timezone.now())
+    assert LeaderElection().acquire(timezone.now())
 
 
 def test_a_fault_that_every_job_meets_does_not_end_the_backlog(rig, api):
@@ -92,11 +92,11 @@ def test_a_fault_that_every_job_meets_does_not_end_the_backlog(rig, api):
 def test_a_leader_that_freezes_inside_a_transaction_is_replaced(settings):
     settings.WORKER_TIMEOUT = 1
     leader = LeaderElection()
-    assert leader.hold(timezone.now())
+    assert leader.acquire(timezone.now())
 
     def stand_by():
         try:
-            return LeaderElection().hold(timezone.now() + timedelta(minutes=1))
+            return LeaderElection().acquire(timezone.now() + timedelta(minutes=1))
         finally:
             connection.close()
 
@@ -145,7 +145,7 @@ def query_past(seconds):
 def test_work_that_times_out_counts_against_its_job_and_is_no_outage(rig, api, work):
     slow, other = api.submit_many(2)
     rig.run()
-    rig.leadership.patience, guard = 0.2, BatchWriter(rig.leadership)
+    rig.leadership.idle_timeout, guard = 0.2, BatchWriter(rig.leadership)
     for _ in range(3):
         done = guard.commit([slow, other], lambda batch: slow in batch and work(0.3), int, rig.now)
         assert [batch for batch, _ in done] == [[other]]

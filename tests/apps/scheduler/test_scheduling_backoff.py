@@ -18,7 +18,8 @@ def standing(rig, api):
     def after(passes, job):
         for _ in range(passes):
             rig.one_pass()
-        return rig.scheduler.dispatcher.misses.of(job).count, api.reason(job)[0] == "scheduling_backoff"
+        misses = rig.scheduler.dispatcher.scheduling_backoff.misses_of(job)
+        return misses.count, api.reason(job)[0] == "scheduling_backoff"
 
     return after
 

@@ -15,7 +15,7 @@ def test_only_a_flood_of_submissions_that_cannot_start_spaces_the_passes_out(rig
     def gap_after_a_submission():
         clock.shift(timedelta(seconds=apart))
         rig.submit()
-        return spacing.after(rig.scheduler.dispatcher, timezone.now(), was_woken=True)
+        return spacing.min_gap(rig.scheduler.dispatcher, timezone.now(), was_woken=True)
 
     rig.join("w", slots=slots)
     spacing = PassThrottle()

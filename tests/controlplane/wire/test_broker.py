@@ -37,18 +37,18 @@ def test_celery_and_the_channel_reach_the_same_database(guarded, monkeypatch, ur
     monkeypatch.setenv("CELERY_BROKER_URL", "memory://")
     guarded.client.flushall()
     url = url.format(login=":p%40ss%2Fword@", port=guarded.port, folder=guarded.folder)
-    with closing(Channel(url)) as channel, closing(Publisher(url, channel)) as mail:
-        mail.to("w", "i").roll_call = True
-        mail.publish()
+    with closing(Channel(url)) as channel, closing(Publisher(url, channel)) as publisher:
+        publisher.orders_for("w", "i").roll_call = True
+        publisher.publish()
         assert channel.unread(orders_queue("w", "i")) == 1
 
 
 def test_the_local_socket_may_lie_in_a_folder_with_a_space(redis):
     (redis.folder / "Application Support").symlink_to(redis.folder)
     url = f"unix://{redis.folder}/Application%20Support/redis.sock"
-    with closing(Channel(url)) as channel, closing(Publisher(url, channel)) as mail:
-        mail.to("w", "spaced").roll_call = True
-        mail.publish()
+    with closing(Channel(url)) as channel, closing(Publisher(url, channel)) as publisher:
+        publisher.orders_for("w", "spaced").roll_call = True
+        publisher.publish()
     assert redis.client.llen(orders_queue("w", "spaced")) == 1
 
 
@@ -71,9 +71,9 @@ def test_a_user_and_a_database_in_any_spelling(guarded, url):
     guarded.client.flushall()
     guarded.client.execute_command("ACL", "SETUSER", "ada", "on", ">a;b+c", *ACL.split())
     url = url.format(port=guarded.port, folder=guarded.folder)
-    with closing(Channel(url)) as channel, closing(Publisher(url, channel)) as mail:
-        mail.to("w", "i").roll_call = True
-        mail.publish()
+    with closing(Channel(url)) as channel, closing(Publisher(url, channel)) as publisher:
+        publisher.orders_for("w", "i").roll_call = True
+        publisher.publish()
         assert channel.unread(orders_queue("w", "i")) == 1
     assert (check_redis(url), list(guarded.client.info("keyspace"))) == ([], ["db7"])
 

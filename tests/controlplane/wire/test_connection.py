@@ -42,11 +42,11 @@ def test_a_blocked_read_ends_as_a_lost_connection(pair):
 
 
 def test_orders_are_published_to_the_new_primary(pair):
-    with closing(Channel(pair.url)) as channel, closing(Publisher(pair.url, channel)) as mail:
+    with closing(Channel(pair.url)) as channel, closing(Publisher(pair.url, channel)) as publisher:
 
         def publish(worker):
-            mail.to(worker, "i").roll_call = True
-            mail.publish()
+            publisher.orders_for(worker, "i").roll_call = True
+            publisher.publish()
 
         publish("before")
         pair.swap_roles()

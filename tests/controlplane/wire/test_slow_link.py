@@ -35,9 +35,9 @@ def test_a_command_may_take_longer_to_send_than_the_timeout(server, request, rat
 
 def test_so_may_an_order(server, request):
     url = url_through(server, request, 20 * MEGABIT, timeout=1)
-    with closing(Channel(url)) as channel, closing(Publisher(url, channel)) as mail:
-        mail.to("w", "i").refusal = "x" * 5_000_000
-        mail.publish()
+    with closing(Channel(url)) as channel, closing(Publisher(url, channel)) as publisher:
+        publisher.orders_for("w", "i").refusal = "x" * 5_000_000
+        publisher.publish()
     assert len(server.client.lpop(orders_queue("w", "i"))) > 5_000_000
 
 
