@@ -10,7 +10,7 @@ _RETRIES_SHOWN = 8
 
 
 @dataclass(frozen=True, slots=True)
-class Column:
+class CurvePoint:
     number: int
     top: float
     band: float
@@ -19,7 +19,7 @@ class Column:
     is_reached: bool  # within the policy's retries
 
 
-def curve(policy: Policy) -> list[Column]:
+def curve(policy: Policy) -> list[CurvePoint]:
     numbers = range(1, _RETRIES_SHOWN + 1)
     if not (highest := backoff.ceiling(policy, numbers[-1])):
         return []
@@ -28,7 +28,7 @@ def curve(policy: Policy) -> list[Column]:
         least, most = backoff.wait(policy, number, 0), backoff.ceiling(policy, number)
         span = format_duration(most) if least == most else f"{format_duration(least)} to {format_duration(most)}"
         columns.append(
-            Column(
+            CurvePoint(
                 number,
                 top=round(100 - most / highest * 100, 2),
                 band=round((most - least) / highest * 100, 2),

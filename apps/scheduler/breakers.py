@@ -12,7 +12,7 @@ from apps.scheduler.scheduler_pass import SchedulerPass
 from controlplane.core.failures.retry import STABLE_AFTER
 from controlplane.core.outcomes import Outcome
 from controlplane.core.policy.resolution import Policy
-from controlplane.core.scheduling.breaker import Window, widened
+from controlplane.core.scheduling.breaker import OutcomeWindow, next_allowance
 
 logger = logging.getLogger(__name__)
 
@@ -24,7 +24,7 @@ class BreakerMonitor:
     """
 
     def __init__(self) -> None:
-        self._windows: dict[str, Window] = defaultdict(Window)
+        self._windows: dict[str, OutcomeWindow] = defaultdict(OutcomeWindow)
 
     def update(self, current: SchedulerPass, upkeep: bool) -> None:
         by_queue: dict[str, list[Attempt]] = defaultdict(list)
@@ -73,4 +73,4 @@ def _allowed_attempts(current: SchedulerPass, row: Breaker, successes: int, poli
             return None  # a service never succeeds
         if row.allowed == 1 and not live.exists():
             return 0  # its probe was lost or stopped, which shows nothing
-    return widened(row.allowed, successes, policy)
+    return next_allowance(row.allowed, successes, policy)

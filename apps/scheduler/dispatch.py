@@ -55,7 +55,7 @@ class Dispatcher:
         now = current.now.timestamp()
         cluster = with_occupants(snapshot.cluster) if any(line.lane.company for line in lines) else snapshot.cluster
         widened = self._lookahead.add_extra_slots(current, cluster, lines)
-        room = sum(max(0, node.free.slots) for node in widened.nodes if not node.excuse)
+        room = sum(max(0, node.free.slots) for node in widened.nodes if not node.unavailable)
         if probe := next(due_probes(current, snapshot, lines), None):
             self._count_starts(self._start(current, [probe.placement], snapshot, probe), snapshot, now)
             current.has_more_work = True  # the next pass plans with the room that is left

@@ -35,7 +35,7 @@ def send_status(current: SchedulerPass, attempts: Collection[Attempt]) -> None:
 
 def leave_lost_hosts(current: SchedulerPass, unplaceable: Sequence[Lane], nodes: Sequence[Node]) -> None:
     """Restart the groups whose rank 0 must return to a host on which no worker can take it."""
-    hosts = {lane.job: lane.host for lane in unplaceable if lane.host and not fleet.allowed(nodes, lane)}
+    hosts = {lane.job: lane.host for lane in unplaceable if lane.host and not fleet.candidates_for(nodes, lane)}
 
     def write(changes: UnitOfWork, jobs: Sequence[int]) -> None:
         for job in jobs:

@@ -12,7 +12,7 @@ from django.db.models import QuerySet
 
 from apps.jobs.models import UNFINISHED, Job
 from apps.jobs.queries.stats import deadline_at, job_stats
-from apps.jobs.transitions import monitor
+from apps.jobs.transitions import completion
 from apps.scheduler.batch_writer import OUTAGES
 from apps.scheduler.scheduler_pass import SchedulerPass
 from controlplane.core.failures import health
@@ -82,4 +82,4 @@ def end_overdue(current: SchedulerPass) -> None:
 
 
 def _review(current: SchedulerPass, ids: Sequence[int]) -> None:
-    current.change_jobs(ids, int, lambda changes, _: monitor.review(changes, list(changes.jobs.values())))
+    current.change_jobs(ids, int, lambda changes, _: completion.review(changes, list(changes.jobs.values())))

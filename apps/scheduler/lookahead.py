@@ -13,7 +13,7 @@ from apps.jobs.transitions.start import may_go_ahead
 from apps.scheduler.scheduler_pass import SchedulerPass
 from controlplane.core.outcomes import Outcome
 from controlplane.core.scheduling import fleet, queues
-from controlplane.core.scheduling.lookahead import Pace, suits_lane
+from controlplane.core.scheduling.lookahead import AppTimings, suits_lane
 from controlplane.core.scheduling.planner import Cluster, LaneTasks, Placement
 
 
@@ -24,7 +24,7 @@ class LookaheadController:
     """
 
     def __init__(self) -> None:
-        self._paces: dict[str, Pace] = defaultdict(Pace)
+        self._paces: dict[str, AppTimings] = defaultdict(AppTimings)
         self._lowest_priority: dict[str, int] = {}  # of what each worker holds ahead
 
     def record_durations(self, current: SchedulerPass) -> None:
@@ -48,13 +48,13 @@ class LookaheadController:
         for line in ready:
             lane, trusted = line.lane, set()
             if (job := jobs.get(line.first.job)) and self._suits(current, cluster, line, job):
-                peers = fleet.trusted(fleet.able(cluster.nodes, lane), lane)
+                peers = fleet.not_quarantined(fleet.capable(cluster.nodes, lane), lane)
                 trusted = set(self._paces[lane.app].trusted([node.name for node in peers]))
-            for node in fleet.allowed(cluster.nodes, lane):
-                is_open = node.name in trusted and node.offer.takes_ahead and lane.app not in node.kept_from
+            for node in fleet.candidates_for(cluster.nodes, lane):
+                is_open = node.name in trusted and node.offer.takes_ahead and lane.app not in node.quarantined_for
                 depths[node.name].append(self._paces[lane.app].depth if is_open else 0)
             if lane.company:
-                depths |= {node.name: [0] for node in fleet.able(cluster.nodes, lane.of_company)}
+                depths |= {node.name: [0] for node in fleet.capable(cluster.nodes, lane.of_members)}
         more = {node.name: node.offer.slots * min(depths[node.name], default=0) for node in cluster.nodes}
         nodes = [
             changed(n, free=changed(n.free, slots=n.free.slots + more[n.name]), ahead=more[n.name])
@@ -105,11 +105,11 @@ class LookaheadController:
                     and _may_start(line, cluster)
                     for line in lines
                 )
-                if node.excuse or is_paused or is_overtaken or any(app in node.kept_from for _, app in held):
+                if node.unavailable or is_paused or is_overtaken or any(app in node.quarantined_for for _, app in held):
                     current.publisher.orders_for(node.name, snapshot.workers[node.name].incarnation).recall = True
 
 
 def _may_start(line: LaneTasks, cluster: Cluster) -> bool:
-    is_barred = any(branch.barrier() for branch in queues.path(cluster.tree, line.lane.queue))
+    is_barred = any(branch.obstacle() for branch in queues.path(cluster.tree, line.lane.queue))
     is_full = line.lane.job and not line.first.has_room(cluster.running_by_job.get(line.first.job, 0))
     return not (is_barred or is_full)

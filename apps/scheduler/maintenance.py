@@ -7,7 +7,7 @@ from apps.failures.transitions import assign_causes
 from apps.history import transitions
 from apps.jobs.models import Attempt, BulkAction, Job
 from apps.jobs.services import bulk_actions
-from apps.jobs.transitions.counts import fold
+from apps.jobs.transitions.counts import compact
 from apps.jobs.transitions.prune import prune
 from apps.monitoring.transitions import Totals
 from apps.scheduler import pruning
@@ -53,7 +53,7 @@ class Maintenance:
         transitions.record(ended, failed_tasks)
         self.totals.save()
         if folds:
-            fold()
+            compact()
 
     def _is_due(self, current: SchedulerPass, every: timedelta) -> bool:
         """Not in the first pass, which has enough to do."""

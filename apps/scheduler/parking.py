@@ -72,7 +72,7 @@ class LaneParking:
             current.has_more_work |= bool(lanes)
 
     def _refresh(self, current: SchedulerPass, nodes: Sequence[Node]) -> None:
-        available = [node for node in nodes if not node.excuse]
+        available = [node for node in nodes if not node.unavailable]
         if new := [node for node in available if self._judged_against.get(node.name) != node.offer]:
             self._parked.reconsider(new)
         self._judged_against = {node.name: node.offer for node in available}

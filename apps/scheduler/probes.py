@@ -41,12 +41,14 @@ def due_probes(current: SchedulerPass, snapshot: ClusterSnapshot, lines: Sequenc
     nodes = {node.name: node for node in cluster.nodes}
     for row in snapshot.quarantines:
         if row.wants_probe(current.now) and (node := nodes.get(row.worker.name)):
-            node = changed(node, kept_from=frozenset())
+            node = changed(node, quarantined_for=frozenset())
             everyone = list((nodes | {node.name: node}).values())
             own = [
                 line
                 for line in lines
-                if line.lane.app == row.app and not line.lane.company and node in fleet.allowed(everyone, line.lane)
+                if line.lane.app == row.app
+                and not line.lane.company
+                and node in fleet.candidates_for(everyone, line.lane)
                 if line.lane.queue not in cluster.gates
             ]
             if placement := _place(current, own, replace(cluster, nodes=[node])):
@@ -56,7 +58,7 @@ def due_probes(current: SchedulerPass, snapshot: ClusterSnapshot, lines: Sequenc
 
 def _place(current: SchedulerPass, lines: Sequence[LaneTasks], cluster: Cluster) -> Placement | None:
     """A task with a retry to spare if there is one, and not always the same: that one may be what is broken."""
-    if not any(node.free.slots > 0 and not node.excuse for node in cluster.nodes):
+    if not any(node.free.slots > 0 and not node.unavailable for node in cluster.nodes):
         return None
     options = []
     for line in [line for line in lines if is_placeable(line.lane, cluster.nodes)][:_LANES]:

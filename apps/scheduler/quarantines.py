@@ -92,9 +92,9 @@ class QuarantineMonitor:
         def has_room_besides(worker: str) -> bool:
             lane = self._lanes[worker, app]
             others = [
-                node for node in get_snapshot().cluster.nodes if node.name != worker and app not in node.kept_from
+                node for node in get_snapshot().cluster.nodes if node.name != worker and app not in node.quarantined_for
             ]
-            return any(not node.excuse and node.free.slots > 0 and node.could_run(lane) for node in others)
+            return any(not node.unavailable and node.free.slots > 0 and node.could_run(lane) for node in others)
 
         findings = {name: record.judge(name, policies[name], live, partial(has_room_besides, name)) for name in failing}
         for worker, row in rows.items():

@@ -13,7 +13,7 @@ from apps.jobs.sql.attempts import by_assignment
 from apps.jobs.transitions.ends import AttemptEnd
 from apps.jobs.transitions.finish import finish
 from apps.jobs.transitions.logs import store
-from apps.jobs.transitions.start import record_starts, take_back
+from apps.jobs.transitions.start import record_starts, undo_assignments
 from apps.jobs.transitions.unit_of_work import UnitOfWork
 from apps.scheduler.scheduler_pass import SchedulerPass
 from controlplane.core.outcomes import FAILURES, Outcome
@@ -62,7 +62,7 @@ def record_reports(current: SchedulerPass, updates: Sequence[Update]) -> list[Up
 
     committed = current.change_jobs(starts, _job_of, _write_starts)
     committed += current.change_jobs(
-        handed_back, _job_of, lambda changes, batch: take_back(changes, [a for a, _ in batch])
+        handed_back, _job_of, lambda changes, batch: undo_assignments(changes, [a for a, _ in batch])
     )
     unconfirmed = {item.report.ticket for item in starts + ends + handed_back}
     unconfirmed -= {item.report.ticket for batch, _ in committed for item in batch}

@@ -11,7 +11,7 @@ from typing import Any
 
 from apps.jobs.models import Attempt, Job
 from apps.jobs.queries import items
-from apps.jobs.transitions import checkpoints, growth
+from apps.jobs.transitions import checkpoints, task_creation
 from apps.jobs.transitions.start import record_starts
 from apps.jobs.transitions.unit_of_work import UnitOfWork
 from apps.scheduler import groups
@@ -108,11 +108,11 @@ def _save(item: _ReceivedRequest) -> Steps:
 def _add(item: _ReceivedRequest, request: Add) -> Steps:
     """The items are checked outside any transaction. A job's app and shared parameters never change."""
     current = yield
-    if (count := growth.added_by(item.call)) is not None:
+    if (count := task_creation.added_by(item.call)) is not None:
         return item.answer(current, Answer(count=count))
     job, checked = Job.objects.select_related("definition").get(id=item.attempt.job_id), []
     try:
-        growth.require_open(job, item.attempt)
+        task_creation.require_open(job, item.attempt)
         for some in items.read_in_slices(job, json.loads(request.items)):
             checked += some
             current = yield
@@ -125,7 +125,7 @@ def _add(item: _ReceivedRequest, request: Add) -> Steps:
 
 def _store(checked: list[dict[str, Any]], keys: Sequence[str], changes: UnitOfWork, item: _ReceivedRequest) -> Answer:
     try:
-        return Answer(count=growth.add(changes, item.attempt, item.call, checked, keys))
+        return Answer(count=task_creation.add(changes, item.attempt, item.call, checked, keys))
     except BadValue as error:
         return Answer(str(error))
 

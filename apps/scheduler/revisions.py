@@ -9,7 +9,7 @@ from django.db.models import QuerySet
 from apps.configuration.queries import in_scope
 from apps.jobs.models import UNFINISHED, Job, Task
 from apps.jobs.transitions.finish import REVISED_TOGETHER, revise
-from apps.jobs.transitions.prune import reschedule
+from apps.jobs.transitions.prune import reset_expiry
 from apps.policies.models import Revision
 from apps.policies.queries import PolicyResolver
 from apps.scheduler import health
@@ -89,7 +89,7 @@ class PolicyWatcher:
     def _reschedule(self, finished: QuerySet[Job]) -> Iterator[int]:
         after = 0
         while ids := list(finished.filter(id__gt=after).order_by("id").values_list("id", flat=True)[: health.BATCH]):
-            self._current.change_jobs(ids, int, lambda changes, _: reschedule(changes))
+            self._current.change_jobs(ids, int, lambda changes, _: reset_expiry(changes))
             after = min(self._current.locked.intersection(ids), default=ids[-1] + 1) - 1
             yield len(ids)
 

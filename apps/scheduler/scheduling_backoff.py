@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 
 from apps.jobs.models import Job
 from apps.jobs.queries import backlog
-from apps.jobs.transitions.set_aside import SetAside, set_aside
+from apps.jobs.transitions.scheduling_backoff import SetAside, set_aside
 from apps.policies.queries import PolicyResolver
 from apps.scheduler.parking import MOST_UNPLACEABLE
 from apps.scheduler.scheduler_pass import SchedulerPass

@@ -7,7 +7,7 @@ from typing import Any
 from django.db.models import QuerySet
 
 from apps.jobs.models import Dependency, Job, Task
-from apps.jobs.transitions import deferred, waits
+from apps.jobs.transitions import deferred, dependencies, waits
 from apps.scheduler.scheduler_pass import SchedulerPass
 
 _BATCH = 500
@@ -30,14 +30,16 @@ def resolve_dependencies(current: SchedulerPass) -> None:
     unheeded = Dependency.objects.filter(unheeded=True).exclude(job__in=current.skipped_jobs)
     jobs = sorted(set(_oldest_and_latest(unheeded.order_by("id").values_list("job", flat=True))))
     # A job that has just failed may have dependants of its own.
-    current.has_more_work |= bool(current.change_jobs(jobs, int, lambda changes, _: waits.heed_dependencies(changes)))
+    current.has_more_work |= bool(
+        current.change_jobs(jobs, int, lambda changes, _: dependencies.apply_dependencies(changes))
+    )
 
 
 def continue_deferred_work(current: SchedulerPass) -> None:
     """Do the next part of the changes that were too large for one transaction."""
     if current.pending.deferred_work:
         jobs = Job.objects.filter(has_deferred_work=True).order_by("id").values_list("id", flat=True)
-        done = current.change_jobs(list(jobs[:_BATCH]), int, lambda changes, _: deferred.carry_on(changes))
+        done = current.change_jobs(list(jobs[:_BATCH]), int, lambda changes, _: deferred.run_batch(changes))
         current.has_more_work |= bool(done)
 
 

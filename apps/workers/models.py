@@ -65,7 +65,7 @@ class Worker(models.Model):
         """Some output is always on its way."""
         return self.presence == self.Presence.ONLINE and self.log_backlog > 4 * 2**20
 
-    def excuse(self, now: datetime) -> str:
+    def why_unavailable(self, now: datetime) -> str:
         """Why it takes no work, to follow "is"; empty if it does."""
         if self.state != self.Presence.ONLINE:
             return self.state

@@ -63,4 +63,4 @@ class WorkerSerializer(serializers.ModelSerializer[Worker]):
 
     def get_unavailable(self, worker: Worker) -> str | None:
         """Why it takes no work, if it takes none."""
-        return worker.excuse(timezone.now()) or None
+        return worker.why_unavailable(timezone.now()) or None

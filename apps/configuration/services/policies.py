@@ -15,7 +15,7 @@ from apps.policies import models
 from apps.policies.queries import PolicyResolver
 from apps.policies.serializers import PolicyInput, RollbackInput
 from apps.queues.queries import QueueNames
-from controlplane.core.failures.retry import in_words
+from controlplane.core.failures.retry import describe_policy
 from controlplane.core.parsing.errors import BadValue, Conflict, FieldErrors
 from controlplane.core.policy import resolution as core
 from controlplane.core.policy.diff import describe
@@ -47,7 +47,7 @@ class ScopePolicy:
 
     @property
     def summary(self) -> str:
-        return in_words(self.effective)
+        return describe_policy(self.effective)
 
     @property
     def snapshot(self) -> dict[str, Any]:

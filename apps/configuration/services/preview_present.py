@@ -9,7 +9,7 @@ from django.db.models import QuerySet
 from apps.common.read_only import read_only
 from apps.configuration.queries import in_scope
 from apps.jobs.models import UNFINISHED, WAITING, Job, State, Task
-from apps.jobs.transitions import monitor
+from apps.jobs.transitions import completion
 from apps.jobs.transitions.finish import REVISED_TOGETHER, revise
 from apps.jobs.transitions.unit_of_work import UnitOfWork
 from apps.policies.queries import PolicyResolver
@@ -43,7 +43,7 @@ def rehearse(scope: str, keys: set[str], resolver: PolicyResolver, now: datetime
     unfinished = take(jobs.filter(state__in=UNFINISHED))
     found.jobs_overriding = sum(_overrides(job, scope, keys, resolver) for job in unfinished)
     if OnEdit.JUDGE_FAILING_JOBS in effects_of(keys):
-        monitor.review(changes, take(jobs.filter(is_troubled=True)))
+        completion.review(changes, take(jobs.filter(is_troubled=True)))
     waiting = list(Task.objects.filter(in_scope(scope, "job__"), revisable=True).order_by("id")[: most + 1])
     found.sampled |= len(waiting) > most
     for first in range(0, min(most, len(waiting)), REVISED_TOGETHER):
@@ -53,7 +53,7 @@ def rehearse(scope: str, keys: set[str], resolver: PolicyResolver, now: datetime
             found.sampled = True
             break
     if OnEdit.JUDGE_ALL_JOBS in effects_of(keys):
-        monitor.review(changes, unfinished)
+        completion.review(changes, unfinished)
     _count(found, changes, waiting)
     return found
 

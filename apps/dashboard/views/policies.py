@@ -23,7 +23,7 @@ from apps.failures.models import Cause
 from apps.failures.queries.causes import draft_rule
 from apps.policies.models import Policy, Revision
 from apps.queues.models import Queue
-from controlplane.core.failures.retry import in_words
+from controlplane.core.failures.retry import describe_policy
 from controlplane.core.parsing.errors import Conflict, Invalid
 from controlplane.core.policy import rules
 from controlplane.core.policy.diff import describe
@@ -43,7 +43,7 @@ def policy_list(request: HttpRequest) -> HttpResponse:
         return {
             "name": name,
             "scope": own.scope,
-            "summary": in_words(resolve(layers[scope] for scope in scopes if scope in layers)),
+            "summary": describe_policy(resolve(layers[scope] for scope in scopes if scope in layers)),
             "sets": [f"{key} = {KEYS[key].kind.brief(own.values[key])}" for key in KEYS if key in own.values],
             "locked": own.locked,
         }

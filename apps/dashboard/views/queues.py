@@ -47,7 +47,7 @@ def queue_list(request: HttpRequest) -> HttpResponse:
                 "oldest": None if oldest is None else max(0, round(now.timestamp() - oldest)),
                 "running": branch.running if (branch := cluster.tree.get(queue.name)) else 0,
                 "ended": queries.total(part for name, part in ended.items() if own(name)),
-                "workers": sum(node.offer.serves(queue.name) for node in cluster.nodes if not node.excuse),
+                "workers": sum(node.offer.serves(queue.name) for node in cluster.nodes if not node.unavailable),
                 "gate": cluster.gates.get(queue.name),
             }
         )

@@ -30,7 +30,7 @@ def worker_list(request: HttpRequest) -> HttpResponse:
         "fleet": queries.total(ended.values()),
         "section": "workers",
         "rows": [
-            (w, _LOOKS[w.state], w.excuse(now) if w.state == Worker.Presence.ONLINE else "", ended.get(w.name))
+            (w, _LOOKS[w.state], w.why_unavailable(now) if w.state == Worker.Presence.ONLINE else "", ended.get(w.name))
             for w in workers
         ],
         "quarantines": [row for worker in workers for row in worker.active_quarantines],

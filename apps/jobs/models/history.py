@@ -1,4 +1,4 @@
-"""What has happened to a job."""
+"""A job's attempts, their logs, and its history of events."""
 
 from datetime import datetime
 
@@ -17,7 +17,7 @@ from controlplane.core.scheduling.lanes import DRIVER
 
 
 class Attempt(FastModel):
-    """Live from its assignment until it has an `ended_at`."""
+    """One run of a task on a worker. It is live from its assignment until it has an `ended_at`."""
 
     job = models.ForeignKey(Job, models.CASCADE, related_name="attempts")
     task = models.ForeignKey(Task, models.CASCADE, related_name="attempts", db_index=False)
@@ -145,6 +145,8 @@ class LogChunk(models.Model):
 
 
 class Event(models.Model):
+    """One entry in a job's history."""
+
     job = models.ForeignKey(Job, models.CASCADE, related_name="events")
     at = models.DateTimeField()
     kind = models.CharField(max_length=24)

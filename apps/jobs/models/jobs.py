@@ -19,6 +19,8 @@ from controlplane.wire.messages import GroupStatus
 
 
 class GroupState(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A group's generation, budgets and addresses, stored as JSON in `Job.group`."""
+
     replacements: int = 0
     restarts: int = 0
     generation: int = 0  # each start of all members is one
@@ -34,6 +36,8 @@ class GroupState(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class Job(FastModel):
+    """One submission of an app. Its state sums up those of its tasks."""
+
     app = models.ForeignKey(App, models.PROTECT, db_index=False)
     definition = models.ForeignKey(Definition, models.PROTECT, db_index=False, related_name="+")
     owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, db_index=False)
@@ -179,6 +183,8 @@ _WANTED = {"success": State.SUCCEEDED, "failure": State.FAILED}
 
 
 class Dependency(models.Model):
+    """Makes `job` wait until `parent` has ended in the way that `on` names."""
+
     class On(models.TextChoices):
         SUCCESS = "success"
         FAILURE = "failure"

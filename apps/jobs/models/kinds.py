@@ -56,7 +56,7 @@ class Behaviour:
         return health.meters(stats, policy)
 
     def describe_policy(self, job: "Job", policy: Policy) -> str:
-        return retry.in_words(policy)
+        return retry.describe_policy(policy)
 
     def suits_lookahead(self, job: "Job", policy: Policy) -> bool:
         """Whether its attempts may be sent to a worker before a slot is free."""
@@ -111,7 +111,7 @@ class Group(Behaviour):
         return groups.meters(job.group_state.spent, job.size, policy) + deadline
 
     def describe_policy(self, job: "Job", policy: Policy) -> str:
-        return groups.in_words(job.size, policy)
+        return groups.describe_policy(job.size, policy)
 
 
 BEHAVIOURS: dict[str, Behaviour] = {

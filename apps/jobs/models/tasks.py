@@ -28,7 +28,7 @@ class TaskQuerySet(models.QuerySet["Task"]):
 
 
 class Task(FastModel):
-    """A waiting task is due (it has a `lane`), or it is not (it has a `wait`)."""
+    """One unit of a job's work, which is run as attempts. While it waits it has a `lane` if due, or else a `wait`."""
 
     job = models.ForeignKey(Job, models.CASCADE, related_name="tasks", db_index=False)
     index = models.IntegerField(default=0)

@@ -61,7 +61,7 @@ def load_cluster(now: datetime, windows: Windows | None = None) -> ClusterSnapsh
             name,
             offers[name],
             free[name],
-            worker.excuse(now),
+            worker.why_unavailable(now),
             msgspec.convert(worker.hold, Hold | None),
             worker.is_fit,
             frozenset(row.app for row in quarantines if row.worker_id == worker.pk),

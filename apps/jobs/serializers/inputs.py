@@ -18,7 +18,7 @@ from apps.common.inputs import (
     short_text,
 )
 from apps.jobs.models import BulkAction, Dependency, State
-from apps.jobs.transitions.growth import MAX_TASKS
+from apps.jobs.transitions.task_creation import MAX_TASKS
 from apps.policies.serializers import VALUES
 from controlplane.core.commands.template import read_command
 from controlplane.core.parsing import names, values

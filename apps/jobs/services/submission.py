@@ -20,7 +20,7 @@ from apps.jobs.queries.warnings import submission_warnings
 from apps.jobs.serializers.inputs import JobInput
 from apps.jobs.services.admission import admit
 from apps.jobs.services.reader import SubmissionReader
-from apps.jobs.transitions import monitor
+from apps.jobs.transitions import completion
 from apps.jobs.transitions.create import Draft, create
 from apps.jobs.transitions.finish import revise
 from apps.jobs.transitions.unit_of_work import unit_of_work
@@ -120,7 +120,7 @@ def _heed_edits(ids: list[int], resolver: PolicyResolver) -> None:
     if resolver.is_stale():
         with unit_of_work(ids, timezone.now()) as changes:
             revise(changes, list(Task.objects.filter(job__in=ids, revisable=True).values_list("id", flat=True)))
-            monitor.review(changes, list(changes.jobs.values()))
+            completion.review(changes, list(changes.jobs.values()))
 
 
 def _check_key(key: str) -> None:

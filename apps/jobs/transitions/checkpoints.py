@@ -1,4 +1,4 @@
-"""What programs keep for their later attempts."""
+"""Saves and loads the checkpoints that programs keep for their later attempts."""
 
 from apps.jobs.models import Attempt, Checkpoint, Job
 from apps.jobs.transitions.unit_of_work import UnitOfWork

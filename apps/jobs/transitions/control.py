@@ -1,4 +1,4 @@
-"""What people do to jobs."""
+"""The changes that users ask for: cancel, retry, rescale, run now, and edits of a job."""
 
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -8,7 +8,8 @@ from django.db.models import Q
 from apps.catalog.models import Definition
 from apps.jobs.models import UNFINISHED, WAITING, Attempt, Dependency, Job, State, Wait
 from apps.jobs.models.tasks import TaskQuerySet
-from apps.jobs.transitions import groups, growth, monitor, waits
+from apps.jobs.transitions import completion, groups, task_creation, waits
+from apps.jobs.transitions.dependencies import note_result
 from apps.jobs.transitions.unit_of_work import NOT_WAITING, UnitOfWork
 from controlplane.core.outcomes import Outcome
 from controlplane.core.parsing.errors import Conflict
@@ -38,7 +39,7 @@ def retry(changes: UnitOfWork, job: Job, by: str) -> None:
     # A dependency that was met stays met; the others are judged again.
     dependencies = [d for d in job.dependencies.order_by("id") if not d.result or d.is_broken]
     for dependency in dependencies:
-        waits.note_result(dependency, changes.jobs[dependency.parent_id])
+        note_result(dependency, changes.jobs[dependency.parent_id])
         if dependency.is_broken:
             raise Conflict(
                 f"Job {job.pk} needs the {dependency.on} of job {dependency.parent_id}, "
@@ -50,11 +51,11 @@ def retry(changes: UnitOfWork, job: Job, by: str) -> None:
     _reopen(changes, [job], by)
     if job.behaviour.runs_together:  # its members need each other, so those that succeeded run again too
         job.change_group(replacements=0, restarts=0, broken_by=None)
-        groups.disband(changes, job)
-        groups.regather(changes, job)
+        groups.stop_members(changes, job)
+        groups.requeue_when_stopped(changes, job)
     else:
         _rerun_unsuccessful(changes, job, dependencies)
-    monitor.review(changes, [job])
+    completion.review(changes, [job])
 
 
 def retry_singles(changes: UnitOfWork, jobs: list[Job], by: str) -> list[Job]:
@@ -74,7 +75,7 @@ def retry_singles(changes: UnitOfWork, jobs: list[Job], by: str) -> list[Job]:
         task.job.definition = definitions[task.job.definition_id]
         changes.move(task, State.PENDING, **_FRESH, queue=task.job.queue, needs=task.job.needs())
         waits.begin(changes, task)
-    monitor.review(changes, list(plain))
+    completion.review(changes, list(plain))
     return [job for job in jobs if job not in plain]
 
 
@@ -101,7 +102,7 @@ def _rerun_unsuccessful(changes: UnitOfWork, job: Job, dependencies: list[Depend
 
 
 def _reset(job: Job, tasks: TaskQuerySet, of_driver: bool = False) -> None:
-    """Set-wise, since there may be a million. They are held back until `waits.release`."""
+    """Make tasks pending with fresh budgets, in one UPDATE. They are held until `waits.release`."""
     fresh = NOT_WAITING | _FRESH | {"queue": job.queue, "needs": job.needs(of_driver)}
     stopping = {attempt.task_id: attempt for attempt in job.attempts.filter(ended_at=None, task__in=tasks)}
     tasks.move(State.PENDING, **fresh | {"wait": Wait.HELD, "priority": job.priority})
@@ -110,7 +111,7 @@ def _reset(job: Job, tasks: TaskQuerySet, of_driver: bool = False) -> None:
 
 
 def rescale(changes: UnitOfWork, job: Job, replicas: int, by: str) -> None:
-    """The highest indexes go first. Their rows stay, so a replica that returns has its history."""
+    """Change a service's replicas. The highest indexes are stopped first, and their rows stay as history."""
     _require_unfinished(job)
     before, job.size = job.size, replicas
     if replicas == before:
@@ -119,10 +120,10 @@ def rescale(changes: UnitOfWork, job: Job, replicas: int, by: str) -> None:
     job.tasks.filter(index__gte=replicas, state__in=UNFINISHED).move(State.CANCELLED, **NOT_WAITING)
     job.attempts.filter(task_index__gte=replicas, ended_at=None, stop="").update(stop=Outcome.STOPPED)
     _reset(job, job.tasks.filter(index__gte=before, index__lt=replicas))
-    growth.make_replicas(job)
+    task_creation.make_replicas(job)
     changes.recount(job)
     waits.release(changes, job, list(job.dependencies.all()))
-    monitor.review(changes, [job])
+    completion.review(changes, [job])
 
 
 def set_max_running(changes: UnitOfWork, job: Job, most: int | None, by: str) -> None:
@@ -177,7 +178,7 @@ def abandon(changes: UnitOfWork, job: Job, error: str) -> None:
         changes.recount(job)
         changes.end(job, State.FAILED, "internal_error", f"Mulligan could not handle this job: {error}")
     else:
-        changes.carry_end_on(job)
+        changes.continue_end(job)
 
 
 def _require_unfinished(job: Job) -> None:

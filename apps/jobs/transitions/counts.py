@@ -13,8 +13,8 @@ def as_rows(changes: Mapping[tuple[str, str], int]) -> list[JobCount]:
     return [JobCount(queue=queue, state=state, change=change) for (queue, state), change in changes.items() if change]
 
 
-def fold() -> None:
-    """By id, since rows may be added meanwhile. Only the leader does this."""
+def compact() -> None:
+    """Replace the appended changes by their sums. It deletes by id, since rows may be added meanwhile."""
     rows = list(JobCount.objects.order_by("-id")[:_FOLDED_TOGETHER])
     sums: Counts = Counter()
     for row in rows:

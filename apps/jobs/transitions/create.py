@@ -1,4 +1,4 @@
-"""New jobs."""
+"""Inserts submitted jobs, with their first tasks, items, tags and dependencies."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -11,7 +11,8 @@ from apps.jobs.queries.stats import deadline_at
 from apps.jobs.queries.warnings import submission_warnings
 from apps.jobs.sql import bulk
 from apps.jobs.transitions import waits
-from apps.jobs.transitions.growth import first_index, new_task
+from apps.jobs.transitions.dependencies import note_result
+from apps.jobs.transitions.task_creation import first_index, new_task
 from apps.jobs.transitions.unit_of_work import unit_of_work
 from apps.policies.queries import PolicyResolver
 from controlplane.core.parsing.errors import FieldError, Invalid
@@ -19,6 +20,8 @@ from controlplane.core.parsing.errors import FieldError, Invalid
 
 @dataclass(frozen=True, slots=True)
 class Draft:
+    """A job that has been validated, and is not stored yet."""
+
     job: Job
     dependencies: list[Dependency]
     items: list[dict[str, Any]] = field(default_factory=list)
@@ -45,7 +48,7 @@ def create(drafts: Sequence[Draft], now: datetime, resolver: PolicyResolver) -> 
             job = draft.job
             for dependency in draft.dependencies:
                 dependency.job = job
-                waits.note_result(dependency, changes.jobs[dependency.parent_id])
+                note_result(dependency, changes.jobs[dependency.parent_id])
             for index in range(first_index(job), job.made):
                 draft.tasks.append(task := new_task(job, index))
                 task.own_params = draft.items[index] if draft.items and not task.is_driver else {}

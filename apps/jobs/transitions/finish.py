@@ -1,4 +1,4 @@
-"""From running to whatever follows, and the same again when the policy changes."""
+"""Records ended attempts, and decides what follows. After a policy edit, decides waiting retries again."""
 
 import random
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from apps.jobs.models import Attempt, Job, JobEnd, State, Task, Wait
 from apps.jobs.queries.evidence import Evidence, searched_in_time
-from apps.jobs.transitions import group_ends, monitor, waits
+from apps.jobs.transitions import completion, group_ends, waits
 from apps.jobs.transitions.ends import AttemptEnd, record_decision, remember_failure
 from apps.jobs.transitions.start import note_ready
 from apps.jobs.transitions.unit_of_work import NOT_WAITING, UnitOfWork
@@ -24,7 +24,7 @@ REVISED_TOGETHER = 500
 
 @dataclass(slots=True)
 class _Step:
-    """What has just followed from one attempt."""
+    """An ended attempt with its task, and the decision that follows it."""
 
     task: Task
     attempt: Attempt
@@ -38,6 +38,7 @@ class _Step:
 
 
 def finish(changes: UnitOfWork, ends: Sequence[AttemptEnd]) -> None:
+    """Record these ends, move their tasks on, and end the jobs that are done or past a limit."""
     tasks = {task.pk: task for task in changes.tasks_by_id([end.attempt.task_id for end in ends])}
     steps = []
     in_groups: dict[Job, list[tuple[Task, AttemptEnd]]] = {}
@@ -156,7 +157,7 @@ def _conclude(changes: UnitOfWork, steps: Sequence[_Step]) -> None:
 
 
 def _overrule(changes: UnitOfWork, step: _Step, ending: JobEnd) -> None:
-    """The record keeps what would have followed, for previews."""
+    """Cancel a retry because its job has ended. The record keeps the overruled decision, for previews."""
     assert step.decision
     overruled = {field: step.attempt.decision[field] for field in ("action", "queue", "delay")}
     reason = f"No retry follows: the job has ended ({ending.code})."
@@ -184,7 +185,7 @@ def _judge(changes: UnitOfWork, job: Job, steps: Sequence[_Step]) -> JobEnd | No
             last = JobEnd(State.SUCCEEDED, "completed", story)
         elif decision and step.task.state == State.FAILED:
             last = JobEnd(State.FAILED, decision.end_code, story)
-    return monitor.judge(changes, job, [step.attempt for step in steps], driver_failure, last)
+    return completion.judge(changes, job, [step.attempt for step in steps], driver_failure, last)
 
 
 def _follow(changes: UnitOfWork, step: _Step) -> None:

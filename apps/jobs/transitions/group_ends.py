@@ -1,4 +1,4 @@
-"""What follows the end of a group's member or driver."""
+"""Records the ends of a group's attempts, and replaces a member, restarts the group or fails it."""
 
 import random
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import msgspec
 
 from apps.jobs.models import Attempt, Job, State, Task
-from apps.jobs.transitions import groups, monitor
+from apps.jobs.transitions import completion, groups
 from apps.jobs.transitions.ends import AttemptEnd, record_decision, remember_failure
 from apps.jobs.transitions.start import note_ready
 from apps.jobs.transitions.unit_of_work import NOT_WAITING, UnitOfWork
@@ -34,9 +34,9 @@ def finish_members(changes: UnitOfWork, job: Job, ends: Sequence[tuple[Task, Att
         else:
             _after_failure(changes, task, end)
     ended = [end.attempt for _, end in ends]
-    if not job.is_finished and (first := groups.regather(changes, job, ended)):
+    if not job.is_finished and (first := groups.requeue_when_stopped(changes, job, ended)):
         revise_restart(changes, first, ended)  # the policy may have changed while the members stopped
-    monitor.review(changes, [job])
+    completion.review(changes, [job])
 
 
 def _after_failure(changes: UnitOfWork, task: Task, end: AttemptEnd) -> None:
@@ -56,7 +56,7 @@ def _after_failure(changes: UnitOfWork, task: Task, end: AttemptEnd) -> None:
         groups.replace(changes, task, decision.reason)
     else:
         job.change_group(broken_by=attempt.pk)
-        groups.disband(changes, job, State.BACKOFF)
+        groups.stop_members(changes, job, State.BACKOFF)
 
 
 def revise_restart(changes: UnitOfWork, first: Task, unsaved: Sequence[Attempt] = ()) -> None:
@@ -71,7 +71,7 @@ def revise_restart(changes: UnitOfWork, first: Task, unsaved: Sequence[Attempt] 
     if before["delay"] != decision.delay:
         changes.note(job, "revised", f"The policy changed. {decision.reason}")
     groups.wait_to_restart(changes, first, cause)
-    monitor.review(changes, [job])
+    completion.review(changes, [job])
 
 
 def _decide(changes: UnitOfWork, job: Job, attempt: Attempt) -> Decision:

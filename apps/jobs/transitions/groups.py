@@ -10,7 +10,7 @@ import msgspec
 from apps.jobs.models import WAITING, Attempt, Job, JobKind, State, Task, Wait
 from apps.jobs.queries.stats import deadline_at
 from apps.jobs.transitions import waits
-from apps.jobs.transitions.growth import company_of, first_index
+from apps.jobs.transitions.task_creation import first_index, group_lane_fields
 from apps.jobs.transitions.unit_of_work import NOT_WAITING, UnitOfWork
 from apps.workers.models import Worker
 from controlplane.core.outcomes import Outcome
@@ -19,7 +19,7 @@ from controlplane.wire.messages import GroupStatus, Progress
 _PORTS = range(20_000, 30_000)  # below those that systems hand out by themselves
 
 
-def seat(changes: UnitOfWork, task: Task, workers: Sequence[Worker]) -> list[Task]:
+def start_members(changes: UnitOfWork, task: Task, workers: Sequence[Worker]) -> list[Task]:
     """The tasks that start on these workers: a replacement, or a whole new generation."""
     job = task.job
     if task.in_group.get("is_replacement"):
@@ -42,7 +42,7 @@ def seat(changes: UnitOfWork, task: Task, workers: Sequence[Worker]) -> list[Tas
     return tasks
 
 
-def note_seated(changes: UnitOfWork, job: Job) -> None:
+def note_allocated(changes: UnitOfWork, job: Job) -> None:
     if not job.count(*WAITING) and job.driver_state not in WAITING:
         job.allocating_since = None
         job.deadline_at = deadline_at(job, changes.policy(job))
@@ -60,8 +60,8 @@ def replace(changes: UnitOfWork, task: Task, reason: str) -> None:
     waits.wait_until(changes, task, changes.now, "")
 
 
-def disband(changes: UnitOfWork, job: Job, state: str = State.PENDING) -> None:
-    """Stop every member. `regather` goes on once they are gone."""
+def stop_members(changes: UnitOfWork, job: Job, state: str = State.PENDING) -> None:
+    """Stop every member. `requeue_when_stopped` goes on once they are gone."""
     job.attempts.filter(ended_at=None, stop="").update(stop=Outcome.STOPPED)
     job.change_group(news=msgspec.structs.replace(job.group_state.news, is_broken=True))
     job.awaits_driver, job.allocating_since = bool(job.driver), None
@@ -69,12 +69,12 @@ def disband(changes: UnitOfWork, job: Job, state: str = State.PENDING) -> None:
     for task in changes.tasks(job=job):
         is_first = task.index == first_index(job)
         task.result, task.result_error = None, ""
-        fresh = {"has_own_lane": False, "in_group": company_of(job) if is_first else {}}
+        fresh = {"has_own_lane": False, "in_group": group_lane_fields(job) if is_first else {}}
         changes.move(task, state, **NOT_WAITING | fresh | {"wait": Wait.STOPPING if is_first else Wait.HELD})
         task.message = "The earlier members have yet to stop." if is_first else ""
 
 
-def regather(changes: UnitOfWork, job: Job, ended: Collection[Attempt] = ()) -> Task | None:
+def requeue_when_stopped(changes: UnitOfWork, job: Job, ended: Collection[Attempt] = ()) -> Task | None:
     """Let a disbanded group wait for room, if none of its attempts is left but these, which have just ended.
 
     After a failure it must wait out a backoff first; its first task is then returned, for that to be decided.
@@ -101,9 +101,9 @@ def wait_to_restart(changes: UnitOfWork, first: Task, cause: Attempt) -> None:
 
 
 def leave_lost_host(changes: UnitOfWork, job: Job, host: str) -> None:
-    """The others know rank 0 by its host, so without that host all start again."""
+    """Restart the group: its members reach rank 0 by host name, and that host is gone."""
     if not job.is_finished and job.group_state.master_addr == host and not job.group_state.news.is_broken:
         message = f"No worker on {host} can take rank 0, so all start again. It counts as that one replacement."
         changes.note(job, "regrouped", message)
-        disband(changes, job)
-        regather(changes, job)
+        stop_members(changes, job)
+        requeue_when_stopped(changes, job)

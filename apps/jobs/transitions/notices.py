@@ -11,7 +11,7 @@ _LIMITS = (
 )
 
 
-def of_ended(jobs: Iterable[Job]) -> Iterator[Notice]:
+def for_ended_jobs(jobs: Iterable[Job]) -> Iterator[Notice]:
     for job in jobs:
         data = {name: getattr(job, name) for name in ("id", "name", "kind", "queue", "tags", "state", "counts")}
         data |= {"app": job.app_id, "reason": {"code": job.end_code, "message": job.end_message}}

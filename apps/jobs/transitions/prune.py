@@ -26,7 +26,8 @@ _LOG_ROWS = 200  # each holds up to 256 KiB
 _LOOK_AGAIN = timedelta(minutes=10)
 
 
-def reschedule(changes: UnitOfWork) -> None:
+def reset_expiry(changes: UnitOfWork) -> None:
+    """Work out again when the locked jobs are deleted, after an edit of `history.retention`."""
     for job in changes.jobs.values():
         if job.is_finished and not job.is_being_pruned:
             job.expires_at = changes.expiry(job)
@@ -34,7 +35,7 @@ def reschedule(changes: UnitOfWork) -> None:
 
 def prune(changes: UnitOfWork) -> None:
     """A large job takes several calls. It cannot be retried from the first of them on."""
-    reschedule(changes)  # the retention may have grown since it ended
+    reset_expiry(changes)  # the retention may have grown since it ended
     due = [job for job in changes.jobs.values() if job.expires_at and job.expires_at <= changes.now]
     # Without a parent that broke its condition, a retry of the dependant would simply run.
     relied_on = Dependency.objects.filter(Q(job__state__in=UNFINISHED) | Dependency.broken(), parent__in=due)

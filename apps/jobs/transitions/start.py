@@ -1,4 +1,4 @@
-"""From due to running."""
+"""Creates attempts for placed tasks, and records that they have started or are ready."""
 
 from collections.abc import Mapping, Sequence
 
@@ -6,7 +6,7 @@ import msgspec
 
 from apps.jobs.models import Attempt, Job, State, Task, Wait
 from apps.jobs.sql import bulk, rows
-from apps.jobs.transitions import groups, growth, monitor, waits
+from apps.jobs.transitions import completion, groups, task_creation, waits
 from apps.jobs.transitions.unit_of_work import NOT_WAITING, UnitOfWork
 from apps.workers.models import Worker
 from controlplane.core.failures.retry import Budgets, timeout_for
@@ -39,19 +39,24 @@ def assign(changes: UnitOfWork, placements: Sequence[Placement], workers: Mappin
                 waiting_for_a_slot.add(task.lane)  # and those behind it with it
                 continue
             if task.stands_for_unmade and task.job.unmade:
-                made.append(growth.successor(changes, task))
+                made.append(task_creation.next_array_task(changes, task))
                 due[placement.candidate.task] = made[-1]
-            seats = [Allocation(placement.worker, placement.gpus), *placement.company]
-            starting = groups.seat(changes, task, [workers[seat.worker] for seat in seats]) if task.in_group else [task]
+            allocations = [Allocation(placement.worker, placement.gpus), *placement.company]
+            starting = (
+                groups.start_members(changes, task, [workers[allocation.worker] for allocation in allocations])
+                if task.in_group
+                else [task]
+            )
             attempts += [
-                _start(changes, t, seat, workers[seat.worker]) for t, seat in zip(starting, seats, strict=True)
+                _start(changes, t, allocation, workers[allocation.worker])
+                for t, allocation in zip(starting, allocations, strict=True)
             ]
             attempts[-1].is_ahead = placement.is_ahead
             if task.job.behaviour.runs_together:
-                groups.note_seated(changes, task.job)
-    growth.save_new(made)
+                groups.note_allocated(changes, task.job)
+    task_creation.save_new(made)
     for job in new_services:
-        growth.give_own_lane(job)
+        task_creation.give_own_lane(job)
     bulk.write([([workers[name] for name in {a.worker for a in attempts}], ["last_assignment"])], [attempts])
     return attempts
 
@@ -62,7 +67,7 @@ def may_go_ahead(job: Job, policy: Policy) -> bool:
     )
 
 
-def take_back(changes: UnitOfWork, attempts: Sequence[Attempt]) -> None:
+def undo_assignments(changes: UnitOfWork, attempts: Sequence[Attempt]) -> None:
     """Undo assignments that were sent ahead and never started. They leave no record."""
     sent_at = {attempt.task_id: attempt.assigned_at for attempt in attempts}
     Attempt.objects.filter(id__in=[attempt.pk for attempt in attempts]).only("id").delete()
@@ -77,7 +82,7 @@ def take_back(changes: UnitOfWork, attempts: Sequence[Attempt]) -> None:
             waits.begin(changes, task)
 
 
-def _start(changes: UnitOfWork, task: Task, seat: Allocation, worker: Worker) -> Attempt:
+def _start(changes: UnitOfWork, task: Task, allocation: Allocation, worker: Worker) -> Attempt:
     job, policy, needs = task.job, changes.policy(task.job), msgspec.convert(task.needs, Needs)
     spent = msgspec.convert(task.spent, Budgets)
     # A driver lasts as long as all the tasks together, so the time that one of them may take does not bind it.
@@ -96,7 +101,7 @@ def _start(changes: UnitOfWork, task: Task, seat: Allocation, worker: Worker) ->
         assignment=worker.last_assignment,
         cpus=needs.cpus,
         memory=needs.memory,
-        gpus=list(seat.gpus),
+        gpus=list(allocation.gpus),
         terms={field: policy[name] for field, name in _LIMITS.items()} | {"timeout": timeout},
         app=task.app,
         round=job.round,
@@ -132,7 +137,7 @@ def record_starts(changes: UnitOfWork, attempts: Sequence[Attempt]) -> None:
     for task in (task for task in changes.tasks_by_id(ready) if task.state == State.RUNNING):
         note_ready(changes, task)
         if task.is_driver:  # after a retry by hand, no task may be left
-            monitor.review(changes, [task.job])
+            completion.review(changes, [task.job])
 
 
 def note_ready(changes: UnitOfWork, task: Task) -> None:

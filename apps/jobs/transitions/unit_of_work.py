@@ -97,7 +97,7 @@ class UnitOfWork:
         return tasks
 
     def latest(self, task: Task) -> Task:
-        """It may have been read again and moved since."""
+        """The copy of this task that will be saved, if it has been moved, or else the task itself."""
         return self._tasks.get(task.pk, task)
 
     def move(self, task: Task, state: str, **fields: Any) -> None:
@@ -120,20 +120,22 @@ class UnitOfWork:
             self._tasks[task.id] = task
 
     def recount(self, job: Job) -> None:
-        """After a set-wise change, and before any task of the job is moved."""
+        """Count a job's tasks by state again. Call it after an UPDATE of many, and before any is moved."""
         current = job.tasks.without_driver().filter(index__lt=job.size)
         job.counts = dict(current.values_list("state").annotate(Count("id")))
         if job.unmade:
             job.counts[State.PENDING] = job.count(State.PENDING) + job.unmade
 
     def record(self, attempt: Attempt) -> None:
+        """Write the attempt's end and decision on saving; see `_ATTEMPT_FIELDS`."""
         self._attempts[attempt.pk] = attempt
 
     def add(self, *new_rows: Sequence[Model]) -> None:
-        """Each of one model. They are written with the rest, and have no ids until then."""
+        """Insert these lists of rows, each of one model, on saving. They have no ids until then."""
         self._new_rows += new_rows
 
     def note(self, job: Job, kind: str, message: str, **data: Any) -> None:
+        """Add an entry to the job's history."""
         self._events.append(rows.new(Event, job_id=job.pk, at=self.now, kind=kind, message=message, data=data))
 
     def end(self, job: Job, state: str, code: str, message: str, **data: Any) -> None:
@@ -157,19 +159,19 @@ class UnitOfWork:
             self._announce_end(job)
 
     def reopen(self, job: Job) -> None:
-        """Before a retry by hand. If it is still stopping, its dependants go on waiting, now for its next end."""
+        """Make a finished job pending, for a retry by hand. If it was stopping, its dependants go on waiting."""
         if job.has_deferred_work:
             _unfinished_tasks([job]).move(State.CANCELLED, **NOT_WAITING)
             if job.is_over:
                 _awaiting([job]).update(result=job.state, unheeded=True)
         if job.is_stopping:
-            self._notices.append(list(notices.of_ended([job])))
+            self._notices.append(list(notices.for_ended_jobs([job])))
         job.move(State.PENDING)
         job.end_code, job.end_message, job.ended_at, job.expires_at = "", "", None, None
         job.is_stopping = job.has_deferred_work = False
 
-    def carry_end_on(self, job: Job) -> None:
-        """The next part of what its end has left undone."""
+    def continue_end(self, job: Job) -> None:
+        """On saving, cancel the next batch of an ended job's tasks, and tell the next of its dependants."""
         self._cut_short.append(job)
         self._over += [job] * job.is_over
 
@@ -205,7 +207,7 @@ class UnitOfWork:
 
     def _announce_end(self, job: Job) -> None:
         self._over.append(job)
-        self._notices.append(notices.of_ended([job]))
+        self._notices.append(notices.for_ended_jobs([job]))
 
     def _changed_fields(self, job: Job) -> list[str]:
         return list(compress(_JOB_FIELDS, map(ne, _job_values(vars(job)), self._before[job.id])))
@@ -252,7 +254,10 @@ def state_of(job: Job) -> str:
 def unit_of_work(
     job_ids: Iterable[int], now: datetime, resolver: PolicyResolver | None = None, skip_locked: bool = False
 ) -> Iterator[UnitOfWork]:
-    """With `skip_locked`, the jobs that another transaction holds are left out, and not waited for."""
+    """Lock these jobs in a transaction, and save the changes to them at the end of the block.
+
+    With `skip_locked`, the jobs that another transaction holds are left out, and not waited for.
+    """
     with transaction.atomic(savepoint=False):
         locked = locks.lock_jobs(set(job_ids), skip_locked)
         changes = UnitOfWork(now, resolver or PolicyResolver(), {job.pk: job for job in locked})

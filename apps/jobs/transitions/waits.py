@@ -1,4 +1,4 @@
-"""From waiting to due."""
+"""Takes a waiting task through its waits until it is due, which puts it in a lane."""
 
 import random
 from collections.abc import Collection, Sequence
@@ -75,7 +75,7 @@ def release(changes: UnitOfWork, job: Job, dependencies: Sequence[Dependency] = 
 
 
 def delay_launch(changes: UnitOfWork, task: Task) -> None:
-    """A task has no `wait_from` once someone has skipped its array's delay."""
+    """Let the task wait out its launch delay. Running it now clears `wait_from`, which skips it."""
     longest = changes.policy(task.job)["launch.delay"] if task.wait_from else 0
     delay = longest * task.draw
     task.revisable = True
@@ -101,44 +101,3 @@ def park(task_ids: Collection[int]) -> dict[int, str]:
     lanes = {task: lane for task, lane in due.values_list("id", "lane") if lane}
     Task.objects.filter(id__in=lanes).update(parked=True)
     return lanes
-
-
-def heed_dependencies(changes: UnitOfWork) -> None:
-    """Start or fail the locked jobs, as the ends of the jobs that they wait for demand."""
-    by_job: dict[int, list[Dependency]] = {}
-    for dependency in Dependency.objects.filter(job__in=changes.jobs).order_by("id"):
-        by_job.setdefault(dependency.job_id, []).append(dependency)
-    # Only those read above: a parent may end at any moment.
-    read = [dependency.pk for listed in by_job.values() for dependency in listed if dependency.unheeded]
-    Dependency.objects.filter(id__in=read).update(unheeded=False)
-    blocked: dict[Job, list[Task]] = {}
-    services = [job.pk for job in changes.jobs.values() if job.behaviour.is_scalable]
-    waiting = Task.objects.filter(job__in=changes.jobs, wait=Wait.DEPENDENCY).exclude(job__in=services, index__gt=0)
-    for task in changes.tasks_by_id(list(waiting.values_list("id", flat=True))):
-        if not task.job.is_finished:
-            blocked.setdefault(task.job, []).append(task)
-    for job, tasks in blocked.items():
-        dependencies = by_job.get(job.pk, [])
-        if not fail_if_broken(changes, job, dependencies) and all(d.result for d in dependencies):
-            changes.note(job, "released", "Every job that it depends on has ended as it required.")
-            for task in tasks:
-                begin(changes, task)
-            if job.behaviour.is_scalable:  # its other replicas follow in batches
-                held = job.tasks.filter(wait=Wait.DEPENDENCY, index__gt=0).update(wait=Wait.HELD)
-                job.has_deferred_work |= bool(held)
-
-
-def fail_if_broken(changes: UnitOfWork, job: Job, dependencies: Sequence[Dependency]) -> bool:
-    broken = next((dependency for dependency in dependencies if dependency.is_broken), None)
-    if broken and not job.is_finished:
-        ended = "was cancelled" if broken.result == State.CANCELLED else broken.result
-        message = f"It needed the {broken.on} of job {broken.parent_id}, which {ended}."
-        changes.end(job, State.FAILED, "dependency_failed", message, parent=broken.parent_id)
-    return broken is not None
-
-
-def note_result(dependency: Dependency, parent: Job) -> None:
-    """Bring a dependency up to date with its parent, which must be locked."""
-    dependency.result = parent.state if parent.is_over else ""
-    dependency.unheeded = dependency.is_broken
-    parent.has_dependants = True

@@ -52,7 +52,7 @@ def _queues(snapshot: ClusterSnapshot, counts: Counts) -> Iterator[Concern]:
     for (queue, state), count in sorted(counts.items()):
         if state == State.PENDING:
             waiting = f"{format_count(count, 'job')} waiting"
-            if not any(node.offer.serves(queue) and not node.excuse for node in snapshot.cluster.nodes):
+            if not any(node.offer.serves(queue) and not node.unavailable for node in snapshot.cluster.nodes):
                 yield Concern("error", f"Queue {queue} has {waiting}, and no worker.", reverse("workers"), "Workers")
             elif any(branch.paused for branch in queues.path(snapshot.cluster.tree, queue)):
                 yield Concern("warning", f"Queue {queue} is paused, with {waiting}.", reverse("queues"), "Queues")

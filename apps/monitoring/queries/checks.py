@@ -47,15 +47,15 @@ def _named(name: str, found: list[Finding]) -> list[Check]:
 
 def _workers(now: datetime) -> Iterator[Check]:
     online = list(Worker.objects.filter(presence=Worker.Presence.ONLINE).order_by("name"))
-    if fit := [worker for worker in online if not worker.excuse(now)]:
+    if fit := [worker for worker in online if not worker.why_unavailable(now)]:
         slots = format_count(sum(worker.offer["slots"] for worker in fit), "slot")
         yield Check("workers", "ok", f"{format_count(len(fit), 'worker')} with {slots}.")
     else:
         advice = "Start one with `mulligan worker`, with the server's MULLIGAN_REDIS_URL."
         yield Check("workers", "error", f"None takes work. {advice}")
     for worker in online:
-        if excuse := worker.excuse(now):
+        if unavailable := worker.why_unavailable(now):
             advice = f" Undo that with `mulligan workers resume {worker}`." if worker.drained else ""
-            yield Check("workers", "warning", f"{worker} is {excuse}.{advice}")
+            yield Check("workers", "warning", f"{worker} is {unavailable}.{advice}")
         elif worker.release != __version__:
             yield Check("workers", "warning", f"{worker} runs {worker.release}. Upgrade it to {__version__}.")

@@ -14,6 +14,8 @@ from controlplane.core.policy.resolution import Policy
 
 
 class MemberFailure(Struct, frozen=True):
+    """The failed attempt of a group's member or driver, as the decision sees it."""
+
     outcome: Outcome
     queue: str
     was_ready: bool
@@ -75,7 +77,7 @@ def meters(spent: Budgets, size: int, policy: Policy) -> list[Meter]:
     ]
 
 
-def in_words(size: int, policy: Policy) -> str:
+def describe_policy(size: int, policy: Policy) -> str:
     replaced = f"Up to {format_count(replacement_budget(size, policy), 'replacement')} before ready."
     restarts = policy["group.restarts"]
     then = f"restarts all, up to {format_count(restarts, 'time')}" if restarts else "ends the job"

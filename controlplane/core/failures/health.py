@@ -11,7 +11,7 @@ from controlplane.core.policy.resolution import Policy
 
 @dataclass(frozen=True, slots=True)
 class JobStats:
-    """An unfinished job. Its failures are those within `limits.window`; its driver is not among its tasks."""
+    """The counts by which limits judge a job. Failures are those within `limits.window`, without its driver's."""
 
     init_failures: int = 0
     process_failures: int = 0
@@ -25,11 +25,15 @@ class JobStats:
 
 
 class Verdict(NamedTuple):
+    """The limit that ends a job: its end code and sentence."""
+
     code: str
     message: str
 
 
 class Meter(NamedTuple):
+    """How much of one limit a job has used."""
+
     key: str
     used: float
     limit: float | None

@@ -22,6 +22,8 @@ _BUDGET_KEYS = ("retry.local", "retry.reput", "retry.combine", "retry.reput_queu
 
 
 class Action(StrEnum):
+    """What a decision does with a task."""
+
     RETRY_LOCAL = "retry_local"
     REPUT = "reput"
     RETRY_FREE = "retry_free"
@@ -55,6 +57,8 @@ class Budgets(Struct, frozen=True, omit_defaults=True):
 
 
 class Decision(Struct, frozen=True):
+    """What follows a failed attempt, with its reason and the policy values that it used."""
+
     action: Action
     reason: str
     queue: str
@@ -92,7 +96,7 @@ def decide(failure: Failure, spent: Budgets, policy: Policy, draw: float) -> Dec
 
 
 def is_counted(outcome: str, decision: Decision) -> bool:
-    """Toward its job's failure limits."""
+    """Whether the attempt counts toward its job's failure limits."""
     return outcome in FAILURES and decision.action not in (Action.SUCCEED, Action.RERUN)
 
 
@@ -108,7 +112,7 @@ def with_backoff(decision: Decision, position: int, policy: Policy, draw: float)
 
 
 def for_ready_driver(decision: Decision) -> Decision:
-    """What a driver knew is gone with it, so once it has been ready it is not run again."""
+    """Turn a retry into a failure: a driver that was ready has lost what it knew, so it is not run again."""
     if decision.action in FINAL and decision.rule:
         return decision
     return Decision(Action.FAIL, "A driver that has been ready is not retried.", decision.queue, decision.spent)
@@ -210,7 +214,7 @@ def _format_wait(delay: float, ceiling: float) -> str:
     return f"wait {format_duration(delay)}" + ("" if delay == ceiling else f" of up to {format_duration(ceiling)}")
 
 
-def in_words(policy: Policy) -> str:
+def describe_policy(policy: Policy) -> str:
     """What the policy does to a task that always fails."""
     count = len(policy[RULES])
     return _budgets_in_words(policy) + (f" {format_count(count, 'rule')} may decide otherwise." if count else "")

@@ -23,6 +23,8 @@ class Layer:
 
 @dataclass(frozen=True, slots=True)
 class Policy:
+    """The value in force for every key, with the scope that set it and the one that locks it."""
+
     values: Mapping[str, Any]
     sources: Mapping[str, str]
     locks: Mapping[str, str]

@@ -1,4 +1,4 @@
-"""The workers' room during one plan, and which worker each task gets."""
+"""Assigns tasks to workers during one plan, tracking each worker's free slots, CPUs, memory and GPUs."""
 
 import heapq
 import math
@@ -14,13 +14,17 @@ from controlplane.core.scheduling.queues import QueueState
 
 
 class Allocation(NamedTuple):
+    """The worker and the GPUs that one attempt gets."""
+
     worker: str
     gpus: tuple[str, ...]
 
 
 class Allocator:
+    """Hands out the workers' free resources, subject to holds and to a waiting group's reservation."""
+
     def __init__(self, nodes: Sequence[Node], occupants: Sequence[Occupant], now: float) -> None:
-        self.open_slots = sum(max(0, node.free.slots) for node in nodes if not node.excuse)
+        self.open_slots = sum(max(0, node.free.slots) for node in nodes if not node.unavailable)
         self.holds = Holds(now)
         self._free = {node.name: node.free for node in nodes}
         self._rankings: dict[Lane, list[tuple[object, Node]]] = {}
@@ -29,8 +33,8 @@ class Allocator:
         self._reservation: Reservation | None = None
         self._kept_for_group: set[str] = set()
 
-    def seat(self, lane: Lane, candidate: Candidate, nodes: Sequence[Node]) -> list[Allocation]:
-        """One seat, or none."""
+    def allocate(self, lane: Lane, candidate: Candidate, nodes: Sequence[Node]) -> list[Allocation]:
+        """A list of one allocation, or an empty one if no worker has room."""
         is_plain = not (candidate.failed_on or self.holds or self._reservation)
         if is_plain and (worker := self._idlest(lane, candidate, nodes)):
             return [self._take(worker, lane.needs)]
@@ -45,7 +49,7 @@ class Allocator:
         return []
 
     def _idlest(self, lane: Lane, candidate: Candidate, nodes: Sequence[Node]) -> str | None:
-        """The same choice without a look at every worker. Room only shrinks, so a place in the heap only gets worse."""
+        """The least loaded worker with room. A heap suffices, since a worker's rank only worsens during a plan."""
         if (ranking := self._rankings.get(lane)) is None:
             ranking = self._rankings[lane] = sorted((_preference(n, self._free[n.name], candidate), n) for n in nodes)
         while ranking:
@@ -58,8 +62,8 @@ class Allocator:
                 return node.name
         return None
 
-    def seat_group(self, group_request: GroupRequest, candidate: Candidate) -> list[Allocation]:
-        """Seats for its first task and then all the others, or none."""
+    def allocate_group(self, group_request: GroupRequest, candidate: Candidate) -> list[Allocation]:
+        """Allocations for its first task and then all the others, or none."""
         rooms, lane = {worker: self._free[worker] for worker in group_request.idle}, group_request.lane
         firsts = [
             node
@@ -70,10 +74,10 @@ class Allocator:
             return []
         worker = min(firsts, key=lambda node: _preference(node, rooms[node.name], candidate)).name
         wanted, rooms[worker] = [(worker, lane.needs)], rooms[worker].after(lane.needs)
-        options = sorted((_preference(node, rooms[node.name], candidate), node) for node in group_request.for_company)
+        options = sorted((_preference(node, rooms[node.name], candidate), node) for node in group_request.for_members)
         while options and len(wanted) < group_request.size:
             _, node = heapq.heappop(options)
-            if self._has_room(node.name, rooms[node.name], lane.of_company, candidate):
+            if self._has_room(node.name, rooms[node.name], lane.of_members, candidate):
                 wanted.append((node.name, group_request.needs))
                 rooms[node.name] = rooms[node.name].after(group_request.needs)
                 heapq.heappush(options, (_preference(node, rooms[node.name], candidate), node))
@@ -86,11 +90,11 @@ class Allocator:
     def reserve(
         self, group_request: GroupRequest, first: Candidate, branches: Sequence[QueueState], full_queue: str
     ) -> None:
-        """Only for the first group that finds no room: two that each kept a part could wait for each other."""
+        """Reserve room for a waiting group. Only one gets a reservation, since two could deadlock."""
         if self._reservation is None:
-            seated = [Occupant(worker, "", needs, math.inf) for worker, needs in self._taken]
+            allocated = [Occupant(worker, "", needs, math.inf) for worker, needs in self._taken]
             self._reservation = reserve(
-                group_request, first, [*self._occupants, *seated], self._now, branches, full_queue
+                group_request, first, [*self._occupants, *allocated], self._now, branches, full_queue
             )
 
     def carry_over(self, workers: Iterable[str]) -> None:
@@ -115,13 +119,13 @@ class Allocator:
         return False
 
     def _take(self, worker: str, needs: Needs) -> Allocation:
-        seat = Allocation(worker, self._free[worker].gpus[: needs.gpus])
+        allocation = Allocation(worker, self._free[worker].gpus[: needs.gpus])
         self._free[worker] = self._free[worker].after(needs)
         self.open_slots -= 1
         self._taken.append((worker, needs))
         if self._reservation:
             self._reservation.note(worker, needs)
-        return seat
+        return allocation
 
 
 def _preference(node: Node, free: Room, candidate: Candidate) -> tuple[int, bool, float, int, str]:

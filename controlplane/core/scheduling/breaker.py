@@ -1,4 +1,4 @@
-"""When a queue should stop starting attempts, and how it starts again."""
+"""A queue's circuit breaker: when it opens, and how it lets attempts through again."""
 
 from collections import deque
 from dataclasses import dataclass, field
@@ -10,14 +10,14 @@ from controlplane.core.policy.resolution import Policy
 
 
 class BreakerLimit(NamedTuple):
-    """A breaker that is not closed, as placement sees it."""
+    """How many attempts an open breaker lets start, and the sentence for those that wait."""
 
     allowance: int
     message: str
 
 
 @dataclass(slots=True)
-class Window:
+class OutcomeWindow:
     """The attempts that have lately ended in one queue."""
 
     entries: deque[tuple[float, int, int]] = field(default_factory=deque)
@@ -40,7 +40,7 @@ class Window:
         return f"{self.failed:,} of {format_count(self.ended, 'attempt')} failed within {within}."
 
 
-def widened(allowed: int, successes: int, policy: Policy) -> int | None:
+def next_allowance(allowed: int, successes: int, policy: Policy) -> int | None:
     """How many are let through at once after some more successes; none once that closes the breaker."""
     allowed <<= min(successes, 32)
     return None if successes and allowed >= policy["breaker.min_attempts"] else allowed

@@ -10,13 +10,13 @@ from controlplane.core.scheduling.queues import QueueState
 
 
 class Driver(NamedTuple):
-    """One that is running."""
+    """A running driver's worker and queue."""
 
     worker: str
     queue: str
 
 
-def barrier(running: Sequence[Driver], able: Sequence[Node], branches: Iterable[QueueState]) -> tuple[str, str] | None:
+def obstacle(running: Sequence[Driver], able: Sequence[Node], branches: Iterable[QueueState]) -> tuple[str, str] | None:
     """The reason code and sentence, if one more would take over half of the able slots or of a queue's limit."""
     workers, slots = {node.name for node in able}, sum(node.offer.slots for node in able)
     shares = [("workers_busy", sum(driver.worker in workers for driver in running), slots, "that could run it")]

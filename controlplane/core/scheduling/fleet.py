@@ -10,7 +10,7 @@ from controlplane.core.scheduling.needs import Needs
 
 
 class Offer(Struct, frozen=True):
-    """What a worker says of itself when it starts."""
+    """The queues, labels and resources that a worker announces when it starts."""
 
     host: str
     slots: int
@@ -38,6 +38,8 @@ class Offer(Struct, frozen=True):
 
 
 class Room(Struct, frozen=True):
+    """An amount of slots, CPUs, memory and GPUs on one worker."""
+
     slots: int
     cpus: float
     memory: int
@@ -83,7 +85,7 @@ class Hold(Struct, frozen=True):
     is_for_group: bool = False  # only a record, for reasons: a group's claim is worked out anew in each plan
 
     def yields_to(self, lane: Lane, priority: int) -> bool:
-        """Priorities compare only within a queue."""
+        """Whether such a task may use the held room. Priorities compare only within a queue."""
         return lane.queue == self.queue and priority > self.priority
 
 
@@ -93,30 +95,30 @@ class Node(Struct, frozen=True):
     name: str
     offer: Offer
     free: Room
-    excuse: str = ""  # why it takes no work now, to follow "is": "draining"
+    unavailable: str = ""  # why it takes no work now, to follow "is": "draining"
     hold: Hold | None = None
-    is_expected: bool = False  # its only excuse is a silence, which will end or make it lost
-    kept_from: frozenset[str] = frozenset()  # the apps for which it is quarantined
+    is_expected: bool = False  # it is only silent, and will soon be back or lost
+    quarantined_for: frozenset[str] = frozenset()  # the apps for which it is quarantined
     ahead: int = 0  # how many of the slots in `free` are only places in its line
 
     def could_run(self, lane: Lane) -> bool:
         return self.offer.serves(lane.queue) and self.offer.fits(lane.needs) and lane.host in ("", self.offer.host)
 
 
-def able(nodes: Iterable[Node], lane: Lane) -> list[Node]:
+def capable(nodes: Iterable[Node], lane: Lane) -> list[Node]:
     """The workers that take work, and would take this lane's if they were idle."""
-    return [node for node in nodes if not node.excuse and node.could_run(lane)]
+    return [node for node in nodes if not node.unavailable and node.could_run(lane)]
 
 
-def trusted(nodes: list[Node], lane: Lane) -> list[Node]:
-    """Without those in quarantine, unless no other is left."""
-    return [node for node in nodes if lane.app not in node.kept_from] or nodes
+def not_quarantined(nodes: list[Node], lane: Lane) -> list[Node]:
+    """The workers that are not quarantined for this lane's app, or all of them if none is left."""
+    return [node for node in nodes if lane.app not in node.quarantined_for] or nodes
 
 
-def allowed(nodes: Iterable[Node], lane: Lane) -> list[Node]:
+def candidates_for(nodes: Iterable[Node], lane: Lane) -> list[Node]:
     """The workers that a retry's decision leaves open. One that is expected back is waited for."""
-    counted_on = trusted(
-        [node for node in nodes if (node.is_expected or not node.excuse) and node.could_run(lane)], lane
+    counted_on = not_quarantined(
+        [node for node in nodes if (node.is_expected or not node.unavailable) and node.could_run(lane)], lane
     )
     home = [node for node in counted_on if node.name == lane.stay_on]
     others = [node for node in counted_on if node.name != lane.leave]

@@ -1,4 +1,4 @@
-"""Room for a whole group at once, and keeping smaller tasks from starving one that waits."""
+"""Finds room for all members of a group at once, and reserves it so that smaller tasks do not starve the group."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -17,7 +17,7 @@ Rooms = Mapping[str, Room]
 
 
 class Occupant(NamedTuple):
-    """A live attempt."""
+    """A running attempt, with the resources that it uses."""
 
     worker: str
     queue: str
@@ -27,29 +27,29 @@ class Occupant(NamedTuple):
 
 
 class GroupRequest:
-    """A group's first task and its company, and the workers that could take each."""
+    """What a group needs in order to start, and the workers that could take its first task and the others."""
 
     def __init__(self, lane: Lane, nodes: Sequence[Node]) -> None:
         self.lane, self.size = lane, lane.company + 1
-        self.needs = lane.of_company.needs
-        first, company = fleet.able(nodes, lane), fleet.able(nodes, lane.of_company)
+        self.needs = lane.of_members.needs
+        first, company = fleet.capable(nodes, lane), fleet.capable(nodes, lane.of_members)
         self.idle = {node.name: node.offer.room() for node in (*first, *company)}
-        self._choose_from(fleet.trusted(first, lane), fleet.trusted(company, lane.of_company))
+        self._choose_from(fleet.not_quarantined(first, lane), fleet.not_quarantined(company, lane.of_members))
         if not self.first_places(self.idle):  # a quarantine never takes the last room that fits
             self._choose_from(first, company)
 
     def _choose_from(self, first: list[Node], company: list[Node]) -> None:
-        self.for_first, self.for_company, self._company = first, company, {node.name for node in company}
+        self.for_first, self.for_members, self._company = first, company, {node.name for node in company}
         self._first = {node.name for node in first}
 
     def role_of(self, worker: str) -> tuple[bool, bool]:
         return worker in self._first, worker in self._company
 
-    def seats(self, worker: str, room: Room) -> int:
+    def members_fitting(self, worker: str, room: Room) -> int:
         return room.holds(self.needs) if worker in self._company else 0
 
     def capacity(self, rooms: Rooms) -> int:
-        return sum(self.seats(worker, rooms[worker]) for worker in self._company)
+        return sum(self.members_fitting(worker, rooms[worker]) for worker in self._company)
 
     def first_places(self, rooms: Rooms) -> list[Node]:
         """Where the first task can go and leave room for all the others."""
@@ -58,7 +58,9 @@ class GroupRequest:
             node
             for node in self.for_first
             if (room := rooms[node.name]).holds(self.lane.needs)
-            and capacity - self.seats(node.name, room) + self.seats(node.name, room.after(self.lane.needs))
+            and capacity
+            - self.members_fitting(node.name, room)
+            + self.members_fitting(node.name, room.after(self.lane.needs))
             >= self.lane.company
         ]
 

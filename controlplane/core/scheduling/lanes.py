@@ -1,4 +1,4 @@
-"""A lane holds the due tasks that any worker would judge alike, so each lane is judged once, not each task."""
+"""Lanes: due tasks with the same queue, needs and retry constraint. The planner checks each lane once."""
 
 import hashlib
 from functools import lru_cache
@@ -13,6 +13,8 @@ DRIVER = -1  # its task's index
 
 
 class Lane(Struct, frozen=True):
+    """What the tasks of one lane have in common. Its field names are hashed into stored keys: never rename one."""
+
     queue: str
     needs: Needs = Needs()
     stay_on: str = ""  # a local retry waits for this worker, while it is there
@@ -28,7 +30,7 @@ class Lane(Struct, frozen=True):
     host: str = ""  # rank 0 is replaced where the others look for it
 
     @property
-    def of_company(self) -> "Lane":
+    def of_members(self) -> "Lane":
         return Lane(self.queue, self.company_needs or Needs(), app=self.company_app)
 
     @property

@@ -20,7 +20,7 @@ _MARKEDLY_MORE = 0.25
 
 @dataclass(slots=True)
 class _Average:
-    """Of about the latest `span` values."""
+    """A moving average of about the latest `span` values."""
 
     span: int
     count: int = 0
@@ -32,8 +32,8 @@ class _Average:
 
 
 @dataclass(slots=True)
-class Pace:
-    """How one app's recent attempts went."""
+class AppTimings:
+    """The run times and failure rates of one app's recent attempts."""
 
     run_time: _Average = field(default_factory=lambda: _Average(32))
     failing: dict[str, _Average] = field(default_factory=dict)  # by worker
@@ -46,17 +46,17 @@ class Pace:
 
     @property
     def depth(self) -> int:
-        """How many for each slot."""
+        """How many attempts to send ahead for each slot."""
         is_known = self.run_time.count >= _ENOUGH_RUNS and self.run_time.value <= _SHORT
         return min(MOST_FOR_A_SLOT, int(_WORK_AHEAD / max(self.run_time.value, 1e-6))) if is_known else 0
 
     @property
     def in_hand(self) -> float:
-        """For how many seconds a slot then has work."""
+        """How many seconds of work that gives a slot."""
         return self.depth * self.run_time.value
 
     def trusted(self, workers: Sequence[str]) -> Iterable[str]:
-        """A worker that fails at once looks fast, and must not be fed for it."""
+        """The workers that may get work ahead. One that fails at once looks fast, and is left out."""
         rates = {name: own.value for name in workers if (own := self.failing.get(name)) and own.count >= _ENOUGH_RUNS}
         total, peers = sum(rates.values()), len(workers) - 1
         return [name for name, rate in rates.items() if not peers or self._keeps_up(name, (total - rate) / peers)]
@@ -67,14 +67,14 @@ class Pace:
 
 
 def suits_lane(lane: Lane, branches: Iterable[QueueState], queue_policy: Policy) -> bool:
-    """Not where an attempt takes more than a slot, or where something counts the moment at which it starts."""
+    """False if an attempt needs more than a slot, or a limit counts the moment at which it starts."""
     is_special = lane.is_driver or lane.company_needs or lane.is_replacement or lane.may_return
     is_metered = queue_policy["breaker.enabled"] or any(b.rate or b.max_running is not None for b in branches)
     return not (is_special or is_metered or lane.needs.cpus or lane.needs.memory or lane.needs.gpus)
 
 
 def suits_policy(policy: Policy, is_array: bool) -> bool:
-    """Nor where a rerun must not be free, or where one task's failure could forbid the start of the next."""
+    """False if a rerun must not be free, or one task's failure could forbid the start of the next."""
     can_end_early = policy["limits.process_failures"] or policy["limits.failed_tasks"]
     can_end_early = can_end_early or any(rule["action"] == "fail_job" for rule in policy[RULES])
     return bool(policy["retry.lost"]) and not policy["attempt.exclusive"] and not (is_array and can_end_early)

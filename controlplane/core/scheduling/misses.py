@@ -7,6 +7,8 @@ from controlplane.core.policy.resolution import Policy
 
 @dataclass(frozen=True, slots=True)
 class Misses:
+    """How often a job could not be placed, and until when it is set aside."""
+
     count: int = 0
     backoff_since: float | None = None
 

@@ -10,6 +10,8 @@ from controlplane.core.parsing.errors import BadValue, FieldErrors, quote
 
 
 class Needs(Struct, frozen=True, omit_defaults=True):
+    """The labels, secrets and resources that one attempt requires."""
+
     labels: tuple[tuple[str, str], ...] = ()
     secrets: tuple[str, ...] = ()
     cpus: float = 0

@@ -19,20 +19,20 @@ _MOST_FITTING = 200
 _IN_ROTATION = 10
 
 
-class _Entry(NamedTuple):
+class _ParkedLane(NamedTuple):
     key: str
     lane: Lane
     first: Candidate
 
 
 class ParkedLanes:
-    """What it knows of a lane's first task is as old as its last reading."""
+    """The leader's index of parked lanes. What it knows of a lane's first task dates from its last reading."""
 
     def __init__(self) -> None:
-        self._unplaceable: dict[str, _Entry] = {}
-        self._waiting: dict[str, _Entry] = {}
+        self._unplaceable: dict[str, _ParkedLane] = {}
+        self._waiting: dict[str, _ParkedLane] = {}
         # Lanes that differ only in their amounts or their job are open to the same workers.
-        self._alike: dict[Lane, dict[str, _Entry]] = defaultdict(dict)
+        self._alike: dict[Lane, dict[str, _ParkedLane]] = defaultdict(dict)
         self._rotation: Iterator[str] = iter(())
 
     def __len__(self) -> int:
@@ -43,10 +43,10 @@ class ParkedLanes:
 
     def note(self, lane: Lane, first: Candidate, nodes: Sequence[Node]) -> None:
         self.forget(key := lane.key)
-        if any(not node.excuse and node.could_run(lane) for node in nodes):
-            self._waiting[key] = self._alike[_without_amounts(lane)][key] = _Entry(key, lane, first)
+        if any(not node.unavailable and node.could_run(lane) for node in nodes):
+            self._waiting[key] = self._alike[_without_amounts(lane)][key] = _ParkedLane(key, lane, first)
         else:
-            self._unplaceable[key] = _Entry(key, lane, first)
+            self._unplaceable[key] = _ParkedLane(key, lane, first)
 
     def forget(self, key: str) -> None:
         self._unplaceable.pop(key, None)
@@ -71,7 +71,7 @@ class ParkedLanes:
         for kind in self._alike:
             by_queue[kind.queue].append(kind)
         for queue, kinds in by_queue.items():
-            if not any(branch.barrier() for branch in queues.path(cluster.tree, queue)):
+            if not any(branch.obstacle() for branch in queues.path(cluster.tree, queue)):
                 keys |= self._of_queue(queue, kinds, cluster)
         if not (turn := list(islice(self._rotation, _IN_ROTATION))):
             self._rotation = iter(list(self._waiting))
@@ -81,13 +81,13 @@ class ParkedLanes:
         running = cluster.running_by_job
         is_fair = queue in cluster.tree and cluster.tree[queue].fair
 
-        def order(entry: _Entry) -> tuple[int, ...]:
+        def order(entry: _ParkedLane) -> tuple[int, ...]:
             return running.get(entry.first.job, 0) if is_fair else 0, -entry.first.priority, entry.first.job
 
         ready, fitting, slots = [], [], 0
         for kind in kinds:
             own = [entry for entry in self._alike[kind].values() if _has_room(entry, running)]
-            room = _largest_room(fleet.allowed(cluster.nodes, kind))
+            room = _largest_room(fleet.candidates_for(cluster.nodes, kind))
             ready += own
             fitting += [entry for entry in own if room.covers(entry.lane.needs)] if room.slots else []
             slots += room.slots
@@ -96,7 +96,7 @@ class ParkedLanes:
         return {entry.key for entry in (*heapq.nsmallest(_FRONT, ready, key=order), *first_fitting)}
 
 
-def _has_room(entry: _Entry, running: Mapping[int, int]) -> bool:
+def _has_room(entry: _ParkedLane, running: Mapping[int, int]) -> bool:
     """A job's `max_running` holds back only a lane of its own."""
     return not entry.lane.job or entry.first.has_room(running.get(entry.first.job, 0))
 
@@ -109,7 +109,7 @@ def _largest_room(nodes: Iterable[Node]) -> Room:
     """All the free slots, with the most of each amount that one worker has free and does not hold."""
     slots, cpus, memory, gpus = 0, 0.0, 0, 0
     for node in nodes:
-        if node.free.slots > 0 and not node.excuse:
+        if node.free.slots > 0 and not node.unavailable:
             free = node.free.after(node.hold.needs) if node.hold else node.free
             slots += node.free.slots
             cpus, memory, gpus = max(cpus, free.cpus), max(memory, free.memory), max(gpus, len(free.gpus))

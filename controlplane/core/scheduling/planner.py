@@ -33,6 +33,8 @@ class LaneTasks:
 
 @dataclass(frozen=True, slots=True)
 class Cluster:
+    """The workers, queues and running attempts that a plan starts from."""
+
     nodes: Sequence[Node]
     tree: Mapping[str, QueueState] = field(default_factory=dict)
     running_by_job: Mapping[int, int] = field(default_factory=dict)  # without their drivers
@@ -42,6 +44,8 @@ class Cluster:
 
 
 class Placement(Struct, frozen=True):
+    """The decision to start one task, or one whole group, on these workers."""
+
     lane: Lane
     candidate: Candidate
     worker: str
@@ -52,6 +56,8 @@ class Placement(Struct, frozen=True):
 
 @dataclass(frozen=True, slots=True)
 class Plan:
+    """What starts now, what cannot be placed, and the state that the next plan needs."""
+
     placements: list[Placement]
     holds: dict[str, Hold]  # by worker
     accounts: ShareBalances  # for the next plan
@@ -64,7 +70,7 @@ def is_placeable(lane: Lane, nodes: Sequence[Node]) -> bool:
     if lane.company:
         group_request = GroupRequest(lane, nodes)
         return bool(group_request.first_places(group_request.idle))
-    return bool(fleet.able(nodes, lane))
+    return bool(fleet.capable(nodes, lane))
 
 
 def plan(lines: Iterable[LaneTasks], cluster: Cluster, accounts: ShareBalances, now: float, most: int) -> Plan:
@@ -73,7 +79,7 @@ def plan(lines: Iterable[LaneTasks], cluster: Cluster, accounts: ShareBalances, 
 
 
 @dataclass(order=True, slots=True)
-class _Turn:
+class _QueuedLane:
     """A lane in its queue's heap. Once `candidate` is placed, it stands as a bound for the next one."""
 
     order: tuple[int, ...]
@@ -89,12 +95,12 @@ class _Planner:
         self.cluster, self.accounts, self.now = cluster, accounts, now
         self.credit = accounts.credit_at(now)
         self.allocator = Allocator(cluster.nodes, cluster.occupants, now)
-        self.has_free_slot = any(node.free.slots > node.ahead and not node.excuse for node in cluster.nodes)
-        self.replacements: list[_Turn] = []
+        self.has_free_slot = any(node.free.slots > node.ahead and not node.unavailable for node in cluster.nodes)
+        self.replacements: list[_QueuedLane] = []
         self.by_job = Counter(cluster.running_by_job)
         self.drivers = list(cluster.drivers)
         self.started: Counter[str] = Counter()
-        self.heaps: dict[str, list[_Turn]] = defaultdict(list)
+        self.heaps: dict[str, list[_QueuedLane]] = defaultdict(list)
         # A queue's own tasks compete with its children as one more sibling, named with a final dot.
         self.contenders: dict[str, dict[str, float]] = defaultdict(dict)
         self.running: Counter[str] = Counter()
@@ -124,13 +130,15 @@ class _Planner:
     def _admit(self, line: LaneTasks) -> None:
         lane = line.lane
         branches = queues.path(self.cluster.tree, lane.queue)
-        barred = any(branch.barrier() for branch in branches) or self._is_at_limit(lane, line.first)
+        barred = any(branch.obstacle() for branch in branches) or self._is_at_limit(lane, line.first)
         if not is_placeable(lane, self.cluster.nodes):
             self.unplaceable.append(lane)
             if self.has_free_slot and not barred:
                 self.missed.add(lane.key)
             return
-        if barred or not (nodes := [node for node in fleet.allowed(self.cluster.nodes, lane) if not node.excuse]):
+        if barred or not (
+            nodes := [node for node in fleet.candidates_for(self.cluster.nodes, lane) if not node.unavailable]
+        ):
             return
         for node in nodes:
             if node.hold and node.hold.lane == lane.key and not node.hold.is_for_group:
@@ -139,7 +147,7 @@ class _Planner:
         if lane.company and (held := [n.name for n in self.cluster.nodes if n.hold and n.hold.job == line.first.job]):
             self._reserve(GroupRequest(lane, self.cluster.nodes), line.first)
             self.allocator.carry_over(held)
-        turn = _Turn(self._order(lane, line.first), lane, nodes, line.first, iter(line.rest))
+        turn = _QueuedLane(self._order(lane, line.first), lane, nodes, line.first, iter(line.rest))
         if lane.is_replacement:
             self.replacements.append(turn)
             return
@@ -152,8 +160,8 @@ class _Planner:
         if (gate := self.cluster.gates.get(lane.queue)) and self.started[f"{lane.queue}."] >= gate.allowance:
             return True
         if lane.is_driver and not (lane.company or lane.is_replacement):
-            able = fleet.able(self.cluster.nodes, lane)
-            return bool(drivers.barrier(self.drivers, able, queues.path(self.cluster.tree, lane.queue)))
+            able = fleet.capable(self.cluster.nodes, lane)
+            return bool(drivers.obstacle(self.drivers, able, queues.path(self.cluster.tree, lane.queue)))
         return bool(lane.job) and not candidate.has_room(self.by_job[candidate.job])
 
     def _order(self, lane: Lane, candidate: Candidate, running: int | None = None) -> tuple[int, ...]:
@@ -177,11 +185,11 @@ class _Planner:
         self._retire_barred(queue)
 
     def _is_barred(self, queue: str) -> bool:
-        return any(branch.barrier(self.started[branch.name]) for branch in queues.path(self.cluster.tree, queue))
+        return any(branch.obstacle(self.started[branch.name]) for branch in queues.path(self.cluster.tree, queue))
 
     def _retire_barred(self, queue: str) -> None:
         for branch in reversed(queues.path(self.cluster.tree, queue)):
-            if branch.barrier(more=self.started[branch.name]):
+            if branch.obstacle(more=self.started[branch.name]):
                 self._retire(branch.name)
 
     def _retire(self, name: str) -> None:
@@ -190,13 +198,13 @@ class _Planner:
         if parent != _ROOT and not self.contenders[parent]:
             self._retire(parent)
 
-    def _advance(self, turn: _Turn) -> bool:
+    def _advance(self, turn: _QueuedLane) -> bool:
         if (following := next(turn.rest, None)) is None:
             return False
         turn.candidate, turn.placed, turn.order = following, False, self._order(turn.lane, following)
         return True
 
-    def _place(self, turn: _Turn) -> bool:
+    def _place(self, turn: _QueuedLane) -> bool:
         """Whether the lane stays in the running. Room only shrinks, so one that finds none is done."""
         lane, candidate = turn.lane, turn.candidate
         if (order := self._order(lane, candidate)) != turn.order:
@@ -207,28 +215,36 @@ class _Planner:
         if not lane.is_driver and not candidate.has_room(self.by_job[candidate.job]):
             turn.placed = True  # the lane is shared, so the next task is another job's
             return True
-        if not (seats := self._seat_group(turn) if lane.company else self.allocator.seat(lane, candidate, turn.nodes)):
+        if not (
+            allocations := self._seat_group(turn)
+            if lane.company
+            else self.allocator.allocate(lane, candidate, turn.nodes)
+        ):
             return False
 
         if lane.is_driver:
-            self.drivers.append(Driver(seats[0].worker, lane.queue))
-        self.by_job[candidate.job] += len(seats) - lane.is_driver
+            self.drivers.append(Driver(allocations[0].worker, lane.queue))
+        self.by_job[candidate.job] += len(allocations) - lane.is_driver
         for counts in (self.started, self.running):
             for name in (*names.lineage(lane.queue), f"{lane.queue}."):
-                counts[name] += len(seats)
-        self.placements.append(Placement(lane, candidate, *seats[0], seats[1:]))
+                counts[name] += len(allocations)
+        self.placements.append(Placement(lane, candidate, *allocations[0], allocations[1:]))
         if candidate.following:
             following = replace(candidate, following=candidate.following - 1)
-            heapq.heappush(self.heaps[lane.queue], _Turn(self._order(lane, following), lane, turn.nodes, following))
+            heapq.heappush(
+                self.heaps[lane.queue], _QueuedLane(self._order(lane, following), lane, turn.nodes, following)
+            )
         turn.placed, turn.order = True, self._order(lane, candidate, running=0)
         return True
 
-    def _seat_group(self, turn: _Turn) -> list[Allocation]:
+    def _seat_group(self, turn: _QueuedLane) -> list[Allocation]:
         group_request = GroupRequest(turn.lane, self.cluster.nodes)
-        seats = [] if self._full_queue(group_request) else self.allocator.seat_group(group_request, turn.candidate)
-        if not seats:
+        allocations = (
+            [] if self._full_queue(group_request) else self.allocator.allocate_group(group_request, turn.candidate)
+        )
+        if not allocations:
             self._reserve(group_request, turn.candidate)
-        return seats
+        return allocations
 
     def _reserve(self, group_request: GroupRequest, first: Candidate) -> None:
         self.allocator.reserve(
@@ -241,5 +257,5 @@ class _Planner:
     def _full_queue(self, group_request: GroupRequest) -> str:
         branches = queues.path(self.cluster.tree, group_request.lane.queue)
         return next(
-            (branch.name for branch in branches if branch.barrier(self.started[branch.name], group_request.size)), ""
+            (branch.name for branch in branches if branch.obstacle(self.started[branch.name], group_request.size)), ""
         )

@@ -44,6 +44,8 @@ class LiveAttempt(NamedTuple):
 
 
 class Judgement(Enum):
+    """What a worker's streak of failures says about it."""
+
     CLEAR = "clear"
     # Nothing elsewhere has gone well since its failures began, so this may yet be the start of an outage.
     SUSPECT = "suspect"
@@ -151,7 +153,7 @@ class AppStreaks:
         return f"Its last {format_count(streak.failures, 'attempt')} failed, while {said} elsewhere."
 
     def _elsewhere(self, worker: str, policy: Policy, live: Sequence[LiveAttempt]) -> _Elsewhere:
-        """Without the workers that only fail themselves, or two bad workers would be each other's alibi."""
+        """How the app fared elsewhere. Workers that only fail are left out, or two bad ones would hide each other."""
         streak = self.streaks[worker]
         others = [attempt for attempt in live if attempt.worker != worker]
         running = [a for a in others if a.worker not in self.streaks or streak.is_outlasted_by(a)]
@@ -161,14 +163,16 @@ class AppStreaks:
 
 
 def may_hold(worker: str, lane: Lane, nodes: Sequence[Node], held: Collection[str], policy: Policy) -> bool:
-    """Within the queue's share, and never the last that fits."""
+    """Whether it may be quarantined: within `quarantine.max_fraction`, and never the last worker that fits."""
     serving = {node.name for node in nodes if node.offer.serves(lane.queue)}
     most = math.floor(Fraction(str(policy["quarantine.max_fraction"])) * len(serving))
-    others = [node for node in nodes if node.name != worker and not node.excuse and lane.app not in node.kept_from]
+    others = [
+        node for node in nodes if node.name != worker and not node.unavailable and lane.app not in node.quarantined_for
+    ]
     return len(serving & {worker, *held}) <= most and any(node.could_run(lane) for node in others)
 
 
 def cooldown(times: int, policy: Policy) -> float:
-    """After it has been held this many times in a row."""
+    """How many seconds a quarantine lasts, after this many in a row."""
     first: float = policy["quarantine.cooldown"]
     return min(first * (1 << min(times - 1, 40)), max(first, DAY))

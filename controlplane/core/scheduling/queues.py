@@ -21,7 +21,7 @@ class QueueState:
     running: int = 0
     started: int = 0  # within the rate's period
 
-    def barrier(self, more: int = 0, together: int = 1) -> tuple[str, str] | None:
+    def obstacle(self, more: int = 0, together: int = 1) -> tuple[str, str] | None:
         """The reason code and sentence, if so many may not start together once `more` have."""
         if self.paused:
             return "queue_paused", f"Queue {self.name} is paused."

@@ -1,4 +1,4 @@
-"""Whose turn it is among sibling queues."""
+"""Weighted fair sharing of slots among sibling queues."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -14,10 +14,7 @@ def _deficits(weights: Weights, running: Mapping[str, int], more: int) -> dict[s
 
 
 def next_turn(weights: Weights, running: Mapping[str, int], credit: Mapping[str, float]) -> str:
-    """Whole slots go by the share; the odd one goes to whoever has had too little time.
-
-    So weights hold even with one slot, and a queue cannot save up and then take everything.
-    """
+    """The queue that gets the next slot: by its share of slots, and then by the time that it is owed."""
     if len(weights) == 1:
         return next(iter(weights))
     deficits = _deficits(weights, running, more=1)
@@ -41,6 +38,6 @@ class ShareBalances:
         return {name: self.credit.get(name, 0) + rate * max(0, now - self.at) for name, rate in self.earning.items()}
 
     def settled(self, now: float, families: Iterable[Weights], running: Mapping[str, int]) -> "ShareBalances":
-        """A queue that no longer competes loses its account."""
+        """The balances brought up to now. A queue that no longer competes is dropped."""
         earning = {name: rate for weights in families for name, rate in _deficits(weights, running, more=0).items()}
         return ShareBalances(now, self.credit_at(now), earning)

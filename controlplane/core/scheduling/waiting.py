@@ -16,6 +16,8 @@ UNPLACEABLE = ("no_workers", "no_matching_worker")
 
 
 class Reason(NamedTuple):
+    """Why a job is in its state: a code for programs, and a sentence for people."""
+
     code: str
     message: str
 
@@ -23,14 +25,14 @@ class Reason(NamedTuple):
 def explain(lane: Lane, cluster: Cluster) -> Reason:
     """The obstacle that an operator would have to remove first."""
     branches = queues.path(cluster.tree, lane.queue)
-    barriers = [barrier for branch in branches if (barrier := branch.barrier(together=lane.company + 1))]
+    barriers = [barrier for branch in branches if (barrier := branch.obstacle(together=lane.company + 1))]
     if paused := [barrier for barrier in barriers if barrier[0] == "queue_paused"]:
         return Reason(*paused[0])
     if (gate := cluster.gates.get(lane.queue)) and gate.allowance <= 0:
         return Reason("breaker_open", gate.message)
     if not is_placeable(lane, cluster.nodes):
         return why_unplaceable(lane, cluster.nodes)
-    nodes = fleet.allowed(cluster.nodes, lane)
+    nodes = fleet.candidates_for(cluster.nodes, lane)
     if not nodes:
         return Reason(
             "awaiting_other_worker",
@@ -40,27 +42,29 @@ def explain(lane: Lane, cluster: Cluster) -> Reason:
     if (
         lane.is_driver
         and is_alone
-        and (crowded := drivers.barrier(cluster.drivers, fleet.able(cluster.nodes, lane), branches))
+        and (crowded := drivers.obstacle(cluster.drivers, fleet.capable(cluster.nodes, lane), branches))
     ):
         barriers.append(crowded)
     if barriers:
         return Reason(*barriers[0])
     if lane.company:
         return _why_no_room_for_all(GroupRequest(lane, cluster.nodes), cluster.nodes)
-    if answering := [node for node in nodes if not node.excuse]:
+    if answering := [node for node in nodes if not node.unavailable]:
         code, message = _why_no_room(lane, answering)
         kept = [
-            node.name for node in fleet.able(cluster.nodes, lane) if lane.app in node.kept_from and node not in nodes
+            node.name
+            for node in fleet.capable(cluster.nodes, lane)
+            if lane.app in node.quarantined_for and node not in nodes
         ]
         return Reason(code, f"{message} In quarantine for {lane.app}: {_some(kept)}." if kept else message)
-    return Reason("workers_busy", f"This retry waits for {nodes[0].name}, which is {nodes[0].excuse}.")
+    return Reason("workers_busy", f"This retry waits for {nodes[0].name}, which is {nodes[0].unavailable}.")
 
 
 def why_unplaceable(lane: Lane, nodes: Sequence[Node]) -> Reason:
-    if lane.company and fleet.able(nodes, lane):
+    if lane.company and fleet.capable(nodes, lane):
         group_request = GroupRequest(lane, nodes)
-        if not group_request.for_company:
-            return why_unplaceable(lane.of_company, nodes)
+        if not group_request.for_members:
+            return why_unplaceable(lane.of_members, nodes)
         members = format_count(group_request.capacity(group_request.idle), "member")
         room = f"even when idle, the workers have room for {members}"
         return Reason("no_matching_worker", f"{_format_group_request(group_request)}; {room}.")
@@ -73,9 +77,9 @@ def why_unplaceable(lane: Lane, nodes: Sequence[Node]) -> Reason:
         online = f"{len(nodes):,} are online, and none serves it" if nodes[1:] else f"{nodes[0].name} does not serve it"
         return Reason("no_workers", f"Queue {lane.queue} has no worker: {online}.")
     if fitting := [node for node in serving if node.could_run(lane)]:
-        excuses = _some([f"{node.name} is {node.excuse}" for node in fitting])
-        code = "no_workers" if all(node.excuse for node in serving) else "no_matching_worker"
-        return Reason(code, f"No worker that could run it takes work now: {excuses}.")
+        reasons = _some([f"{node.name} is {node.unavailable}" for node in fitting])
+        code = "no_workers" if all(node.unavailable for node in serving) else "no_matching_worker"
+        return Reason(code, f"No worker that could run it takes work now: {reasons}.")
 
     offers = [node.offer for node in serving]
     wants = list(_wants(lane.needs, offers))

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from controlplane.core.failures.retry import Budgets, decide, in_words
+from controlplane.core.failures.retry import Budgets, decide, describe_policy
 from controlplane.core.outcomes import FAILURES, Outcome
 from controlplane.core.policy.resolution import Layer, resolve
 from controlplane.core.policy.rules import Failure
@@ -88,4 +88,4 @@ def test_a_decision_says_why_and_keeps_the_values_that_it_used():
     ],
 )
 def test_a_policy_in_words(values, sentence):
-    assert in_words(resolve([Layer("global", values)])) == sentence
+    assert describe_policy(resolve([Layer("global", values)])) == sentence

@@ -17,12 +17,12 @@ from controlplane.core.scheduling.shares import ShareBalances
 _ids = itertools.count(1)
 
 
-def node(name, slots=1, host=None, busy=(), hold=None, excuse="", **offer):
+def node(name, slots=1, host=None, busy=(), hold=None, unavailable="", **offer):
     made = Offer(host or name, slots, **offer)
     free = made.room()
     for needs in busy:
         free = free.less(needs.cpus, needs.memory, free.gpus[: needs.gpus])
-    return Node(name, made, free, excuse, hold)
+    return Node(name, made, free, unavailable, hold)
 
 
 def line(count=1, queue="q", needs=None, priority=0, failed_on=(), job=None, **lane):
@@ -80,7 +80,7 @@ def test_a_reput_returns_only_when_its_patience_has_run_out():
 
 def test_a_local_retry_waits_for_its_worker_but_leaves_one_that_drains():
     assert workers(place([line(stay_on="a")], [node("a", busy=[Needs()]), node("b")])) == []
-    assert workers(place([line(stay_on="a")], [node("a", excuse="draining"), node("b")])) == ["b"]
+    assert workers(place([line(stay_on="a")], [node("a", unavailable="draining"), node("b")])) == ["b"]
 
 
 def test_a_worker_that_serves_a_queue_serves_its_subtree_only():
@@ -213,7 +213,7 @@ def random_cluster(draws):
         }
         slots = draws.randint(1, 8)
         busy = [Needs(cpus=pick([0, 0.5]), memory=pick([0, 2])) for _ in range(min(slots, draws.randint(0, 2)))]
-        nodes.append(node(name, slots, busy=busy, excuse=pick(["", "", "", "", "draining"]), **offer))
+        nodes.append(node(name, slots, busy=busy, unavailable=pick(["", "", "", "", "draining"]), **offer))
     tree = [
         QueueState(
             name,
@@ -269,7 +269,7 @@ def test_no_plan_exceeds_a_limit():
         assert len({p.candidate.task for p in planned.placements}) == len(planned.placements), seed
         for placement in planned.placements:
             [worker], needs = [n for n in nodes if n.name == placement.worker], placement.lane.needs
-            assert not worker.excuse, seed
+            assert not worker.unavailable, seed
             assert worker.offer.serves(placement.lane.queue), seed
             assert set(needs.labels) <= worker.offer.labels.items(), seed
             assert set(needs.secrets) <= set(worker.offer.secrets), seed
@@ -287,7 +287,7 @@ def test_no_slot_stays_free_while_a_task_could_use_it_unless_it_is_held():
             all_placed = sum(p.lane == lane for p in planned.placements) == 1 + len(waiting.rest)
             if all_placed or any(names.within(lane.queue, b.name) and not allowance(planned, b) for b in tree):
                 continue
-            for worker in fleet.allowed(nodes, lane):
+            for worker in fleet.candidates_for(nodes, lane):
                 slots, cpus, memory, gpus = left_over(planned, worker)
                 if slots and needs.cpus <= cpus and needs.memory <= memory and needs.gpus <= gpus:
                     assert worker.name in planned.holds, seed

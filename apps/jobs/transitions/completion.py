@@ -1,4 +1,4 @@
-"""Whether a job goes on, once its counts or its policy have changed."""
+"""Ends a job when its work is done or it has reached a limit."""
 
 from collections.abc import Sequence
 
@@ -11,6 +11,7 @@ from controlplane.core.parsing.units import format_count
 
 
 def review(changes: UnitOfWork, jobs: Sequence[Job]) -> None:
+    """End those of these jobs that should end now."""
     for job in jobs:
         if not job.is_finished and (ending := judge(changes, job)):
             changes.end(job, *ending)

@@ -1,4 +1,4 @@
-"""More tasks for a job: the next of an array, and those that a driver adds."""
+"""Creates task rows: a job's first, an array's next, a service's replicas, and those that a driver adds."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -16,7 +16,7 @@ MAX_TASKS = 1_000_000
 
 
 def new_task(job: Job, index: int) -> Task:
-    """Until a job has started, it waits in the lane of those like it: a thousand arrays are then judged as one."""
+    """An unsaved task. Jobs that have not started share lanes, so a thousand like arrays cost a pass one lane."""
     has_own_lane = job.behaviour.has_many_tasks and not job.behaviour.runs_together and job.started_at is not None
     return rows.new(
         Task,
@@ -27,7 +27,7 @@ def new_task(job: Job, index: int) -> Task:
         priority=job.priority,
         needs=job.needs(of_driver=index == DRIVER),
         has_own_lane=has_own_lane and index != DRIVER,
-        in_group=company_of(job) if job.behaviour.runs_together and index == first_index(job) else {},
+        in_group=group_lane_fields(job) if job.behaviour.runs_together and index == first_index(job) else {},
     )
 
 
@@ -42,7 +42,7 @@ def make_replicas(job: Job) -> None:
 
 
 def give_own_lane(job: Job) -> None:
-    """For the replicas that still wait when the first of them starts."""
+    """Move a service's waiting replicas to a lane of their own, when the first of them starts."""
     sharing = job.tasks.without_driver().filter(state=State.PENDING, has_own_lane=False)
     sharing.exclude(lane=None).update(lane=waits.own_lane(job), parked=False, has_own_lane=True)
     sharing.update(has_own_lane=True)
@@ -52,13 +52,13 @@ def first_index(job: Job) -> int:
     return DRIVER if job.driver else 0
 
 
-def company_of(job: Job) -> dict[str, Any]:
-    """A group's first task waits for room for all."""
+def group_lane_fields(job: Job) -> dict[str, Any]:
+    """The Lane fields by which a group's first task asks for room for all members."""
     return {"company": job.size - (not job.driver), "company_needs": job.needs(), "company_app": job.app_id}
 
 
-def successor(changes: UnitOfWork, task: Task) -> Task:
-    """The next task of an array, not yet saved, to stand for the unmade ones in place of this one."""
+def next_array_task(changes: UnitOfWork, task: Task) -> Task:
+    """An unsaved row for an array's next task. It takes over from `task` as the one that queues for the rest."""
     job = task.job
     following = rows.new(Task, job=job, index=job.made, queue=job.queue, priority=job.priority, has_own_lane=True)
     following.app, following.needs = task.app, task.needs
