@@ -21,7 +21,7 @@ def route(*parts: object) -> str:
 
 
 class Client:
-    """`patience` is for how many seconds a request is tried again while the server is away or a queue is full."""
+    """The REST client. It retries a request for `patience` seconds while the server is away or a queue is full."""
 
     def __init__(self, url: str | None = None, token: str | None = None, patience: float = 30) -> None:
         self.api = Api(find_login(url, token), patience)
@@ -36,7 +36,7 @@ class Client:
         self.api.close()
 
     def call(self, method: str, path: str, body: object = None, **options: Any) -> Any:
-        """Any route under /api/v1/."""
+        """Call any route under /api/v1/, and return its JSON."""
         # Not httpx's own encoder, which raises on NaN. The server refuses it too, and names the field.
         response = self.api.request(method, path, content=None if body is None else json.dumps(body), **options)
         return response.json() if response.content else None
@@ -49,13 +49,13 @@ class Client:
         idempotency_key: str | None = None,
         **options: Unpack[JobOptions],
     ) -> Job:
-        """It always has a key, so a repeat makes no second job. Give your own to make that hold across your runs."""
+        """Submit a job. A retried request makes no second job; give `idempotency_key` to extend that across runs."""
         return cast(
             Job, self.post_once("jobs/", {"app": app, "params": dict(params or {}), **options}, idempotency_key)
         )
 
     def submit_many(self, jobs: Iterable[Mapping[str, Any]], idempotency_key: str | None = None) -> list[int]:
-        """Up to 10,000, all or none. Returns their ids."""
+        """Submit up to 10,000 jobs, all or none. Returns their ids."""
         return list(self.post_once("jobs/bulk/", {"jobs": list(jobs)}, idempotency_key)["ids"])
 
     def post_once(self, path: str, body: object, key: str | None = None) -> Any:
@@ -66,7 +66,7 @@ class Client:
         return cast(Job, self.call("GET", route("jobs", job)))
 
     def jobs(self, **filters: str | int | Sequence[str] | None) -> Iterator[Job]:
-        """Newest first."""
+        """The jobs that match the filters, newest first."""
         return self.api.each("jobs/", **filters)
 
     def tasks(self, job: int, state: str | None = None) -> Iterator[JobTask]:
@@ -139,7 +139,7 @@ class Client:
         comment: str = "",
         revision: int | None = None,
     ) -> Policy:
-        """With `revision`, it is refused if someone has saved a later one."""
+        """Change a scope's policy. With `revision`, it is refused if someone has saved a later one."""
         change = {"values": dict(values or {}), "unset": list(unset), "comment": comment}
         change |= {} if locked is None else {"locked": list(locked)}
         headers = {} if revision is None else {"If-Match": f'"{revision}"'}

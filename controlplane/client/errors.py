@@ -13,7 +13,7 @@ class Unreachable(ClientError):
 
 
 class Refused(ClientError):
-    """The server said no. `errors` has the `code`, `attr` and `detail` of each fault."""
+    """The server rejected the request. `errors` has the `code`, `attr` and `detail` of each fault."""
 
     def __init__(self, status: int, message: str, errors: Sequence[Mapping[str, Any]] = ()) -> None:
         super().__init__(message)
@@ -21,7 +21,7 @@ class Refused(ClientError):
 
 
 class WaitTimeout(ClientError, TimeoutError):
-    """What was awaited goes on."""
+    """The wait timed out. The job itself is not affected."""
 
 
 class TaskError(Exception):
@@ -35,7 +35,7 @@ class NotInTask(TaskError):
 
 
 class CollectiveTimeout(TaskError, TimeoutError):
-    """The operation goes on: repeat the call, or resume it."""
+    """The operation timed out but is still in progress: repeat the call, or resume it."""
 
 
 class CollectiveMismatch(TaskError):

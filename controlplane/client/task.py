@@ -1,4 +1,4 @@
-"""A running program's line to its worker. It needs only the standard library."""
+"""The API that a running program uses to call its worker. It needs only the standard library."""
 
 import base64
 import json
@@ -26,7 +26,7 @@ class Health(NamedTuple):
 
 
 class _Unfinished(NamedTuple):
-    """The operation that timed out, with what its worker cannot keep."""
+    """The operation that timed out, with the Python objects that are needed to resume it."""
 
     values: object
     data: bytes
@@ -35,6 +35,8 @@ class _Unfinished(NamedTuple):
 
 
 class Task:
+    """The task that this program runs as. Get it from `current_task()`."""
+
     def __init__(self, environ: Mapping[str, str]) -> None:
         self._socket, self._token = environ[SOCKET], environ[TOKEN]
         self._result_file = Path(environ["MULLIGAN_RESULT_FILE"])

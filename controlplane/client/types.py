@@ -51,7 +51,7 @@ class Job(TypedDict):
 
 
 def is_over(job: Job) -> bool:
-    """It has ended, and its programs are gone."""
+    """Whether the job has ended and its programs are gone."""
     return job["state"] in FINISHED and not job.get("stopping")  # an older server does not say
 
 

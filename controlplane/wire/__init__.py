@@ -1,1 +1,1 @@
-"""What the scheduler and its workers say to each other, and how it travels."""
+"""The messages between the scheduler and its workers, and their transport over Redis."""

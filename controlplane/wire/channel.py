@@ -1,4 +1,4 @@
-"""The Redis keys. They hold only what is in transit, so Redis may be emptied at any moment."""
+"""The Redis lists that Mulligan uses. They hold only messages in transit, so Redis may be emptied at any moment."""
 
 import time
 from collections.abc import Iterable, Sequence
@@ -33,6 +33,8 @@ def orders_queue(worker: str, incarnation: str) -> str:
 
 @dataclass(slots=True)
 class Inbox:
+    """What one read of the scheduler's lists returned."""
+
     woken: bool = False
     updates: list[bytes] = field(default_factory=list)
     logs: list[bytes] = field(default_factory=list)
@@ -41,6 +43,8 @@ class Inbox:
 
 
 class Channel:
+    """Sends and receives encoded messages on those lists."""
+
     def __init__(self, url: str, timeout: float = SOCKET_TIMEOUT) -> None:
         self._redis = connect(url, timeout)
 
@@ -73,7 +77,7 @@ class Channel:
         pipeline.execute()
 
     def receive_punctually(self, wait: float) -> Inbox:
-        """Redis ends a blocked read on a tick of its own clock, so the last stretch is polled."""
+        """Like `receive`, but on time: Redis ends a blocked read only on its own tick, so the end is polled."""
         deadline = time.monotonic() + wait
         inbox = self.receive(wait - _REDIS_TICK)
         while not (inbox.woken or inbox.updates or inbox.logs) and (left := deadline - time.monotonic()) > 0:
@@ -116,14 +120,14 @@ class Channel:
             inbox.logs += more
             inbox.more_logs = len(more) == _LOGS_AT_ONCE
 
-    def post(self, letters: Iterable[tuple[str, bytes]], lifetime: int) -> None:
+    def push(self, entries: Iterable[tuple[str, bytes]], lifetime: int) -> None:
         pipeline = self._redis.pipeline(transaction=False)
-        for key, payload in letters:
+        for key, payload in entries:
             pipeline.rpush(key, payload)
             pipeline.expire(key, lifetime)
         pipeline.execute()
 
-    def collect(self, key: str, wait: float) -> bytes | None:
+    def pop(self, key: str, wait: float) -> bytes | None:
         found: Any = self._redis.blpop([key], wait)
         return found[1] if found else None
 

@@ -25,12 +25,12 @@ _TRUST = "Name the host as its certificate does, and for a private authority add
 
 
 def check_redis(url: str) -> list[Finding]:
-    """Empty if all is well. A URL that cannot be read raises."""
+    """The problems found with this Redis, if any. Raises ConfigError for a URL that cannot be read."""
     parts, found = read(url), []
     if ignored := " and ".join(parts.ignored):
         always = "Redis's certificate and its name are always checked"
         found.append(Finding("warning", f"MULLIGAN_REDIS_URL has {ignored}, but {always}. Remove that from it."))
-    if fault := _fault_in_files(parts.tls):
+    if fault := _tls_file_error(parts.tls):
         return [*found, Finding("error", fault, is_fatal=True)]
     try:
         with connect(url) as client:
@@ -53,8 +53,8 @@ def check_redis(url: str) -> list[Finding]:
     return found
 
 
-def _fault_in_files(tls: dict[str, Any]) -> str:
-    """Of these, redis-py would say that it cannot connect."""
+def _tls_file_error(tls: dict[str, Any]) -> str:
+    """Why a TLS file is unusable, if one is. redis-py would only say that it cannot connect."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     steps: dict[str, Callable[[str], None]] = {
         "ssl_ca_certs": lambda path: context.load_verify_locations(cafile=path),

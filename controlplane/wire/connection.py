@@ -1,4 +1,4 @@
-"""Connections to Redis that bear a slow link, and are made again when the server is no longer the primary."""
+"""Redis connections that tolerate a slow link, and reconnect when the server is no longer the primary."""
 
 import socket
 from collections.abc import Iterable
@@ -26,7 +26,7 @@ CLUSTER = "Redis runs in cluster mode, which Mulligan cannot use. Give it one wi
 
 
 class Unsupported(redis.ConnectionError):
-    """No wait will make this server usable."""
+    """The server is too old or in cluster mode, so retrying is useless."""
 
 
 def too_old(version: str = "") -> str:
@@ -34,8 +34,8 @@ def too_old(version: str = "") -> str:
     return f"Redis {version}{version and ' '}is too old. Mulligan needs Redis {wanted} or newer, or Valkey."
 
 
-class _CountsProgress(redis.connection.AbstractConnection):
-    """The timeout is for a link on which nothing moves. `sendall` would count it over a whole command."""
+class _ProgressTimeoutMixin(redis.connection.AbstractConnection):
+    """Times out only when no data moves. `sendall` would apply the timeout to a whole command."""
 
     _is_timeout_raised = False
 
@@ -62,7 +62,7 @@ class _CountsProgress(redis.connection.AbstractConnection):
                 current.settimeout(self.socket_timeout + by)
 
 
-class _FollowsPrimary(redis.connection.AbstractConnection):
+class _FailoverMixin(redis.connection.AbstractConnection):
     """After a failover, the old primary keeps its clients and refuses their writes. Its address leads to the new one.
 
     redis-py and kombu keep a connection after an error reply, so such a reply is turned into a lost connection.
@@ -73,7 +73,7 @@ class _FollowsPrimary(redis.connection.AbstractConnection):
 
     def connect(self) -> None:
         # A pool calls this before each use. Its idle connections would otherwise each fail once.
-        known, self._failovers_known = self._failovers_known, _FollowsPrimary.failovers
+        known, self._failovers_known = self._failovers_known, _FailoverMixin.failovers
         if self._sock and known != self._failovers_known:
             self.disconnect()
         super().connect()  # type: ignore[no-untyped-call]
@@ -84,7 +84,7 @@ class _FollowsPrimary(redis.connection.AbstractConnection):
         except ResponseError as error:
             if (lost := _as_connection_error(error)) is None:
                 raise
-            _FollowsPrimary.failovers += 1
+            _FailoverMixin.failovers += 1
             self.disconnect()  # type: ignore[no-untyped-call]
             raise lost from error
 
@@ -104,11 +104,11 @@ def _as_connection_error(error: ResponseError) -> redis.ConnectionError | None:
 
 @cache
 def _extended(base: type) -> type:
-    return type(base.__name__, (_FollowsPrimary, _CountsProgress, base), {})
+    return type(base.__name__, (_FailoverMixin, _ProgressTimeoutMixin, base), {})
 
 
 def pool_options(url: RedisUrl, timeout: float = SOCKET_TIMEOUT) -> dict[str, Any]:
-    """All but those for TLS."""
+    """The options for redis-py's connection pool, except those for TLS."""
     over_tcp = redis.SSLConnection if url.tls else redis.Connection
     return {
         "connection_class": _extended(redis.UnixDomainSocketConnection if "path" in url.options else over_tcp),

@@ -1,7 +1,8 @@
-"""The messages. Any of them may arrive late, twice or never.
+"""The messages between the scheduler and workers. Any of them may arrive late, twice or never.
 
 Readers ignore fields that they do not know, and a new field has a default, so neighbouring releases
-understand each other. VERSION rises only for a change that breaks that rule.
+understand each other. VERSION rises only for a change that breaks that rule. Field names and tags are the
+wire format; class names are not.
 """
 
 from typing import Annotated, Literal, TypeVar
@@ -29,7 +30,7 @@ class Message(Struct, omit_defaults=True):
 
 
 class AssignmentId(Message, frozen=True, array_like=True):  # type: ignore[misc]
-    """Names one assignment. An incarnation is one start of a worker; its numbers only rise."""
+    """Identifies an assignment; messages call it `ticket`. An incarnation is one start of a worker."""
 
     incarnation: str
     number: Count
@@ -48,6 +49,8 @@ class AttemptLimits(Message):
 
 
 class Membership(Message):
+    """A task's place in its group."""
+
     rendezvous: str  # random for each generation, so that an old one cannot reach a new one
     rank: int
     size: int
@@ -62,11 +65,15 @@ class Progress(Message, frozen=True, array_like=True):  # type: ignore[misc]
 
 
 class GroupStatus(Message):
+    """Which ranks of a group have ended, and whether the group is broken."""
+
     gone: dict[int, Progress] = {}  # by rank
     is_broken: bool = False
 
 
 class Assignment(Message):
+    """One attempt for a worker to run. Numbers only rise within an incarnation."""
+
     number: int
     argv: list[str]
     terms: AttemptLimits
@@ -77,7 +84,7 @@ class Assignment(Message):
     memory: int = 0  # it is killed past this
     ready: str | dict[str, str] = "spawn"  # as its app says
     group: Membership | None = None
-    is_ahead: bool = False  # it waits for a slot, but not for long
+    is_ahead: bool = False  # prefetched: it waits briefly for a slot, or is handed back
 
 
 class Ack(Message):
@@ -90,7 +97,7 @@ class Ack(Message):
 
 
 class Answer(Message):
-    """To a program's request, once that is committed or refused."""
+    """The scheduler's reply to a task's request, sent once that is committed or refused."""
 
     refusal: str = ""
     count: int = 0
@@ -121,7 +128,7 @@ class Started(Message, tag="started"):
 
 
 class Finished(Message, tag="finished"):
-    """Says all that Started says, so the two need not arrive in order."""
+    """Reports an attempt's end. It repeats what `Started` holds, so the two need not arrive in order."""
 
     ticket: AssignmentId
     outcome: Outcome
@@ -142,7 +149,7 @@ Report = Started | Finished
 
 
 class Add(Message, tag="add"):
-    """A driver's new tasks."""
+    """A driver's request to add tasks to its array."""
 
     ticket: AssignmentId
     items: str  # JSON text
@@ -150,7 +157,7 @@ class Add(Message, tag="add"):
 
 
 class Join(Message, tag="join"):
-    """Before its first collective. Once it is on record as ready, no replacement can take its place in one."""
+    """Sent before a member's first collective operation. Once that is recorded, the member cannot be replaced."""
 
     ticket: AssignmentId
 
@@ -168,7 +175,7 @@ Request = Add | Join | Save | Load
 
 
 def size_of(request: Request) -> int:
-    """About how many bytes it carries."""
+    """The approximate size of its payload in bytes."""
     if isinstance(request, Add):
         return len(request.items) + sum(map(len, request.keys))
     return len(request.data) if isinstance(request, Save) else 0

@@ -1,6 +1,6 @@
-"""What a group's ranks say to its hub, which rank 0's worker runs, and what the hub says back.
+"""The messages between a group's ranks and its hub, which rank 0's worker runs.
 
-Each side keeps what it has said until the operation is over, so Redis may lose any of it.
+Each side keeps its messages until the operation is over, so Redis may lose any. The tags are the wire format.
 """
 
 from collections.abc import Iterable
@@ -13,11 +13,11 @@ from controlplane.core.collectives.operations import Operation
 from controlplane.wire.channel import Channel
 
 _LIFETIME = 600
-_POSTED_TOGETHER = 16
+_BATCH_SIZE = 16
 
 
 class RankInput(Struct, tag="Input"):
-    """Members number all operations; the driver numbers those that it takes part in."""
+    """A rank's input. Members number all operations; the driver numbers those that it takes part in."""
 
     rank: int
     number: int
@@ -31,7 +31,7 @@ class AwaitingOutput(Struct, tag="Waiting"):
 
 
 class OutputReceived(Struct, tag="Satisfied"):
-    """It has the output of the last operation."""
+    """The rank has the output of the last operation."""
 
     rank: int
 
@@ -59,26 +59,26 @@ _for_hub, _for_rank = msgspec.msgpack.Decoder(ToHub), msgspec.msgpack.Decoder(To
 
 
 class GroupChannel:
-    """The lists of one generation of one group."""
+    """The Redis lists that carry the messages of one generation of one group."""
 
     def __init__(self, channel: Channel, rendezvous: str) -> None:
         self._channel, self._prefix = channel, f"mulligan:group:{rendezvous}:"
 
     def to_hub(self, message: ToHub) -> None:
-        self._channel.post([(f"{self._prefix}hub", msgspec.msgpack.encode(message))], _LIFETIME)
+        self._channel.push([(f"{self._prefix}hub", msgspec.msgpack.encode(message))], _LIFETIME)
 
     def to_ranks(self, messages: Iterable[tuple[int, ToRank]]) -> None:
-        letters = ((f"{self._prefix}{rank}", msgspec.msgpack.encode(message)) for rank, message in messages)
-        while some := list(islice(letters, _POSTED_TOGETHER)):  # each is a copy of the output
-            self._channel.post(some, _LIFETIME)
+        entries = ((f"{self._prefix}{rank}", msgspec.msgpack.encode(message)) for rank, message in messages)
+        while some := list(islice(entries, _BATCH_SIZE)):  # each is a copy of the output
+            self._channel.push(some, _LIFETIME)
 
     def hub_has_unread(self) -> bool:
         return self._channel.unread(f"{self._prefix}hub") > 0
 
     def for_hub(self, wait: float) -> ToHub | None:
-        payload = self._channel.collect(f"{self._prefix}hub", wait)
+        payload = self._channel.pop(f"{self._prefix}hub", wait)
         return _for_hub.decode(payload) if payload else None
 
     def for_rank(self, rank: int, wait: float) -> ToRank | None:
-        payload = self._channel.collect(f"{self._prefix}{rank}", wait)
+        payload = self._channel.pop(f"{self._prefix}{rank}", wait)
         return _for_rank.decode(payload) if payload else None

@@ -1,4 +1,4 @@
-"""kombu's Redis transport, on the same connections as all else that Mulligan sends."""
+"""kombu's Redis transport, made to use Mulligan's connection classes."""
 
 from contextlib import suppress
 from typing import Any
@@ -13,6 +13,8 @@ _ALWAYS_EMPTY = "mulligan:probe"
 
 
 class PrimaryChannel(kombu_redis.Channel):
+    """A kombu channel that connects only to a primary, never to a replica."""
+
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)  # type: ignore[no-untyped-call]
         # A replica answers kombu's PING. Only a write tells it from the primary, for which kombu should go on waiting.

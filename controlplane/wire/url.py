@@ -42,7 +42,7 @@ class RedisUrl:
 
 
 def read(text: str) -> RedisUrl:
-    """Errors never repeat the whole URL, which holds the password."""
+    """Parse the URL. Errors never repeat the whole text, which holds the password."""
     try:
         url = urlsplit(text.replace("redis+socket://", "unix://", 1))
         port = None if url.scheme == "unix" else url.port

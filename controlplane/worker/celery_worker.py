@@ -1,4 +1,4 @@
-"""Fits the service into a Celery worker, whether `mulligan worker` or `celery worker` starts it."""
+"""Runs `WorkerService` inside a Celery worker, whether `mulligan worker` or `celery worker` starts it."""
 
 import logging
 import signal
@@ -27,11 +27,11 @@ EXTRA_FLAGS = ("name", "slots", "label", "host", "cpus", "memory", "gpus", "pass
 _RECONNECT_EVERY = 0.5
 
 
-class QuickConsumer(Consumer):  # type: ignore[misc]
+class FastReconnectConsumer(Consumer):  # type: ignore[misc]
     _next_try_at = 0.0
 
     def ensure_connected(self, conn: Any) -> Any:
-        """Try every half second. Celery's own wait grows to 30 s, which is longer than a worker may be deaf."""
+        """Try every half second. Celery's own wait grows to 30 s, by which time the worker counts as lost."""
         self.first_connection_attempt = False
         # Celery does not wait at all if it can connect and then may not read.
         time.sleep(max(0, self._next_try_at - time.monotonic()))
@@ -76,7 +76,7 @@ class MulliganWorker(Worker):  # type: ignore[misc]
             "concurrency": 1,
             "autoscale": None,
             "prefetch_multiplier": 0,
-            "consumer_cls": QuickConsumer,
+            "consumer_cls": FastReconnectConsumer,
             "without_gossip": True,
             "without_mingle": True,
             "without_heartbeat": True,
@@ -104,9 +104,9 @@ class MulliganWorker(Worker):  # type: ignore[misc]
     def _on_signal(self, signum: int, frame: object) -> None:
         self._signals_received += 1
         gentle = self._signals_received == 1 and signum != signal.SIGQUIT
-        threading.Thread(target=self._wind_down, args=[gentle], daemon=True).start()  # a handler may take no lock
+        threading.Thread(target=self._shut_down, args=[gentle], daemon=True).start()  # a handler may take no lock
 
-    def _wind_down(self, gentle: bool) -> None:
+    def _shut_down(self, gentle: bool) -> None:
         if gentle:
             logger.info("Draining: running programs may finish. Signal again to stop them.")
             self.service.agent.drain()

@@ -1,4 +1,4 @@
-"""A worker's folder, which outlives each start: its lock, what it has yet to report, and its programs' results."""
+"""A worker's directory, which is kept between starts: its lock, unconfirmed reports and logs, and result files."""
 
 import fcntl
 import os
@@ -56,8 +56,8 @@ class WorkerDirectory:
             if not leftover.is_dir():
                 leftover.unlink()
 
-    def is_whole(self) -> bool:
-        """Whether what programs use is there. It is asked for every attempt, so it must be cheap."""
+    def is_intact(self) -> bool:
+        """Whether the files that programs use exist. It is called for every attempt, so it must be cheap."""
         return self.has_results() and os.access(self._command, os.X_OK)
 
     def has_results(self) -> bool:

@@ -4,14 +4,7 @@ import threading
 from typing import Protocol
 
 from controlplane.core.outcomes import Outcome
-from controlplane.wire.messages import (
-    Answer,
-    Assignment,
-    AssignmentId,
-    Finished,
-    Request,
-    Started,
-)
+from controlplane.wire.messages import Answer, Assignment, AssignmentId, Finished, Request, Started
 
 
 class Reporter(Protocol):

@@ -1,4 +1,4 @@
-"""A running worker's own thread: it sends what the agent has to say, and watches the machine."""
+"""Assembles a worker, and runs the thread that sends the agent's updates and checks the machine."""
 
 import logging
 import shutil
@@ -32,27 +32,29 @@ _MOST_LOG_BACKLOG = 2**30
 
 
 class WorkerService:
+    """Owns the worker's parts from start to close. Celery runs it as a bootstep."""
+
     def __init__(
         self, options: Options, redis_url: str, reconnect: Callable[[], None], on_exit: Callable[[int], None]
     ) -> None:
         self._options, self._reconnect, self._on_exit = options, reconnect, on_exit
-        self._home = WorkerDirectory(options.name)
-        self._guardian = Guardian(self._home.marker, keep_open=[self._home.lock])
+        self._directory = WorkerDirectory(options.name)
+        self._guardian = Guardian(self._directory.marker, keep_open=[self._directory.lock])
         self._channel = Channel(redis_url)
-        logs, members = LogQueue(self._home.logs), MemberRegistry(self._channel)
-        executor = ProgramExecutor(self._home, options, logs, self._guardian, members)
+        logs, members = LogQueue(self._directory.logs), MemberRegistry(self._channel)
+        executor = ProgramExecutor(self._directory, options, logs, self._guardian, members)
         self.agent = Agent(
             options.name,
             options.offer,
-            self._home,
+            self._directory,
             executor,
             logs,
             on_lease=self._guardian.extend_lease,
-            on_group_status=members.hear,
+            on_group_status=members.update_status,
         )
-        self.queue = orders_queue(options.name, self._home.incarnation)
+        self.queue = orders_queue(options.name, self._directory.incarnation)
         self._thread = threading.Thread(target=self._serve, name="uplink", daemon=True)
-        self._bulk_sender = BulkSender(self.agent, redis_url, self._give_up)
+        self._bulk_sender = BulkSender(self.agent, redis_url, self._stop_on_error)
         self._status = 0
         self._reachable = True
         self._next_check = 0.0
@@ -75,10 +77,10 @@ class WorkerService:
     def _serve(self) -> None:
         try:
             while not self.agent.drained:
-                self.agent.has_news.clear()
-                self._check_now_and_then()
+                self.agent.wakeup.clear()
+                self._run_periodic_checks()
                 self._send()
-                self.agent.has_news.wait(min(self.agent.quiet_for(), _CHECK_EVERY))
+                self.agent.wakeup.wait(min(self.agent.seconds_until_due(), _CHECK_EVERY))
             self._send(leaving=True)
             if self.agent.refusal:
                 logger.error("%s", self.agent.refusal)
@@ -86,11 +88,11 @@ class WorkerService:
             elif backlog := self.agent.logs.backlog:
                 logger.warning("About %s of output is not stored yet. The next start sends it.", format_size(backlog))
         except Exception:
-            self._give_up()
+            self._stop_on_error()
         finally:
             self._on_exit(self._status)
 
-    def _give_up(self) -> None:
+    def _stop_on_error(self) -> None:
         logger.exception("The worker cannot report any more, so it stops.")
         self._status = 1
         self.agent.stop_programs()
@@ -111,7 +113,7 @@ class WorkerService:
                 logger.info("Redis is back.")
             self._reachable = True
 
-    def _check_now_and_then(self) -> None:
+    def _run_periodic_checks(self) -> None:
         if (now := clock()) >= self._next_check:
             self._next_check = now + _CHECK_EVERY
             self._guardian.revive()
@@ -123,7 +125,7 @@ class WorkerService:
     def _disk_shortage(self) -> str:
         if (backlog := self.agent.logs.backlog) > _MOST_LOG_BACKLOG:
             return f"{format_size(backlog)} of output has yet to be sent"
-        for folder in (self._options.workdir, self._home.path):
+        for folder in (self._options.workdir, self._directory.path):
             try:
                 free = shutil.disk_usage(folder).free
             except OSError as error:

@@ -1,4 +1,7 @@
-"""The meeting point of a group's collectives. Rank 0's worker runs it, and it holds all that Redis may lose."""
+"""The hub, which combines the inputs of a group's collective operations and sends each rank the output.
+
+Rank 0's worker runs it. It keeps inputs and outputs in memory, so Redis may lose any message.
+"""
 
 import threading
 import time
@@ -24,12 +27,12 @@ _TICK = 0.25
 
 
 class Hub:
-    def __init__(self, post: GroupChannel, group: Membership, gone: Callable[[], Collection[int]]) -> None:
-        self._post, self._size, self._gone = post, group.size, gone
+    def __init__(self, channel: GroupChannel, group: Membership, gone: Callable[[], Collection[int]]) -> None:
+        self._channel, self._size, self._gone = channel, group.size, gone
         self._operations = self._with_driver = 0
         self._inputs: dict[int, RankInput] = {}
         self._last: dict[int, RankOutput] = {}  # no rank can be two operations behind
-        self._satisfied = {0}
+        self._confirmed = {0}
         self._closing = False
         self.closed = threading.Event()
 
@@ -37,31 +40,31 @@ class Hub:
         asked_at = 0.0
         while not self.closed.is_set():
             try:
-                if message := self._post.for_hub(_TICK):
-                    self._post.to_ranks(self._hear(message))
-                if self._closing and not self._unsure():
+                if message := self._channel.for_hub(_TICK):
+                    self._channel.to_ranks(self._handle(message))
+                if self._closing and not self._unconfirmed():
                     self.closed.set()
                 elif self._closing and time.monotonic() - asked_at > _TICK:
                     asked_at = time.monotonic()
-                    self._post.to_ranks((rank, HubClosing(self._last[rank].number)) for rank in self._unsure())
+                    self._channel.to_ranks((rank, HubClosing(self._last[rank].number)) for rank in self._unconfirmed())
             except RedisError:
                 time.sleep(_TICK)
 
-    def close_when_all_are_served(self) -> None:
+    def close_when_delivered(self) -> None:
         self._closing = True
 
-    def _unsure(self) -> set[int]:
-        return set(self._last) - self._satisfied - set(self._gone())
+    def _unconfirmed(self) -> set[int]:
+        return set(self._last) - self._confirmed - set(self._gone())
 
-    def _hear(self, message: ToHub) -> list[tuple[int, ToRank]]:
+    def _handle(self, message: ToHub) -> list[tuple[int, ToRank]]:
         rank = message.rank
         if isinstance(message, OutputReceived):
-            self._satisfied.add(rank)
+            self._confirmed.add(rank)
             return []
         completed = self._with_driver if rank == DRIVER else self._operations
         if message.number <= completed:
             return [(rank, self._last[rank])] if message.number == completed else []
-        self._satisfied.add(rank)
+        self._confirmed.add(rank)
         if not isinstance(message, RankInput):
             return [] if rank in self._inputs else [(rank, ResendInput(message.number))]
         self._inputs[rank] = message
@@ -86,5 +89,5 @@ class Hub:
         for rank, given in inputs.items():
             receives = operation.kind != "reduce" or rank == operation.root
             self._last[rank] = RankOutput(given.number, self._with_driver, data if receives else b"", error, message)
-        self._satisfied = (self._satisfied - set(ranks)) | {0}
+        self._confirmed = (self._confirmed - set(ranks)) | {0}
         return [(rank, self._last[rank]) for rank in ranks]

@@ -1,4 +1,4 @@
-"""One rank's side of its group's collectives. The operation lives here, so it outlasts a caller's timeout."""
+"""One rank's side of its group's collective operations."""
 
 import threading
 import time
@@ -30,19 +30,23 @@ _TICK = 0.25
 
 @dataclass(slots=True)
 class PendingOperation:
+    """The operation in progress. The worker keeps it, so the program can resume it after a timeout."""
+
     input: RankInput
     output: RankOutput | None = None
 
 
 class Member:
-    def __init__(self, post: GroupChannel, group: Membership, join: Callable[[], Answer | None]) -> None:
-        self.group, self.news, self.progress = group, GroupStatus(), Progress()
+    """Sends a rank's input to the hub, and waits for the output or for the group to break."""
+
+    def __init__(self, channel: GroupChannel, group: Membership, join: Callable[[], Answer | None]) -> None:
+        self.group, self.status, self.progress = group, GroupStatus(), Progress()
         self.has_called = False
-        self._post, self._join = post, join
+        self._channel, self._join = channel, join
         self._changed = threading.Condition()
-        self.flight: PendingOperation | None = None
+        self.pending: PendingOperation | None = None
         self._broken = ""
-        self._hub = Hub(post, group, lambda: self.news.gone) if group.rank == 0 else None
+        self._hub = Hub(channel, group, lambda: self.status.gone) if group.rank == 0 else None
         # Its own thread sends, so that a poll returns at once even while Redis or the scheduler is away.
         self._sender = ThreadPoolExecutor(1, thread_name_prefix="collective")
         self._has_joined = self._has_left = False
@@ -52,41 +56,41 @@ class Member:
     def begin(self, operation: Operation, data: bytes) -> PendingOperation:
         """Start the operation or, if it is the one in flight, carry on with it."""
         with self._changed:
-            if self.flight is None:
+            if self.pending is None:
                 self._raise_if_broken(None)
-                self.flight = PendingOperation(RankInput(self.group.rank, self._completed + 1, operation, data))
+                self.pending = PendingOperation(RankInput(self.group.rank, self._completed + 1, operation, data))
                 if not self.has_called:
                     self.has_called = True
                     self._sender.submit(self._connect)
-                self._sender.submit(self._send, self.flight.input)
-            elif (self.flight.input.operation, self.flight.input.data) != (operation, data):
-                unfinished = self.flight.input.operation
+                self._sender.submit(self._send, self.pending.input)
+            elif (self.pending.input.operation, self.pending.input.data) != (operation, data):
+                unfinished = self.pending.input.operation
                 other = "the same with other values" if unfinished == operation else str(operation)
                 raise Failed("mismatch", f"{unfinished} is not finished, so {other} is refused. Repeat or resume it.")
-            return self.flight
+            return self.pending
 
     def in_flight(self) -> PendingOperation:
-        if (flight := self.flight) is None:
+        if (pending := self.pending) is None:
             raise Failed("refused", "There is no operation to resume.")
-        return flight
+        return pending
 
-    def wait(self, flight: PendingOperation, timeout: float | None, caller_is_there: Callable[[], bool]) -> RankOutput:
+    def wait(self, pending: PendingOperation, timeout: float | None, caller_is_there: Callable[[], bool]) -> RankOutput:
         with self._changed:
-            self._changed.wait_for(lambda: flight.output or self._why_broken(flight.input), timeout)
-            if flight.output is None:
-                self._raise_if_broken(flight.input)
-                raise Failed("timeout", f"{flight.input.operation} is not finished. Repeat or resume it.")
-            if self.flight is flight and caller_is_there():  # one that was interrupted can still resume
-                self.flight = None
-        if flight.output.error:
-            raise Failed(flight.output.error, flight.output.message)
-        return flight.output
+            self._changed.wait_for(lambda: pending.output or self._why_broken(pending.input), timeout)
+            if pending.output is None:
+                self._raise_if_broken(pending.input)
+                raise Failed("timeout", f"{pending.input.operation} is not finished. Repeat or resume it.")
+            if self.pending is pending and caller_is_there():  # one that was interrupted can still resume
+                self.pending = None
+        if pending.output.error:
+            raise Failed(pending.output.error, pending.output.message)
+        return pending.output
 
-    # From the scheduler and the runner
+    # From the scheduler and the executor
 
-    def hear(self, news: GroupStatus) -> None:
+    def update_status(self, status: GroupStatus) -> None:
         with self._changed:
-            self.news = GroupStatus(self.news.gone | news.gone, self.news.is_broken or news.is_broken)
+            self.status = GroupStatus(self.status.gone | status.gone, self.status.is_broken or status.is_broken)
             self._changed.notify_all()
 
     def release(self, why: str) -> None:
@@ -95,10 +99,10 @@ class Member:
             self._broken = self._why_broken(None) or why
             self._changed.notify_all()
 
-    def serve_the_rest(self, stop: threading.Event) -> None:
-        """Rank 0 is not done until every rank has the last output, which only its hub could send again."""
+    def wait_for_hub(self, stop: threading.Event) -> None:
+        """On rank 0, block until every rank has the last output, since only this hub could send it again."""
         if self._hub and self._has_joined:
-            self._hub.close_when_all_are_served()
+            self._hub.close_when_delivered()
             while not (self._hub.closed.wait(0.02) or stop.is_set()):
                 pass
 
@@ -113,26 +117,26 @@ class Member:
     def _completed(self) -> int:
         return self.progress.with_driver if self.group.rank == DRIVER else self.progress.operations
 
-    def _raise_if_broken(self, pending: RankInput | None) -> None:
-        if why := self._why_broken(pending):
-            self._broken, self.flight = why, None
+    def _raise_if_broken(self, sent: RankInput | None) -> None:
+        if why := self._why_broken(sent):
+            self._broken, self.pending = why, None
             raise Failed("broken", why)
 
-    def _why_broken(self, pending: RankInput | None) -> str:
-        gone = self.news.gone
+    def _why_broken(self, sent: RankInput | None) -> str:
+        gone = self.status.gone
         if self._broken:
             return self._broken
-        if self.news.is_broken:
+        if self.status.is_broken:
             return f"The group is broken; gone: {format_ranks(gone)}." if gone else "The group is starting again."
-        if pending and (absent := [rank for rank, reached in gone.items() if self._lacks(pending, rank, reached)]):
-            return f"{pending.operation} cannot finish: {format_ranks(absent)} exited without joining it."
+        if sent and (absent := [rank for rank, reached in gone.items() if self._lacks(sent, rank, reached)]):
+            return f"{sent.operation} cannot finish: {format_ranks(absent)} exited without joining it."
         return ""
 
-    def _lacks(self, pending: RankInput, rank: int, reached: Progress) -> bool:
+    def _lacks(self, sent: RankInput, rank: int, reached: Progress) -> bool:
         """One that left after this very operation has done its part."""
         if DRIVER in (rank, self.group.rank):
-            return pending.operation.involves_driver and reached.with_driver <= self.progress.with_driver
-        return reached.operations < pending.number
+            return sent.operation.involves_driver and reached.with_driver <= self.progress.with_driver
+        return reached.operations < sent.number
 
     # With the hub
 
@@ -148,31 +152,31 @@ class Member:
     def _send(self, message: ToHub) -> None:
         if self._has_joined:
             with suppress(RedisError):  # `_listen` finds out what the hub lacks
-                self._post.to_hub(message)
+                self._channel.to_hub(message)
 
     def _listen(self) -> None:
         while not self._has_left:
             try:
-                message = self._post.for_rank(self.group.rank, _TICK)
+                message = self._channel.for_rank(self.group.rank, _TICK)
                 # While the hub has not read what it was sent, asking again would only pile up.
-                if (reply := self._reply_to(message)) and (message or not self._post.hub_has_unread()):
-                    self._post.to_hub(reply)
+                if (reply := self._reply_to(message)) and (message or not self._channel.hub_has_unread()):
+                    self._channel.to_hub(reply)
             except RedisError:
                 time.sleep(_TICK)
 
     def _reply_to(self, message: ToRank | None) -> ToHub | None:
         with self._changed:
-            flight = self.flight if self.flight and not self.flight.output else None
+            pending = self.pending if self.pending and not self.pending.output else None
             if isinstance(message, HubClosing) and message.number <= self._completed:
                 return OutputReceived(self.group.rank)
-            if flight is None or (message and message.number != flight.input.number):
+            if pending is None or (message and message.number != pending.input.number):
                 return None
             if isinstance(message, RankOutput):
-                flight.output, self.progress = message, Progress(message.number, message.with_driver)
+                pending.output, self.progress = message, Progress(message.number, message.with_driver)
                 self._changed.notify_all()
                 return None
             return (
-                flight.input
+                pending.input
                 if isinstance(message, ResendInput)
-                else AwaitingOutput(self.group.rank, flight.input.number)
+                else AwaitingOutput(self.group.rank, pending.input.number)
             )

@@ -1,4 +1,4 @@
-"""The members of groups that run on this worker."""
+"""The group members that run on this worker, so that the scheduler's group status can reach them."""
 
 import threading
 from collections.abc import Callable, Mapping
@@ -26,8 +26,8 @@ class MemberRegistry:
             self._running.remove(member)
         member.leave()
 
-    def hear(self, news: Mapping[str, GroupStatus]) -> None:
+    def update_status(self, status: Mapping[str, GroupStatus]) -> None:
         with self._lock:
             for member in self._running:
-                if member.group.rendezvous in news:
-                    member.hear(news[member.group.rendezvous])
+                if member.group.rendezvous in status:
+                    member.update_status(status[member.group.rendezvous])

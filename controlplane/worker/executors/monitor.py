@@ -17,36 +17,37 @@ from controlplane.worker.task_api.context import AttemptContext
 
 _TICK = 0.1
 _TICK_WHILE_POLLING = 0.01
-_SHIP_EVERY = 0.25
+_FLUSH_EVERY = 0.25
 _SAMPLE_EVERY = 1.0
 _SAMPLE_EVERY_UNDER_A_LIMIT = 0.2
-_NOTICE = 2.0
+_MEMBER_EXIT_GRACE = 2.0
 _READ_BYTES = 64 * 1024
 
 
 class ProgramMonitor:
-    def __init__(self, presence: AttemptContext, process: launch.Program, tree: ProcessTree, logs: LogQueue) -> None:
-        self.presence, self.process, self.tree, self.logs = presence, process, tree, logs
-        self.ticket, self.reporter, self.began = presence.ticket, presence.reporter, presence.began
-        self.terms, self.memory_limit = presence.assignment.terms, presence.assignment.memory
-        secrets = [os.fsencode(os.environ[name]) for name in presence.assignment.pass_env]
+    def __init__(self, context: AttemptContext, process: launch.Program, tree: ProcessTree, logs: LogQueue) -> None:
+        self.context, self.process, self.tree, self.logs = context, process, tree, logs
+        self.ticket, self.reporter, self.began = context.ticket, context.reporter, context.began
+        self.terms, self.memory_limit = context.assignment.terms, context.assignment.memory
+        secrets = [os.fsencode(os.environ[name]) for name in context.assignment.pass_env]
         self.outputs: dict[Stream, OutputBuffer] = {
             name: OutputBuffer(self.terms.log_limit, secrets) for name in STREAMS
         }
         self.pipes = dict(zip(process.pipes, STREAMS, strict=True))
-        self.next_shipment = self.next_sample = self.began + _TICK
+        self.next_flush = self.next_sample = self.began + _TICK
         self.peak_memory = 0
         self.deadline = self.began + (self.terms.timeout or float("inf"))
         self.notes: list[str] = []  # on what had to be stopped or killed
 
-    def see_through(self, stop: threading.Event) -> Finished:
+    def wait(self, stop: threading.Event) -> Finished:
+        """Block until the program and all its descendants have ended, stopping them if need be."""
         try:
             interruption = self._run(stop)
             if not interruption and self.tree.has_leftovers(is_brief=clock() - self.began < _TICK):
                 interruption = self._await_leftovers(stop)
             if interruption == Outcome.STOPPED:
                 self._release_member()
-            # A grace would let it grow into what others were promised, or overlap its successor.
+            # With a grace period it could take other attempts' memory, or overlap the next attempt.
             if interruption in (Outcome.MEMORY, Outcome.LOST):
                 self.tree.kill()
                 self.process.wait()
@@ -58,9 +59,9 @@ class ProgramMonitor:
             raise
         self._read_what_is_left()
         report = self._report(interruption)
-        if member := self.presence.member:
+        if member := self.context.member:
             if report.outcome == Outcome.SUCCEEDED:
-                member.serve_the_rest(stop)
+                member.wait_for_hub(stop)
             report.progress = member.progress
         return report
 
@@ -68,26 +69,28 @@ class ProgramMonitor:
         """Children may still be finishing the program's work, as a filter on its output does."""
         until, interruption = clock() + self.terms.exit_grace, None
         while self.tree.is_running() and not (interruption := self._interruption(stop)) and clock() < until:
-            self._pump(_TICK_WHILE_POLLING)
-        while not (left := format_processes(self.tree.known)) and self.tree.known:  # they have just handed over
+            self._poll(_TICK_WHILE_POLLING)
+        while (
+            not (left := format_processes(self.tree.known)) and self.tree.known
+        ):  # they have exited, but may have left children
             self.tree.is_running()
         if left:
             grace = "" if interruption else f" for attempt.exit_grace ({format_duration(self.terms.exit_grace)})"
             self.notes.append(f"It exited and left {left} running{grace}, which had to be stopped.")
-        if self._has_lost_contact():  # the guardian may have been first
+        if self._has_lost_contact():  # the guardian may have killed them already
             return Outcome.LOST
         return None if interruption == Outcome.TIMEOUT else interruption  # the program itself was in time
 
     def _release_member(self) -> None:
-        """Its blocked call fails first, so that it learns why, and can end by itself."""
-        if (member := self.presence.member) and member.has_called:
+        """Fail a group member's blocked collective call, so that its program can exit before it is signalled."""
+        if (member := self.context.member) and member.has_called:
             member.release("This attempt is being stopped.")
-            deadline = clock() + min(_NOTICE, self.terms.kill_grace)
+            deadline = clock() + min(_MEMBER_EXIT_GRACE, self.terms.kill_grace)
             while self.process.poll() is None and clock() < deadline:
-                self._pump(_TICK_WHILE_POLLING)
+                self._poll(_TICK_WHILE_POLLING)
 
     def _run(self, stop: threading.Event) -> Outcome | None:
-        """Until the program exits, or must be interrupted. A grandchild may keep the pipes open for longer."""
+        """Wait until the program exits or must be interrupted. Not for EOF: a grandchild may keep the pipes open."""
         ready_by = self.began + (self.terms.init_timeout or float("inf"))
         try:
             exit_signal = os.pidfd_open(self.process.pid)
@@ -96,16 +99,16 @@ class ProgramMonitor:
         try:
             while self.process.poll() is None:
                 interruption = self._interruption(stop)
-                if interruption in (None, Outcome.TIMEOUT) and clock() >= ready_by and self.presence.give_up_waiting():
+                if interruption in (None, Outcome.TIMEOUT) and clock() >= ready_by and self.context.give_up_waiting():
                     return Outcome.INIT_TIMEOUT
                 if interruption:
                     return interruption
                 left = max(0, self.deadline - clock())
-                self._pump(min(left, _TICK_WHILE_POLLING if exit_signal is None else _TICK), exit_signal)
+                self._poll(min(left, _TICK_WHILE_POLLING if exit_signal is None else _TICK), exit_signal)
         finally:
             if exit_signal is not None:
                 os.close(exit_signal)
-        return Outcome.LOST if self.process.returncode and self._has_lost_contact() else None  # the guardian was first
+        return Outcome.LOST if self.process.returncode and self._has_lost_contact() else None  # killed by the guardian
 
     def _interruption(self, stop: threading.Event) -> Outcome | None:
         if self._has_lost_contact():
@@ -124,7 +127,7 @@ class ProgramMonitor:
         signalled = self.tree.terminate()
         deadline = clock() + self.terms.kill_grace
         while signalled and clock() < deadline:
-            self._pump(_TICK_WHILE_POLLING)
+            self._poll(_TICK_WHILE_POLLING)
             signalled = descendants.alive(signalled) or self.tree.terminate()  # for those that they started meanwhile
         outlived = f"outlived SIGTERM by {format_duration(self.terms.kill_grace)}"
         if self.process.poll() is None:
@@ -136,14 +139,15 @@ class ProgramMonitor:
         self.tree.kill()
         self.process.wait()
 
-    def _pump(self, timeout: float, exit_signal: int | None = None) -> None:
+    def _poll(self, timeout: float, exit_signal: int | None = None) -> None:
+        """Read output for up to `timeout`, then flush logs and sample memory if those are due."""
         with_room = [pipe for pipe, stream in self.pipes.items() if not self.logs.is_full(self.ticket, stream)]
         self._read(timeout, with_room, exit_signal)
         now = clock()
-        if now >= self.next_shipment:
-            self.next_shipment = now + _SHIP_EVERY
+        if now >= self.next_flush:
+            self.next_flush = now + _FLUSH_EVERY
             for stream in STREAMS:  # while a chunk is on its way, the next one may as well grow
-                self._ship(stream, only_whole=not self.logs.is_idle(self.ticket, stream))
+                self._flush(stream, only_whole=not self.logs.is_idle(self.ticket, stream))
         if now >= self.next_sample:
             interval = _SAMPLE_EVERY_UNDER_A_LIMIT if self.memory_limit else _SAMPLE_EVERY
             self.next_sample = now + interval
@@ -158,8 +162,8 @@ class ProgramMonitor:
         for pipe, events in ready:
             if events != select.POLLHUP and (data := os.read(pipe, _READ_BYTES)):
                 self.outputs[self.pipes[pipe]].write(data)
-                self._ship(self.pipes[pipe], only_whole=True)
-                self.presence.read(pipe, data)
+                self._flush(self.pipes[pipe], only_whole=True)
+                self.context.read(pipe, data)
             else:
                 del self.pipes[pipe]
         return bool(ready)
@@ -171,10 +175,10 @@ class ProgramMonitor:
                 break
         for stream, output in self.outputs.items():
             output.close()
-            self._ship(stream)
+            self._flush(stream)
         self.logs.close(self.ticket)
 
-    def _ship(self, stream: Stream, only_whole: bool = False) -> None:
+    def _flush(self, stream: Stream, only_whole: bool = False) -> None:
         output = self.outputs[stream]
         for offset, data in output.take(only_whole) if output.size else ():
             self.logs.add(Chunk(self.ticket, stream, offset, data), gap(self.terms.log_limit, output.size))
@@ -197,7 +201,7 @@ class ProgramMonitor:
             self.ticket,
             interruption or natural,
             duration=clock() - self.began,
-            ready_after=self.presence.ready_after,
+            ready_after=self.context.ready_after,
             exit_code=code if code >= 0 else None,
             signal=_signal_name(-code) if code < 0 else "",
             detail=" ".join(details + self.notes),

@@ -1,4 +1,4 @@
-"""Makes the worker's files again when something deletes them, such as a cleaner of /tmp."""
+"""Recreates the worker's files when something deletes them, such as a cleaner of /tmp."""
 
 import logging
 import threading
@@ -12,32 +12,32 @@ logger = logging.getLogger(__name__)
 
 
 class DirectoryRepairer:
-    def __init__(self, home: WorkerDirectory, socket: TaskSocket) -> None:
+    def __init__(self, directory: WorkerDirectory, socket: TaskSocket) -> None:
         self.damaged_at = float("-inf")  # when something that programs use was last found missing
         self.results_lost_at = float("-inf")
-        self._home, self._socket = home, socket
+        self._directory, self._socket = directory, socket
         self._lock = threading.Lock()
         self._is_failing = False
 
     def repair(self) -> None:
-        if self._is_whole():
+        if self._is_intact():
             return
         with self._lock:
-            if self._is_whole():
+            if self._is_intact():
                 return
-            if not self._home.has_results():
+            if not self._directory.has_results():
                 self.results_lost_at = clock()
             self.damaged_at = clock()
             try:
-                self._home.restore()
+                self._directory.restore()
                 self._socket.restore()
             except (OSError, config.ConfigError) as error:
                 if not self._is_failing:
-                    logger.error("Files in %s are missing, and cannot be made again: %s", self._home.path, error)
+                    logger.error("Files in %s are missing, and cannot be made again: %s", self._directory.path, error)
                 self._is_failing = True
             else:
-                logger.warning("Files in %s were missing, and have been made again.", self._home.path)
+                logger.warning("Files in %s were missing, and have been made again.", self._directory.path)
                 self._is_failing = False
 
-    def _is_whole(self) -> bool:
-        return self._home.is_whole() and self._socket.is_reachable()
+    def _is_intact(self) -> bool:
+        return self._directory.is_intact() and self._socket.is_reachable()

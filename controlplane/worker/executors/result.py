@@ -1,4 +1,4 @@
-"""The JSON that a program may leave in MULLIGAN_RESULT_FILE."""
+"""Reads the JSON result that a program may write to MULLIGAN_RESULT_FILE."""
 
 import json
 import os

@@ -17,7 +17,7 @@ _NAME = re.compile(r"(\w+)-(\d+)-(stdout|stderr)-(\d+)")
 
 
 class ChunkKey(NamedTuple):
-    """Where a chunk belongs."""
+    """Identifies a chunk: its attempt, its stream and its offset in that stream."""
 
     ticket: AssignmentId
     stream: Stream
@@ -31,40 +31,40 @@ class LogFiles:
         self._in_memory: dict[ChunkKey, bytes] = {}
         self._lock = threading.Lock()
 
-    def write(self, place: ChunkKey, data: bytes) -> None:
+    def write(self, key: ChunkKey, data: bytes) -> None:
         try:
-            descriptor = os.open(self._path(place), os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
+            descriptor = os.open(self._path(key), os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
             with os.fdopen(descriptor, "wb") as file:
                 file.write(data)
         except OSError as error:
             with self._lock:
                 if not self._in_memory:
                     logger.warning("Cannot keep output in %s (%s). It waits in memory.", self._folder, error.strerror)
-                self.bytes_in_memory += len(data) - len(self._in_memory.get(place, b""))
-                self._in_memory[place] = data
+                self.bytes_in_memory += len(data) - len(self._in_memory.get(key, b""))
+                self._in_memory[key] = data
             with suppress(OSError):  # it may have been deleted
                 self._folder.mkdir(mode=0o700)
 
-    def read(self, place: ChunkKey) -> bytes:
-        """Empty if it is gone."""
+    def read(self, key: ChunkKey) -> bytes:
+        """The chunk's data, or no bytes if its file is gone."""
         try:
-            return self._in_memory.get(place) or self._path(place).read_bytes()
+            return self._in_memory.get(key) or self._path(key).read_bytes()
         except OSError as error:
             logger.warning("Some output is lost, because %s cannot be read (%s).", error.filename, error.strerror)
             return b""
 
-    def delete(self, place: ChunkKey) -> None:
+    def delete(self, key: ChunkKey) -> None:
         with self._lock:
-            self.bytes_in_memory -= len(self._in_memory.pop(place, b""))
+            self.bytes_in_memory -= len(self._in_memory.pop(key, b""))
         with suppress(OSError):
-            self._path(place).unlink()
+            self._path(key).unlink()
 
     def left_over(self) -> Iterator[tuple[ChunkKey, int]]:
-        """What earlier starts have left, with its sizes, in the order of each stream."""
+        """The chunks that earlier starts left, with their sizes, ordered by stream and offset."""
         names = (match.groups() for path in self._folder.iterdir() if (match := _NAME.fullmatch(path.name)))
         for incarnation, number, stream, offset in sorted(names):
-            place = ChunkKey(AssignmentId(incarnation, int(number)), cast(Stream, stream), int(offset))
-            yield place, self._path(place).stat().st_size
+            key = ChunkKey(AssignmentId(incarnation, int(number)), cast(Stream, stream), int(offset))
+            yield key, self._path(key).stat().st_size
 
-    def _path(self, place: ChunkKey) -> Path:
-        return self._folder / f"{place.ticket.incarnation}-{place.ticket.number:012}-{place.stream}-{place.offset:020}"
+    def _path(self, key: ChunkKey) -> Path:
+        return self._folder / f"{key.ticket.incarnation}-{key.ticket.number:012}-{key.stream}-{key.offset:020}"

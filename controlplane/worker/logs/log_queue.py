@@ -1,4 +1,4 @@
-"""The output of all of a worker's programs on its way to the scheduler: what is sent next, and who must wait."""
+"""Queues the log chunks of all attempts for the scheduler, with fair turns between streams and backpressure."""
 
 import threading
 from collections import OrderedDict
@@ -22,18 +22,18 @@ _REPEAT_AFTER = 5.0
 _PAUSE_IN_A_FLOOD = 1.0
 _MOST_LOOKED_AT = 1000
 
-_Key = tuple[AssignmentId, Stream]
+_StreamKey = tuple[AssignmentId, Stream]
 
 
 @dataclass(slots=True, eq=False)
 class _QueuedChunk:
-    place: ChunkKey
+    chunk_key: ChunkKey
     size: int
     sent_at: float | None = None
 
     @property
     def end(self) -> int:
-        return self.place.offset + self.size
+        return self.chunk_key.offset + self.size
 
     @property
     def weight(self) -> int:
@@ -55,13 +55,13 @@ class _StreamQueue:
 class LogQueue:
     def __init__(self, folder: Path) -> None:
         self.backlog = 0  # bytes, as they are counted against the bounds
-        self.has_news = threading.Event()
+        self.wakeup = threading.Event()
         self._files, self._lock, self._serials = LogFiles(folder), threading.Lock(), count(1)
-        self._logs: dict[_Key, _StreamQueue] = {}
-        self._turns: OrderedDict[_Key, _StreamQueue] = OrderedDict()  # those with chunks waiting
+        self._logs: dict[_StreamKey, _StreamQueue] = {}
+        self._turns: OrderedDict[_StreamKey, _StreamQueue] = OrderedDict()  # those with chunks waiting
         self._window: dict[int, _QueuedChunk] = {}  # by serial number
-        for place, size in self._files.left_over():
-            self._enqueue(_QueuedChunk(place, size))
+        for chunk_key, size in self._files.left_over():
+            self._enqueue(_QueuedChunk(chunk_key, size))
         for ticket in {ticket for ticket, _ in self._logs}:
             self.close(ticket)
 
@@ -69,31 +69,31 @@ class LogQueue:
 
     def add(self, chunk: Chunk, gap: range = range(0)) -> None:
         """`gap` is what the log limit drops of its stream by now. Waiting chunks within it are not sent."""
-        self._files.write(place := ChunkKey(chunk.ticket, chunk.stream, chunk.offset), chunk.data)
+        self._files.write(chunk_key := ChunkKey(chunk.ticket, chunk.stream, chunk.offset), chunk.data)
         with self._lock:
-            log = self._enqueue(_QueuedChunk(place, len(chunk.data)))
-            dropped = [entry for entry in log.waiting[:-1] if entry.place.offset in gap and entry.end <= gap.stop]
+            log = self._enqueue(_QueuedChunk(chunk_key, len(chunk.data)))
+            dropped = [entry for entry in log.waiting[:-1] if entry.chunk_key.offset in gap and entry.end <= gap.stop]
             for entry in dropped:
                 log.waiting.remove(entry)
                 log.dropping_from = gap.start
                 self._forget(entry)
         for entry in dropped:
-            self._files.delete(entry.place)
+            self._files.delete(entry.chunk_key)
 
     def close(self, ticket: AssignmentId) -> None:
-        """Its attempt has ended. The end of each stream goes first, since a retry decision may wait for it."""
+        """Mark the attempt as ended. Each stream's tail is sent first, since a retry decision may wait for it."""
         with self._lock:
             for log in self._logs_of(ticket):
                 size = max((entry.end for entry in log.waiting), default=0)
                 log.waiting.sort(key=lambda entry: entry.end <= size - OUTPUT_SEARCHED)
                 log.dropping_from, log.resumes_at = inf, 0
-                self.has_news.set()
+                self.wakeup.set()
 
     def is_idle(self, ticket: AssignmentId, stream: Stream) -> bool:
         return (ticket, stream) not in self._logs
 
     def is_full(self, ticket: AssignmentId, stream: Stream) -> bool:
-        """Its program must wait."""
+        """Whether the stream has reached its bound, so that its pipe should not be read for now."""
         log = self._logs.get((ticket, stream))
         return bool(log and (log.unconfirmed >= MOST_FOR_A_STREAM or self._files.bytes_in_memory >= MOST_IN_MEMORY))
 
@@ -103,22 +103,22 @@ class LogQueue:
     # To the scheduler
 
     def take(self, most: int, now: float, heard_at: float) -> dict[int, Chunk]:
-        """Up to `most` bytes to send now, by serial number. Repeats are only for a scheduler that is there."""
+        """Up to `most` bytes to send now, by serial number. Chunks are repeated only to a live scheduler."""
         taken = {}
         with self._lock:
             self._fill_window(most, now)
             for serial, entry in self._window.items():
                 if entry.fits(most) and (entry.sent_at is None or entry.sent_at + _REPEAT_AFTER <= heard_at):
-                    taken[serial] = entry.place
+                    taken[serial] = entry.chunk_key
                     most -= entry.size
-        chunks = {serial: Chunk(*place, self._files.read(place)) for serial, place in taken.items()}
+        chunks = {serial: Chunk(*chunk_key, self._files.read(chunk_key)) for serial, chunk_key in taken.items()}
         self.confirm(serial for serial, chunk in chunks.items() if not chunk.data)
         return {serial: chunk for serial, chunk in chunks.items() if chunk.data}
 
     def note_sent(self, serials: Iterable[int], now: float) -> None:
         with self._lock:
             for entry in filter(None, map(self._window.get, serials)):
-                self._logs[entry.place[:2]].unsent -= entry.sent_at is None
+                self._logs[entry.chunk_key[:2]].unsent -= entry.sent_at is None
                 entry.sent_at = now
 
     def repeat(self) -> None:
@@ -126,7 +126,7 @@ class LogQueue:
             for entry in self._window.values():
                 if entry.sent_at is not None:
                     entry.sent_at = -inf
-        self.has_news.set()
+        self.wakeup.set()
 
     def confirm(self, serials: Iterable[int]) -> None:
         with self._lock:
@@ -134,12 +134,12 @@ class LogQueue:
             for entry in confirmed:
                 self._forget(entry)
         for entry in confirmed:
-            self._files.delete(entry.place)
+            self._files.delete(entry.chunk_key)
         if confirmed and self._turns:
-            self.has_news.set()
+            self.wakeup.set()
 
     def _fill_window(self, most: int, now: float) -> None:
-        """A chunk of each stream in turn."""
+        """Move waiting chunks into the send window, one from each stream in turn."""
         room = WINDOW - sum(entry.weight for entry in self._window.values())
         most -= sum(entry.size for entry in self._window.values() if entry.sent_at is None and entry.fits(most))
         for key, log in list(islice(self._turns.items(), _MOST_LOOKED_AT)):
@@ -149,25 +149,25 @@ class LogQueue:
                 return
             self._window[next(self._serials)] = entry = log.waiting.pop(0)
             room, most = room - entry.weight, most - entry.size
-            if entry.place.offset >= log.dropping_from:  # the tail of a flood is soon outdated, so a sample will do
+            if entry.chunk_key.offset >= log.dropping_from:  # the tail of a flood is soon outdated, so a sample will do
                 log.dropping_from, log.resumes_at = inf, now + _PAUSE_IN_A_FLOOD
             del self._turns[key]
             if log.waiting:
                 self._turns[key] = log
 
     def _enqueue(self, entry: _QueuedChunk) -> _StreamQueue:
-        log = self._logs.setdefault(key := entry.place[:2], _StreamQueue())
+        log = self._logs.setdefault(key := entry.chunk_key[:2], _StreamQueue())
         log.waiting.append(entry)
         log.unconfirmed, log.unsent = log.unconfirmed + entry.weight, log.unsent + 1
         self.backlog += entry.weight
         if key not in self._turns:
             self._turns[key] = log
-            self._turns.move_to_end(key, last=entry.size > SMALL_CHUNK)  # a few lines wait for no flood
-            self.has_news.set()
+            self._turns.move_to_end(key, last=entry.size > SMALL_CHUNK)  # small chunks go first
+            self.wakeup.set()
         return log
 
     def _forget(self, entry: _QueuedChunk) -> None:
-        log = self._logs[key := entry.place[:2]]
+        log = self._logs[key := entry.chunk_key[:2]]
         log.unconfirmed, log.unsent = log.unconfirmed - entry.weight, log.unsent - (entry.sent_at is None)
         self.backlog -= entry.weight
         if not log.unconfirmed:

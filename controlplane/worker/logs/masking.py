@@ -1,4 +1,4 @@
-"""Hides the values of `pass_env` in results and in sentences. Logs are masked as they stream, in `output`."""
+"""Hides the values of `pass_env` in results and error messages. Logs are masked as they stream, in `output`."""
 
 import json
 import re
@@ -23,7 +23,7 @@ class SecretMasker:
                 if (parsed := json.loads(secret)) and type(parsed) in (int, float, list, dict):
                     self._data.append(parsed)
 
-    def mask_sentence(self, text: str) -> str:
+    def mask_text(self, text: str) -> str:
         text = self._mask(text)
         for spelling in self._spellings if "..." in text else ():
             for length in _CUT_SHORT:

@@ -1,4 +1,4 @@
-"""One output stream of a program, between its pipe and the scheduler: masked, and bounded in size."""
+"""Buffers one output stream of a program, masks its secrets and applies the log limit."""
 
 import re
 from collections.abc import Collection, Iterable
@@ -11,7 +11,7 @@ class StreamMasker:
     """Hides secrets, also one that is split between two reads."""
 
     def __init__(self, secrets: Iterable[bytes]) -> None:
-        """There must be one at least, and none empty."""
+        """`secrets` must hold at least one value, and no empty one."""
         self._secrets = sorted(secrets, key=len, reverse=True)
         self._pattern = re.compile(b"|".join(map(re.escape, self._secrets)))
         self._held = b""

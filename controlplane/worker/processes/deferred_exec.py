@@ -1,4 +1,4 @@
-"""Waits to be told a program, then becomes it. It runs as a script, so that it starts quickly."""
+"""The script behind `DeferredProgram`: reads a command from stdin and execs it. It imports little, to start fast."""
 
 import marshal
 import os
@@ -6,9 +6,9 @@ import signal
 
 
 def become_program() -> None:
-    line = os.fdopen(os.dup(0), "rb")  # exec closes the copy, which tells the worker that all went well
+    connection = os.fdopen(os.dup(0), "rb")  # exec closes the copy, which tells the worker that all went well
     try:
-        argv, env = marshal.load(line)
+        argv, env = marshal.load(connection)
     except EOFError:
         return
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -17,7 +17,7 @@ def become_program() -> None:
     try:
         os.execvpe(argv[0], argv, env)
     except OSError as error:
-        os.write(line.fileno(), str(error.errno).encode())
+        os.write(connection.fileno(), str(error.errno).encode())
 
 
 if __name__ == "__main__":

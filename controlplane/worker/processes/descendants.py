@@ -15,7 +15,7 @@ MARKER = "MULLIGAN_RESULT_FILE"
 
 
 def all_pids() -> Iterator[int]:
-    """Lists them again at the end, since a daemon may fork and exit between being listed and being looked at."""
+    """Every pid. They are listed repeatedly, since a daemon may fork and exit between listing and inspection."""
     seen = {0}
     for _ in range(4):
         if not (new := [pid for pid in psutil.pids() if pid not in seen]):
@@ -55,7 +55,7 @@ def _is_marked(process: psutil.Process, markers: tuple[str, ...], wanted: list[r
 
 
 def alive(processes: Iterable[psutil.Process]) -> list[psutil.Process]:
-    """Without zombies, which stay for ever in a container that has no init. One with threads still runs."""
+    """Drop the dead and zombies, which stay for ever in a container with no init. A zombie with threads runs."""
     found = []
     for process in processes:
         with suppress(psutil.Error):
@@ -89,14 +89,14 @@ def send(processes: Iterable[psutil.Process], signum: int) -> None:
 def kill_all(
     sessions: Collection[int], marker: str | tuple[str, ...] = "", known: Iterable[psutil.Process] = (), worker: int = 0
 ) -> None:
-    """Look again after each round, since a process may fork between being found and being killed."""
-    doomed = alive(known)
+    """Kill in rounds until none is left, since a process may fork between being found and being killed."""
+    targets = alive(known)
     for _ in range(200):
-        doomed = [*alive(doomed), *find(sessions, marker, worker)]
-        if not doomed:
+        targets = [*alive(targets), *find(sessions, marker, worker)]
+        if not targets:
             return
         for session in sessions:
             with suppress(OSError):
                 os.killpg(session, signal.SIGKILL)
-        send(doomed, signal.SIGKILL)
+        send(targets, signal.SIGKILL)
         time.sleep(0.01)

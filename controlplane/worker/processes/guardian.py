@@ -36,7 +36,7 @@ class Guardian:
         """`keep_open` are locks that must not be released until the programs are gone."""
         self._marker = marker
         self._keep_open = keep_open
-        self._sessions: dict[int, str] = {}  # the line that told of each
+        self._sessions: dict[int, str] = {}  # the line that was sent for each
         self._exclusive: set[str] = set()
         self._lease = "@-inf"
         self._lock = threading.Lock()
@@ -46,22 +46,22 @@ class Guardian:
         with self._lock:
             self._sessions[session] = line = f"+{session} {exclusive_marker and json.dumps(exclusive_marker)}"
             self._exclusive.update([exclusive_marker] if exclusive_marker else [])
-            self._tell(line)
+            self._send(line)
 
     def forget(self, session: int) -> None:
         with self._lock:
             self._sessions.pop(session, None)
-            self._tell(f"-{session}")
+            self._send(f"-{session}")
 
     def forget_exclusive(self, marker: str) -> None:
         with self._lock:
             self._exclusive.discard(marker)
-            self._tell(f"~ {json.dumps(marker)}")
+            self._send(f"~ {json.dumps(marker)}")
 
     def extend_lease(self, until: float) -> None:
         with self._lock:
             self._lease = f"@{until}"
-            self._tell(self._lease)
+            self._send(self._lease)
 
     def revive(self) -> None:
         with self._lock:
@@ -71,7 +71,7 @@ class Guardian:
                 self._process = self._spawn()
                 markers = [f"+ {json.dumps(marker)}" for marker in self._exclusive]
                 for line in (self._lease, *self._sessions.values(), *markers):
-                    self._tell(line)
+                    self._send(line)
 
     def close(self) -> None:
         with self._lock:
@@ -84,9 +84,9 @@ class Guardian:
                 command, stdin=subprocess.PIPE, bufsize=0, start_new_session=True, pass_fds=self._keep_open
             )
 
-    def _tell(self, line: str) -> None:
+    def _send(self, line: str) -> None:
         assert self._process.stdin
-        with suppress(BrokenPipeError, ValueError):  # `revive` tells its successor
+        with suppress(BrokenPipeError, ValueError):  # `revive` repeats it to the next guardian
             self._process.stdin.write(f"{line}\n".encode())
 
 
@@ -114,8 +114,8 @@ def _guard(marker: str, parent: int) -> None:
                 else:
                     exclusive.discard(detail)
         if exclusive and clock() >= lease:
-            doomed = {session for session, its_marker in sessions.items() if its_marker in exclusive}
-            descendants.kill_all(doomed, tuple(exclusive), worker=parent)
+            targets = {session for session, its_marker in sessions.items() if its_marker in exclusive}
+            descendants.kill_all(targets, tuple(exclusive), worker=parent)
             exclusive.clear()
         time.sleep(_REST)
     descendants.kill_all(sessions, marker, worker=parent)

@@ -1,4 +1,4 @@
-"""Which attempt each process of the machine belongs to. One look serves all of a worker's attempts."""
+"""Maps the machine's processes to attempts. One scan of the process table serves all of a worker's attempts."""
 
 import os
 import threading
@@ -12,7 +12,7 @@ from controlplane.worker.processes import tags
 from controlplane.worker.processes.descendants import MARKER, all_pids
 from controlplane.worker.processes.procfs import LONGEST_READ, head_of
 
-_FEW = 64
+_MOST_NEW_PIDS = 64
 _IDS_REUSED_AFTER = 3.0
 
 
@@ -22,11 +22,11 @@ class ProcessIndex:
         self._sessions: dict[int, str] = {}
         self._tags: dict[int, str] = {}
         self._markers: dict[int, str] = {}  # by process; reading one is slow, so it is done once
-        self._families: dict[str, list[int]] = {}
-        self._taken_at = float("-inf")
+        self._pids: dict[str, list[int]] = {}
+        self._scanned_at = float("-inf")
 
     def expect(self, marker: str) -> None:
-        """Before the start: another attempt's count may meet its daemon first, and remembers what it finds."""
+        """Register an attempt before it starts: a scan for another attempt may see its processes, and is cached."""
         self._tags[tags.of(marker).start] = marker
 
     def watch(self, session: int, marker: str) -> None:
@@ -38,17 +38,17 @@ class ProcessIndex:
     def forget(self, marker: str) -> None:
         self._tags.pop(tags.of(marker).start, None)
 
-    def family(self, marker: str, not_before: float) -> list[int]:
-        """The ids of an attempt's processes, by a count that began at this time or later."""
+    def pids_of(self, marker: str, not_before: float) -> list[int]:
+        """The ids of an attempt's processes, from a scan that began at `not_before` or later."""
         with self._lock:
-            if self._taken_at < not_before:
-                self._count()
-            return self._families.get(marker, [])
+            if self._scanned_at < not_before:
+                self._scan()
+            return self._pids.get(marker, [])
 
-    def left_nothing(self, session: int, marker: str) -> bool:
-        """For a program that has only just started and ended: all that it made has a later id, so few need a look.
+    def has_no_leftovers(self, session: int, marker: str) -> bool:
+        """A fast check for a short-lived program, which looks only at the pids that were given out after its own.
 
-        False means that it takes a count to know.
+        False means that only a full scan can tell.
         """
         seen = session
         while True:  # again after each look, since one may have forked and gone meanwhile
@@ -58,7 +58,7 @@ class ProcessIndex:
                 return False
             if latest == seen:
                 return True
-            if not seen < latest <= session + _FEW:
+            if not seen < latest <= session + _MOST_NEW_PIDS:
                 return False
             for pid in range(seen + 1, latest + 1):
                 try:
@@ -74,32 +74,32 @@ class ProcessIndex:
         environ = head_of(f"/proc/{pid}/environ")
         return os.fsencode(marker) in environ or len(environ) == LONGEST_READ
 
-    def _count(self) -> None:
-        if clock() - self._taken_at > _IDS_REUSED_AFTER:
+    def _scan(self) -> None:
+        if clock() - self._scanned_at > _IDS_REUSED_AFTER:
             self._markers = {}
-        self._taken_at = clock()
+        self._scanned_at = clock()
         markers: dict[int, str] = {}
-        families = defaultdict(list)
+        pids = defaultdict(list)
         for pid in all_pids():
             if pid == os.getpid():  # it has a tag while it starts a program
                 continue
             with suppress(OSError):
                 marker = self._sessions.get(os.getsid(pid), self._markers.get(pid))
                 markers[pid] = self._inherited(pid, markers) if marker is None else marker
-                families[markers[pid]].append(pid)
-        self._markers, self._families = markers, families
+                pids[markers[pid]].append(pid)
+        self._markers, self._pids = markers, pids
 
-    def _inherited(self, pid: int, counted: dict[int, str]) -> str:
+    def _inherited(self, pid: int, scanned: dict[int, str]) -> str:
         if marker := self._tags.get(tags.read(pid)):
             return marker
         with suppress(OSError, psutil.Error):
             parent = (process := psutil.Process(pid)).ppid()
-            return counted.get(parent) or self._markers.get(parent) or process.environ().get(MARKER, "")
+            return scanned.get(parent) or self._markers.get(parent) or process.environ().get(MARKER, "")
         return ""
 
 
 def memory(pids: list[int], limit: int) -> int:
-    """The resident size. That counts shared pages once for each process, so past the limit they are shared out."""
+    """The processes' total RSS. That counts shared pages repeatedly, so past the limit their PSS is used."""
     resident = _total(pids, exactly=False)
     return _total(pids, exactly=True) if limit and resident > limit and len(pids) > 1 else resident
 

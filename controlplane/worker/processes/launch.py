@@ -24,7 +24,7 @@ class LaunchError(Exception):
 
 
 def inherited() -> dict[str, str]:
-    """LC_* stay behind: they would overrule an app's LANG, and make numbers and sorting differ between workers."""
+    """The base environment of programs. LC_* are left out, since they would overrule an app's LANG."""
     defaults = {"PATH": os.defpath, "LANG": "C.UTF-8", "TMPDIR": "/tmp", "PYTHONUNBUFFERED": "1"}
     return defaults | _account() | {name: os.environ[name] for name in _INHERITED if name in os.environ}
 
@@ -52,7 +52,7 @@ def environment(
 
 
 class Program(subprocess.Popen[bytes]):
-    """Its `pipes` are bare descriptors: file objects would add much to the cost of a short program."""
+    """A started program. Its `pipes` are bare descriptors, since file objects are slow for short programs."""
 
     def __init__(self, argv: list[str], env: dict[str, str], cwd: Path, stdin: int = subprocess.DEVNULL) -> None:
         self.pipes: list[int] = []
@@ -80,13 +80,13 @@ class Program(subprocess.Popen[bytes]):
 
 
 class DeferredProgram:
-    """A process that becomes the program once it is opened, and exits if it is closed first."""
+    """A placeholder process that execs the program on `start`, or exits if its `with` block ends first."""
 
     def __init__(self, argv: list[str], env: dict[str, str], cwd: Path) -> None:
         self._argv, self._env, self._cwd = argv, env, cwd
-        self._line, theirs = socket.socketpair()
+        self._socket, theirs = socket.socketpair()
         with theirs, ExitStack() as unless_started:
-            unless_started.enter_context(self._line)
+            unless_started.enter_context(self._socket)
             command = [sys.executable, "-I", "-S", str(Path(__file__).with_name("deferred_exec.py"))]
             libraries = {name: os.environ[name] for name in ["LD_LIBRARY_PATH"] if name in os.environ}  # for Python
             self.process = Program(
@@ -98,13 +98,13 @@ class DeferredProgram:
         return self
 
     def __exit__(self, *error: object) -> None:
-        self._line.close()
+        self._socket.close()
 
-    def open(self) -> None:
+    def start(self) -> None:
         try:
             with suppress(ConnectionError):  # it has been killed
-                self._line.sendall(marshal.dumps((self._argv, self._env)))
-                if code := self._line.recv(16):
+                self._socket.sendall(marshal.dumps((self._argv, self._env)))
+                if code := self._socket.recv(16):
                     raise OSError(int(code), os.strerror(int(code)))
         except OSError as error:
             raise _launch_error(error, self._argv[0], self._env, self._cwd) from error

@@ -1,7 +1,7 @@
-"""A number on every process of an attempt, for those whose environment is gone or cannot be read.
+"""Tags every process of an attempt with a number, to find those whose environment is gone or unreadable.
 
-It is the soft limit on file locks. Linux does not enforce that limit, hands it down through fork, exec and setsid, and
-shows it to every user. It also stays when the worker dies, unlike a subreaper, and needs no rights, unlike a cgroup.
+The tag is the soft limit on file locks, which Linux does not enforce, passes on through fork, exec and setsid, and
+shows to every user. It also stays when the worker dies, unlike a subreaper, and needs no rights, unlike a cgroup.
 """
 
 import os
@@ -46,13 +46,15 @@ def read(pid: int) -> int:
 
 
 class _Spawn:
+    """A process start that is in progress on one thread."""
+
     def __init__(self, tag: int) -> None:
         self.tag, self.thread, self.check_at = tag, threading.get_native_id(), clock() + _STUCK_AFTER
         self.in_progress = threading.Lock()
         self.in_progress.acquire()
 
     def await_fork(self) -> None:
-        """Not its exec too, which takes far longer, and may hang on a dead file server."""
+        """Wait for the fork only. The exec takes far longer, and may hang on a dead file server."""
         while self.in_progress.locked() and not (self.tag and self._has_forked()):
             if self.in_progress.acquire(timeout=_POLL):
                 return
@@ -69,9 +71,9 @@ class _Spawn:
 
 
 class _Tagger:
-    """Setting a child's limit after its start would miss what it forks at once, so it inherits the worker's own.
+    """Sets the worker's own limit for a child to inherit. Setting the child's later would miss its first forks.
 
-    All threads share that limit, and therefore fork one at a time.
+    All threads share that limit, so they fork one at a time.
     """
 
     def __init__(self) -> None:

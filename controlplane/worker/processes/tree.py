@@ -16,13 +16,15 @@ _MOST_NAMES = 5
 
 
 class ProcessTree:
-    def __init__(self, program: int, marker: str, is_exclusive: bool, census: ProcessIndex, guardian: Guardian) -> None:
+    def __init__(
+        self, program: int, marker: str, is_exclusive: bool, process_index: ProcessIndex, guardian: Guardian
+    ) -> None:
         self.known: list[psutil.Process] = []  # alive at the last look
         self._program, self._marker, self._is_exclusive = program, marker, is_exclusive
-        self._census, self._guardian = census, guardian
+        self._index, self._guardian = process_index, guardian
         self._sessions = {program}
         guardian.watch(program, marker if is_exclusive else "")
-        census.watch(program, marker)
+        process_index.watch(program, marker)
 
     def close(self) -> None:
         self._forget_session()
@@ -30,13 +32,13 @@ class ProcessTree:
             self._guardian.forget_exclusive(self._marker)
 
     def pids(self, not_before: float) -> list[int]:
-        return self._census.family(self._marker, not_before) or list(self._sessions)
+        return self._index.pids_of(self._marker, not_before) or list(self._sessions)
 
     def has_leftovers(self, is_brief: bool) -> bool:
-        """A cheap look, for when the program has exited. It may count zombies."""
-        if is_brief and self._census.left_nothing(self._program, self._marker):
+        """Whether the program, which has exited, left processes behind. It is cheap, and may count zombies."""
+        if is_brief and self._index.has_no_leftovers(self._program, self._marker):
             return False
-        return bool(self._census.family(self._marker, not_before=clock()))
+        return bool(self._index.pids_of(self._marker, not_before=clock()))
 
     def is_running(self) -> bool:
         self.known = descendants.alive(self.known)
@@ -45,7 +47,7 @@ class ProcessTree:
         return bool(self.known)
 
     def terminate(self) -> list[psutil.Process]:
-        """Returns those that got the signal."""
+        """Send SIGTERM to all, and return the processes that got it."""
         self._search()
         descendants.send(self.known, signal.SIGTERM)
         descendants.send(self.known, signal.SIGCONT)
@@ -57,12 +59,12 @@ class ProcessTree:
     def _search(self) -> None:
         self.known = list({*descendants.alive(self.known), *descendants.find(self._sessions, self._marker)})
         if not descendants.any_in_session(self.known, self._program):
-            self._forget_session()  # its id is free, and a stranger may get it while a daemon has its grace
+            self._forget_session()  # its id is free, and another process may get it during a daemon's grace period
 
     def _forget_session(self) -> None:
         if self._sessions:
             self._sessions = set()
-            self._census.forget_session(self._program)
+            self._index.forget_session(self._program)
             self._guardian.forget(self._program)
 
 

@@ -1,4 +1,4 @@
-"""The worker's side of the protocol: which assignments start, and what is said back."""
+"""The agent, which decides which assignments start and what is reported to the scheduler."""
 
 import logging
 import threading
@@ -38,14 +38,14 @@ from controlplane.worker.protocol.spool import Spool, SpoolRecord
 logger = logging.getLogger(__name__)
 
 # How long a drained worker waits for the next confirmation. What is left stays on its disk.
-_LINGER = 3.0
+_DRAIN_TIMEOUT = 3.0
 # A job's output should be there when it shows as finished, so its finish waits for that, but only so long.
 _FINISH_HELD_FOR = 1.0
-# Most short programs end within this time, and their finish then says it all.
+# Most short programs end within this time, so only their finish needs to be sent.
 _START_HELD_FOR = 0.05
-_GATHERING = 0.03
+_BATCH_DELAY = 0.03
 
-_Taken = tuple[Assignment, threading.Event]  # the event stops it
+_Claimed = tuple[Assignment, threading.Event]  # the event stops it
 
 
 class Agent:
@@ -55,7 +55,7 @@ class Agent:
         self,
         name: str,
         offer: Offer,
-        home: WorkerDirectory,
+        directory: WorkerDirectory,
         executor: Executor,
         logs: LogQueue,
         *,
@@ -64,29 +64,29 @@ class Agent:
     ) -> None:
         """`on_lease` gets each new end of the lease, and `on_group_status` the groups' status by rendezvous."""
         self.name = name
-        self.incarnation = home.incarnation
+        self.incarnation = directory.incarnation
         self.refusal = ""
         self.heard_at = float("-inf")
-        self.has_news = threading.Event()
-        self._offer, self._replaces, self._executor, self.logs = offer, home.replaces, executor, logs
+        self.wakeup = threading.Event()
+        self._offer, self._replaces, self._executor, self.logs = offer, directory.replaces, executor, logs
         self._on_lease, self._on_group_status = on_lease, on_group_status
         self._lock = threading.RLock()
         self._pool = ThreadPoolExecutor(offer.slots, thread_name_prefix="attempt")
-        self._intake, self._contact = DuplicateFilter(), WorkerLease()
-        self._outbox, self._requests, self._spool = Outbox(), RequestTracker(), Spool(home.spool)
+        self._duplicates, self._lease = DuplicateFilter(), WorkerLease()
+        self._outbox, self._requests, self._spool = Outbox(), RequestTracker(), Spool(directory.spool)
         self._queued: dict[int, Assignment] = {}
         self._ahead: dict[int, tuple[Assignment, float]] = {}  # with the time at which each is handed back
         self._running: dict[int, threading.Event] = {}
-        self._draining = self._is_in_a_hurry = False
+        self._draining = self._is_stopping = False
         self._beat_now = False
         self._short_of_disk = ""
         self._busy_at = clock()
         self._sender_wakes_at = float("inf")
-        for ending in self._spool.replay():
-            for chunk in ending.chunks:
+        for record in self._spool.replay():
+            for chunk in record.chunks:
                 self.logs.add(chunk)
-            # Urgent, since a heartbeat tells the scheduler that the earlier incarnation has nothing more to say.
-            self._outbox.add(ending.report, clock() - (time.time() - ending.wall_time), clock(), is_urgent=True)
+            # Urgent, since a heartbeat tells the scheduler to expect no more reports of the earlier incarnation.
+            self._outbox.add(record.report, clock() - (time.time() - record.wall_time), clock(), is_urgent=True)
 
     # From the scheduler
 
@@ -98,7 +98,7 @@ class Agent:
             self.heard_at = clock()
             for ticket in self._outbox.confirm(orders.confirmed_reports):
                 self._spool.drop(ticket)
-            if orders.confirmed_chunks and not self._is_in_a_hurry:
+            if orders.confirmed_chunks and not self._is_stopping:
                 self._busy_at = self.heard_at
             self._on_group_status(orders.groups)
             for serial, answer in orders.answers.items():
@@ -109,7 +109,7 @@ class Agent:
                 self._stop(number)
             for number in list(self._ahead) if orders.recall else ():
                 self._stop(number)
-            self._take_in(orders.assignments)
+            self._enqueue(orders.assignments)
             if orders.roll_call:
                 self.repeat_everything()
             if orders.refusal:
@@ -117,35 +117,35 @@ class Agent:
                 self.stop_programs()
             self._start_queued()
             if self._draining:
-                self.has_news.set()
+                self.wakeup.set()
 
-    def _take_in(self, assignments: list[Assignment]) -> None:
+    def _enqueue(self, assignments: list[Assignment]) -> None:
         for assignment in assignments:
-            if not self._intake.claim(assignment.number):
+            if not self._duplicates.claim(assignment.number):
                 continue
             if assignment.is_ahead:
                 self._ahead[assignment.number] = assignment, clock() + HANDED_BACK_AFTER
-                self.has_news.set()
+                self.wakeup.set()
             else:
                 self._queued[assignment.number] = assignment
 
     def _acknowledged(self, ack: Ack) -> None:
-        was_in_touch = self._contact.in_touch(clock())
-        if not self._contact.accept(ack, clock()):
+        was_in_touch = self._lease.in_touch(clock())
+        if not self._lease.accept(ack, clock()):
             return
-        self._on_lease(self._contact.leased_until)
-        self._intake.settle(ack.issued, ack.live)
+        self._on_lease(self._lease.leased_until)
+        self._duplicates.settle(ack.issued, ack.live)
         for number in {*self._queued, *self._ahead, *self._running} - set(ack.live):
             if number <= ack.issued:
                 self._stop(number)
-        if not was_in_touch and self._contact.in_touch(clock()):
+        if not was_in_touch and self._lease.in_touch(clock()):
             logger.info("In touch with the scheduler.")
             self._beat_soon()
 
     def _stop(self, number: int) -> None:
         if number in self._running:
             self._running[number].set()
-        elif self._queued.pop(number, None) or self._ahead.pop(number, None) or self._intake.claim(number):
+        elif self._queued.pop(number, None) or self._ahead.pop(number, None) or self._duplicates.claim(number):
             self._finish(never_started(AssignmentId(self.incarnation, number)))
 
     # Running
@@ -154,7 +154,7 @@ class Agent:
         while taken := self._take_next():
             self._pool.submit(self._work, taken)
 
-    def _take_next(self) -> _Taken | None:
+    def _take_next(self) -> _Claimed | None:
         for number in [*self._queued, *self._ahead] if self._draining else ():
             self._stop(number)
         while self._hand_back_at() <= (now := clock()):
@@ -168,12 +168,12 @@ class Agent:
     def _hand_back_at(self) -> float:
         return next((at for _, at in self._ahead.values()), float("inf"))
 
-    def _work(self, taken: _Taken | None) -> None:
+    def _work(self, taken: _Claimed | None) -> None:
         """A thread goes straight on to the next attempt, which is cheaper than waking another."""
         while taken:
             taken = self._attempt(*taken)
 
-    def _attempt(self, assignment: Assignment, stop: threading.Event) -> _Taken | None:
+    def _attempt(self, assignment: Assignment, stop: threading.Event) -> _Claimed | None:
         try:
             report = self._executor.run(assignment, stop, self)
         except Exception as error:
@@ -191,18 +191,18 @@ class Agent:
         self._requests.abandon(report.ticket)
         self._spool.keep(SpoolRecord(report))
         self._busy_at = now = clock()
-        # With work in hand, finishes are gathered into fewer messages.
-        due_at = now + _GATHERING * (len(self._ahead) > self._offer.slots)
+        # While enough assignments are prefetched, finishes are batched into fewer messages.
+        due_at = now + _BATCH_DELAY * (len(self._ahead) > self._offer.slots)
         self._outbox.add(report, now, due_at, now + _FINISH_HELD_FOR if self.logs.has_unsent(report.ticket) else 0)
         self._wake_sender()
 
     def _wake_sender(self) -> None:
         if self._outbox.next_due_at() < self._sender_wakes_at:
-            self.has_news.set()
+            self.wakeup.set()
 
     def is_leased(self, since: float) -> bool:
         with self._lock:
-            return self._contact.is_leased(since, clock())
+            return self._lease.is_leased(since, clock())
 
     def started(self, report: Started, began: float) -> None:
         with self._lock:
@@ -215,7 +215,7 @@ class Agent:
             if request.ticket.number not in self._running:
                 return None
             pending = self._requests.add(request)
-        (self.logs if is_large(request) else self).has_news.set()
+        (self.logs if is_large(request) else self).wakeup.set()
         pending.settled.wait()
         return pending.answer
 
@@ -229,7 +229,7 @@ class Agent:
 
     def stop_programs(self) -> None:
         with self._lock:
-            self._is_in_a_hurry = True
+            self._is_stopping = True
             self.drain()
             for stop in self._running.values():
                 stop.set()
@@ -247,7 +247,7 @@ class Agent:
     def drained(self) -> bool:
         with self._lock:
             idle = self._draining and not self._running
-            return idle and (not (self._outbox or self.logs.backlog) or clock() > self._busy_at + _LINGER)
+            return idle and (not (self._outbox or self.logs.backlog) or clock() > self._busy_at + _DRAIN_TIMEOUT)
 
     # To the scheduler
 
@@ -260,22 +260,20 @@ class Agent:
 
     def _beat_soon(self) -> None:
         self._beat_now = True
-        self.has_news.set()
+        self.wakeup.set()
 
-    def quiet_for(self) -> float:
+    def seconds_until_due(self) -> float:
         """The seconds until something is due, if nothing happens first."""
         with self._lock:
             now = clock()
-            self._sender_wakes_at = min(
-                self._contact.next_beat_at(now), self._outbox.next_due_at(), self._hand_back_at()
-            )
+            self._sender_wakes_at = min(self._lease.next_beat_at(now), self._outbox.next_due_at(), self._hand_back_at())
             return max(0, self._sender_wakes_at - now)
 
     def outgoing(self, leaving: bool = False) -> Update | None:
         with self._lock:
             self._start_queued()
             now, self._sender_wakes_at = clock(), float("inf")
-            due = leaving or self._beat_now or self._contact.next_beat_at(now) <= now or self._outbox.overdue(now)
+            due = leaving or self._beat_now or self._lease.next_beat_at(now) <= now or self._outbox.overdue(now)
             heartbeat = self._heartbeat(now, leaving) if due else None
             reports = self._outbox.take(now, self.heard_at, with_heartbeat=due, is_last=leaving)
             self._requests.note_sent(requests := self._requests.due(self.heard_at, large=False), now)
@@ -300,14 +298,14 @@ class Agent:
         self._beat_now = False
         finished = [ticket.number for ticket in self._outbox.finishes() if ticket.incarnation == self.incarnation]
         return Heartbeat(
-            beat=self._contact.beat(now),
+            beat=self._lease.beat(now),
             release=__version__,
             offer=self._offer,
             holds=[*self._queued, *self._ahead, *self._running, *finished],
-            watermark=self._intake.watermark,
-            expected=sorted(self._intake.expected),
-            highest=self._intake.highest,
-            in_touch=self._contact.in_touch(now),
+            watermark=self._duplicates.watermark,
+            expected=sorted(self._duplicates.expected),
+            highest=self._duplicates.highest,
+            in_touch=self._lease.in_touch(now),
             draining=self._draining,
             leaving=leaving,
             short_of_disk=self._short_of_disk,

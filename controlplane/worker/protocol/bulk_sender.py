@@ -27,15 +27,15 @@ class BulkSender:
 
     def close(self) -> None:
         self._is_closed.set()
-        self._logs.has_news.set()
+        self._logs.wakeup.set()
 
     def _serve(self) -> None:
         while not self._is_closed.is_set():
-            self._logs.has_news.clear()
+            self._logs.wakeup.clear()
             try:
                 self._send_requests()
-                self._logs.has_news.wait(self._send_logs())
-            except RedisError:  # the heartbeats meet it too, and say so
+                self._logs.wakeup.wait(self._send_logs())
+            except RedisError:  # the heartbeat thread logs the outage
                 self._is_closed.wait(_LOOK_EVERY)
             except Exception:
                 self._on_error()
@@ -50,7 +50,7 @@ class BulkSender:
             agent.note_request_sent(serial)
 
     def _send_logs(self) -> float:
-        """One command's worth. Returns the seconds until it should try again."""
+        """Send one batch of chunks. Returns the seconds until it should try again."""
         agent = self._agent
         is_crowded = self._logs.backlog > SMALL_CHUNK and not self._channel.has_room_for_logs()
         chunks = self._logs.take(SMALL_CHUNK if is_crowded else CHUNK_BYTES, clock(), agent.heard_at)

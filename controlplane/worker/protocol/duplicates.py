@@ -1,4 +1,4 @@
-"""The duplicate check. It lives in the worker's memory, because a claim kept in Redis would not survive a flush."""
+"""Filters out repeated assignments. Its state is in memory, since a claim in Redis would not survive a flush."""
 
 from collections.abc import Iterable
 
@@ -24,7 +24,7 @@ class DuplicateFilter:
         return fresh
 
     def settle(self, issued: int, live: Iterable[int]) -> None:
-        """Bar every number up to `issued` that is not `live`, however late its message arrives."""
+        """Reject every number up to `issued` that is not `live`, however late its message arrives."""
         if issued < self.watermark:
             return
         self.expected = {number for number in live if self._is_fresh(number)}

@@ -1,4 +1,4 @@
-"""Whether the scheduler still counts on this worker, judged by the worker's own clock."""
+"""The worker's lease: the time during which the scheduler cannot have given its attempts up as lost."""
 
 from controlplane.wire.messages import Ack
 
@@ -7,9 +7,10 @@ _SEARCHING_INTERVAL = 1.0
 
 
 class WorkerLease:
-    """It is in touch while a recent heartbeat stands answered, and has a lease if that heartbeat said so already.
+    """Tracks heartbeats and their acknowledgements, by the worker's own clock.
 
-    Only such a heartbeat restarts the scheduler's timer, so only under a lease can no attempt have been given up.
+    The worker is *in touch* while a recent heartbeat is acknowledged. It holds a *lease* if it was already in touch
+    when it sent that heartbeat, because only such a heartbeat restarts the scheduler's timeout.
     """
 
     def __init__(self) -> None:
@@ -25,7 +26,7 @@ class WorkerLease:
         return now < self._good_until
 
     def is_leased(self, since: float, now: float) -> bool:
-        """For all of that time."""
+        """Whether the lease has held without a break from `since` until `now`."""
         return self._leased_since <= since and now < self.leased_until
 
     def next_beat_at(self, now: float) -> float:

@@ -48,7 +48,7 @@ class Outbox:
     def add(
         self, report: Report, happened_at: float, due_at: float, held_until: float = 0, is_urgent: bool = False
     ) -> None:
-        """It says all that the attempt's earlier report said. An urgent one goes with every heartbeat."""
+        """Queue a report in place of the attempt's earlier one. An urgent report goes with every heartbeat."""
         self._reports.pop(self._serial_of.get(report.ticket, 0), None)
         self._serial_of[report.ticket] = serial = next(self._serials)
         self._reports[serial] = pending = _PendingReport(report, happened_at, due_at, is_urgent, held_until)
@@ -71,7 +71,7 @@ class Outbox:
         return [report.ticket for report in confirmed if isinstance(report, Finished)]
 
     def next_due_at(self) -> float:
-        """Never late, but early if that report has since been confirmed or replaced."""
+        """When the next report is due. It may be too early, if that report has been confirmed or replaced."""
         return self._next_due_at
 
     def overdue(self, now: float) -> bool:

@@ -38,7 +38,7 @@ class RequestTracker:
             self.settle(serial, None)
 
     def due(self, heard_at: float, large: bool) -> dict[int, Request]:
-        """Those to send now. They are repeated only to a scheduler that is there, and has had time for them."""
+        """The requests to send now. One is repeated only if the scheduler was heard after it had time to answer."""
         return {
             serial: pending.request
             for serial, pending in self._pending.items()

@@ -18,6 +18,8 @@ _LENGTH_BYTES = 8
 
 
 class SpoolRecord(msgspec.Struct):
+    """One finish, as it is stored on disk. The field names are the file format."""
+
     report: Finished
     chunks: list[Chunk] = []  # only in what 0.1.0 has written
     wall_time: float = msgspec.field(default_factory=time.time)
@@ -30,22 +32,22 @@ class _SpoolFile:
 
 
 class Spool:
-    """A file takes all the finishes between two confirmations, each after its length. One for each would be slow."""
+    """Appends length-prefixed records to one file until the next confirmation. A file for each would be slow."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._sheets: dict[AssignmentId, _SpoolFile] = {}
+        self._files: dict[AssignmentId, _SpoolFile] = {}
         self._open: tuple[_SpoolFile, int] | None = None
 
-    def keep(self, ending: SpoolRecord) -> None:
-        ticket, record = ending.report.ticket, msgspec.msgpack.encode(ending)
+    def keep(self, record: SpoolRecord) -> None:
+        ticket, data = record.report.ticket, msgspec.msgpack.encode(record)
         try:
             if self._open is None:
                 path = self._folder / f"{ticket.incarnation}-{ticket.number:012}"
                 self._open = _SpoolFile(path), os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
-            sheet, descriptor = self._open
-            self._note(sheet, ticket)
-            unwritten = len(record).to_bytes(_LENGTH_BYTES) + record
+            file, descriptor = self._open
+            self._note(file, ticket)
+            unwritten = len(data).to_bytes(_LENGTH_BYTES) + data
             while unwritten:
                 unwritten = unwritten[os.write(descriptor, unwritten) :]
         except OSError as error:
@@ -53,22 +55,22 @@ class Spool:
             self._close()  # nothing may follow half a record
 
     def drop(self, ticket: AssignmentId) -> None:
-        if sheet := self._sheets.pop(ticket, None):
-            if self._open and self._open[0] is sheet:
+        if file := self._files.pop(ticket, None):
+            if self._open and self._open[0] is file:
                 self._close()
-            sheet.unconfirmed.remove(ticket)
-            if not sheet.unconfirmed:
+            file.unconfirmed.remove(ticket)
+            if not file.unconfirmed:
                 with suppress(OSError):
-                    sheet.path.unlink()
+                    file.path.unlink()
 
     def replay(self) -> Iterator[SpoolRecord]:
-        """Some may have been confirmed already. To report those again does no harm."""
+        """The records that earlier starts left. Some may be confirmed already; repeating those is harmless."""
         for path in sorted(self._folder.iterdir()):
-            sheet = _SpoolFile(path)
-            for ending in _read(path):
-                self._note(sheet, ending.report.ticket)
-                yield ending
-            if not sheet.unconfirmed:
+            file = _SpoolFile(path)
+            for record in _read(path):
+                self._note(file, record.report.ticket)
+                yield record
+            if not file.unconfirmed:
                 path.unlink()
 
     def _close(self) -> None:
@@ -77,9 +79,9 @@ class Spool:
                 os.close(self._open[1])
             self._open = None
 
-    def _note(self, sheet: _SpoolFile, ticket: AssignmentId) -> None:
-        self._sheets[ticket] = sheet
-        sheet.unconfirmed.add(ticket)
+    def _note(self, file: _SpoolFile, ticket: AssignmentId) -> None:
+        self._files[ticket] = file
+        file.unconfirmed.add(ticket)
 
 
 def _read(path: Path) -> Iterator[SpoolRecord]:

@@ -1,4 +1,4 @@
-"""What a running program may ask of its worker."""
+"""Handlers for the calls that any task can make: ready, add, and saving and loading a checkpoint."""
 
 import base64
 import json
@@ -21,7 +21,9 @@ _LARGEST_CHECKPOINT = 16 * 2**20
 
 @dataclass(frozen=True, slots=True)
 class Call:
-    presence: AttemptContext
+    """One call from a task, with its arguments."""
+
+    context: AttemptContext
     arguments: Mapping[str, Any]
     caller_is_there: Callable[[], bool]
 
@@ -35,7 +37,7 @@ class Call:
         return data
 
     def ask(self, request: Request) -> Answer:
-        answer = self.presence.reporter.ask(request)
+        answer = self.context.reporter.ask(request)
         if answer is None or answer.refusal:
             raise BadValue(answer.refusal if answer else ENDED)
         return answer
@@ -46,15 +48,15 @@ def encode(data: bytes) -> str:
 
 
 def _ready(call: Call) -> None:
-    call.presence.become_ready()
+    call.context.become_ready()
 
 
 def _save(call: Call) -> None:
-    call.ask(Save(call.presence.ticket, call.data(_LARGEST_CHECKPOINT, "The checkpoint")))
+    call.ask(Save(call.context.ticket, call.data(_LARGEST_CHECKPOINT, "The checkpoint")))
 
 
 def _load(call: Call) -> str | None:
-    data = call.ask(Load(call.presence.ticket)).data
+    data = call.ask(Load(call.context.ticket)).data
     return None if data is None else encode(data)
 
 
@@ -70,7 +72,7 @@ def _add(call: Call) -> int:
         raise BadValue(f"A key has 1 to {_LONGEST_KEY} characters.")
     for fault in values.unstorable(items):
         raise Invalid(fault)
-    return call.ask(Add(call.presence.ticket, text, keys)).count
+    return call.ask(Add(call.context.ticket, text, keys)).count
 
 
 CALLS: dict[str, Callable[[Call], Any]] = {"ready": _ready, "add": _add, "save": _save, "load": _load}

@@ -1,4 +1,4 @@
-"""A running attempt, as its own program and the scheduler know it: whether it is ready, and how it asks."""
+"""The state of a running attempt that its executor and its task's calls share."""
 
 import secrets
 import threading
@@ -9,10 +9,12 @@ from controlplane.worker.clock import clock
 from controlplane.worker.collectives.member import Member
 from controlplane.worker.interfaces import Reporter
 
-_CARRIED = 4096
+_OVERLAP_BYTES = 4096
 
 
 class AttemptContext:
+    """An attempt's assignment, token and group member, and whether it has become ready."""
+
     def __init__(self, ticket: AssignmentId, assignment: Assignment, reporter: Reporter) -> None:
         self.ticket, self.assignment, self.reporter = ticket, assignment, reporter
         self.began, self.token = clock(), secrets.token_hex(16)
@@ -23,7 +25,7 @@ class AttemptContext:
         self._lock = threading.RLock()
         self._is_too_late = False
 
-    def announce(self) -> None:
+    def report_started(self) -> None:
         with self._lock:
             self.reporter.started(Started(self.ticket, ready_after=self.ready_after), self.began)
 
@@ -31,21 +33,21 @@ class AttemptContext:
         with self._lock:
             if self.ready_after is None and not self._is_too_late:
                 self.ready_after = clock() - self.began
-                self.announce()
+                self.report_started()
 
     def give_up_waiting(self) -> bool:
-        """Whether it is still not ready. If so it never will be, whatever it says while it is stopped."""
+        """Return True if it is not ready yet, and in that case ignore any later sign of readiness."""
         with self._lock:
             self._is_too_late = self.ready_after is None
             return self._is_too_late
 
     def read(self, pipe: int, data: bytes) -> None:
-        """Look for the pattern, also where it is split between two reads."""
+        """Search output for the app's `ready` pattern, which may be split between two reads."""
         if self._pattern and self.ready_after is None:
             text = self._recent.get(pipe, b"") + data
             # The end of a read is no end of a line: a mark there keeps $ from taking it for one.
             if patterns.occurs(self._pattern, text if text.endswith(b"\n") else text + b"\xff"):
                 self.become_ready()
-            if len(text) > _CARRIED:  # from the start of a line, so that ^ stays true
-                text = text[max(text.find(b"\n", -_CARRIED), len(text) - _CARRIED) :]
+            if len(text) > _OVERLAP_BYTES:  # from the start of a line, so that ^ stays true
+                text = text[max(text.find(b"\n", -_OVERLAP_BYTES), len(text) - _OVERLAP_BYTES) :]
             self._recent[pipe] = text

@@ -1,4 +1,4 @@
-"""What a group's member or driver may ask of its worker, checked before anything reaches the others."""
+"""Handlers for the calls of a group's members and driver. Input is validated before it reaches other ranks."""
 
 from collections.abc import Callable
 from typing import Any
@@ -16,9 +16,9 @@ _KINDS = ("allreduce", "reduce", "broadcast", "barrier")
 
 
 def _member(call: Call) -> Member:
-    if call.presence.member is None:
+    if call.context.member is None:
         raise BadValue('Collectives need a group. Submit the job with "group": {"size": N}.')
-    return call.presence.member
+    return call.context.member
 
 
 def _timeout(call: Call) -> float | None:
@@ -70,8 +70,8 @@ def _collective(call: Call) -> dict[str, Any]:
     operation = _read_operation(call, member.group, data)
     if operation.kind == "broadcast" and operation.root != member.group.rank:
         data = b""
-    call.presence.become_ready()
-    if call.presence.ready_after is None:
+    call.context.become_ready()
+    if call.context.ready_after is None:
         raise Failed("broken", "This attempt was not ready in time, and is being stopped.")
     return _outcome(call, member, member.begin(operation, data), timeout)
 
@@ -81,15 +81,19 @@ def _resume(call: Call) -> dict[str, Any]:
     return _outcome(call, member, member.in_flight(), timeout)
 
 
-def _outcome(call: Call, member: Member, flight: PendingOperation, timeout: float | None) -> dict[str, Any]:
-    output, operation = member.wait(flight, timeout, call.caller_is_there), flight.input.operation
+def _outcome(call: Call, member: Member, pending: PendingOperation, timeout: float | None) -> dict[str, Any]:
+    output, operation = member.wait(pending, timeout, call.caller_is_there), pending.input.operation
     is_empty = operation.kind == "barrier" or (operation.kind == "reduce" and operation.root != member.group.rank)
     return {"kind": operation.kind, "dtype": operation.dtype, "data": None if is_empty else encode(output.data)}
 
 
 def _health(call: Call) -> dict[str, Any]:
-    news = _member(call).news
-    return {"gone": sorted(set(news.gone) - {DRIVER}), "driver_gone": DRIVER in news.gone, "broken": news.is_broken}
+    status = _member(call).status
+    return {
+        "gone": sorted(set(status.gone) - {DRIVER}),
+        "driver_gone": DRIVER in status.gone,
+        "broken": status.is_broken,
+    }
 
 
 GROUP_CALLS: dict[str, Callable[[Call], Any]] = {"collective": _collective, "resume": _resume, "health": _health}

@@ -31,7 +31,7 @@ class TaskSocket(socketserver.ThreadingUnixStreamServer):
     request_queue_size = 128
 
     def __init__(self, path: Path) -> None:
-        path.unlink(missing_ok=True)  # the worker's lock proves that its maker is dead
+        path.unlink(missing_ok=True)  # the worker's lock proves that no other worker listens on it
         super().__init__(str(path), _CallHandler)
         self.socket.setblocking(False)  # `restore` may replace it between a poll and the accept
         self.on_tick: Callable[[], None] = lambda: None  # called ten times a second, until it is closed
@@ -63,27 +63,27 @@ class TaskSocket(socketserver.ThreadingUnixStreamServer):
             fresh.setblocking(False)
             os.dup2(fresh.fileno(), self.fileno(), inheritable=False)
 
-    def admit(self, presence: AttemptContext) -> dict[str, str]:
-        """The variables with which the attempt's program can call."""
-        self._attempts[presence.token] = presence
-        return {SOCKET: str(self._path), TOKEN: presence.token}
+    def register(self, context: AttemptContext) -> dict[str, str]:
+        """Accept the attempt's token. Returns the environment variables that its program needs to call."""
+        self._attempts[context.token] = context
+        return {SOCKET: str(self._path), TOKEN: context.token}
 
-    def dismiss(self, presence: AttemptContext) -> None:
-        del self._attempts[presence.token]
+    def unregister(self, context: AttemptContext) -> None:
+        del self._attempts[context.token]
 
     def answer(self, line: bytes, caller_is_there: Callable[[], bool]) -> dict[str, Any]:
-        presence = None
+        context = None
         try:
             if len(line) > _LONGEST_LINE:
                 raise BadValue("The call is larger than 32 MiB.")
             call = values.mapping(values.load_json(line))
-            if (presence := self._attempts.get(str(call.get("token")))) is None:
+            if (context := self._attempts.get(str(call.get("token")))) is None:
                 raise BadValue(ENDED)
             if (handle := _CALLS.get(str(call.get("call")))) is None:
                 raise BadValue(f"This worker does not know the call {quote(call.get('call'))}. Upgrade it.")
-            return {"value": handle(Call(presence, call, caller_is_there))}
+            return {"value": handle(Call(context, call, caller_is_there))}
         except (BadValue, Invalid, Failed) as error:
-            in_flight = bool(presence and presence.member and presence.member.flight)
+            in_flight = bool(context and context.member and context.member.pending)
             return {"error": getattr(error, "kind", "refused"), "message": str(error), "in_flight": in_flight}
 
 

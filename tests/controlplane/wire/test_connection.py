@@ -33,12 +33,12 @@ def test_one_refused_pipeline_moves_every_connection_to_the_new_primary(pair):
 
 def test_a_blocked_read_ends_as_a_lost_connection(pair):
     with closing(Channel(pair.url, timeout=30)) as channel, ThreadPoolExecutor() as threads:
-        waiting = threads.submit(channel.collect, "letters", 20)
+        waiting = threads.submit(channel.pop, "letters", 20)
         until(lambda: pair.client.info("clients")["blocked_clients"])
         pair.fail_over()
         assert isinstance(waiting.exception(), ConnectionError)
         pair.client.rpush("letters", "a")
-        assert channel.collect("letters", 1) == b"a"
+        assert channel.pop("letters", 1) == b"a"
 
 
 def test_orders_are_published_to_the_new_primary(pair):

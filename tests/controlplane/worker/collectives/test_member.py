@@ -69,7 +69,7 @@ def test_rank_0_does_not_leave_until_a_slower_rank_has_the_last_output(group):
     with ThreadPoolExecutor() as pool:
         slower = pool.submit(add, second, 2)
         assert add(first, 1) == 3
-        first.serve_the_rest(threading.Event())
+        first.wait_for_hub(threading.Event())
         first.leave()
         assert slower.result() == 3
 
@@ -77,4 +77,4 @@ def test_rank_0_does_not_leave_until_a_slower_rank_has_the_last_output(group):
 def test_a_caller_that_was_interrupted_can_still_get_the_output(group):
     [member] = group(1)
     add(member, 7, is_there=lambda: False)
-    assert (member.progress.operations, add(member, 7), member.progress.operations, member.flight) == (1, 7, 1, None)
+    assert (member.progress.operations, add(member, 7), member.progress.operations, member.pending) == (1, 7, 1, None)

@@ -38,7 +38,7 @@ def test_it_is_made_again_for_a_job_that_is_running(run, heard, home, delete, tm
         running = pool.submit(run, f"{gate(tmp_path / 'go')}; {USES_EVERYTHING}", env=IN_A_JOB)
         until(lambda: heard.starts, "the start")
         delete("data")
-        until(lambda: home.is_whole() and home.socket.exists(), "the repair")
+        until(lambda: home.is_intact() and home.socket.exists(), "the repair")
         (tmp_path / "go").touch()
     assert (running.result().outcome, running.result().result) == ("succeeded", "1")
 

@@ -54,7 +54,7 @@ def start(options, home, executor, guardian, members):
 
     def start_agent():
         executor._logs = logs = LogQueue(home.logs)  # each start reads the folder afresh
-        callbacks = {"on_lease": guardian.extend_lease, "on_group_status": members.hear}
+        callbacks = {"on_lease": guardian.extend_lease, "on_group_status": members.update_status}
         agents.append(Agent("w", options.offer, home, executor, logs, **callbacks))
         return Scheduler(agents[-1])
 
