@@ -69,8 +69,10 @@ class ProcessIndex:
             seen = latest
 
     def _may_belong(self, pid: int, session: int, marker: str) -> bool:
-        if os.getsid(pid) == session or tags.read(pid) in tags.of(marker):
+        if os.getsid(pid) == session:
             return True
+        if owner := self._tags.get(tags.read(pid)):  # as in a scan, a known tag decides
+            return owner == marker
         environ = head_of(f"/proc/{pid}/environ")
         return os.fsencode(marker) in environ or len(environ) == LONGEST_READ
 

@@ -39,6 +39,13 @@ def of(marker: str) -> range:
 
 def read(pid: int) -> int:
     """The process's tag, or 0."""
+    if _IS_USABLE:
+        try:
+            return max(0, resource.prlimit(pid, _RLIMIT_LOCKS)[0])  # no limit is -1
+        except ProcessLookupError:
+            return 0
+        except OSError:
+            pass  # another user's process: only /proc shows its limits, which is far slower
     with suppress(OSError):
         if found := _LINE.search(head_of(f"/proc/{pid}/limits")):
             return int(found[1])
