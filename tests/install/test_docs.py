@@ -41,6 +41,12 @@ def test_the_quickstart_and_the_readme_s_example_work_as_written(tmp_path):
     assert re.search(r"Attempt 3 on local-\d\n$", output)
 
 
+def test_every_path_that_the_architecture_page_names_exists():
+    named = re.findall(r"`((?:apps|controlplane|templates)/[\w./]+)`", (ROOT / "docs/architecture.md").read_text())
+    assert len(named) > 20
+    assert [path for path in named if not (ROOT / path).exists()] == []
+
+
 def test_every_script_may_be_executed():
     scripts = [path for path in (ROOT / "scripts").iterdir() if path.is_file() and path.read_text().startswith("#!")]
     assert scripts
