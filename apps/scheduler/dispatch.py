@@ -18,7 +18,7 @@ from apps.scheduler.lookahead import LookaheadController
 from apps.scheduler.parking import LaneParking
 from apps.scheduler.probes import Probe, due_probes
 from apps.scheduler.scheduler_pass import SchedulerPass
-from apps.scheduler.scheduling_backoff import SchedulingBackoff
+from apps.scheduler.scheduling_backoff import UnplaceableJobBackoff
 from controlplane.core.parsing import names
 from controlplane.core.scheduling.planner import LaneTasks, Placement, Plan, plan
 from controlplane.core.scheduling.shares import ShareBalances
@@ -31,7 +31,7 @@ class Dispatcher:
     """Reads the workers and due tasks, runs the planner, commits the new attempts, and only then sends them."""
 
     def __init__(self) -> None:
-        self.scheduling_backoff = SchedulingBackoff()
+        self.scheduling_backoff = UnplaceableJobBackoff()
         self.queued_seconds, self._is_idle = 0.0, False
         self.is_stuck = False  # tasks are due, and the last pass started none
         self._parking, self._lookahead = LaneParking(), LookaheadController()

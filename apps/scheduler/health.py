@@ -25,7 +25,7 @@ _EVERY = timedelta(seconds=1)
 _SLOW = 1.0
 
 
-class HealthSweeper:
+class JobLimitSweeper:
     """Once a second, checks the next batch of jobs with failures and a few without, and so reaches all in time."""
 
     def __init__(self) -> None:

@@ -39,7 +39,7 @@ class Scheduler:
 
     def __init__(self, leadership: LeaderElection, publisher: Publisher) -> None:
         self.dispatcher = Dispatcher()
-        self._publisher, self._sweeper = publisher, health.HealthSweeper()
+        self._publisher, self._sweeper = publisher, health.JobLimitSweeper()
         self._quarantines, self._breakers, self._maintenance = QuarantineMonitor(), BreakerMonitor(), Maintenance()
         self._writer, self._workers, self._revisions, self._stops = (
             BatchWriter(leadership),

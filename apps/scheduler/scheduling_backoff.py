@@ -24,7 +24,7 @@ _REREAD_AFTER = timedelta(seconds=1)
 
 
 @dataclass(slots=True)
-class _WatchedJob:
+class _JobMisses:
     """A job whose misses are being counted, and the end of its backoff as it is stored."""
 
     policy: Policy
@@ -38,10 +38,10 @@ class _LaneFront:
 
     read_at: datetime
     resolver: PolicyResolver
-    jobs: dict[int, _WatchedJob]
+    jobs: dict[int, _JobMisses]
 
 
-class SchedulingBackoff:
+class UnplaceableJobBackoff:
     """After each plan, counts a miss for the jobs that no worker could take, and begins or ends their backoff."""
 
     def __init__(self) -> None:
@@ -78,7 +78,7 @@ def _read_front(current: SchedulerPass, lane: Lane, depth: int, earlier: _LaneFr
             continue
         if policy["scheduling_backoff.enabled"] or job.set_aside_until:
             known = earlier.jobs.get(job.pk) if earlier else None
-            jobs[job.pk] = _WatchedJob(policy, job.set_aside_until, known.misses if known else Misses())
+            jobs[job.pk] = _JobMisses(policy, job.set_aside_until, known.misses if known else Misses())
     return _LaneFront(current.now, current.resolver, jobs)
 
 

@@ -10,14 +10,14 @@ from controlplane.core.failures import backoff
 from controlplane.core.outcomes import FAILURES, Outcome
 from controlplane.core.parsing.units import LONGEST, MINUTE, format_count, format_duration, format_size
 from controlplane.core.policy import rules
-from controlplane.core.policy.keys import RULES
+from controlplane.core.policy.keys import KEYS, RULES
 from controlplane.core.policy.resolution import Policy, most_runs, usable_reputs
 from controlplane.core.policy.rules import Failure, Rule
 
 # A replica that stayed up this long was healthy, so its backoff starts again.
 STABLE_AFTER = 10 * MINUTE
 
-_BACKOFF_KEYS = ("backoff.curve", "backoff.base", "backoff.factor", "backoff.max", "backoff.jitter")
+_BACKOFF_KEYS = tuple(name for name in KEYS if name.startswith("backoff."))
 _BUDGET_KEYS = ("retry.local", "retry.reput", "retry.combine", "retry.reput_queues")
 
 
