@@ -29,12 +29,11 @@ class Schema(AutoSchema):
         }
 
 
-class CheckedField(OpenApiSerializerFieldExtension):
-    target_class = "apps.common.inputs.Checked"
+class ParsedFieldSchema(OpenApiSerializerFieldExtension):
+    target_class = "apps.common.inputs.ParsedField"
 
     def map_serializer_field(self, auto_schema: AutoSchema, direction: Any) -> Any:
-        schema = self.target.schema
-        return schema(auto_schema) if callable(schema) else dict(schema)
+        return dict(self.target.schema)
 
 
 class BearerScheme(OpenApiAuthenticationExtension):

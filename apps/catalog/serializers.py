@@ -3,7 +3,16 @@ from typing import Any
 from rest_framework import serializers
 
 from apps.catalog.models import App
-from apps.common.inputs import OBJECT, STRING, STRINGS, Checked, Input, list_of, of_kind, short_text
+from apps.common.inputs import (
+    OBJECT,
+    STRING,
+    STRINGS,
+    BoundedListField,
+    InputSerializer,
+    ParsedField,
+    short_text,
+    typed_field,
+)
 from controlplane.core.commands.parameters import read_parameters
 from controlplane.core.commands.template import read_command
 from controlplane.core.parsing import names, values
@@ -61,18 +70,20 @@ def _read_ready(given: object) -> str | dict[str, str]:
     return {"output": pattern}
 
 
-class AppInput(Input):
-    name = Checked(names.app, STRING, required=True)
-    description = Checked(short_text(2000), STRING)
-    command = Checked(read_command, STRINGS, "The program and its arguments, with {{placeholders}}.", required=True)
-    parameters = Checked(read_parameters, OBJECT | {"additionalProperties": _PARAMETER})
-    queue = Checked(names.queue, STRING, "For jobs that name none.")
-    env = Checked(_read_env, _TEXT_BY_NAME)
-    pass_env = Checked(list_of(names.variable, 100), STRINGS, "Secrets that a worker must offer with --pass-env.")
-    cwd = Checked(short_text(4096), STRING, allow_null=True)
-    ready = Checked(_read_ready, _READY, "When an attempt counts as started up; by default spawn.")
-    requires = Checked(read_requires, REQUIRES)
-    archived = of_kind(Switch(), "An archived app takes no new jobs.")
+class AppInput(InputSerializer):
+    name = ParsedField(names.app, STRING, required=True)
+    description = ParsedField(short_text(2000), STRING)
+    command = ParsedField(read_command, STRINGS, "The program and its arguments, with {{placeholders}}.", required=True)
+    parameters = ParsedField(read_parameters, OBJECT | {"additionalProperties": _PARAMETER})
+    queue = ParsedField(names.queue, STRING, "For jobs that name none.")
+    env = ParsedField(_read_env, _TEXT_BY_NAME)
+    pass_env = BoundedListField(
+        ParsedField(names.variable, STRING), 100, "Secrets that a worker must offer with --pass-env."
+    )
+    cwd = ParsedField(short_text(4096), STRING, allow_null=True)
+    ready = ParsedField(_read_ready, _READY, "When an attempt counts as started up; by default spawn.")
+    requires = ParsedField(read_requires, REQUIRES)
+    archived = typed_field(Switch(), "An archived app takes no new jobs.")
 
 
 class AppSerializer(AppInput):

@@ -23,7 +23,7 @@ AD_HOC = "adhoc"
 def _read(data: object, base: dict[str, Any], name: str = "") -> dict[str, Any]:
     """`base` with the given fields laid over it, checked as a whole."""
     errors = FieldErrors()
-    given = AppInput(partial=bool(name)).read(without(data, "created_at", "updated_at"), errors)
+    given = AppInput.read(without(data, "created_at", "updated_at"), errors, partial=bool(name))
     fields = base | given
     if name and fields.get("name", name) != name:
         errors.add("name", "An app cannot be renamed. Register a new one.")

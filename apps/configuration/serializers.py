@@ -2,7 +2,7 @@ from typing import Any
 
 from rest_framework import serializers
 
-from apps.common.inputs import OBJECT, STRING, Checked, Input, list_of, of_kind, short_text
+from apps.common.inputs import OBJECT, STRING, InputSerializer, ParsedField, short_list, short_text, typed_field
 from apps.schedules.serializers import ScheduleSerializer
 from controlplane.core.parsing import values
 from controlplane.core.parsing.errors import BadValue
@@ -11,9 +11,9 @@ from controlplane.core.policy.value_types import Switch
 _MOST = 2000
 
 
-def _entries(help_text: str) -> Checked:
-    read = list_of(lambda entry: entry, _MOST)
-    return Checked(lambda given: read([] if given is None else given), {"type": "array", "items": OBJECT}, help_text)
+def _entries(help_text: str) -> ParsedField:
+    schema = {"type": "array", "items": OBJECT}
+    return ParsedField(lambda given: short_list([] if given is None else given, _MOST), schema, help_text)
 
 
 def _scopes(given: object) -> dict[str, Any]:
@@ -22,16 +22,16 @@ def _scopes(given: object) -> dict[str, Any]:
     return {values.text(scope): entry for scope, entry in found.items()}
 
 
-class ConfigurationInput(Input):
+class ConfigurationInput(InputSerializer):
     queues = _entries("As for POST queues/.")
     apps = _entries("As for POST apps/.")
-    policies = Checked(_scopes, OBJECT, "{values, locked} by scope.")
+    policies = ParsedField(_scopes, OBJECT, "{values, locked} by scope.")
     schedules = _entries("As for POST schedules/.")
 
 
-class ApplyQuery(Input):
-    dry_run = of_kind(Switch(), "Check it and say what would change, but store nothing.")
-    comment = Checked(short_text(2000), STRING, "For the policies' revisions.")
+class ApplyQuery(InputSerializer):
+    dry_run = typed_field(Switch(), "Check it and say what would change, but store nothing.")
+    comment = ParsedField(short_text(2000), STRING, "For the policies' revisions.")
 
 
 class DifferenceSerializer(serializers.Serializer[Any]):

@@ -3,7 +3,7 @@ from typing import Any
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
-from apps.common.inputs import STRING, Checked, Input, list_of, of_kind, short_text
+from apps.common.inputs import STRING, BoundedListField, InputSerializer, ParsedField, short_text, typed_field
 from apps.policies.models import Revision
 from controlplane.core.parsing import values
 from controlplane.core.parsing.errors import BadValue, quote, suggest
@@ -16,7 +16,7 @@ VALUES = {
     "properties": {name: key.kind.schema() | {"description": key.meaning} for name, key in KEYS.items()},
     "example": {"retry.local": 2, "backoff.base": "5s"},
 }
-_KEY_NAMES = {"type": "array", "items": {"type": "string", "enum": list(KEYS)}}
+_KEY_NAME = {"type": "string", "enum": list(KEYS)}
 
 
 def _key_name(value: object) -> str:
@@ -25,16 +25,16 @@ def _key_name(value: object) -> str:
     return name
 
 
-class PolicyInput(Input):
-    values = Checked(values.mapping, VALUES, "Keys to set; the others stay as they are.")
-    unset = Checked(list_of(_key_name, 1000), _KEY_NAMES, "Keys to inherit again.")
-    locked = Checked(list_of(_key_name, 1000), _KEY_NAMES, "All the keys that this scope locks.")
-    comment = Checked(short_text(2000), STRING, "Why; it is kept with the revision.")
+class PolicyInput(InputSerializer):
+    values = ParsedField(values.mapping, VALUES, "Keys to set; the others stay as they are.")
+    unset = BoundedListField(ParsedField(_key_name, _KEY_NAME), 1000, "Keys to inherit again.")
+    locked = BoundedListField(ParsedField(_key_name, _KEY_NAME), 1000, "All the keys that this scope locks.")
+    comment = ParsedField(short_text(2000), STRING, "Why; it is kept with the revision.")
 
 
-class RollbackInput(Input):
-    revision = of_kind(Count(most=2**31), "The revision to return to; 0 is before the first.", required=True)
-    comment = Checked(short_text(2000), STRING)
+class RollbackInput(InputSerializer):
+    revision = typed_field(Count(most=2**31), "The revision to return to; 0 is before the first.", required=True)
+    comment = ParsedField(short_text(2000), STRING)
 
 
 class EffectiveSerializer(serializers.Serializer[Any]):
@@ -46,7 +46,7 @@ class EffectiveSerializer(serializers.Serializer[Any]):
 class PolicySerializer(serializers.Serializer[Any]):
     scope = serializers.CharField(source="own.scope")
     revision = serializers.IntegerField()
-    values = Checked(dict, VALUES, source="own.values", required=True)
+    values = ParsedField(dict, VALUES, source="own.values", required=True)
     locked = serializers.ListField(child=serializers.CharField(), source="own.locked")
     effective = serializers.SerializerMethodField()
     warnings = serializers.ListField(child=serializers.CharField())

@@ -1,7 +1,7 @@
 from django.utils import timezone
 from rest_framework import serializers
 
-from apps.common.inputs import STRING, Checked, Input, of_kind
+from apps.common.inputs import STRING, InputSerializer, ParsedField, typed_field
 from apps.queues.models import Breaker, Queue
 from controlplane.core.parsing import names, units
 from controlplane.core.policy.value_types import Choice, Count, Limit, Number
@@ -9,14 +9,14 @@ from controlplane.core.policy.value_types import Choice, Count, Limit, Number
 _LIMIT = Limit(Count(least=0, most=10**9))
 
 
-class QueueInput(Input):
-    name = Checked(names.queue, STRING, "Dots make levels; missing parents are made.", required=True)
-    state = of_kind(Choice(*Queue.State.values), "A paused queue starts nothing; a closed one refuses jobs.")
-    weight = of_kind(Number(0.001, 1_000_000), "Its share of slots among its siblings.")
-    ordering = of_kind(Choice(*Queue.Ordering.values))
-    max_running = of_kind(_LIMIT, "For the whole subtree.")
-    max_pending = of_kind(_LIMIT, "For the whole subtree.")
-    rate_limit = Checked(lambda value: str(units.rate(value)), STRING, "Starts, such as 10/s.", allow_null=True)
+class QueueInput(InputSerializer):
+    name = ParsedField(names.queue, STRING, "Dots make levels; missing parents are made.", required=True)
+    state = typed_field(Choice(*Queue.State.values), "A paused queue starts nothing; a closed one refuses jobs.")
+    weight = typed_field(Number(0.001, 1_000_000), "Its share of slots among its siblings.")
+    ordering = typed_field(Choice(*Queue.Ordering.values))
+    max_running = typed_field(_LIMIT, "For the whole subtree.")
+    max_pending = typed_field(_LIMIT, "For the whole subtree.")
+    rate_limit = ParsedField(lambda value: str(units.rate(value)), STRING, "Starts, such as 10/s.", allow_null=True)
 
 
 class BreakerSerializer(serializers.ModelSerializer[Breaker]):

@@ -24,7 +24,7 @@ def ensure_queue(name: str) -> None:
 @transaction.atomic
 def create_queue(actor: Actor, data: object) -> Queue:
     actor.require(Role.OPERATOR, "make a queue")
-    fields = QueueInput().read_or_raise(data)
+    fields = QueueInput.read(data)
     queue, created = Queue.objects.get_or_create(name=fields.pop("name"), defaults=fields)
     if not created:
         raise Conflict(f"Queue {queue.name} exists already. Change it with PATCH.", "exists")
@@ -38,7 +38,7 @@ def change_queue(actor: Actor, name: str, data: object) -> Queue:
     actor.require(Role.OPERATOR, "change a queue")
     queue = find(Queue.objects.select_for_update(), name=name)
     errors = FieldErrors()
-    fields = QueueInput(partial=True).read(without(data, "breaker"), errors)
+    fields = QueueInput.read(without(data, "breaker"), errors, partial=True)
     if fields.pop("name", name) != name:
         errors.add("name", "A queue cannot be renamed. Make a new one.")
     errors.raise_any()

@@ -1,6 +1,6 @@
 from rest_framework import serializers
 
-from apps.common.inputs import OBJECT, STRING, Checked, Input, of_kind
+from apps.common.inputs import OBJECT, STRING, InputSerializer, ParsedField, typed_field
 from apps.schedules.models import Schedule
 from controlplane.core.cron.checks import read_cron
 from controlplane.core.cron.times import read_zone
@@ -8,13 +8,13 @@ from controlplane.core.parsing import names, values
 from controlplane.core.policy.value_types import Choice, Switch
 
 
-class ScheduleInput(Input):
-    name = Checked(names.schedule, STRING, required=True)
-    cron = Checked(read_cron, STRING, "Five fields, six with seconds first, or such as @daily.", required=True)
-    timezone = Checked(read_zone, STRING, "Such as Europe/Berlin; by default UTC.")
-    job = Checked(values.mapping, OBJECT, "As for POST jobs/, without not_before and depends_on.", required=True)
-    overlap = of_kind(Choice(*Schedule.Overlap.values), "If the last job is unfinished; by default skip.")
-    enabled = of_kind(Switch())
+class ScheduleInput(InputSerializer):
+    name = ParsedField(names.schedule, STRING, required=True)
+    cron = ParsedField(read_cron, STRING, "Five fields, six with seconds first, or such as @daily.", required=True)
+    timezone = ParsedField(read_zone, STRING, "Such as Europe/Berlin; by default UTC.")
+    job = ParsedField(values.mapping, OBJECT, "As for POST jobs/, without not_before and depends_on.", required=True)
+    overlap = typed_field(Choice(*Schedule.Overlap.values), "If the last job is unfinished; by default skip.")
+    enabled = typed_field(Switch())
 
 
 class ScheduleSerializer(serializers.ModelSerializer[Schedule]):

@@ -4,12 +4,10 @@ from contextlib import suppress
 from rest_framework import serializers
 
 from apps.common.addresses import read_url
-from apps.common.inputs import STRING, Checked, Input, list_of, of_kind, short_text
+from apps.common.inputs import STRING, BoundedListField, InputSerializer, ParsedField, short_text, typed_field
 from apps.webhooks.models import EVENTS, Delivery, Webhook
 from controlplane.core.parsing.errors import BadValue
 from controlplane.core.policy.value_types import Choice, Switch
-
-_EVENT = Choice(*EVENTS)
 
 
 def _read_secret(value: object) -> str:
@@ -20,11 +18,11 @@ def _read_secret(value: object) -> str:
     raise BadValue("A secret is whsec_ and the base64 of 24 bytes or more. Leave it out to have one made.")
 
 
-class WebhookInput(Input):
-    url = Checked(read_url, STRING, required=True)
-    events = Checked(list_of(_EVENT.read, 100), {"type": "array", "items": _EVENT.schema()}, "By default, all.")
-    secret = Checked(_read_secret, STRING, "By default one is made. Only the answer to POST shows it.")
-    enabled = of_kind(Switch())
+class WebhookInput(InputSerializer):
+    url = ParsedField(read_url, STRING, required=True)
+    events = BoundedListField(typed_field(Choice(*EVENTS)), 100, "By default, all.")
+    secret = ParsedField(_read_secret, STRING, "By default one is made. Only the answer to POST shows it.")
+    enabled = typed_field(Switch())
 
 
 class WebhookSerializer(serializers.ModelSerializer[Webhook]):

@@ -3,7 +3,7 @@ from datetime import datetime, timedelta
 from django.utils import timezone
 from rest_framework import serializers
 
-from apps.common.inputs import STRING, Checked, Input, moment
+from apps.common.inputs import STRING, InputSerializer, ParsedField, moment
 from apps.workers.models import Quarantine, Worker
 from controlplane.core.parsing import names, units
 from controlplane.core.parsing.errors import BadValue
@@ -17,8 +17,8 @@ def _deadline(value: object) -> datetime:
         return timezone.now() + timedelta(seconds=units.duration(value))
 
 
-class DrainInput(Input):
-    deadline = Checked(
+class DrainInput(InputSerializer):
+    deadline = ParsedField(
         _deadline,
         Duration().schema(),
         "A duration from now, or a time. What still runs then is stopped, and reruns elsewhere at no cost.",
@@ -26,8 +26,8 @@ class DrainInput(Input):
     )
 
 
-class UnquarantineInput(Input):
-    app = Checked(names.app, STRING, "By default, all.")
+class UnquarantineInput(InputSerializer):
+    app = ParsedField(names.app, STRING, "By default, all.")
 
 
 class QuarantineSerializer(serializers.ModelSerializer[Quarantine]):

@@ -14,7 +14,7 @@ from apps.workers.serializers import DrainInput, UnquarantineInput
 @transaction.atomic
 def unquarantine(actor: Actor, worker: Worker, data: object) -> None:
     actor.require(Role.OPERATOR, "release a worker")
-    active = worker.quarantines.filter(Quarantine.ACTIVE, **UnquarantineInput().read_or_raise(data))
+    active = worker.quarantines.filter(Quarantine.ACTIVE, **UnquarantineInput.read(data))
     if active.update(ended_at=timezone.now(), ending=f"Released by {actor.name}."):
         audit.record(actor, "worker.unquarantine", f"worker:{worker.name}", data)
     wake_scheduler()
@@ -22,7 +22,7 @@ def unquarantine(actor: Actor, worker: Worker, data: object) -> None:
 
 def drain(actor: Actor, worker: Worker, data: object) -> None:
     actor.require(Role.OPERATOR, "drain a worker")
-    _set_drain(actor, worker, True, DrainInput().read_or_raise(data).get("deadline"))
+    _set_drain(actor, worker, True, DrainInput.read(data).get("deadline"))
 
 
 def resume(actor: Actor, worker: Worker) -> None:

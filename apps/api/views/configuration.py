@@ -21,5 +21,5 @@ class ConfigurationView(APIView):
     @extend_schema(request=ConfigurationInput, responses=AppliedSerializer, parameters=[ApplyQuery])
     def post(self, request: Request) -> Response:
         """All or nothing. An entry that is listed is set whole; one that is not is left alone."""
-        query = ApplyQuery().read_or_raise(request.query_params.dict())
+        query = ApplyQuery.read(request.query_params.dict())
         return Response(AppliedSerializer(apply(actor_of(request), body(request), **query)).data)

@@ -139,7 +139,7 @@ class JobViewSet(Resource[Job]):
     @action(detail=True)
     def tasks(self, request: Request, id: str) -> Response:
         """By index, without the driver."""
-        job, states = self.get_object(), TaskQuery().read_or_raise(self.query).get("state", ())
+        job, states = self.get_object(), TaskQuery.read(self.query).get("state", ())
         paginator = pagination.ByIndex()
         page = paginator.paginate(partial(tasks.window, job, states=states), request)
         return paginator.get_paginated_response(TaskSerializer(page, many=True).data)
@@ -147,7 +147,7 @@ class JobViewSet(Resource[Job]):
     @extend_schema(responses=AttemptSerializer(many=True), parameters=[AttemptQuery])
     @action(detail=True)
     def attempts(self, request: Request, id: str) -> Response:
-        job, query = self.get_object(), AttemptQuery().read_or_raise(self.query)
+        job, query = self.get_object(), AttemptQuery.read(self.query)
         rows = Attempt.objects.filter(task__job=job, task__index=query["task"]) if query else job.attempts.all()
         return self.page(rows, AttemptSerializer)
 
@@ -208,7 +208,7 @@ class AttemptViewSet(mixins.RetrieveModelMixin, Resource[Attempt]):
     @action(detail=True)
     def log(self, request: Request, id: str) -> StreamingHttpResponse:
         """The bytes that the program wrote. To follow it, pass X-Log-Next-Offset back until X-Log-Complete."""
-        query = LogQuery().read_or_raise(request.query_params.dict())
+        query = LogQuery.read(request.query_params.dict())
         if "offset" in query and "tail" in query:
             raise Invalid(FieldError("tail", "Give offset or tail, not both."))
         found = logs.excerpt(self.get_object(), query.pop("stream", "stdout"), timezone.now(), **query)

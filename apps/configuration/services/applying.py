@@ -40,7 +40,7 @@ def apply(actor: Actor, data: object, dry_run: bool = False, comment: str = "") 
     """An entry that is listed is set whole. One that is not is left alone."""
     actor.require(Role.OPERATOR, "apply a configuration")
     errors, before = FieldErrors(), export()
-    document = ConfigurationInput().read(data, errors)
+    document = ConfigurationInput.read(data, errors)
     _apply_list(actor, errors, "queues", document, names.queue, _apply_queue)
     apps = _apply_list(actor, errors, "apps", document, names.app, _apply_app)
     warnings = _apply_policies(actor, errors, document.get("policies", {}), comment)

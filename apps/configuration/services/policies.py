@@ -71,7 +71,7 @@ def _standing(scope: Scope, row: models.Policy) -> ScopePolicy:
 def propose(standing: ScopePolicy, data: object) -> tuple[ScopePolicy, str]:
     """The policy as it would be after a change, and the change's comment. Nothing is written."""
     errors = FieldErrors()
-    given = PolicyInput().read(data, errors)
+    given = PolicyInput.read(data, errors)
     own = standing.own
     with errors.at("values"):
         values = read_values(given.get("values", {}), standing.inherited, QueueNames().check, own)
@@ -106,7 +106,7 @@ def roll_back(actor: Actor, scope_name: str, data: object, expected_revision: in
 
 def propose_rollback(before: ScopePolicy, data: object) -> tuple[ScopePolicy, str]:
     errors = FieldErrors()
-    given = RollbackInput().read_or_raise(data)
+    given = RollbackInput.read(data)
     with errors.at("revision"):
         target = snapshot_at(before, given["revision"])
     errors.raise_any()

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from django.db.models import Q
 
 from apps.accounts.permissions import Actor
-from apps.common.inputs import STRING, Checked, Input, of_kind
+from apps.common.inputs import STRING, InputSerializer, ParsedField, typed_field
 from apps.common.lookups import in_subtree
 from apps.common.slots import slot_of, span_for
 from controlplane.core.parsing import names
@@ -14,11 +14,11 @@ from controlplane.core.parsing.units import DAY
 from controlplane.core.policy.value_types import Duration
 
 
-class SelectionQuery(Input):
-    queue = Checked(names.queue, STRING, "Attempts in this queue or one below it.")
-    app = Checked(names.app, STRING)
-    worker = Checked(names.worker, STRING)
-    window = of_kind(Duration(instead_of_zero="leave it out"), "How far back; by default 24h.")
+class SelectionQuery(InputSerializer):
+    queue = ParsedField(names.queue, STRING, "Attempts in this queue or one below it.")
+    app = ParsedField(names.app, STRING)
+    worker = ParsedField(names.worker, STRING)
+    window = typed_field(Duration(instead_of_zero="leave it out"), "How far back; by default 24h.")
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,7 +31,7 @@ class Selection:
 
     @classmethod
     def read(cls, actor: Actor, query: dict[str, str], now: datetime) -> "Selection":
-        given = SelectionQuery().read_or_raise({name: text for name, text in query.items() if text})
+        given = SelectionQuery.read({name: text for name, text in query.items() if text})
         apps = actor.apps or None
         if "app" in given:
             apps = (given["app"],) if apps is None or given["app"] in apps else ()

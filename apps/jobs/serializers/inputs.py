@@ -9,13 +9,13 @@ from apps.common.inputs import (
     STRING,
     STRINGS,
     TIME,
-    Checked,
-    Input,
-    list_of,
+    BoundedListField,
+    InputSerializer,
+    ParsedField,
     moment,
-    of_kind,
     short_list,
     short_text,
+    typed_field,
 )
 from apps.jobs.models import BulkAction, Dependency, State
 from apps.jobs.transitions.task_creation import MAX_TASKS
@@ -30,24 +30,14 @@ from controlplane.wire.messages import STREAMS
 MAX_BULK = 10_000
 MAX_REPLICAS = 10_000
 MAX_MEMBERS = 1024
+_JOB = {"$ref": "#/components/schemas/JobInput"}
 _VERB = Choice(*BulkAction.Verb.values)
 _PRIORITY = Count(-(10**9), 10**9)
 
 
-def _array_of(item: type[Input]) -> Any:
-    return lambda schema: {"type": "array", "items": schema.resolve_serializer(item, "request").ref}
-
-
-def _nested(part: type[Input], help_text: str = "") -> Checked:
-    def schema(resolver: Any) -> Any:
-        return {"allOf": [resolver.resolve_serializer(part, "request").ref]}
-
-    return Checked(part().read_or_raise, schema, help_text, allow_null=True)
-
-
-def _items(most: int) -> Checked:
+def _items(most: int) -> ParsedField:
     read = partial(short_list, most=most)
-    return Checked(read, {"type": "array", "items": OBJECT}, "In place of size: parameters for each task.")
+    return ParsedField(read, {"type": "array", "items": OBJECT}, "In place of size: parameters for each task.")
 
 
 def _tag(value: object) -> str:
@@ -56,85 +46,85 @@ def _tag(value: object) -> str:
     return tag
 
 
+class DependencyInput(InputSerializer):
+    job = typed_field(Count(1, 2**62), required=True)
+    on = typed_field(Choice(*Dependency.On.values), "The default is success. A cancelled job meets only `any`.")
+
+
+class ArrayChangeInput(InputSerializer):
+    max_running = typed_field(Limit(Count(least=1)), "How many of its tasks may run at once.")
+
+
+class ArrayInput(ArrayChangeInput):
+    size = typed_field(Count(0, MAX_TASKS))
+    items = _items(MAX_TASKS)
+    open = typed_field(Switch(), "Its driver adds tasks, until it exits with 0.")
+    tolerated_failures = typed_field(Portion(), "It succeeds if no more than this many tasks fail; by default 0.")
+
+
+class ServiceInput(InputSerializer):
+    replicas = typed_field(Count(1, MAX_REPLICAS), "The default is 1.")
+
+
+class GroupInput(InputSerializer):
+    size = typed_field(Count(1, MAX_MEMBERS))
+    items = _items(MAX_MEMBERS)
+
+
+class DriverInput(InputSerializer):
+    app = ParsedField(names.app, STRING, required=True)
+    params = ParsedField(values.mapping, OBJECT)
+    requires = ParsedField(read_requires, REQUIRES, "Laid over its app's.")
+
+
+class _JobOptions(InputSerializer):
+    queue = ParsedField(names.queue, STRING, "The default is the app's.", allow_null=True)
+    priority = typed_field(_PRIORITY, "Higher goes first within a queue.")
+    name = ParsedField(short_text(200), STRING)
+    tags = BoundedListField(ParsedField(_tag, STRING), 50)
+    policy = ParsedField(values.mapping, VALUES)
+    requires = ParsedField(read_requires, REQUIRES, "Laid over the app's.")
+    not_before = ParsedField(moment, TIME, allow_null=True)
+    depends_on = BoundedListField(DependencyInput(), 1000)
+
+
+class JobInput(_JobOptions):
+    app = ParsedField(names.app, STRING, required=True)
+    params = ParsedField(values.mapping, OBJECT)
+    array = ArrayInput(required=False, allow_null=True, help_text="Independent tasks.")
+    service = ServiceInput(required=False, allow_null=True, help_text="Replicas that are kept running.")
+    group = GroupInput(
+        required=False, allow_null=True, help_text="Members that run at the same time, each with a rank."
+    )
+    driver = DriverInput(required=False, allow_null=True, help_text="A second app that starts first.")
+
+
+class RunInput(_JobOptions):
+    command = ParsedField(read_command, STRINGS, "The program and its arguments, taken as they are.", required=True)
+    cwd = ParsedField(short_text(4096), STRING, allow_null=True)
+
+
 def _bulk_jobs(value: object) -> list[Any]:
+    """The service validates each job, to list its errors beside those that only the database can find."""
     jobs = values.sequence(value)
     if not 1 <= len(jobs) <= MAX_BULK:
         raise BadValue(f"There are {len(jobs):,} jobs. One call takes from 1 to {MAX_BULK:,}.")
     return jobs
 
 
-class DependencyInput(Input):
-    job = of_kind(Count(1, 2**62), required=True)
-    on = of_kind(Choice(*Dependency.On.values), "The default is success. A cancelled job meets only `any`.")
+class BulkInput(InputSerializer):
+    jobs = ParsedField(_bulk_jobs, {"type": "array", "items": _JOB}, "All are accepted, or none.", required=True)
 
 
-DEPENDS_ON = _array_of(DependencyInput)
+class JobChangeInput(InputSerializer):
+    priority = typed_field(_PRIORITY)
+    array = ArrayChangeInput(required=False, allow_null=True)
+    service = ServiceInput(required=False, allow_null=True)
 
 
-class ArrayChangeInput(Input):
-    max_running = of_kind(Limit(Count(least=1)), "How many of its tasks may run at once.")
-
-
-class ArrayInput(ArrayChangeInput):
-    size = of_kind(Count(0, MAX_TASKS))
-    items = _items(MAX_TASKS)
-    open = of_kind(Switch(), "Its driver adds tasks, until it exits with 0.")
-    tolerated_failures = of_kind(Portion(), "It succeeds if no more than this many tasks fail; by default 0.")
-
-
-class ServiceInput(Input):
-    replicas = of_kind(Count(1, MAX_REPLICAS), "The default is 1.")
-
-
-class GroupInput(Input):
-    size = of_kind(Count(1, MAX_MEMBERS))
-    items = _items(MAX_MEMBERS)
-
-
-class DriverInput(Input):
-    app = Checked(names.app, STRING, required=True)
-    params = Checked(values.mapping, OBJECT)
-    requires = Checked(read_requires, REQUIRES, "Laid over its app's.")
-
-
-class _JobOptions(Input):
-    queue = Checked(names.queue, STRING, "The default is the app's.", allow_null=True)
-    priority = of_kind(_PRIORITY, "Higher goes first within a queue.")
-    name = Checked(short_text(200), STRING)
-    tags = Checked(list_of(_tag, 50), STRINGS)
-    policy = Checked(values.mapping, VALUES)
-    requires = Checked(read_requires, REQUIRES, "Laid over the app's.")
-    not_before = Checked(moment, TIME, allow_null=True)
-    depends_on = Checked(list_of(DependencyInput().read_or_raise, 1000), DEPENDS_ON)
-
-
-class JobInput(_JobOptions):
-    app = Checked(names.app, STRING, required=True)
-    params = Checked(values.mapping, OBJECT)
-    array = _nested(ArrayInput, "Independent tasks.")
-    service = _nested(ServiceInput, "Replicas that are kept running.")
-    group = _nested(GroupInput, "Members that run at the same time, each with a rank.")
-    driver = _nested(DriverInput, "A second app that starts first.")
-
-
-class RunInput(_JobOptions):
-    command = Checked(read_command, STRINGS, "The program and its arguments, taken as they are.", required=True)
-    cwd = Checked(short_text(4096), STRING, allow_null=True)
-
-
-class BulkInput(Input):
-    jobs = Checked(_bulk_jobs, _array_of(JobInput), "All are accepted, or none.", required=True)
-
-
-class JobChangeInput(Input):
-    priority = of_kind(_PRIORITY)
-    array = _nested(ArrayChangeInput)
-    service = _nested(ServiceInput)
-
-
-class BulkActionInput(Input):
-    action = Checked(lambda value: _VERB.read(values.text(value).replace("_", "-")), _VERB.schema(), required=True)
-    filter = Checked(
+class BulkActionInput(InputSerializer):
+    action = ParsedField(lambda value: _VERB.read(values.text(value).replace("_", "-")), _VERB.schema(), required=True)
+    filter = ParsedField(
         values.mapping,
         OBJECT,
         "The filters of the job list, each with a value or a list; `q` is its search box.",
@@ -142,15 +132,15 @@ class BulkActionInput(Input):
     )
 
 
-class TaskQuery(Input):
-    state = Checked(lambda text: [values.choice(part, State.values) for part in text.split(",")], STRING)
+class TaskQuery(InputSerializer):
+    state = ParsedField(lambda text: [values.choice(part, State.values) for part in text.split(",")], STRING)
 
 
-class AttemptQuery(Input):
-    task = of_kind(Count(-1, MAX_TASKS), "Only those of the task with this index; -1 is the driver.")
+class AttemptQuery(InputSerializer):
+    task = typed_field(Count(-1, MAX_TASKS), "Only those of the task with this index; -1 is the driver.")
 
 
-class LogQuery(Input):
-    stream = of_kind(Choice(*STREAMS), "The default is stdout.")
-    offset = of_kind(Count(most=2**62), "Begin at this byte of the stream.")
-    tail = of_kind(Count(most=2**62), "Only this many bytes from the end.")
+class LogQuery(InputSerializer):
+    stream = typed_field(Choice(*STREAMS), "The default is stdout.")
+    offset = typed_field(Count(most=2**62), "Begin at this byte of the stream.")
+    tail = typed_field(Count(most=2**62), "Only this many bytes from the end.")

@@ -6,7 +6,7 @@ from django.utils import timezone
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
-from apps.common.inputs import of_kind
+from apps.common.inputs import typed_field
 from apps.jobs.models import Attempt, BulkAction, Dependency, Event, Job, JobKind, State, Task
 from apps.jobs.queries.reasons import Status
 from apps.jobs.queries.stats import meters
@@ -42,7 +42,7 @@ class ArraySerializer(serializers.Serializer[Any]):
     size = serializers.IntegerField()
     open = serializers.BooleanField(source="is_open", help_text="Its driver may still add tasks.")
     max_running = serializers.IntegerField(allow_null=True)
-    tolerated_failures = of_kind(Portion(), required=True)
+    tolerated_failures = typed_field(Portion(), required=True)
 
 
 class ServiceSerializer(serializers.Serializer[Any]):

@@ -32,7 +32,7 @@ _BATCH = 200
 
 def start(actor: Actor, data: object) -> BulkAction:
     actor.require_role(Role.SUBMITTER, "act on jobs")
-    given, now = BulkActionInput().read_or_raise(data), timezone.now()
+    given, now = BulkActionInput.read(data), timezone.now()
     if given["action"] == BulkAction.Verb.RUN_NOW:
         actor.require_role(Role.OPERATOR, "skip jobs' waits")
     errors = FieldErrors()

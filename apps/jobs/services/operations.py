@@ -54,7 +54,7 @@ def run_now(actor: Actor, job: Job) -> None:
 def change(actor: Actor, job: Job, data: object) -> None:
     actor.require(Role.OPERATOR, "change a job", job.app_id)
     errors = FieldErrors()
-    fields = JobChangeInput().read(data, errors)
+    fields = JobChangeInput.read(data, errors)
     for kind in (JobKind.ARRAY, JobKind.SERVICE):
         if fields.get(kind) and job.kind != kind:
             errors.add(kind, f"Job {job.pk} is no {kind}: its kind is {job.kind}.")

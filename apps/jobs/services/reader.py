@@ -28,7 +28,6 @@ class SubmissionReader:
     def __init__(self, actor: Actor) -> None:
         self.resolver = PolicyResolver()
         self._actor = actor
-        self._input = JobInput()
         self._queues = QueueNames()
         self._apps: dict[str, App | str] = {}
         self._parents: set[int] = set()
@@ -36,7 +35,7 @@ class SubmissionReader:
     def bulk(self, data: object) -> list[Draft]:
         errors = FieldErrors()
         drafts = []
-        for position, job in enumerate(BulkInput().read_or_raise(data)["jobs"]):
+        for position, job in enumerate(BulkInput.read(data)["jobs"]):
             with errors.at(f"jobs.{position}"):
                 drafts.append(self.job(job))
             if len(errors.found) > _ENOUGH_FAULTS:
@@ -48,7 +47,7 @@ class SubmissionReader:
 
     def job(self, data: object) -> Draft:
         errors = FieldErrors()
-        fields = self._input.read(data, errors)
+        fields = JobInput.read(data, errors)
         app = None
         with errors.at("app"):
             app = self._app(fields["app"]) if "app" in fields else None
@@ -56,7 +55,7 @@ class SubmissionReader:
 
     def command(self, data: object) -> Draft:
         errors = FieldErrors()
-        fields = RunInput().read(data, errors)
+        fields = RunInput.read(data, errors)
         fields["params"] = {"argv": fields.get("command", [])}
         return self._draft(ad_hoc_app(self._actor, fields.get("cwd")), fields, errors)
 

@@ -79,7 +79,7 @@ def submit_command(actor: Actor, data: object, key: str | None = None) -> Receip
 
 def checked(actor: Actor, data: object) -> dict[str, Any]:
     """A job to submit later, with each value in its stored form. Defaults are not filled in: they may change."""
-    draft, fields = SubmissionReader(actor).job(data), JobInput().read_or_raise(data)
+    draft, fields = SubmissionReader(actor).job(data), JobInput.read(data)
     job = draft.job
     for given, stored in ((fields, job.params), (fields.get("driver") or {}, (job.driver or {}).get("params", {}))):
         if "params" in given:

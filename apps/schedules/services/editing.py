@@ -59,7 +59,7 @@ def _edit(actor: Actor, schedule: Schedule, data: object) -> list[str]:
     # An expression that is stored may be sent back, even one that would be refused if it were new.
     is_same = schedule.cron and isinstance(data, dict) and str(data.get("cron")).split() == schedule.cron.split()
     unread = {*_READ_ONLY, "cron"} if is_same else _READ_ONLY
-    given = ScheduleInput(partial=bool(schedule.name)).read(without(data, *unread), errors)
+    given = ScheduleInput.read(without(data, *unread), errors, partial=bool(schedule.name))
     if schedule.name and given.get("name", schedule.name) != schedule.name:
         errors.add("name", "A schedule cannot be renamed. Make a new one.")
     if "job" in given and given["job"] != schedule.job:

@@ -29,7 +29,7 @@ def visible_webhooks(actor: Actor) -> QuerySet[Webhook]:
 def create_webhook(actor: Actor, data: object) -> Webhook:
     webhooks = visible_webhooks(actor)
     defaults = {"events": list(EVENTS), "secret": f"whsec_{base64.b64encode(secrets.token_bytes(32)).decode()}"}
-    webhook = webhooks.create(**defaults | WebhookInput().read_or_raise(data))
+    webhook = webhooks.create(**defaults | WebhookInput.read(data))
     audit.record(actor, "webhook.make", str(webhook), httpx.URL(webhook.url).host)
     return webhook
 
@@ -37,7 +37,7 @@ def create_webhook(actor: Actor, data: object) -> Webhook:
 @transaction.atomic
 def change_webhook(actor: Actor, webhook_id: int, data: object) -> Webhook:
     webhook = find(visible_webhooks(actor), id=webhook_id)
-    fields = WebhookInput(partial=True).read_or_raise(without(data, *_READ_ONLY))
+    fields = WebhookInput.read(without(data, *_READ_ONLY), partial=True)
     changes = dict(fields)
     if "enabled" in fields:
         changes["disabled_reason"] = ""
