@@ -14,13 +14,13 @@ def is_configured() -> bool:
 
 
 def check_library() -> list[Finding]:
-    if not (fault := _fault()):
+    if not (error := _error()):
         return []
     advice = "Use a Python with a newer SQLite, or set MULLIGAN_DATABASE_URL to a PostgreSQL database."
-    return [Finding("error", f"{fault} {advice}", is_fatal=True)]
+    return [Finding("error", f"{error} {advice}", is_fatal=True)]
 
 
-def _fault() -> str:
+def _error() -> str:
     try:
         import sqlite3
     except ImportError:

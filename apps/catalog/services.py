@@ -29,7 +29,7 @@ def _read(data: object, base: dict[str, Any], name: str = "") -> dict[str, Any]:
         errors.add("name", "An app cannot be renamed. Register a new one.")
     elif fields.get("name", name) == AD_HOC or name == AD_HOC:
         errors.add("name", f"{AD_HOC} is kept for the commands of `mulligan run`.")
-    if not any(fault.field.startswith("parameters") for fault in errors.found):
+    if not any(error.field.startswith("parameters") for error in errors.found):
         with errors.at("command"):
             check_command(fields["command"], fields["parameters"])
     if "MULLIGAN_TOKEN" in fields["env"]:

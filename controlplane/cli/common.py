@@ -33,8 +33,8 @@ def connect() -> "Client":
     from controlplane.client import Client
 
     # Bytes that are not UTF-8 come as halves of surrogate pairs, which no request can carry.
-    for fault in values.unstorable(sys.argv[1:]):
-        raise Invalid(FieldError(f"Argument {int(fault.field) + 1}", "It is not UTF-8."))
+    for error in values.unstorable(sys.argv[1:]):
+        raise Invalid(FieldError(f"Argument {int(error.field) + 1}", "It is not UTF-8."))
     return Client(patience=1)
 
 

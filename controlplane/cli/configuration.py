@@ -28,8 +28,8 @@ def apply(
 
     with text_of(file) as text:
         document = Document(text)
-    for fault in values.unstorable(document.content):
-        raise Invalid(FieldError(file, f"Line {document.locate(fault.field)[0]}: {fault}"))
+    for error in values.unstorable(document.content):
+        raise Invalid(FieldError(file, f"Line {document.locate(error.field)[0]}: {error}"))
     with pointing_into(file, document.locate):
         applied = connect().apply(document.content, dry_run, comment or f"Applied {Path(file).name}.")
     if as_json:

@@ -11,7 +11,7 @@ from controlplane.client import Refused
 from controlplane.core.parsing.errors import BadValue, FieldError, Invalid
 
 MOST_BYTES = 10 * 2**20
-_MOST_FAULTS = 20
+_MOST_ERRORS = 20
 _FENCED = re.compile(r"(\s*+)```[^\r\n]*+(.*[\r\n]) *```\s*", re.DOTALL)
 
 
@@ -37,7 +37,7 @@ def text_of(path: str) -> Iterator[str]:
 
 @contextmanager
 def pointing_into(path: str, locate: Callable[[str], tuple[int, str] | None]) -> Iterator[None]:
-    """Put the file's name and line before each fault that the server finds. `locate` gives a field's line and name."""
+    """Put the file's name and line before each error that the server finds. `locate` gives a field's line and name."""
     try:
         yield
     except Refused as refusal:
@@ -48,6 +48,6 @@ def pointing_into(path: str, locate: Callable[[str], tuple[int, str] | None]) ->
             lines.append(
                 f"{path}: Line {place[0]}: {place[1] and place[1] + ': '}{cause}" if place else error["detail"]
             )
-        more = [f"... and {len(lines) - _MOST_FAULTS:,} more."] if lines[_MOST_FAULTS:] else []
-        message = "\n".join(lines[:_MOST_FAULTS] + more) if refusal.status == 400 else str(refusal)
+        more = [f"... and {len(lines) - _MOST_ERRORS:,} more."] if lines[_MOST_ERRORS:] else []
+        message = "\n".join(lines[:_MOST_ERRORS] + more) if refusal.status == 400 else str(refusal)
         raise Refused(refusal.status, message) from None

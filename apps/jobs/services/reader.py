@@ -19,7 +19,7 @@ from controlplane.core.policy.resolution import DEFAULTS, Layer
 from controlplane.core.policy.validation import read_values
 from controlplane.core.scheduling.needs import merge_requires
 
-_ENOUGH_FAULTS = 2000
+_ENOUGH_ERRORS = 2000
 
 
 class SubmissionReader:
@@ -38,7 +38,7 @@ class SubmissionReader:
         for position, job in enumerate(BulkInput.read(data)["jobs"]):
             with errors.at(f"jobs.{position}"):
                 drafts.append(self.job(job))
-            if len(errors.found) > _ENOUGH_FAULTS:
+            if len(errors.found) > _ENOUGH_ERRORS:
                 break
         if (made := sum(draft.rows for draft in drafts)) > MAX_BULK:
             errors.add("jobs", f"The jobs, replicas and members add up to {made:,}. One call takes {MAX_BULK:,}.")

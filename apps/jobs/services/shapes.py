@@ -30,7 +30,7 @@ def read_shape(fields: Mapping[str, Any], errors: FieldErrors) -> dict[str, Any]
         errors.add(kind, f"It has no tasks. Give a size above 0, or some items{driven}.")
     if kind == JobKind.GROUP:
         return {"kind": kind, "size": size, "group": {}}
-    if is_open and not fields.get("driver") and not any(fault.field.startswith("driver") for fault in errors.found):
+    if is_open and not fields.get("driver") and not any(error.field.startswith("driver") for error in errors.found):
         errors.add("array.open", "An open array needs a driver, which adds the tasks and closes the list.")
     return {
         "kind": JobKind.ARRAY,
@@ -47,8 +47,8 @@ def read_parameters(
     """Those that all tasks share, and each task's own."""
     kind = JobKind.GROUP if fields.get(JobKind.GROUP) else JobKind.ARRAY
     shape = fields.get(kind) or {}
-    # A shape that was refused may have held the parameters, so their absence is no second fault.
-    is_refused = any(fault.field.startswith(_SHAPES) for fault in errors.found)
+    # A shape that was refused may have held the parameters, so their absence is no second error.
+    is_refused = any(error.field.startswith(_SHAPES) for error in errors.found)
     with errors.at("params"):
         if not (is_refused or "items" in shape or (shape.get("open") and not shape.get("size"))):
             return read_task_params(spec, fields.get("params", {})), []

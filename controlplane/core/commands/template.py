@@ -23,7 +23,7 @@ from controlplane.core.parsing.errors import BadValue, FieldErrors, quote, sugge
 
 BUILT_IN = ("index", "size", "attempt", "job_id")
 
-_ENOUGH_FAULTS = 20  # a fault in one item is often in all
+_ENOUGH_ERRORS = 20  # an error in one item is often in all
 SHELLS = frozenset({"ash", "bash", "csh", "dash", "fish", "ksh", "mksh", "sh", "tcsh", "zsh"})
 _SHELL_OPTIONS_WITH_VALUE = re.compile(r"[-+][A-Za-z]*[oO]|--rcfile|--init-file")
 _SHELL_SCRIPT_OPTION = re.compile(r"-[A-Za-z]*c[A-Za-z]*|--command(=.*)?", re.DOTALL)
@@ -102,7 +102,7 @@ def read_items(spec: AppSpec, shared: Mapping[str, Any], items: Sequence[Any]) -
     for position, item in enumerate(items):
         with errors.at(str(position)):
             found.append(base.read_item(_respelled(values.mapping(item), spec.parameters)))
-        if len(errors.found) >= _ENOUGH_FAULTS:
+        if len(errors.found) >= _ENOUGH_ERRORS:
             break
     errors.raise_any()
     return found
@@ -133,7 +133,7 @@ class _Shared:
                 own = {name: read_value(self._parameters[name], value) for name, value in item.items()}
                 if self._fits(own) and not self._has_dash(own):
                     return own
-        # The full check costs the shared size, but it lists every fault.
+        # The full check costs the shared size, but it lists every error.
         params = read_task_params(self._spec, {**self._given, **item})
         return {name: params[name] for name in item}
 

@@ -69,13 +69,13 @@ class _Field:
     def __enter__(self) -> None:
         pass
 
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
-        if isinstance(error, BadValue):
-            self._errors.add(self._name, str(error))
-        elif isinstance(error, Invalid):
-            for fault in error.errors:
-                self._errors.add(".".join(filter(None, (self._name, fault.field))), fault.message, fault.code)
-        return isinstance(error, (BadValue, Invalid))
+    def __exit__(self, kind: object, raised: BaseException | None, traceback: object) -> bool:
+        if isinstance(raised, BadValue):
+            self._errors.add(self._name, str(raised))
+        elif isinstance(raised, Invalid):
+            for error in raised.errors:
+                self._errors.add(".".join(filter(None, (self._name, error.field))), error.message, error.code)
+        return isinstance(raised, (BadValue, Invalid))
 
 
 def suggest(name: str, known: Iterable[str]) -> str:
