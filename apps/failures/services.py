@@ -1,4 +1,4 @@
-"""Causes as people ask about them, and what they may do with one."""
+"""Actions on a cause of failures."""
 
 from apps.accounts.permissions import Actor
 from apps.failures.models import Cause

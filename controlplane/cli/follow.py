@@ -47,7 +47,7 @@ def cancelling_on_interrupt(client: Client, job: int) -> Iterator[None]:
         raise
 
 
-class Narrator:
+class WaitReporter:
     """Says why a job waits, once for each reason that lasts."""
 
     def __init__(self) -> None:
@@ -65,7 +65,7 @@ class Narrator:
 
 
 def wait_for(client: Client, job: int, timeout: float | None, warned_of: Collection[str] = ()) -> Job:
-    narrator, said_at = Narrator(), time.monotonic()
+    reporter, said_at = WaitReporter(), time.monotonic()
     bar: Progress | None = None
 
     def show(seen: Job) -> None:
@@ -75,7 +75,7 @@ def wait_for(client: Client, job: int, timeout: float | None, warned_of: Collect
             done, total = sum(seen["counts"][state] for state in FINISHED), sum(seen["counts"].values())
             bar.update(bar.task_ids[0], completed=done, total=total, description=harmless(seen["reason"]["message"]))
         elif seen["kind"] == "single" or not seen["started_at"]:
-            narrator.explain_wait(seen)
+            reporter.explain_wait(seen)
         elif time.monotonic() - said_at > _PROGRESS_EVERY:
             say(seen["reason"]["message"])
             said_at = time.monotonic()
@@ -104,7 +104,7 @@ class LogFollower:
         self._client, self._job, self._task, self._streams = client, job, task, streams
         self._shown = shown  # attempts
         self._offsets: dict[tuple[int, str], int] = {}
-        self._narrator = Narrator()
+        self._reporter = WaitReporter()
 
     def follow(self) -> bool:
         """Returns whether it succeeded."""
@@ -135,7 +135,7 @@ class LogFollower:
         if is_over(job):
             say(job["reason"]["message"])
             return job["state"] == "succeeded"
-        self._narrator.explain_wait(job, ["pending"])
+        self._reporter.explain_wait(job, ["pending"])
         return None
 
     def show_whole_log(self, attempt: int, stream: str) -> None:

@@ -29,14 +29,14 @@ Row = TypeVar("Row")
 
 
 @dataclass(frozen=True, slots=True)
-class Applied:
+class ApplyResult:
     changes: list[dict[str, Any]]
     schedules: list[Schedule]
     warnings: list[str]
 
 
 @transaction.atomic
-def apply(actor: Actor, data: object, dry_run: bool = False, comment: str = "") -> Applied:
+def apply(actor: Actor, data: object, dry_run: bool = False, comment: str = "") -> ApplyResult:
     """An entry that is listed is set whole. One that is not is left alone."""
     actor.require(Role.OPERATOR, "apply a configuration")
     errors, before = FieldErrors(), export()
@@ -48,7 +48,7 @@ def apply(actor: Actor, data: object, dry_run: bool = False, comment: str = "") 
     errors.raise_any()
     warnings += [f"app:{app}: {warning}" for app in apps for warning in app.warnings]
     warnings += [f"schedule:{schedule}: {warning}" for schedule in listed for warning in schedule.warnings]
-    applied = Applied(list(_differences(before, export())), listed, warnings)
+    applied = ApplyResult(list(_differences(before, export())), listed, warnings)
     transaction.set_rollback(dry_run)
     return applied
 

@@ -25,7 +25,7 @@ from controlplane.core.policy.validation import read_values
 
 
 class StaleRevision(Conflict):
-    """Someone else saved first."""
+    """The policy has been saved since the revision that the caller read."""
 
 
 @dataclass(frozen=True)

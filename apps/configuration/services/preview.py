@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from apps.configuration.services.policies import ScopePolicy
-from apps.configuration.services.preview_history import History, replay_history
+from apps.configuration.services.preview_history import HistoryEffect, replay_history
 from apps.configuration.services.preview_present import Present, rehearse
 from apps.policies.queries import PolicyResolver
 from controlplane.core.policy.diff import changed_keys
@@ -16,7 +16,7 @@ QUICK = 2_000  # while a form is typed
 @dataclass(frozen=True, slots=True)
 class Preview:
     now: Present
-    history: History
+    history: HistoryEffect
     warnings: list[str]
 
 

@@ -18,19 +18,19 @@ _ROWS_A_SECOND = 2000  # the time allowed, for rules that have much output to se
 
 
 @dataclass(slots=True)
-class History(Effect):
+class HistoryEffect(Effect):
     jobs: int = 0
     days: int = DAYS
     sampled: bool = False
 
 
 @read_only()
-def replay_history(scope: str, keys: set[str], resolver: PolicyResolver, now: datetime, most: int) -> History:
+def replay_history(scope: str, keys: set[str], resolver: PolicyResolver, now: datetime, most: int) -> HistoryEffect:
     recent = Attempt.objects.filter(in_scope(scope, "job__"), assigned_at__gte=now - timedelta(days=DAYS))
     if not keys & {"attempt.timeout", "limits.deadline"}:  # only these can touch a job that never failed
         recent = recent.filter(decision__isnull=False)
     latest = list(recent.order_by("-id").values_list("job", flat=True)[:most])
-    ids, found = list(dict.fromkeys(latest)), History(sampled=len(latest) == most)
+    ids, found = list(dict.fromkeys(latest)), HistoryEffect(sampled=len(latest) == most)
     deadline = time.monotonic() + 1 + most / _ROWS_A_SECOND
     for first in range(0, len(ids), _JOBS_TOGETHER):
         jobs = Job.objects.in_bulk(ids[first : first + _JOBS_TOGETHER])
@@ -69,7 +69,7 @@ def _whole_jobs(attempts: list[Attempt]) -> list[Attempt]:
     return [attempt for attempt in attempts if attempt.job_id != attempts[-1].job_id] or attempts[:-1]
 
 
-def _replay(job: Job, runs: list[RecordedAttempt], resolver: PolicyResolver, found: History) -> None:
+def _replay(job: Job, runs: list[RecordedAttempt], resolver: PolicyResolver, found: HistoryEffect) -> None:
     if job.behaviour.runs_together:
         replay_group(runs, job.size, resolver.for_job(job), found)
     else:

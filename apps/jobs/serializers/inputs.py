@@ -1,4 +1,4 @@
-"""What users send about jobs."""
+"""Input serializers for jobs."""
 
 from functools import partial
 from typing import Any

@@ -1,4 +1,4 @@
-"""How jobs and their history read."""
+"""Output serializers for jobs and their history."""
 
 from typing import Any
 
@@ -70,7 +70,7 @@ class BudgetSerializer(serializers.Serializer[Any]):
 
 
 class JobWithStatus:
-    """A job, with why it is as it is."""
+    """A job and its status, for the output serializers."""
 
     def __init__(self, job: Job, status: Status, **known: Any) -> None:
         """What is `known` need not be read again."""

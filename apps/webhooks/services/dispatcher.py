@@ -32,7 +32,7 @@ _LONGEST_REST = 30
 _AT_ONCE = {True: 200, False: 500}
 
 
-class _Turn(NamedTuple):
+class _NextBatch(NamedTuple):
     """When a webhook's next batch may start, and the rest that comes before it."""
 
     at: float = 0
@@ -45,7 +45,7 @@ class WebhookDispatcher:
         self._loop = asyncio.new_event_loop()
         self._results: SimpleQueue[Callable[[], None]] = SimpleQueue()  # from the loop, for the database's thread
         self._busy: dict[int, bool] = {}  # whether it was failing, by webhook id
-        self._turns: dict[int, _Turn] = {}
+        self._turns: dict[int, _NextBatch] = {}
 
     def start(self) -> None:
         for work in (self._loop.run_forever, self._serve):
@@ -76,8 +76,8 @@ class WebhookDispatcher:
                 busy[is_failing] += 1
                 asyncio.run_coroutine_threadsafe(self._send_batch(webhook, batch), self._loop)
 
-    def _turn(self, webhook: Webhook) -> _Turn:
-        return self._turns.get(webhook.pk, _Turn())
+    def _turn(self, webhook: Webhook) -> _NextBatch:
+        return self._turns.get(webhook.pk, _NextBatch())
 
     async def _send_batch(self, webhook: Webhook, batch: list[Delivery]) -> None:
         tried, is_down = 0, False
@@ -94,7 +94,7 @@ class WebhookDispatcher:
         """A receiver that is down gets one try after each rest, however many deliveries wait."""
         del self._busy[webhook.pk]
         rest = min(max(1, 2 * self._turn(webhook).rest), _LONGEST_REST) if is_down else 0
-        self._turns[webhook.pk] = _Turn(time.monotonic() + rest, rest)
+        self._turns[webhook.pk] = _NextBatch(time.monotonic() + rest, rest)
         if has_more and self._is_leading():
             self._start_batches(deliveries.webhooks_with_due(timezone.now()).filter(id=webhook.pk))
 

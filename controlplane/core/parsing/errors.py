@@ -61,7 +61,7 @@ class FieldErrors:
 
 
 class _Field:
-    """Not a generator, which would take longer than most of the checks that it surrounds."""
+    """The context manager of `FieldErrors.at`. A generator would take longer than most of the checks inside it."""
 
     def __init__(self, errors: FieldErrors, name: str) -> None:
         self._errors, self._name = errors, name
