@@ -18,6 +18,8 @@ from controlplane.worker.protocol.agent import Agent
 from controlplane.worker.protocol.duplicates import DuplicateFilter
 from tests.support.rig import take_orders
 
+pytestmark = pytest.mark.slow
+
 SEEDS = range(int(os.environ.get("WALKS", "3")))
 
 

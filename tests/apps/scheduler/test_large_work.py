@@ -16,6 +16,8 @@ from controlplane.core.outcomes import Outcome
 from controlplane.wire import messages
 from controlplane.wire.messages import VERSION, Add, Update
 
+pytestmark = pytest.mark.slow
+
 MANY = 2 * ROWS_AT_ONCE + 100
 WORDS = {"words": ["x" * 20] * 500}
 

@@ -13,6 +13,8 @@ from controlplane.core.outcomes import Outcome
 from controlplane.core.scheduling.lanes import DRIVER
 from controlplane.wire.messages import Started
 
+pytestmark = pytest.mark.slow
+
 SEEDS = range(int(os.environ.get("WALKS", "3")))
 STEPS = 50
 SHAPES = [

@@ -10,6 +10,8 @@ from controlplane.wire.connection import connect
 from tests.support.failover import Relay
 from tests.support.servers import Redis, free_port
 
+pytestmark = pytest.mark.slow
+
 MEGABIT = 125_000
 
 

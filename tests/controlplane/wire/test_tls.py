@@ -10,6 +10,8 @@ from controlplane.wire.channel import Channel
 from controlplane.wire.checks import check_redis
 from tests.support.tls import TlsRedis
 
+pytestmark = pytest.mark.slow
+
 TRUSTED = "ssl_ca_certs={folder}/cert.pem"
 LOCKED = "ssl_keyfile={folder}/locked.pem"
 

@@ -12,6 +12,8 @@ from controlplane.wire.messages import RESULT_IGNORED, AttemptLimits
 from controlplane.worker.processes import launch
 from tests.support.waiting import is_alive, until
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def worker_s_environment(monkeypatch):

@@ -9,6 +9,8 @@ from controlplane.worker.directory import lock
 from tests.support.cluster import gate
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.slow
+
 USES_EVERYTHING = 'mulligan task ready && echo 1 > "$MULLIGAN_RESULT_FILE"'
 IN_A_JOB = {f"MULLIGAN_{name}": "1" for name in ("JOB_ID", "TASK_INDEX", "ATTEMPT", "SIZE")}
 

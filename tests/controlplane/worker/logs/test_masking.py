@@ -4,6 +4,8 @@ import pytest
 
 from controlplane.wire.messages import RESULT_IGNORED
 
+pytestmark = pytest.mark.slow
+
 AWKWARD = 'pä"ss/\\word\nline'
 LONG = "0123456789" * 8 + "x"
 

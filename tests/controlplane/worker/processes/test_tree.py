@@ -11,6 +11,8 @@ from controlplane.worker.processes.guardian import Guardian
 from tests.support.cluster import gate
 from tests.support.waiting import is_alive, until
 
+pytestmark = pytest.mark.slow
+
 # As ssh-agent does, it makes itself non-dumpable, so that only root may read its environment.
 UNREADABLE = (
     f"{sys.executable} -c 'import ctypes, os, time; ctypes.CDLL(None).prctl(4, 0, 0, 0, 0); "

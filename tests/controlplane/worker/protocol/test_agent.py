@@ -9,6 +9,8 @@ from controlplane.worker.protocol.spool import Spool, SpoolRecord
 from tests.support.cluster import gate
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.slow
+
 
 class Scheduler:
     """The other end, played by hand."""
