@@ -1,6 +1,7 @@
 """Serializers for what users send. Services read through them, so REST, pages and commands check alike."""
 
 from collections.abc import Callable, Iterator
+from copy import copy
 from datetime import UTC, datetime
 from functools import cache, cached_property, partial
 from typing import Any, cast
@@ -8,7 +9,7 @@ from typing import Any, cast
 from django.utils.dateparse import parse_datetime
 from rest_framework import serializers
 from rest_framework.exceptions import ErrorDetail, ValidationError
-from rest_framework.fields import SkipField, empty
+from rest_framework.fields import empty
 
 from controlplane.core.parsing import values
 from controlplane.core.parsing.errors import BadValue, FieldError, FieldErrors, Invalid, quote, suggest
@@ -24,8 +25,6 @@ class _NullIsParsed(serializers.Field[Any, Any, Any, Any]):
     """A null that is not allowed is parsed like any other value, so that the error says what was expected."""
 
     def validate_empty_values(self, data: Any) -> tuple[bool, Any]:
-        if data is empty and self.default is empty and not self.required:
-            raise SkipField  # as DRF would, in half the time: most fields of a bulk submission are absent
         return (self.allow_null, None) if data is None else super().validate_empty_values(data)
 
 
@@ -82,8 +81,15 @@ class InputSerializer(serializers.Serializer[Any], _NullIsParsed):
             for name in data
             if name not in self.fields
         }
+        # DRF skips each absent field by raising, which would slow a bulk submission by a quarter.
+        narrowed = copy(self)
+        narrowed.fields = {
+            name: field
+            for name, field in self.fields.items()
+            if name in data or field.required or field.default is not empty
+        }
         try:
-            found = super().to_internal_value(data)
+            found = super(InputSerializer, narrowed).to_internal_value(data)
         except ValidationError as error:
             raise ValidationError(unknown | cast("dict[str, Any]", error.detail)) from None
         if unknown:
