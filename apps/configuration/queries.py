@@ -16,6 +16,8 @@ from controlplane.core.policy.resolution import GLOBAL, scopes_for
 
 @dataclass(frozen=True, slots=True)
 class Scope:
+    """What a policy is set on: everything, a queue, an app or a job."""
+
     name: str
     earlier: list[str]  # the scopes that it inherits from, in order
     app: str = ""

@@ -1,4 +1,4 @@
-"""Giving failed attempts their causes. It follows the failure by a moment, because the log may too."""
+"""Gives failed attempts their causes. This runs shortly after a failure, since its log may arrive late."""
 
 import hashlib
 import json

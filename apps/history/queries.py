@@ -11,6 +11,8 @@ from apps.history.models import Activity
 
 
 class OutcomeCounts(NamedTuple):
+    """How many attempts succeeded, failed and were retried, or failed for good."""
+
     succeeded: int = 0
     retried: int = 0
     failed: int = 0

@@ -1,3 +1,5 @@
+"""Writes the counters that Prometheus reads."""
+
 from collections import defaultdict
 from collections.abc import Iterable
 

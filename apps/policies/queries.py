@@ -21,7 +21,7 @@ class HasPolicy(Protocol):
 
 
 class PolicyResolver:
-    """It never sees a later edit; make a new one for that."""
+    """Works out the policy in force for a queue, app or job. It caches, so make a new one to see a later edit."""
 
     def __init__(self, proposed: Layer | None = None) -> None:
         """`proposed` stands in for what its scope has saved."""

@@ -70,7 +70,7 @@ def _place(current: SchedulerPass, lines: Sequence[LaneTasks], cluster: Cluster)
                 spare = task.job.behaviour.runs_until_stopped or has_retry_left(
                     spent, current.resolver.for_job(task.job)
                 )
-                ranked.append(((not spare, spent.probes), LaneTasks(line.lane, backlog.alone(task))))
+                ranked.append(((not spare, spent.probes), LaneTasks(line.lane, backlog.as_candidate(task))))
             except Exception as error:
                 current.record_error(task.job_id, error)
         options += sorted(ranked, key=lambda option: option[0])[:1]

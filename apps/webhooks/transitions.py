@@ -1,4 +1,4 @@
-"""Events become rows in the transaction that makes them true, so none is lost and none is told too early."""
+"""Queues webhook deliveries in the transaction that causes their event, so none is lost or sent too early."""
 
 import uuid
 from collections.abc import Iterable

@@ -21,6 +21,8 @@ _SAMPLED = 200
 
 @dataclass(slots=True)
 class Summary:
+    """One cause of failure, with its counts in the selected window."""
+
     cause: Cause
     count: int = 0
     trend: list[int] = field(default_factory=list)

@@ -25,14 +25,16 @@ def decided(selection: Selection, cause: int | None = None) -> QuerySet[Attempt]
 
 
 @dataclass(frozen=True, slots=True)
-class Waiting:
+class WaitingRetries:
+    """Counts of the tasks that wait for a retry, by queue, app, worker and cause."""
+
     count: int
     is_cut: bool
     groups: dict[str, list[tuple[str, int]]]
     causes: list[tuple[tuple[int, str], int]]  # (id, label), count
 
 
-def waiting(selection: Selection, cause: int | None = None) -> Waiting:
+def waiting(selection: Selection, cause: int | None = None) -> WaitingRetries:
     """Those that are due first, by where they last failed and why."""
     timers = Task.objects.filter(wake_at__isnull=False, wait=Wait.RETRY_BACKOFF).order_by("wake_at")
     soonest = set(timers.values_list("id", "attempt_count")[:_MOST_WAITING])
@@ -44,4 +46,4 @@ def waiting(selection: Selection, cause: int | None = None) -> Waiting:
     ]
     groups = {name: Counter(row[name] for row in rows).most_common(5) for name in ("queue", "app", "worker")}
     causes = Counter((row["cause"], row["cause__line"] or row["outcome"]) for row in rows if row["cause"])
-    return Waiting(len(rows), len(soonest) == _MOST_WAITING, groups, causes.most_common(5))
+    return WaitingRetries(len(rows), len(soonest) == _MOST_WAITING, groups, causes.most_common(5))

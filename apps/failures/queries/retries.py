@@ -11,7 +11,9 @@ from controlplane.core.parsing.units import HOUR
 
 
 @dataclass(slots=True)
-class Yield:
+class SuccessRate:
+    """How many retries were tried, and how many of them succeeded."""
+
     tried: int = 0
     saved: int = 0
 
@@ -21,16 +23,20 @@ class Yield:
 
 
 @dataclass(slots=True)
-class Row:
+class RetryRow:
+    """The results of all 1st retries, or all 2nd ones, and so on."""
+
     retry: int
-    in_place: Yield = field(default_factory=Yield)
-    elsewhere: Yield = field(default_factory=Yield)
+    in_place: SuccessRate = field(default_factory=SuccessRate)
+    elsewhere: SuccessRate = field(default_factory=SuccessRate)
     wasted_run_time: float = 0
 
 
 @dataclass(frozen=True, slots=True)
 class Statistics:
-    retries: list[Row]
+    """One row for each retry number."""
+
+    retries: list[RetryRow]
 
     @property
     def wasted_run_time(self) -> float:
@@ -40,9 +46,9 @@ class Statistics:
 def statistics(selection: Selection) -> Statistics:
     tallies = RetryTally.objects.filter(selection.condition(), slot__gte=slot_of(selection.since, HOUR))
     sums = tallies.values_list("retry", "in_place").annotate(Sum("tried"), Sum("saved"), Sum("wasted"))
-    rows: dict[int, Row] = {}
+    rows: dict[int, RetryRow] = {}
     for number, in_place, tried, saved, wasted in sums.order_by("retry"):
-        row = rows.setdefault(number, Row(number))
-        setattr(row, "in_place" if in_place else "elsewhere", Yield(tried, saved))
+        row = rows.setdefault(number, RetryRow(number))
+        setattr(row, "in_place" if in_place else "elsewhere", SuccessRate(tried, saved))
         row.wasted_run_time += wasted
     return Statistics(list(rows.values()))

@@ -23,6 +23,8 @@ class SelectionQuery(InputSerializer):
 
 @dataclass(frozen=True, slots=True)
 class Selection:
+    """A window of time, and the queue, worker and apps to which a question about failures is limited."""
+
     since: datetime
     now: datetime
     queue: str = ""

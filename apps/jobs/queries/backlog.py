@@ -79,7 +79,7 @@ def _read(
     )
 
 
-def alone(task: Task) -> Candidate:
+def as_candidate(task: Task) -> Candidate:
     """Without the tasks that follow it. Its job must be loaded."""
     assert task.due_at
     job = task.job

@@ -13,6 +13,8 @@ from controlplane.core.policy.resolution import Policy
 
 @dataclass(frozen=True, slots=True)
 class Gauge:
+    """How much of one limit a job has used, for its page."""
+
     label: str
     key: str
     reading: str
@@ -32,7 +34,12 @@ def gauges(job: Job, policy: Policy, now: datetime) -> list[Gauge]:
 
 
 def _gauge(label: str, key: str, used: float, limit: float | None) -> Gauge:
-    say = format_duration if key == "limits.deadline" else "{:,}".format
+    format_value = format_duration if key == "limits.deadline" else "{:,}".format
     if limit is None:
-        return Gauge(label, key, f"{say(used)}, no limit", None)
-    return Gauge(label, key, f"{say(used)} of {say(limit)}", round(min(100, used / limit * 100), 1) if limit else 0)
+        return Gauge(label, key, f"{format_value(used)}, no limit", None)
+    return Gauge(
+        label,
+        key,
+        f"{format_value(used)} of {format_value(limit)}",
+        round(min(100, used / limit * 100), 1) if limit else 0,
+    )

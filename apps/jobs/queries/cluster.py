@@ -28,6 +28,8 @@ Windows = dict[str, RateWindow]
 
 @dataclass(frozen=True, slots=True)
 class ClusterSnapshot:
+    """The workers, queues and running attempts at one moment."""
+
     cluster: Cluster
     workers: dict[str, Worker]  # those online
     windows: Windows

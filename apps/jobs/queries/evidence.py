@@ -41,7 +41,7 @@ def searched_in_time(cases: Sequence[tuple[Attempt, Policy]]) -> int:
 
 
 class Evidence:
-    """Logs and workers are read only for a policy whose rules ask for them."""
+    """Builds the `Failure` that retry rules match. It reads logs and workers only if the rules need them."""
 
     def __init__(self, cases: Iterable[tuple[Attempt, Policy]]) -> None:
         self._tails = logs.tails([attempt for attempt, policy in cases if reads_output(policy)], rules.OUTPUT_SEARCHED)

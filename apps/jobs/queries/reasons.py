@@ -39,11 +39,15 @@ _PROGRESS = {
 
 @dataclass(frozen=True, slots=True)
 class Status:
+    """Why a job is in its state, and when its next attempt is due."""
+
     reason: Reason
     next_attempt_at: datetime | None = None
 
 
 class Explainer:
+    """Works out jobs' statuses, reading the cluster at most once."""
+
     def __init__(self, now: datetime, snapshot: ClusterSnapshot | None = None) -> None:
         self._now = now
         if snapshot:
@@ -52,7 +56,7 @@ class Explainer:
 
     def statuses(self, jobs: Sequence[Job]) -> dict[int, Status]:
         """By job id, with a number of queries that does not grow with the jobs."""
-        tasks = _telling_tasks([job for job in jobs if not job.is_finished])
+        tasks = _explaining_tasks([job for job in jobs if not job.is_finished])
         awaited: dict[int, list[Dependency]] = {}
         blocked = [task.job_id for task in tasks.values() if task.wait == Wait.DEPENDENCY]
         unmet = Dependency.objects.filter(job__in=blocked, result="").annotate(is_stopping=F("parent__is_stopping"))
@@ -150,7 +154,7 @@ class Explainer:
         return load_cluster(self._now)
 
 
-def _telling_tasks(jobs: Sequence[Job]) -> dict[int, Task]:
+def _explaining_tasks(jobs: Sequence[Job]) -> dict[int, Task]:
     """For each job the task that explains it: its driver, its only task, or the next of many that waits."""
     firsts = {
         job.pk: DRIVER if job.awaits_driver else 0

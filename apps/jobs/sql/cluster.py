@@ -14,6 +14,8 @@ _LIVE = """
 
 
 class ClusterRows(NamedTuple):
+    """What `read_cluster` finds. Live attempts are plain records, with the columns of `_LIVE`."""
+
     live_attempts: Records
     online_workers: list[Worker]
     quarantines: list[Quarantine]

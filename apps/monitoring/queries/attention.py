@@ -26,6 +26,8 @@ _NEAR = 75
 
 
 class Concern(NamedTuple):
+    """A problem that the overview page points out, with a link to act on it."""
+
     level: str
     message: str
     link: str = ""

@@ -19,6 +19,8 @@ from controlplane.wire.checks import check_redis
 
 
 class Check(NamedTuple):
+    """The result of one check."""
+
     name: str
     level: str  # ok, warning or error
     message: str

@@ -1,3 +1,5 @@
+"""The Prometheus metrics."""
+
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
@@ -30,6 +32,8 @@ _COUNTERS: dict[str, tuple[str, str, list[str]]] = {
 
 
 class Metrics(Collector):
+    """Reads every metric from the database when it is scraped."""
+
     def collect(self) -> Iterator[Metric]:
         now, queues = timezone.now(), list(Queue.objects.order_by("name").values_list("name", flat=True))
         yield _gauge("scheduler_up", "Whether a scheduler leads.", [], {(): Lease.is_held(now)})
