@@ -7,6 +7,7 @@ from apps.failures.transitions import assign_causes
 from apps.history import transitions
 from apps.jobs.models import Attempt, BulkAction, Job
 from apps.jobs.services import bulk_actions
+from apps.jobs.sql.attempts import without_cause
 from apps.jobs.transitions.counts import compact
 from apps.jobs.transitions.prune import prune
 from apps.monitoring.transitions import Totals
@@ -71,7 +72,7 @@ def _prune_jobs(current: SchedulerPass) -> bool:
 def _assign_causes(current: SchedulerPass) -> bool:
     if not current.pending.failures_without_cause:
         return False
-    attempts = list(Attempt.objects.filter(needs_cause=True).order_by("id")[:_BATCH])
+    attempts = without_cause(_BATCH)
     done = current.writer.commit(attempts, partial(assign_causes, now=current.now), lambda _: None, current.now)
     if skipped := {attempt.pk for attempt in attempts} - {attempt.pk for batch, _ in done for attempt in batch}:
         current.write(partial(Attempt.objects.filter(id__in=skipped).update, needs_cause=False))

@@ -9,7 +9,7 @@ scheduler spends about 350 µs of CPU on a job. These are Python's CPU times on 
                   copy an attempt              1 µs      10 µs
     bulk          insert a task                12 µs     130 µs
                   update 10 fields of a task   10 µs     1,200 µs
-    attempts      find one for a report        10 µs     50 µs
+    attempts      find one that has ended      10 µs     50 µs
                   find one for a heartbeat     10 µs     30 µs
     locks         lock a job                   10 µs     70 µs
                   lock the lease               0.05 ms   0.23 ms, in each transaction

@@ -1,4 +1,4 @@
-"""The attempts that workers' reports and heartbeats speak of."""
+"""The attempts that the scheduler reads for each report, heartbeat and failure."""
 
 from collections.abc import Collection, Mapping
 
@@ -22,3 +22,8 @@ def live_on(incarnations: Collection[str]) -> list[Attempt]:
     # As an expression, so that the index of live attempts is used, and not that of all that a worker ever ran.
     wanted = f"incarnation || '' IN ({', '.join(['%s'] * len(incarnations))}) AND ended_at IS NULL"
     return rows.read(Attempt, fetch(*rows.query(Attempt, wanted, list(incarnations))))
+
+
+def without_cause(most: int) -> list[Attempt]:
+    """The oldest failed attempts that have not been given a cause yet."""
+    return rows.read(Attempt, fetch(*rows.query(Attempt, f"needs_cause ORDER BY id LIMIT {most}")))
