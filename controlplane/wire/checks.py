@@ -30,8 +30,8 @@ def check_redis(url: str) -> list[Finding]:
     if ignored := " and ".join(parts.ignored):
         always = "Redis's certificate and its name are always checked"
         found.append(Finding("warning", f"MULLIGAN_REDIS_URL has {ignored}, but {always}. Remove that from it."))
-    if fault := _tls_file_error(parts.tls):
-        return [*found, Finding("error", fault, is_fatal=True)]
+    if problem := _tls_file_error(parts.tls):
+        return [*found, Finding("error", problem, is_fatal=True)]
     try:
         with connect(url) as client:
             client.ping()

@@ -46,6 +46,11 @@ class Victim(Cluster):
         self.spawn(name, [*command, "--slots", "6"], env)
         until(lambda: self.count_in_log(name, "serves") > starts, f"worker {name}", 120)
 
+    def restart_web_if_exited(self):
+        """As a service manager would: web exits if it starts while the database is down."""
+        if self.processes["web"].poll() is not None:
+            self.start_web()
+
     def count_in_log(self, name, text):
         return self.output_of(name).count(text) if (self.folder / f"{name}.log").exists() else 0
 
@@ -120,7 +125,7 @@ def kill_web(victim, _, dice):
     victim.kill("web")
     until(lambda: not any(map(_is_running, family)), "the port to be free")
     victim.start_web()
-    until(victim.is_ready, "web", 120)
+    until(lambda: victim.restart_web_if_exited() or victim.is_ready(), "web", 120)
 
 
 def _is_running(process):

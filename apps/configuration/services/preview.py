@@ -5,7 +5,7 @@ from datetime import datetime
 
 from apps.configuration.services.policies import ScopePolicy
 from apps.configuration.services.preview_history import HistoryEffect, replay_history
-from apps.configuration.services.preview_present import Present, rehearse
+from apps.configuration.services.preview_present import PresentEffect, rehearse
 from apps.policies.queries import PolicyResolver
 from controlplane.core.policy.diff import changed_keys
 
@@ -15,7 +15,7 @@ QUICK = 2_000  # while a form is typed
 
 @dataclass(frozen=True, slots=True)
 class Preview:
-    now: Present
+    now: PresentEffect
     history: HistoryEffect
     warnings: list[str]
 
@@ -27,7 +27,7 @@ def preview(before: ScopePolicy, after: ScopePolicy, now: datetime, most: int = 
     return Preview(rehearsal(before, after, now, most), history, after.warnings)
 
 
-def rehearsal(before: ScopePolicy, after: ScopePolicy, now: datetime, most: int = THOROUGH) -> Present:
+def rehearsal(before: ScopePolicy, after: ScopePolicy, now: datetime, most: int = THOROUGH) -> PresentEffect:
     return rehearse(
         after.scope.name, changed_keys(before.snapshot, after.snapshot), PolicyResolver(after.own), now, most
     )

@@ -18,7 +18,7 @@ from controlplane.core.policy.keys import RULES, OnEdit
 
 
 @dataclass(slots=True)
-class Present:
+class PresentEffect:
     retimed: int = 0
     moved: int = 0
     tasks_failing: int = 0
@@ -29,8 +29,8 @@ class Present:
 
 
 @read_only()
-def rehearse(scope: str, keys: set[str], resolver: PolicyResolver, now: datetime, most: int) -> Present:
-    found, changes = Present(), UnitOfWork(now, resolver, {}, is_dry=True)
+def rehearse(scope: str, keys: set[str], resolver: PolicyResolver, now: datetime, most: int) -> PresentEffect:
+    found, changes = PresentEffect(), UnitOfWork(now, resolver, {}, is_dry=True)
     if not keys:
         return found
 
@@ -64,7 +64,7 @@ def _overrides(job: Job, scope: str, keys: set[str], resolver: PolicyResolver) -
     return any(sources.get(key) in later for key in keys - {RULES})
 
 
-def _count(found: Present, changes: UnitOfWork, waiting: Iterable[Task]) -> None:
+def _count(found: PresentEffect, changes: UnitOfWork, waiting: Iterable[Task]) -> None:
     found.jobs_failing = sum(job.state == State.FAILED for job in changes.jobs.values())
     for before in waiting:
         if (after := changes.latest(before)) is before:

@@ -29,7 +29,7 @@ def rows_of(data: QueryDict, table: str, columns: Sequence[str]) -> list[Row]:
 
 
 class ServiceForm(forms.Form):
-    shown_at: Mapping[str, str] = {}  # the field for a fault whose name begins so
+    shown_at: Mapping[str, str] = {}  # the field for an error whose name begins so
     headings: Mapping[str, str] = {}  # by the field that follows
 
     def words(self, field: str) -> list[str]:
@@ -47,15 +47,15 @@ class ServiceForm(forms.Form):
         return {name: value for name, _, value in (word.partition("=") for word in self.words(field))}
 
     @contextmanager
-    def showing_faults(self) -> Iterator[None]:
+    def showing_errors(self) -> Iterator[None]:
         try:
             yield
         except Conflict as error:
             self.add_error(None, str(error))
         except Invalid as error:
-            for fault in error.errors:
-                name = next((field for start, field in self.shown_at.items() if fault.field.startswith(start)), "")
-                name = name or next((n for n in (fault.field, fault.field.partition(".")[0]) if n in self.fields), "")
+            for found in error.errors:
+                name = next((field for start, field in self.shown_at.items() if found.field.startswith(start)), "")
+                name = name or next((n for n in (found.field, found.field.partition(".")[0]) if n in self.fields), "")
                 self.add_error(
-                    name or None, str(fault) if not name or fault.field.startswith(f"{name}.") else fault.message
+                    name or None, str(found) if not name or found.field.startswith(f"{name}.") else found.message
                 )

@@ -75,8 +75,8 @@ class PolicyForm(_KeyFields):  # type: ignore[misc]
         try:
             self.proposed, _ = policies.propose(self.standing, self.change())
         except Invalid as error:
-            for fault in error.errors:
-                name, message = fault.field.removeprefix("values."), fault.message
+            for found in error.errors:
+                name, message = found.field.removeprefix("values."), found.message
                 if name.startswith(f"{RULES}."):
                     position, _, field = name.removeprefix(f"{RULES}.").partition(".")
                     name, message = RULES, f"Rule {int(position) + 1}{field and ', '}{field}: {message}"

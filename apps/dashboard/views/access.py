@@ -22,7 +22,7 @@ def tokens(request: HttpRequest) -> HttpResponse:
     actor, secret = actor_of(request), ""
     form = TokenForm(posted(request), actor)
     if form.is_valid():
-        with form.showing_faults():
+        with form.showing_errors():
             typed = form.cleaned_data
             apps = typed["apps"].replace(",", " ").split()
             secret = services.create_token(typed["user"], typed["role"], apps, typed["expires"] or None, actor)

@@ -47,7 +47,7 @@ def edit(request: HttpRequest, name: str = "") -> HttpResponse:
         actor.require_role(Role.ADMIN, "register or change an app")
     form = AppForm(posted(request), app)
     if form.is_valid():
-        with form.showing_faults():
+        with form.showing_errors():
             saved = services.change_app(actor, name, form.body()) if app else services.register_app(actor, form.body())
             messages.success(request, f"Saved app {saved}.")
             for warning in saved.warnings:
@@ -63,7 +63,7 @@ def submit(request: HttpRequest, name: str) -> HttpResponse:
     actor.require_role(Role.SUBMITTER, "submit a job")
     form = SubmitForm(posted(request), app, uuid.uuid4().hex)
     if form.is_valid():
-        with form.showing_faults():
+        with form.showing_errors():
             body = form.body()
             # With the body in the key, going back and changing a value makes a new job.
             key = uuid.uuid5(uuid.NAMESPACE_OID, f"{form.cleaned_data['key']} {body!a}").hex

@@ -13,7 +13,7 @@ from apps.catalog.models import App
 from apps.common.lookups import find
 from apps.configuration.services import policies
 from apps.configuration.services.preview import QUICK, preview, rehearsal
-from apps.configuration.services.preview_present import Present
+from apps.configuration.services.preview_present import PresentEffect
 from apps.dashboard.curve import curve
 from apps.dashboard.forms.base import rows_of
 from apps.dashboard.forms.policies import PolicyForm, as_typed, lock_name
@@ -130,7 +130,7 @@ def _opened(request: HttpRequest, standing: policies.ScopePolicy) -> PolicyForm:
 
 
 def _page(
-    request: HttpRequest, form: PolicyForm, others_since: int | None = None, harm: Present | None = None
+    request: HttpRequest, form: PolicyForm, others_since: int | None = None, harm: PresentEffect | None = None
 ) -> HttpResponse:
     scope = form.standing.scope
     revisions = Revision.objects.filter(policy__scope=scope.name).order_by("-number")[:_REVISIONS_SHOWN]

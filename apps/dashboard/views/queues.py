@@ -71,7 +71,7 @@ def edit(request: HttpRequest, name: str = "") -> HttpResponse:
     actor.require_role(Role.OPERATOR, "make or change a queue")
     form = QueueForm(posted(request), queue)
     if form.is_valid():
-        with form.showing_faults():
+        with form.showing_errors():
             if "delete" in request.POST:
                 queue_removal.delete_queue(actor, name)
             elif queue:

@@ -40,7 +40,7 @@ def edit(request: HttpRequest, name: str = "") -> HttpResponse:
         return redirect("schedules")
     form = ScheduleForm(posted(request), schedule)
     if form.is_valid():
-        with form.showing_faults():
+        with form.showing_errors():
             body = form.body()
             saved = editing.change_schedule(actor, name, body) if name else editing.create_schedule(actor, body)
             messages.success(request, f"Saved schedule {saved}. {saved.summary}")

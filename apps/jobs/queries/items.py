@@ -15,7 +15,7 @@ _SLICE_BYTES = 64 * 1024
 
 
 def read_in_slices(job: Job, given: Sequence[Any]) -> Iterator[list[dict[str, Any]]]:
-    """Check items for the job a little at a time. Each fault's field begins with the position of its item."""
+    """Check items for the job a little at a time. Each error's field begins with the position of its item."""
     start = size = 0
     for end, item in enumerate(given, start=1):
         size += len(msgspec.json.encode(item))
@@ -23,7 +23,7 @@ def read_in_slices(job: Job, given: Sequence[Any]) -> Iterator[list[dict[str, An
             try:
                 yield read_items(job.definition.parsed, job.params, given[start:end])
             except Invalid as error:
-                raise Invalid(*(replace(fault, field=_moved(fault.field, start)) for fault in error.errors)) from None
+                raise Invalid(*(replace(found, field=_moved(found.field, start)) for found in error.errors)) from None
             start, size = end, 0
 
 

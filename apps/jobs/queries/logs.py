@@ -12,8 +12,8 @@ from django.db.models import Max, Q
 from apps.jobs.models import Attempt, LogChunk
 from apps.workers.models import Worker
 from controlplane.core.policy.rules import OUTPUT_SEARCHED
+from controlplane.wire.log_limit import gap
 from controlplane.wire.messages import STREAMS
-from controlplane.worker.logs.output import gap
 
 _BYTES_PER_QUERY = 2**20
 PATIENCE = 30  # seconds for which the end of a log is waited for

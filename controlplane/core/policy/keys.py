@@ -219,7 +219,13 @@ SECTIONS: dict[str, tuple[Key, ...]] = {
     ),
     "Quarantine": _for_queues(
         Key("quarantine.enabled", Switch(), True, "Enabled", "Keep an app from a worker where it alone keeps failing."),
-        Key("quarantine.failures", Count(least=1), 5, "Failures in a row", "On one worker, of one app."),
+        Key(
+            "quarantine.failures",
+            Count(least=1),
+            5,
+            "Failures in a row",
+            "How many attempts of one app must fail in a row on one worker.",
+        ),
         Key(
             "quarantine.cooldown",
             Duration(instead_of_zero="turn quarantine off"),
@@ -227,7 +233,13 @@ SECTIONS: dict[str, tuple[Key, ...]] = {
             "Cooldown",
             "The wait before a probe. It doubles with each probe that fails.",
         ),
-        Key("quarantine.max_fraction", Number(0, 1), 0.5, "Most held", "The share of a queue's workers."),
+        Key(
+            "quarantine.max_fraction",
+            Number(0, 1),
+            0.5,
+            "Most held",
+            "The largest share of a queue's workers that may be quarantined or passed over.",
+        ),
     ),
     "Breaker": _for_queues(
         Key("breaker.enabled", Switch(), False, "Enabled", "Start nothing in a queue while most of its attempts fail."),

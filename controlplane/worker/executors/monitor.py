@@ -7,10 +7,11 @@ import threading
 
 from controlplane.core.outcomes import Outcome
 from controlplane.core.parsing.units import format_duration, format_size
+from controlplane.wire.log_limit import gap
 from controlplane.wire.messages import STREAMS, Chunk, Finished, Stream
 from controlplane.worker.clock import clock
 from controlplane.worker.logs.log_queue import LogQueue
-from controlplane.worker.logs.output import OutputBuffer, gap
+from controlplane.worker.logs.output import OutputBuffer
 from controlplane.worker.processes import descendants, index, launch
 from controlplane.worker.processes.tree import ProcessTree, format_processes
 from controlplane.worker.task_api.context import AttemptContext

@@ -38,6 +38,6 @@ def _compact(content: bytes, secrets: SecretMasker) -> str | None:
     if not content.strip():
         return None
     value = secrets.mask_json(values.load_json(content))
-    for fault in values.unstorable(value):
-        raise BadValue(str(fault))
+    for found in values.unstorable(value):
+        raise BadValue(str(found))
     return json.dumps(value, separators=(",", ":"))

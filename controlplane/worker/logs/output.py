@@ -3,6 +3,8 @@
 import re
 from collections.abc import Collection, Iterable
 
+from controlplane.wire.log_limit import split_limit
+
 MASK = b"***"
 CHUNK_BYTES = 128 * 1024
 
@@ -37,25 +39,12 @@ class StreamMasker:
         return len(data)
 
 
-def _split_limit(limit: int) -> tuple[int, int]:
-    """How many bytes are kept from the start of a stream, and how many from its end."""
-    return limit // 2, limit - limit // 2
-
-
-def gap(limit: int | None, size: int) -> range:
-    """The offsets between the head and the tail, for a stream that has reached this size."""
-    if limit is None:
-        return range(0)
-    head, tail = _split_limit(limit)
-    return range(head, size - tail)
-
-
 class OutputBuffer:
     """Cuts a stream into chunks. It holds what falls in the head or the present tail, until that is taken."""
 
     def __init__(self, limit: int | None, secrets: Collection[bytes] = ()) -> None:
         self.size = 0
-        self._head_limit, self._tail_limit = (2**62, 0) if limit is None else _split_limit(limit)
+        self._head_limit, self._tail_limit = (2**62, 0) if limit is None else split_limit(limit)
         self._head = bytearray()
         self._tail = bytearray()
         self._masker = StreamMasker(filter(None, secrets)) if any(secrets) else None

@@ -70,8 +70,8 @@ def _add(call: Call) -> int:
         raise BadValue(f"There are {len(keys):,} keys for {len(items):,} tasks. Give one for each, or none.")
     if not all(1 <= len(key) <= _LONGEST_KEY for key in keys):
         raise BadValue(f"A key has 1 to {_LONGEST_KEY} characters.")
-    for fault in values.unstorable(items):
-        raise Invalid(fault)
+    for found in values.unstorable(items):
+        raise Invalid(found)
     return call.ask(Add(call.context.ticket, text, keys)).count
 
 

@@ -4,10 +4,11 @@ import shutil
 import pytest
 
 from controlplane.wire.channel import SMALL_CHUNK
+from controlplane.wire.log_limit import gap
 from controlplane.wire.messages import AssignmentId, Chunk
 from controlplane.worker.logs import log_queue
 from controlplane.worker.logs.log_queue import WINDOW, LogQueue
-from controlplane.worker.logs.output import CHUNK_BYTES, OutputBuffer, gap
+from controlplane.worker.logs.output import CHUNK_BYTES, OutputBuffer
 
 LOUD, QUIET = AssignmentId("one", 1), AssignmentId("one", 2)
 
