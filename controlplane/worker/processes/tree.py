@@ -49,6 +49,8 @@ class ProcessTree:
     def terminate(self) -> list[psutil.Process]:
         """Send SIGTERM to all, and return the processes that got it."""
         self._search()
+        # Oldest first, or a script would see its command end and go on to the next. Process ids wrap around.
+        self.known.sort(key=lambda process: (process.pid < self._program, process.pid))
         descendants.send(self.known, signal.SIGTERM)
         descendants.send(self.known, signal.SIGCONT)
         return self.known

@@ -8,6 +8,8 @@ import pytest
 from controlplane.wire.messages import AttemptLimits
 from controlplane.worker.processes import descendants, tags
 from controlplane.worker.processes.guardian import Guardian
+from controlplane.worker.processes.index import ProcessIndex
+from controlplane.worker.processes.tree import ProcessTree
 from tests.support.cluster import gate
 from tests.support.waiting import is_alive, until
 
@@ -109,3 +111,13 @@ def test_a_start_that_hangs_holds_up_no_other(run, home):
     with ThreadPoolExecutor() as pool, tags.starting(marker), subprocess.Popen(["cat"], stdin=subprocess.PIPE) as hung:
         assert "had to be stopped" in pool.submit(run, BARE).result(timeout=30).detail
         assert [process.pid for process in descendants.find((), marker)] == [hung.pid]
+
+
+def test_a_script_is_signalled_before_its_commands(home):
+    guardian, script = Guardian(home.marker), "for _ in $(seq 60); do sleep 600 & done; echo up; wait"
+    with subprocess.Popen(["sh", "-c", script], stdout=subprocess.PIPE, start_new_session=True) as program:
+        program.stdout.readline()
+        tree = ProcessTree(program.pid, home.result_file(1), False, ProcessIndex(), guardian)
+        signalled = tree.terminate()
+        tree.kill(), tree.close(), guardian.close()
+    assert (signalled[0].pid, len(signalled)) == (program.pid, 61)
