@@ -80,7 +80,7 @@ class Dispatcher:
         self.scheduling_backoff.update(
             current, self._parking.unparked(planned.unplaceable), planned.missed, snapshot.cluster
         )
-        self._parking.park(current, planned.unplaceable, snapshot.cluster.nodes)
+        self._parking.park(current, planned.unplaceable)
         groups.leave_lost_hosts(current, planned.unplaceable, snapshot.cluster.nodes)
         if snapshot.has_withheld:
             groups.send_withheld(current)

@@ -31,9 +31,6 @@ class IncrementalRunner:
     def __init__(self) -> None:
         self._unfinished: dict[Hashable, _IncrementalWork] = {}
 
-    def __contains__(self, key: Hashable) -> bool:
-        return key in self._unfinished
-
     def start(self, key: Hashable, steps: Steps, on_error: Callable[[SchedulerPass, Exception], None]) -> None:
         if key not in self._unfinished:
             next(steps)

@@ -56,7 +56,7 @@ class LaneParking:
     def unparked(self, lanes: Sequence[Lane]) -> list[Lane]:
         return [lane for lane in lanes if lane.key in self._unparked]
 
-    def park(self, current: SchedulerPass, unplaceable: Sequence[Lane], nodes: Sequence[Node]) -> None:
+    def park(self, current: SchedulerPass, unplaceable: Sequence[Lane]) -> None:
         """After the plan: a batch of the lanes that were not read, and of those that no worker could take."""
         # Whether a group fits is not a matter of one worker, so it is judged in every pass.
         hopeless = [lane for lane in self.unparked(unplaceable) if not (lane.company or lane.host)][MOST_UNPLACEABLE:]

@@ -41,11 +41,16 @@ def read_shape(fields: Mapping[str, Any], errors: FieldErrors) -> dict[str, Any]
     }
 
 
+def items_field(fields: Mapping[str, Any]) -> JobKind:
+    """The field of a submission that would hold its items."""
+    return JobKind.GROUP if fields.get(JobKind.GROUP) else JobKind.ARRAY
+
+
 def read_parameters(
     spec: AppSpec, fields: Mapping[str, Any], errors: FieldErrors
 ) -> tuple[dict[str, Any], list[dict[str, Any]]]:
     """Those that all tasks share, and each task's own."""
-    kind = JobKind.GROUP if fields.get(JobKind.GROUP) else JobKind.ARRAY
+    kind = items_field(fields)
     shape = fields.get(kind) or {}
     # A shape that was refused may have held the parameters, so their absence is no second error.
     is_refused = any(error.field.startswith(_SHAPES) for error in errors.found)

@@ -11,10 +11,11 @@ from django.db.models import Q, QuerySet
 
 from apps.accounts.models import Role, User
 from apps.accounts.permissions import Actor
-from apps.jobs.models import UNFINISHED, Dependency, Job, JobKind
+from apps.jobs.models import UNFINISHED, Dependency, Job
 from apps.jobs.queries import items
 from apps.jobs.services.admission import admit
 from apps.jobs.services.reader import SubmissionReader
+from apps.jobs.services.shapes import items_field
 from apps.jobs.transitions import control
 from apps.jobs.transitions.create import Draft, create
 from apps.jobs.transitions.unit_of_work import unit_of_work
@@ -42,14 +43,13 @@ class Firing:
     def check_job(self) -> Iterator[None]:
         """Against its app as that is now. It pauses after each slice of items, since there may be very many."""
         job = self._schedule.job
-        kind = JobKind.GROUP if job.get(JobKind.GROUP) else JobKind.ARRAY
+        kind = items_field(job)
         given = (job.get(kind) or {}).get("items", [])
         if given:
             job = job | {kind: job[kind] | {"size": 1, "items": given[:1]}}
         try:
-            draft = SubmissionReader(Actor(User(), Role.OPERATOR)).job(
-                job
-            )  # whoever saved the schedule was checked then
+            # Whoever saved the schedule was checked then.
+            draft = SubmissionReader(Actor(User(), Role.OPERATOR)).job(job)
             errors, checked = FieldErrors(), list[dict[str, Any]]()
             with errors.at(f"{kind}.items"):
                 for some in items.read_in_slices(draft.job, given):
