@@ -74,6 +74,10 @@ class AppInput(InputSerializer):
     name = ParsedField(names.app, STRING, required=True)
     description = ParsedField(short_text(2000), STRING)
     command = ParsedField(read_command, STRINGS, "The program and its arguments, with {{placeholders}}.", required=True)
+    function = ParsedField(short_text(500), STRING, "In place of command: package.module:name.", allow_null=True)
+    python = ParsedField(
+        short_text(4096), STRING, "A function's interpreter; by default the worker's.", allow_null=True
+    )
     parameters = ParsedField(read_parameters, OBJECT | {"additionalProperties": _PARAMETER})
     queue = ParsedField(names.queue, STRING, "For jobs that name none.")
     env = ParsedField(_read_env, _TEXT_BY_NAME)

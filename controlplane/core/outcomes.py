@@ -1,11 +1,15 @@
 """The ways in which an attempt can end."""
 
 from enum import StrEnum
+from typing import Literal
+
+from msgspec import Struct
 
 
 class Outcome(StrEnum):
     SUCCEEDED = "succeeded"
     EXIT = "exit"
+    EXCEPTION = "exception"
     SIGNAL = "signal"
     TIMEOUT = "timeout"
     MEMORY = "memory"
@@ -17,6 +21,17 @@ class Outcome(StrEnum):
 
 
 FAILURES = frozenset(Outcome) - {Outcome.SUCCEEDED, Outcome.LOST, Outcome.CANCELLED, Outcome.STOPPED}
+
+
+class Raised(Struct, frozen=True, omit_defaults=True):
+    """The exception with which a function's attempt ended."""
+
+    classes: list[str]  # its class and then the base classes, each with its module unless it is built in
+    message: str = ""
+    traceback: str = ""
+    place: str = ""  # the innermost line of the app's own code, as "imaging/jobs.py:42 in resize"
+    action: Literal["", "retry", "fail"] = ""  # what the code asks for, with `mulligan.Retry` or `mulligan.Fail`
+    after: float | None = None  # the seconds that it asks to wait
 
 
 def format_outcome(outcome: str, exit_code: int | None = None, signal: str = "") -> str:

@@ -10,7 +10,7 @@ from typing import Annotated, Literal, TypeVar
 import msgspec
 from msgspec import Meta, Struct
 
-from controlplane.core.outcomes import Outcome
+from controlplane.core.outcomes import Outcome, Raised
 from controlplane.core.parsing.units import LONGEST
 from controlplane.core.scheduling.fleet import Offer
 
@@ -37,7 +37,7 @@ class AssignmentId(Message, frozen=True, array_like=True):  # type: ignore[misc]
 
 
 class AttemptLimits(Message):
-    """The attempt.* keys as they stood when the attempt was assigned."""
+    """The attempt.* and process.* keys as they stood when the attempt was assigned."""
 
     timeout: float | None = None
     init_timeout: float | None = None
@@ -46,6 +46,28 @@ class AttemptLimits(Message):
     log_limit: int | None = None
     lost_after: float = 0
     exclusive: bool = False
+    max_attempts: int | None = None
+    max_memory: int | None = None
+    idle_timeout: float = 0
+
+
+class FunctionCall(Message):
+    """What an assignment runs in place of a program. It is sent only to a worker that offers to run functions."""
+
+    app: str
+    version: int  # the app's present one, also for a job that was submitted with an earlier one
+    target: str  # "package.module:name"
+    python: str | None = None
+    arguments: str = "{}"  # JSON text
+    env: dict[str, str] = {}  # set during this call only; `Assignment.env` is set for the life of the process
+
+
+class WorkDone(Message, frozen=True):  # type: ignore[misc]
+    """How far a task says that it has come."""
+
+    done: float
+    total: float | None = None
+    message: str = ""
 
 
 class Membership(Message):
@@ -85,6 +107,7 @@ class Assignment(Message):
     ready: str | dict[str, str] = "spawn"  # as its app says
     group: Membership | None = None
     is_ahead: bool = False  # prefetched: it waits briefly for a slot, or is handed back
+    function: FunctionCall | None = None
 
 
 class Ack(Message):
@@ -125,6 +148,7 @@ class Started(Message, tag="started"):
     ticket: AssignmentId
     age: Seconds = 0  # from the event to the sending; workers' clocks are never compared
     ready_after: Seconds | None = 0  # from its start; none while it is not ready, and it is then reported again
+    work_done: WorkDone | None = None  # when this changes, it is reported again too
 
 
 class Finished(Message, tag="finished"):
@@ -143,6 +167,8 @@ class Finished(Message, tag="finished"):
     stdout_size: Count = 0
     stderr_size: Count = 0
     progress: Progress = Progress()
+    work_done: WorkDone | None = None
+    exception: Raised | None = None
 
 
 Report = Started | Finished

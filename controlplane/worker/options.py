@@ -14,6 +14,7 @@ from controlplane.core.scheduling.fleet import Offer
 from controlplane.worker import machine
 
 DEFAULT_MIN_FREE_DISK = "100MiB"
+_RUNS = ("function",)
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,7 +75,7 @@ def read_options(
     if not folder.is_dir():
         errors.add("--workdir", f"{folder} is not a folder.")
     errors.raise_any()
-    offer = Offer(str(host), slot_count, served, labels, secrets, cpu_count, memory_bytes, devices, lookahead)
+    offer = Offer(str(host), slot_count, served, labels, secrets, cpu_count, memory_bytes, devices, lookahead, _RUNS)
     return Options(str(name), offer, folder, least_disk)
 
 

@@ -18,7 +18,7 @@ from controlplane.core.scheduling.allocator import Allocation
 from controlplane.core.scheduling.needs import Needs
 from controlplane.core.scheduling.planner import Placement
 
-_LIMITS = {name.removeprefix("attempt."): name for name, key in KEYS.items() if key.on_edit == OnEdit.NEXT_ATTEMPT}
+_LIMITS = {name.partition(".")[2]: name for name, key in KEYS.items() if key.on_edit == OnEdit.NEXT_ATTEMPT}
 
 
 def assign(changes: UnitOfWork, placements: Sequence[Placement], workers: Mapping[str, Worker]) -> list[Attempt]:

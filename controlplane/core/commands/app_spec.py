@@ -11,7 +11,9 @@ class AppSpec(msgspec.Struct, frozen=True, kw_only=True):
     """A stored definition is never rewritten, so a new field needs a default that keeps old jobs as they were."""
 
     description: str = ""
-    command: list[str]
+    command: list[str] = []
+    function: str | None = None  # "package.module:name", in place of a command
+    python: str | None = None  # its interpreter; by default the worker's
     parameters: dict[str, dict[str, Any]] = {}
     queue: str = DEFAULT_QUEUE
     env: dict[str, str] = {}

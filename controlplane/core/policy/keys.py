@@ -320,6 +320,32 @@ SECTIONS: dict[str, tuple[Key, ...]] = {
             OnEdit.NEXT_ATTEMPT,
         ),
     ),
+    "Function processes": (
+        Key(
+            "process.max_attempts",
+            Limit(Count(least=1)),
+            None,
+            "Attempts per process",
+            "A function's process is replaced after this many attempts.",
+            OnEdit.NEXT_ATTEMPT,
+        ),
+        Key(
+            "process.max_memory",
+            Limit(Size()),
+            None,
+            "Memory per process",
+            "A function's process is replaced when it holds more than this after an attempt.",
+            OnEdit.NEXT_ATTEMPT,
+        ),
+        Key(
+            "process.idle_timeout",
+            Duration(),
+            300,
+            "Idle timeout",
+            "A function's process ends when it has had no attempt for this long; with 0, each attempt imports afresh.",
+            OnEdit.NEXT_ATTEMPT,
+        ),
+    ),
     "History": (
         Key(
             "history.retention",

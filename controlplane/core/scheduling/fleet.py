@@ -21,6 +21,7 @@ class Offer(Struct, frozen=True):
     memory: int = 0
     gpus: tuple[str, ...] = ()
     takes_ahead: bool = False
+    runs: tuple[str, ...] = ()  # the kinds of app that it runs besides commands
 
     def serves(self, queue: str) -> bool:
         return not self.queues or any(names.within(queue, served) for served in self.queues)
@@ -28,7 +29,8 @@ class Offer(Struct, frozen=True):
     def fits(self, needs: Needs) -> bool:
         """Whether the worker could run this when idle."""
         return (
-            all(self.labels.get(name) == value for name, value in needs.labels)
+            needs.runs in ("", *self.runs)
+            and all(self.labels.get(name) == value for name, value in needs.labels)
             and all(name in self.secrets for name in needs.secrets)
             and self.room().covers(needs)
         )

@@ -17,6 +17,7 @@ class Needs(Struct, frozen=True, omit_defaults=True):
     cpus: float = 0
     memory: int = 0
     gpus: int = 0
+    runs: str = ""  # the kind of app, unless it is a command, which every worker runs
 
 
 def needs_of(requires: Mapping[str, Any], pass_env: Iterable[str]) -> Needs:
