@@ -4,7 +4,7 @@ import json
 import sys
 from pathlib import Path
 
-from controlplane.client import Client, ClientError
+from mulligan import Client, ClientError
 
 EXAMPLES = Path(__file__).resolve().parent
 

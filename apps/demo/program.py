@@ -5,7 +5,7 @@ import random
 import sys
 import time
 
-from controlplane.client import current_task
+from mulligan import current_task
 
 
 def _finish(**result: object) -> None:

@@ -6,8 +6,8 @@ import typer
 from typer import Option
 
 from controlplane.cli.common import AsJson, Timeout, connect, print_json, print_table, say, seconds
-from controlplane.client.types import Queue, Worker
 from controlplane.core.parsing.units import format_count
+from mulligan.types import Queue, Worker
 
 queues = typer.Typer(help="List queues, or pause and resume one.")
 workers = typer.Typer(help="List workers, or drain and resume one.")
@@ -52,7 +52,7 @@ def drain(
     as_json: AsJson = False,
 ) -> None:
     """Give it no more work until it is resumed."""
-    from controlplane.client.client import poll
+    from mulligan.client import poll
 
     client, patience = connect(), seconds(timeout)
     worker = client.drain(name, deadline)
@@ -75,7 +75,7 @@ def resume_worker(name: str, as_json: AsJson = False) -> None:
 @workers.command()
 def unquarantine(name: str, as_json: AsJson = False) -> None:
     """Let it run every app again."""
-    from controlplane.client.client import route
+    from mulligan.client import route
 
     _show_workers(connect().call("POST", route("workers", name, "unquarantine")), as_json)
 

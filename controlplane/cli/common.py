@@ -13,7 +13,7 @@ from controlplane.core.parsing import units, values
 from controlplane.core.parsing.errors import FieldError, FieldErrors, Invalid
 
 if TYPE_CHECKING:
-    from controlplane.client import Client
+    from mulligan import Client
 
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 JobId = Annotated[int, Argument(metavar="JOB", min=1)]
@@ -30,7 +30,7 @@ _COLOURS = {
 
 
 def connect() -> "Client":
-    from controlplane.client import Client
+    from mulligan import Client
 
     # Bytes that are not UTF-8 come as halves of surrogate pairs, which no request can carry.
     for error in values.unstorable(sys.argv[1:]):

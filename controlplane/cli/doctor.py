@@ -4,8 +4,8 @@ import typer
 
 from controlplane import config, mounts, sqlite
 from controlplane.cli.common import AsJson, connect, print_json, print_table
-from controlplane.client import Refused, Unreachable
 from controlplane.findings import Finding
+from mulligan import Refused, Unreachable
 
 app = typer.Typer()
 

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from controlplane.client import Refused
 from controlplane.core.parsing.errors import BadValue, FieldError, Invalid
+from mulligan import Refused
 
 MOST_BYTES = 10 * 2**20
 _MOST_ERRORS = 20

@@ -8,10 +8,10 @@ from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
 
 from controlplane.cli.common import harmless, say
-from controlplane.client import Client, Refused
-from controlplane.client.client import poll, route
-from controlplane.client.types import FINISHED, Attempt, Job, is_over
 from controlplane.core.outcomes import format_outcome
+from mulligan import Client, Refused
+from mulligan.client import poll, route
+from mulligan.types import FINISHED, Attempt, Job, is_over
 
 if TYPE_CHECKING:
     from rich.progress import Progress

@@ -21,10 +21,10 @@ from controlplane.cli.common import (
     say,
     span,
 )
-from controlplane.client import Refused
-from controlplane.client.types import Job
 from controlplane.core.parsing import values
 from controlplane.core.parsing.errors import FieldError, FieldErrors, Invalid
+from mulligan import Refused
+from mulligan.types import Job
 
 app = typer.Typer()
 

@@ -8,7 +8,9 @@ from typer import Option
 from controlplane import __version__
 from controlplane.cli import cluster, configuration, doctor, jobs, policy, processes, submitting, task
 from controlplane.cli.common import harmless
-from controlplane.client import (
+from controlplane.config import ConfigError
+from controlplane.core.parsing.errors import Invalid
+from mulligan import (
     ClientError,
     CollectiveTimeout,
     GroupBroken,
@@ -17,8 +19,6 @@ from controlplane.client import (
     Unreachable,
     WaitTimeout,
 )
-from controlplane.config import ConfigError
-from controlplane.core.parsing.errors import Invalid
 
 SERVER_COMMANDS = ("up", "migrate", "backup", "web", "scheduler", "worker", "token", "user")
 _EXIT_CODES: dict[type, int] = {Unreachable: 4, WaitTimeout: 5, CollectiveTimeout: 75, GroupBroken: 69}

@@ -7,8 +7,8 @@ from typer import Argument, Option
 
 from controlplane.cli.common import AsJson, connect, harmless, local_time, print_json, print_table, say
 from controlplane.cli.items import read_pairs
-from controlplane.client.types import Policy
 from controlplane.core.parsing.errors import FieldError, Invalid
+from mulligan.types import Policy
 
 app = typer.Typer()
 
@@ -30,7 +30,7 @@ def policy(
     as_json: AsJson = False,
 ) -> None:
     """Show a scope's policy, or change it."""
-    from controlplane.client.client import route
+    from mulligan.client import route
 
     is_edit = bool(settings or unset or lock or unlock)
     if is_edit + history + (rollback is not None) > 1 or (dry_run and not is_edit):

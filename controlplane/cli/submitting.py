@@ -13,12 +13,12 @@ from controlplane.cli.columns import Columns
 from controlplane.cli.common import AsJson, JobIds, Timeout, connect, print_json, say, seconds
 from controlplane.cli.files import pointing_into
 from controlplane.cli.items import read_pairs, read_rows
-from controlplane.client import Refused
 from controlplane.core.parsing import names
 from controlplane.core.parsing.errors import BadValue, FieldError, Invalid
+from mulligan import Refused
 
 if TYPE_CHECKING:
-    from controlplane.client import Client
+    from mulligan import Client
 
 app = typer.Typer()
 
@@ -158,7 +158,7 @@ def wait_for_jobs(jobs: JobIds, timeout: Timeout = None, as_json: AsJson = False
 
 def _columns(client: "Client", app: str, shared: dict[str, str]) -> Columns | None:
     """None if the app is not found: the refusal of the submission says better why."""
-    from controlplane.client.client import route
+    from mulligan.client import route
 
     try:
         return Columns(client.call("GET", route("apps", names.app(app)))["parameters"], shared)

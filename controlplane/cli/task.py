@@ -11,10 +11,10 @@ from typer import Argument, Option
 from controlplane import config
 from controlplane.cli.columns import Columns
 from controlplane.cli.items import read_each, read_pairs
-from controlplane.client import current_task
 from controlplane.core.commands.parameters import as_text, in_full
 from controlplane.core.parsing import values
 from controlplane.core.parsing.errors import FieldError, Invalid, quote
+from mulligan import current_task
 
 app = typer.Typer(help="For use inside a running program.", no_args_is_help=True)
 

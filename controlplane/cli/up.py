@@ -12,11 +12,11 @@ from pathlib import Path
 from controlplane import config, findings
 from controlplane.cli import local_redis, server, web
 from controlplane.cli.supervisor import Supervisor
-from controlplane.client import local
-from controlplane.client.errors import Unreachable
-from controlplane.client.rest import Api
 from controlplane.wire.checks import check_redis
 from controlplane.worker.directory import lock
+from mulligan import local
+from mulligan.errors import Unreachable
+from mulligan.rest import Api
 
 _MULLIGAN = [sys.executable, "-P", "-m", "controlplane"]
 _STARTUP = 60

@@ -1,49 +1,13 @@
-"""What programs use to talk to Mulligan. Importing this needs only the standard library."""
+"""The name that the package `mulligan` had in 0.1.0. It and its modules give the very same objects."""
 
 from typing import TYPE_CHECKING
 
-from controlplane.client.errors import (
-    ClientError,
-    CollectiveMismatch,
-    CollectiveOverflow,
-    CollectiveTimeout,
-    GroupBroken,
-    NotInTask,
-    Refused,
-    TaskError,
-    Unreachable,
-    WaitTimeout,
-)
-from controlplane.client.rounds import map_reduce_update
-from controlplane.client.task import Health, Task, current_task
+import mulligan
 
 if TYPE_CHECKING:
-    from controlplane.client.client import Client
+    from mulligan import *  # noqa: F403
 else:
+    __all__ = mulligan.__all__
 
     def __getattr__(name):
-        """Client needs httpx, so it is imported only when it is asked for."""
-        if name != "Client":
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from controlplane.client.client import Client
-
-        return Client
-
-
-__all__ = [
-    "Client",
-    "ClientError",
-    "CollectiveMismatch",
-    "CollectiveOverflow",
-    "CollectiveTimeout",
-    "GroupBroken",
-    "Health",
-    "NotInTask",
-    "Refused",
-    "Task",
-    "TaskError",
-    "Unreachable",
-    "WaitTimeout",
-    "current_task",
-    "map_reduce_update",
-]
+        return getattr(mulligan, name)

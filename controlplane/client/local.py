@@ -1,24 +1,8 @@
-"""How the CLI finds the `mulligan up` on this machine."""
+"""Another name for `mulligan.local`."""
 
-import json
-from typing import NamedTuple
+import sys
 
-from controlplane import config
+import mulligan.local
+from mulligan.local import *  # noqa: F403  # for type checkers
 
-_FILE = "local.json"
-
-
-class Login(NamedTuple):
-    url: str
-    token: str
-
-
-def load() -> Login | None:
-    try:
-        return Login(**json.loads((config.data_dir() / _FILE).read_text()))
-    except (OSError, ValueError, TypeError):
-        return None
-
-
-def save(login: Login) -> None:
-    config.write_private(config.data_dir() / _FILE, json.dumps(login._asdict()))
+sys.modules[__name__] = mulligan.local

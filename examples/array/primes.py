@@ -3,7 +3,7 @@
 import math
 import sys
 
-from controlplane.client import current_task
+from mulligan import current_task
 
 task = current_task()
 index, width = map(int, sys.argv[1:])

@@ -4,7 +4,7 @@ import math
 import os
 import random
 
-from controlplane.client import current_task, map_reduce_update
+from mulligan import current_task, map_reduce_update
 
 TRUE_CENTRES = [(0, 0), (5, 1), (2, 6)]
 

@@ -8,7 +8,7 @@ from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from controlplane.client import Client
+from mulligan import Client
 from tests.chaos.faults import FAULTS, Victim
 from tests.chaos.verdict import Verdict, incomplete_logs, judge, processes_of
 

@@ -9,7 +9,7 @@ from contextlib import suppress
 import httpx
 import pytest
 
-from controlplane.client import Client, Refused, WaitTimeout
+from mulligan import Client, Refused, WaitTimeout
 from tests.support.cluster import MULLIGAN, Job, clean_environment, gate, mulligan
 from tests.support.receiver import receiving
 from tests.support.servers import free_port

@@ -91,7 +91,7 @@ def test_a_finished_job_s_driver_is_stopped(cluster):
 
 def test_a_driver_adds_tasks_from_python_and_is_told_of_a_refusal(cluster):
     program = """
-from controlplane.client import TaskError, current_task
+from mulligan import TaskError, current_task
 task = current_task()
 added = [task.add({"script": "true"}, key="a"), task.add({"script": "false"}, key="a")]
 try:

@@ -5,7 +5,7 @@ import sys
 import psutil
 import pytest
 
-from controlplane.client import Client
+from mulligan import Client
 from tests.support.cluster import Cluster, gate
 from tests.support.relay import Relay
 from tests.support.servers import Redis
@@ -85,7 +85,7 @@ def test_many_large_results_cross_a_slow_link_about_once(cluster):
 
 def test_a_large_request_crosses_a_slow_link(cluster):
     cluster.link.rate, before = 8 * MBIT, cluster.link.bytes_sent
-    add = "from controlplane.client import current_task; current_task().add_many([{'script': '#' * 5000}] * 1000)"
+    add = "from mulligan import current_task; current_task().add_many([{'script': '#' * 5000}] * 1000)"
     driver = cluster.driver('"$1" -c "$2"', sys.executable, add)
     job = cluster.submit("true", array={"open": True, "max_running": 1}, driver=driver)
     until(lambda: job.read()["array"]["size"] == 1000, "the tasks", 60)

@@ -9,7 +9,7 @@ import httpx
 import pytest
 import yaml
 
-from controlplane.client import Client
+from mulligan import Client
 from tests.support.cluster import Cluster, clean_environment, gate
 from tests.support.servers import Postgres, free_port, require
 from tests.support.waiting import until

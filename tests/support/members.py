@@ -8,7 +8,7 @@ import threading
 import time
 from pathlib import Path
 
-from controlplane.client import CollectiveMismatch, CollectiveTimeout, GroupBroken, TaskError, current_task
+from mulligan import CollectiveMismatch, CollectiveTimeout, GroupBroken, TaskError, current_task
 
 task = current_task()
 

@@ -8,9 +8,9 @@ from itertools import groupby
 from msgspec import Struct
 from msgspec.structs import replace
 
-from controlplane.core.collectives import vectors
 from controlplane.core.parsing.units import format_size
 from controlplane.core.scheduling.lanes import DRIVER
+from mulligan import vectors
 
 MAX_BYTES = 2**20
 _MOST_GATHERED = 16 * 2**20

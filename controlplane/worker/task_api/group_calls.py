@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from controlplane.core.collectives import operations, vectors
+from controlplane.core.collectives import operations
 from controlplane.core.collectives.operations import JSON, Failed, Operation
 from controlplane.core.parsing import units, values
 from controlplane.core.parsing.errors import BadValue, FieldErrors, quote
@@ -11,6 +11,7 @@ from controlplane.core.scheduling.lanes import DRIVER
 from controlplane.wire.messages import Membership
 from controlplane.worker.collectives.member import Member, PendingOperation
 from controlplane.worker.task_api.calls import Call, encode
+from mulligan import vectors
 
 _KINDS = ("allreduce", "reduce", "broadcast", "barrier")
 

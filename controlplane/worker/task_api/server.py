@@ -14,13 +14,13 @@ from pathlib import Path
 from typing import Any
 
 from controlplane import config
-from controlplane.client.task import SOCKET, TOKEN
 from controlplane.core.collectives.operations import Failed
 from controlplane.core.parsing import values
 from controlplane.core.parsing.errors import BadValue, Invalid, quote
 from controlplane.worker.task_api.calls import CALLS, ENDED, Call
 from controlplane.worker.task_api.context import AttemptContext
 from controlplane.worker.task_api.group_calls import GROUP_CALLS
+from mulligan.task import SOCKET, TOKEN
 
 _LONGEST_LINE = 32 * 2**20
 _CALLS = CALLS | GROUP_CALLS

@@ -1,10 +1,10 @@
 import pytest
 
-from controlplane.core.collectives import vectors
 from controlplane.core.collectives.operations import Failed, Operation, check_agreement, combine
 from controlplane.core.failures import groups
 from controlplane.core.policy.resolution import Layer, resolve
 from controlplane.core.scheduling.lanes import DRIVER
+from mulligan import vectors
 
 
 def reduced(op, dtype, *values):

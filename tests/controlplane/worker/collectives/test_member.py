@@ -7,12 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from controlplane.core.collectives import vectors
 from controlplane.core.collectives.operations import Operation
 from controlplane.wire.channel import Channel
 from controlplane.wire.messages import Answer, Membership
 from controlplane.wire.peers import GroupChannel, RankOutput
 from controlplane.worker.collectives.member import Member
+from mulligan import vectors
 
 SUM = Operation("allreduce", "sum", "int64", 1)
 

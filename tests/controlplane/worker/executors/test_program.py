@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from controlplane.client import Task, TaskError
 from controlplane.wire.messages import RESULT_IGNORED, AttemptLimits
 from controlplane.worker.processes import launch
+from mulligan import Task, TaskError
 from tests.support.waiting import is_alive, until
 
 pytestmark = pytest.mark.slow

@@ -1,0 +1,174 @@
+"""The REST API, for Python programs."""
+
+from __future__ import annotations
+
+import json
+import time
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast
+from urllib.parse import quote
+
+from mulligan.errors import Unreachable, WaitTimeout
+from mulligan.rest import Api, find_login
+from mulligan.types import Applied, Attempt, Event, Job, JobOptions, JobTask, Policy, Queue, Worker, is_over
+
+if TYPE_CHECKING:
+    from typing_extensions import Self, Unpack  # type checkers bring it along
+
+Seen = TypeVar("Seen")
+
+_SLOWEST_POLL = 1.0
+
+
+def route(*parts: object) -> str:
+    return "".join(f"{quote(str(part), safe=':@')}/" for part in parts)
+
+
+class Client:
+    """The REST client. It retries a request for `patience` seconds while the server is away or a queue is full."""
+
+    def __init__(self, url: str | None = None, token: str | None = None, patience: float = 30) -> None:
+        self.api = Api(find_login(url, token), patience)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.api.close()
+
+    def call(self, method: str, path: str, body: object = None, **options: Any) -> Any:
+        """Call any route under /api/v1/, and return its JSON."""
+        # Not httpx's own encoder, which raises on NaN. The server refuses it too, and names the field.
+        response = self.api.request(method, path, content=None if body is None else json.dumps(body), **options)
+        return response.json() if response.content else None
+
+    def submit(
+        self,
+        app: str,
+        params: Mapping[str, Any] | None = None,
+        *,
+        idempotency_key: str | None = None,
+        **options: Unpack[JobOptions],
+    ) -> Job:
+        """Submit a job. A retried request makes no second job; give `idempotency_key` to extend that across runs."""
+        return cast(
+            Job, self.post_once("jobs/", {"app": app, "params": dict(params or {}), **options}, idempotency_key)
+        )
+
+    def submit_many(self, jobs: Iterable[Mapping[str, Any]], idempotency_key: str | None = None) -> list[int]:
+        """Submit up to 10,000 jobs, all or none. Returns their ids."""
+        return list(self.post_once("jobs/bulk/", {"jobs": list(jobs)}, idempotency_key)["ids"])
+
+    def post_once(self, path: str, body: object, key: str | None = None) -> Any:
+        key = uuid.uuid4().hex if key is None else quote(key, safe="".join(map(chr, range(33, 127))))
+        return self.call("POST", path, body, headers={"Idempotency-Key": key})
+
+    def job(self, job: int) -> Job:
+        return cast(Job, self.call("GET", route("jobs", job)))
+
+    def jobs(self, **filters: str | int | Sequence[str] | None) -> Iterator[Job]:
+        """The jobs that match the filters, newest first."""
+        return self.api.each("jobs/", **filters)
+
+    def tasks(self, job: int, state: str | None = None) -> Iterator[JobTask]:
+        return self.api.each(route("jobs", job, "tasks"), state=state)
+
+    def attempts(self, job: int, task: int | None = None) -> Iterator[Attempt]:
+        return self.api.each(route("jobs", job, "attempts"), task=task)
+
+    def events(self, job: int) -> Iterator[Event]:
+        return self.api.each(route("jobs", job, "events"))
+
+    def log(self, attempt: int, stream: Literal["stdout", "stderr"] = "stdout") -> bytes:
+        """All that the program is known to have written by now. What is still on its way is waited for."""
+        query: dict[str, Any] = {"stream": stream, "offset": 0}
+        parts, size = [], None
+        for part in poll(lambda: self.api.request("GET", route("attempts", attempt, "log"), params=query), None, ""):
+            parts.append(part.content)
+            query["offset"], size = int(part.headers["X-Log-Next-Offset"]), size or int(part.headers["X-Log-Size"])
+            if query["offset"] >= size:
+                break
+        return b"".join(parts)
+
+    def wait(self, job: int, timeout: float | None = None, on_look: Callable[[Job], object] | None = None) -> Job:
+        """The job once it has ended and its programs are gone. After a first answer, the wait outlasts any outage."""
+        looks = poll(lambda: self.job(job), timeout, f"Job {job}")
+        while True:
+            seen = next(looks)
+            if on_look:
+                on_look(seen)
+            if is_over(seen):
+                return seen
+
+    def cancel(self, job: int) -> Job:
+        return cast(Job, self.call("POST", route("jobs", job, "cancel")))
+
+    def retry(self, job: int) -> Job:
+        return cast(Job, self.call("POST", route("jobs", job, "retry")))
+
+    def run_now(self, job: int) -> Job:
+        return cast(Job, self.call("POST", route("jobs", job, "run-now")))
+
+    def queues(self) -> Iterator[Queue]:
+        return self.api.each("queues/")
+
+    def change_queue(self, name: str, **fields: object) -> Queue:
+        return cast(Queue, self.call("PATCH", route("queues", name), fields))
+
+    def workers(self) -> Iterator[Worker]:
+        return self.api.each("workers/")
+
+    def worker(self, name: str) -> Worker:
+        return cast(Worker, self.call("GET", route("workers", name)))
+
+    def drain(self, name: str, deadline: float | str | None = None) -> Worker:
+        return cast(Worker, self.call("POST", route("workers", name, "drain"), {"deadline": deadline}))
+
+    def resume(self, name: str) -> Worker:
+        return cast(Worker, self.call("POST", route("workers", name, "resume")))
+
+    def policy(self, scope: str) -> Policy:
+        return cast(Policy, self.call("GET", route("policies", scope)))
+
+    def set_policy(
+        self,
+        scope: str,
+        values: Mapping[str, Any] | None = None,
+        *,
+        unset: Sequence[str] = (),
+        locked: Sequence[str] | None = None,
+        comment: str = "",
+        revision: int | None = None,
+    ) -> Policy:
+        """Change a scope's policy. With `revision`, it is refused if someone has saved a later one."""
+        change = {"values": dict(values or {}), "unset": list(unset), "comment": comment}
+        change |= {} if locked is None else {"locked": list(locked)}
+        headers = {} if revision is None else {"If-Match": f'"{revision}"'}
+        return cast(Policy, self.call("PATCH", route("policies", scope), change, headers=headers))
+
+    def export(self) -> dict[str, Any]:
+        return dict(self.call("GET", "configuration/"))
+
+    def apply(self, document: Mapping[str, Any], dry_run: bool = False, comment: str = "") -> Applied:
+        query = {"dry_run": dry_run, "comment": comment}
+        return cast(Applied, self.call("POST", "configuration/", document, params=query))
+
+
+def poll(look: Callable[[], Seen], timeout: float | None, what: str, slowest: float = _SLOWEST_POLL) -> Iterator[Seen]:
+    began, has_answered = time.monotonic(), False
+    while True:
+        try:
+            seen, has_answered = look(), True
+        except Unreachable:
+            if not has_answered:
+                raise
+        else:
+            yield seen
+        waited = time.monotonic() - began
+        if timeout is not None and waited >= timeout:
+            raise WaitTimeout(f"{what} is not finished after {timeout:g} s. It goes on.")
+        time.sleep(min(0.05 + waited / 10, slowest, slowest if timeout is None else timeout - waited))

@@ -1,0 +1,144 @@
+"""What the REST API takes and gives. They are plain dicts, and a later server may add keys. Times are ISO 8601."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, TypedDict
+
+State = Literal["pending", "running", "backoff", "succeeded", "failed", "cancelled"]
+FINISHED: tuple[State, ...] = ("succeeded", "failed", "cancelled")
+
+
+class JobOptions(TypedDict, total=False):
+    queue: str | None
+    name: str
+    tags: Sequence[str]
+    priority: int
+    policy: Mapping[str, Any]
+    requires: Mapping[str, Any]
+    not_before: str | None
+    depends_on: Sequence[Mapping[str, Any]]
+    array: Mapping[str, Any] | None
+    group: Mapping[str, Any] | None
+    service: Mapping[str, Any] | None
+    driver: Mapping[str, Any] | None
+
+
+class Reason(TypedDict):
+    code: str
+    message: str
+
+
+class _JobDetails(TypedDict, total=False):
+    """Not in lists."""
+
+    warnings: list[str]
+
+
+class Job(_JobDetails):
+    id: int
+    kind: Literal["single", "array", "group", "service"]
+    app: str
+    name: str
+    state: State
+    stopping: bool
+    reason: Reason
+    next_attempt_at: str | None
+    counts: dict[State, int]
+    queue: str
+    priority: int
+    params: dict[str, Any]
+    tags: list[str]
+    policy: dict[str, Any]
+    owner: str | None
+    schedule: str | None
+    created_at: str
+    started_at: str | None
+    ended_at: str | None
+
+
+def is_over(job: Job) -> bool:
+    """Whether the job has ended and its programs are gone."""
+    return job["state"] in FINISHED and not job.get("stopping")  # an older server does not say
+
+
+class _TaskExtras(TypedDict, total=False):
+    result_error: str
+
+
+class JobTask(_TaskExtras):
+    index: int
+    state: State
+    queue: str
+    params: dict[str, Any]
+    attempts: int
+    result: Any
+
+
+class Decision(TypedDict):
+    action: str
+    delay: float
+    reason: str
+    rule: str | None
+
+
+class Attempt(TypedDict):
+    id: int
+    task_index: int
+    number: int
+    worker: str
+    host: str
+    queue: str
+    started_at: str | None
+    ready_at: str | None
+    ended_at: str | None
+    outcome: str | None
+    exit_code: int | None
+    signal: str | None
+    detail: str
+    peak_memory: int | None
+    decision: Decision | None
+
+
+class Event(TypedDict):
+    at: str
+    kind: str
+    message: str
+    data: dict[str, Any]
+
+
+class Queue(TypedDict):
+    name: str
+    state: Literal["open", "paused", "closed"]
+    weight: float
+    ordering: Literal["fifo", "fair"]
+    max_running: int | None
+    max_pending: int | None
+    rate_limit: str | None
+    breaker: dict[str, Any] | None
+
+
+class Worker(TypedDict):
+    name: str
+    host: str
+    version: str
+    state: Literal["online", "draining", "offline", "lost"]
+    queues: list[str]
+    labels: dict[str, str]
+    slots: int
+    running: int
+    log_backlog: int
+    quarantined_apps: list[str]
+
+
+class Policy(TypedDict):
+    scope: str
+    revision: int
+    values: dict[str, Any]
+    locked: list[str]
+    effective: dict[str, dict[str, Any]]
+    warnings: list[str]
+    summary: str
+
+
+class Applied(TypedDict):
+    changes: list[dict[str, Any]]
+    warnings: list[str]
