@@ -39,5 +39,6 @@ class App(models.Model):
         return [
             *unit_warnings.of_requires(spec.requires),
             *placeholders.unfilled(spec),
+            *placeholders.splitting_processes(spec),
             *shell_syntax.warnings(spec),
         ]

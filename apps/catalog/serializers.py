@@ -1,3 +1,4 @@
+from collections.abc import Mapping
 from typing import Any
 
 from rest_framework import serializers
@@ -13,7 +14,8 @@ from apps.common.inputs import (
     short_text,
     typed_field,
 )
-from controlplane.core.commands.parameters import read_parameters
+from controlplane.core.commands.functions import read_python, read_target
+from controlplane.core.commands.parameters import TYPES, read_parameters
 from controlplane.core.commands.template import read_command
 from controlplane.core.parsing import names, values
 from controlplane.core.parsing.errors import BadValue, FieldErrors, quote
@@ -25,7 +27,7 @@ _TEXT_BY_NAME = {"type": "object", "additionalProperties": STRING}
 _PARAMETER = {
     "type": "object",
     "properties": {
-        "type": {"type": "string", "enum": ["string", "integer", "number", "boolean", "choice", "list"]},
+        "type": {"type": "string", "enum": list(TYPES)},
         "default": {"description": "A parameter without one is required."},
         "min": {"type": "number"},
         "max": {"type": "number"},
@@ -34,6 +36,7 @@ _PARAMETER = {
         "description": STRING,
     },
 }
+_COMMAND = "The program and its arguments, with {{placeholders}}. A function app has none."
 _WAYS = Choice("spawn", "notify")
 _READY = {"oneOf": [_WAYS.schema(), {"type": "object", "properties": {"output": STRING}, "required": ["output"]}]}
 REQUIRES = {
@@ -45,6 +48,26 @@ REQUIRES = {
         "gpus": {"type": "integer"},
     },
 }
+
+
+def _read_command(given: object) -> list[str]:
+    return [] if given is None or given == [] else read_command(given)
+
+
+def check_what_runs(fields: Mapping[str, Any], errors: FieldErrors) -> None:
+    """A command or a function, and not both."""
+    if any(error.field.partition(".")[0] in ("command", "function") for error in errors.found):
+        return
+    if fields.get("command") and fields.get("function"):
+        errors.add("function", "Give a command or a function, not both.")
+    elif not fields.get("command") and not fields.get("function"):
+        errors.add(
+            "command",
+            'Give a command, such as ["echo", "hello"], or a function, such as "imaging.jobs:resize".',
+            "required",
+        )
+    elif fields.get("command") and fields.get("python"):
+        errors.add("python", "Only a function has this. A command names its interpreter as its first argument.")
 
 
 def _read_env(given: object) -> dict[str, str]:
@@ -73,11 +96,9 @@ def _read_ready(given: object) -> str | dict[str, str]:
 class AppInput(InputSerializer):
     name = ParsedField(names.app, STRING, required=True)
     description = ParsedField(short_text(2000), STRING)
-    command = ParsedField(read_command, STRINGS, "The program and its arguments, with {{placeholders}}.", required=True)
-    function = ParsedField(short_text(500), STRING, "In place of command: package.module:name.", allow_null=True)
-    python = ParsedField(
-        short_text(4096), STRING, "A function's interpreter; by default the worker's.", allow_null=True
-    )
+    command = ParsedField(_read_command, STRINGS, _COMMAND)
+    function = ParsedField(read_target, STRING, "In place of command: package.module:name.", allow_null=True)
+    python = ParsedField(read_python, STRING, "A function's interpreter; by default the worker's.", allow_null=True)
     parameters = ParsedField(read_parameters, OBJECT | {"additionalProperties": _PARAMETER})
     queue = ParsedField(names.queue, STRING, "For jobs that name none.")
     env = ParsedField(_read_env, _TEXT_BY_NAME)
@@ -91,6 +112,7 @@ class AppInput(InputSerializer):
 
 
 class AppSerializer(AppInput):
+    command = ParsedField(_read_command, STRINGS, _COMMAND, required=True)
     created_at = serializers.DateTimeField()
     updated_at = serializers.DateTimeField()
     warnings = serializers.ListField(child=serializers.CharField(), read_only=True)

@@ -7,7 +7,7 @@ from apps.accounts.models import Role
 from apps.accounts.permissions import Actor
 from apps.audit import services as audit
 from apps.catalog.models import App, Definition
-from apps.catalog.serializers import AppInput
+from apps.catalog.serializers import AppInput, check_what_runs
 from apps.common.inputs import without
 from apps.common.lookups import find
 from apps.policies.models import Policy
@@ -24,7 +24,8 @@ def _read(data: object, base: dict[str, Any], name: str = "") -> dict[str, Any]:
     """`base` with the given fields laid over it, checked as a whole."""
     errors = FieldErrors()
     given = AppInput.read(without(data, "created_at", "updated_at"), errors, partial=bool(name))
-    fields = base | given
+    fields = base | _of_other_kind(given) | given
+    check_what_runs(fields, errors)
     if name and fields.get("name", name) != name:
         errors.add("name", "An app cannot be renamed. Register a new one.")
     elif fields.get("name", name) == AD_HOC or name == AD_HOC:
@@ -44,13 +45,20 @@ def _read(data: object, base: dict[str, Any], name: str = "") -> dict[str, Any]:
     return fields
 
 
+def _of_other_kind(given: dict[str, Any]) -> dict[str, Any]:
+    """To give a command drops the function that the app had, and the reverse."""
+    if given.get("function"):
+        return {"command": []}
+    return {"function": None, "python": None} if given.get("command") else {}
+
+
 def _define(actor: Actor, spec: AppSpec) -> Definition:
     return Definition.objects.create(spec=spec.as_dict(), author=actor.name)
 
 
 def register_app(actor: Actor, data: object) -> App:
     actor.require_role(Role.ADMIN, "register an app")
-    fields = _read(data, AppSpec(command=[]).as_dict())
+    fields = _read(data, AppSpec().as_dict())
     actor.require(Role.ADMIN, "register this app", fields["name"])
     try:
         with transaction.atomic():

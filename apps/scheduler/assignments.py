@@ -1,22 +1,23 @@
-"""Builds the message that tells a worker to run an attempt: its command, environment and limits."""
+"""Builds the message that tells a worker to run an attempt: its command or function, environment and limits."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import msgspec
 
-from apps.catalog.models import Definition
+from apps.catalog.models import App, Definition
 from apps.catalog.services import AD_HOC
 from apps.jobs.models import Attempt, Job
 from apps.jobs.sql import rows
+from apps.jobs.sql.statements import fetch
 from apps.jobs.transitions.start import stop_withholding
 from apps.jobs.transitions.unit_of_work import UnitOfWork
 from apps.scheduler.scheduler_pass import SchedulerPass
 from controlplane.core.commands import placeholders
 from controlplane.core.commands.app_spec import AppSpec
-from controlplane.core.commands.parameters import as_text
+from controlplane.core.commands.parameters import as_json, as_text, for_placeholders
 from controlplane.core.commands.template import render
-from controlplane.wire.messages import Assignment, AttemptLimits, Membership
+from controlplane.wire.messages import Assignment, AttemptLimits, FunctionCall, Membership
 
 
 def assignments_for(attempts: Sequence[Attempt]) -> list[Assignment]:
@@ -24,10 +25,19 @@ def assignments_for(attempts: Sequence[Attempt]) -> list[Assignment]:
     ids = [a.task.job.driver_definition_id if a.task.is_driver else a.task.job.definition_id for a in attempts]
     wanted = {*ids, *(attempt.task.job.definition_id for attempt in attempts)}
     specs: dict[int | None, AppSpec] = {row.pk: row.parsed for row in rows.by_id(Definition, wanted)}
+    versions = _versions({a.task.app for a, own in zip(attempts, ids, strict=True) if specs[own].function})
     return [
-        _assignment(attempt, specs[own], specs[attempt.task.job.definition_id])
+        _assignment(attempt, specs[own], specs[attempt.task.job.definition_id], versions)
         for attempt, own in zip(attempts, ids, strict=True)
     ]
+
+
+def _versions(apps: set[str]) -> dict[str, int]:
+    """The id of each app's present definition. A worker renews an app's processes when it rises."""
+    if not apps:
+        return {}
+    marks = ", ".join(["%s"] * len(apps))
+    return dict(fetch(f"SELECT name, definition_id FROM {App._meta.db_table} WHERE name IN ({marks})", [*apps]))
 
 
 def send(current: SchedulerPass, attempts: Sequence[Attempt]) -> None:
@@ -45,7 +55,7 @@ def send(current: SchedulerPass, attempts: Sequence[Attempt]) -> None:
             current.publisher.orders_for(attempt.worker, attempt.incarnation).assignments.append(assignment)
 
 
-def _assignment(attempt: Attempt, spec: AppSpec, job_spec: AppSpec) -> Assignment:
+def _assignment(attempt: Attempt, spec: AppSpec, job_spec: AppSpec, versions: Mapping[str, int]) -> Assignment:
     job, params = attempt.task.job, attempt.task.params
     built_in = {"index": attempt.task_index, "size": job.size, "attempt": attempt.number, "job_id": job.pk}
     env = {
@@ -55,24 +65,37 @@ def _assignment(attempt: Attempt, spec: AppSpec, job_spec: AppSpec) -> Assignmen
         "MULLIGAN_WORKER": attempt.worker,
         "MULLIGAN_QUEUE": attempt.queue,
         "MULLIGAN_SIZE": str(built_in["size"]),
-    } | {f"MULLIGAN_PARAM_{name.upper()}": as_text(value) for name, value in params.items()}
+    }
     if job.scheduled_at:
         env["MULLIGAN_SCHEDULED_AT"] = f"{job.scheduled_at:%Y-%m-%dT%H:%M:%SZ}"
-    if attempt.task.is_driver and job.behaviour.makes_tasks_lazily:
+    if attempt.task.is_driver and job.behaviour.makes_tasks_lazily and not job_spec.takes_any_params:
         env["MULLIGAN_ARRAY_PARAMETERS"] = _array_parameters(job, job_spec)
-    group = None
+    group, of_group = None, {}
     if job.behaviour.runs_together:
         state = job.group_state
         group = Membership(state.rendezvous, attempt.task_index, job.size, bool(job.driver))
-        env |= {"MULLIGAN_GENERATION": str(state.generation), "WORLD_SIZE": str(job.size)}
-        env |= {"MASTER_ADDR": state.master_addr, "MASTER_PORT": str(state.master_port)}
-        env |= {} if attempt.task.is_driver else {"RANK": str(attempt.task_index)}
-    filling = built_in | params
+        env["MULLIGAN_GENERATION"] = str(state.generation)
+        of_group = {"WORLD_SIZE": str(job.size), "MASTER_ADDR": state.master_addr}
+        of_group["MASTER_PORT"] = str(state.master_port)
+        of_group |= {} if attempt.task.is_driver else {"RANK": str(attempt.task_index)}
+    declared = for_placeholders(spec.parameters, params)
+    filling = built_in | declared
+    terms, call = msgspec.convert(attempt.terms, AttemptLimits), None
+    of_process = placeholders.env_of(spec, filling) | of_group
+    if spec.function:
+        app = attempt.task.app
+        version = versions[app]
+        if app == AD_HOC:  # `run` imports the code afresh, since its user is still editing it
+            version, terms = job.definition_id, msgspec.structs.replace(terms, idle_timeout=0)
+        call = FunctionCall(app, version, spec.function, spec.python, as_json(params), env)
+    else:
+        of_process |= env | {f"MULLIGAN_PARAM_{name.upper()}": as_text(value) for name, value in declared.items()}
     return Assignment(
         number=attempt.assignment,
         argv=render(spec.command, filling),
-        terms=msgspec.convert(attempt.terms, AttemptLimits),
-        env=placeholders.env_of(spec, filling) | env,
+        function=call,
+        terms=terms,
+        env=of_process,
         pass_env=spec.pass_env,
         cwd=spec.cwd if job.app_id == AD_HOC else placeholders.cwd_of(spec, filling),  # `run` sends a real folder
         gpus=attempt.gpus,

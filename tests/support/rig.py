@@ -76,11 +76,11 @@ class ScriptedWorker:
 
     @property
     def jobs(self):
-        return [int(assignment.env["MULLIGAN_JOB_ID"]) for assignment in self.holds.values()]
+        return [int((each.function or each).env["MULLIGAN_JOB_ID"]) for each in self.holds.values()]
 
     @property
     def indexes(self):
-        return [int(assignment.env["MULLIGAN_TASK_INDEX"]) for assignment in self.holds.values()]
+        return [int((each.function or each).env["MULLIGAN_TASK_INDEX"]) for each in self.holds.values()]
 
     def number(self, job=None, index=None):
         """Of the oldest attempt that it holds, of this job and task if they are given."""

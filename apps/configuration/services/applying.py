@@ -84,7 +84,6 @@ def _apply_app(actor: Actor, name: str, entry: dict[str, Any]) -> App:
     entry = {field: value for field, value in entry.items() if field != "warnings"}  # it may be what GET gave
     if not App.objects.filter(name=name).exists():
         return catalog.register_app(actor, entry)
-    _require(entry, "command")
     return catalog.change_app(actor, name, APP_DEFAULTS | entry)
 
 

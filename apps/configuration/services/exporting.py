@@ -16,7 +16,7 @@ from controlplane.core.policy.resolution import GLOBAL
 from controlplane.core.policy.value_types import Duration, Size
 
 QUEUE_DEFAULTS = {field.name: field.get_default() for field in Queue._meta.fields if field.name != "name"}
-APP_DEFAULTS = AppSpec(command=[]).as_dict() | {"archived": False}
+APP_DEFAULTS = AppSpec().as_dict() | {"archived": False}
 
 
 def export() -> dict[str, Any]:

@@ -162,7 +162,8 @@ class Job(FastModel):
     def needs(self, of_driver: bool = False) -> dict[str, Any]:
         definition = self.driver_definition if of_driver else self.definition
         assert definition
-        needs = needs_of((self.driver or {})["requires"] if of_driver else self.requires, definition.parsed.pass_env)
+        requires = (self.driver or {})["requires"] if of_driver else self.requires
+        needs = needs_of(requires, definition.parsed.pass_env, definition.parsed.runs)
         return dict(msgspec.to_builtins(needs))
 
 

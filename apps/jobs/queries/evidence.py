@@ -65,7 +65,7 @@ class Evidence:
         queues = (policy["retry.reput_queues"] if rule["action"] == "reput" else []) or [attempt.queue]
         queue = rule.get("queue") or queues[min(attempt.spent.get("reput", 0), len(queues) - 1)]
         requires = (job.driver or {})["requires"] if attempt.is_driver else job.requires
-        needs = needs_of(requires, ())
+        needs = needs_of(requires, (), job.needs(attempt.is_driver).get("runs", ""))
         return max((offer.memory for offer in self._offers if offer.serves(queue) and offer.fits(needs)), default=0)
 
     @cached_property

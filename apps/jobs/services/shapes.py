@@ -5,8 +5,7 @@ from typing import Any
 
 from apps.jobs.models import JobKind
 from controlplane.core.commands.app_spec import AppSpec
-from controlplane.core.commands.parameters import read_params
-from controlplane.core.commands.template import read_items, read_task_params
+from controlplane.core.commands.template import read_items, read_shared_params, read_task_params
 from controlplane.core.parsing.errors import FieldErrors
 
 _SHAPES = (JobKind.ARRAY, JobKind.GROUP, JobKind.SERVICE)
@@ -57,7 +56,7 @@ def read_parameters(
     with errors.at("params"):
         if not (is_refused or "items" in shape or (shape.get("open") and not shape.get("size"))):
             return read_task_params(spec, fields.get("params", {})), []
-        shared = read_params(spec.parameters, fields.get("params", {}), partial=True)
+        shared = read_shared_params(spec, fields.get("params", {}))
         with errors.at(f"{kind}.items"):
             return shared, read_items(spec, shared, shape.get("items", []))
     return {}, []

@@ -1,1 +1,1 @@
-"""An app's command: its parameters and placeholders."""
+"""What an app runs: its command or function, with its parameters and placeholders."""

@@ -22,5 +22,14 @@ class AppSpec(msgspec.Struct, frozen=True, kw_only=True):
     ready: str | dict[str, str] = "spawn"
     requires: dict[str, Any] = {}
 
+    @property
+    def takes_any_params(self) -> bool:
+        return bool(self.function) and not self.parameters
+
+    @property
+    def runs(self) -> str:
+        """What a worker must offer to run it."""
+        return "function" if self.function else ""
+
     def as_dict(self) -> dict[str, Any]:
         return msgspec.structs.asdict(self)

@@ -6,10 +6,10 @@ from decimal import Decimal
 from typing import Any
 
 from controlplane.core.parsing import names, values
-from controlplane.core.parsing.errors import BadValue, FieldErrors, quote
+from controlplane.core.parsing.errors import BadValue, FieldErrors, Invalid, quote
 
 MAX_BYTES = 64 * 1024
-FREE_TEXT = ("string", "list")
+FREE_TEXT = ("string", "list", "object")
 
 _JSON = json.JSONEncoder(ensure_ascii=False)
 _OPTIONS = {
@@ -19,9 +19,12 @@ _OPTIONS = {
     "boolean": (),
     "choice": ("choices",),
     "list": ("allow_dash",),
+    "object": (),
 }
 
 TYPES = tuple(_OPTIONS)
+# Not an object: its JSON begins with a dash only as a negative number, which any numeric parameter may be.
+MAY_BE_OPTION = tuple(kind for kind, options in _OPTIONS.items() if "allow_dash" in options)
 Parameters = Mapping[str, Mapping[str, Any]]
 
 
@@ -86,10 +89,22 @@ def read_params(parameters: Parameters, given: Mapping[str, Any], partial: bool 
             found[name] = parameter["default"]
         elif not partial:
             errors.add(name, f"This {parameter['type']} parameter is required.", "required")
-    if (length := size_of(found)) > MAX_BYTES:
-        errors.add("", f"The parameters take {length:,} bytes. The limit is 64 KiB for a task.", "too_large")
+    _check_size(found, errors)
     errors.raise_any()
     return found
+
+
+def read_any_params(given: Mapping[str, Any]) -> dict[str, Any]:
+    """For a function that declares no parameters."""
+    errors, found = FieldErrors(), read_object(dict(given))
+    _check_size(found, errors)
+    errors.raise_any()
+    return dict(found)
+
+
+def _check_size(params: Mapping[str, Any], errors: FieldErrors) -> None:
+    if (length := size_of(params)) > MAX_BYTES:
+        errors.add("", f"The parameters take {length:,} bytes. The limit is 64 KiB for a task.", "too_large")
 
 
 def size_of(params: Mapping[str, Any]) -> int:
@@ -107,11 +122,21 @@ def read_value(parameter: Mapping[str, Any], value: object) -> Any:
             return values.boolean(value)
         case "choice":
             return values.choice(value, parameter["choices"])
+        case "object":
+            return read_object(value)
         case "list":
             if isinstance(value, str) and value.lstrip().startswith("["):  # from a command line or a table
                 value = values.load_json(values.text(value).encode())
             return [_read_item(item) for item in values.sequence(value)]
     return values.text(value)
+
+
+def read_object(value: object) -> Any:
+    """Any JSON value. Text is a string, never JSON to decode: whoever reads what people type decodes that."""
+    values.check_nesting(value)
+    if error := next(values.unstorable(value), None):
+        raise Invalid(error)
+    return value
 
 
 def _read_item(item: object) -> str | float:
@@ -120,6 +145,19 @@ def _read_item(item: object) -> str | float:
     if isinstance(item, bool) or not isinstance(item, int | float):
         raise BadValue(f"{quote(item)} cannot be an item of a list. Give strings or numbers.")
     return values.number(item)
+
+
+def for_placeholders(parameters: Parameters, params: Mapping[str, Any]) -> dict[str, Any]:
+    """The declared parameters' values, with each object as its JSON text, so that it is always one argument."""
+    return {
+        name: as_json(value) if parameters[name]["type"] == "object" else value
+        for name, value in params.items()
+        if name in parameters
+    }
+
+
+def as_json(value: object) -> str:
+    return _JSON.encode(value)
 
 
 def as_text(value: object) -> str:

@@ -76,11 +76,27 @@ def unfilled(spec: AppSpec) -> list[str]:
     return [f"{field}: {{{{{name}}}}} is not filled in, because {why}" for field, name, why in _unfilled(spec)]
 
 
+def splitting_processes(spec: AppSpec) -> Iterator[str]:
+    """A warning for each placeholder that keeps a function's attempts from sharing a process."""
+    if not spec.function:
+        return
+    left = {(field, name) for field, name, _ in _unfilled(spec)}
+    for field, text in _of_process(spec).items():
+        for name in dict.fromkeys(names_in(text)):
+            if (field, name) not in left:
+                advice = "Take it as an argument" if name in spec.parameters else "Read it from current_task()"
+                yield f"{field}: Each value of {{{{{name}}}}} gets its own process and import. {advice} instead."
+
+
+def _of_process(spec: AppSpec) -> dict[str, str]:
+    return {f"env.{name}": text for name, text in spec.env.items()} | {"cwd": spec.cwd or ""}
+
+
 def unfilled_in_job(name: str, tags: Sequence[str], params: Mapping[str, Any]) -> Iterator[str]:
     """A submitter's text is never expanded. Only built-in names get a warning, since any other may be meant as text."""
     fields: dict[str, Any] = {"name": name, "tags": tags} | {f"params.{key}": given for key, given in params.items()}
     for field, value in fields.items():
-        texts = [text for text in (value if isinstance(value, list) else [value]) if "{{" in str(text)]
+        texts = [text for text in (value if isinstance(value, list) else [value]) if isinstance(text, str)]
         if found := next((each for text in texts for each in names_in(text) if each in BUILT_IN), None):
             yield f"{field}: {{{{{found}}}}} is not filled in here, only in an app's command, env, cwd and ready."
 
@@ -88,13 +104,15 @@ def unfilled_in_job(name: str, tags: Sequence[str], params: Mapping[str, Any]) -
 def _unfilled(spec: AppSpec) -> Iterator[tuple[str, str, str]]:
     parameters = spec.parameters
     known = [*parameters, *BUILT_IN]
-    texts = {f"env.{name}": text for name, text in spec.env.items()} | {"cwd": spec.cwd or ""}
+    texts = _of_process(spec)
     texts |= {"ready.output": spec.ready["output"]} if isinstance(spec.ready, dict) else {}
     texts |= {f"requires.labels.{name}": text for name, text in spec.requires.get("labels", {}).items()}
     guarded = {"cwd", *(f"env.{name}" for name in spec.env if _CHOOSES_CODE.fullmatch(name))}
     for field, text in texts.items():
         for name in dict.fromkeys(names_in(text)):
-            if name not in known:
+            if name not in known and spec.takes_any_params:
+                yield field, name, f"only a parameter that the app declares is.{suggest(name, known)}"
+            elif name not in known:
                 yield field, name, f"it is not a parameter.{suggest(name, known)}"
             elif field in guarded and _is_free_text(name, parameters):
                 yield field, name, "free text there would let a submitter choose what runs. Make it a choice."

@@ -23,6 +23,7 @@ def warnings(spec: AppSpec) -> Iterator[str]:
             'For a shell, give ["sh", "-c", SCRIPT].'
         )
     texts = {f"env.{name}": text for name, text in spec.env.items()} | {"cwd": spec.cwd or ""}
+    texts["python"] = spec.python or ""
     for field, text in texts.items():
         if found := _expansion(text, known):
             advice = "Use a placeholder, such as {{job_id}}" if "MULLIGAN_" in found else "Write the value in full"

@@ -10,16 +10,19 @@ from controlplane.core.commands.app_spec import AppSpec
 from controlplane.core.commands.parameters import (
     FREE_TEXT,
     MAX_BYTES,
+    MAY_BE_OPTION,
     Parameters,
     as_arguments,
     as_text,
+    read_any_params,
+    read_object,
     read_params,
     read_value,
     size_of,
     spelling,
 )
 from controlplane.core.parsing import values
-from controlplane.core.parsing.errors import BadValue, FieldErrors, quote, suggest
+from controlplane.core.parsing.errors import BadValue, FieldErrors, Invalid, quote, suggest
 
 BUILT_IN = ("index", "size", "attempt", "job_id")
 
@@ -89,9 +92,16 @@ def names_in(argument: str) -> list[str]:
 
 def read_task_params(spec: AppSpec, given: Mapping[str, Any]) -> dict[str, Any]:
     """All the parameters of one task of an app."""
+    if spec.takes_any_params:
+        return read_any_params(given)
     params = read_params(spec.parameters, given)
     check_dashes(spec.command, spec.parameters, params)
     return params
+
+
+def read_shared_params(spec: AppSpec, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The parameters of a job whose items may supply the rest."""
+    return read_any_params(given) if spec.takes_any_params else read_params(spec.parameters, given, partial=True)
 
 
 def read_items(spec: AppSpec, shared: Mapping[str, Any], items: Sequence[Any]) -> list[dict[str, Any]]:
@@ -114,22 +124,27 @@ class _Shared:
     def __init__(self, spec: AppSpec, given: Mapping[str, Any]) -> None:
         self._spec, self._given = spec, given
         self._parameters: Parameters = spec.parameters
-        self._values: dict[str, Any] = {}
+        self._values: dict[str, Any] = dict(given) if spec.takes_any_params else {}
         for name, parameter in self._parameters.items():
             if name in given:
-                with suppress(BadValue):  # it counts as missing, since an item may replace it
+                with suppress(BadValue, Invalid):  # it counts as missing, since an item may replace it
                     self._values[name] = read_value(parameter, given[name])
             elif "default" in parameter:
                 self._values[name] = parameter["default"]
         self._missing = (self._parameters.keys() | given.keys()) - self._values.keys()
         self._sizes = {name: size_of({name: value}) for name, value in self._values.items()}
         self._room = MAX_BYTES - sum(self._sizes.values())
-        self._dashed = {name for name, value in self._values.items() if _dashed(self._parameters[name], value)}
+        self._dashed = {
+            name for name, declared in self._parameters.items() if _dashed(declared, self._values.get(name))
+        }
         self._leading = set(filter(None, map(_leading_placeholders, spec.command)))
 
     def read_item(self, item: Mapping[str, Any]) -> dict[str, Any]:
-        with suppress(BadValue):
-            if self._missing <= item.keys() <= self._parameters.keys():
+        with suppress(BadValue, Invalid):
+            if self._spec.takes_any_params:
+                if self._fits(own := read_object(item)):
+                    return dict(own)
+            elif self._missing <= item.keys() <= self._parameters.keys():
                 own = {name: read_value(self._parameters[name], value) for name, value in item.items()}
                 if self._fits(own) and not self._has_dash(own):
                     return own
@@ -152,7 +167,7 @@ class _Shared:
 
 
 def _respelled(item: dict[str, Any], parameters: Parameters) -> dict[str, Any]:
-    if item.keys() <= parameters.keys():
+    if not parameters or item.keys() <= parameters.keys():
         return item
     known = {name.lower(): name for name in parameters}
     found = {known.get(spelling(name), name): value for name, value in item.items()}
@@ -179,8 +194,8 @@ def check_dashes(command: Sequence[str], parameters: Parameters, params: Mapping
 
 def _dashed(parameter: Mapping[str, Any], value: Any) -> str:
     """The first text in a value that begins with a dash and may not."""
-    if parameter["type"] in FREE_TEXT and not parameter.get("allow_dash"):
-        for item in value if parameter["type"] == "list" else [value]:
+    if parameter["type"] in MAY_BE_OPTION and not parameter.get("allow_dash"):
+        for item in value if isinstance(value, list) else [value]:
             if isinstance(item, str) and item.startswith("-"):
                 return item
     return ""

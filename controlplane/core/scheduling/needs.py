@@ -20,13 +20,14 @@ class Needs(Struct, frozen=True, omit_defaults=True):
     runs: str = ""  # the kind of app, unless it is a command, which every worker runs
 
 
-def needs_of(requires: Mapping[str, Any], pass_env: Iterable[str]) -> Needs:
+def needs_of(requires: Mapping[str, Any], pass_env: Iterable[str], runs: str = "") -> Needs:
     return Needs(
         labels=tuple(sorted(requires.get("labels", {}).items())),
         secrets=tuple(sorted(pass_env)),
         cpus=float(requires.get("cpus", 0)),
         memory=requires.get("memory", 0),
         gpus=requires.get("gpus", 0),
+        runs=runs,
     )
 
 

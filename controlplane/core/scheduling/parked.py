@@ -102,7 +102,8 @@ def _has_room(entry: _ParkedLane, running: Mapping[int, int]) -> bool:
 
 
 def _without_amounts(lane: Lane) -> Lane:
-    return replace(lane, needs=Needs(lane.needs.labels, lane.needs.secrets), job=0, company=0, company_needs=None)
+    needs = Needs(lane.needs.labels, lane.needs.secrets, runs=lane.needs.runs)
+    return replace(lane, needs=needs, job=0, company=0, company_needs=None)
 
 
 def _largest_room(nodes: Iterable[Node]) -> Room:

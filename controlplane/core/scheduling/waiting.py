@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from controlplane.core.parsing.units import format_count, format_size
 from controlplane.core.scheduling import drivers, fleet, queues
 from controlplane.core.scheduling.fleet import Node, Offer, Room
@@ -81,6 +83,15 @@ def why_unplaceable(lane: Lane, nodes: Sequence[Node]) -> Reason:
         code = "no_workers" if all(node.unavailable for node in serving) else "no_matching_worker"
         return Reason(code, f"No worker that could run it takes work now: {reasons}.")
 
+    without_kind = replace(lane.needs, runs="")
+    if outdated := [node.name for node in serving if node.offer.fits(without_kind)]:
+        which = "these workers" if outdated[1:] else "that worker"
+        return Reason(
+            "no_matching_worker",
+            f"It is a Python function, and {_some(outdated)} can run only commands. "
+            f"Upgrade Mulligan on {which}, or start a newer one.",
+        )
+
     offers = [node.offer for node in serving]
     wants = list(_wants(lane.needs, offers))
     missing = [want for want in wants if not any(map(want.met_by, offers))]
@@ -98,6 +109,8 @@ class _Want(NamedTuple):
 
 
 def _wants(needs: Needs, offers: Sequence[Offer]) -> Iterator[_Want]:
+    if needs.runs:
+        yield _Want("a Mulligan that runs functions (upgrade the worker)", _meets(Needs(runs=needs.runs)))
     for name, value in needs.labels:
         yield _Want(f"{name}={value}", _meets(Needs(labels=((name, value),))))
     for name in needs.secrets:

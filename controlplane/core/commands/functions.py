@@ -1,0 +1,63 @@
+"""An app's function: how it is named, and which interpreter runs it."""
+
+import re
+
+from controlplane.core.parsing import values
+from controlplane.core.parsing.errors import BadValue, quote
+
+_FORM = 'Give "package.module:name", such as "imaging.jobs:resize".'
+_LONGEST_TARGET = 500
+_LONGEST_PATH = 4096
+
+
+def is_target(text: str) -> bool:
+    module, _, name = text.partition(":")
+    return _is_dotted(module) and _is_dotted(name) and not module.endswith(".py")
+
+
+def read_target(given: object) -> str:
+    text = values.text(given).strip()
+    if len(text) > _LONGEST_TARGET:
+        raise BadValue(f"{len(text):,} characters are too many. Give {_LONGEST_TARGET} or fewer.")
+    if is_target(text):
+        return text
+    meant = _meant(text)
+    advice = f"Give {quote(meant)}." if is_target(meant) else _FORM
+    if "(" in text:
+        raise BadValue(f"{quote(text)} is a call, but the arguments come from each job's params. {advice}")
+    if re.search(r"[/\\]|\.py(:|$)", text):
+        raise BadValue(f"{quote(text)} names a file, not a module as it is imported from the working folder. {advice}")
+    if text and ":" not in text:
+        raise BadValue(f"{quote(text)} has no colon between the module and the function. {advice}")
+    raise BadValue(f"{quote(text)} is not the name of a function. {advice}")
+
+
+def _is_dotted(text: str) -> bool:
+    return all(part.isidentifier() for part in text.split("."))
+
+
+def _meant(text: str) -> str:
+    """The likeliest target behind a mistaken one. It may be no target either."""
+    text = text.partition("(")[0].replace("::", ":")
+    if ":" not in text and (text.endswith(".py") or "/" in text):
+        return ""
+    module, _, name = text.rpartition(":" if ":" in text else ".")
+    module = re.sub(r"[/\\]", ".", module.strip().removeprefix("./").removesuffix(".py"))
+    return f"{module.removesuffix('.__init__')}:{name.strip()}"
+
+
+def read_python(given: object) -> str:
+    """A path, absolute or from the working folder, or a name on the worker's PATH."""
+    text = values.text(given).strip()
+    if len(text) > _LONGEST_PATH:
+        raise BadValue(f"{len(text):,} characters are too many. Give {_LONGEST_PATH:,} or fewer.")
+    if "{{" in text:
+        raise BadValue(f"{quote(text)} has a placeholder, and none is filled in here. Register an app for each Python.")
+    first, *others = text.split() or [""]
+    has_arguments = others and ("/" not in first or others[0].startswith("-"))
+    if not text or has_arguments or re.fullmatch(r"[\d.]+", text):
+        raise BadValue(
+            f"{quote(text)} is not an interpreter. Give its path or name alone, such as "
+            '".venv/bin/python" or "python3.12", or leave it out to use the worker\'s.'
+        )
+    return text
