@@ -1,4 +1,4 @@
-"""Stores workers' logs and their reports of attempts' starts and ends, and confirms each once it is committed."""
+"""Stores workers' logs and their reports of attempts' starts, progress and ends, and confirms each once committed."""
 
 import json
 from collections.abc import Collection, Iterable, Sequence
@@ -9,10 +9,11 @@ from apps.jobs.models import Attempt
 from apps.jobs.queries import logs
 from apps.jobs.queries.evidence import reads_output, searched_in_time
 from apps.jobs.sql import rows
-from apps.jobs.sql.attempts import by_assignment
+from apps.jobs.sql.attempts import by_assignment, write_progress
 from apps.jobs.transitions.ends import AttemptEnd
 from apps.jobs.transitions.finish import finish
 from apps.jobs.transitions.logs import store
+from apps.jobs.transitions.reported import set_exception, set_progress
 from apps.jobs.transitions.start import record_starts, undo_assignments
 from apps.jobs.transitions.unit_of_work import UnitOfWork
 from apps.scheduler.scheduler_pass import SchedulerPass
@@ -20,12 +21,15 @@ from controlplane.core.outcomes import FAILURES, Outcome
 from controlplane.core.parsing.values import storable
 from controlplane.wire.messages import AssignmentId, Finished, LogMessage, Report, Update
 
+_LAST = 2**62  # in place of a finish's serial, which begins anew when the worker's next start replays it
+
 
 class _ReceivedReport(NamedTuple):
     """A worker's report, with the stored attempt that it is about."""
 
     attempt: Attempt
     report: Report
+    serial: int
 
 
 def record_logs(current: SchedulerPass, shipments: Sequence[LogMessage]) -> None:
@@ -44,16 +48,17 @@ def record_logs(current: SchedulerPass, shipments: Sequence[LogMessage]) -> None
 
 def record_reports(current: SchedulerPass, updates: Sequence[Update]) -> list[Update]:
     """Returns the reports whose jobs were locked, for the next pass: their worker may not be there to repeat them."""
-    latest: dict[AssignmentId, Report] = {}
-    for report in sorted((report for update in updates for report in update.reports.values()), key=_progress):
-        latest[report.ticket] = report
+    latest: dict[AssignmentId, tuple[Report, int]] = {}
+    for serial, report in sorted((numbered for update in updates for numbered in update.reports.items()), key=_order):
+        latest[report.ticket] = report, serial
     # Reports for unknown or superseded attempts change nothing, and are confirmed all the same.
     heard = [
-        _ReceivedReport(attempt, latest[ticket])
+        _ReceivedReport(attempt, *latest[ticket])
         for ticket, attempt in attempts_of(latest).items()
         if not attempt.ended_at
     ]
-    starts = [item for item in heard if not isinstance(item.report, Finished) and not item.attempt.ready_at]
+    running = [item for item in heard if not isinstance(item.report, Finished)]
+    starts = list(filter(_is_new_start, running))
     ends = [item for item in heard if isinstance(item.report, Finished) and not _is_handed_back(item)]
     handed_back = list(filter(_is_handed_back, heard))
     current.handed_back |= {item.attempt.app for item in handed_back}
@@ -62,10 +67,11 @@ def record_reports(current: SchedulerPass, updates: Sequence[Update]) -> list[Up
 
     committed = current.change_jobs(starts, _job_of, _write_starts)
     committed += current.change_jobs(
-        handed_back, _job_of, lambda changes, batch: undo_assignments(changes, [a for a, _ in batch])
+        handed_back, _job_of, lambda changes, batch: undo_assignments(changes, [item.attempt for item in batch])
     )
     unconfirmed = {item.report.ticket for item in starts + ends + handed_back}
     unconfirmed -= {item.report.ticket for batch, _ in committed for item in batch}
+    unconfirmed |= _record_progress(current, running)
     for _, written in current.change_jobs(ends, _job_of, lambda changes, batch: _write_ends(changes, batch, staying)):
         unconfirmed -= written
     for update in updates:
@@ -75,6 +81,13 @@ def record_reports(current: SchedulerPass, updates: Sequence[Update]) -> list[Up
         item.report.ticket for item in heard if item.report.ticket in unconfirmed and _job_of(item) in current.locked
     }
     return _only(updates, held) if held else []
+
+
+def _record_progress(current: SchedulerPass, running: Sequence[_ReceivedReport]) -> set[AssignmentId]:
+    """Returns those that could not be written yet. No decision rests on progress, so no job is locked."""
+    news = {attempt: report.ticket for attempt, report, n in running if set_progress(attempt, report.work_done, n)}
+    committed = current.writer.commit(list(news), write_progress, lambda _: None, current.now)
+    return {news[attempt] for batch, written in committed for attempt in batch if attempt.pk not in written}
 
 
 def _only(updates: Sequence[Update], tickets: Collection[AssignmentId]) -> list[Update]:
@@ -87,8 +100,13 @@ def _only(updates: Sequence[Update], tickets: Collection[AssignmentId]) -> list[
     return list(by_worker.values())
 
 
+def _is_new_start(item: _ReceivedReport) -> bool:
+    attempt, report, _ = item
+    return not attempt.ready_at and (not attempt.started_at or report.ready_after is not None)
+
+
 def _is_handed_back(item: _ReceivedReport) -> bool:
-    attempt, report = item
+    attempt, report, _ = item
     return (
         attempt.is_ahead
         and isinstance(report, Finished)
@@ -96,8 +114,9 @@ def _is_handed_back(item: _ReceivedReport) -> bool:
     )
 
 
-def _progress(report: Report) -> tuple[bool, bool]:
-    return isinstance(report, Finished), report.ready_after is not None
+def _order(numbered: tuple[int, Report]) -> tuple[bool, bool, int]:
+    serial, report = numbered
+    return isinstance(report, Finished), report.ready_after is not None, serial
 
 
 def _job_of(item: _ReceivedReport) -> int:
@@ -122,15 +141,15 @@ def _set_start_times(attempt: Attempt, report: Report, started_at: datetime, lat
 
 
 def _write_starts(changes: UnitOfWork, batch: Sequence[_ReceivedReport]) -> None:
-    for attempt, report in batch:
+    for attempt, report, _ in batch:
         _set_start_times(attempt, report, _reported_at(report, changes.now), max(changes.now, attempt.assigned_at))
-    record_starts(changes, [attempt for attempt, _ in batch])
+    record_starts(changes, [item.attempt for item in batch])
 
 
 def _write_ends(changes: UnitOfWork, batch: Sequence[_ReceivedReport], staying: Collection[str]) -> set[AssignmentId]:
     """Returns those that were written."""
     ends = {}
-    for stored, report in batch:
+    for stored, report, _ in batch:
         assert isinstance(report, Finished)
         attempt = rows.copy(stored)  # if this batch raises, its halves start from what is stored
         ended_at = max(_reported_at(report, changes.now), attempt.assigned_at)
@@ -140,11 +159,14 @@ def _write_ends(changes: UnitOfWork, batch: Sequence[_ReceivedReport], staying: 
         attempt.exit_code, attempt.signal = report.exit_code, report.signal
         attempt.detail, attempt.peak_memory = storable(report.detail[:2000]), report.peak_memory
         attempt.stdout_size, attempt.stderr_size = report.stdout_size, report.stderr_size
+        set_progress(attempt, report.work_done, _LAST)
+        if report.exception:
+            set_exception(attempt, report.exception)
         ends[report.ticket] = AttemptEnd(
             attempt, None if report.result is None else json.loads(report.result), report.progress
         )
     waiting = [
-        report.ticket for _, report in batch if report.ticket.incarnation in staying and report.age < logs.PATIENCE
+        report.ticket for _, report, _ in batch if report.ticket.incarnation in staying and report.age < logs.PATIENCE
     ]
     for ticket in _undecidable(changes, {ticket: ends[ticket].attempt for ticket in waiting}):
         del ends[ticket]

@@ -27,6 +27,15 @@ class Reason(TypedDict):
     message: str
 
 
+class Progress(TypedDict):
+    done: float
+    total: float | None
+    message: str
+
+
+Raised = TypedDict("Raised", {"class": str, "message": str, "traceback": str, "place": str})
+
+
 class _JobDetails(TypedDict, total=False):
     """Not in lists."""
 
@@ -43,6 +52,7 @@ class Job(_JobDetails):
     reason: Reason
     next_attempt_at: str | None
     counts: dict[State, int]
+    progress: Progress | None
     queue: str
     priority: int
     params: dict[str, Any]
@@ -96,6 +106,8 @@ class Attempt(TypedDict):
     detail: str
     peak_memory: int | None
     decision: Decision | None
+    exception: Raised | None
+    progress: Progress | None
 
 
 class Event(TypedDict):

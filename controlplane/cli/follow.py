@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
 
 from controlplane.cli.common import harmless, say
-from controlplane.core.outcomes import format_outcome
+from controlplane.core.outcomes import format_outcome, tell
 from mulligan import Client, Refused
 from mulligan.client import poll, route
 from mulligan.types import FINISHED, Attempt, Job, is_over
@@ -22,7 +22,9 @@ _FINAL = ("fail", "fail_job", "succeed")
 
 
 def ending(attempt: Attempt) -> str:
-    return format_outcome(attempt["outcome"] or "", attempt["exit_code"], attempt["signal"] or "") or "running"
+    how = (attempt["outcome"] or "", attempt["exit_code"], attempt["signal"] or "")
+    raised = attempt.get("exception")  # an older server does not say
+    return (format_outcome(*how, raised["class"], raised["message"]) if raised else format_outcome(*how)) or "running"
 
 
 @contextmanager
@@ -124,9 +126,7 @@ class LogFollower:
                 return None
             self._shown += 1
             decision = attempt["decision"]
-            story = (
-                f"Attempt {attempt['number']} on {attempt['worker']}: {ending(attempt)}. {attempt['detail']}".strip()
-            )
+            story = tell(f"Attempt {attempt['number']} on {attempt['worker']}", ending(attempt), attempt["detail"])
             is_last = decision["action"] in _FINAL if decision else attempt["outcome"] == "succeeded"
             if decision and not (is_last and job["kind"] == "single"):
                 say(f"{story} {decision['reason']}")

@@ -21,6 +21,7 @@ class Outcome(StrEnum):
 
 
 FAILURES = frozenset(Outcome) - {Outcome.SUCCEEDED, Outcome.LOST, Outcome.CANCELLED, Outcome.STOPPED}
+_LONGEST_MESSAGE = 200
 
 
 class Raised(Struct, frozen=True, omit_defaults=True):
@@ -34,9 +35,25 @@ class Raised(Struct, frozen=True, omit_defaults=True):
     after: float | None = None  # the seconds that it asks to wait
 
 
-def format_outcome(outcome: str, exit_code: int | None = None, signal: str = "") -> str:
+def class_name(path: str) -> str:
+    return path.rpartition(".")[2]
+
+
+def first_line(message: str) -> str:
+    """As much of an exception's message as suits a sentence or a row of a list."""
+    whole = message.strip()
+    line = next(iter(whole.splitlines()), "")[:_LONGEST_MESSAGE].rstrip()
+    return line if line == whole else f"{line}…"
+
+
+def format_outcome(
+    outcome: str, exit_code: int | None = None, signal: str = "", exception: str = "", message: str = ""
+) -> str:
+    """`exception` is a class. The phrase has no full stop, so that a sentence can end with it."""
+    said = first_line(message).rstrip(".")
     phrases: dict[str, str] = {
         Outcome.EXIT: f"exit {exit_code}",
+        Outcome.EXCEPTION: f"raised {class_name(exception) or 'an exception'}" + (f": {said}" if said else ""),
         Outcome.SIGNAL: f"killed by {signal}",
         Outcome.TIMEOUT: "timed out",
         Outcome.MEMORY: "out of memory",
@@ -45,3 +62,8 @@ def format_outcome(outcome: str, exit_code: int | None = None, signal: str = "")
         Outcome.LOST: "lost with its worker",
     }
     return phrases.get(outcome, str(outcome))
+
+
+def tell(title: str, ending: str, detail: str) -> str:
+    stop = "" if ending.endswith(("…", "?", "!")) else "."
+    return f"{title}: {ending}{stop} {detail}".strip()

@@ -15,7 +15,7 @@ from django.utils import timezone
 from apps.scheduler.leadership import LeaderElection
 from apps.scheduler.loop import Scheduler
 from apps.scheduler.publisher import Publisher
-from controlplane.core.outcomes import Outcome
+from controlplane.core.outcomes import Outcome, Raised
 from controlplane.core.scheduling.fleet import Offer
 from controlplane.wire import messages
 from controlplane.wire.channel import Channel, orders_queue
@@ -115,6 +115,10 @@ class ScriptedWorker:
     def fail_saying(self, text, job=None, **fields):
         self.ship(self.number(job), 0, text.encode(), "stderr")
         self.fail(job, stderr_size=len(text.encode()), **fields)
+
+    def throw(self, *classes, job=None, index=None, ready_after=0, **fields):
+        raised = Raised([*classes, "Exception", "BaseException"], **fields)
+        self.finish(job, Outcome.EXCEPTION, index=index, ready_after=ready_after, exception=raised)
 
     def fail_to_start(self, job=None, **fields):
         self.fail(job, ready_after=None, **fields)

@@ -149,7 +149,7 @@ class JobViewSet(Resource[Job]):
     def attempts(self, request: Request, id: str) -> Response:
         job, query = self.get_object(), AttemptQuery.read(self.query)
         rows = Attempt.objects.filter(task__job=job, task__index=query["task"]) if query else job.attempts.all()
-        return self.page(rows, AttemptSerializer)
+        return self.page(rows.defer(None), AttemptSerializer)
 
     @extend_schema(responses=EventSerializer(many=True))
     @action(detail=True)

@@ -1,4 +1,5 @@
 from operator import attrgetter
+from typing import ClassVar
 
 from django.db import models
 
@@ -8,6 +9,7 @@ class FastModel(models.Model):
 
     id: int
     pk = property(attrgetter("id"), models.Model.pk.fset)
+    read_on_demand: ClassVar[tuple[str, ...]] = ()  # large fields, which are left out when whole rows are read
 
     class Meta:
         abstract = True

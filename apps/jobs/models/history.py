@@ -2,6 +2,7 @@
 
 from datetime import datetime
 
+import msgspec
 from django.db import models
 from django.db.models import Q
 
@@ -11,9 +12,14 @@ from apps.jobs.models.jobs import Job
 from apps.jobs.models.states import check_move
 from apps.jobs.models.tasks import Task
 from controlplane.core.failures.retry import Action
-from controlplane.core.outcomes import FAILURES, format_outcome
+from controlplane.core.outcomes import FAILURES, Outcome, Raised, format_outcome, tell
 from controlplane.core.parsing import names
 from controlplane.core.scheduling.lanes import DRIVER
+
+
+class AttemptManager(models.Manager["Attempt"]):
+    def get_queryset(self) -> models.QuerySet["Attempt"]:
+        return super().get_queryset().defer(*Attempt.read_on_demand)
 
 
 class Attempt(FastModel):
@@ -53,6 +59,10 @@ class Attempt(FastModel):
     peak_memory = models.BigIntegerField(null=True)
     stdout_size = models.BigIntegerField(null=True)
     stderr_size = models.BigIntegerField(null=True)
+    progress = models.JSONField(null=True)  # {done, total, message}, and the `serial` of the report that said so
+    exception = models.JSONField(null=True)  # a Raised, less its traceback
+    exception_name = models.TextField(blank=True, default="", db_default="")  # its class's, without the module
+    traceback = models.TextField(blank=True, default="", db_default="")
 
     # The decision, and what it takes to make it again under another policy.
     spent = models.JSONField(default=dict)
@@ -62,6 +72,9 @@ class Attempt(FastModel):
     is_fatal = models.BooleanField(default=False)  # its task failed for good, and has not been retried by hand
     cause = models.ForeignKey("failures.Cause", models.SET_NULL, null=True, db_index=False, related_name="attempts")
     needs_cause = models.BooleanField(default=False)
+
+    read_on_demand = ("traceback",)
+    objects = AttemptManager()
 
     class Meta:
         constraints = [
@@ -81,6 +94,9 @@ class Attempt(FastModel):
             *(
                 models.Index(fields=[field, then], condition=Q(decision__isnull=False), name=f"decided_by_{field}")
                 for field, then in (("app", "id"), ("queue", "id"), ("worker", "id"), ("exit_code", "job"))
+            ),
+            models.Index(
+                fields=["exception_name", "job"], condition=Q(exception_name__gt=""), name="attempt_by_exception"
             ),
             models.Index(fields=["id"], condition=Q(needs_cause=True), name="attempt_needs_cause"),
             models.Index(fields=["cause", "id"], condition=Q(cause__isnull=False), name="attempt_by_cause"),
@@ -109,8 +125,19 @@ class Attempt(FastModel):
         return self.task_index == DRIVER
 
     @property
+    def raised(self) -> Raised | None:
+        """The exception that ended it, without the traceback."""
+        return msgspec.convert(self.exception, Raised) if self.exception and self.outcome == Outcome.EXCEPTION else None
+
+    @property
     def ending(self) -> str:
-        return format_outcome(self.outcome, self.exit_code, self.signal)
+        """In a few words, so without an exception's message."""
+        return format_outcome(self.outcome, self.exit_code, self.signal, self.exception_name)
+
+    @property
+    def full_ending(self) -> str:
+        message = self.exception.get("message", "") if self.exception else ""
+        return format_outcome(self.outcome, self.exit_code, self.signal, self.exception_name, message)
 
     @property
     def has_failed(self) -> bool:
@@ -125,7 +152,7 @@ class Attempt(FastModel):
         return f"Attempt {self.number}{task} on {self.worker}"
 
     def story(self, job: Job) -> str:
-        return f"{self.title(job)}: {self.ending}. {self.detail}".strip()
+        return tell(self.title(job), self.full_ending, self.detail)
 
 
 class LogChunk(models.Model):

@@ -8,6 +8,7 @@ from controlplane.core.failures import groups, health, retry
 from controlplane.core.failures.health import JobStats, Meter, Verdict
 from controlplane.core.parsing.units import format_count
 from controlplane.core.policy.resolution import Policy
+from controlplane.core.progress import Progress
 from controlplane.core.scheduling import lookahead
 
 if TYPE_CHECKING:
@@ -62,6 +63,10 @@ class Behaviour:
         """Whether its attempts may be sent to a worker before a slot is free."""
         return False
 
+    def progress(self, job: "Job", of_first_task: Progress | None) -> Progress | None:
+        """How far the whole job has come, given what the latest attempt of task 0 has reported."""
+        return of_first_task
+
 
 class Single(Behaviour):
     has_many_tasks = False
@@ -85,6 +90,9 @@ class Array(Behaviour):
     def suits_lookahead(self, job: "Job", policy: Policy) -> bool:
         return job.ever_ready and not (job.init_failures or job.max_running) and lookahead.suits_policy(policy, True)
 
+    def progress(self, job: "Job", of_first_task: Progress | None) -> Progress | None:
+        return Progress(job.count(State.SUCCEEDED, State.FAILED), None if job.is_open else job.size)
+
 
 class Service(Behaviour):
     task_noun = "replica"
@@ -92,6 +100,9 @@ class Service(Behaviour):
 
     def describe_policy(self, job: "Job", policy: Policy) -> str:
         return "A replica that exits is restarted with backoff, until a limit ends the job."
+
+    def progress(self, job: "Job", of_first_task: Progress | None) -> Progress | None:
+        return None
 
 
 class Group(Behaviour):

@@ -1,7 +1,7 @@
 """Why each job is as it is. For a due job that is worked out when someone asks, so waiting writes nothing."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
 
@@ -9,9 +9,10 @@ from django.db.models import Exists, F, OuterRef, Q, Subquery
 from django.db.models.functions import Coalesce
 
 from apps.jobs.models import WAITING, Dependency, Job, State, Task, Wait
-from apps.jobs.queries import backlog
+from apps.jobs.queries import backlog, progress
 from apps.jobs.queries.cluster import ClusterSnapshot, load_cluster
 from controlplane.core.parsing.units import format_count, format_duration
+from controlplane.core.progress import Progress
 from controlplane.core.scheduling.lanes import DRIVER, Lane
 from controlplane.core.scheduling.waiting import UNPLACEABLE, Reason, explain
 
@@ -39,10 +40,11 @@ _PROGRESS = {
 
 @dataclass(frozen=True, slots=True)
 class Status:
-    """Why a job is in its state, and when its next attempt is due."""
+    """Why a job is in its state, when its next attempt is due, and how far it has come."""
 
     reason: Reason
     next_attempt_at: datetime | None = None
+    progress: Progress | None = None
 
 
 class Explainer:
@@ -62,12 +64,16 @@ class Explainer:
         unmet = Dependency.objects.filter(job__in=blocked, result="").annotate(is_stopping=F("parent__is_stopping"))
         for dependency in unmet.order_by("id") if blocked else ():
             awaited.setdefault(dependency.job_id, []).append(dependency)
-        return {job.pk: self._status(job, tasks.get(job.pk), awaited.get(job.pk, [])) for job in jobs}
+        reached = progress.of_jobs(jobs)
+        return {
+            job.pk: replace(self._status(job, tasks.get(job.pk), awaited.get(job.pk, [])), progress=reached[job.pk])
+            for job in jobs
+        }
 
     def of_new(self, job: Job, tasks: Sequence[Task], dependencies: Sequence[Dependency]) -> Status:
         """From the rows that have just been written, in their order."""
         awaited = [dependency for dependency in dependencies if not dependency.result]
-        return self._status(job, next(iter(tasks), None), awaited)
+        return replace(self._status(job, next(iter(tasks), None), awaited), progress=job.behaviour.progress(job, None))
 
     def matching(self, code: str) -> Q:
         """The condition for jobs whose reason has this code."""

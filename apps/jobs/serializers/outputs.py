@@ -8,6 +8,7 @@ from rest_framework import serializers
 
 from apps.common.inputs import typed_field
 from apps.jobs.models import Attempt, BulkAction, Dependency, Event, Job, JobKind, State, Task
+from apps.jobs.queries import progress
 from apps.jobs.queries.reasons import Status
 from apps.jobs.queries.stats import meters
 from apps.jobs.queries.warnings import warnings_of
@@ -28,6 +29,12 @@ class NullIfBlank(serializers.CharField):
 class ReasonSerializer(serializers.Serializer[Any]):
     code = serializers.CharField()
     message = serializers.CharField()
+
+
+class ProgressSerializer(serializers.Serializer[Any]):
+    done = serializers.FloatField()
+    total = serializers.FloatField(allow_null=True)
+    message = serializers.CharField(allow_blank=True)
 
 
 class DependencySerializer(serializers.ModelSerializer[Dependency]):
@@ -91,6 +98,7 @@ class JobSerializer(serializers.ModelSerializer[Any]):
     reason = serializers.SerializerMethodField()
     next_attempt_at = serializers.SerializerMethodField()
     counts = serializers.SerializerMethodField()
+    progress = serializers.SerializerMethodField()
     array = serializers.SerializerMethodField()
     service = serializers.SerializerMethodField()
     group = serializers.SerializerMethodField()
@@ -101,7 +109,7 @@ class JobSerializer(serializers.ModelSerializer[Any]):
         fields = read_only_fields = (
             *("id", "kind", "app", "name", "state", "reason", "next_attempt_at", "counts", "queue", "priority"),
             *("params", "tags", "policy", "requires", "not_before", "depends_on", "owner", "schedule", "scheduled_at"),
-            *("array", "group", "service", "driver", "created_at", "started_at", "ended_at", "stopping"),
+            *("array", "group", "service", "driver", "created_at", "started_at", "ended_at", "stopping", "progress"),
         )
 
     @extend_schema_field(ReasonSerializer)
@@ -114,6 +122,10 @@ class JobSerializer(serializers.ModelSerializer[Any]):
 
     def get_counts(self, job: JobWithStatus) -> dict[str, int]:
         return {state: job.counts.get(state, 0) for state in State.values}
+
+    @extend_schema_field(ProgressSerializer(allow_null=True))
+    def get_progress(self, job: JobWithStatus) -> Any:
+        return job.status.progress and job.status.progress._asdict()
 
     @extend_schema_field(ArraySerializer(allow_null=True))
     def get_array(self, job: JobWithStatus) -> Any:
@@ -183,12 +195,23 @@ class DecisionSerializer(serializers.Serializer[Any]):
     policy = serializers.DictField(help_text="The values that the decision used.")
 
 
+class ExceptionSerializer(serializers.Serializer[Any]):
+    message = serializers.CharField(allow_blank=True)
+    traceback = serializers.CharField(allow_blank=True)
+    place = serializers.CharField(allow_blank=True, help_text="The innermost line of the app's own code.")
+
+    def get_fields(self) -> dict[str, Any]:
+        return {"class": serializers.CharField(help_text="With its module, unless built in.")} | super().get_fields()
+
+
 class AttemptSerializer(serializers.ModelSerializer[Attempt]):
     job = serializers.IntegerField(source="job_id")
     task_index = serializers.IntegerField(help_text="-1 for the driver.")
     outcome = NullIfBlank(help_text=f"Null while it is live, then one of {', '.join(Outcome)}.")
     signal = NullIfBlank()
     decision = DecisionSerializer(allow_null=True)
+    exception = serializers.SerializerMethodField()
+    progress = serializers.SerializerMethodField()
 
     class Meta:
         model = Attempt
@@ -196,7 +219,23 @@ class AttemptSerializer(serializers.ModelSerializer[Attempt]):
             *("id", "job", "task_index", "number", "generation", "worker", "host", "queue"),
             *("assigned_at", "started_at", "ready_at", "ended_at", "outcome", "exit_code", "signal", "detail"),
             *("memory", "peak_memory", "stdout_size", "stderr_size", "is_probe", "cause", "decision"),
+            *("exception", "progress"),
         )
+
+    @extend_schema_field(ExceptionSerializer(allow_null=True))
+    def get_exception(self, attempt: Attempt) -> Any:
+        if not (found := attempt.raised):
+            return None
+        return {
+            "class": found.classes[0],
+            "message": found.message,
+            "traceback": attempt.traceback,
+            "place": found.place,
+        }
+
+    @extend_schema_field(ProgressSerializer(allow_null=True))
+    def get_progress(self, attempt: Attempt) -> Any:
+        return (reached := progress.of_attempt(attempt)) and reached._asdict()
 
 
 class EventSerializer(serializers.ModelSerializer[Event]):

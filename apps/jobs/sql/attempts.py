@@ -1,9 +1,12 @@
-"""The attempts that the scheduler reads for each report, heartbeat and failure."""
+"""The attempts that the scheduler reads and writes for each report, heartbeat and failure."""
 
 from collections.abc import Collection, Mapping
 
+import msgspec
+
+from apps.common.database import on_postgresql
 from apps.jobs.models import Attempt
-from apps.jobs.sql import rows
+from apps.jobs.sql import bulk, rows
 from apps.jobs.sql.statements import fetch, listed, one_of
 
 
@@ -27,3 +30,20 @@ def live_on(incarnations: Collection[str]) -> list[Attempt]:
 def without_cause(most: int) -> list[Attempt]:
     """The oldest failed attempts that have not been given a cause yet."""
     return rows.read(Attempt, fetch(*rows.query(Attempt, f"needs_cause ORDER BY id LIMIT {most}")))
+
+
+def write_progress(attempts: Collection[Attempt]) -> set[int]:
+    """Returns the ids of those that were written.
+
+    Their jobs are not locked, so waiting for a row that a request holds could deadlock. Such a row is skipped.
+    """
+    ids, table = [attempt.pk for attempt in attempts], Attempt._meta.db_table
+    if not on_postgresql():
+        bulk.update(attempts, ["progress"])
+        return set(ids)
+    statement = f"""
+        WITH free AS MATERIALIZED (SELECT id FROM {table} WHERE {one_of("id")} FOR NO KEY UPDATE SKIP LOCKED)
+        UPDATE {table} SET progress = %s::jsonb -> id::text WHERE id = ANY(ARRAY(SELECT id FROM free)) RETURNING id
+    """
+    by_id = msgspec.json.encode({attempt.pk: attempt.progress for attempt in attempts}).decode()
+    return {written for (written,) in fetch(statement, [listed(ids), by_id])}

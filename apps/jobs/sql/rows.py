@@ -82,7 +82,8 @@ def to_datetime(stored: datetime | str) -> datetime:
 
 @cache
 def _plan(model: type[models.Model]) -> tuple[str, list[str], list[tuple[str, Callable[[Any], Any]]]]:
-    fields, name = model._meta.concrete_fields, connection.ops.quote_name
+    left_out, name = getattr(model, "read_on_demand", ()), connection.ops.quote_name
+    fields = [field for field in model._meta.concrete_fields if field.name not in left_out]
     readers: dict[type, Callable[[Any], Any]] = {models.JSONField: msgspec.json.decode}
     readers |= {models.DateTimeField: datetime.fromisoformat}
     if not on_postgresql():

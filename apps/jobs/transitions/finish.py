@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from apps.jobs.models import Attempt, Job, JobEnd, State, Task, Wait
 from apps.jobs.queries.evidence import Evidence, searched_in_time
+from apps.jobs.sql import bulk
 from apps.jobs.transitions import completion, group_ends, waits
 from apps.jobs.transitions.ends import AttemptEnd, record_decision, remember_failure
 from apps.jobs.transitions.start import note_ready
@@ -40,6 +41,7 @@ class _Step:
 def finish(changes: UnitOfWork, ends: Sequence[AttemptEnd]) -> None:
     """Record these ends, move their tasks on, and end the jobs that are done or past a limit."""
     tasks = {task.pk: task for task in changes.tasks_by_id([end.attempt.task_id for end in ends])}
+    bulk.update([end.attempt for end in ends if end.attempt.exception], ["exception", "exception_name", "traceback"])
     steps = []
     in_groups: dict[Job, list[tuple[Task, AttemptEnd]]] = {}
     for end in ends:

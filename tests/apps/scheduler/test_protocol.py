@@ -82,7 +82,7 @@ def test_text_that_postgresql_would_refuse_does_not_block_a_report(rig, api):
 
 def test_the_database_allows_one_live_attempt_for_each_task(rig):
     rig.join("w"), rig.submit()
-    twin = Attempt.objects.get()
+    twin = Attempt.objects.defer(None).get()
     twin.pk, twin.number, twin.assignment = None, 2, 2
     with pytest.raises(IntegrityError), transaction.atomic():
         twin.save()
