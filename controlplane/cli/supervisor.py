@@ -56,10 +56,14 @@ class Supervisor:
             elif time.monotonic() - child.died_at > _RESTART_AFTER:
                 self.start(child.name, child.command)
 
-    def ask_to_stop(self, names: Iterable[str], patience: float, hurry: Callable[[], bool] = lambda: False) -> None:
+    def send(self, names: Iterable[str], signum: int) -> list[subprocess.Popen[bytes]]:
         processes = [self._children[name].process for name in names if name in self._children]
         for process in processes:
-            process.send_signal(signal.SIGTERM)
+            process.send_signal(signum)
+        return processes
+
+    def ask_to_stop(self, names: Iterable[str], patience: float, hurry: Callable[[], bool] = lambda: False) -> None:
+        processes = self.send(names, signal.SIGTERM)
         deadline = time.monotonic() + patience
         while any(process.poll() is None for process in processes) and time.monotonic() < deadline and not hurry():
             time.sleep(0.05)

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
 
-from controlplane import config, findings
+from controlplane import config, findings, hangup
 from controlplane.cli import local_redis, server, web
 from controlplane.cli.supervisor import Supervisor
 from controlplane.wire.checks import check_redis
@@ -34,12 +34,10 @@ def run(port: int, workers: int, slots: int | None, demo: bool) -> None:
     server.migrate()
 
     signals: list[int] = []
-    for signum in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if signum != signal.SIGHUP or signal.getsignal(signum) != signal.SIG_IGN:
-            signal.signal(signum, lambda number, _: signals.append(number))
     supervisor, began = Supervisor([held]), datetime.now(UTC)
     slots = slots or (_DEMO_SLOTS if demo else None)
     names = [f"local-{number}" for number in range(1, workers + 1)]
+    _handle_signals(signals, lambda: supervisor.send(names, signal.SIGHUP))
     try:
         if redis_command:
             supervisor.start("redis", redis_command)
@@ -64,6 +62,13 @@ def run(port: int, workers: int, slots: int | None, demo: bool) -> None:
             time.sleep(0.25)
     finally:
         _stop(supervisor, names, lambda: len(signals) > 1)
+
+
+def _handle_signals(stops: list[int], reload: Callable[[], object]) -> None:
+    terminal = hangup.Terminal()
+    for signum in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(signum, lambda number, _: stops.append(number))
+    signal.signal(signal.SIGHUP, lambda number, _: stops.append(number) if terminal.has_closed() else reload())
 
 
 def _local_login(url: str) -> local.Login:

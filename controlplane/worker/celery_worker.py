@@ -13,7 +13,7 @@ from celery.exceptions import SecurityWarning
 from celery.worker import state
 from celery.worker.consumer import Consumer
 
-from controlplane import config, findings, logs, mounts
+from controlplane import config, findings, hangup, logs, mounts
 from controlplane.core.parsing.errors import Invalid
 from controlplane.core.parsing.units import format_count
 from controlplane.wire import broker, checks
@@ -98,8 +98,18 @@ class MulliganWorker(Worker):  # type: ignore[misc]
         """Celery's handlers would stop consuming at once, but a draining worker must still hear a cancel."""
         for signum in (signal.SIGTERM, signal.SIGINT, signal.SIGQUIT):
             signal.signal(signum, self._on_signal)
-        if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
-            signal.signal(signal.SIGHUP, self._on_signal)
+        self._terminal = hangup.Terminal()
+        signal.signal(signal.SIGHUP, self._on_hangup)
+
+    def _on_hangup(self, signum: int, frame: object) -> None:
+        if self._terminal.has_closed():
+            self._on_signal(signum, frame)
+        else:
+            threading.Thread(target=self._renew, daemon=True).start()
+
+    def _renew(self) -> None:
+        self.service.executor.pool.renew()
+        logger.info("Functions will be imported afresh. Running attempts go on.")
 
     def _on_signal(self, signum: int, frame: object) -> None:
         self._signals_received += 1

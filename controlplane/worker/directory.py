@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 from controlplane import config
-from controlplane.worker.processes import descendants
+from controlplane.worker.processes import descendants, tags
 
 _REMEMBERED_INCARNATIONS = 20
 
@@ -85,3 +85,7 @@ class WorkerDirectory:
 
     def result_file(self, number: int) -> str:
         return f"{self.marker}{self.incarnation}-{number}.json"
+
+    def process_marker(self, serial: int) -> str:
+        """Marks a function's process as a result file marks a program. Their tags count down, to stay apart."""
+        return f"{self.marker}{self.incarnation}-process-{-serial % tags.PER_WORKER}.json"

@@ -16,7 +16,7 @@ from controlplane.wire.channel import Channel, orders_queue
 from controlplane.worker.clock import clock
 from controlplane.worker.collectives.registry import MemberRegistry
 from controlplane.worker.directory import WorkerDirectory
-from controlplane.worker.executors.program import ProgramExecutor
+from controlplane.worker.executors.executor import ProcessExecutor
 from controlplane.worker.logs.log_queue import LogQueue
 from controlplane.worker.options import Options
 from controlplane.worker.processes.guardian import Guardian
@@ -42,12 +42,12 @@ class WorkerService:
         self._guardian = Guardian(self._directory.marker, keep_open=[self._directory.lock])
         self._channel = Channel(redis_url)
         logs, members = LogQueue(self._directory.logs), MemberRegistry(self._channel)
-        executor = ProgramExecutor(self._directory, options, logs, self._guardian, members)
+        self.executor = ProcessExecutor(self._directory, options, logs, self._guardian, members)
         self.agent = Agent(
             options.name,
             options.offer,
             self._directory,
-            executor,
+            self.executor,
             logs,
             on_lease=self._guardian.extend_lease,
             on_group_status=members.update_status,
@@ -69,8 +69,8 @@ class WorkerService:
             self.agent.stop_programs()
             self._thread.join()
         self._bulk_sender.close()
-        self._guardian.close()
         self.agent.close()
+        self._guardian.close()
         with suppress(RedisError):
             self._channel.delete_queues([self.queue])
 

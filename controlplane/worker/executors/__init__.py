@@ -1,1 +1,1 @@
-"""The implementations of `interfaces.Executor`, which run assignments."""
+"""Runs assignments, as programs or as functions."""

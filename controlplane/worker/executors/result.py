@@ -1,7 +1,8 @@
-"""Reads the JSON result that a program may write to MULLIGAN_RESULT_FILE."""
+"""Checks and masks a result: what a function returns, or what a program writes to MULLIGAN_RESULT_FILE."""
 
 import json
 import os
+import re
 import stat
 from contextlib import suppress
 from pathlib import Path
@@ -9,8 +10,9 @@ from pathlib import Path
 from controlplane.core.parsing import values
 from controlplane.core.parsing.errors import BadValue
 from controlplane.worker.logs.masking import SecretMasker
+from controlplane.worker.runner.results import MAX_BYTES
 
-MAX_BYTES = 64 * 1024
+_MAYBE_UNSTORABLE = re.compile(r"NaN|Infinity|\\u0000|[\ud800-\udfff]")
 
 
 def take_result(path: str, secrets: SecretMasker) -> str | None:
@@ -25,19 +27,21 @@ def take_result(path: str, secrets: SecretMasker) -> str | None:
     try:
         if not stat.S_ISREG(os.fstat(descriptor).st_mode):
             raise BadValue("it is not a file.")
-        return _compact(os.read(descriptor, MAX_BYTES + 1), secrets)
+        return compact(os.read(descriptor, MAX_BYTES + 1), secrets)
     finally:
         os.close(descriptor)
         with suppress(OSError):
             Path(path).unlink()
 
 
-def _compact(content: bytes, secrets: SecretMasker) -> str | None:
+def compact(content: bytes, secrets: SecretMasker) -> str | None:
     if len(content) > MAX_BYTES:
-        raise BadValue("it is larger than 64 KiB.")
+        raise BadValue("it is larger than 1 MiB.")
     if not content.strip():
         return None
     value = secrets.mask_json(values.load_json(content))
-    for found in values.unstorable(value):
-        raise BadValue(str(found))
-    return json.dumps(value, separators=(",", ":"))
+    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    if _MAYBE_UNSTORABLE.search(text):  # a walk through a large result is slow
+        for found in values.unstorable(value):
+            raise BadValue(str(found))
+    return text

@@ -41,14 +41,12 @@ def _account() -> dict[str, str]:
     return {"USER": user, "LOGNAME": user, "HOME": home, "SHELL": shell}
 
 
-def environment(
-    assignment: Assignment, base: dict[str, str], bin_dir: Path, result_file: str, has_gpus: bool
-) -> dict[str, str]:
+def environment(assignment: Assignment, base: dict[str, str], bin_dir: Path, has_gpus: bool) -> dict[str, str]:
     env = base | assignment.env
     env |= {name: os.environ[name] for name in assignment.pass_env}
     if has_gpus:  # also when it gets none: it must not use the devices that were given to others
         env["CUDA_VISIBLE_DEVICES"] = ",".join(assignment.gpus)
-    return env | {"PATH": f"{bin_dir}{os.pathsep}{env['PATH']}", descendants.MARKER: result_file}
+    return env | {"PATH": f"{bin_dir}{os.pathsep}{env['PATH']}"}
 
 
 class Program(subprocess.Popen[bytes]):
@@ -70,13 +68,31 @@ class Program(subprocess.Popen[bytes]):
             theirs += self.pipes
             raise _launch_error(error, argv[0], env, cwd) from error
         finally:
-            for descriptor in theirs:
-                os.close(descriptor)
+            close_all(*theirs)
+        self.exit_signal = open_exit_signal(self.pid)
 
     def close(self) -> None:
-        for pipe in self.pipes:
-            os.close(pipe)
+        close_all(*self.pipes, self.exit_signal)
         self.wait()
+
+
+def open_exit_signal(pid: int) -> int | None:
+    """A descriptor that is readable once the process has exited. Only Linux has them."""
+    try:
+        return os.pidfd_open(pid)
+    except (AttributeError, OSError):
+        return None
+
+
+def close_all(*descriptors: int | None) -> None:
+    for descriptor in descriptors:
+        if descriptor is not None:
+            os.close(descriptor)
+
+
+def own_libraries() -> dict[str, str]:
+    """The variables that the worker's own Python may need in order to start."""
+    return {name: os.environ[name] for name in ["LD_LIBRARY_PATH"] if name in os.environ}
 
 
 class DeferredProgram:
@@ -88,9 +104,8 @@ class DeferredProgram:
         with theirs, ExitStack() as unless_started:
             unless_started.enter_context(self._socket)
             command = [sys.executable, "-I", "-S", str(Path(__file__).with_name("deferred_exec.py"))]
-            libraries = {name: os.environ[name] for name in ["LD_LIBRARY_PATH"] if name in os.environ}  # for Python
             self.process = Program(
-                command, libraries | {descendants.MARKER: env[descendants.MARKER]}, cwd, theirs.fileno()
+                command, own_libraries() | {descendants.MARKER: env[descendants.MARKER]}, cwd, theirs.fileno()
             )
             unless_started.pop_all()
 

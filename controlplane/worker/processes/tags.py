@@ -22,7 +22,7 @@ _RLIMIT_LOCKS = 10  # Python has no name for it
 _USUAL = resource.getrlimit(_RLIMIT_LOCKS) if sys.platform == "linux" else (0, 0)
 _IS_USABLE = _USUAL[1] == resource.RLIM_INFINITY
 _LINE = re.compile(rb"^Max file locks +([0-9]+)", re.MULTILINE)
-_ATTEMPTS = 2**30
+PER_WORKER = 2**30
 _POLL = 0.0002
 _STUCK_AFTER = 0.5
 
@@ -30,11 +30,16 @@ _STUCK_AFTER = 0.5
 def of(marker: str) -> range:
     """The one tag for an attempt's result file, or all of a worker's tags for the folder of those files."""
     folder, _, name = marker.rpartition(os.sep)
-    first = 2**62 + zlib.crc32(os.fsencode(folder)) * _ATTEMPTS
+    first = 2**62 + zlib.crc32(os.fsencode(folder)) * PER_WORKER
     if not name:
-        return range(first, first + _ATTEMPTS)
-    tag = first + int(name.removesuffix(".json").rpartition("-")[2]) % _ATTEMPTS
+        return range(first, first + PER_WORKER)
+    tag = first + int(name.removesuffix(".json").rpartition("-")[2]) % PER_WORKER
     return range(tag, tag + 1)
+
+
+def for_fork(marker: str) -> dict[str, int] | None:
+    """The limit with which a process tags itself, if the worker is not its parent."""
+    return {"resource": _RLIMIT_LOCKS, "value": of(marker).start} if _IS_USABLE else None
 
 
 def read(pid: int) -> int:

@@ -1,4 +1,4 @@
-"""The processes of one attempt: its program, and all that the program started."""
+"""A program or a function's process, and all that it has started."""
 
 import signal
 from collections import Counter
@@ -19,16 +19,30 @@ class ProcessTree:
     def __init__(
         self, program: int, marker: str, is_exclusive: bool, process_index: ProcessIndex, guardian: Guardian
     ) -> None:
+        self.created_at = clock()
         self.known: list[psutil.Process] = []  # alive at the last look
         self._program, self._marker, self._is_exclusive = program, marker, is_exclusive
         self._index, self._guardian = process_index, guardian
-        self._sessions = {program}
+        self._sessions, self._markers = {program}, [marker]
         guardian.watch(program, marker if is_exclusive else "")
         process_index.watch(program, marker)
 
     def close(self) -> None:
         self._forget_session()
         if self._is_exclusive:
+            self._guardian.forget_exclusive(self._marker)
+
+    def begin_attempt(self, marker: str, is_exclusive: bool) -> None:
+        """For a process that serves many attempts. What it starts from now on has the attempt's marker."""
+        self._markers[1:] = [marker]
+        if is_exclusive:
+            self._is_exclusive = True
+            self._guardian.watch(self._program, self._marker)
+
+    def end_attempt(self) -> None:
+        if self._is_exclusive:
+            self._is_exclusive = False
+            self._guardian.watch(self._program)
             self._guardian.forget_exclusive(self._marker)
 
     def pids(self, not_before: float) -> list[int]:
@@ -56,10 +70,10 @@ class ProcessTree:
         return self.known
 
     def kill(self) -> None:
-        descendants.kill_all(self._sessions, self._marker, self.known)
+        descendants.kill_all(self._sessions, tuple(self._markers), self.known)
 
     def _search(self) -> None:
-        self.known = list({*descendants.alive(self.known), *descendants.find(self._sessions, self._marker)})
+        self.known = list({*descendants.alive(self.known), *descendants.find(self._sessions, tuple(self._markers))})
         if not descendants.any_in_session(self.known, self._program):
             self._forget_session()  # its id is free, and another process may get it during a daemon's grace period
 

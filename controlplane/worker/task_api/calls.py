@@ -1,4 +1,4 @@
-"""Handlers for the calls that any task can make: ready, add, and saving and loading a checkpoint."""
+"""Handlers for the calls that any task can make: ready, progress, add, and saving and loading a checkpoint."""
 
 import base64
 import json
@@ -7,15 +7,16 @@ from dataclasses import dataclass
 from typing import Any
 
 from controlplane.core.parsing import values
-from controlplane.core.parsing.errors import BadValue, Invalid
+from controlplane.core.parsing.errors import BadValue, FieldErrors, Invalid
 from controlplane.core.parsing.units import format_size
-from controlplane.wire.messages import Add, Answer, Load, Request, Save
+from controlplane.wire.messages import Add, Answer, Load, Request, Save, WorkDone
 from controlplane.worker.task_api.context import AttemptContext
 
 ENDED = "This attempt has ended."
 MOST_ADDED = 10_000
 _MOST_ADDED_BYTES = 10 * 2**20
 _LONGEST_KEY = 255
+_LONGEST_MESSAGE = 200
 _LARGEST_CHECKPOINT = 16 * 2**20
 
 
@@ -51,6 +52,17 @@ def _ready(call: Call) -> None:
     call.context.become_ready()
 
 
+def _progress(call: Call) -> None:
+    given, errors = call.arguments, FieldErrors()
+    with errors.at("done"):
+        done = values.number(given.get("done"), 0, 2**62)
+    with errors.at("total"):
+        total = None if given.get("total") is None else values.number(given["total"], 0, 2**62)
+    errors.raise_any()
+    message = values.storable(call.context.secrets.mask_text(str(given.get("message") or "")))
+    call.context.work_done = WorkDone(done, total, message[:_LONGEST_MESSAGE])
+
+
 def _save(call: Call) -> None:
     call.ask(Save(call.context.ticket, call.data(_LARGEST_CHECKPOINT, "The checkpoint")))
 
@@ -75,4 +87,10 @@ def _add(call: Call) -> int:
     return call.ask(Add(call.context.ticket, text, keys)).count
 
 
-CALLS: dict[str, Callable[[Call], Any]] = {"ready": _ready, "add": _add, "save": _save, "load": _load}
+CALLS: dict[str, Callable[[Call], Any]] = {
+    "ready": _ready,
+    "progress": _progress,
+    "add": _add,
+    "save": _save,
+    "load": _load,
+}

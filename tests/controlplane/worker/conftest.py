@@ -9,7 +9,7 @@ from controlplane.wire.channel import Channel
 from controlplane.wire.messages import Assignment, AttemptLimits
 from controlplane.worker.collectives.registry import MemberRegistry
 from controlplane.worker.directory import WorkerDirectory
-from controlplane.worker.executors.program import ProgramExecutor
+from controlplane.worker.executors.executor import ProcessExecutor
 from controlplane.worker.logs.log_queue import LogQueue
 from controlplane.worker.options import read_options
 from controlplane.worker.processes.guardian import Guardian
@@ -46,7 +46,7 @@ def logs(home):
 
 @pytest.fixture
 def executor(home, options, logs, guardian, members):
-    with closing(ProgramExecutor(home, options, logs, guardian, members)) as made:
+    with closing(ProcessExecutor(home, options, logs, guardian, members)) as made:
         yield made
 
 

@@ -120,7 +120,7 @@ def test_a_result_is_read_however_it_was_saved(run, tmp_path, home, content):
         ("echo '{oops' >", "line 1, column 2"),
         ("echo '{\"loss\": NaN}' >", "loss: NaN is not a finite number"),
         ("printf '%s' '\"\\u0000\"' >", "NUL"),
-        ("head -c 70000 /dev/zero >", "larger than 64 KiB"),
+        ("head -c 1048577 /dev/zero >", "larger than 1 MiB"),
         ("mkfifo", "not a file"),
     ],
 )

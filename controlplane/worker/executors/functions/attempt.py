@@ -1,0 +1,118 @@
+"""Runs one attempt of a function: gets a process that has imported it, and calls it there."""
+
+import logging
+import threading
+
+import msgspec
+
+from controlplane.core.outcomes import Outcome
+from controlplane.core.parsing.units import format_duration
+from controlplane.wire.messages import Finished
+from controlplane.worker.clock import clock
+from controlplane.worker.executors.functions.monitor import FunctionMonitor
+from controlplane.worker.executors.functions.pool import ProcessPool, is_used_up
+from controlplane.worker.executors.functions.process import FunctionProcess
+from controlplane.worker.executors.output import OutputReader
+from controlplane.worker.interfaces import never_started
+from controlplane.worker.processes import descendants, launch
+from controlplane.worker.task_api.context import AttemptContext
+
+logger = logging.getLogger(__name__)
+
+_TICK = 0.1
+
+
+class FunctionAttempt:
+    def __init__(self, pool: ProcessPool, context: AttemptContext, output: OutputReader, stop: threading.Event) -> None:
+        self._pool, self._context, self._output, self._stop = pool, context, output, stop
+        self._assignment, self._terms = context.assignment, context.assignment.terms
+        # As far as libraries such as PyTorch know, a group's member belongs to that one group for good.
+        self._idle_timeout = 0 if self._assignment.group else self._terms.idle_timeout
+        self._family = pool.join(context.assignment)
+        self._process: FunctionProcess | None = None  # the one that this attempt must give back or end
+
+    def run(self, own_env: dict[str, str]) -> Finished:
+        try:
+            while self._process is None:
+                self._process = self._pool.take_warm(self._family, self._assignment)
+                if self._process is None and (failure := self._await_import()):
+                    return failure
+            return self._call(self._process, own_env)
+        except BaseException:
+            if process := self._process:
+                process.tree.kill()
+                process.wait()
+                self._close(process)
+            raise
+        finally:
+            self._pool.leave(self._family, self._process, self._idle_timeout)
+
+    def _await_import(self) -> Finished | None:
+        """One attempt imports, and those that come meanwhile wait to see whether they can have forks of its process."""
+        if not self._context.may_start(self._stop):
+            return never_started(self._context.ticket)
+        if (first_import := self._pool.claim_import(self._family)) is None:
+            try:
+                return self._import()
+            finally:
+                assert self._family.first_import
+                self._family.first_import.set()
+        first_import.wait(_TICK)
+        if (waited := clock() - self._context.began) < (self._terms.init_timeout or float("inf")):
+            return None
+        detail = (
+            f"The import was not done within attempt.init_timeout ({format_duration(self._terms.init_timeout or 0)})."
+        )
+        return Finished(self._context.ticket, Outcome.INIT_TIMEOUT, duration=waited, ready_after=None, detail=detail)
+
+    def _import(self) -> Finished | None:
+        key = self._family.key
+        self._process = interpreter = self._pool.start_interpreter(self._family)
+        self._context.report_started()
+        monitor = FunctionMonitor(self._context, interpreter, self._output)
+        reply = monitor.await_reply(self._stop)
+        if reply is None or reply.exception or reply.refusal:
+            monitor.end_process(self._stop)
+            if reply and reply.refusal:
+                raise launch.LaunchError(f"Cannot use {key.python}. {reply.refusal}")
+            report = monitor.report()
+            self._close(interpreter)
+            return report
+        self._output.read_what_is_left()
+        interpreter.is_loaded, interpreter.memory = True, reply.memory
+        if reply.cannot_fork:
+            logger.info("The processes of %s share no memory, because its import %s.", key.app, reply.cannot_fork)
+        elif self._idle_timeout and self._pool.keep_as_template(self._family, interpreter):
+            self._process = None
+        return None
+
+    def _call(self, process: FunctionProcess, own_env: dict[str, str]) -> Finished:
+        call = self._assignment.function
+        assert call
+        # If the worker freezes after the lease check, the guardian kills the process before the call reaches it.
+        process.tree.begin_attempt(own_env[descendants.MARKER], self._terms.exclusive)
+        if not self._context.may_start(self._stop):
+            process.tree.end_attempt()
+            return never_started(self._context.ticket)
+        process.connection.send({"arguments": msgspec.Raw(call.arguments), "env": call.env | own_env})
+        if self._assignment.ready == "spawn":
+            self._context.become_ready()
+        else:
+            self._context.report_started()
+        monitor = FunctionMonitor(self._context, process, self._output)
+        if reply := monitor.await_reply(self._stop):
+            # The first call may load what all later ones use.
+            process.growth = max(0, reply.memory - process.memory) if process.attempts else 0
+            process.attempts, process.memory = process.attempts + 1, reply.memory
+        is_wanted = self._idle_timeout and not is_used_up(process, self._terms, self._assignment.memory)
+        if reply and is_wanted and not reply.is_spent:
+            process.tree.end_attempt()
+            return monitor.report()
+        monitor.end_process(self._stop)
+        report = monitor.report()
+        self._close(process)
+        return report
+
+    def _close(self, process: FunctionProcess) -> None:
+        self._process = None
+        process.close()

@@ -1,0 +1,216 @@
+"""A process that has imported a function, or is doing so: a new interpreter, or a fork of one."""
+
+import os
+import select
+import signal
+import socket
+import sys
+import threading
+import time
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+import psutil
+
+from controlplane.core.outcomes import Raised
+from controlplane.wire.messages import STREAMS
+from controlplane.worker import runner
+from controlplane.worker.clock import clock
+from controlplane.worker.executors.host import Host
+from controlplane.worker.processes import descendants, launch, tags
+
+_RUNNER = str(Path(runner.__file__).with_name("start.py").resolve())
+_READ_BYTES = 256 * 1024
+_PATIENCE = 10.0  # for a process that has nothing else to do
+_POLL = 0.005
+
+
+class ProcessKey(NamedTuple):
+    """All that a process is started with. It serves only attempts with the same key."""
+
+    app: str
+    version: int
+    target: str
+    python: str | None
+    cwd: Path
+    folder_id: tuple[int, int]  # a deployment may give the same path to another folder
+    env: tuple[tuple[str, str], ...]
+    gpus: tuple[str, ...]
+
+
+class Reply(msgspec.Struct):
+    """What the runner says after its import, and after each request."""
+
+    refusal: str = ""
+    exception: Raised | None = None
+    cannot_fork: str = ""
+    result: str | None = None
+    invalid_result: str = ""
+    exit_code: int | None = None
+    memory: int = 0
+    is_spent: bool = False  # the call has left something behind
+    daemon_threads: list[str] = []
+    pid: int = 0
+
+
+class Connection:
+    """The worker's end of a runner's socket."""
+
+    def __init__(self) -> None:
+        self._socket, self.theirs = socket.socketpair()
+        self._socket.settimeout(_PATIENCE)
+        self._unread = bytearray()
+        self.signals = [self._socket.fileno()]  # to poll for a reply; empty once none can come
+
+    def send(self, request: dict[str, object], descriptors: list[int] | None = None) -> None:
+        line = msgspec.json.encode(request) + b"\n"
+        with suppress(OSError):  # it has died, which its caller finds out
+            sent = socket.send_fds(self._socket, [line], descriptors) if descriptors else 0
+            self._socket.sendall(line[sent:])
+
+    def receive(self) -> Reply | None:
+        """The reply, if all of it has arrived."""
+        while self.signals and not self._unread.endswith(b"\n"):
+            try:
+                data = os.read(self.signals[0], _READ_BYTES)
+            except BlockingIOError:
+                return None
+            except ConnectionError:
+                data = b""
+            self._unread += data
+            if not data:
+                self.signals.clear()
+        line, self._unread = self._unread, bytearray()
+        return msgspec.json.decode(line, type=Reply) if line.endswith(b"\n") else None
+
+    def await_reply(self) -> Reply | None:
+        deadline = clock() + _PATIENCE
+        while not (reply := self.receive()) and self.signals and clock() < deadline:
+            _is_readable(self.signals[0], deadline - clock())
+        return reply
+
+    def ask_to_exit(self) -> None:
+        with suppress(OSError):
+            self._socket.shutdown(socket.SHUT_WR)
+
+    def close(self) -> None:
+        self.signals.clear()
+        self._socket.close()
+        self.theirs.close()
+
+
+class FunctionProcess:
+    """What both kinds have in common."""
+
+    exit_signal: int | None
+
+    def __init__(self, host: Host, marker: str, pid: int, pipes: list[int], connection: Connection) -> None:
+        self.pid, self.pipes, self.connection = pid, pipes, connection
+        self.tree = host.track(pid, marker)
+        self.is_loaded = False
+        self.attempts = 0
+        self.memory = self.growth = self.shared_memory = 0  # after its last attempt, by that attempt, and at its fork
+        self.idle_since = self.idle_until = 0.0
+        self._host, self._marker = host, marker
+        host.index.expect(marker)
+
+    def poll(self) -> int | None:
+        raise NotImplementedError
+
+    def wait(self) -> int:
+        while (code := self.poll()) is None:
+            time.sleep(_POLL)
+        return code
+
+    def discard_output(self) -> None:
+        """What it printed while it was idle belongs to no attempt."""
+        for pipe in self.pipes:
+            if _is_readable(pipe, 0):
+                os.read(pipe, 2**20)
+
+    def close(self) -> None:
+        """For one that has exited, with all its descendants."""
+        self.connection.close()
+        launch.close_all(*self.pipes, self.exit_signal)
+        self.tree.close()
+        self._host.index.forget(self._marker)
+
+
+class Interpreter(FunctionProcess):
+    """A new Python, which imports the function. It then serves attempts, or else is the template for forks."""
+
+    def __init__(self, host: Host, key: ProcessKey, marker: str) -> None:
+        env = ({} if key.python else launch.own_libraries()) | dict(key.env) | {descendants.MARKER: marker}
+        argv, connection = [key.python or sys.executable, "-u", _RUNNER, key.target], Connection()
+        with connection.theirs, ExitStack() as unless_started, tags.starting(marker):
+            unless_started.callback(connection.close)
+            self._program = launch.Program(argv, env, key.cwd, connection.theirs.fileno())
+            unless_started.pop_all()
+        self.exit_signal, self._lock = self._program.exit_signal, threading.Lock()
+        super().__init__(host, marker, self._program.pid, self._program.pipes, connection)
+
+    def poll(self) -> int | None:
+        return self._program.poll()
+
+    def kill_alone(self) -> None:
+        """It is not reaped yet, so its id cannot pass to a stranger while its forks run on."""
+        os.kill(self.pid, signal.SIGKILL)
+
+    def fork(self, marker: str) -> "Fork | None":
+        """None if the template has died or hangs."""
+        connection = Connection()
+        with connection.theirs, ExitStack() as theirs, ExitStack() as unless_started:
+            unless_started.callback(connection.close)
+            pipes, ends = [], [connection.theirs.fileno()]
+            for _ in STREAMS:
+                ours, other = os.pipe()
+                unless_started.callback(os.close, ours)
+                theirs.callback(os.close, other)
+                pipes.append(ours)
+                ends.append(other)
+            with self._lock:
+                self.connection.send({"tag": tags.for_fork(marker)}, ends)
+            connection.theirs.close()
+            if not (reply := connection.await_reply()):
+                return None
+            unless_started.pop_all()
+        return Fork(self._host, marker, reply.pid, pipes, connection, self)
+
+    def reap(self, pid: int) -> int:
+        """The exit code of a fork that has ended. It is lost if the template has died first."""
+        with self._lock:
+            self.connection.send({"reap": pid})
+            if not (reply := self.connection.await_reply()):
+                self.kill_alone()  # a late reply would be taken for another fork's
+        return -signal.SIGKILL if reply is None or reply.exit_code is None else reply.exit_code
+
+
+class Fork(FunctionProcess):
+    def __init__(
+        self, host: Host, marker: str, pid: int, pipes: list[int], connection: Connection, template: Interpreter
+    ) -> None:
+        super().__init__(host, marker, pid, pipes, connection)
+        self.exit_signal, self.template, self.is_loaded = launch.open_exit_signal(pid), template, True
+        self.shared_memory = template.memory
+        self._exit_code: int | None = None
+
+    def poll(self) -> int | None:
+        if self._exit_code is None and self._has_exited():
+            self._exit_code = self.template.reap(self.pid)
+        return self._exit_code
+
+    def _has_exited(self) -> bool:
+        if self.exit_signal is not None:
+            return _is_readable(self.exit_signal, 0)
+        try:
+            return not descendants.alive([psutil.Process(self.pid)])
+        except psutil.NoSuchProcess:
+            return True
+
+
+def _is_readable(descriptor: int, timeout: float) -> bool:
+    poller = select.poll()
+    poller.register(descriptor, select.POLLIN)
+    return bool(poller.poll(max(0, timeout) * 1000))

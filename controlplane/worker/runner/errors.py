@@ -1,0 +1,65 @@
+"""Describes an exception for the worker, and tells the app's own code from that of libraries."""
+
+import sys
+import traceback
+from contextlib import suppress
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+_LONGEST_TEXT = 256 * 1024  # the worker cuts it further, once it has masked secrets
+
+
+class OwnCode:
+    """The function's package, and whatever else is neither in the standard library nor installed."""
+
+    def __init__(self, target: str) -> None:
+        self._package = target.replace(":", ".").partition(".")[0]
+
+    def __contains__(self, frame: FrameType) -> bool:
+        package, file = _module_of(frame).partition(".")[0], frame.f_code.co_filename
+        is_library = package in (*sys.stdlib_module_names, __package__) or "-packages/" in file or file.startswith("<")
+        return package == self._package or not is_library
+
+
+def describe(error: BaseException, own: OwnCode) -> dict[str, Any]:
+    """The fields of `Raised`. The traceback is also printed, as it would be by a program."""
+    start = error.__traceback__
+    while start and _module_of(start.tb_frame).partition(".")[0] in (__package__, "importlib", "asyncio"):
+        start = start.tb_next
+    text = "".join(traceback.format_exception(type(error), error, start))
+    with suppress(OSError, ValueError):  # the function may have closed it
+        print(text, end="", file=sys.__stderr__)
+    frames = list(traceback.walk_tb(start))
+    candidates = [(frame, line) for frame, line in frames if frame in own] or frames
+    action = getattr(type(error), "mulligan_action", "")
+    return {
+        "classes": [name_of(base) for base in type(error).__mro__ if issubclass(base, BaseException)],
+        "message": _message(error)[:_LONGEST_TEXT],
+        "traceback": text[-_LONGEST_TEXT:],
+        "place": _place(*candidates[-1]) if candidates else "",
+        "action": action,
+        "after": getattr(error, "after", None) if action else None,
+    }
+
+
+def name_of(kind: type) -> str:
+    return kind.__qualname__ if kind.__module__ == "builtins" else f"{kind.__module__}.{kind.__qualname__}"
+
+
+def _message(error: BaseException) -> str:
+    try:
+        return str(error)
+    except Exception:
+        return "(its message cannot be printed)"
+
+
+def _module_of(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__"))
+
+
+def _place(frame: FrameType, line: int) -> str:
+    """From its package on, so that it is the same on every machine and in every release's folder."""
+    file = Path(frame.f_code.co_filename)
+    depth = 1 + _module_of(frame).count(".") + (file.name == "__init__.py")
+    return f"{Path(*file.parts[-depth:])}:{line} in {frame.f_code.co_name}"

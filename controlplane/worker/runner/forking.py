@@ -1,0 +1,90 @@
+"""Forks processes from one that has imported the module. They start at once, and share its memory."""
+
+import atexit
+import fcntl
+import gc
+import os
+import resource
+import signal
+import sys
+import threading
+import time
+from typing import Any
+
+from . import system
+from .connection import Connection
+
+_STATELESS_FILES = (os.devnull, "/dev/urandom", "/dev/random")
+_FORK_AWARE_THREAD = "jemalloc_bg_thd"  # pyarrow starts it, and so pandas
+_THREAD_EXIT_TIME = 0.05
+
+
+def obstacle(open_before: dict[int, str]) -> str:
+    """Why a fork would not be safe, to follow "its import"; empty if it is.
+
+    A fork has none of its parent's threads, though it has their locks. It shares connections, GPU contexts and the
+    positions in files with its siblings.
+    """
+    if sys.platform != "linux":
+        return "ran on another system than Linux"
+    if threading.active_count() > 1:
+        return "started a thread"
+    if system.children():
+        return "started a process"
+    gc.collect()
+    for descriptor, path in system.descriptors().items() - open_before.items():
+        is_log = path.startswith("/") and fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_APPEND
+        if not (is_log or path in _STATELESS_FILES):
+            return f"left {path} open"
+    return "started a thread" if _has_threads() and _keeps_threads_through_a_fork() else ""
+
+
+def _has_threads() -> bool:
+    return sum(name != _FORK_AWARE_THREAD for name in system.thread_names()) > 1
+
+
+def _keeps_threads_through_a_fork() -> bool:
+    """A library that is prepared for forks, such as NumPy's OpenBLAS, ends its threads before one."""
+    if not (pid := os.fork()):
+        os._exit(0)
+    os.kill(pid, signal.SIGKILL)  # it may be stuck on a lock
+    reap(pid)
+    deadline = time.monotonic() + _THREAD_EXIT_TIME
+    while _has_threads() and time.monotonic() < deadline:
+        time.sleep(0.001)
+    return _has_threads()
+
+
+def fork(connection: Connection, request: dict[str, Any]) -> Connection:
+    """Returns in both processes, with the connection that each goes on with."""
+    gc.freeze()  # or the first collection would copy every page
+    if os.fork():
+        for descriptor in request["descriptors"]:
+            os.close(descriptor)
+        return connection
+
+    connection.close()
+    os.setsid()
+    if tag := request["tag"]:
+        resource.setrlimit(tag["resource"], (tag["value"], resource.RLIM_INFINITY))
+    system.adopt_orphans()
+    control, *pipes = request["descriptors"]
+    for number, pipe in enumerate(pipes, start=1):
+        os.dup2(pipe, number)
+        os.close(pipe)
+    # What the import made, such as a temporary folder, is its parent's to clean up. Handlers run in reverse order.
+    atexit._clear()
+    atexit.register(os._exit, 0)
+    if numpy_random := sys.modules.get("numpy.random"):
+        numpy_random.seed()  # as `random` does by itself; or all forks would draw the same numbers
+    own = Connection(control)
+    own.send(pid=os.getpid())
+    return own
+
+
+def reap(pid: int) -> int | None:
+    """The exit code of a fork that has ended, or minus its signal."""
+    try:
+        return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+    except ChildProcessError:  # the app ignores SIGCHLD
+        return None

@@ -1,0 +1,35 @@
+"""The settings of a process that one call must not pass on to the next."""
+
+import os
+import signal
+import sys
+from contextlib import suppress
+
+_OUTPUTS = (1, 2)
+
+
+class ProcessState:
+    """The environment, folder, output streams and SIGTERM handler as the import left them."""
+
+    def __init__(self) -> None:
+        self._environ, self._cwd = dict(os.environb), os.open(os.curdir, os.O_RDONLY)
+        self._streams = sys.stdout, sys.stderr
+        self._descriptors = [os.dup(number) for number in _OUTPUTS]
+        self._on_sigterm = signal.getsignal(signal.SIGTERM)
+
+    def restore(self) -> bool:
+        """Returns False if the call has done what cannot be undone."""
+        for stream in {sys.stdout, sys.stderr, *self._streams}:
+            with suppress(Exception):  # it may be closed, or be anything at all
+                stream.flush()
+        sys.stdout, sys.stderr = self._streams
+        for number, saved in zip(_OUTPUTS, self._descriptors, strict=True):
+            os.dup2(saved, number)
+        os.fchdir(self._cwd)
+        signal.alarm(0)
+        if self._on_sigterm is not None:
+            signal.signal(signal.SIGTERM, self._on_sigterm)
+        for name in os.environb.keys() - self._environ.keys():
+            del os.environb[name]
+        os.environb.update(self._environ.items() - os.environb.items())
+        return not any(getattr(stream, "closed", False) for stream in self._streams)

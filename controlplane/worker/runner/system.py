@@ -1,0 +1,60 @@
+"""What the operating system knows of this process. Off Linux, it knows less."""
+
+import os
+import resource
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+_SELF = Path("/proc/self")
+_PR_SET_CHILD_SUBREAPER = 36
+
+
+def adopt_orphans() -> None:
+    """Become the parent of every descendant that loses its own, so that `children` also finds a daemon."""
+    with suppress(ImportError, AttributeError):
+        import ctypes
+
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def children() -> set[str]:
+    """Their ids, zombies included. Where those cannot be read, one empty id stands for them."""
+    try:
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except (ChildProcessError, AttributeError):
+        return set()
+    return set(_of_each_thread("children").split()) or {""}
+
+
+def thread_names() -> list[str]:
+    """Of all threads, also those that Python did not start."""
+    return _of_each_thread("comm").splitlines()
+
+
+def _of_each_thread(name: str) -> str:
+    found = ""
+    for path in _SELF.glob(f"task/*/{name}"):
+        with suppress(OSError):  # it has ended meanwhile
+            found += path.read_text(errors="replace")
+    return found
+
+
+def descriptors() -> dict[int, str]:
+    """The open files, each with its path."""
+    found = {}
+    for link in list(_SELF.glob("fd/*")):
+        with suppress(OSError):  # the one that listed the folder
+            found[int(link.name)] = str(link.readlink())
+    return found
+
+
+def memory() -> int:
+    """The resident size in bytes."""
+    if sys.platform != "linux":
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    descriptor = os.open("/proc/self/statm", os.O_RDONLY)
+    try:
+        return int(os.read(descriptor, 128).split()[1]) * resource.getpagesize()
+    finally:
+        os.close(descriptor)
