@@ -10,18 +10,20 @@ class Cause(models.Model):
     outcome = models.CharField(max_length=16)
     exit_code = models.IntegerField(null=True)
     signal = models.CharField(max_length=16, blank=True)
-    line = models.TextField(blank=True)  # masked
+    line = models.TextField(blank=True)  # masked; for an exception, its class and place
+    exception = models.TextField(blank=True, default="", db_default="")  # its class
+    place = models.TextField(blank=True, default="", db_default="")
 
     first_seen = models.DateTimeField()
     last_seen = models.DateTimeField(db_index=True)
-    sample = models.JSONField()  # {attempt, job, task_index, number, line} of the latest
+    sample = models.JSONField()  # {attempt, job, task_index, number, line} of the latest, and an exception's message
 
     def __str__(self) -> str:
         return f"{self.app}: {self.ending}"
 
     @property
     def ending(self) -> str:
-        return format_outcome(self.outcome, self.exit_code, self.signal)
+        return format_outcome(self.outcome, self.exit_code, self.signal, self.exception)
 
 
 class Tally(models.Model):

@@ -1,5 +1,6 @@
 from typing import Any
 
+from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
 from apps.jobs.serializers.outputs import NullIfBlank
@@ -16,19 +17,34 @@ class WorkerCountSerializer(serializers.Serializer[Any]):
     count = serializers.IntegerField()
 
 
+class CauseExceptionSerializer(serializers.Serializer[Any]):
+    place = serializers.CharField(allow_blank=True)
+    message = serializers.CharField(allow_blank=True, help_text="The start of the latest one.")
+
+    def get_fields(self) -> dict[str, Any]:
+        return {"class": serializers.CharField()} | super().get_fields()
+
+
 class CauseSerializer(serializers.Serializer[Any]):
     id = serializers.IntegerField(source="cause.pk")
     app = serializers.CharField(source="cause.app")
     outcome = serializers.CharField(source="cause.outcome")
     exit_code = serializers.IntegerField(source="cause.exit_code", allow_null=True)
     signal = NullIfBlank(source="cause.signal")
-    line = serializers.CharField(source="cause.line", help_text="The last error line, masked.")
+    line = serializers.CharField(source="cause.line", help_text="The last error line, masked; or a class and a place.")
+    exception = serializers.SerializerMethodField()
     count = serializers.IntegerField()
     trend = serializers.ListField(child=serializers.IntegerField(), help_text="The count in 24 parts of the window.")
     workers = WorkerCountSerializer(many=True)
     first_seen = serializers.DateTimeField(source="cause.first_seen")
     last_seen = serializers.DateTimeField(source="cause.last_seen")
     sample = SampleSerializer(source="cause.sample")
+
+    @extend_schema_field(CauseExceptionSerializer(allow_null=True))
+    def get_exception(self, summary: Any) -> Any:
+        if not (cause := summary.cause).exception:
+            return None
+        return {"class": cause.exception, "place": cause.place, "message": cause.sample["message"]}
 
 
 class CauseDetailSerializer(CauseSerializer):

@@ -12,7 +12,7 @@ from apps.failures.models import Cause, Tally
 from apps.jobs.models import Attempt
 from apps.jobs.queries import logs
 from controlplane.core.failures import causes
-from controlplane.core.outcomes import Outcome
+from controlplane.core.outcomes import Outcome, first_line
 from controlplane.core.parsing.values import storable
 
 _SEARCHED = 8 * 1024
@@ -20,9 +20,9 @@ _LOG_PATIENCE = timedelta(seconds=logs.PATIENCE)
 
 
 def assign_causes(attempts: Sequence[Attempt], now: datetime) -> None:
-    early = logs.incomplete(attempts)
+    early = logs.incomplete([attempt for attempt in attempts if not attempt.raised])
     ready = [a for a in attempts if a.pk not in early or (a.ended_at and now - a.ended_at > _LOG_PATIENCE)]
-    tails = logs.tails([a for a in ready if (a.stdout_size, a.stderr_size) != (0, 0)], _SEARCHED)
+    tails = logs.tails([a for a in ready if not a.raised and (a.stdout_size, a.stderr_size) != (0, 0)], _SEARCHED)
     found = {attempt: _cause(attempt, tails.get(attempt.pk, (b"", b""))) for attempt in ready}
     Cause.objects.bulk_create(
         {cause.digest: cause for cause in reversed(found.values())}.values(), ignore_conflicts=True
@@ -43,20 +43,21 @@ def assign_causes(attempts: Sequence[Attempt], now: datetime) -> None:
 
 def _cause(attempt: Attempt, output: tuple[bytes, ...]) -> Cause:
     assert attempt.ended_at
-    line = storable(causes.error_line(attempt.outcome, attempt.detail, *output))
     key = {
         "app": attempt.app,
         "outcome": attempt.outcome,
         "exit_code": attempt.exit_code if attempt.outcome == Outcome.EXIT else None,
         "signal": attempt.signal if attempt.outcome == Outcome.SIGNAL else "",
-        "line": causes.masked(line),
     }
+    sample: dict[str, object] = {"attempt": attempt.pk, "job": attempt.job_id}
+    sample |= {"task_index": attempt.task_index, "number": attempt.number}
+    if raised := attempt.raised:
+        name, message = attempt.exception_name, first_line(raised.message)
+        key |= {"exception": raised.classes[0], "place": raised.place}
+        key["line"] = f"{name} at {raised.place}" if raised.place else name
+        sample |= {"line": f"{name}: {message}" if message else name, "message": message}
+    else:
+        sample["line"] = line = storable(causes.error_line(attempt.outcome, attempt.detail, *output))
+        key["line"] = causes.masked(line)
     digest = hashlib.blake2b(json.dumps(key).encode(), digest_size=16).hexdigest()
-    sample = {"attempt": attempt.pk, "job": attempt.job_id, "task_index": attempt.task_index, "number": attempt.number}
-    return Cause(
-        **key,
-        digest=digest,
-        first_seen=attempt.ended_at,
-        last_seen=attempt.ended_at,
-        sample=sample | {"line": line},
-    )
+    return Cause(**key, digest=digest, first_seen=attempt.ended_at, last_seen=attempt.ended_at, sample=sample)

@@ -43,13 +43,16 @@ def jobs(
     tag: _Filter = None,
     reason: _Filter = None,
     schedule: _Filter = None,
+    exception: _Filter = None,
     since: Annotated[str | None, Option(metavar="TIME", help="ISO 8601.")] = None,
     limit: Annotated[int, Option(min=1)] = 20,
     as_json: AsJson = False,
 ) -> None:
     """List jobs, newest first."""
     filters = {"state": state, "queue": queue, "app": app, "worker": worker, "tag": tag, "reason": reason}
-    matching = connect().jobs(**filters, schedule=schedule, since=since, page_size=min(limit, 1000))
+    matching = connect().jobs(
+        **filters, schedule=schedule, exception=exception, since=since, page_size=min(limit, 1000)
+    )
     found = list(islice(matching, limit))
     if as_json:
         return print_json(found)

@@ -7,10 +7,12 @@ from django.utils.html import format_html
 
 from apps.dashboard.timeline import state_of
 from apps.jobs.models import Job
+from controlplane.core.outcomes import first_line
 from controlplane.core.parsing import units
 
 register = template.Library()
 register.filter("attempt_state", state_of)
+register.filter("first_line", first_line)
 register.filter("size", units.format_size)
 
 

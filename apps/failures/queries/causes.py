@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
-from django.db.models import QuerySet, Sum
+from django.db.models import F, QuerySet, Sum
 
 from apps.accounts.permissions import Actor
 from apps.failures.models import Cause, Tally
@@ -57,10 +57,11 @@ def summaries(selection: Selection, only: Cause | None = None, most: int = MOST_
 
 def draft_rule(cause: Cause) -> dict[str, Any]:
     """It reruns for free if retries have cured this cause, and else fails at once."""
-    latest = list(cause.attempts.select_related("task").order_by("-id")[:_SAMPLED])
-    cured = any(attempt.task.state == State.SUCCEEDED for attempt in latest)
-    sample = logs.tails(latest[:1], rules.OUTPUT_SEARCHED)
-    conditions = causes.draft_rule(
-        cause.outcome, cause.exit_code, cause.signal, cause.line, next(iter(sample.values()), ())
-    )
+    latest = list(cause.attempts.annotate(task_state=F("task__state")).order_by("-id")[:_SAMPLED])
+    cured = any(attempt.task_state == State.SUCCEEDED for attempt in latest)
+    if cause.exception:
+        conditions = causes.draft_exception_rule(cause.exception)
+    else:
+        sample = next(iter(logs.tails(latest[:1], rules.OUTPUT_SEARCHED).values()), ())
+        conditions = causes.draft_rule(cause.outcome, cause.exit_code, cause.signal, cause.line, sample)
     return conditions | {"action": "retry_free" if cured else "fail"}

@@ -23,6 +23,7 @@ class GroupState(msgspec.Struct, frozen=True, omit_defaults=True):
 
     replacements: int = 0
     restarts: int = 0
+    free: int = 0  # restarts that a rule or the code has granted
     generation: int = 0  # each start of all members is one
     rendezvous: str = ""
     master_addr: str = ""
@@ -32,7 +33,7 @@ class GroupState(msgspec.Struct, frozen=True, omit_defaults=True):
 
     @property
     def spent(self) -> Budgets:
-        return Budgets(replacements=self.replacements, restarts=self.restarts)
+        return Budgets(replacements=self.replacements, restarts=self.restarts, free=self.free)
 
 
 class Job(FastModel):

@@ -51,7 +51,8 @@ class Evidence:
         start, end = attempt.started_at, attempt.ended_at
         how = (Outcome(attempt.outcome), attempt.queue, attempt.exit_code, attempt.signal)
         ran_for = (end - start).total_seconds() if start and end else 0
-        return Failure(*how, self._tails.get(attempt.pk, ()), ran_for, attempt.memory, 0, is_service, attempt.is_probe)
+        output = self._tails.get(attempt.pk, ())
+        return Failure(*how, output, ran_for, attempt.memory, 0, is_service, attempt.is_probe, attempt.raised)
 
     def failure(self, attempt: Attempt, job: Job, policy: Policy) -> Failure:
         failure = self.ending(attempt, job)

@@ -7,15 +7,19 @@ from functools import reduce
 from operator import or_
 from typing import Any
 
-from django.db.models import Q, QuerySet
+from django.db.models import Q, QuerySet, TextField
+from django.db.models.fields.json import KT
+from django.db.models.functions import Cast
 from django.http import QueryDict
 
 from apps.common.inputs import moment
 from apps.jobs.models import Attempt, Job, State, Tag
 from apps.jobs.queries.counts import queues_within
 from apps.jobs.queries.reasons import CODES, Explainer
+from controlplane.core.outcomes import class_name
 from controlplane.core.parsing import names, values
 from controlplane.core.parsing.errors import FieldErrors
+from controlplane.core.policy import exception_names
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +48,17 @@ def _number(text: str) -> int:
     return values.integer(text, 1, 2**62)
 
 
+def _raised(name: str, _: Explainer) -> Q:
+    """The index narrows them by the class's own name. The few classes that bear it are then judged as a rule would."""
+    last_parts = [class_name(spelling) for spelling in exception_names.spellings(name)]
+    attempts = Attempt.objects.filter(exception_name__gt="", exception_name__in=last_parts)
+    if "." in name or last_parts[1:]:
+        attempts = attempts.annotate(path=Cast(KT("exception__classes__0"), TextField()))
+        paths = attempts.values_list("path", flat=True).distinct()
+        attempts = attempts.filter(path__in=[path for path in paths if exception_names.any_matches([name], [path])])
+    return Q(id__in=attempts.values("job"))
+
+
 FILTERS = {
     "id": Filter("Its id.", _number, lambda job, _: Q(id=job)),
     "exit": Filter(
@@ -51,6 +66,7 @@ FILTERS = {
         lambda text: values.integer(text, 0, 255),
         lambda code, _: Q(id__in=Attempt.objects.filter(exit_code=code, decision__isnull=False).values("job")),
     ),
+    "exception": Filter("Has had an attempt that raised this very class.", exception_names.read_name, _raised),
     "state": Filter("Its state.", lambda text: values.choice(text, State.values), lambda state, _: Q(state=state)),
     "queue": Filter(
         "Submitted to this queue or one below it.", names.queue, lambda queue, _: Q(queue__in=queues_within(queue))

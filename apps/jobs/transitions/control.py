@@ -50,7 +50,7 @@ def retry(changes: UnitOfWork, job: Job, by: str) -> None:
 
     _reopen(changes, [job], by)
     if job.behaviour.runs_together:  # its members need each other, so those that succeeded run again too
-        job.change_group(replacements=0, restarts=0, broken_by=None)
+        job.change_group(replacements=0, restarts=0, free=0, broken_by=None)
         groups.stop_members(changes, job)
         groups.requeue_when_stopped(changes, job)
     else:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import msgspec
 
 from apps.jobs.models import Attempt, Job, State, Task
+from apps.jobs.queries.evidence import Evidence
 from apps.jobs.transitions import completion, groups
 from apps.jobs.transitions.ends import AttemptEnd, record_decision, remember_failure
 from apps.jobs.transitions.start import note_ready
@@ -75,11 +76,13 @@ def revise_restart(changes: UnitOfWork, first: Task, unsaved: Sequence[Attempt] 
 
 
 def _decide(changes: UnitOfWork, job: Job, attempt: Attempt) -> Decision:
-    member_failure = MemberFailure(
-        Outcome(attempt.outcome), attempt.queue, bool(attempt.ready_at), attempt.is_driver, attempt.withheld
-    )
+    policy = changes.policy(job)
+    ending = Evidence([(attempt, policy)] if attempt.raised else []).ending(attempt)  # no rule reads a program's output
+    member_failure = MemberFailure(ending, bool(attempt.ready_at), attempt.is_driver, attempt.withheld)
     spent = msgspec.convert(attempt.spent, Budgets)
-    decision = rules.decide(member_failure, spent, job.size, changes.policy(job), attempt.draw)
-    job.change_group(replacements=decision.spent.replacements, restarts=decision.spent.restarts)
+    decision = rules.decide(member_failure, spent, job.size, policy, attempt.draw)
+    job.change_group(
+        replacements=decision.spent.replacements, restarts=decision.spent.restarts, free=decision.spent.free
+    )
     record_decision(changes, attempt, decision)
     return decision

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from controlplane.core.failures.terminal import readable
-from controlplane.core.outcomes import Outcome
+from controlplane.core.outcomes import Outcome, class_name
 from controlplane.core.parsing import patterns
+from controlplane.core.policy import exception_names
 
 _LONGEST_LINE = 300
 # For these the last line is wherever the program happened to be.
@@ -64,3 +65,8 @@ def draft_rule(outcome: str, exit_code: int | None, signal: str, line: str, samp
         if any(patterns.occurs(pattern, output) for output in sample):
             return rule | {"output": pattern}
     return rule
+
+
+def draft_exception_rule(path: str) -> dict[str, Any]:
+    name = exception_names.name_for(path)
+    return {"name": class_name(path)[:60], "exceptions": [name]} if name else {"outcomes": [Outcome.EXCEPTION.value]}

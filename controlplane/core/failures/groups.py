@@ -7,17 +7,19 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from controlplane.core.failures.health import Meter, Verdict
-from controlplane.core.failures.retry import Action, Budgets, Decision, with_backoff
+from controlplane.core.failures.retry import Action, Budgets, Decision, credited, with_backoff
+from controlplane.core.failures.rulings import Ruling, ruling_on
 from controlplane.core.outcomes import Outcome
 from controlplane.core.parsing.units import format_count, format_duration
+from controlplane.core.policy.keys import RULES
 from controlplane.core.policy.resolution import Policy
+from controlplane.core.policy.rules import Failure
 
 
 class MemberFailure(Struct, frozen=True):
     """The failed attempt of a group's member or driver, as the decision sees it."""
 
-    outcome: Outcome
-    queue: str
+    ending: Failure
     was_ready: bool
     is_driver: bool = False
     was_withheld: bool = False  # it had room, but its driver was not ready yet
@@ -29,12 +31,32 @@ def replacement_budget(size: int, policy: Policy) -> int:
 
 
 def decide(member_failure: MemberFailure, spent: Budgets, size: int, policy: Policy, draw: float) -> Decision:
-    queue = member_failure.queue
-    if member_failure.outcome == Outcome.STOPPED or member_failure.was_withheld:
+    ending, queue = member_failure.ending, member_failure.ending.queue
+    if ending.outcome == Outcome.STOPPED or member_failure.was_withheld:
         if member_failure.was_ready:
             return Decision(Action.RESTART_GROUP, "All start again, at no cost: it did not fail.", queue, spent)
         return Decision(Action.REPLACE, "Replaced at no cost: it did not fail.", queue, spent)
 
+    ruling = ruling_on(ending, [rule for rule in policy[RULES] if "exceptions" in rule])
+    action, free = ruling and ruling.rule["action"], policy["retry.free"]
+    if action in (Action.FAIL, Action.FAIL_JOB):
+        decision = Decision(Action.FAIL_JOB, "The whole group fails.", queue, spent, end_code="rule")
+    elif action == Action.RETRY_FREE and spent.free < free:
+        spent = replace(spent, free=spent.free + 1)
+        reason = f"All start again: free restart {spent.free} of {free}"
+        decision = Decision(Action.RESTART_GROUP, reason, queue, spent, policy={"retry.free": free})
+        decision = with_backoff(decision, spent.free, policy, draw, ruling)
+    else:
+        decision = _by_budgets(member_failure, spent, size, policy, draw, ruling)
+        if action == Action.RETRY_FREE:
+            decision = replace(decision, reason=f"Free restarts are used ({spent.free} of {free}). {decision.reason}")
+    return credited(decision, ruling) if ruling else decision
+
+
+def _by_budgets(
+    member_failure: MemberFailure, spent: Budgets, size: int, policy: Policy, draw: float, ruling: Ruling | None
+) -> Decision:
+    queue = member_failure.ending.queue
     if not member_failure.was_ready:
         spent, budget = replace(spent, replacements=spent.replacements + 1), replacement_budget(size, policy)
         used = {"group.failed_fraction": policy["group.failed_fraction"]}
@@ -52,7 +74,8 @@ def decide(member_failure: MemberFailure, spent: Budgets, size: int, policy: Pol
         return Decision(Action.FAIL_JOB, reason, queue, spent, end_code=code, policy=used)
     spent = replace(spent, restarts=spent.restarts + 1)
     reason = f"It had been ready, so all start again: restart {spent.restarts} of {allowed}"
-    return with_backoff(Decision(Action.RESTART_GROUP, reason, queue, spent, policy=used), spent.restarts, policy, draw)
+    decision = Decision(Action.RESTART_GROUP, reason, queue, spent, policy=used)
+    return with_backoff(decision, spent.restarts, policy, draw, ruling)
 
 
 def too_many_failed(failed: int, size: int, policy: Policy) -> Verdict | None:

@@ -172,7 +172,9 @@ class JobReplay:
         recorded = run.timeout or math.inf
         if limit < recorded and run.ending.ran_for > limit:
             self._effect.run_time_saved += run.ending.ran_for - limit
-            return replace(run.ending, outcome=Outcome.TIMEOUT, exit_code=None, signal="SIGTERM", ran_for=limit)
+            return replace(
+                run.ending, outcome=Outcome.TIMEOUT, exit_code=None, signal="SIGTERM", ran_for=limit, raised=None
+            )
         return None if run.ending.outcome == Outcome.TIMEOUT and limit > recorded else run.ending
 
     def _reaches_a_limit(self, run: RecordedAttempt, failure: Failure, decision: Decision) -> bool:
@@ -212,10 +214,7 @@ def replay_group(runs: Sequence[RecordedAttempt], size: int, policy: Policy, eff
     spent = Budgets()
     for run in sorted((run for run in runs if run.decision), key=lambda run: run.ended_at):
         assert run.decision
-        ending = run.ending
-        member_failure = MemberFailure(
-            ending.outcome, ending.queue, run.ready_at is not None, run.is_driver, run.was_withheld
-        )
+        member_failure = MemberFailure(run.ending, run.ready_at is not None, run.is_driver, run.was_withheld)
         decision = groups.decide(member_failure, spent, size, policy, run.draw)
         effect.compare(run, decision)
         spent, did_end = decision.spent, run.decision["action"] == Action.FAIL_JOB

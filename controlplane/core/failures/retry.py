@@ -7,9 +7,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from controlplane.core.failures import backoff
+from controlplane.core.failures.rulings import Ruling, ruling_on
 from controlplane.core.outcomes import FAILURES, Outcome
 from controlplane.core.parsing.units import LONGEST, MINUTE, format_count, format_duration, format_size
-from controlplane.core.policy import rules
 from controlplane.core.policy.keys import KEYS, RULES
 from controlplane.core.policy.resolution import Policy, most_runs, usable_reputs
 from controlplane.core.policy.rules import Failure, Rule
@@ -77,10 +77,8 @@ def decide(failure: Failure, spent: Budgets, policy: Policy, draw: float) -> Dec
     if failure.is_service and failure.ran_for >= STABLE_AFTER:
         spent = replace(spent, failures=0, losses_in_a_row=0, free_in_a_row=0)
 
-    if rule := rules.first_match(policy[RULES], failure):
-        if "delay" in rule:
-            policy = Policy({**policy.values, "backoff.base": rule["delay"]}, policy.sources, policy.locks)
-        decision = _by_rule(failure, spent, policy, rule)
+    if ruling := ruling_on(failure, policy[RULES]):
+        decision = _by_ruling(failure, spent, policy, ruling)
     elif failure.outcome == Outcome.LOST:
         decision = _after_loss(failure, spent, policy)
     else:
@@ -88,11 +86,13 @@ def decide(failure: Failure, spent: Budgets, policy: Policy, draw: float) -> Dec
     if decision.action in FINAL:
         return decision
     if failure.is_probe and failure.outcome in FAILURES:
-        reason = "Rerun at no cost: it was a probe."
-        return Decision(Action.RERUN, reason, failure.queue, replace(spent, probes=spent.probes + 1))
+        reason = "Rerun at no cost: it was a probe"
+        decision = Decision(Action.RERUN, reason, failure.queue, replace(spent, probes=spent.probes + 1))
+        if not ruling or ruling.after is None:
+            return replace(decision, reason=f"{reason}.")
 
     spent = decision.spent
-    return with_backoff(decision, spent.losses_in_a_row or spent.free_in_a_row or spent.failures, policy, draw)
+    return with_backoff(decision, spent.losses_in_a_row or spent.free_in_a_row or spent.failures, policy, draw, ruling)
 
 
 def is_counted(outcome: str, decision: Decision) -> bool:
@@ -104,7 +104,13 @@ def has_retry_left(spent: Budgets, policy: Policy) -> bool:
     return bool(spent.local < policy["retry.local"] or spent.reput < usable_reputs(policy))
 
 
-def with_backoff(decision: Decision, position: int, policy: Policy, draw: float) -> Decision:
+def with_backoff(
+    decision: Decision, position: int, policy: Policy, draw: float, ruling: Ruling | None = None
+) -> Decision:
+    if ruling and (after := ruling.after) is not None:
+        reason = f"{decision.reason}; {_format_wait(after, after)}, as the code asked."
+        return replace(decision, delay=after, ceiling=after, reason=reason)
+    policy = ruling.backoff_policy(policy) if ruling else policy
     delay, ceiling = backoff.wait(policy, position, draw), backoff.ceiling(policy, position)
     reason = f"{decision.reason}; {_format_wait(delay, ceiling)}."
     used = decision.policy | {key: policy[key] for key in _BACKOFF_KEYS}
@@ -113,14 +119,19 @@ def with_backoff(decision: Decision, position: int, policy: Policy, draw: float)
 
 def for_ready_driver(decision: Decision) -> Decision:
     """Turn a retry into a failure: a driver that was ready has lost what it knew, so it is not run again."""
-    if decision.action in FINAL and decision.rule:
+    if decision.action in FINAL and (decision.rule or decision.end_code == "rule"):
         return decision
     return Decision(Action.FAIL, "A driver that has been ready is not retried.", decision.queue, decision.spent)
 
 
-def _by_rule(failure: Failure, spent: Budgets, policy: Policy, rule: Rule) -> Decision:
-    action, queue, name = Action(rule["action"]), rule.get("queue", ""), rules.title(rule)
-    free = policy["retry.free"]
+def credited(decision: Decision, ruling: Ruling) -> Decision:
+    """Say whose decision it is."""
+    reason = f"{ruling.sentence} {decision.reason}"
+    return replace(decision, reason=reason, rule=ruling.name, policy=decision.policy | ruling.used)
+
+
+def _by_ruling(failure: Failure, spent: Budgets, policy: Policy, ruling: Ruling) -> Decision:
+    action, queue, free = Action(ruling.rule["action"]), ruling.rule.get("queue", ""), policy["retry.free"]
     if action in FINAL:
         effect = {"fail": "The task fails.", "fail_job": "The whole job fails.", "succeed": "It counts as a success."}
         decision = Decision(action, effect[action], failure.queue, spent, end_code="rule")
@@ -134,9 +145,8 @@ def _by_rule(failure: Failure, spent: Budgets, policy: Policy, rule: Rule) -> De
     else:
         decision = _by_budgets(failure, spent, policy, queue, action)
     if decision.action not in FINAL:
-        decision = _grown(decision, failure, policy, rule)
-    reason = f'Rule "{name}" matched. {decision.reason}'
-    return replace(decision, reason=reason, rule=name, policy=decision.policy | {RULES: [rule]})
+        decision = _grown(decision, failure, policy, ruling.rule)
+    return credited(decision, ruling)
 
 
 def _grown(decision: Decision, failure: Failure, policy: Policy, rule: Rule) -> Decision:

@@ -81,7 +81,13 @@ SECTIONS: dict[str, tuple[Key, ...]] = {
             "How long a re-put waits when no other worker could take it, before it runs on the last one.",
         ),
         Key("retry.lost", Count(), 3, "After a lost worker", "Reruns after a lost worker; 0 is at most once."),
-        Key("retry.free", Count(), 100, "Granted by rules", "Reruns that retry_free rules may grant to a task."),
+        Key(
+            "retry.free",
+            Count(),
+            100,
+            "Free reruns",
+            "Reruns that retry_free rules and mulligan.Retry may grant to a task.",
+        ),
     ),
     "Backoff": (
         Key(

@@ -6,7 +6,7 @@ from typing import Any
 
 from controlplane.core.parsing import names
 from controlplane.core.parsing.units import format_count, format_duration
-from controlplane.core.policy import rules, unit_warnings
+from controlplane.core.policy import exception_names, rules, unit_warnings
 from controlplane.core.policy.keys import KEYS, RULES
 
 GLOBAL = "global"
@@ -112,15 +112,20 @@ def _rule_warnings(policy: Policy, own: Layer) -> list[str]:
     catch_all = ""
     for rule in own.values.get(RULES, ()):
         name = f'Rule "{rules.title(rule)}"'
-        if catch_all and "lost" not in rule.get("outcomes", ()):
+        # A rule for every failure passes over losses, and over what the code has decided.
+        if catch_all and "lost" not in rule.get("outcomes", ()) and not _names_a_request(rule):
             found.append(f'{name} is never reached: "{catch_all}" comes before it and matches every failure.')
         elif why := lacking.get(rule["action"]):
             found.append(f"{name} can retry no task, because {why}.")
         if rule.get("timeout_factor", 1) > 1 and policy["attempt.timeout"] is None:
             found.append(f"{name} has a timeout_factor, but attempt.timeout is not set.")
-        if not {"outcomes", "exit_codes", "signals", "output"} & set(rule):
+        if not set(rules.CONDITIONS) & set(rule):
             catch_all = catch_all or rules.title(rule)
     return found
+
+
+def _names_a_request(rule: rules.Rule) -> bool:
+    return exception_names.any_matches(rule.get("exceptions", ()), ("mulligan.Retry", "mulligan.Fail"))
 
 
 def _limit_warnings(policy: Policy, own: Layer) -> list[str]:

@@ -7,17 +7,20 @@ from typing import Any
 
 from msgspec import Struct
 
-from controlplane.core.outcomes import FAILURES, Outcome
+from controlplane.core.outcomes import FAILURES, Outcome, Raised
 from controlplane.core.parsing import names, patterns, units, values
 from controlplane.core.parsing.errors import BadValue, FieldErrors, quote, suggest
+from controlplane.core.policy import exception_names
 
 MAX_RULES = 100
 OUTPUT_SEARCHED = 64 * 1024
 RETRYING = ("retry_local", "reput", "retry_free")
 ACTIONS = (*RETRYING, "fail", "fail_job", "succeed")
 OUTCOMES = [outcome.value for outcome in Outcome if outcome in FAILURES or outcome == Outcome.LOST]
+CONDITIONS = ("outcomes", "exit_codes", "signals", "exceptions", "output")
 
 _MOST_LISTED = 256
+_ANY_EXCEPTION = ("Exception", "BaseException")
 _TOTAL_PATTERN_SIZE = 3000
 _RETRY_OPTIONS = ("queue", "delay", "memory_factor", "timeout_factor")
 
@@ -37,21 +40,32 @@ class Failure(Struct, frozen=True):
     largest_memory: int = 0  # and the most that a worker offers
     is_service: bool = False
     is_probe: bool = False  # of a quarantined worker, or of an open breaker
+    raised: Raised | None = None
+
+    @property
+    def request(self) -> str:
+        """What the code asks for, if anything."""
+        return self.raised.action if self.raised else ""
 
 
 def first_match(rules: Iterable[Rule], failure: Failure) -> Rule | None:
+    """Where the code says what it wants, only a rule that singles the failure out can match."""
+    if failure.raised and failure.request:
+        own = [path for path in failure.raised.classes if path not in _ANY_EXCEPTION]
+        rules = (r for r in rules if "output" in r or exception_names.any_matches(r.get("exceptions", ()), own))
     return next((rule for rule in rules if _holds(rule, failure)), None)
 
 
 def _holds(rule: Rule, failure: Failure) -> bool:
     """A loss is no failure, so a rule sees one only if it asks to."""
-    code = failure.exit_code
+    code, classes = failure.exit_code, failure.raised.classes if failure.raised else ()
     if failure.signal in Signals.__members__:
         code = 128 + Signals[failure.signal]  # as a shell reports it
     return (
         failure.outcome in rule.get("outcomes", FAILURES)
         and ("exit_codes" not in rule or any(code in _span(codes) for codes in rule["exit_codes"]))
         and ("signals" not in rule or failure.signal in rule["signals"])
+        and ("exceptions" not in rule or exception_names.any_matches(rule["exceptions"], classes))
         and ("output" not in rule or any(patterns.occurs_in_log(rule["output"], text) for text in failure.output))
     )
 
@@ -63,7 +77,7 @@ def _span(codes: int | str) -> range:
 
 def title(rule: Rule) -> str:
     """Its name, or else its conditions."""
-    listed = (("outcomes", ""), ("exit_codes", "exit "), ("signals", ""))
+    listed = (("outcomes", ""), ("exit_codes", "exit "), ("signals", ""), ("exceptions", ""))
     conditions = [prefix + " or ".join(map(str, rule[field])) for field, prefix in listed if field in rule]
     conditions += [f"output /{rule['output'][:60]}/"] if "output" in rule else []
     return str(rule.get("name") or ", ".join(conditions) or "any failure")
@@ -98,6 +112,12 @@ def _read_rule(given: Mapping[str, Any]) -> dict[str, Any]:
         for field in _RETRY_OPTIONS:
             if field in found and not (field.endswith("factor") and found[field] == 1):
                 errors.add(field, f"It has no effect, because no retry follows {found['action']}. Leave it out.")
+    if "exceptions" in found:
+        for field in ("exit_codes", "signals"):
+            if field in found:
+                errors.add(field, "An exception has none, so the rule would never match. Make it a rule of its own.")
+        if Outcome.EXCEPTION not in found.get("outcomes", FAILURES):
+            errors.add("outcomes", "With exceptions, only the outcome exception can match. Add it, or leave these out.")
     errors.raise_any()
     return found
 
@@ -144,6 +164,7 @@ _READERS: dict[str, Callable[[object], Any]] = {
     "outcomes": _each(lambda value: values.choice(value, OUTCOMES)),
     "exit_codes": _each(_exit_codes),
     "signals": _each(_signal),
+    "exceptions": _each(exception_names.read_name),
     "output": patterns.read_pattern,
     "action": lambda value: values.choice(value, ACTIONS),
     "queue": names.queue,

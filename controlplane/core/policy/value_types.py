@@ -143,6 +143,7 @@ class Rules(ValueType):
             "outcomes": {"type": "array", "items": Choice(*rules.OUTCOMES).schema()},
             "exit_codes": {"type": "array", "items": {"oneOf": [{"type": "integer"}, {"type": "string"}]}},
             "signals": {"type": "array", "items": {"type": "string", "example": "SIGKILL"}},
+            "exceptions": {"type": "array", "items": {"type": "string", "example": "requests.Timeout"}},
             "output": {"type": "string"},
             "action": Choice(*rules.ACTIONS).schema(),
             "queue": {"type": "string"},
