@@ -3,13 +3,18 @@
 A view runs once its whole request has arrived, and its answer is sent after the thread is free again. Django's own ASGI
 handler opens a thread and a database connection for each request, and reads a streamed answer into memory. The adapters
 for WSGI keep a thread until the client has read everything.
+
+Nor does a thread wait for a job. A view that is asked to wait returns, and is run again when there is an answer.
 """
 
 import asyncio
+import io
 import logging
+import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
+from functools import cached_property
 from typing import IO, Any, NamedTuple
 
 from django.core import signals
@@ -18,15 +23,19 @@ from django.core.handlers.base import BaseHandler
 from django.db import InterfaceError, OperationalError, close_old_connections
 from django.http import HttpResponseBase, JsonResponse, StreamingHttpResponse
 
-from apps.api import health, transfers
+from apps.api import health, long_poll, transfers
+from apps.api.long_poll import LongPoll
 from apps.api.parsing import TooLarge
 from apps.api.transfers import Message, Receive, Send
+from apps.api.waiters import Waiters
 
 logger = logging.getLogger(__name__)
 
 MOST_CLIENTS = 2000
 _VIEW_THREADS = 8
 _STREAM_THREADS = 2
+_RESUMED_AT_ONCE = 2  # views of requests that have waited: the end of one job may wake a thousand
+_ANSWERING_AT_SHUTDOWN = 1  # seconds
 
 
 class _Reply(NamedTuple):
@@ -41,6 +50,12 @@ class Gateway:
         self._views = ThreadPoolExecutor(_VIEW_THREADS, "view")
         self._streams = ThreadPoolExecutor(_STREAM_THREADS, "stream")  # apart, so that downloads delay no view
         self._queued = 0
+        self._resuming = asyncio.Semaphore(_RESUMED_AT_ONCE)
+
+    @cached_property
+    def _waiters(self) -> Waiters:
+        """Made at the first request, which is after the fork and on the event loop."""
+        return Waiters(self._views)
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
         transfers.limit_sockets(int(scope["server"][1]))
@@ -67,6 +82,45 @@ class Gateway:
             return self._run_view(request, answer)
         if self._queued >= MOST_CLIENTS:  # a client that gives up frees its connection, but its request stays queued
             return _refuse(answer, 503, "overloaded", "Too many requests are waiting. Try again shortly.")
+        return await self._answer(request, receive, answer)
+
+    async def _answer(self, request: ASGIRequest, receive: Receive, answer: IO[bytes]) -> _Reply:
+        poll, waiters, began = LongPoll(), self._waiters, time.monotonic()
+        reply = await self._in_view_thread(request, poll, answer)
+        if not poll.is_held:
+            return reply
+        gone = asyncio.create_task(transfers.disconnection(receive))
+        try:
+            while poll.is_held and poll.job and poll.until:
+                if is_admitted := waiters.has_room:
+                    await waiters.wait(poll.job, began, poll.until, gone)
+                else:
+                    poll.stop_waiting()
+                async with self._resuming:
+                    if gone.done():
+                        raise ConnectionAbortedError
+                    began = time.monotonic()
+                    reply = await self._resume(dict(request.scope), poll, answer)
+                if not is_admitted:  # an idle connection would keep its place too
+                    reply.start["headers"].append((b"Connection", b"close"))
+        finally:
+            gone.cancel()
+        return reply
+
+    async def _resume(self, scope: Message, poll: LongPoll, answer: IO[bytes]) -> _Reply:
+        """Runs the view again from the start, so a token that has been revoked meanwhile is refused."""
+        poll.is_held = False
+        answer.seek(0)
+        answer.truncate()
+        if closed_at := self._waiters.closed_at:
+            poll.stop_waiting()
+            # A submission is always answered, or its sender would not learn the job's id.
+            if scope["method"] != "POST" and time.monotonic() > closed_at + _ANSWERING_AT_SHUTDOWN:
+                return _refuse(answer, 503, "shutting_down", "This web process is stopping. Ask again.")
+        return await self._in_view_thread(_request(scope, io.BytesIO()), poll, answer)
+
+    async def _in_view_thread(self, request: ASGIRequest, poll: LongPoll, answer: IO[bytes]) -> _Reply:
+        request.META[long_poll.META_KEY] = poll
         self._queued += 1
         try:
             return await asyncio.get_running_loop().run_in_executor(self._views, self._run_view, request, answer)

@@ -48,10 +48,14 @@ class ByIndex(OldestFirst):
     _next: Cursor | None = None
     _previous: Cursor | None = None
 
-    def paginate(self, window: Callable[[int, int, bool], list[Any]], request: Request) -> list[Any]:
+    def paginate(
+        self, window: Callable[[int, int, bool], list[Any]], fit: Callable[[int, int, bool], int], request: Request
+    ) -> list[Any]:
+        """Both take a position, a count and whether to go backward. `fit` says how many of those a page can hold."""
         self.base_url, size = request.build_absolute_uri(), self.get_page_size(request)
         cursor = self.decode_cursor(request)
         position, backward = (int(cursor.position or 0), cursor.reverse) if cursor else (0, False)
+        size = fit(position, size, backward)
         rows = window(position, size + 1, backward)
         page, has_more = rows[-size:] if backward else rows[:size], len(rows) > size
         if backward or has_more:

@@ -3,26 +3,21 @@
 from __future__ import annotations
 
 import json
-import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Literal, cast
 from urllib.parse import quote
 
-from mulligan.errors import Unreachable, WaitTimeout
+from mulligan import calls
+from mulligan.polling import Deadline
+from mulligan.polling import poll as poll
 from mulligan.rest import Api, find_login
-from mulligan.types import Applied, Attempt, Event, Job, JobOptions, JobTask, Policy, Queue, Worker, is_over
+from mulligan.rest import route as route
+from mulligan.results import Results, read_items
+from mulligan.types import Applied, Attempt, CallOptions, Event, Job, JobOptions, JobTask, Policy, Queue, Worker
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack  # type checkers bring it along
-
-Seen = TypeVar("Seen")
-
-_SLOWEST_POLL = 1.0
-
-
-def route(*parts: object) -> str:
-    return "".join(f"{quote(str(part), safe=':@')}/" for part in parts)
 
 
 class Client:
@@ -63,9 +58,55 @@ class Client:
         """Submit up to 10,000 jobs, all or none. Returns their ids."""
         return list(self.post_once("jobs/bulk/", {"jobs": list(jobs)}, idempotency_key)["ids"])
 
-    def post_once(self, path: str, body: object, key: str | None = None) -> Any:
+    def call_app(self, app: str, /, **params: Any) -> Any:
+        """Run the app with these parameters and return its result, or raise `JobFailed`.
+
+        Every keyword goes to the app, even `queue` or `timeout`. For a timeout or job options, use `caller`.
+        """
+        return self.caller(app)(**params)
+
+    def caller(
+        self,
+        app: str,
+        *,
+        timeout: float | None = None,
+        idempotency_key: str | None = None,
+        **options: Unpack[CallOptions],
+    ) -> Callable[..., Any]:
+        """A function that does `call_app` with these job options. Past `timeout` seconds it raises `WaitTimeout`."""
+        job = calls.describe(app, options)
+
+        def call(**params: Any) -> Any:
+            return calls.call(self, job | {"params": params}, Deadline(timeout), idempotency_key)
+
+        return call
+
+    def map(
+        self,
+        app: str,
+        items: Iterable[Mapping[str, Any]],
+        params: Mapping[str, Any] | None = None,
+        *,
+        timeout: float | None = None,
+        return_exceptions: bool = False,
+        max_running: int | None = None,
+        idempotency_key: str | None = None,
+        **options: Unpack[CallOptions],
+    ) -> Results:
+        """Submit an array now, with a task for each item, and iterate over its results in the items' order.
+
+        An item holds a task's parameters, and `params` those that all share. A task that did not succeed raises
+        `JobFailed` in its turn or, with `return_exceptions`, yields it. `timeout` is for the whole array.
+        """
+        deadline, job = Deadline(timeout), calls.describe(app, options)
+        array = {"items": read_items(items)} | ({} if max_running is None else {"max_running": max_running})
+        job |= {"params": dict(params or {}), "array": array}
+        submitted = self.post_once("jobs/", job, idempotency_key) if array["items"] else None
+        return Results(self, submitted, deadline, return_exceptions)
+
+    def post_once(self, path: str, body: object, key: str | None = None, **options: Any) -> Any:
         key = uuid.uuid4().hex if key is None else quote(key, safe="".join(map(chr, range(33, 127))))
-        return self.call("POST", path, body, headers={"Idempotency-Key": key})
+        return self.call("POST", path, body, headers={"Idempotency-Key": key}, **options)
 
     def job(self, job: int) -> Job:
         return cast(Job, self.call("GET", route("jobs", job)))
@@ -96,13 +137,7 @@ class Client:
 
     def wait(self, job: int, timeout: float | None = None, on_look: Callable[[Job], object] | None = None) -> Job:
         """The job once it has ended and its programs are gone. After a first answer, the wait outlasts any outage."""
-        looks = poll(lambda: self.job(job), timeout, f"Job {job}")
-        while True:
-            seen = next(looks)
-            if on_look:
-                on_look(seen)
-            if is_over(seen):
-                return seen
+        return calls.wait(self, job, Deadline(timeout, f"Job {job}", job), on_look)
 
     def cancel(self, job: int) -> Job:
         return cast(Job, self.call("POST", route("jobs", job, "cancel")))
@@ -156,19 +191,3 @@ class Client:
     def apply(self, document: Mapping[str, Any], dry_run: bool = False, comment: str = "") -> Applied:
         query = {"dry_run": dry_run, "comment": comment}
         return cast(Applied, self.call("POST", "configuration/", document, params=query))
-
-
-def poll(look: Callable[[], Seen], timeout: float | None, what: str, slowest: float = _SLOWEST_POLL) -> Iterator[Seen]:
-    began, has_answered = time.monotonic(), False
-    while True:
-        try:
-            seen, has_answered = look(), True
-        except Unreachable:
-            if not has_answered:
-                raise
-        else:
-            yield seen
-        waited = time.monotonic() - began
-        if timeout is not None and waited >= timeout:
-            raise WaitTimeout(f"{what} is not finished after {timeout:g} s. It goes on.")
-        time.sleep(min(0.05 + waited / 10, slowest, slowest if timeout is None else timeout - waited))

@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from mulligan.types import Attempt, Job, JobTask
+
 
 class ConfigError(Exception):
     """The process cannot start as it is set up. The message says what to change."""
@@ -29,6 +31,42 @@ class Refused(ClientError):
 
 class WaitTimeout(ClientError, TimeoutError):
     """The wait timed out. The job itself is not affected."""
+
+    def __init__(self, message: str = "", job_id: int | None = None) -> None:
+        super().__init__(message)
+        self.job_id = job_id
+
+
+class JobFailed(ClientError):
+    """A call's job, or a task of a map, failed or was cancelled. Its text ends with the remote traceback or stderr."""
+
+    __module__ = "mulligan"
+
+    def __init__(self, job: Job, attempt: Attempt | None = None, stderr: str = "", task: JobTask | None = None) -> None:
+        super().__init__(job, attempt, stderr, task)
+        self.job, self.task = job, task  # `task` only in a map
+        self.attempt = attempt  # the last that failed, if any did
+        self.stderr = stderr  # its end, if the attempt raised no exception
+        raised = attempt.get("exception") if attempt else None
+        self.exception_class = raised["class"] if raised else None
+        self.exception_message = raised["message"] if raised else None
+        self.traceback = raised["traceback"] if raised else None
+        decision = attempt["decision"] if attempt and task and task["state"] == "failed" else None
+        self.reason = decision["reason"] if decision else job["reason"]["message"]
+
+    def __str__(self) -> str:
+        what = f"Task {self.task['index']} of job" if self.task else "Job"
+        ended = "was cancelled" if (self.task or self.job)["state"] == "cancelled" else "failed"
+        lines = [f"{what} {self.job['id']} ({self.job['app']}) {ended}. {self.reason}"]
+        if attempt := self.attempt:
+            where = f"Attempt {attempt['number']} on {attempt['worker']}"
+            if self.exception_class:
+                lines += ["", f"{where} raised:", self.traceback or f"{self.exception_class}: {self.exception_message}"]
+            else:
+                how = attempt["signal"] or (attempt["exit_code"] and f"exit code {attempt['exit_code']}")
+                lines += ["", f"{where}: {attempt['outcome']}{f' ({how})' if how else ''}. {attempt['detail']}".strip()]
+                lines += ["Its stderr ends with:", self.stderr] if self.stderr.strip() else []
+        return "\n".join(lines).rstrip()
 
 
 class TaskError(Exception):

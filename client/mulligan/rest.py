@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from typing import Any
+from urllib.parse import quote
 
 import httpx
 
@@ -35,6 +36,10 @@ def find_login(url: str | None = None, token: str | None = None) -> local.Login:
     return local.Login(url, token.strip())
 
 
+def route(*parts: object) -> str:
+    return "".join(f"{quote(str(part), safe=':@')}/" for part in parts)
+
+
 def _is_in_a_job() -> bool:
     return bool(config.setting("JOB_ID"))
 
@@ -53,10 +58,10 @@ class Api:
     def close(self) -> None:
         self._http.close()
 
-    def request(self, method: str, path: str, **options: Any) -> httpx.Response:
+    def request(self, method: str, path: str, patience: float | None = None, **options: Any) -> httpx.Response:
         """Tries again for `patience` seconds, but only where a repeat cannot do the thing twice."""
         is_repeatable = method == "GET" or "Idempotency-Key" in options.get("headers", ())
-        deadline, pause = time.monotonic() + self.patience, 0.1
+        deadline, pause = time.monotonic() + (self.patience if patience is None else patience), 0.1
         while True:
             try:
                 return self._once(method, path, **options)

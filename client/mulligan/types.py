@@ -7,7 +7,7 @@ State = Literal["pending", "running", "backoff", "succeeded", "failed", "cancell
 FINISHED: tuple[State, ...] = ("succeeded", "failed", "cancelled")
 
 
-class JobOptions(TypedDict, total=False):
+class CallOptions(TypedDict, total=False):
     queue: str | None
     name: str
     tags: Sequence[str]
@@ -16,6 +16,9 @@ class JobOptions(TypedDict, total=False):
     requires: Mapping[str, Any]
     not_before: str | None
     depends_on: Sequence[Mapping[str, Any]]
+
+
+class JobOptions(CallOptions, total=False):
     array: Mapping[str, Any] | None
     group: Mapping[str, Any] | None
     service: Mapping[str, Any] | None
@@ -40,6 +43,8 @@ class _JobDetails(TypedDict, total=False):
     """Not in lists."""
 
     warnings: list[str]
+    result: Any  # of a job of one task
+    driver_result: Any
 
 
 class Job(_JobDetails):

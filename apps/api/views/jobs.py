@@ -13,7 +13,8 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from apps.accounts.permissions import Actor
-from apps.api import pagination
+from apps.api import long_poll, pagination
+from apps.api.long_poll import LongPoll
 from apps.api.views.base import Resource
 from apps.common.lookups import find
 from apps.jobs.models import Attempt, BulkAction, Job
@@ -80,7 +81,8 @@ class JobViewSet(Resource[Job]):
     def list(self, request: Request) -> Response:
         """Newest first."""
         now = timezone.now()
-        matching = filter_jobs(self._whole_jobs(), request.query_params, now, pagination.PARAMETERS)
+        whole_jobs = self.get_queryset().select_related("owner").prefetch_related("dependencies")
+        matching = filter_jobs(whole_jobs, request.query_params, now, pagination.PARAMETERS)
         paginator = pagination.NewestFirst()
         jobs: Any = paginator.paginate_queryset(matching, request)
         statuses = Explainer(now).statuses(jobs)
@@ -88,15 +90,16 @@ class JobViewSet(Resource[Job]):
             [_BRIEF.to_representation(JobWithStatus(job, statuses[job.pk])) for job in jobs]
         )
 
+    @extend_schema(parameters=[long_poll.PARAMETER])
     def retrieve(self, request: Request, id: str) -> Response:
-        return self._job(int(id))
+        return self._job(int(id), long_poll.of(request))
 
-    @extend_schema(request=JobInput, responses=_SUBMITTED, parameters=[_KEY])
+    @extend_schema(request=JobInput, responses=_SUBMITTED, parameters=[_KEY, long_poll.PARAMETER])
     def create(self, request: Request) -> Response:
         """Answers after the commit."""
         return self._submit(submission.submit)
 
-    @extend_schema(request=RunInput, responses=_SUBMITTED, parameters=[_KEY])
+    @extend_schema(request=RunInput, responses=_SUBMITTED, parameters=[_KEY, long_poll.PARAMETER])
     @action(detail=False, methods=["post"])
     def run(self, request: Request) -> Response:
         """For admins: runs a command with no app to register first."""
@@ -138,10 +141,16 @@ class JobViewSet(Resource[Job]):
     @extend_schema(responses=TaskSerializer(many=True), parameters=[TaskQuery])
     @action(detail=True)
     def tasks(self, request: Request, id: str) -> Response:
-        """By index, without the driver."""
-        job, states = self.get_object(), TaskQuery.read(self.query).get("state", ())
+        """By index, without the driver. A page is cut short where its results and parameters pass about 4 MiB."""
+        job, query = self.get_object(), TaskQuery.read(self.query)
+        start, states = query.get("start", 0), query.get("state", ())
+        among = range(start, tasks.first_unfinished(job, start) if "until" in query else job.size)
         paginator = pagination.ByIndex()
-        page = paginator.paginate(partial(tasks.window, job, states=states), request)
+        page = paginator.paginate(
+            partial(tasks.window, job, states=states, among=among),
+            partial(tasks.count_that_fit, job, states=states, among=among),
+            request,
+        )
         return paginator.get_paginated_response(TaskSerializer(page, many=True).data)
 
     @extend_schema(responses=AttemptSerializer(many=True), parameters=[AttemptQuery])
@@ -156,27 +165,35 @@ class JobViewSet(Resource[Job]):
     def events(self, request: Request, id: str) -> Response:
         return self.page(self.get_object().events.all(), EventSerializer)
 
-    def _whole_jobs(self) -> QuerySet[Job]:
-        return self.get_queryset().select_related("owner").prefetch_related("dependencies")
-
     def _submit(self, submit: Callable[[Actor, object, str | None], submission.Receipt]) -> Response:
-        before = load_cluster(timezone.now())  # afterwards the job may itself have taken the last slot
-        receipt = submit(self.actor, self.body, self.request.META.get("HTTP_IDEMPOTENCY_KEY"))
-        if receipt.is_new:
-            [draft] = receipt.drafts
-            status = Explainer(timezone.now(), before).of_new(draft.job, draft.tasks, draft.dependencies)
-            shown = JobWithStatus(draft.job, status, resolver=receipt.resolver, dependencies=draft.dependencies)
-            response = Response(_DETAILED.to_representation(shown), 201)
-        else:
-            response = self._job(receipt.ids[0])
-        response["Location"] = f"/api/v1/jobs/{receipt.ids[0]}/"
+        poll = long_poll.of(self.request)
+        # With a job, the request has submitted it and waited for it already.
+        response = self._job(poll.job, poll) if poll.job else self._submit_now(submit, poll)
+        response["Location"] = f"/api/v1/jobs/{poll.job}/"
         return response
 
-    def _job(self, job_id: int) -> Response:
-        job = find(self._whole_jobs(), id=job_id)
-        return Response(
-            _DETAILED.to_representation(JobWithStatus(job, Explainer(timezone.now()).statuses([job])[job.pk]))
-        )
+    def _submit_now(
+        self, submit: Callable[[Actor, object, str | None], submission.Receipt], poll: LongPoll
+    ) -> Response:
+        # Afterwards the job may itself have taken the last slot. A request that waits needs no such explanation.
+        before = None if poll.has_time else load_cluster(timezone.now())
+        receipt = submit(self.actor, self.body, self.request.META.get("HTTP_IDEMPOTENCY_KEY"))
+        poll.job = receipt.ids[0]
+        if not receipt.is_new:
+            return self._job(poll.job, poll)
+        [draft], poll.status = receipt.drafts, 201
+        if not draft.job.is_over and poll.hold(poll.job):
+            return Response()
+        status = Explainer(timezone.now(), before).of_new(draft.job, draft.tasks, draft.dependencies)
+        shown = JobWithStatus(draft.job, status, resolver=receipt.resolver, dependencies=draft.dependencies)
+        return Response(_DETAILED.to_representation(shown), 201)
+
+    def _job(self, job_id: int, poll: LongPoll | None = None) -> Response:
+        job = find(self.get_queryset().select_related("owner"), id=job_id)
+        if poll and not job.is_over and poll.hold(job.pk):
+            return Response()
+        shown = JobWithStatus(job, Explainer(timezone.now()).statuses([job])[job.pk])
+        return Response(_DETAILED.to_representation(shown), poll.status if poll else 200)
 
 
 class BulkActionViewSet(mixins.RetrieveModelMixin, Resource[BulkAction]):

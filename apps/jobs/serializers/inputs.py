@@ -134,6 +134,8 @@ class BulkActionInput(InputSerializer):
 
 class TaskQuery(InputSerializer):
     state = ParsedField(lambda text: [values.choice(part, State.values) for part in text.split(",")], STRING)
+    start = typed_field(Count(0, MAX_TASKS), "Only from this index on.")
+    until = typed_field(Choice("unfinished"), "Stop before the first task that has not finished.")
 
 
 class AttemptQuery(InputSerializer):

@@ -147,10 +147,11 @@ class JobSerializer(serializers.ModelSerializer[Any]):
 class JobDetailSerializer(JobSerializer):
     warnings = serializers.SerializerMethodField()
     budgets = serializers.SerializerMethodField()
+    result = serializers.SerializerMethodField(help_text="Of a job of one task. For others, see its tasks.")
     driver_result = serializers.SerializerMethodField()
 
     class Meta(JobSerializer.Meta):
-        fields = (*JobSerializer.Meta.fields, "warnings", "budgets", "driver_result")  # type: ignore[assignment]
+        fields = (*JobSerializer.Meta.fields, "warnings", "budgets", "result", "driver_result")  # type: ignore[assignment]
 
     def get_warnings(self, job: JobWithStatus) -> list[str]:
         return warnings_of(job.job, job.resolver)
@@ -158,6 +159,12 @@ class JobDetailSerializer(JobSerializer):
     @extend_schema_field(BudgetSerializer(many=True))
     def get_budgets(self, job: JobWithStatus) -> Any:
         return [meter._asdict() for meter in meters(job.job, job.resolver.for_job(job.job), timezone.now())]
+
+    @extend_schema_field(serializers.JSONField(allow_null=True))
+    def get_result(self, job: JobWithStatus) -> Any:
+        if job.size != 1 or not job.started_at:
+            return None
+        return next(iter(job.tasks.filter(index=0).values_list("result", flat=True)), None)
 
     @extend_schema_field(serializers.JSONField(allow_null=True))
     def get_driver_result(self, job: JobWithStatus) -> Any:

@@ -11,6 +11,7 @@ from typing import Any, TypeVar, cast
 from django.db import transaction
 from django.db.models import Count, Model, QuerySet
 
+from apps.common.ends import announce_ends
 from apps.jobs.models import UNFINISHED, Attempt, Dependency, Event, Job, State, Task, Wait
 from apps.jobs.models.tasks import TaskQuerySet
 from apps.jobs.queries import counts as job_counts
@@ -190,6 +191,8 @@ class UnitOfWork:
         if self._cut_short:
             self.concerns_workers.update(job.pk for job in self._cut_short)
             self._cancel_leftovers()
+        if self._over:
+            announce_ends([job.pk for job in self._over])
         for state in {job.state for job in self._over if job.has_dependants}:
             parents = [job for job in self._over if job.state == state and job.has_dependants]
             if first_batch(_awaiting(parents)).update(result=state, unheeded=True) == ROWS_AT_ONCE:
