@@ -15,6 +15,7 @@ from apps.queues.queries import QueueNames
 from controlplane.core.commands.app_spec import AppSpec
 from controlplane.core.commands.template import check_command
 from controlplane.core.parsing.errors import Conflict, FieldErrors
+from controlplane.core.parsing.values import same
 
 # The app under which `mulligan run` files its commands. Each of its jobs has a definition of its own.
 AD_HOC = "adhoc"
@@ -79,7 +80,7 @@ def change_app(actor: Actor, name: str, data: object) -> App:
     app = find(App.objects.select_for_update(), name=name)
     stored = app.definition.parsed.as_dict()
     fields = _read(data, stored | {"archived": app.archived}, name)
-    changed = [field for field in stored if fields[field] != stored[field]]
+    changed = [field for field in stored if not same(fields[field], stored[field])]
     if changed:
         app.definition = _define(actor, msgspec.convert(fields, AppSpec))
     if changed := changed + ["archived"] * (app.archived != fields["archived"]):
@@ -89,14 +90,17 @@ def change_app(actor: Actor, name: str, data: object) -> App:
     return app
 
 
-def ad_hoc_app(actor: Actor, cwd: str | None) -> App:
-    """An app, as the caller's job will see it, that runs the job's `argv` parameter exactly as given."""
-    spec = AppSpec(
-        description="Commands from `mulligan run`.",
-        command=["{{argv}}"],
-        parameters={"argv": {"type": "list", "allow_dash": True}},
-        cwd=cwd,
-    )
+def ad_hoc_app(actor: Actor, cwd: str | None, function: str | None = None, python: str | None = None) -> App:
+    """An app, as the caller's job will see it, that runs a function, or else the job's `argv` exactly as given."""
+    if function:
+        spec = AppSpec(description="Functions from `mulligan run`.", function=function, python=python, cwd=cwd)
+    else:
+        spec = AppSpec(
+            description="Commands from `mulligan run`.",
+            command=["{{argv}}"],
+            parameters={"argv": {"type": "list", "allow_dash": True}},
+            cwd=cwd,
+        )
     definition = _define(actor, spec)
     # Archived, so that nobody can submit to it by name.
     App.objects.bulk_create([App(name=AD_HOC, definition=definition, archived=True)], ignore_conflicts=True)

@@ -68,7 +68,7 @@ def _assignment(attempt: Attempt, spec: AppSpec, job_spec: AppSpec, versions: Ma
     }
     if job.scheduled_at:
         env["MULLIGAN_SCHEDULED_AT"] = f"{job.scheduled_at:%Y-%m-%dT%H:%M:%SZ}"
-    if attempt.task.is_driver and job.behaviour.makes_tasks_lazily and not job_spec.takes_any_params:
+    if attempt.task.is_driver and job.behaviour.makes_tasks_lazily:
         env["MULLIGAN_ARRAY_PARAMETERS"] = _array_parameters(job, job_spec)
     group, of_group = None, {}
     if job.behaviour.runs_together:
@@ -107,7 +107,9 @@ def _assignment(attempt: Attempt, spec: AppSpec, job_spec: AppSpec, versions: Ma
 
 
 def _array_parameters(job: Job, spec: AppSpec) -> str:
-    """For `mulligan task add --each`, which cannot ask the API."""
+    """For `mulligan task add`, which cannot ask the API."""
+    if spec.takes_any_params:
+        return "null"
     return json.dumps(
         {
             name: {"type": parameter["type"], "required": "default" not in parameter and name not in job.params}

@@ -47,6 +47,11 @@ class Worker(models.Model):
         return [row.app for row in self.active_quarantines if row.state != Quarantine.State.PROBATION]
 
     @property
+    def runs(self) -> list[str]:
+        """The kinds of app that it can run."""
+        return ["command", *self.offer.get("runs", ())]
+
+    @property
     def state(self) -> str:
         draining = self.presence == self.Presence.ONLINE and (self.drained or self.shutting_down)
         return "draining" if draining else self.presence

@@ -48,6 +48,7 @@ class WorkerSerializer(serializers.ModelSerializer[Worker]):
     memory = serializers.IntegerField(source="offer.memory")
     gpus = serializers.ListField(source="offer.gpus", child=serializers.CharField())
     pass_env = serializers.ListField(source="offer.secrets", child=serializers.CharField())
+    runs = serializers.ListField(child=serializers.CharField(), help_text="The kinds of app: command, function.")
     unavailable = serializers.SerializerMethodField()
     log_backlog = serializers.IntegerField(help_text="Bytes of output that it has yet to deliver.")
     quarantined_apps = serializers.ListField(child=serializers.CharField())
@@ -57,7 +58,7 @@ class WorkerSerializer(serializers.ModelSerializer[Worker]):
         model = Worker
         fields = read_only_fields = (
             *("name", "host", "version", "state", "unavailable", "queues", "labels", "slots", "running"),
-            *("cpus", "memory", "gpus", "pass_env", "drain_deadline", "started_at", "seen_at"),
+            *("cpus", "memory", "gpus", "pass_env", "runs", "drain_deadline", "started_at", "seen_at"),
             *("log_backlog", "quarantined_apps", "quarantines"),
         )
 

@@ -142,6 +142,7 @@ class Worker(TypedDict):
     labels: dict[str, str]
     slots: int
     running: int
+    runs: list[str]
     log_backlog: int
     quarantined_apps: list[str]
 

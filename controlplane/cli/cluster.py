@@ -102,8 +102,9 @@ def _show_workers(found: list[Worker] | Worker, as_json: bool) -> None:
             ",".join(worker["queues"]) or "all",
             " ".join(map("=".join, worker["labels"].items())),
             ",".join(worker["quarantined_apps"]),
+            ",".join(worker.get("runs", ["command"])),  # an older server does not say
         )
         for worker in (found if isinstance(found, list) else [found])
     ]
-    header = ("WORKER", "STATE", "SLOTS", "HOST", "QUEUES", "LABELS", "QUARANTINED FOR")
+    header = ("WORKER", "STATE", "SLOTS", "HOST", "QUEUES", "LABELS", "QUARANTINED FOR", "RUNS")
     return print_table(header, rows, "No worker has joined. Start one with `mulligan worker`.")

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 from difflib import SequenceMatcher
 from typing import Any
 
+from controlplane.cli.untyped import split_type
 from controlplane.core.commands.parameters import spelling
 from controlplane.core.parsing.errors import BadValue, quote
 
@@ -15,12 +16,14 @@ _LONGEST_NAME = 200
 class Columns:
     """`parameters` have a type, and are `required` unless they have a default.
 
-    `given` ones come from the command line. The column `key` is kept though it is no parameter.
+    They are None for a function that takes any. `given` ones come from the command line. The column `key` is kept
+    though it is no parameter.
     """
 
     def __init__(
-        self, parameters: Mapping[str, Mapping[str, Any]], given: Iterable[str] = (), key: str | None = None
+        self, parameters: Mapping[str, Mapping[str, Any]] | None, given: Iterable[str] = (), key: str | None = None
     ) -> None:
+        self.takes_any, parameters = parameters is None, parameters or {}
         self._parameters, self._key = parameters, key
         self._spelled = {name.lower(): name for name in parameters}
         supplied = set(map(self.parameter, given))
@@ -33,10 +36,16 @@ class Columns:
         self.ignored: dict[str, None] = {}
 
     def parameter(self, name: str) -> str | None:
-        return self._spelled.get(spelling(name))
+        return name or None if self.takes_any else self._spelled.get(spelling(name))
 
     def type_of(self, name: str) -> str:
+        if self.takes_any:
+            return split_type(name)[1]
         return self._parameters[found]["type"] if (found := self.parameter(name)) else ""
+
+    def is_untyped(self, name: str) -> bool:
+        """Whether the server takes its value as it comes, so that text must be read here."""
+        return self.takes_any or self.type_of(name) == "object"
 
     @property
     def sole(self) -> str | None:
@@ -68,6 +77,13 @@ class Columns:
         if found and not kept:
             raise BadValue(f"None of {quote(list(found))} is a parameter. {self.format_wanted()}")
         return kept
+
+
+def columns_of(app: Mapping[str, Any] | None, given: Iterable[str] = ()) -> Columns | None:
+    """Of an app as the API shows it."""
+    if app is None:
+        return None
+    return Columns(None if app.get("function") and not app["parameters"] else app["parameters"], given)
 
 
 def _is_near(name: str, parameter: str) -> bool:

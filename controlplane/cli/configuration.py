@@ -1,14 +1,17 @@
 """`mulligan apply` and `mulligan export`."""
 
 import difflib
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
+from controlplane.cli.arguments import describe_app
 from controlplane.cli.common import AsJson, connect, harmless, print_json, say
 from controlplane.cli.files import pointing_into, text_of
+from controlplane.cli.yaml_values import typed_configuration
 from controlplane.core.parsing import values
 from controlplane.core.parsing.errors import FieldError, Invalid
 from controlplane.core.parsing.units import format_count
@@ -30,8 +33,10 @@ def apply(
         document = Document(text)
     for error in values.unstorable(document.content):
         raise Invalid(FieldError(file, f"Line {document.locate(error.field)[0]}: {error}"))
+    client = connect()
+    content = typed_configuration(document.content, partial(describe_app, client))
     with pointing_into(file, document.locate):
-        applied = connect().apply(document.content, dry_run, comment or f"Applied {Path(file).name}.")
+        applied = client.apply(content, dry_run, comment or f"Applied {Path(file).name}.")
     if as_json:
         return print_json(applied)
     listed: Any = applied.get("schedules", ())  # an older server gives none

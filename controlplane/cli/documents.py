@@ -1,7 +1,8 @@
 """YAML and JSON documents.
 
 YAML's own guesses would turn 007 into 7 and `no` into false. So a scalar stays text, unless it is null or a whole
-number as JSON spells it, and the server reads that text as its field requires.
+number as JSON spells it, and the server reads that text as its field requires. Where the field has no type,
+`yaml_values` reads it.
 """
 
 import json
@@ -12,7 +13,9 @@ from typing import Any
 
 import yaml
 
+from controlplane.cli import untyped
 from controlplane.cli.files import MOST_BYTES
+from controlplane.cli.yaml_values import Unquoted
 from controlplane.core.parsing import values
 from controlplane.core.parsing.errors import BadValue, quote
 
@@ -25,7 +28,8 @@ _HOLDS_PARAMETERS = {"default", "params", "items"}
 
 
 class Document:
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, of_items: bool = False) -> None:
+        self._within = ("items",) if of_items else ()
         self.lines: dict[str, int] = {}  # by dotted field
         self._anchors: dict[str, tuple[Any, int]] = {}
         self._size = 0  # with its aliases written out
@@ -37,7 +41,9 @@ class Document:
                 self._parse(text.replace("\t", " "))
         else:
             self.content = self._parse(text)
-        if not isinstance(self.content, dict):
+        if of_items:
+            values.sequence(self.content)
+        elif not isinstance(self.content, dict):
             raise BadValue("It must hold some of queues, apps, policies and schedules. See `mulligan export`.")
 
     def locate(self, field: str) -> tuple[int, str]:
@@ -85,7 +91,7 @@ class Document:
             raise BadValue(f"The tag {event.tag} is not supported. If it is text, put it in quotes.")
         self._grow(len(getattr(event, "value", "")) + 3)
         if isinstance(event, yaml.ScalarEvent):
-            value = event.value if event.style or event.tag else _plain(event.value, place)
+            value = event.value if event.style or event.tag else _plain(event.value, self._within + place)
         elif isinstance(event, yaml.SequenceStartEvent):
             value = []
             while not isinstance(item := next(events), yaml.SequenceEndEvent):
@@ -108,7 +114,7 @@ class Document:
             self._grow(len(key.value) + 3)
             self.lines[".".join((*place, key.value))] = self._line
             value = self._value(next(events), events, (*place, key.value))
-            if key.value != "<<":
+            if key.value != "<<" or key.style:
                 found[key.value] = value
                 continue
             for other in value if isinstance(value, list) else [value]:
@@ -128,12 +134,25 @@ def _plain(text: str, place: Place) -> Any:
         return int(text)
     # The items of a list parameter have no declared type.
     is_item = place and place[-1].isdigit() and _HOLDS_PARAMETERS.intersection(place)
-    return float(text) if is_item and values.is_numeral(text) and repr(float(text)) == text else text
+    return float(text) if is_item and values.is_numeral(text) and repr(float(text)) == text else Unquoted(text)
+
+
+class _Writer(yaml.SafeDumper):
+    def represent_text(self, text: str) -> yaml.ScalarNode:
+        """YAML would leave 1e-3 without quotes, which is read back as a number."""
+        return self.represent_scalar("tag:yaml.org,2002:str", text, None if untyped.scalar(text) == text else "'")
+
+
+_Writer.add_representer(str, _Writer.represent_text)
 
 
 def write(content: object, as_json: bool = False) -> str:
     if as_json:
         return json.dumps(content, indent=2, ensure_ascii=False) + "\n"
-    text = yaml.safe_dump(content, sort_keys=False, allow_unicode=True, width=120)
+    text = yaml.dump(content, Dumper=_Writer, sort_keys=False, allow_unicode=True, width=120)
     # Written as they are, these would be read back as line breaks.
-    return yaml.safe_dump(content, sort_keys=False, width=120) if re.search("[\x85\u2028\u2029]", text) else text
+    return (
+        yaml.dump(content, Dumper=_Writer, sort_keys=False, width=120)
+        if re.search("[\x85\u2028\u2029]", text)
+        else text
+    )

@@ -105,6 +105,7 @@ class LogFollower:
     def __init__(self, client: Client, job: int, task: int, streams: Sequence[str], shown: int = 0) -> None:
         self._client, self._job, self._task, self._streams = client, job, task, streams
         self._shown = shown  # attempts
+        self.is_mid_line = False  # on stdout
         self._offsets: dict[tuple[int, str], int] = {}
         self._reporter = WaitReporter()
 
@@ -150,4 +151,6 @@ class LogFollower:
         output = (sys.stderr if stream == "stderr" and len(self._streams) > 1 else sys.stdout).buffer
         output.write(response.content)
         output.flush()
+        if stream == "stdout" and response.content:
+            self.is_mid_line = not response.content.endswith(b"\n")
         return response.headers["X-Log-Complete"] == "true"

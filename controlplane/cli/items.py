@@ -9,6 +9,7 @@ from controlplane.cli.columns import Columns
 from controlplane.cli.common import say
 from controlplane.cli.files import text_of
 from controlplane.cli.tables import read_table
+from controlplane.cli.yaml_values import typed_params
 from controlplane.core.parsing import values
 from controlplane.core.parsing.errors import BadValue, FieldError, Invalid, quote
 
@@ -34,13 +35,15 @@ def read_each(path: str, columns: Columns | None = None) -> list[Item]:
 
 
 def read_rows(path: str, columns: Columns | None) -> list[tuple[int | None, Item]]:
-    """JSON Lines, a JSON list, CSV or a plain list, with each item's line. What is left out is said."""
+    """JSON Lines, a JSON or YAML list, CSV or a plain list, with each item's line. What is left out is said."""
     rows: list[tuple[int | None, Item]]
     warnings: list[str] = []
     with text_of(path) as text:
         lines = list(io.StringIO(text, newline=""))
         first = next((line.strip() for line in lines if line.strip() and not _JSON_COMMENT.match(line)), "")
-        if first.startswith("["):
+        if path.endswith((".yaml", ".yml")) and first.startswith(("-", "[")):
+            rows = list(_yaml_list(text, columns))
+        elif first.startswith("["):
             rows = list(_json_list(lines, columns))
         elif first.startswith("{") or (first.startswith('"') and path.endswith((".jsonl", ".ndjson"))):
             rows = list(_json_lines(lines, columns))
@@ -52,6 +55,18 @@ def read_rows(path: str, columns: Columns | None) -> list[tuple[int | None, Item
     for warning in warnings:
         say(f"{path}: {warning}")
     return rows
+
+
+def _yaml_list(text: str, columns: Columns | None) -> Iterator[tuple[int, Item]]:
+    from controlplane.cli.documents import Document
+
+    document = Document(text, of_items=True)
+    for position, entry in enumerate(document.content):
+        line = document.locate(str(position))[0]
+        try:
+            yield line, typed_params(_item(entry, columns), columns)
+        except BadValue as error:
+            raise BadValue(f"Line {line}: {error}") from None
 
 
 def _json_list(lines: list[str], columns: Columns | None) -> Iterator[tuple[None, Item]]:
@@ -86,6 +101,12 @@ def _item(entry: object, columns: Columns | None) -> Item:
     if columns and columns.sole and not isinstance(entry, dict):
         return {columns.sole: entry}
     item = values.mapping(entry)
+    if columns and columns.takes_any:
+        return item
     kept = columns.select(item) if columns else item.keys()
-    # null is how JSON writes an empty cell.
-    return {name: value for name, value in item.items() if name in kept and value is not None}
+    # null is how JSON writes an empty cell, but for an object it is a value.
+    return {
+        name: value
+        for name, value in item.items()
+        if name in kept and (value is not None or (columns and columns.is_untyped(name)))
+    }

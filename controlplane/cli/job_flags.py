@@ -3,10 +3,13 @@
 A flag that is not given adds no field, so that a repeat with an idempotency key has the same body in every release.
 """
 
+from collections.abc import Callable
 from typing import Annotated, Any
 
 from typer import Option
 
+from controlplane.cli.arguments import read_params
+from controlplane.cli.columns import Columns
 from controlplane.cli.items import Item, read_pairs
 from controlplane.core.parsing.errors import FieldError, Invalid, quote
 
@@ -69,7 +72,9 @@ def shape(
     )
 
 
-def driver(app: str | None, params: list[str] | None, requires: list[str] | None) -> dict[str, Any]:
+def driver(
+    app: str | None, params: list[str] | None, requires: list[str] | None, describe: Callable[[str], Columns | None]
+) -> dict[str, Any]:
     if app is None:
         if params or requires:
             raise Invalid(FieldError("--driver-param" if params else "--driver-requires", "It needs --driver."))
@@ -78,7 +83,11 @@ def driver(app: str | None, params: list[str] | None, requires: list[str] | None
     if labels := {name.removeprefix("labels."): needs.pop(name) for name in list(needs) if name.startswith("labels.")}:
         needs["labels"] = labels
     return {
-        "driver": {"app": app, "params": read_pairs(params or (), "--driver-param", "folder=in"), "requires": needs}
+        "driver": {
+            "app": app,
+            "params": read_params(params or (), "--driver-param", lambda: describe(app)),
+            "requires": needs,
+        }
     }
 
 

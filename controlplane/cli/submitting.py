@@ -1,37 +1,38 @@
 """The commands that start jobs, and wait for them."""
 
+import json
 import time
 from contextlib import nullcontext
+from functools import cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 from controlplane.cli import job_flags as flags
-from controlplane.cli.columns import Columns
+from controlplane.cli.arguments import describe_app, read_params
+from controlplane.cli.columns import Columns, columns_of
 from controlplane.cli.common import AsJson, JobIds, Timeout, connect, print_json, say, seconds
 from controlplane.cli.files import pointing_into
 from controlplane.cli.items import read_pairs, read_rows
-from controlplane.core.parsing import names
-from controlplane.core.parsing.errors import BadValue, FieldError, Invalid
-from mulligan import Refused
-
-if TYPE_CHECKING:
-    from mulligan import Client
+from controlplane.cli.local_function import IS_FUNCTION, RunCommand, users_python
+from controlplane.core.parsing.errors import FieldError, Invalid, quote
 
 app = typer.Typer()
 
 
-@app.command(context_settings={"allow_interspersed_args": False})
+@app.command(cls=RunCommand, context_settings={"allow_interspersed_args": False})
 def run(
-    command: Annotated[list[str], Argument(metavar="-- COMMAND...")],
+    context: typer.Context,
+    command: Annotated[list[str], Argument(metavar="-- COMMAND... | MODULE:FUNCTION [NAME=VALUE]...")],
     retries: Annotated[int | None, Option(min=0, help="Retries on the same worker.")] = None,
     reputs: Annotated[int | None, Option(min=0, help="Retries on other workers.")] = None,
     queue: flags.Queue = None,
     policy: flags.Policy = None,
     cwd: Annotated[str | None, Option(metavar="FOLDER", help="On the worker; by default this one.")] = None,
-    name: Annotated[str | None, Option(help="By default the program's.")] = None,
+    python: Annotated[str | None, Option(metavar="PATH", help="For a function; by default the active one.")] = None,
+    name: Annotated[str | None, Option(help="By default the program's or function's.")] = None,
     tag: flags.Tags = None,
     priority: int = 0,
     cpus: flags.Cpus = None,
@@ -43,26 +44,26 @@ def run(
     idempotency_key: flags.IdempotencyKey = None,
     detach: Annotated[bool, Option("--detach", "-d", help="Print its id, and leave it running.")] = False,
 ) -> None:
-    """Run a command as a job, in this folder, and follow its output. Ctrl-C cancels it."""
+    """Run a command or a Python function as a job, in this folder, and follow its output. Ctrl-C cancels it."""
     from controlplane.cli.follow import LogFollower, cancelling_on_interrupt
 
     values: dict[str, Any] = read_pairs(policy or (), "--policy", "backoff.base=5s")
     values |= {key: n for key, n in (("retry.local", retries), ("retry.reput", reputs)) if n is not None}
-    body: dict[str, Any] = {
-        "command": command,
-        "cwd": str(Path(cwd or "").absolute()),
-        "queue": queue,
-        "policy": values,
-    }
-    body |= {"name": Path(command[0]).name[:200] if name is None else name, "tags": tag or [], "priority": priority}
+    body, own_name = _what_runs(command, context.meta.get(IS_FUNCTION, False), python)
+    body |= {"cwd": str(Path(cwd or "").absolute()), "queue": queue, "policy": values}
+    body |= {"name": own_name[:200] if name is None else name, "tags": tag or [], "priority": priority}
     body |= flags.conditions(cpus, memory, gpus, label, depends_on, not_before)
     client = connect()
     job = _announced(client.api.url, client.post_once("jobs/run/", body, idempotency_key))
     if detach:
         print(job["id"])
         return
+    follower = LogFollower(client, job["id"], 0, ("stdout", "stderr"))
     with cancelling_on_interrupt(client, job["id"]):
-        raise typer.Exit(0 if LogFollower(client, job["id"], 0, ("stdout", "stderr")).follow() else 1)
+        if not follower.follow():
+            raise typer.Exit(1)
+    if "function" in body:
+        print("\n" * follower.is_mid_line + json.dumps(next(client.tasks(job["id"]))["result"]))
 
 
 @app.command()
@@ -71,7 +72,9 @@ def submit(
     params: Annotated[list[str] | None, Argument(metavar="[NAME=VALUE]...")] = None,
     queue: flags.Queue = None,
     policy: flags.Policy = None,
-    each: Annotated[str | None, Option(metavar="FILE", help="An array, from CSV, JSON or a list; - is stdin.")] = None,
+    each: Annotated[
+        str | None, Option(metavar="FILE", help="An array, from CSV, JSON, YAML or a list; - is stdin.")
+    ] = None,
     size: Annotated[int | None, Option(help="An array of this many tasks.")] = None,
     max_running: Annotated[int | None, Option(help="Of an array's tasks.")] = None,
     tolerated_failures: Annotated[str | None, Option(metavar="N", help="Of an array's tasks, such as 3 or 1%.")] = None,
@@ -101,13 +104,14 @@ def submit(
     """Submit a job, and print its id."""
     from controlplane.cli.follow import cancelling_on_interrupt, wait_for
 
-    patience, shared = seconds(timeout), read_pairs(params or (), "", "source=a.png")
+    patience, client = seconds(timeout), connect()
+    describe = cache(partial(describe_app, client))
+    shared = read_params(params or (), "", lambda: columns_of(describe(app)))
     if not wait and (timeout or cancel_on_interrupt):
         raise Invalid(FieldError("--timeout" if timeout else "--cancel-on-interrupt", "It needs --wait."))
     fields = flags.conditions(cpus, memory, gpus, label, depends_on, not_before)
-    fields |= flags.driver(driver, driver_param, driver_requires)
-    client = connect()
-    rows = [] if each is None else read_rows(each, _columns(client, app, shared))
+    fields |= flags.driver(driver, driver_param, driver_requires, lambda name: columns_of(describe(name)))
+    rows = [] if each is None else read_rows(each, columns_of(describe(app), shared))
     if each is not None and not rows:
         raise Invalid(FieldError(each, "It has no rows. In CSV, the first row names the parameters."))
     fields |= flags.shape([item for _, item in rows], size, max_running, tolerated_failures, is_open, group, replicas)
@@ -156,18 +160,16 @@ def wait_for_jobs(jobs: JobIds, timeout: Timeout = None, as_json: AsJson = False
     raise typer.Exit(int(any(job["state"] != "succeeded" for job in ended)))
 
 
-def _columns(client: "Client", app: str, shared: dict[str, str]) -> Columns | None:
-    """None if the app is not found: the refusal of the submission says better why."""
-    from mulligan.client import route
-
-    try:
-        return Columns(client.call("GET", route("apps", names.app(app)))["parameters"], shared)
-    except BadValue:
-        pass
-    except Refused as refusal:
-        if refusal.status != 404:
-            raise
-    return None
+def _what_runs(words: list[str], is_function: bool, python: str | None) -> tuple[dict[str, Any], str]:
+    """The fields of `jobs/run/` that say so, and a name for the job."""
+    if not is_function:
+        if python is not None:
+            raise Invalid(
+                FieldError("--python", f"It is for a function, and {quote(words[0])} is taken for a program.")
+            )
+        return {"command": words}, Path(words[0]).name
+    params = read_params(words[1:], "", lambda: Columns(None))
+    return {"function": words[0], "python": users_python(python), "params": params}, words[0]
 
 
 def _announced(url: str, job: Any) -> Any:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
+from controlplane.cli import untyped
 from controlplane.cli.columns import Columns
 from controlplane.cli.decimals import tidy_numbers
 from controlplane.core.parsing.errors import BadValue, quote
@@ -34,13 +35,17 @@ def read_table(lines: list[str], columns: Columns | None, warnings: list[str]) -
     if not top:
         return []
     start, header = top[0]
-    if columns:
+    if columns and columns.takes_any:
+        warnings += _check_argument_names(top)
+    elif columns:
         start, header = max(top, key=lambda line: len(set(filter(None, map(columns.parameter, _cells(line[1]))))))
         if not any(map(columns.parameter, _cells(header))):
             _check_comments(lines[: start - 1], columns)
             name, listed = _sole_parameter(top, columns), _plain_list(lines, start, hint[1] if hint else None)
             warnings.append(f"It has no header, so each line is a value of {name}, from {quote(header)}.")
-            return [(number, {name: value}) for number, value in listed]
+            rows: Rows = [(number, {name: value}) for number, value in listed]
+            warnings += untyped.type_objects(rows, name) if columns.is_untyped(name) else ()
+            return rows
         if title := [line for line in top if line[0] < start]:
             _check_title(title, start, header, columns)
             warnings.append(f"Line {start} is the header. What is above it is skipped, from {quote(title[0][1])}.")
@@ -60,7 +65,8 @@ def _table(lines: list[str], start: int, delimiter: str, columns: Columns | None
         kept = columns.select(names) if columns else set(filter(None, names))
     except BadValue as error:
         raise BadValue(f"Line {start}: {error}") from None
-    if repeated := [name for name, count in Counter(names).items() if name in kept and count > 1]:
+    named = Counter(untyped.split_type(name)[0] for name in names if name in kept)
+    if repeated := [name for name, count in named.items() if count > 1]:
         raise BadValue(f"Line {start}: Two columns are named {repeated[0]}.")
     rows = []
     for number, row in records:
@@ -75,7 +81,35 @@ def _table(lines: list[str], start: int, delimiter: str, columns: Columns | None
         warnings.append(f"Line {rows[-1][0]} says {quote(total)}, and makes a task too. If it is a sum, remove it.")
     if columns:
         warnings += tidy_numbers(rows, {name: columns.type_of(name) for name in names}, delimiter)
+        read = untyped.type_column if columns.takes_any else untyped.type_objects
+        for name in names:
+            warnings += read(rows, name) if name in kept and columns.is_untyped(name) else ()
     return rows
+
+
+def _check_argument_names(top: list[tuple[int, str]]) -> Iterator[str]:
+    """With no parameters to look for, the first row is the header. It must not be a title or a value."""
+    (number, header), names = top[0], _argument_names(top[0][1])
+    odd = [name for name in names if not name.isidentifier()]
+    if odd == names:
+        raise BadValue(
+            f"Line {number}: {quote(header)} names no argument. The app declares no parameters, so the first row "
+            "must name the function's arguments, as in source,width."
+        )
+    for below, line in top[1:2]:
+        if not names[1:] and (others := _argument_names(line))[1:] and all(map(str.isidentifier, others)):
+            raise BadValue(
+                f"Line {number}: {quote(header)} seems to be a title, and line {below} the header. "
+                "Remove the title, or if that line is one value, put it in double quotes."
+            )
+    if odd:
+        yield f"Line {number}: {quote(odd[0])} is no name in Python, so only a function with **kwargs takes it."
+    elif not names[1:]:
+        yield f"Line {number} is the header, so each line below it is a value of {names[0]}."
+
+
+def _argument_names(line: str) -> list[str]:
+    return [untyped.split_type(cell)[0] for cell in _cells(line) if cell]
 
 
 def _with_text(lines: list[str]) -> Iterator[tuple[int, str]]:

@@ -9,8 +9,9 @@ import typer
 from typer import Argument, Option
 
 from controlplane import config
+from controlplane.cli.arguments import read_params
 from controlplane.cli.columns import Columns
-from controlplane.cli.items import read_each, read_pairs
+from controlplane.cli.items import read_each
 from controlplane.core.commands.parameters import as_text, in_full
 from controlplane.core.parsing import values
 from controlplane.core.parsing.errors import FieldError, Invalid, quote
@@ -43,8 +44,8 @@ def add(
     key_from: Annotated[str | None, Option(metavar="NAME", help="A parameter or column to use as key.")] = None,
 ) -> None:
     """From a driver: add tasks to its open array. Prints how many were new, once they are stored."""
-    task, shared = current_task(), read_pairs(params or (), "", "source=a.png")
-    described = config.setting("ARRAY_PARAMETERS")
+    task, described = current_task(), config.setting("ARRAY_PARAMETERS")
+    shared = read_params(params or (), "", lambda: Columns(json.loads(described)) if described else None)
     columns = Columns(json.loads(described), shared, key_from) if described and each is not None else None
     items = [shared] if each is None else [shared | item for item in read_each(each, columns)]
     keys = None

@@ -131,6 +131,31 @@ def test_from_a_failure_group_to_a_rule_with_its_preview_and_a_retry(cluster, pa
     assert [job.wait()["state"] for job in jobs] == ["succeeded"] * 2
 
 
+def test_registering_a_function_and_calling_it(cluster, page):
+    page.goto("/apps/new/")
+    page.get_by_label("Name", exact=True).fill("shorten")
+    page.get_by_label("Command").fill("kept")
+    expect(page.get_by_label("Function")).to_be_hidden()
+    page.get_by_label("It runs").press("ArrowDown")
+    expect(page.get_by_label("Command")).to_be_hidden()
+    page.keyboard.press("Tab")
+    page.keyboard.type("textwrap.shorten")
+    page.keyboard.press("Enter")
+    expect(page.get_by_text('Give "textwrap:shorten".')).to_be_visible()
+    expect(page.get_by_label("Function")).to_have_value("textwrap.shorten")
+    expect(page.get_by_label("Command")).to_have_value("kept")
+    page.get_by_label("Function").fill("textwrap:shorten")
+    page.get_by_role("button", name="Save").click()
+    page.get_by_role("link", name="Submit shorten").click()
+    page.get_by_label("Arguments").fill('["one two three"]')
+    page.get_by_role("button", name="Submit").click()
+    expect(page.get_by_text("is not an object of names and values")).to_be_visible()
+    page.get_by_label("Arguments").fill('{"text": "one two three", "width": 10}')
+    page.get_by_role("button", name="Submit").click()
+    expect(page.locator("#command")).to_have_text("textwrap:shorten(text='one two three', width=10)")
+    expect(page.locator("#result")).to_have_text('"one [...]"')
+
+
 def test_registering_an_app_submitting_to_it_and_cancelling_ticked_jobs(cluster, page):
     page.goto("/apps/new/")
     page.get_by_label("Name", exact=True).fill("nap")

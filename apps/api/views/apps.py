@@ -11,7 +11,7 @@ from apps.common.inputs import without
 
 
 class AppViewSet(NamedResource[App]):
-    """An app is a registered program. To register one is to run code on workers, so it takes an admin."""
+    """An app is a program or a function. To register one is to run code on workers, so it takes an admin."""
 
     queryset = App.objects.select_related("definition")
     serializer_class = AppSerializer

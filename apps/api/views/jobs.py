@@ -102,7 +102,7 @@ class JobViewSet(Resource[Job]):
     @extend_schema(request=RunInput, responses=_SUBMITTED, parameters=[_KEY, long_poll.PARAMETER])
     @action(detail=False, methods=["post"])
     def run(self, request: Request) -> Response:
-        """For admins: runs a command with no app to register first."""
+        """For admins: runs a command or a function with no app to register first."""
         return self._submit(submission.submit_command)
 
     @extend_schema(request=BulkInput, responses=dict.fromkeys((200, 201), BulkReceiptSerializer), parameters=[_KEY])

@@ -140,5 +140,5 @@ def _differences(before: Mapping[str, Any], after: Mapping[str, Any]) -> Iterato
             for side in (before, after)
         )
         for name in new | old:
-            if old.get(name) != new.get(name):
+            if not values.same(old.get(name), new.get(name)):
                 yield {"section": section, "name": name, "before": old.get(name), "after": new.get(name)}

@@ -56,9 +56,11 @@ def _policy(policy: Policy) -> dict[str, Any]:
     return {part: content for part, content in (("values", values), ("locked", policy.locked)) if content}
 
 
-def _in_order(value: Any) -> Any:
+def _in_order(value: Any, is_parameter: bool = False) -> Any:
+    """In a parameter's value, 1.0 stays a float: a function can tell it from 1."""
     if isinstance(value, dict):
-        return {name: _in_order(value[name]) for name in sorted(value, key=lambda name: (name != "name", name))}
-    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
+        names = sorted(value, key=lambda name: (name != "name", name))
+        return {name: _in_order(value[name], is_parameter or name in ("default", "params", "items")) for name in names}
+    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53 and not is_parameter:
         return int(value)
-    return list(map(_in_order, value)) if isinstance(value, list) else value
+    return [_in_order(item, is_parameter) for item in value] if isinstance(value, list) else value

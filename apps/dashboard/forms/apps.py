@@ -8,9 +8,9 @@ from django import forms
 from apps.catalog.models import App
 from apps.dashboard.forms.base import Row, ServiceForm, choice, rows_of, text
 from apps.queues.models import Queue
-from controlplane.core.commands.parameters import FREE_TEXT, as_text
+from controlplane.core.commands.parameters import MAY_BE_OPTION, as_json, as_text
 from controlplane.core.parsing import units, values
-from controlplane.core.parsing.errors import FieldError, FieldErrors, Invalid
+from controlplane.core.parsing.errors import BadValue, FieldError, FieldErrors, Invalid
 
 PARAMETER_COLUMNS = ("name", "type", "needed", "default", "choices", "min", "max", "dash", "description")
 _AMOUNTS = ("cpus", "memory", "gpus")
@@ -23,9 +23,12 @@ def _queue_names() -> list[str]:
 class AppForm(ServiceForm):
     name = text("Name", required=True)
     description = text("Description")
-    command = text(
-        "Command", "Quoted as for a shell, but no shell runs it.", "convert {{source}} out.png", 2, required=True
+    runs = forms.ChoiceField(
+        label="It runs", choices=[("command", "a command"), ("function", "a Python function")], required=False
     )
+    command = text("Command", "Quoted as for a shell, but no shell runs it.", "convert {{source}} out.png", 2)
+    function = text("Function", "It gets a job's parameters as keyword arguments.", "imaging.jobs:resize")
+    python = text("Python", "A path, or a name on the PATH. By default the worker's.", ".venv/bin/python")
     cwd = text("Folder", "By default the worker's.")
     queue = choice("Queue", (), "For jobs that name none.")
     ready = choice(
@@ -64,7 +67,7 @@ class AppForm(ServiceForm):
         errors.raise_any()
         labels = {"labels": self.pairs("labels")} if typed["labels"] else {}
         return {name: typed[name] for name in ("name", "description", "queue", "archived") if name in typed} | {
-            "command": self.words("command"),
+            **self._what_runs(),
             "parameters": parameters,
             "ready": {"output": typed["pattern"]} if typed["ready"] == "output" else typed["ready"],
             "cwd": typed["cwd"] or None,
@@ -72,6 +75,15 @@ class AppForm(ServiceForm):
             "pass_env": typed["pass_env"].replace(",", " ").split(),
             "requires": labels | {name: typed[name] for name in _AMOUNTS if typed[name]},
         }
+
+    def _what_runs(self) -> dict[str, Any]:
+        """Only the chosen kind. The other's fields are hidden, and keep what was typed in them."""
+        typed = self.cleaned_data
+        if (typed["runs"] or ("command" if typed["command"] else "function")) == "function":
+            return {"function": typed["function"], "python": typed["python"] or None}
+        if not (command := self.words("command")):
+            raise Invalid(FieldError("command", "Give the program and then its arguments, such as echo hello."))
+        return {"command": command}
 
 
 def _as_typed(app: App) -> dict[str, Any]:
@@ -83,7 +95,10 @@ def _as_typed(app: App) -> dict[str, Any]:
         "cwd": spec.cwd,
         "name": app.name,
         "archived": app.archived,
+        "runs": spec.runs or "command",
         "command": shlex.join(spec.command),
+        "function": spec.function,
+        "python": spec.python,
         "ready": "output" if pattern else spec.ready,
         "pattern": pattern,
         "env": _as_pairs(spec.env),
@@ -104,20 +119,39 @@ def _as_row(name: str, parameter: Mapping[str, Any]) -> Row:
     is_plain = all(option == option.strip() != "" and not set(option) & set(",[") for option in choices)
     return {column: as_text(parameter.get(column, "")) for column in PARAMETER_COLUMNS} | {
         "name": name,
+        "default": _default_as_typed(parameter),
         "needed": "optional" if "default" in parameter else "required",
         "choices": ", ".join(choices) if is_plain else json.dumps(choices),
         "dash": "allowed" if parameter.get("allow_dash") else "refused",
     }
 
 
+def _default_as_typed(parameter: Mapping[str, Any]) -> str:
+    if "default" not in parameter:
+        return ""
+    return as_json(parameter["default"]) if parameter["type"] == "object" else as_text(parameter["default"])
+
+
+def _read_json(field: str, typed: str) -> Any:
+    try:
+        return values.load_json(typed.encode())
+    except BadValue as error:
+        raise Invalid(
+            FieldError(field, f'{error} In JSON, names and text need double quotes, as in {{"a": "b"}}.')
+        ) from None
+
+
 def _as_parameter(row: Row) -> dict[str, Any]:
     found: dict[str, Any] = {column: row[column] for column in ("type", "min", "max", "description") if row[column]}
     if row["default"] or row["needed"] == "optional":
-        found["default"] = row["default"] or ([] if row["type"] == "list" else "")
+        if row["type"] == "object":
+            found["default"] = _read_json("default", row["default"] or "null")
+        else:
+            found["default"] = row["default"] or ([] if row["type"] == "list" else "")
     if choices := row["choices"].strip():
         listed = [option.strip() for option in choices.split(",") if option.strip()]
         found["choices"] = values.load_json(choices.encode()) if choices.startswith("[") else listed
-    return found | ({"allow_dash": True} if row["dash"] == "allowed" and row["type"] in FREE_TEXT else {})
+    return found | ({"allow_dash": True} if row["dash"] == "allowed" and row["type"] in MAY_BE_OPTION else {})
 
 
 class SubmitForm(ServiceForm):
@@ -138,15 +172,15 @@ class SubmitForm(ServiceForm):
         self.app = app
         self.fields["queue"].choices = [(name, name) for name in _queue_names()]  # type: ignore[attr-defined]
         parameters = {f"params.{name}": _field(name, parameter) for name, parameter in spec.parameters.items()}
+        if spec.takes_any_params:
+            about = f"A JSON object. {spec.function} gets them as keyword arguments."
+            parameters = {"params": text("Arguments", about, '{"source": "a.png", "width": 800}', 5)}
         self.fields = parameters | self.fields
         self.headings = {next(iter(parameters)): "Parameters", "name": "Options"} if parameters else {}
 
     def body(self) -> dict[str, Any]:
         typed = self.cleaned_data
-        params = {
-            name.removeprefix("params."): text for name, text in typed.items() if name.startswith("params.") and text
-        }
-        job = {"app": self.app.name, "params": params, "name": typed["name"], "policy": self.pairs("policy")}
+        job = {"app": self.app.name, "params": self._params(), "name": typed["name"], "policy": self.pairs("policy")}
         job |= {name: typed[name] for name in ("queue", "priority") if typed[name]}
         job["tags"] = [tag for tag in typed["tags"].split(",") if tag.strip()]
         if typed["kind"] not in ("", "single"):
@@ -155,12 +189,23 @@ class SubmitForm(ServiceForm):
             raise Invalid(FieldError("size", "A single job has one task. Choose another kind, or leave this empty."))
         return job
 
+    def _params(self) -> Any:
+        spec, errors, params = self.app.definition.parsed, FieldErrors(), {}
+        if spec.takes_any_params:
+            return _read_json("params", self.cleaned_data["params"] or "{}")
+        for name, parameter in spec.parameters.items():
+            if typed := self.cleaned_data[f"params.{name}"]:
+                with errors.at(f"params.{name}"):
+                    params[name] = _read_json("", typed) if parameter["type"] == "object" else typed
+        errors.raise_any()
+        return params
+
 
 def _field(name: str, parameter: Mapping[str, Any]) -> forms.Field:
-    default = as_text(parameter.get("default", ""))
+    default, is_object = _default_as_typed(parameter), parameter["type"] == "object"
     if options := parameter.get("choices") or (parameter["type"] == "boolean" and ["false", "true"]):
         return choice(name, options, parameter.get("description", ""), initial=default)
     bounds = [f"{word} {parameter[end]}" for word, end in (("from", "min"), ("up to", "max")) if end in parameter]
-    kind = 'list, as ["a", "b"]' if parameter["type"] == "list" else parameter["type"]
+    kind = {"list": 'list, as ["a", "b"]', "object": "any JSON value"}.get(parameter["type"], parameter["type"])
     about = " ".join(filter(None, [parameter.get("description"), f"({', '.join([kind, *bounds])})"]))
-    return text(name, about, default, required="default" not in parameter, strip=False)
+    return text(name, about, default, 3 * is_object, required="default" not in parameter, strip=False)

@@ -23,6 +23,8 @@ from apps.jobs.queries.warnings import warnings_of
 from apps.jobs.services import operations
 from apps.policies.queries import PolicyResolver
 from controlplane.core.commands import template
+from controlplane.core.commands.functions import format_call
+from controlplane.core.commands.parameters import for_placeholders
 from controlplane.core.failures.terminal import readable
 from controlplane.core.outcomes import FAILURES
 from controlplane.core.parsing.units import format_duration
@@ -116,8 +118,9 @@ def _what_runs(job: Job, task: Task | None) -> dict[str, Any]:
     params = task.params if task else job.params
     unknown = {name: f"<{name}>" for name in (*template.BUILT_IN, *spec.parameters)}
     needs = msgspec.convert(task.needs if task and task.pk else job.needs(), Needs)
-    argv = template.render(spec.command, unknown | params)
-    return {"command": shlex.join(argv), "params": params, "needs": format_needs(needs)}
+    argv = template.render(spec.command, unknown | for_placeholders(spec.parameters, params))
+    command = format_call(spec.function, params) if spec.function else shlex.join(argv)
+    return {"command": command, "spec": spec, "params": params, "needs": format_needs(needs)}
 
 
 def _log(attempt: Attempt, stream: str, now: datetime, sought: str) -> dict[str, Any]:

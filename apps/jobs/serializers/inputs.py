@@ -20,6 +20,7 @@ from apps.common.inputs import (
 from apps.jobs.models import BulkAction, Dependency, State
 from apps.jobs.transitions.task_creation import MAX_TASKS
 from apps.policies.serializers import VALUES
+from controlplane.core.commands.functions import read_python, read_target
 from controlplane.core.commands.template import read_command
 from controlplane.core.parsing import names, values
 from controlplane.core.parsing.errors import BadValue
@@ -100,7 +101,10 @@ class JobInput(_JobOptions):
 
 
 class RunInput(_JobOptions):
-    command = ParsedField(read_command, STRINGS, "The program and its arguments, taken as they are.", required=True)
+    command = ParsedField(read_command, STRINGS, "The program and its arguments, taken as they are.")
+    function = ParsedField(read_target, STRING, "In place of command: package.module:name.")
+    python = ParsedField(read_python, STRING, "The function's interpreter; by default the worker's.", allow_null=True)
+    params = ParsedField(values.mapping, OBJECT, "The function's keyword arguments.")
     cwd = ParsedField(short_text(4096), STRING, allow_null=True)
 
 

@@ -5,6 +5,7 @@ from typing import Any
 from apps.accounts.models import Role
 from apps.accounts.permissions import Actor
 from apps.catalog.models import App
+from apps.catalog.serializers import check_what_runs
 from apps.catalog.services import ad_hoc_app
 from apps.jobs.models import Dependency, Job
 from apps.jobs.serializers.inputs import MAX_BULK, BulkInput, JobInput, RunInput
@@ -56,8 +57,13 @@ class SubmissionReader:
     def command(self, data: object) -> Draft:
         errors = FieldErrors()
         fields = RunInput.read(data, errors)
-        fields["params"] = {"argv": fields.get("command", [])}
-        return self._draft(ad_hoc_app(self._actor, fields.get("cwd")), fields, errors)
+        check_what_runs(fields, errors)
+        if "function" not in fields:
+            if "command" in fields and fields.get("params"):
+                errors.add("params", "Only a function takes these. Put a program's arguments in its command.")
+            fields["params"] = {"argv": fields.get("command", [])}
+        app = ad_hoc_app(self._actor, fields.get("cwd"), fields.get("function"), fields.get("python"))
+        return self._draft(app, fields, errors)
 
     def _draft(self, app: App | None, fields: dict[str, Any], errors: FieldErrors) -> Draft:
         queue: str = fields.get("queue") or (app.definition.parsed.queue if app else "")

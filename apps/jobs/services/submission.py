@@ -69,7 +69,7 @@ def submit_bulk(actor: Actor, data: object, key: str | None = None) -> Receipt:
 
 
 def submit_command(actor: Actor, data: object, key: str | None = None) -> Receipt:
-    actor.require(Role.ADMIN, "run a command that is not a registered app", AD_HOC)
+    actor.require(Role.ADMIN, "run a command or function that is not a registered app", AD_HOC)
     with transaction.atomic():  # its definition is written while it is read
         receipt = _once(actor, data, key, lambda reader: [reader.command(data)])
         if receipt.is_new:

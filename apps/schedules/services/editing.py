@@ -14,6 +14,7 @@ from apps.schedules.models import Schedule
 from apps.schedules.serializers import ScheduleInput, ScheduleSerializer
 from controlplane.core.cron import times
 from controlplane.core.parsing.errors import Conflict, FieldErrors
+from controlplane.core.parsing.values import same
 
 DEFAULTS: dict[str, Any] = {"timezone": "UTC", "overlap": Schedule.Overlap.SKIP.value, "enabled": True}
 FIELDS = tuple(ScheduleInput().fields)
@@ -62,14 +63,14 @@ def _edit(actor: Actor, schedule: Schedule, data: object) -> list[str]:
     given = ScheduleInput.read(without(data, *unread), errors, partial=bool(schedule.name))
     if schedule.name and given.get("name", schedule.name) != schedule.name:
         errors.add("name", "A schedule cannot be renamed. Make a new one.")
-    if "job" in given and given["job"] != schedule.job:
+    if "job" in given and not same(given["job"], schedule.job):
         for field in ("not_before", "depends_on"):
             if given["job"].get(field):
                 errors.add(f"job.{field}", "A schedule's job cannot have this.")
         with errors.at("job"):
             given["job"] = submission.checked(actor, given["job"])
     errors.raise_any()
-    changed = [field for field, value in given.items() if value != getattr(schedule, field)]
+    changed = [field for field, value in given.items() if not same(value, getattr(schedule, field))]
     vars(schedule).update(given)
     if {"cron", "timezone", "enabled"}.intersection(changed):
         schedule.next_at = times.after(schedule.cron, schedule.timezone, timezone.now()) if schedule.enabled else None

@@ -1,6 +1,9 @@
 """An app's function: how it is named, and which interpreter runs it."""
 
+import keyword
 import re
+from collections.abc import Mapping
+from typing import Any
 
 from controlplane.core.parsing import values
 from controlplane.core.parsing.errors import BadValue, quote
@@ -8,6 +11,7 @@ from controlplane.core.parsing.errors import BadValue, quote
 _FORM = 'Give "package.module:name", such as "imaging.jobs:resize".'
 _LONGEST_TARGET = 500
 _LONGEST_PATH = 4096
+_LONGEST_SHOWN = 80
 
 
 def is_target(text: str) -> bool:
@@ -61,3 +65,16 @@ def read_python(given: object) -> str:
             '".venv/bin/python" or "python3.12", or leave it out to use the worker\'s.'
         )
     return text
+
+
+def format_call(target: str, params: Mapping[str, Any]) -> str:
+    """As Python would spell it, with long values cut short."""
+    named = [name for name in params if name.isidentifier() and not keyword.iskeyword(name)]
+    arguments = [f"{name}={_short(params[name])}" for name in named]
+    if others := {name: params[name] for name in sorted(params.keys() - named)}:
+        arguments.append(f"**{_short(others)}")
+    return f"{target}({', '.join(arguments)})"
+
+
+def _short(value: object) -> str:
+    return text if len(text := repr(value)) <= _LONGEST_SHOWN else f"{text[: _LONGEST_SHOWN - 3]}..."

@@ -85,6 +85,15 @@ def sequence(value: object) -> list[Any]:
     return value
 
 
+def same(one: object, other: object) -> bool:
+    """Whether two JSON values are equal. To Python, true and 1 are."""
+    if isinstance(one, dict) and isinstance(other, dict):
+        return one.keys() == other.keys() and all(same(value, other[name]) for name, value in one.items())
+    if isinstance(one, list) and isinstance(other, list):
+        return len(one) == len(other) and all(map(same, one, other))
+    return one == other and isinstance(one, bool) == isinstance(other, bool)
+
+
 def storable(value: str) -> str:
     """`value` with what PostgreSQL refuses replaced, for text that cannot be sent back to its author."""
     return _UNSTORABLE.sub("\ufffd", value)

@@ -5,6 +5,7 @@ import pytest
 
 from apps.catalog.models import App
 from controlplane.core.scheduling.fleet import Offer
+from tests.support.client import Api
 
 RESIZE = {"name": "resize", "function": "imaging.jobs:resize", "python": ".venv/bin/python", "cwd": "/srv/imaging"}
 ANYTHING = {"a b": None, "Ünï": [1, 2.5, {"x": "{{index}}"}], "index": "-rf", "": True, "big": 10**30}
@@ -176,3 +177,63 @@ def test_a_worker_of_the_first_release_is_sent_no_function_and_the_job_says_why(
     new = rig.join("new", slots=4, runs=("function",))
     assert [*old.holds, *new.holds]
     assert not any(assignment.function for assignment in old.holds.values())
+
+
+def test_run_takes_a_function_and_always_imports_it_afresh(rig, api, worker):
+    body = {"function": "jobs:resize", "python": "/v/bin/python", "cwd": "/home/{{index}}", "params": ANYTHING}
+    for _ in range(2):
+        api.post("jobs/run/", body)
+    rig.run()
+    first, second = worker.holds.values()
+    assert arguments(worker) == [ANYTHING, ANYTHING]
+    assert (first.function.python, first.cwd, first.terms.idle_timeout) == ("/v/bin/python", "/home/{{index}}", 0)
+    assert first.function.version < second.function.version
+    Api("operator").refused(403, "POST", "jobs/run/", body)
+
+
+@pytest.mark.parametrize(
+    ("body", "field"),
+    [
+        ({}, "command"),
+        ({"function": "a.f"}, "function"),
+        ({"function": "a:f", "command": ["true"]}, "function"),
+        ({"command": ["true"], "params": {"argv": ["false"]}}, "params"),
+        ({"command": ["true"], "python": "python3"}, "python"),
+    ],
+)
+def test_run_refuses_a_mixture_of_command_and_function(api, body, field):
+    assert list(api.faults("POST", "jobs/run/", body)) == [field]
+
+
+def test_workers_say_what_they_run(rig, api, worker, sign_in):
+    rig.join("old")
+    assert [each["runs"] for each in api.all("workers/")] == [["command", "function"], ["command"]]
+    assert sign_in("viewer").get("/workers/").text.count("commands only") == 1
+
+
+def test_a_schedule_passes_any_object_and_tells_true_from_one(rig, api, resize, worker):
+    job = {"app": "resize", "params": ANYTHING | {"n": 1}}
+    api.post("schedules/", {"name": "often", "cron": "* * * * *", "job": job})
+    api.patch("schedules/often/", {"job": job | {"params": ANYTHING | {"n": True}}})
+    rig.advance(61)
+    assert arguments(worker)[0] == ANYTHING | {"n": True}
+    assert arguments(worker)[0]["n"] is True
+
+
+@pytest.mark.parametrize("value", [None, "-rf", "", -5, True, [1, "a b"], {"é": {"x": "{{index}}"}}])
+def test_a_program_gets_an_object_as_one_argument_of_json(rig, api, worker, value):
+    app = {"command": ["show", "{{it}}", "--it={{it}}"], "parameters": {"it": {"type": "object"}}}
+    api.post("apps/", app | {"name": "show", "env": {"IT": "{{it}}", "PYTHONPATH": "{{it}}"}, "cwd": "/{{it}}"})
+    job = rig.submit(app="show", params={"it": value})
+    [assignment], text = worker.holds.values(), json.dumps(value, ensure_ascii=False)
+    assert assignment.argv == ["show", text, f"--it={text}"]
+    assert (assignment.env["IT"], assignment.env["MULLIGAN_PARAM_IT"]) == (text, text)
+    assert (assignment.env["PYTHONPATH"], assignment.cwd) == ("{{it}}", "/{{it}}")
+    assert api.job(job)["params"] == {"it": value}
+
+
+@pytest.mark.parametrize("command", [["{{it}}"], ["sh", "-c", "echo {{it}}"]])
+def test_an_object_cannot_choose_what_runs(api, command):
+    app = {"name": "x", "command": command, "parameters": {"it": {"type": "object", "default": None}}}
+    [fault] = api.faults("POST", "apps/", app).values()
+    assert "free text" in fault

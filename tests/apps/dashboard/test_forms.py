@@ -12,6 +12,8 @@ APP = {
         "mode": {"type": "choice", "choices": ["a, b", "c"]},
         "count": {"type": "integer", "default": 0, "min": 0},
         "loud": {"type": "boolean", "default": True},
+        "word": {"type": "object", "default": "5"},
+        "nothing": {"type": "object", "default": None},
     },
     "env": {"A": "x y=z", "B": ""},
     "pass_env": ["KEY"],
@@ -24,12 +26,23 @@ def as_shown(form):
     return {field.name: field.value() or "" for field in form}
 
 
-def test_saving_an_untouched_app_changes_nothing(api, sign_in):
-    before, browser = api.post("apps/", APP), sign_in("admin")
+@pytest.mark.parametrize("runs", [{}, {"command": [], "function": "a.b:f", "python": "python3"}])
+def test_saving_an_untouched_app_changes_nothing(api, sign_in, runs):
+    before, browser = api.post("apps/", APP | runs), sign_in("admin")
     form = browser.get("/apps/full/edit/").context["form"]
     rows = {f"parameter.{column}": [row[column] for row in form.parameters] for column in PARAMETER_COLUMNS}
     assert browser.post("/apps/full/edit/", as_shown(form) | rows).status_code == 302
     assert api.get("apps/full/") == before
+
+
+def test_an_object_is_typed_as_json(api, sign_in):
+    api.post("apps/", APP)
+    browser = sign_in("submitter")
+    typed = as_shown(browser.get("/apps/full/submit/").context["form"]) | {"params.mode": "c"}
+    refused = browser.post("/apps/full/submit/", typed | {"params.word": "{a: 1}"})
+    assert "double quotes" in refused.context["form"].errors["params.word"][0]
+    browser.post("/apps/full/submit/", typed | {"params.word": "null", "params.nothing": '{"a": [1.5]}'})
+    assert Job.objects.get().params.items() >= {"word": None, "nothing": {"a": [1.5]}}.items()
 
 
 def test_a_submission_names_its_faults_and_a_second_click_makes_no_second_job(api, sign_in):
@@ -40,7 +53,8 @@ def test_a_submission_names_its_faults_and_a_second_click_makes_no_second_job(ap
     assert set(refused.context["form"].errors) == {"params.count", "policy", "size"}
     assert len({browser.post("/apps/full/submit/", typed | {"size": "3"})["Location"] for _ in range(2)}) == 1
     [job] = api.all("jobs/")
-    assert job["params"] == {"text": "", "more": ["a b", 1], "mode": "c", "count": 0, "loud": True}
+    objects = {"word": "5", "nothing": None}
+    assert job["params"] == {"text": "", "more": ["a b", 1], "mode": "c", "count": 0, "loud": True} | objects
 
 
 def test_a_queue_is_made_changed_and_deleted_and_each_is_audited(api, sign_in):

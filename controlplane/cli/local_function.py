@@ -1,0 +1,51 @@
+"""For `mulligan run`: whether its first word names a function, and which Python is the user's."""
+
+import os
+import re
+import shutil
+from pathlib import Path
+from typing import Any
+
+from typer.core import TyperCommand
+
+from controlplane.core.commands.functions import is_target
+from controlplane.core.parsing.errors import FieldError, Invalid
+
+IS_FUNCTION = "mulligan.is_function"  # a key of the context's `meta`
+_MISTAKEN_TARGET = re.compile(r"\S+\.py::?[\w.]+|[\w.]+:[\w.]+\(.*")
+
+
+class RunCommand(TyperCommand):
+    """What follows a program is the program's. What follows a function may also be flags."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        given, _, _ = self.make_parser(ctx).parse_args(list(args))
+        words = given.get("command")
+        if isinstance(words, list | tuple) and words:
+            follows_dashes = args[: -len(words)][-1:] == ["--"]
+            folder = given.get("cwd")
+            is_function = _names_function(words[0], follows_dashes, Path(folder if isinstance(folder, str) else ""))
+            ctx.meta[IS_FUNCTION] = ctx.allow_interspersed_args = is_function
+        return super().parse_args(ctx, args)
+
+
+def _names_function(word: str, follows_dashes: bool, folder: Path) -> bool:
+    """A program may have a colon in its name too, and need not be on this machine."""
+    if shutil.which(word) or not (is_target(word) or _MISTAKEN_TARGET.fullmatch(word)):
+        return False
+    if not follows_dashes:
+        return not os.path.exists(folder / word)  # noqa: PTH110 (Path's raises for a long name)
+    module = folder.joinpath(*word.partition(":")[0].split("."))
+    return is_target(word) and any(map(os.path.isfile, (f"{module}.py", f"{module}/__init__.py")))
+
+
+def users_python(given: str | None) -> str:
+    """Links are not resolved: a virtual environment's python is one, and would leave the environment."""
+    if given is not None:
+        found = os.path.expanduser(given) if "/" in given else shutil.which(given)  # noqa: PTH111 (Path's may raise)
+        return str(Path(found).absolute()) if found else given
+    active = [Path(prefix, "bin") for name in ("VIRTUAL_ENV", "CONDA_PREFIX") if (prefix := os.environ.get(name))]
+    for folder in [*map(str, active), *os.get_exec_path()]:
+        if found := shutil.which("python", path=folder) or shutil.which("python3", path=folder):
+            return str(Path(found).absolute())
+    raise Invalid(FieldError("--python", "No environment is active, and no python is on the PATH. Give its path."))
