@@ -9,7 +9,7 @@ from functools import partial
 
 import psycopg
 
-from bench import others, ours, rivals, scale, simulated
+from bench import functions, others, ours, rivals, scale, simulated
 from bench.common import JOBS
 from tests.support.cluster import Seed
 from tests.support.servers import Postgres
@@ -33,6 +33,18 @@ MEASURES = {
     "post": ours.single_rate,
     "drf-post": rivals.drf_post_rate,
     "drf-post-hosted": partial(rivals.drf_post_rate, is_hosted=True),
+    "function": functions.drain,
+    "function-array": partial(functions.drain, as_array=True),
+    "function-celery": partial(functions.peer_drain, peer="celery"),
+    "function-dramatiq": partial(functions.peer_drain, peer="dramatiq"),
+    "heavy": partial(functions.drain, work="heavy"),
+    "heavy-celery": partial(functions.peer_drain, peer="celery", work="heavy"),
+    "heavy-dramatiq": partial(functions.peer_drain, peer="dramatiq", work="heavy"),
+    "call-ms": functions.call_time,
+    "call-celery-ms": functions.celery_call_time,
+    "heavy-call-ms": partial(functions.call_time, work="heavy"),
+    "heavy-call-celery-ms": partial(functions.celery_call_time, work="heavy"),
+    "function-memory": functions.memory,
     "cost": ours.cost,
     "lateness": others.lateness,
     "retime": scale.retime,
@@ -50,6 +62,8 @@ TARGETS = [
     ("deep scheduler MB", "drain scheduler MB", "<= 1.5"),
     ("latency-ms", "celery-results-latency-ms", "<= 2"),
     ("bulk", "celery-delay", ">= 2"),
+    ("function", "function-celery", ">= 1"),
+    ("function-array", "function-celery", ">= 1.5"),
 ]
 
 

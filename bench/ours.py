@@ -87,9 +87,9 @@ def _cpu_seconds(cluster: Cluster) -> dict[str, float]:
 
 
 def memory_of(cluster: Cluster, name: str) -> float:
-    """In MB, with its children."""
+    """In MB, with its descendants."""
     process = psutil.Process(cluster.processes[name].pid)
-    return sum(member.memory_info().rss for member in (process, *process.children())) / 1e6
+    return sum(member.memory_info().rss for member in (process, *process.children(recursive=True))) / 1e6
 
 
 def latency(seed: Seed) -> float:

@@ -7,6 +7,7 @@ import statistics
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -49,10 +50,10 @@ class Rival(Cluster):
     def queue(self, peer: str, count: int, argv: list[str], pause: float = 0) -> list[float]:
         return [float(word) for word in self.call("bench.peers.submit", peer, count, pause, *argv).split()]
 
-    def start_celery(self, pool: str = "prefork") -> None:
+    def start_celery(self, pool: str = "prefork", app: str = "bench.peers.celery_app") -> None:
         for name in "ab":
             flags = ["-c", "4", "-P", pool, "-n", name, "--without-gossip", "--without-mingle", "--without-heartbeat"]
-            self.spawn(name, [*_PYTHON, "celery", "-A", "bench.peers.celery_app", "worker", *flags], self.env)
+            self.spawn(name, [*_PYTHON, "celery", "-A", app, "worker", *flags], self.env)
 
     def warm_up(self, peer: str) -> None:
         """Until both workers have run something, and are idle again."""
@@ -65,11 +66,14 @@ class Rival(Cluster):
 
     def drain(self, peer: str) -> float:
         self.warm_up(peer)
+        return self.rate(JOBS, lambda: self.queue(peer, JOBS, TRUE))
+
+    def rate(self, count: int, queue: Callable[[], object]) -> float:
         self._signal(signal.SIGSTOP)
-        self.queue(peer, JOBS, TRUE)
+        queue()
         self._signal(signal.SIGCONT)
-        self.await_runs(JOBS)
-        return JOBS / (max(times := stamps_in(self.stamps)) - min(times))
+        self.await_runs(count)
+        return count / (max(times := stamps_in(self.stamps)) - min(times))
 
     def _signal(self, signum: int) -> None:
         for process in self.processes.values():

@@ -99,6 +99,12 @@ def move_clock(victim, name, dice):
     victim.processes[name].send_signal(signal.SIGUSR2)
 
 
+def renew_processes(victim, name, dice):
+    for _ in range(5):
+        victim.processes[name].send_signal(signal.SIGHUP)
+        time.sleep(dice.random() / 3)
+
+
 def fill_spool(victim, name, dice):
     """Each file that the worker is about to write leads to /dev/full."""
     [(last,)] = victim.query(f"SELECT last_assignment FROM workers_worker WHERE name = '{name}'")
@@ -201,7 +207,7 @@ def restart_postgresql(victim, _, dice):
 
 # By the parts from which each chooses its target.
 FAULTS = {
-    WORKERS: (kill_worker, freeze_worker, cut_off_worker, slow_link, move_clock, fill_spool),
+    WORKERS: (kill_worker, freeze_worker, cut_off_worker, slow_link, move_clock, renew_processes, fill_spool),
     ("leader",): (kill_leader, freeze_leader),
     ("web",): (kill_web, freeze_web),
     ("redis",): (

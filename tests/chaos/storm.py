@@ -14,6 +14,7 @@ from tests.chaos.verdict import Verdict, incomplete_logs, judge, processes_of
 
 _STUCK_AFTER = 60
 _POLICY = {"backoff.base": "20ms", "backoff.max": "1s", "retry.lost": 50, "quarantine.enabled": False}
+_POLICY |= {"process.idle_timeout": "3s", "process.max_attempts": 40}
 # (weight, job)
 _MIX = [
     (47, {}),
@@ -33,10 +34,7 @@ def run_storm(seed, number, jobs, faults, sabotage=False, only=None, is_short=Fa
     """Little is sent ahead while slow jobs wait, so `is_short` leaves them out."""
     dice = random.Random(number)
     mix = [(weight, job) for weight, job in _MIX if not (is_short and "seconds" in job.get("params", ()))]
-    work = [
-        {"app": "slow" if "seconds" in job.get("params", ()) else "quick"} | job
-        for job in dice.choices([job for _, job in mix], [w for w, _ in mix], k=jobs)
-    ]
+    work = [_with_app(job, dice) for job in dice.choices([job for _, job in mix], [w for w, _ in mix], k=jobs)]
     deck = _deal(dice, faults, bool(seed.postgres), only)
     with Victim(seed, sabotage) as victim, Client(victim.url, seed.token, patience=300) as client:
         _register(victim)
@@ -72,6 +70,14 @@ def run_storm(seed, number, jobs, faults, sabotage=False, only=None, is_short=Fa
     return verdict
 
 
+def _with_app(job, dice):
+    """Half of the jobs run the program, and half a function, of whose failures a fifth are crashes."""
+    params, kind = job.get("params", {}), dice.choice(["program", "program", "forked", "unforked"])
+    if kind != "program" and "failures" in params and dice.random() < 0.2:
+        params = params | {"crashes": True}
+    return job | {"app": f"{'slow' if 'seconds' in params else 'quick'}-{kind}", "params": params}
+
+
 def _deal(dice, count, has_postgresql, only):
     """Every kind comes once before any comes again."""
     kinds = [(fault, parts) for parts, faults in FAULTS.items() for fault in faults if fault in (only or faults)]
@@ -93,7 +99,10 @@ def _register(victim):
     program = ["sh", str(Path(__file__).with_name("program.sh")), str(victim.ledger)]
     command = program + [f"{{{{{name}}}}}" for name in parameters]
     for name in ("quick", "slow"):  # apart, so that the quick one is sent ahead
-        victim.api.post("apps/", {"name": name, "command": command, "parameters": parameters})
+        victim.api.post("apps/", {"name": f"{name}-program", "command": command, "parameters": parameters})
+        function = {"function": "function:work", "cwd": str(Path(__file__).parent)}
+        for kind, env in (("forked", {}), ("unforked", {"CANNOT_FORK": "1"})):
+            victim.api.post("apps/", {"name": f"{name}-{kind}", "env": env | {"LEDGER": str(victim.ledger)}} | function)
     victim.api.patch("policies/global/", {"values": _POLICY})
 
 

@@ -15,9 +15,11 @@ PROMISES = (
     "overlapped",
     "wrong record",
     "log incomplete",
+    "another's output",
     "programs left",
     "processes left",
 )
+_FAILURES = ("exit", "exception", "signal")
 
 
 @dataclass
@@ -51,7 +53,8 @@ def judge(victim, accepted, faults):
     broken["lost"] = sorted(set(accepted) - set(jobs))
     broken["wrong record"] = [*set(jobs) - set(accepted), *set(ledger["start"]) - set(outcomes)]
     broken["log incomplete"] = incomplete_logs(victim)
-    shown_by = {"succeeded": "success", "exit": "failure"}
+    broken["another's output"] = _misplaced_output(victim)
+    shown_by = {"succeeded": "success"} | dict.fromkeys(_FAILURES, "failure")
     for run, outcome in outcomes.items():
         is_true = run in ledger[shown_by[outcome]] if outcome in shown_by else outcome in ("lost", "stopped")
         if outcome and not is_true:
@@ -70,7 +73,24 @@ def judge(victim, accepted, faults):
 def incomplete_logs(victim):
     """Of attempts whose end was reported. None of them reaches the log limit."""
     stored = "SELECT coalesce(sum(length(data)), 0) FROM jobs_logchunk WHERE attempt_id = attempt.id"
-    return victim.query(f"SELECT job_id, number FROM jobs_attempt attempt WHERE stdout_size <> ({stored})")
+    return victim.query(
+        f"SELECT job_id, number FROM jobs_attempt attempt WHERE stdout_size + stderr_size <> ({stored})"
+    )
+
+
+def _misplaced_output(victim):
+    """Each run prints its own name first, and a function also returns it."""
+    name = "attempt.job_id || ' ' || task_index || ' ' || number || ' ' || worker"
+    logs = victim.query(
+        f"SELECT {name}, substr(data, 1, 100) FROM jobs_attempt attempt JOIN jobs_logchunk ON attempt_id = attempt.id "
+        "WHERE stream = 'stdout' AND start = 0"
+    )
+    results = victim.query(
+        f"SELECT {name}, CAST(result AS text) FROM jobs_attempt attempt JOIN jobs_task task ON task_id = task.id "
+        "WHERE outcome = 'succeeded' AND task.app NOT LIKE '%program'"
+    )
+    wrong = [run for run, head in logs if bytes(head).partition(b"\n")[0] != run.encode()]
+    return wrong + [run for run, result in results if result != f'"{run}"']
 
 
 def _judge_task(code, policy, runs, started):
@@ -81,7 +101,7 @@ def _judge_task(code, policy, runs, started):
         return "over budget"
     is_earned = {
         "completed": ended["succeeded"] == 1,
-        "retries_exhausted": ended["exit"] == allowed,
+        "retries_exhausted": sum(map(ended.__getitem__, _FAILURES)) == allowed,
         "lost_too_often": ended["lost"] == reruns + 1,
     }
     return None if is_earned.get(code) else "lost"

@@ -1,0 +1,2 @@
+def work() -> None:
+    """The function that does nothing."""
