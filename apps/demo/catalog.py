@@ -12,6 +12,7 @@ from apps.accounts.permissions import Actor
 from apps.catalog.models import App
 from apps.catalog.services import change_app, register_app
 from apps.configuration.services import policies
+from apps.demo import functions
 from apps.demo import program as programs
 from apps.queues.models import Queue
 from apps.queues.services import create_queue
@@ -35,9 +36,12 @@ _APPS: dict[str, tuple[str, dict[str, Any]]] = {
     "plan": ("demo.etl", {}),
     "serve": ("demo.web", {}),
     "fit": ("demo.science", {}),
-    "report": ("demo.etl", {"day": {"type": "string"}}),
     "resize": ("demo.media", {"image": {"type": "string"}, "width": {"type": "integer", "default": 800, "min": 1}}),
     "simulate": ("demo.science", {"samples": {"type": "integer", "default": 100_000, "min": 10, "max": 10**7}}),
+}
+_FUNCTIONS: dict[str, dict[str, Any]] = {
+    "report": {"day": {"type": "string"}},
+    "index": {"pages": {"type": "integer", "default": 40, "min": 1, "max": 1000}},
 }
 
 
@@ -54,18 +58,19 @@ def install() -> None:
             create_queue(actor, {"name": name})
             policies.change(actor, f"queue:{name}", {"values": values, "comment": "Set up by the demo."})
     for program, (queue, parameters) in _APPS.items():
-        name = f"demo-{program}"
-        command = [*_PROGRAM, program, *(f"{{{{{parameter}}}}}" for parameter in parameters)]
-        app = App.objects.filter(name=name).first()
-        if app is None:
-            definition = {"command": command, "parameters": parameters, "queue": queue}
-            about = {
-                "description": getattr(programs, program).__doc__,
-                "ready": "notify" if program == "fit" else "spawn",
-            }
-            register_app(actor, {"name": name} | definition | about)
-        elif app.definition.author == actor.name:
-            change_app(actor, name, {"command": command})  # the installation may have moved
+        runs = {"command": [*_PROGRAM, program, *(f"{{{{{parameter}}}}}" for parameter in parameters)]}
+        about = {"description": getattr(programs, program).__doc__, "ready": "notify" if program == "fit" else "spawn"}
+        _define(actor, f"demo-{program}", runs, about | {"parameters": parameters, "queue": queue})
+    for name, parameters in _FUNCTIONS.items():
+        about = {"description": getattr(functions, name).__doc__, "parameters": parameters, "queue": "demo.etl"}
+        _define(actor, f"demo-{name}", {"function": f"{functions.__name__}:{name}"}, about)
     if is_first_time:
         job = {"app": "demo-fetch", "params": {"source": "prices"}, "tags": ["demo"]}
         create_schedule(actor, {"name": "demo-prices", "cron": "0 * * * *", "job": job})
+
+
+def _define(actor: Actor, name: str, runs: dict[str, Any], others: dict[str, Any]) -> None:
+    if (app := App.objects.filter(name=name).first()) is None:
+        register_app(actor, {"name": name} | runs | others)
+    elif app.definition.author == actor.name:
+        change_app(actor, name, runs)  # the installation may have moved, or been upgraded

@@ -50,14 +50,6 @@ def simulate(samples: str) -> None:
     _finish(pi=4 * hits / count)
 
 
-def report(day: str) -> None:
-    """A bug that no retry cures."""
-    print(f"Summing the sales of {day}", flush=True)
-    time.sleep(1)
-    totals = {"north": 1200, "south": 900}
-    print(totals["west"])
-
-
 def plan() -> None:
     """A driver: it adds a task for each source as it finds it."""
     for source in ("orders", "stock", "prices"):

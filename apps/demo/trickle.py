@@ -40,7 +40,7 @@ def _job(number: int) -> dict[str, Any]:
     }
     if number % 30 in many:
         return many[number % 30]
-    rota = [resize, large, fetch, report, resize, fetch, simulate, fetch, resize, fetch]
+    rota = [resize, large, {"app": "demo-index"}, report, resize, fetch, simulate, fetch, resize, fetch]
     return rota[number % len(rota)]
 
 

@@ -9,8 +9,8 @@ from celery import Celery
 from bench.common import LATENCY_PAUSE
 from bench.peers import functions
 
-_URL = os.environ["BENCH_REDIS"]
-app = Celery("peer", broker=_URL.replace("unix://", "redis+socket://"), backend=_URL.replace("unix://", "socket://"))
+_URL = os.environ["BENCH_REDIS"].replace("unix://", "redis+socket://")
+app = Celery("peer", broker=_URL, backend=_URL)
 app.conf.update(worker_prefetch_multiplier=32, worker_enable_remote_control=False)
 call = app.task(name="call")(functions.call)
 

@@ -26,7 +26,7 @@ def test_every_reason_code_is_in_the_manual():
 def test_the_quickstart_and_the_readme_s_example_work_as_written(tmp_path):
     require("curl", package="curl")
     script = "\n".join(re.findall(r"```sh\n(.*?)```", (ROOT / "docs" / "quickstart.md").read_text(), re.DOTALL))
-    [example] = re.findall(r"^\.venv/bin/(mulligan run .*)", (ROOT / "README.md").read_text(), re.MULTILINE)
+    example = "\n".join(re.findall(r"^\.venv/bin/(mulligan run .*)", (ROOT / "README.md").read_text(), re.MULTILINE))
     with running_up([*MULLIGAN, "up"], tmp_path) as up:
         env = up.env | {
             "MULLIGAN_URL": up.url,
@@ -38,6 +38,7 @@ def test_the_quickstart_and_the_readme_s_example_work_as_written(tmp_path):
         )
     assert re.search(r"exit 1 .* Retry 1 of 2 on the same worker; wait 2 s\.\n2 .* succeeded", output)
     assert '"who":"curl"' in output
+    assert re.search(r'"to": 2,\s*"be": 2', output)
     assert re.search(r"Attempt 3 on local-\d\n$", output)
 
 
