@@ -3,6 +3,7 @@
 // A page's #live part refreshes itself, but not unseen, and not under the user's hands.
 let pointerIsDown = false;
 let scrolled = new Map();
+let unfolded = [];
 
 function isBusy(region) {
   const selection = document.getSelection();
@@ -24,6 +25,7 @@ function rememberLogs() {
 }
 
 function decorate() {
+  for (const id of unfolded) document.getElementById(id)?.setAttribute("open", "");
   for (const time of document.querySelectorAll("time[datetime]")) {
     time.title = new Date(time.dateTime).toLocaleString(undefined, { dateStyle: "full", timeStyle: "long" });
   }
@@ -52,6 +54,7 @@ document.addEventListener("htmx:beforeSwap", (event) => {
   if (isSignedOut || (target.id === "live" && isBusy(target))) event.detail.shouldSwap = false;
   if (isSignedOut && target.id === "live") location.reload();
   rememberLogs();
+  unfolded = [...document.querySelectorAll("#live details[open]")].map((details) => details.id);
 });
 
 document.addEventListener("htmx:sendError", () => showOffline(true));

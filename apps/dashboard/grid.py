@@ -29,8 +29,8 @@ class Grid:
 
 def grid(job: Job, state: str, start: int) -> Grid:
     states = [state] if state in State.values else []
-    cells = tasks.window(job, start, _CELLS + 1, states=states)
-    before = tasks.window(job, start, _CELLS, backward=True, states=states) if start else []
+    cells = tasks.window(job, start, _CELLS + 1, states=states, with_results=False)
+    before = tasks.window(job, start, _CELLS, backward=True, states=states, with_results=False) if start else []
     later = cells.pop().index if len(cells) > _CELLS else None
     return Grid(job.behaviour.task_noun, _shares(job), cells, before[0].index if before else None, later)
 

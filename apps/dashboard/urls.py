@@ -23,6 +23,7 @@ urlpatterns = [
     path("logout/", LogoutView.as_view(), name="logout"),
     path("jobs/", jobs.job_list, name="jobs"),
     re_path(r"^jobs/(?P<job_id>[0-9]{1,18})/$", job.job_page, name="job"),
+    re_path(r"^jobs/(?P<job_id>[0-9]{1,18})/result\.json$", job.result, name="job-result"),
     re_path(r"^jobs/(?P<job_id>[0-9]{1,18})/(?P<action>cancel|retry|run-now|rescale)/$", job.act, name="job-action"),
     path("failures/", failures.failure_list, name="failures"),
     re_path(r"^failures/(?P<cause_id>[0-9]{1,18})/retry/$", failures.retry, name="failure-retry"),

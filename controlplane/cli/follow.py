@@ -1,20 +1,19 @@
 """Following a job: its output across retries, or its progress."""
 
+import os
 import signal
+import stat
 import sys
 import time
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING
+from contextlib import contextmanager
 
-from controlplane.cli.common import harmless, say
+from controlplane.cli.common import say
+from controlplane.cli.progress_bar import ProgressBar
 from controlplane.core.outcomes import format_outcome, tell
 from mulligan import Client, Refused
 from mulligan.client import poll, route
-from mulligan.types import FINISHED, Attempt, Job, is_over
-
-if TYPE_CHECKING:
-    from rich.progress import Progress
+from mulligan.types import Attempt, Job, is_over
 
 _EXPLAIN_AFTER = 1.5
 _PROGRESS_EVERY = 10
@@ -67,38 +66,27 @@ class WaitReporter:
 
 
 def wait_for(client: Client, job: int, timeout: float | None, warned_of: Collection[str] = ()) -> Job:
-    reporter, said_at = WaitReporter(), time.monotonic()
-    bar: Progress | None = None
+    reporter, said_at, bar = WaitReporter(), time.monotonic(), ProgressBar()
 
     def show(seen: Job) -> None:
-        nonlocal bar, said_at
-        if seen["kind"] == "array" and sys.stderr.isatty():
-            bar = bar or cleanup.enter_context(_bar())
-            done, total = sum(seen["counts"][state] for state in FINISHED), sum(seen["counts"].values())
-            bar.update(bar.task_ids[0], completed=done, total=total, description=harmless(seen["reason"]["message"]))
-        elif seen["kind"] == "single" or not seen["started_at"]:
+        nonlocal said_at
+        if bar.show(seen):
+            return
+        if seen["kind"] == "single" or not seen["started_at"]:
             reporter.explain_wait(seen)
         elif time.monotonic() - said_at > _PROGRESS_EVERY:
             say(seen["reason"]["message"])
             said_at = time.monotonic()
 
-    with ExitStack() as cleanup:
+    try:
         ended = client.wait(job, timeout, show)
+    finally:
+        bar.hide()
     say(f"Job {job} {ended['state']}. {ended['reason']['message']}")
     for warning in ended["warnings"]:
         if warning not in warned_of:
             say(warning)
     return ended
-
-
-def _bar() -> "Progress":
-    from rich.console import Console
-    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
-
-    columns = (BarColumn(), MofNCompleteColumn(), TimeRemainingColumn(), TextColumn("{task.description}", markup=False))
-    bar = Progress(*columns, console=Console(stderr=True))
-    bar.add_task("", total=None)
-    return bar
 
 
 class LogFollower:
@@ -107,11 +95,17 @@ class LogFollower:
         self._shown = shown  # attempts
         self.is_mid_line = False  # on stdout
         self._offsets: dict[tuple[int, str], int] = {}
-        self._reporter = WaitReporter()
+        self._reporter, self._bar = WaitReporter(), ProgressBar()
+        self._open_lines: dict[str, bool] = {}  # by stream: whether a bar would overwrite the end of it
 
     def follow(self) -> bool:
         """Returns whether it succeeded."""
-        return next(done for done in poll(self._look, None, "", slowest=0.25) if done is not None)
+        if self._bar.is_possible and stat.S_ISFIFO(os.fstat(sys.stdout.fileno()).st_mode):
+            self._bar.is_possible = False  # the pipe's reader may print to the same terminal at any time
+        try:
+            return next(done for done in poll(self._look, None, "", slowest=0.25) if done is not None)
+        finally:
+            self._bar.hide()
 
     def _look(self) -> bool | None:
         job = self._client.job(self._job)
@@ -124,7 +118,10 @@ class LogFollower:
                     return None
                 raise
             if not (all(are_whole) and attempt["ended_at"]):  # if it ended after it was read, its decision is missing
+                if not any(self._open_lines.values()):
+                    self._bar.show(job | {"progress": None if attempt["ended_at"] else attempt.get("progress")})
                 return None
+            self._bar.hide()
             self._shown += 1
             decision = attempt["decision"]
             story = tell(f"Attempt {attempt['number']} on {attempt['worker']}", ending(attempt), attempt["detail"])
@@ -133,6 +130,7 @@ class LogFollower:
                 say(f"{story} {decision['reason']}")
             if is_last and job["kind"] == "array" and attempt is attempts[-1]:
                 return not decision or decision["action"] == "succeed"
+        self._bar.hide()
         if is_over(job):
             say(job["reason"]["message"])
             return job["state"] == "succeeded"
@@ -149,6 +147,9 @@ class LogFollower:
         response = self._client.api.request("GET", route("attempts", attempt, "log"), params=query)
         self._offsets[attempt, stream] = int(response.headers["X-Log-Next-Offset"])
         output = (sys.stderr if stream == "stderr" and len(self._streams) > 1 else sys.stdout).buffer
+        if response.content and output.isatty():
+            self._bar.hide()
+            self._open_lines[stream] = not response.content.endswith(b"\n")
         output.write(response.content)
         output.flush()
         if stream == "stdout" and response.content:

@@ -21,8 +21,10 @@ from controlplane.cli.common import (
     say,
     span,
 )
+from controlplane.core.outcomes import first_line
 from controlplane.core.parsing import values
 from controlplane.core.parsing.errors import FieldError, FieldErrors, Invalid
+from controlplane.core.progress import Progress
 from mulligan import Refused
 from mulligan.types import Job
 
@@ -74,6 +76,12 @@ def _state(job: Job) -> str:
     return f"{job['state']}, stopping" if job.get("stopping") else job["state"]
 
 
+def _progress(job: Job) -> str:
+    if not (told := job.get("progress")) or job["state"] == "succeeded":
+        return ""
+    return f"{Progress.of(told).amount} {told['message']}".strip()
+
+
 @app.command()
 def show(job: JobId, task: _Task = None, as_json: AsJson = False) -> None:
     """Show a job, and what happened in each attempt."""
@@ -87,6 +95,8 @@ def show(job: JobId, task: _Task = None, as_json: AsJson = False) -> None:
         "Job": f"{job}, {found['kind']}: {found['name'] or found['app']}",
         "State": _state(found),
         "Why": found["reason"]["message"],
+        "Progress": _progress(found),
+        "Result": found.get("result") is not None and first_line(json.dumps(found.get("result"), ensure_ascii=False)),
         "Warning": " ".join(found["warnings"]),
         "App": f"{found['app']} in queue {found['queue']}",
         "Parameters": found["params"] and json.dumps(found["params"], ensure_ascii=False),
@@ -106,6 +116,10 @@ def show(job: JobId, task: _Task = None, as_json: AsJson = False) -> None:
     ]
     header, first = ("TASK", "ATTEMPT", "WORKER", "OUTCOME", "RAN", "DECISION"), int(found["kind"] == "single")
     print_table(header[first:], [row[first:] for row in rows], "No attempts yet.")
+    if found["state"] != "succeeded" and (
+        raised := next((a["exception"] for _, a in reversed(attempts) if a.get("exception")), None)
+    ):
+        print("", *map(harmless, raised["traceback"].splitlines()), sep="\n", end="\n" * bool(raised["traceback"]))
     if attempts and attempts[0][0]:
         say(f"{attempts[0][0]:,} earlier attempts are not shown. Use --task or --json.")
     return None

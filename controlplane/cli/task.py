@@ -14,7 +14,7 @@ from controlplane.cli.columns import Columns
 from controlplane.cli.items import read_each
 from controlplane.core.commands.parameters import as_text, in_full
 from controlplane.core.parsing import values
-from controlplane.core.parsing.errors import FieldError, Invalid, quote
+from controlplane.core.parsing.errors import FieldError, FieldErrors, Invalid, quote
 from mulligan import current_task
 
 app = typer.Typer(help="For use inside a running program.", no_args_is_help=True)
@@ -34,6 +34,22 @@ _NEGATIVES_ARE_VALUES = {"ignore_unknown_options": True}
 def ready() -> None:
     """Say that this program has started up."""
     current_task().ready()
+
+
+@app.command(context_settings=_NEGATIVES_ARE_VALUES)
+def progress(
+    done: Annotated[str, Argument(help="How much is done, in any unit.")],
+    total: Annotated[str | None, Argument(help="How much there is, if that is known.")] = None,
+    message: Annotated[str, Option(metavar="TEXT", help="What it is doing now.")] = "",
+) -> None:
+    """Say how far this program has come. The job's page and `mulligan wait` show it as a bar."""
+    errors = FieldErrors()
+    amounts: dict[str, float] = {}
+    for name, given in (("done", done), ("total", total)):
+        with errors.at(name.upper()):
+            amounts |= {} if given is None else {name: values.number(given, 0)}
+    errors.raise_any()
+    current_task().progress(amounts["done"], amounts.get("total"), message)
 
 
 @app.command()

@@ -44,7 +44,9 @@ def rehearse(scope: str, keys: set[str], resolver: PolicyResolver, now: datetime
     found.jobs_overriding = sum(_overrides(job, scope, keys, resolver) for job in unfinished)
     if OnEdit.JUDGE_FAILING_JOBS in effects_of(keys):
         completion.review(changes, take(jobs.filter(is_troubled=True)))
-    waiting = list(Task.objects.filter(in_scope(scope, "job__"), revisable=True).order_by("id")[: most + 1])
+    waiting = list(
+        Task.objects.filter(in_scope(scope, "job__"), revisable=True).defer("result").order_by("id")[: most + 1]
+    )
     found.sampled |= len(waiting) > most
     for first in range(0, min(most, len(waiting)), REVISED_TOGETHER):
         batch = waiting[first : first + REVISED_TOGETHER]

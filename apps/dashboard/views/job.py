@@ -1,10 +1,11 @@
+import json
 import shlex
 from datetime import datetime
 from typing import Any
 
 import msgspec
 from django.contrib.auth.decorators import login_required
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import redirect, render
 from django.utils import timezone
 from django.views.decorators.http import require_POST, require_safe
@@ -40,6 +41,7 @@ _MOST_RANKS = 32
 _LOG_BYTES = 64 * 1024
 _SEARCHED_BYTES = 16 * 2**20
 _MOST_MATCHES = 200
+_RESULT_CHARACTERS = 10_000
 _ACTIONS = {"cancel": operations.cancel, "retry": operations.retry, "run-now": operations.run_now}
 _SKIPPABLE = ("retry_backoff", "launch_delay", "not_before")
 
@@ -71,6 +73,12 @@ def job_page(request: HttpRequest, job_id: str) -> HttpResponse:
         "ranks_shown": _MOST_RANKS if job.behaviour.runs_together and job.size > _MOST_RANKS else None,
         "shown": shown,
         "shown_title": shown and shown.title(job).removeprefix("Attempt"),
+        "raised": shown and shown.raised,
+        "result": task and task.result is not None and _start_of(task.result),
+        # An array's own count is drawn with its tasks already.
+        "progress": job.state != State.SUCCEEDED
+        and status.progress != job.behaviour.progress(job, None)
+        and status.progress,
         "streams": streams,
         "events": list(
             job.events.order_by("-id")[: _MOST_EVENTS if not job.behaviour.has_many_tasks else _LATEST_OF_MANY]
@@ -83,6 +91,23 @@ def job_page(request: HttpRequest, job_id: str) -> HttpResponse:
         "is_live": not sought and (not job.is_over or any(not stream["complete"] for stream in streams)),
     }
     return render(request, "jobs/job.html", context)
+
+
+@require_safe
+@login_required
+def result(request: HttpRequest, job_id: str) -> HttpResponse:
+    task = find(Task.objects.filter(job=int(job_id)), index=number(request, "task") or 0)
+    headers = {"Content-Disposition": f'attachment; filename="job-{job_id}-task-{task.index}-result.json"'}
+    return JsonResponse(task.result, safe=False, headers=headers, json_dumps_params={"ensure_ascii": False})
+
+
+def _start_of(value: object) -> dict[str, Any]:
+    """As indented JSON, of which no more is written than the page shows."""
+    text = ""
+    for piece in json.JSONEncoder(ensure_ascii=False, indent=2).iterencode(value):
+        if len(text := text + piece) > _RESULT_CHARACTERS:
+            break
+    return {"text": text[:_RESULT_CHARACTERS], "is_cut": len(text) > _RESULT_CHARACTERS}
 
 
 def _ranks(job: Job, now: datetime) -> Timeline | None:

@@ -14,6 +14,7 @@ from apps.jobs.models.tasks import Task
 from controlplane.core.failures.retry import Action
 from controlplane.core.outcomes import FAILURES, Outcome, Raised, format_outcome, tell
 from controlplane.core.parsing import names
+from controlplane.core.progress import Progress
 from controlplane.core.scheduling.lanes import DRIVER
 
 
@@ -123,6 +124,10 @@ class Attempt(FastModel):
     @property
     def is_driver(self) -> bool:
         return self.task_index == DRIVER
+
+    @property
+    def reached(self) -> Progress | None:
+        return Progress.of(self.progress) if self.progress else None
 
     @property
     def raised(self) -> Raised | None:

@@ -1,4 +1,4 @@
-"""How far jobs and attempts have come."""
+"""How far jobs have come."""
 
 from collections.abc import Sequence
 
@@ -7,10 +7,6 @@ from django.db.models import F
 from apps.jobs.models import Attempt, Job
 from controlplane.core.progress import Progress
 from controlplane.core.scheduling.lanes import DRIVER
-
-
-def of_attempt(attempt: Attempt) -> Progress | None:
-    return Progress.of(attempt.progress) if attempt.progress else None
 
 
 def of_jobs(jobs: Sequence[Job]) -> dict[int, Progress | None]:

@@ -167,7 +167,8 @@ def _explaining_tasks(jobs: Sequence[Job]) -> dict[int, Task]:
         for job in jobs
         if job.awaits_driver or not job.behaviour.has_many_tasks
     }
-    tasks = [task for task in Task.objects.filter(job__in=firsts, index__lte=0) if task.index == firsts[task.job_id]]
+    rows = Task.objects.defer("result")  # a failed attempt may have left one
+    tasks = [task for task in rows.filter(job__in=firsts, index__lte=0) if task.index == firsts[task.job_id]]
     if many := [job.pk for job in jobs if job.behaviour.has_many_tasks and not job.awaits_driver]:
         own = Task.objects.without_driver().filter(job=OuterRef("pk")).values("id")
         next_to_run = Coalesce(
@@ -175,7 +176,7 @@ def _explaining_tasks(jobs: Sequence[Job]) -> dict[int, Task]:
             Subquery(own.filter(state=State.BACKOFF).order_by(F("due_at").asc(nulls_last=True), "index")[:1]),
         )
         ids = Job.objects.filter(id__in=many).values_list(next_to_run, flat=True)
-        tasks += Task.objects.filter(id__in=list(filter(None, ids)))
+        tasks += rows.filter(id__in=list(filter(None, ids)))
     return {task.job_id: task for task in tasks}
 
 

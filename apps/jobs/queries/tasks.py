@@ -13,11 +13,18 @@ _PAGE_BYTES = 4 * 2**20
 
 
 def window(
-    job: Job, start: int, count: int, backward: bool = False, states: Collection[str] = (), among: range | None = None
+    job: Job,
+    start: int,
+    count: int,
+    backward: bool = False,
+    states: Collection[str] = (),
+    among: range | None = None,
+    with_results: bool = True,
 ) -> list[Task]:
     """Up to `count` tasks from the index `start` on or, with `backward`, just before it."""
     span = _span(job, start, backward, among)
     rows = _rows(job, span, states)
+    rows = rows if with_results else rows.defer("result")
     made = list(rows.order_by("-index")[:count])[::-1] if backward else list(rows.order_by("index")[:count])
     for task in made:
         task.state = State.CANCELLED if _is_being_cancelled(job) and task.state in UNFINISHED else task.state

@@ -8,7 +8,6 @@ from rest_framework import serializers
 
 from apps.common.inputs import typed_field
 from apps.jobs.models import Attempt, BulkAction, Dependency, Event, Job, JobKind, State, Task
-from apps.jobs.queries import progress
 from apps.jobs.queries.reasons import Status
 from apps.jobs.queries.stats import meters
 from apps.jobs.queries.warnings import warnings_of
@@ -242,7 +241,7 @@ class AttemptSerializer(serializers.ModelSerializer[Attempt]):
 
     @extend_schema_field(ProgressSerializer(allow_null=True))
     def get_progress(self, attempt: Attempt) -> Any:
-        return (reached := progress.of_attempt(attempt)) and reached._asdict()
+        return attempt.reached and attempt.reached._asdict()
 
 
 class EventSerializer(serializers.ModelSerializer[Event]):

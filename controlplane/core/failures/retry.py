@@ -108,7 +108,7 @@ def with_backoff(
     decision: Decision, position: int, policy: Policy, draw: float, ruling: Ruling | None = None
 ) -> Decision:
     if ruling and (after := ruling.after) is not None:
-        reason = f"{decision.reason}; {_format_wait(after, after)}, as the code asked."
+        reason = f"{decision.reason}; {_format_wait(after, after)}."
         return replace(decision, delay=after, ceiling=after, reason=reason)
     policy = ruling.backoff_policy(policy) if ruling else policy
     delay, ceiling = backoff.wait(policy, position, draw), backoff.ceiling(policy, position)

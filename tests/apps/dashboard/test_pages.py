@@ -3,6 +3,8 @@ import io
 import re
 
 import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
 
 from controlplane.core.failures.terminal import readable
 from controlplane.core.outcomes import Outcome
@@ -112,3 +114,16 @@ def test_no_cell_of_the_retry_export_is_a_formula(rig, sign_in, name):
     [row] = csv.DictReader(io.StringIO(text, newline=""))
     assert (row["name"].replace("'", ""), row["cause"], row["action"]) == (name, "'=HYPERLINK(x)", "retry_local")
     assert [part for part in re.split("[,;\t\n]", text) if part.strip('" ').startswith(tuple("=+-@"))] == []
+
+
+def test_only_the_chosen_task_s_result_is_read_and_only_its_start_is_shown(rig, sign_in):
+    worker, job, browser = rig.join("w"), rig.submit(array={"size": 3}), sign_in("viewer")
+    for letter in "ab":
+        worker.finish(result=f'"{letter * 500_000}"')
+    with CaptureQueriesContext(connection) as queries:
+        assert [browser.get(path).status_code for path in ("/jobs/", f"/jobs/{job}/")] == [200, 200]
+    assert not [query for query in queries if '"jobs_task"."result",' in query["sql"]]
+    shown = browser.get(f"/jobs/{job}/?task=1").content
+    assert (b"b" * 9000 in shown, len(shown) < 50_000) == (True, True)
+    assert browser.get(f"/jobs/{job}/result.json?task=1").json() == "b" * 500_000
+    assert browser.get(f"/jobs/{job}/result.json?task=7").status_code == 404

@@ -61,9 +61,7 @@ def test_retry_needs_no_policy_follows_the_backoff_and_is_bounded():
 def test_the_wait_that_the_code_asks_for_is_exact(after, is_probe):
     asking = replace(raised("mulligan.Retry", action="retry", after=after), is_probe=is_probe)
     made = run(policy(retry_free=1, retry_local=1, backoff_jitter="full", backoff_max=10), asking, asking)
-    assert [(decision.delay, decision.reason.endswith(", as the code asked.")) for decision in made] == [
-        (after, True)
-    ] * 2
+    assert [decision.delay for decision in made] == [after, after]
 
 
 @pytest.mark.parametrize(
