@@ -41,7 +41,7 @@ def read_rows(path: str, columns: Columns | None) -> list[tuple[int | None, Item
     with text_of(path) as text:
         lines = list(io.StringIO(text, newline=""))
         first = next((line.strip() for line in lines if line.strip() and not _JSON_COMMENT.match(line)), "")
-        if path.endswith((".yaml", ".yml")) and first.startswith(("-", "[")):
+        if path.lower().endswith((".yaml", ".yml")) and first.startswith(("-", "[")):
             rows = list(_yaml_list(text, columns))
         elif first.startswith("["):
             rows = list(_json_list(lines, columns))

@@ -31,12 +31,20 @@ class RunCommand(TyperCommand):
 
 def _names_function(word: str, follows_dashes: bool, folder: Path) -> bool:
     """A program may have a colon in its name too, and need not be on this machine."""
-    if shutil.which(word) or not (is_target(word) or _MISTAKEN_TARGET.fullmatch(word)):
+    if shutil.which(word):
         return False
-    if not follows_dashes:
-        return not os.path.exists(folder / word)  # noqa: PTH110 (Path's raises for a long name)
-    module = folder.joinpath(*word.partition(":")[0].split("."))
-    return is_target(word) and any(map(os.path.isfile, (f"{module}.py", f"{module}/__init__.py")))
+    if follows_dashes:
+        return is_target(word) and _has_module(folder, word.partition(":")[0])
+    # A mistaken name counts too, so that it is refused with the right one.
+    module, _, name = word.rpartition(".")
+    lacks_colon = "." in module and name != "py" and _has_module(folder, module)  # train.sh may lie beside train.py
+    is_mistaken = lacks_colon or bool(_MISTAKEN_TARGET.fullmatch(word))
+    return is_target(word) or (is_mistaken and not os.path.exists(folder / word))  # noqa: PTH110 (Path's may raise)
+
+
+def _has_module(folder: Path, name: str) -> bool:
+    path = folder.joinpath(*name.split("."))
+    return name.replace(".", "_").isidentifier() and any(map(os.path.isfile, (f"{path}.py", f"{path}/__init__.py")))
 
 
 def users_python(given: str | None) -> str:

@@ -81,9 +81,10 @@ def _table(lines: list[str], start: int, delimiter: str, columns: Columns | None
         warnings.append(f"Line {rows[-1][0]} says {quote(total)}, and makes a task too. If it is a sum, remove it.")
     if columns:
         warnings += tidy_numbers(rows, {name: columns.type_of(name) for name in names}, delimiter)
-        read = untyped.type_column if columns.takes_any else untyped.type_objects
-        for name in names:
-            warnings += read(rows, name) if name in kept and columns.is_untyped(name) else ()
+        for name in (name for name in names if name in kept and columns.is_untyped(name)):
+            warnings += (
+                untyped.type_column(rows, name, delimiter) if columns.takes_any else untyped.type_objects(rows, name)
+            )
     return rows
 
 

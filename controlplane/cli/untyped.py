@@ -20,6 +20,7 @@ _WORDS = (
 )
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,99}")
 _SCIENTIFIC = re.compile(r"-?[1-9](\.[0-9]{1,16})?[eE][-+][0-9]{1,3}")  # without its sign, 1e5 could be part of a hash
+_THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{3}")  # where a spreadsheet saves with semicolons
 _NUMBER_LIKE = re.compile(r"[-+]?[0-9]*[.,]?[0-9]+([eE][-+]?[0-9]+)?")
 
 
@@ -81,7 +82,7 @@ def type_objects(rows: Sequence[tuple[int, dict[str, Any]]], name: str) -> Itera
     yield from filter(None, [doubtful])
 
 
-def type_column(rows: Sequence[tuple[int, dict[str, Any]]], header: str) -> Iterator[str]:
+def type_column(rows: Sequence[tuple[int, dict[str, Any]]], header: str, delimiter: str) -> Iterator[str]:
     """Read a column of a function without parameters, and yield a warning. If one cell is text, all are."""
     name, stated = split_type(header)
     cells = [(line, row, row.pop(header)) for line, row in rows if header in row]
@@ -99,6 +100,11 @@ def type_column(rows: Sequence[tuple[int, dict[str, Any]]], header: str) -> Iter
         if row[name] == cell:
             texts.append((line, cell))
     if not texts:
+        pointed = [(line, cell) for line, _, cell in cells if "." in cell]
+        if delimiter == ";" and not stated and pointed and all(_THOUSANDS.fullmatch(cell) for _, cell in pointed):
+            line, cell = pointed[0]
+            whole = cell.replace(".", "")
+            yield f"Line {line}: {name}: {quote(cell)} could be {whole}. The point is read as a decimal mark."
         return
     for _, row, cell in cells:
         row[name] = cell

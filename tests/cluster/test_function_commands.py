@@ -56,8 +56,11 @@ def test_run_still_takes_a_program_with_a_colon_in_its_name(cluster, project):
     for env, dashes in ((cluster.env, ["--"]), (on_path, [])):
         done = mulligan(env, "run", "-d", "--not-before", "2999-01-01", *dashes, "db:migrate", "--all")
         assert Job(cluster, int(done.stdout)).read()["params"] == {"argv": ["db:migrate", "--all"]}
-    refused = mulligan(cluster.env, "run", "shown.py:show", cwd=project)
-    assert (refused.returncode, 'Give "shown:show".' in refused.stderr) == (2, True)
+    (project / "tools").mkdir()
+    (project / "tools/db.py").touch()
+    for mistaken in ("tools/db.py:migrate", "tools.db.migrate"):
+        refused = mulligan(cluster.env, "run", mistaken, cwd=project)
+        assert (refused.returncode, 'Give "tools.db:migrate".' in refused.stderr) == (2, True)
 
 
 def test_a_file_registers_a_function_whose_driver_adds_typed_items(cluster, project):

@@ -82,6 +82,12 @@ def test_a_column_has_one_type(read, capsys):
     assert 'Column zip is passed as text, because line 2 has "01234"' in warning
 
 
+def test_a_point_that_may_part_thousands_is_pointed_out(read, capsys):
+    assert read("n;rate\n1.234;1.234\n5;0.5\n") == [{"n": 1.234, "rate": 1.234}, {"n": 5, "rate": 0.5}]
+    [warning] = capsys.readouterr().err.splitlines()
+    assert 'Line 2: n: "1.234" could be 1234.' in warning
+
+
 @pytest.mark.parametrize(
     ("text", "parameters", "cause"),
     [
@@ -102,7 +108,7 @@ def test_a_bad_table_is_refused_with_its_line(read, text, parameters, cause):
     [
         ("a.csv", 'Opts,label\n"{""a"": true}",1.5\nnull,\n01,\n'),
         ("a.jsonl", '{"Opts": {"a": true}, "label": "1.5"}\n{"Opts": null, "label": null}\n{"Opts": "01"}'),
-        ("a.yaml", "- {Opts: {a: true}, label: 1.5}\n- Opts: null\n  label:\n- Opts: 01\n"),
+        ("a.YAML", "- {Opts: {a: true}, label: 1.5}\n- Opts: null\n  label:\n- Opts: 01\n"),
     ],
 )
 def test_an_object_reads_the_same_in_each_format(read, name, text):
