@@ -78,7 +78,7 @@ def test_a_leader_that_stops_hands_over_at_once(rig):
 def test_a_fault_that_every_job_meets_does_not_end_the_backlog(rig, api):
     api.submit_many(40)
     definition = Definition.objects.get()
-    Definition.objects.update(spec={})
+    Definition.objects.update(spec={"command": 7})
     worker = rig.join("w", slots=4)
     rig.advance(60)
     assert Job.objects.filter(end_code="internal_error").count() == 10
