@@ -1,4 +1,5 @@
 import json
+import re
 import sys
 
 import pytest
@@ -8,6 +9,7 @@ from playwright.sync_api import expect
 MODULE = """
 import os, time, mulligan
 
+class PeerClosedTheConnectionBeforeItHadAnsweredError(ConnectionError): ...
 def work(gates):
     task = mulligan.current_task()
     if not os.path.exists(f"{gates}/mended"):
@@ -15,7 +17,7 @@ def work(gates):
             task.progress(done, 4, f"<b>part {done}")
             while not os.path.exists(f"{gates}/{done}"):
                 time.sleep(0.05)
-        raise ConnectionResetError("<i>peer " + "x" * 300)
+        raise PeerClosedTheConnectionBeforeItHadAnsweredError("<i>peer " + "x" * 300)
     return {"rows": list(range(50_000))}
 """
 
@@ -48,7 +50,7 @@ def test_a_function_s_progress_then_its_exception_then_a_rule_for_it_then_its_re
     (tmp_path / "3").touch()
     card = page.locator("#exception")
     expect(card).to_contain_text("<i>peer")
-    expect(card).to_contain_text("at parts.py:11 in work")
+    expect(card).to_contain_text("at parts.py:12 in work")
     card.get_by_text("Traceback", exact=True).click()
     page.evaluate("document.getElementById('live').dataset.old = ''")
     expect(page.locator("#live[data-old]")).to_have_count(0)
@@ -58,10 +60,10 @@ def test_a_function_s_progress_then_its_exception_then_a_rule_for_it_then_its_re
 
     (tmp_path / "mended").touch()
     page.goto("/failures/?app=parts")
-    expect(page.locator(".causes")).to_contain_text("raised ConnectionResetError")
+    expect(page.locator(".causes")).to_contain_text("raised PeerClosed")
     check_looks(page)
     page.get_by_role("link", name="Make a rule").click()
-    expect(page.get_by_label("and the exception is")).to_have_value("ConnectionResetError")
+    expect(page.get_by_label("and the exception is")).to_have_value(re.compile(r"^parts\.PeerClosed"))
     page.get_by_label("and the exception is").fill("KeyError, IOError")
     page.get_by_label("Then").select_option("retry_free")
     page.get_by_label("With a base of").fill("0s")
