@@ -16,9 +16,8 @@ from apps.accounts.permissions import Actor
 from apps.api import long_poll, pagination
 from apps.api.long_poll import LongPoll
 from apps.api.views.base import Resource
-from apps.common.lookups import find
 from apps.jobs.models import Attempt, BulkAction, Job
-from apps.jobs.queries import logs, tasks
+from apps.jobs.queries import detail, logs, tasks
 from apps.jobs.queries.cluster import load_cluster
 from apps.jobs.queries.filters import FILTERS, filter_jobs
 from apps.jobs.queries.reasons import Explainer
@@ -189,10 +188,14 @@ class JobViewSet(Resource[Job]):
         return Response(_DETAILED.to_representation(shown), 201)
 
     def _job(self, job_id: int, poll: LongPoll | None = None) -> Response:
-        job = find(self.get_queryset().select_related("owner"), id=job_id)
+        job = detail.find_job(job_id, self.actor.apps)
         if poll and not job.is_over and poll.hold(job.pk):
             return Response()
-        shown = JobWithStatus(job, Explainer(timezone.now()).statuses([job])[job.pk])
+        known: dict[str, Any] = {"owner": self.actor.user} if job.owner_id == self.actor.user.pk else {}
+        if ended := detail.of_ended_single(job):
+            shown = JobWithStatus(job, ended.status, only_task=ended.task, dependencies=ended.dependencies, **known)
+        else:
+            shown = JobWithStatus(job, Explainer(timezone.now()).statuses([job])[job.pk], **known)
         return Response(_DETAILED.to_representation(shown), poll.status if poll else 200)
 
 

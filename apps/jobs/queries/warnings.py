@@ -1,6 +1,6 @@
 """What a job's owner should know, although it does not stop the job."""
 
-from apps.jobs.models import Job
+from apps.jobs.models import Job, Task
 from apps.policies.queries import PolicyResolver
 from controlplane.core.commands import placeholders
 from controlplane.core.policy import unit_warnings
@@ -11,8 +11,10 @@ def submission_warnings(job: Job, resolver: PolicyResolver) -> list[str]:
     return [*unit_warnings.of_needs(job.requires, job.driver), *unfilled, *resolver.warnings(job)]
 
 
-def warnings_of(job: Job, resolver: PolicyResolver) -> list[str]:
-    return submission_warnings(job, resolver) + (_ignored_results(job) if job.started_at else [])
+def warnings_of(job: Job, resolver: PolicyResolver, only_task: Task | None = None) -> list[str]:
+    """`only_task`, if the caller has read it, spares a query."""
+    may_have_ignored = only_task.result_error if only_task else job.started_at
+    return submission_warnings(job, resolver) + (_ignored_results(job) if may_have_ignored else [])
 
 
 def _ignored_results(job: Job) -> list[str]:

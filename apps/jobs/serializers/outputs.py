@@ -78,6 +78,8 @@ class BudgetSerializer(serializers.Serializer[Any]):
 class JobWithStatus:
     """A job and its status, for the output serializers."""
 
+    only_task: Task | None = None  # of a single job, if it has been read already
+
     def __init__(self, job: Job, status: Status, **known: Any) -> None:
         """What is `known` need not be read again."""
         self.job, self.status, self.resolver = job, status, PolicyResolver()
@@ -153,7 +155,7 @@ class JobDetailSerializer(JobSerializer):
         fields = (*JobSerializer.Meta.fields, "warnings", "budgets", "result", "driver_result")  # type: ignore[assignment]
 
     def get_warnings(self, job: JobWithStatus) -> list[str]:
-        return warnings_of(job.job, job.resolver)
+        return warnings_of(job.job, job.resolver, job.only_task)
 
     @extend_schema_field(BudgetSerializer(many=True))
     def get_budgets(self, job: JobWithStatus) -> Any:
@@ -161,6 +163,8 @@ class JobDetailSerializer(JobSerializer):
 
     @extend_schema_field(serializers.JSONField(allow_null=True))
     def get_result(self, job: JobWithStatus) -> Any:
+        if job.only_task:
+            return job.only_task.result
         if job.size != 1 or not job.started_at:
             return None
         return next(iter(job.tasks.filter(index=0).values_list("result", flat=True)), None)

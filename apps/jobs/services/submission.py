@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from django.db import transaction
+from django.db import IntegrityError, transaction
 from django.utils import timezone
 
 from apps.accounts.models import Role
@@ -98,16 +98,22 @@ def _once(actor: Actor, data: object, key: str | None, read: Callable[[Submissio
             return _repeat(earlier, digest)
     reader = SubmissionReader(actor)
     drafts = read(reader)
+    try:
+        return _store(drafts, reader, None if key is None else Submission(user=actor.user, key=key, digest=digest))
+    except IntegrityError:
+        if key is not None and (earlier := Submission.objects.filter(user=actor.user, key=key).first()):
+            return _repeat(earlier, digest)
+        raise
+
+
+def _store(drafts: list[Draft], reader: SubmissionReader, record: Submission | None) -> Receipt:
     with transaction.atomic():
-        if key is not None:
-            # A parallel request with this key waits here for the first one's commit.
-            record, is_first = Submission.objects.get_or_create(user=actor.user, key=key, defaults={"digest": digest})
-            if not is_first:
-                return _repeat(record, digest)
+        if record:
+            record.save()  # a parallel request with this key waits here for the first one's commit, and then fails
         admit(draft.job.queue for draft in drafts)
         create(drafts, timezone.now(), reader.resolver)
         ids = [draft.job.pk for draft in drafts]
-        if key is not None:
+        if record:
             record.job_ids, record.first_job_id = ids, ids[0]
             record.save(update_fields=["job_ids", "first_job"])
         transaction.on_commit(lambda: _heed_edits(ids, reader.resolver), robust=True)

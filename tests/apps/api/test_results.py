@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from apps.jobs.models import Task
+from apps.jobs.models import Attempt, Task
+from tests.support.client import Api
 
 
 @pytest.mark.parametrize(
@@ -57,3 +58,18 @@ def test_a_page_of_large_results_is_cut_short_in_both_directions(rig, api, query
     assert max(len(json.dumps(page)) for _, page in forward) < 4 * 2**20
     backward = pages(api, forward[-1][1], "previous")
     assert [indexes for indexes, _ in backward] == [[11], [8, 9, 10], [5, 6, 7], [0, 1, 2, 3, 4]]
+
+
+def test_an_ended_job_reads_the_same_alone_as_in_a_list(rig, api):
+    worker, parent = rig.join("a"), rig.submit()
+    worker.finish(parent)
+    job, never_ran = rig.submit(depends_on=[{"job": parent}], tags=["t"]), api.submit(not_before="2999-01-01")
+    api.post(f"jobs/{never_ran}/cancel/")
+    worker.finish(job, result="1")
+    Attempt.objects.filter(job=job).update(progress={"done": 1, "total": 2, "message": "half"})
+    api.post("apps/", {"name": "other", "command": ["true"]})
+    for reader in (api, Api("viewer")):
+        listed = reader.all("jobs/")
+        assert [reader.job(row["id"]).items() >= row.items() for row in listed] == [True] * 3
+    assert (api.job(job)["progress"]["message"], api.job(job)["depends_on"][0]["job"]) == ("half", parent)
+    assert Api("viewer", "narrow", apps=["other"]).refused(404, "GET", f"jobs/{job}/") == f"There is no job {job}."
