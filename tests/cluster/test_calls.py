@@ -89,3 +89,14 @@ def test_a_map_of_nothing_makes_no_job_and_bad_input_is_named(client):
         client.caller("script", array={"size": 2})
     with pytest.raises(TypeError, match="timeout: Give seconds"):
         client.map("script", [giving(1)], timeout="1m")
+
+
+def test_a_function_gets_keywords_of_any_name_and_its_exception_comes_back(cluster, client):
+    cluster.api.post("apps/", {"name": "as-json", "function": "json:dumps"})
+    cluster.api.post("apps/", {"name": "same", "function": "builtins:dict"})
+    params = {"app": 1, "queue": 2, "timeout": 3, "self": 4}
+    assert client.call_app("same", **params) == client.caller("same", queue="a", timeout=60)(**params) == params
+    assert list(client.map("same", [{"n": 1}, {"n": 2}], {"shared": 0})) == [{"n": n, "shared": 0} for n in (1, 2)]
+    with pytest.raises(JobFailed) as caught:
+        client.caller("as-json", policy=NO_RETRIES)()
+    assert (caught.value.exception_class, "'obj'" in caught.value.exception_message) == ("TypeError", True)

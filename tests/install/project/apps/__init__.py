@@ -1,0 +1,1 @@
+"""A project's own package, with the name of one of the server's."""
