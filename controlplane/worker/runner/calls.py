@@ -29,7 +29,7 @@ class Caller:
     def call(self, arguments: dict[str, Any], env: dict[str, str]) -> dict[str, Any]:
         """The reply for the worker."""
         reply: dict[str, Any]
-        os.environ.update(env)
+        self._state.environment.set(env)
         try:
             reply = {"result": contextvars.copy_context().run(self._result, arguments)}
         except results.InvalidResult as error:

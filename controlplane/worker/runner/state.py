@@ -5,6 +5,8 @@ import signal
 import sys
 from contextlib import suppress
 
+from .environment import Environment
+
 _OUTPUTS = (1, 2)
 
 
@@ -12,7 +14,7 @@ class ProcessState:
     """The environment, folder, output streams and SIGTERM handler as the import left them."""
 
     def __init__(self) -> None:
-        self._environ, self._cwd = dict(os.environb), os.open(os.curdir, os.O_RDONLY)
+        self.environment, self._cwd = Environment(), os.open(os.curdir, os.O_RDONLY)
         self._streams = sys.stdout, sys.stderr
         self._descriptors = [os.dup(number) for number in _OUTPUTS]
         self._on_sigterm = signal.getsignal(signal.SIGTERM)
@@ -27,9 +29,7 @@ class ProcessState:
             os.dup2(saved, number)
         os.fchdir(self._cwd)
         signal.alarm(0)
-        if self._on_sigterm is not None:
+        if self._on_sigterm not in (None, signal.getsignal(signal.SIGTERM)):
             signal.signal(signal.SIGTERM, self._on_sigterm)
-        for name in os.environb.keys() - self._environ.keys():
-            del os.environb[name]
-        os.environb.update(self._environ.items() - os.environb.items())
+        self.environment.restore()
         return not any(getattr(stream, "closed", False) for stream in self._streams)

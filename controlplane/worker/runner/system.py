@@ -6,16 +6,21 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+try:
+    import ctypes
+
+    libc: ctypes.PyDLL | None = ctypes.PyDLL(None)
+except ImportError:  # a Python that was built without libffi
+    libc = None
+
 _SELF = Path("/proc/self")
 _PR_SET_CHILD_SUBREAPER = 36
 
 
 def adopt_orphans() -> None:
     """Become the parent of every descendant that loses its own, so that `children` also finds a daemon."""
-    with suppress(ImportError, AttributeError):
-        import ctypes
-
-        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    if libc and sys.platform == "linux":
+        libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
 def children() -> set[str]:

@@ -150,3 +150,8 @@ def test_what_the_import_started_lives_as_long_as_its_process(project):
     assert (project.call().result, is_alive(helper)) == (helper, True)
     project.executor.pool.renew()
     until(lambda: not is_alive(helper), "the helper to end")
+
+
+def test_a_child_process_sees_the_present_attempt_s_variables(project):
+    project.write("def work(): return subprocess.getoutput('echo $MULLIGAN_JOB_ID')")
+    assert [project.call().result for _ in range(2)] == ["1", "2"]
