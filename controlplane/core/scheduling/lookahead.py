@@ -9,10 +9,11 @@ from controlplane.core.policy.resolution import Policy
 from controlplane.core.scheduling.lanes import Lane
 from controlplane.core.scheduling.queues import QueueState
 
-MOST_FOR_A_SLOT = 48
+MOST_FOR_A_SLOT = 100
 HANDED_BACK_AFTER = 1.0
 LARGEST_PARAMS = 4096  # bytes; each assignment has its own copy of them
 _WORK_AHEAD = 0.75  # seconds of it, counting what has ended and is not yet recorded
+_BETWEEN_ATTEMPTS = 0.003  # a slot's time that is in no attempt's run time
 _SHORT = 0.2
 _ENOUGH_RUNS = 8
 _MARKEDLY_MORE = 0.25
@@ -48,7 +49,7 @@ class AppTimings:
     def depth(self) -> int:
         """How many attempts to send ahead for each slot."""
         is_known = self.run_time.count >= _ENOUGH_RUNS and self.run_time.value <= _SHORT
-        return min(MOST_FOR_A_SLOT, int(_WORK_AHEAD / max(self.run_time.value, 1e-6))) if is_known else 0
+        return min(MOST_FOR_A_SLOT, int(_WORK_AHEAD / (self.run_time.value + _BETWEEN_ATTEMPTS))) if is_known else 0
 
     @property
     def in_hand(self) -> float:

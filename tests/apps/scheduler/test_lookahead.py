@@ -23,10 +23,10 @@ def hand_back(rig, worker, keep=1):
     rig.run()
 
 
-def test_up_to_48_for_each_slot_are_sent_ahead_in_order(rig, api, worker):
-    jobs = api.submit_many(55)
+def test_up_to_100_for_each_slot_are_sent_ahead_in_order(rig, api, worker):
+    jobs = api.submit_many(107)
     rig.run()
-    assert (worker.jobs, [a.is_ahead for a in worker.holds.values()]) == (jobs[:49], [False] + [True] * 48)
+    assert (worker.jobs, [a.is_ahead for a in worker.holds.values()]) == (jobs[:101], [False] + [True] * 100)
     assert api.get("workers/w/")["running"] == 1
 
 
@@ -161,7 +161,7 @@ def test_failures_in_a_row_of_what_was_ahead_stop_the_lookahead_but_quarantine_n
 
 def test_a_worker_that_goes_bad_is_quarantined_by_what_it_fails_in_free_slots(rig, api, pair):
     a, b = pair
-    api.submit_many(200), rig.run()
+    api.submit_many(400), rig.run()
     sent, failed = len(a.holds), 0
     while a.holds:
         a.fail(), b.finish()
