@@ -55,7 +55,8 @@ def describe(app: str, options: Mapping[str, Any]) -> dict[str, Any]:
 
 def call(client: Client, submission: Mapping[str, Any], deadline: Deadline, key: str | None) -> Any:
     # A quick job takes one request. The wait is short, since only one with the job's id can outlast an outage.
-    job: Job = client.post_once("jobs/", submission, key, params={"wait": f"{deadline.left(_SHORT_POLL):.3f}"})
+    query = {"wait": f"{deadline.left(_SHORT_POLL):.3f}"}
+    job: Job = client.post_once("jobs/", submission, key, params=query, patience=deadline.left(client.api.patience))
     if not is_over(job):
         deadline.what, deadline.job = f"Job {job['id']}", job["id"]
         deadline.check()

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import json
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, cast
 from urllib.parse import quote
 
-from mulligan import calls
+from mulligan import bodies, calls
 from mulligan.polling import Deadline
 from mulligan.polling import poll as poll
 from mulligan.rest import Api, find_login
@@ -37,8 +36,7 @@ class Client:
 
     def call(self, method: str, path: str, body: object = None, **options: Any) -> Any:
         """Call any route under /api/v1/, and return its JSON."""
-        # Not httpx's own encoder, which raises on NaN. The server refuses it too, and names the field.
-        response = self.api.request(method, path, content=None if body is None else json.dumps(body), **options)
+        response = self.api.request(method, path, content=None if body is None else bodies.encode(body), **options)
         return response.json() if response.content else None
 
     def submit(
@@ -101,7 +99,8 @@ class Client:
         deadline, job = Deadline(timeout), calls.describe(app, options)
         array = {"items": read_items(items)} | ({} if max_running is None else {"max_running": max_running})
         job |= {"params": dict(params or {}), "array": array}
-        submitted = self.post_once("jobs/", job, idempotency_key) if array["items"] else None
+        patience = deadline.left(self.api.patience)
+        submitted = self.post_once("jobs/", job, idempotency_key, patience=patience) if array["items"] else None
         return Results(self, submitted, deadline, return_exceptions)
 
     def post_once(self, path: str, body: object, key: str | None = None, **options: Any) -> Any:

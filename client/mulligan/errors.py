@@ -54,6 +54,10 @@ class JobFailed(ClientError):
         decision = attempt["decision"] if attempt and task and task["state"] == "failed" else None
         self.reason = decision["reason"] if decision else job["reason"]["message"]
 
+    def __repr__(self) -> str:
+        """Short, since a map's results may hold many."""
+        return f"JobFailed({str(self).splitlines()[0]!r})"
+
     def __str__(self) -> str:
         what = f"Task {self.task['index']} of job" if self.task else "Job"
         ended = "was cancelled" if (self.task or self.job)["state"] == "cancelled" else "failed"

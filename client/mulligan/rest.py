@@ -52,6 +52,8 @@ class Api:
             headers={"Content-Type": "application/json"}
             | ({"Authorization": f"Bearer {login.token}"} if login.token else {}),
             timeout=httpx.Timeout(60, connect=5),
+            # Each thread that waits for a job holds a connection, so a limit would block every other request.
+            limits=httpx.Limits(max_connections=None, max_keepalive_connections=20),
             trust_env=httpx.URL(login.url).host not in ("127.0.0.1", "localhost"),  # no proxy for loopback
         )
 

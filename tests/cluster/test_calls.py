@@ -2,11 +2,15 @@
 
 import pickle
 import traceback
+from concurrent.futures import ThreadPoolExecutor
 
+import psutil
 import pytest
 
-from mulligan import Client, JobFailed, WaitTimeout
+from mulligan import Client, JobFailed, Unreachable, WaitTimeout
 from tests.support.cluster import gate
+from tests.support.servers import free_port
+from tests.support.waiting import until
 
 NO_RETRIES = {"retry.local": 0, "retry.reput": 0}
 
@@ -100,3 +104,29 @@ def test_a_function_gets_keywords_of_any_name_and_its_exception_comes_back(clust
     with pytest.raises(JobFailed) as caught:
         client.caller("as-json", policy=NO_RETRIES)()
     assert (caught.value.exception_class, "'obj'" in caught.value.exception_message) == ("TypeError", True)
+
+
+def test_a_failure_is_brief_in_a_list_of_results(client):
+    [failure] = client.map("script", [{"script": "seq 500 >&2; exit 1"}], policy=NO_RETRIES, return_exceptions=True)
+    first_line = f"Task 0 of job {failure.job['id']} (script) failed. {failure.reason}"
+    assert repr(failure) == f"JobFailed({first_line!r})"
+
+
+def test_threads_that_wait_do_not_block_their_client(client):
+    job, waiters = client.submit("script", {"script": "true"}, not_before="2999-01-01")["id"], 110
+    with ThreadPoolExecutor(waiters) as threads:
+        before = psutil.Process().num_fds()
+        waits = [threads.submit(client.wait, job, 60) for _ in range(waiters)]
+        try:
+            until(lambda: psutil.Process().num_fds() >= before + waiters - 5, "a connection for each thread")
+        finally:
+            client.cancel(job)
+    assert {wait.result()["state"] for wait in waits} == {"cancelled"}
+
+
+def test_a_timeout_also_ends_the_wait_for_a_server_that_is_away():
+    with Client(f"http://127.0.0.1:{free_port()}", "token", patience=3600) as client:
+        with pytest.raises(Unreachable):
+            client.caller("script", timeout=0.2)()
+        with pytest.raises(Unreachable):
+            client.map("script", [{}], timeout=0.2)
