@@ -67,8 +67,9 @@ class JobFailed(ClientError):
             if self.exception_class:
                 lines += ["", f"{where} raised:", self.traceback or f"{self.exception_class}: {self.exception_message}"]
             else:
-                how = attempt["signal"] or (attempt["exit_code"] and f"exit code {attempt['exit_code']}")
-                lines += ["", f"{where}: {attempt['outcome']}{f' ({how})' if how else ''}. {attempt['detail']}".strip()]
+                plain = {"exit": f"exit code {attempt['exit_code']}", "signal": attempt["signal"]}
+                how = plain.get(attempt["outcome"] or "") or attempt["outcome"]
+                lines += ["", f"{where}: {how}. {attempt['detail']}".strip()]
                 lines += ["Its stderr ends with:", self.stderr] if self.stderr.strip() else []
         return "\n".join(lines).rstrip()
 

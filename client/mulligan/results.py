@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import takewhile
+from itertools import islice, takewhile
 from typing import TYPE_CHECKING, Any
 
 from mulligan import calls
@@ -45,6 +45,7 @@ class Results(Iterator[Any]):
         self._index = 0  # of the next result
         self._fetched: deque[JobTask] = deque()
         self._fetch_at = 0.0
+        self._all_tasks: Iterator[JobTask] | None = None
         deadline.what, deadline.job = f"Job {self.job_id}", self.job_id
 
     def __enter__(self) -> Results:
@@ -86,6 +87,14 @@ class Results(Iterator[Any]):
                 raise
 
     def _fetch(self) -> list[JobTask]:
+        if self._job and "result" not in self._job:  # a server of 0.1.0, which cannot say which tasks are new
+            if not is_over(self._job):
+                self._job = calls.wait(self._client, self._job["id"], self._deadline, has_answered=True)
+            # An error ends the iterator, so it is kept only after a whole page.
+            tasks, self._all_tasks = self._all_tasks, None
+            tasks = tasks or islice(self._client.tasks(self._job["id"]), self._index, None)
+            fetched, self._all_tasks = list(islice(tasks, _PAGE)), tasks
+            return fetched
         query = {"start": self._index, "until": "unfinished", "page_size": _PAGE}
         page = self._client.call("GET", route("jobs", self.job_id, "tasks"), params=query, patience=0)
         self._fetch_at = 0 if page["next"] else time.monotonic() + _PAUSE
