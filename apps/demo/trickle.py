@@ -40,7 +40,8 @@ def _job(number: int) -> dict[str, Any]:
     }
     if number % 30 in many:
         return many[number % 30]
-    rota = [resize, large, {"app": "demo-index"}, report, resize, fetch, simulate, fetch, resize, fetch]
+    index: dict[str, Any] = {"app": "demo-index"}
+    rota = [resize, large, index, report, resize, fetch, simulate, fetch, resize, fetch]
     return rota[number % len(rota)]
 
 

@@ -25,7 +25,8 @@ def test_a_name_may_leave_out_parts_of_the_path(name, matching, other):
 
 
 @pytest.mark.parametrize(
-    "name", [*_ALIASES.keys() - {"futures.TimeoutError", "re.PatternError"}, "csv.Error", "pickle.PicklingError"]
+    "name",
+    [*sorted(_ALIASES.keys() - {"futures.TimeoutError", "re.PatternError"}), "csv.Error", "pickle.PicklingError"],
 )
 def test_a_name_in_the_standard_library_matches_the_class_that_it_stands_for(name):
     found = pkgutil.resolve_name(name if "." in name else f"builtins.{name}")
