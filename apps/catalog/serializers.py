@@ -99,6 +99,8 @@ class AppInput(InputSerializer):
     command = ParsedField(_read_command, STRINGS, _COMMAND)
     function = ParsedField(read_target, STRING, "In place of command: package.module:name.", allow_null=True)
     python = ParsedField(read_python, STRING, "A function's interpreter; by default the worker's.", allow_null=True)
+    celery_task = ParsedField(short_text(1000), STRING, "In place of command: a Celery task's name.", allow_null=True)
+    django_task = ParsedField(short_text(1000), STRING, "In place of command: a Django task's path.", allow_null=True)
     parameters = ParsedField(read_parameters, OBJECT | {"additionalProperties": _PARAMETER})
     queue = ParsedField(names.queue, STRING, "For jobs that name none.")
     env = ParsedField(_read_env, _TEXT_BY_NAME)

@@ -19,7 +19,7 @@ from apps.scheduler.incremental import IncrementalRunner, Steps
 from apps.scheduler.reports import attempts_of
 from apps.scheduler.scheduler_pass import SchedulerPass
 from controlplane.core.parsing.errors import BadValue, Invalid
-from controlplane.wire.messages import Add, Answer, Join, Load, Request, Save, Update, is_large
+from controlplane.wire.messages import Add, Answer, AttemptRequest, Join, Load, Save, Update, is_large
 
 _MOST_SENT = 8 * 2**20  # in one pass; the rest ask again
 
@@ -30,7 +30,7 @@ class _ReceivedRequest:
 
     update: Update
     serial: int
-    request: Request
+    request: AttemptRequest
     attempt: Attempt
 
     @property
@@ -45,22 +45,22 @@ class _ReceivedRequest:
 
 
 def answer_requests(current: SchedulerPass, updates: Sequence[Update], work: IncrementalRunner) -> None:
-    attempts = attempts_of(request.ticket for update in updates for request in update.requests.values())
-    small = []
-    for update in updates:
-        for serial, request in update.requests.items():
-            if (attempt := attempts.get(request.ticket)) is None:
-                current.publisher.orders_for(update.worker, update.incarnation).answers[serial] = Answer(
-                    "This attempt is unknown."
-                )
-                continue
-            item = _ReceivedRequest(update, serial, request, attempt)
-            if isinstance(request, Add):
-                work.start(item.call, _add(item, request), item.record_error)
-            elif is_large(request):
-                work.start(item.call, _save(item), item.record_error)
-            else:
-                small.append(item)
+    asked = [
+        (u, n, request) for u in updates for n, request in u.requests.items() if isinstance(request, AttemptRequest)
+    ]
+    attempts, small = attempts_of(request.ticket for _, _, request in asked), []
+    for update, serial, request in asked:
+        if (attempt := attempts.get(request.ticket)) is None:
+            orders = current.publisher.orders_for(update.worker, update.incarnation)
+            orders.answers[serial] = Answer("This attempt is unknown.")
+            continue
+        item = _ReceivedRequest(update, serial, request, attempt)
+        if isinstance(request, Add):
+            work.start(item.call, _add(item, request), item.record_error)
+        elif is_large(request):
+            work.start(item.call, _save(item), item.record_error)
+        else:
+            small.append(item)
     _commit(current, small, _carry_out)
     # One that has just joined may have started too late to hear who is gone.
     groups.send_status(current, [item.attempt for item in small if isinstance(item.request, Join)])

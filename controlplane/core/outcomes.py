@@ -31,8 +31,10 @@ class Raised(Struct, frozen=True, omit_defaults=True):
     message: str = ""
     traceback: str = ""
     place: str = ""  # the innermost line of the app's own code, as "imaging/jobs.py:42 in resize"
-    action: Literal["", "retry", "fail"] = ""  # what the code asks for, with `mulligan.Retry` or `mulligan.Fail`
+    # What the code asks for: with `mulligan.Retry` or `mulligan.Fail`, or with Celery's `self.retry()`.
+    action: Literal["", "retry", "fail", "celery_retry"] = ""
     after: float | None = None  # the seconds that it asks to wait
+    queue: str = ""  # where it asks to be retried, if elsewhere
 
 
 def class_name(path: str) -> str:

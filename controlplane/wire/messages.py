@@ -5,14 +5,14 @@ understand each other. VERSION rises only for a change that breaks that rule. Fi
 wire format; class names are not.
 """
 
-from typing import Annotated, Literal, TypeVar
+from typing import Literal, TypeVar
 
 import msgspec
-from msgspec import Meta, Struct
 
 from controlplane.core.outcomes import Outcome, Raised
-from controlplane.core.parsing.units import LONGEST
 from controlplane.core.scheduling.fleet import Offer
+from controlplane.wire.base import Count, Message, Seconds
+from controlplane.wire.projects import Declare, ProjectRequest, Settlement, Take, TaskEnd
 
 VERSION = 1
 
@@ -21,12 +21,6 @@ RESULT_IGNORED = "The result file was ignored: "
 
 Stream = Literal["stdout", "stderr"]
 STREAMS: tuple[Stream, ...] = ("stdout", "stderr")
-Seconds = Annotated[float, Meta(ge=0, le=LONGEST)]
-Count = Annotated[int, Meta(ge=0, le=2**62)]
-
-
-class Message(Struct, omit_defaults=True):
-    pass
 
 
 class AssignmentId(Message, frozen=True, array_like=True):  # type: ignore[misc]
@@ -56,10 +50,11 @@ class FunctionCall(Message):
 
     app: str
     version: int  # the app's present one, also for a job that was submitted with an earlier one
-    target: str  # "package.module:name"
+    target: str  # "package.module:name", or the name of a project's task
     python: str | None = None
     arguments: str = "{}"  # JSON text
     env: dict[str, str] = {}  # set during this call only; `Assignment.env` is set for the life of the process
+    envelope: str = ""  # for a Celery task that came from the broker, in place of `arguments`
 
 
 class WorkDone(Message, frozen=True):  # type: ignore[misc]
@@ -120,11 +115,15 @@ class Ack(Message):
 
 
 class Answer(Message):
-    """The scheduler's reply to a task's request, sent once that is committed or refused."""
+    """The scheduler's reply to a request, sent once that is committed or refused."""
 
     refusal: str = ""
     count: int = 0
     data: bytes | None = None
+    is_final: bool | None = None  # for `Judge`; none if that cannot be known before the attempt has ended
+    left: list[int] = []  # for `Take`: the positions of the deliveries that must stay in the broker,
+    room: dict[str, int] = {}  # and how many more jobs fit into each queue that has a limit
+    unknown: list[str] = []  # for `Revoke`: the ids that have no job
 
 
 class Orders(Message):
@@ -142,6 +141,7 @@ class Orders(Message):
     roll_call: bool = False  # asks for a heartbeat, and for all that is unconfirmed, at once
     recall: bool = False  # asks for all that was sent ahead and has not started
     refusal: str = ""
+    settlements: list[Settlement] = []
 
 
 class Started(Message, tag="started"):
@@ -169,6 +169,7 @@ class Finished(Message, tag="finished"):
     progress: Progress = Progress()
     work_done: WorkDone | None = None
     exception: Raised | None = None
+    task_end: TaskEnd | None = None
 
 
 Report = Started | Finished
@@ -197,13 +198,26 @@ class Load(Message, tag="load"):
     ticket: AssignmentId
 
 
-Request = Add | Join | Save | Load
+class Judge(Message, tag="judge"):
+    """Asks whether a Celery task's exception is final. After a yes, which is committed, no retry follows."""
+
+    ticket: AssignmentId
+    exception: Raised
+    error: str = ""  # see `TaskEnd`
+
+
+AttemptRequest = Add | Join | Save | Load | Judge
+Request = AttemptRequest | ProjectRequest
 
 
 def size_of(request: Request) -> int:
     """The approximate size of its payload in bytes."""
     if isinstance(request, Add):
         return len(request.items) + sum(map(len, request.keys))
+    if isinstance(request, Take):
+        return sum(len(delivery.envelope) for delivery in request.deliveries)
+    if isinstance(request, Declare):
+        return sum(len(name) + len(task.description) for name, task in request.tasks.items())
     return len(request.data) if isinstance(request, Save) else 0
 
 

@@ -12,8 +12,8 @@ class Reporter(Protocol):
 
     def started(self, report: Started, began: float) -> None: ...
     def is_leased(self, since: float) -> bool: ...
-    def ask(self, request: Request) -> Answer | None:
-        """Blocks until the scheduler answers; none if the attempt ends first."""
+    def ask(self, request: Request, patience: float | None = None) -> Answer | None:
+        """Blocks until the scheduler answers; none if the attempt or the patience ends first."""
 
 
 class Executor(Protocol):

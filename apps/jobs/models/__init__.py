@@ -5,6 +5,7 @@ from apps.jobs.models.enums import UNFINISHED, WAITING, JobKind, State, Wait
 from apps.jobs.models.history import Attempt, Event, LogChunk
 from apps.jobs.models.jobs import Dependency, GroupState, Job, Tag
 from apps.jobs.models.kinds import JobEnd
+from apps.jobs.models.messages import Revocation, TaskMessage
 from apps.jobs.models.requests import BulkAction, Submission
 from apps.jobs.models.tasks import Checkpoint, ItemPage, Task, TaskKey
 
@@ -23,10 +24,12 @@ __all__ = [
     "JobEnd",
     "JobKind",
     "LogChunk",
+    "Revocation",
     "State",
     "Submission",
     "Tag",
     "Task",
     "TaskKey",
+    "TaskMessage",
     "Wait",
 ]

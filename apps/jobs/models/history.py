@@ -71,6 +71,9 @@ class Attempt(FastModel):
     decision = models.JSONField(null=True)
     counted = models.BooleanField(default=False)  # toward its job's failure limits
     is_fatal = models.BooleanField(default=False)  # its task failed for good, and has not been retried by hand
+    is_final = models.BooleanField(
+        default=False, db_default=False
+    )  # its Celery task has been told that no retry follows
     cause = models.ForeignKey("failures.Cause", models.SET_NULL, null=True, db_index=False, related_name="attempts")
     needs_cause = models.BooleanField(default=False)
 

@@ -68,6 +68,13 @@ class Job(FastModel):
 
     group = models.JSONField(null=True)  # GroupState
 
+    # For a job that was made from a Celery message.
+    message_size = models.PositiveIntegerField(default=0, db_default=0)  # of the envelope that it runs next
+    is_unsettled = models.BooleanField(default=False, db_default=False)  # Celery has not been told of an end
+    settler = models.CharField(
+        max_length=32, blank=True, default="", db_default=""
+    )  # the incarnation that is to tell it
+
     # For the health monitor. A retry by hand starts them again.
     init_failures = models.PositiveIntegerField(default=0)
     process_failures = models.PositiveIntegerField(default=0)
@@ -115,6 +122,7 @@ class Job(FastModel):
             models.Index(fields=["deadline_at"], condition=Q(deadline_at__isnull=False), name="job_deadline"),
             models.Index(fields=["schedule"], condition=Q(is_stopping=True), name="job_stopping"),
             models.Index(fields=["id"], condition=Q(has_deferred_work=True), name="job_deferred"),
+            models.Index(fields=["id"], condition=Q(is_unsettled=True, ended_at__isnull=False), name="job_unsettled"),
         ]
 
     def __str__(self) -> str:

@@ -14,6 +14,8 @@ class AppSpec(msgspec.Struct, frozen=True, kw_only=True):
     command: list[str] = []
     function: str | None = None  # "package.module:name", in place of a command
     python: str | None = None  # its interpreter; by default the worker's
+    celery_task: str | None = None  # in place of a command: a task that a worker's Celery app declares,
+    django_task: str | None = None  # or one that its Django site declares
     parameters: dict[str, dict[str, Any]] = {}
     queue: str = DEFAULT_QUEUE
     env: dict[str, str] = {}
@@ -29,7 +31,11 @@ class AppSpec(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def runs(self) -> str:
         """What a worker must offer to run it."""
-        return "function" if self.function else ""
+        return "function" if self.function else "celery" if self.celery_task else "django" if self.django_task else ""
+
+    @property
+    def task(self) -> str:
+        return self.celery_task or self.django_task or ""
 
     def as_dict(self) -> dict[str, Any]:
         return msgspec.structs.asdict(self)

@@ -1,5 +1,6 @@
 """The names that users give to things, and the tree that queue names spell."""
 
+import hashlib
 import re
 from functools import lru_cache
 
@@ -61,6 +62,23 @@ def queue(value: object) -> str:
     if name.count(".") >= MAX_QUEUE_DEPTH:
         raise BadValue(f"{quote(name)} is too deep. A queue name has at most {MAX_QUEUE_DEPTH} levels.")
     return name
+
+
+def app_for(task: str) -> str:
+    """The app's name for a project's task, whose own name may be any text."""
+    return task if _NAME.fullmatch(task) and len(task) <= MAX_LENGTH else _respelled(task, "[^A-Za-z0-9_.-]")
+
+
+def queue_for(name: str) -> str:
+    """The queue's name for a project's queue, whose own name may be any text."""
+    is_usable = _QUEUE.fullmatch(name) and len(name) <= MAX_LENGTH and name.count(".") < MAX_QUEUE_DEPTH
+    return name if is_usable else _respelled(name, "[^A-Za-z0-9_-]")
+
+
+def _respelled(name: str, forbidden: str) -> str:
+    """With a digest, so that different names stay different."""
+    digest = hashlib.blake2b(name.encode(errors="replace"), digest_size=3).hexdigest()
+    return f"{re.sub(forbidden, '_', name).lstrip('.-')[: MAX_LENGTH - 20]}_{digest}"
 
 
 @lru_cache(maxsize=4096)

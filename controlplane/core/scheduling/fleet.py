@@ -8,6 +8,9 @@ from controlplane.core.parsing import names
 from controlplane.core.scheduling.lanes import Lane
 from controlplane.core.scheduling.needs import Needs
 
+# By the kind of project: the label that tells projects apart, since their tasks and queues may have the same names.
+PROJECT_LABELS = {"celery": "celery.broker", "django": "django.project"}
+
 
 class Offer(Struct, frozen=True):
     """The queues, labels and resources that a worker announces when it starts."""
@@ -22,14 +25,18 @@ class Offer(Struct, frozen=True):
     gpus: tuple[str, ...] = ()
     takes_ahead: bool = False
     runs: tuple[str, ...] = ()  # the kinds of app that it runs besides commands
+    tasks: frozenset[str] | None = None  # those that its project declares; a project's worker runs nothing else
 
     def serves(self, queue: str) -> bool:
+        if self.tasks is not None:  # a dot in a Celery queue's name means nothing to Celery's workers
+            return queue in self.queues
         return not self.queues or any(names.within(queue, served) for served in self.queues)
 
     def fits(self, needs: Needs) -> bool:
         """Whether the worker could run this when idle."""
         return (
             needs.runs in ("", *self.runs)
+            and (self.tasks is None or needs.task in self.tasks)
             and all(self.labels.get(name) == value for name, value in needs.labels)
             and all(name in self.secrets for name in needs.secrets)
             and self.room().covers(needs)

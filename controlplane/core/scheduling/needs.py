@@ -18,6 +18,7 @@ class Needs(Struct, frozen=True, omit_defaults=True):
     memory: int = 0
     gpus: int = 0
     runs: str = ""  # the kind of app, unless it is a command, which every worker runs
+    task: str = ""  # the name under which the worker's project must declare it
 
 
 def needs_of(requires: Mapping[str, Any], pass_env: Iterable[str], runs: str = "") -> Needs:

@@ -16,6 +16,7 @@ from controlplane.wire.messages import (
     Answer,
     Assignment,
     AssignmentId,
+    AttemptRequest,
     Finished,
     GroupStatus,
     Heartbeat,
@@ -210,13 +211,15 @@ class Agent:
                 self._outbox.add(report, began, clock() + _START_HELD_FOR)
                 self._wake_sender()
 
-    def ask(self, request: Request) -> Answer | None:
+    def ask(self, request: Request, patience: float | None = None) -> Answer | None:
         with self._lock:
-            if request.ticket.number not in self._running:
+            if isinstance(request, AttemptRequest) and request.ticket.number not in self._running:
                 return None
             pending = self._requests.add(request)
         (self.logs if is_large(request) else self).wakeup.set()
-        pending.settled.wait()
+        if not pending.settled.wait(patience):
+            with self._lock:
+                self._requests.settle(pending.serial, None)
         return pending.answer
 
     # From the machine

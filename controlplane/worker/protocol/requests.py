@@ -1,11 +1,11 @@
-"""Programs' requests to the scheduler, kept until they are answered."""
+"""Requests to the scheduler, kept until they are answered."""
 
 import threading
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import count
 
-from controlplane.wire.messages import Answer, AssignmentId, Request, is_large, size_of
+from controlplane.wire.messages import Answer, AssignmentId, AttemptRequest, Request, is_large, size_of
 
 _REPEAT_AFTER = 2.0
 _BYTES_CHECKED_IN_A_SECOND = 2**20
@@ -13,6 +13,7 @@ _BYTES_CHECKED_IN_A_SECOND = 2**20
 
 @dataclass(slots=True)
 class PendingRequest:
+    serial: int
     request: Request
     answer: Answer | None = None  # stays none if its attempt ends first
     settled: threading.Event = field(default_factory=threading.Event)
@@ -25,7 +26,8 @@ class RequestTracker:
         self._pending: dict[int, PendingRequest] = {}
 
     def add(self, request: Request) -> PendingRequest:
-        self._pending[next(self._serials)] = pending = PendingRequest(request)
+        pending = PendingRequest(next(self._serials), request)
+        self._pending[pending.serial] = pending
         return pending
 
     def settle(self, serial: int, answer: Answer | None) -> None:
@@ -34,8 +36,9 @@ class RequestTracker:
             pending.settled.set()
 
     def abandon(self, ticket: AssignmentId) -> None:
-        for serial in [serial for serial, pending in self._pending.items() if pending.request.ticket == ticket]:
-            self.settle(serial, None)
+        for serial, pending in list(self._pending.items()):
+            if isinstance(pending.request, AttemptRequest) and pending.request.ticket == ticket:
+                self.settle(serial, None)
 
     def due(self, heard_at: float, large: bool) -> dict[int, Request]:
         """The requests to send now. One is repeated only if the scheduler was heard after it had time to answer."""
