@@ -2,6 +2,7 @@ from functools import cached_property
 
 import msgspec
 from django.db import models
+from django.db.models import Q
 
 from controlplane.core.commands import placeholders, shell_syntax
 from controlplane.core.commands.app_spec import AppSpec
@@ -28,7 +29,14 @@ class App(models.Model):
     name = models.CharField(max_length=names.MAX_LENGTH, primary_key=True)
     definition = models.ForeignKey(Definition, models.PROTECT, related_name="+")
     archived = models.BooleanField(default=False)
+    # Not in the definition, so that an edit reaches the jobs that wait and renews no process.
+    rate_limit = models.CharField(max_length=40, null=True)  # noqa: DJ001 (null is "no limit", as for a queue)
+    # What its project last declared: empty for no limit, and null until it has.
+    declared_rate_limit = models.CharField(max_length=40, null=True)  # noqa: DJ001
     created_at = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        indexes = [models.Index(fields=["rate_limit"], condition=Q(rate_limit__isnull=False), name="app_limited")]
 
     def __str__(self) -> str:
         return self.name

@@ -17,7 +17,7 @@ from apps.common.inputs import (
 from controlplane.core.commands.functions import read_python, read_target
 from controlplane.core.commands.parameters import TYPES, read_parameters
 from controlplane.core.commands.template import read_command
-from controlplane.core.parsing import names, values
+from controlplane.core.parsing import names, units, values
 from controlplane.core.parsing.errors import BadValue, FieldErrors, quote
 from controlplane.core.parsing.patterns import read_pattern
 from controlplane.core.policy.value_types import Choice, Switch
@@ -110,6 +110,9 @@ class AppInput(InputSerializer):
     cwd = ParsedField(short_text(4096), STRING, allow_null=True)
     ready = ParsedField(_read_ready, _READY, "When an attempt counts as started up; by default spawn.")
     requires = ParsedField(read_requires, REQUIRES)
+    rate_limit = ParsedField(
+        lambda value: str(units.rate(value)), STRING, "Starts, evenly spaced, such as 10/m.", allow_null=True
+    )
     archived = typed_field(Switch(), "An archived app takes no new jobs.")
 
 
@@ -121,5 +124,5 @@ class AppSerializer(AppInput):
 
     def to_representation(self, app: App) -> dict[str, Any]:
         times = {"created_at": app.created_at, "updated_at": app.definition.created_at}
-        own = {"name": app.name, "archived": app.archived, "warnings": app.warnings}
+        own = {"name": app.name, "archived": app.archived, "rate_limit": app.rate_limit, "warnings": app.warnings}
         return super().to_representation(own | app.definition.parsed.as_dict() | times)

@@ -1,3 +1,5 @@
+import logging
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
@@ -10,12 +12,16 @@ from apps.catalog.models import App, Definition
 from apps.catalog.serializers import AppInput, check_what_runs
 from apps.common.inputs import without
 from apps.common.lookups import find
+from apps.common.wake import wake_scheduler
 from apps.policies.models import Policy
 from apps.queues.queries import QueueNames
 from controlplane.core.commands.app_spec import AppSpec
 from controlplane.core.commands.template import check_command
-from controlplane.core.parsing.errors import Conflict, FieldErrors
+from controlplane.core.parsing.celery_rates import celery_rate
+from controlplane.core.parsing.errors import BadValue, Conflict, FieldErrors
 from controlplane.core.parsing.values import same
+
+logger = logging.getLogger(__name__)
 
 # The app under which `mulligan run` files its commands. Each of its jobs has a definition of its own.
 AD_HOC = "adhoc"
@@ -69,6 +75,7 @@ def register_app(actor: Actor, data: object) -> App:
                 name=fields["name"],
                 definition=_define(actor, msgspec.convert(fields, AppSpec)),
                 archived=fields.get("archived", False),
+                rate_limit=fields.get("rate_limit"),
             )
     except IntegrityError:
         raise Conflict(f"App {fields['name']} exists already. Change it with PATCH.", "exists") from None
@@ -79,15 +86,37 @@ def change_app(actor: Actor, name: str, data: object) -> App:
     actor.require(Role.ADMIN, "change an app", name)
     app = find(App.objects.select_for_update(), name=name)
     stored = app.definition.parsed.as_dict()
-    fields = _read(data, stored | {"archived": app.archived}, name)
+    fields = _read(data, stored | {"archived": app.archived, "rate_limit": app.rate_limit}, name)
     changed = [field for field in stored if not same(fields[field], stored[field])]
     if changed:
         app.definition = _define(actor, msgspec.convert(fields, AppSpec))
+    if app.rate_limit != fields["rate_limit"]:
+        changed.append(f"rate_limit from {app.rate_limit or 'none'} to {fields['rate_limit'] or 'none'}")
+        wake_scheduler()
     if changed := changed + ["archived"] * (app.archived != fields["archived"]):
         audit.record(actor, "app.change", f"app:{name}", ", ".join(changed))  # names only: env may hold secrets
-    app.archived = fields["archived"]
+    app.archived, app.rate_limit = fields["archived"], fields["rate_limit"]
     app.save()
     return app
+
+
+def follow_declared_rates(declared: Mapping[str, str | None]) -> None:
+    """Takes Celery's rate limits by app. Only a value that has changed in the code replaces an operator's."""
+    for app in App.objects.filter(name__in=declared).order_by("name"):
+        try:
+            rate = str(celery_rate(declared[app.name]) or "")
+        except BadValue as error:
+            logger.warning("The rate limit of %s stays as it was. %s", app.name, error)
+            continue
+        if rate == app.declared_rate_limit:
+            continue
+        fields: dict[str, str | None] = {"declared_rate_limit": rate}
+        is_operators = app.declared_rate_limit is None and app.rate_limit  # set before any worker declared it
+        if not is_operators and app.rate_limit != (rate or None):
+            fields["rate_limit"] = rate or None
+            change = f"rate_limit from {app.rate_limit or 'none'} to {rate or 'none'}, as its code declares"
+            audit.record(None, "app.change", f"app:{app.name}", change)
+        App.objects.filter(name=app.name).update(**fields)
 
 
 def ad_hoc_app(actor: Actor, cwd: str | None, function: str | None = None, python: str | None = None) -> App:

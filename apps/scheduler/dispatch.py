@@ -20,6 +20,7 @@ from apps.scheduler.probes import Probe, due_probes
 from apps.scheduler.scheduler_pass import SchedulerPass
 from apps.scheduler.scheduling_backoff import UnplaceableJobBackoff
 from controlplane.core.parsing import names
+from controlplane.core.scheduling.app_rates import AppRates
 from controlplane.core.scheduling.planner import LaneTasks, Placement, Plan, plan
 from controlplane.core.scheduling.shares import ShareBalances
 from controlplane.wire.messages import Assignment
@@ -34,19 +35,21 @@ class Dispatcher:
         self.scheduling_backoff = UnplaceableJobBackoff()
         self.queued_seconds, self._is_idle = 0.0, False
         self.is_stuck = False  # tasks are due, and the last pass started none
+        self.next_turn_in: float | None = None  # seconds until a rate limit of an app lets a task start
         self._parking, self._lookahead = LaneParking(), LookaheadController()
         self._balances = ShareBalances()
         self._windows: Windows = {}
+        self._app_rates = AppRates()
 
     def dispatch(self, current: SchedulerPass) -> datetime | None:
         """Start what can start. Returns when a rate limit next lets something through."""
         self._lookahead.record_durations(current)
-        self.queued_seconds, self.is_stuck, room = 0, False, _BATCH
+        self.queued_seconds, self.is_stuck, self.next_turn_in, room = 0, False, None, _BATCH
         if self._is_idle and not (current.pending.due_tasks or current.ended):
             return None
-        snapshot = load_cluster(current.now, self._windows)
+        snapshot = load_cluster(current.now, self._windows, self._app_rates)
         # Not kept until the starts are counted: after an error in between, the database is asked again.
-        self._windows = {}
+        self._windows, self._app_rates = {}, AppRates()
         lines = self._parking.read_lanes(current, snapshot.cluster, lambda: min(room, _BATCH))
         lines = _without(lines, current.skipped_jobs) if current.skipped_jobs else lines
         # One pass with nothing due has cleared the holds and the misses, so the next ones can be skipped.
@@ -54,7 +57,7 @@ class Dispatcher:
         self._lookahead.recall(current, snapshot, lines)
         now = current.now.timestamp()
         cluster = with_occupants(snapshot.cluster) if any(line.lane.company for line in lines) else snapshot.cluster
-        widened = self._lookahead.add_extra_slots(current, cluster, lines)
+        widened = self._lookahead.add_extra_slots(current, cluster, lines, snapshot.limited)
         room = sum(max(0, node.free.slots) for node in widened.nodes if not node.unavailable)
         if probe := next(due_probes(current, snapshot, lines), None):
             self._count_starts(self._start(current, [probe.placement], snapshot, probe), snapshot, now)
@@ -67,7 +70,7 @@ class Dispatcher:
         started = self._start(current, placements, snapshot)
         self._lookahead.record_sent(started)
         self.queued_seconds, self.is_stuck = self._lookahead.queued_seconds(started), bool(lines) and not started
-        self._count_starts(started, snapshot, now)
+        self._count_starts(started, snapshot, now, planned.held_back)
         current.has_more_work |= len(started) >= _BATCH or len(started) < sum(not p.is_ahead for p in placements)
         current.has_more_work |= bool(started) and self._parking.has_more_after(placements)
         # An array's next task may have a launch delay, whose timer the next pass finds.
@@ -85,13 +88,20 @@ class Dispatcher:
         if snapshot.has_withheld:
             groups.send_withheld(current)
         openings = [opening for window in self._windows.values() if (opening := window.opens_at(now))]
+        if turn := self._app_rates.opens_at():
+            openings.append(turn)
+            self.next_turn_in = turn - now
         return datetime.fromtimestamp(min(openings), UTC) if openings and current.pending.due_tasks else None
 
-    def _count_starts(self, started: Sequence[Attempt], snapshot: ClusterSnapshot, now: float) -> None:
+    def _count_starts(
+        self, started: Sequence[Attempt], snapshot: ClusterSnapshot, now: float, held_back: Collection[str] = ()
+    ) -> None:
         for queue, count in Counter(attempt.queue for attempt in started).items():
             for level in snapshot.windows.keys() & names.lineage(queue):
                 snapshot.windows[level].add([(now, count)])
-        self._windows = snapshot.windows
+        if rates := snapshot.cluster.app_rates:
+            rates.record(Counter(attempt.app for attempt in started), held_back)
+        self._windows, self._app_rates = snapshot.windows, rates
 
     def _start(
         self, current: SchedulerPass, placements: list[Placement], snapshot: ClusterSnapshot, probe: Probe | None = None

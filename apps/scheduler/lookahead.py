@@ -1,7 +1,7 @@
 """Lookahead, or prefetching: sends workers more short tasks than they have slots, so that they do not idle."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from msgspec.structs import replace as changed
@@ -37,17 +37,30 @@ class LookaheadController:
         for app in current.handed_back:
             self._paces.pop(app, None)
 
-    def add_extra_slots(self, current: SchedulerPass, cluster: Cluster, lines: Sequence[LaneTasks]) -> Cluster:
-        """A worker gets extra slots only if all that waits for it may use them. Else the rest would never find one."""
+    def add_extra_slots(
+        self, current: SchedulerPass, cluster: Cluster, lines: Sequence[LaneTasks], limited: Mapping[str, int]
+    ) -> Cluster:
+        """A worker gets extra slots only if all that waits for it may use them. Else the rest would never find one.
+
+        An attempt of an app with a rate limit may use one without being marked as ahead, so that the worker starts it
+        next. That keeps its spacing only while the worker has no more of them than slots.
+        """
         ready = [line for line in lines if _may_start(line, cluster)]
+        rates = cluster.app_rates
         short = [line for line in ready if line.lane.app in self._paces and self._paces[line.lane.app].depth]
-        if not short:
+        if all(line.lane.app in rates for line in short):
             return cluster
-        jobs = {job.pk: job for job in rows.by_id(Job, [line.first.job for line in short])}
+        paced = [line for line in ready if line.lane.app in rates]
+        jobs = {job.pk: job for job in rows.by_id(Job, [line.first.job for line in (*short, *paced)])}
+        turns: dict[str, dict[str, int]] = defaultdict(dict)  # by worker and app
         depths: dict[str, list[int]] = defaultdict(list)
         for line in ready:
             lane, trusted = line.lane, set()
             if (job := jobs.get(line.first.job)) and self._suits(current, cluster, line, job):
+                if lane.app in rates:
+                    for node in fleet.candidates_for(cluster.nodes, lane):
+                        turns[node.name][lane.app] = rates.allowance(lane.app)
+                    continue
                 peers = fleet.not_quarantined(fleet.capable(cluster.nodes, lane), lane)
                 trusted = set(self._paces[lane.app].trusted([node.name for node in peers]))
             for node in fleet.candidates_for(cluster.nodes, lane):
@@ -55,6 +68,9 @@ class LookaheadController:
                 depths[node.name].append(self._paces[lane.app].depth if is_open else 0)
             if lane.company:
                 depths |= {node.name: [0] for node in fleet.capable(cluster.nodes, lane.of_members)}
+        for node in cluster.nodes:
+            if node.name in turns and limited[node.name] + sum(turns[node.name].values()) > node.offer.slots:
+                depths[node.name] = [0]
         more = {node.name: node.offer.slots * min(depths[node.name], default=0) for node in cluster.nodes}
         nodes = [
             changed(n, free=changed(n.free, slots=n.free.slots + more[n.name]), ahead=more[n.name])
@@ -75,7 +91,8 @@ class LookaheadController:
         free = Counter({node.name: node.free.slots for node in cluster.nodes})
         marked = []
         for placement in placements:
-            marked.append(changed(placement, is_ahead=True) if free[placement.worker] <= 0 else placement)
+            is_ahead = free[placement.worker] <= 0 and placement.lane.app not in cluster.app_rates
+            marked.append(changed(placement, is_ahead=True) if is_ahead else placement)
             free[placement.worker] -= 1
             for seat in placement.company:
                 free[seat.worker] -= 1
@@ -92,7 +109,7 @@ class LookaheadController:
         return min((self._paces[app].in_hand for app in {a.app for a in sent if a.is_ahead}), default=0)
 
     def recall(self, current: SchedulerPass, snapshot: ClusterSnapshot, lines: Sequence[LaneTasks]) -> None:
-        """Ask for unstarted attempts back when they are paused, overtaken or barred from their worker."""
+        """Ask for unstarted attempts back when they are paused, limited, overtaken or barred from their worker."""
         cluster = snapshot.cluster
         self._lowest_priority = {name: low for name, low in self._lowest_priority.items() if name in snapshot.ahead}
         for node in cluster.nodes:
@@ -102,14 +119,16 @@ class LookaheadController:
                     line.first.priority > self._lowest_priority.get(node.name, line.first.priority)
                     and any(queue == line.lane.queue for queue, _ in held)
                     and node.could_run(line.lane)
+                    and line.lane.app not in cluster.app_rates
                     and _may_start(line, cluster)
                     for line in lines
                 )
-                if node.unavailable or is_paused or is_overtaken or any(app in node.quarantined_for for _, app in held):
+                is_barred = any(app in node.quarantined_for or app in cluster.app_rates for _, app in held)
+                if node.unavailable or is_paused or is_overtaken or is_barred:
                     current.publisher.orders_for(node.name, snapshot.workers[node.name].incarnation).recall = True
 
 
 def _may_start(line: LaneTasks, cluster: Cluster) -> bool:
     is_barred = any(branch.obstacle() for branch in queues.path(cluster.tree, line.lane.queue))
     is_full = line.lane.job and not line.first.has_room(cluster.running_by_job.get(line.first.job, 0))
-    return not (is_barred or is_full)
+    return not (is_barred or is_full or cluster.app_rates.blocking(line.lane))

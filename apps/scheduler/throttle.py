@@ -21,7 +21,8 @@ class PassThrottle:
         """The least seconds from the start of the pass that has just ended to the next."""
         if not (was_woken and dispatcher.is_stuck):
             self._woken_in_vain.clear()
-            return min(_LONGEST, dispatcher.queued_seconds * _SHARE_OF_WORK_IN_HAND)
+            longest = min(_LONGEST, max(_IN_A_FLOOD, dispatcher.next_turn_in or _LONGEST))
+            return min(longest, dispatcher.queued_seconds * _SHARE_OF_WORK_IN_HAND)
         self._woken_in_vain.append(began)
         is_quick = (began - self._woken_in_vain[0]).total_seconds() < 2 * _IN_A_FLOOD * (_FLOOD - 1)
         return _IN_A_FLOOD if is_quick and len(self._woken_in_vain) == _FLOOD else 0

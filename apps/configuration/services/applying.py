@@ -82,9 +82,9 @@ def _apply_queue(actor: Actor, name: str, entry: dict[str, Any]) -> object:
 
 def _apply_app(actor: Actor, name: str, entry: dict[str, Any]) -> App:
     entry = {field: value for field, value in entry.items() if field != "warnings"}  # it may be what GET gave
-    if not App.objects.filter(name=name).exists():
+    if not (app := App.objects.filter(name=name).first()):
         return catalog.register_app(actor, entry)
-    return catalog.change_app(actor, name, APP_DEFAULTS | entry)
+    return catalog.change_app(actor, name, APP_DEFAULTS | {"rate_limit": app.declared_rate_limit or None} | entry)
 
 
 def _apply_schedule(actor: Actor, name: str, entry: dict[str, Any]) -> Schedule:

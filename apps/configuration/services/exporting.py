@@ -16,7 +16,7 @@ from controlplane.core.policy.resolution import GLOBAL
 from controlplane.core.policy.value_types import Duration, Size
 
 QUEUE_DEFAULTS = {field.name: field.get_default() for field in Queue._meta.fields if field.name != "name"}
-APP_DEFAULTS = AppSpec().as_dict() | {"archived": False}
+APP_DEFAULTS = AppSpec().as_dict() | {"archived": False, "rate_limit": None}
 
 
 def export() -> dict[str, Any]:
@@ -26,7 +26,7 @@ def export() -> dict[str, Any]:
     policies = Policy.objects.in_bulk(scopes, field_name="scope")
     return {
         "queues": [_entry(queue.name, vars(queue), QUEUE_DEFAULTS) for queue in queues],
-        "apps": [_entry(app.name, _app_fields(app), APP_DEFAULTS) for app in apps],
+        "apps": [_app_entry(app) for app in apps],
         "policies": {scope: own for scope in scopes if scope in policies and (own := _policy(policies[scope]))},
         "schedules": [
             _entry(schedule.name, vars(schedule), dict.fromkeys(schedules.FIELDS[1:]) | schedules.DEFAULTS)
@@ -40,11 +40,14 @@ def _entry(name: str, stored: Mapping[str, Any], defaults: Mapping[str, Any]) ->
     return {"name": name} | {field: _in_order(stored[field]) for field in differing}
 
 
-def _app_fields(app: App) -> dict[str, Any]:
+def _app_entry(app: App) -> dict[str, Any]:
     requires = dict(app.definition.parsed.requires)
     if requires.get("memory"):
         requires["memory"] = write_size(requires["memory"])
-    return app.definition.parsed.as_dict() | {"requires": requires, "archived": app.archived}
+    own = {"requires": requires, "archived": app.archived, "rate_limit": app.rate_limit}
+    entry = _entry(app.name, app.definition.parsed.as_dict() | own, APP_DEFAULTS)
+    # Left out, it would mean the limit that the project declares.
+    return entry | {"rate_limit": app.rate_limit} if app.declared_rate_limit else entry
 
 
 def _policy(policy: Policy) -> dict[str, Any]:

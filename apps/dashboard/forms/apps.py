@@ -31,6 +31,7 @@ class AppForm(ServiceForm):
     python = text("Python", "A path, or a name on the PATH. By default the worker's.", ".venv/bin/python")
     cwd = text("Folder", "By default the worker's.")
     queue = choice("Queue", (), "For jobs that name none.")
+    rate_limit = text("Rate limit", "Starts, evenly spaced over all workers, such as 10/m.", "no limit")
     ready = choice(
         "Ready", ("spawn", "notify", "output"), "Once started; when it says so; or when it writes the pattern."
     )
@@ -52,6 +53,8 @@ class AppForm(ServiceForm):
         self.fields["name"].disabled = app is not None
         if app is None:
             del self.fields["archived"]
+        elif app.declared_rate_limit:
+            self.fields["rate_limit"].help_text += f" Its code says {app.declared_rate_limit}."
         stored = app.definition.parsed.parameters if app else {}
         typed = rows_of(data, "parameter", PARAMETER_COLUMNS) if data else [_as_row(*item) for item in stored.items()]
         self.parameters = [row for row in typed if row["name"].strip()]
@@ -71,6 +74,7 @@ class AppForm(ServiceForm):
             "parameters": parameters,
             "ready": {"output": typed["pattern"]} if typed["ready"] == "output" else typed["ready"],
             "cwd": typed["cwd"] or None,
+            "rate_limit": typed["rate_limit"] or None,
             "env": self.pairs("env"),
             "pass_env": typed["pass_env"].replace(",", " ").split(),
             "requires": labels | {name: typed[name] for name in _AMOUNTS if typed[name]},
@@ -95,6 +99,7 @@ def _as_typed(app: App) -> dict[str, Any]:
         "cwd": spec.cwd,
         "name": app.name,
         "archived": app.archived,
+        "rate_limit": app.rate_limit,
         "runs": spec.runs or "command",
         "command": shlex.join(spec.command),
         "function": spec.function,

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 import msgspec
-from django.db.models import Count, prefetch_related_objects
+from django.db.models import Count, Q, prefetch_related_objects
 
 from apps.common.lookups import in_subtree
 from apps.jobs.models import Attempt
@@ -14,6 +14,7 @@ from apps.jobs.sql.cluster import read_cluster
 from apps.queues.models import Breaker, Queue
 from apps.workers.models import Quarantine, Worker
 from controlplane.core.parsing import names, units
+from controlplane.core.scheduling.app_rates import AppRates
 from controlplane.core.scheduling.breaker import BreakerLimit
 from controlplane.core.scheduling.drivers import Driver
 from controlplane.core.scheduling.fleet import Hold, Node, Offer
@@ -38,18 +39,22 @@ class ClusterSnapshot:
     breakers: list[Breaker]
     ahead: dict[str, set[tuple[str, str]]]  # by worker: the queues and apps of what it may not have started yet
     has_scheduler: bool
+    limited: Counter[str]  # by worker: its live attempts of apps that have a rate limit
 
 
-def load_cluster(now: datetime, windows: Windows | None = None) -> ClusterSnapshot:
-    """`windows`, from an earlier snapshot and kept up to date, spare a count of the recent starts."""
-    live, online, quarantines, queues, breakers, leases = read_cluster()
+def load_cluster(now: datetime, windows: Windows | None = None, rates: AppRates | None = None) -> ClusterSnapshot:
+    """`windows` and `rates`, from an earlier snapshot and kept up to date, spare a count of the recent starts."""
+    live, online, quarantines, queues, breakers, leases, app_limits = read_cluster()
     workers = {worker.name: worker for worker in online}
     offers = {name: msgspec.convert(worker.offer, Offer) for name, worker in workers.items()}
     free = {name: offer.room() for name, offer in offers.items()}
     by_queue: Counter[str] = Counter()
     ahead: dict[str, set[tuple[str, str]]] = {}
+    limited: Counter[str] = Counter()
     for (worker, queue, cpus, memory, gpus, app, may_be_queued, _), count in Counter(row[2:] for row in live).items():
         by_queue.update(dict.fromkeys(names.lineage(queue), count))
+        if app in app_limits:
+            limited[worker] += count
         if may_be_queued:
             ahead.setdefault(worker, set()).add((queue, app))
         if worker in free:
@@ -76,7 +81,9 @@ def load_cluster(now: datetime, windows: Windows | None = None) -> ClusterSnapsh
         rate = units.rate(row.rate_limit) if row.rate_limit else None
         if rate:
             known = (windows or {}).get(row.name)
-            current_windows[row.name] = known if known and known.rate == rate else _window(row.name, rate, now)
+            current_windows[row.name] = (
+                known if known and known.rate == rate else _window(in_subtree(row.name), rate, now)
+            )
         tree[row.name] = QueueState(
             row.name,
             paused=row.state == Queue.State.PAUSED,
@@ -87,9 +94,13 @@ def load_cluster(now: datetime, windows: Windows | None = None) -> ClusterSnapsh
             running=by_queue[row.name],
             started=current_windows[row.name].count(now.timestamp()) if rate else 0,
         )
-    cluster = Cluster(nodes, tree, by_job, drivers, gates={row.queue_id: _gate(row, now) for row in breakers})
+    gates = {row.queue_id: _gate(row, now) for row in breakers}
+    app_rates = AppRates(app_limits, now.timestamp(), lambda app, rate: _window(Q(app=app), rate, now), rates)
+    cluster = Cluster(nodes, tree, by_job, drivers, gates=gates, app_rates=app_rates)
     has_withheld, is_led = any(row[-1] for row in live), any(row.lasts(now) for row in leases)
-    return ClusterSnapshot(cluster, workers, current_windows, has_withheld, quarantines, breakers, ahead, is_led)
+    return ClusterSnapshot(
+        cluster, workers, current_windows, has_withheld, quarantines, breakers, ahead, is_led, limited
+    )
 
 
 def _gate(breaker: Breaker, now: datetime) -> BreakerLimit:
@@ -111,8 +122,8 @@ def with_occupants(cluster: Cluster) -> Cluster:
     return replace(cluster, occupants=occupants)
 
 
-def _window(queue: str, rate: units.Rate, now: datetime) -> RateWindow:
-    recent = Attempt.objects.filter(in_subtree(queue), assigned_at__gt=now - timedelta(seconds=rate.period))
+def _window(whose: Q, rate: units.Rate, now: datetime) -> RateWindow:
+    recent = Attempt.objects.filter(whose, assigned_at__gt=now - timedelta(seconds=rate.period))
     starts = recent.values_list("assigned_at").annotate(Count("id")).order_by("-assigned_at")[: rate.starts]
     window = RateWindow(rate)
     window.add((at.timestamp(), count) for at, count in reversed(list(starts)))

@@ -1,4 +1,4 @@
-"""The six tables that every plan starts from, in one round trip."""
+"""The seven tables that every plan starts from, in one round trip."""
 
 from typing import NamedTuple
 
@@ -22,16 +22,18 @@ class ClusterRows(NamedTuple):
     queues: list[Queue]
     breakers: list[Breaker]
     leases: list[Lease]
+    app_rate_limits: dict[str, str]
 
 
 def read_cluster() -> ClusterRows:
-    live, online, held, all_queues, tripped, leases = fetch_each(
+    live, online, held, all_queues, tripped, leases, limited = fetch_each(
         (_LIVE, ()),
         rows.query(Worker, "presence = 'online'"),
         rows.query(Quarantine, "ended_at IS NULL"),
         rows.query(Queue, "true"),
         rows.query(Breaker, "true"),
         rows.query(Lease, "true"),
+        ("SELECT name, rate_limit FROM catalog_app WHERE rate_limit IS NOT NULL", ()),
     )
     return ClusterRows(
         live,
@@ -40,4 +42,5 @@ def read_cluster() -> ClusterRows:
         rows.read(Queue, all_queues),
         rows.read(Breaker, tripped),
         rows.read(Lease, leases),
+        dict(limited),
     )

@@ -69,7 +69,8 @@ class ParkedLanes:
         keys = {node.hold.lane for node in cluster.nodes if node.hold and node.hold.lane in self._waiting}
         by_queue: dict[str, list[Lane]] = defaultdict(list)
         for kind in self._alike:
-            by_queue[kind.queue].append(kind)
+            if not cluster.app_rates.blocking(kind):
+                by_queue[kind.queue].append(kind)
         for queue, kinds in by_queue.items():
             if not any(branch.obstacle() for branch in queues.path(cluster.tree, queue)):
                 keys |= self._of_queue(queue, kinds, cluster)
@@ -87,6 +88,8 @@ class ParkedLanes:
         ready, fitting, slots = [], [], 0
         for kind in kinds:
             own = [entry for entry in self._alike[kind].values() if _has_room(entry, running)]
+            if limited := cluster.app_rates.of_lane(kind):  # it must not crowd out the lanes that can start
+                own = heapq.nsmallest(min(map(cluster.app_rates.allowance, limited)), own, key=order)
             room = _largest_room(fleet.candidates_for(cluster.nodes, kind))
             ready += own
             fitting += [entry for entry in own if room.covers(entry.lane.needs)] if room.slots else []

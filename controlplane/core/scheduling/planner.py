@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from controlplane.core.parsing import names
 from controlplane.core.scheduling import drivers, fleet, queues, shares
 from controlplane.core.scheduling.allocator import Allocation, Allocator
+from controlplane.core.scheduling.app_rates import AppRates
 from controlplane.core.scheduling.breaker import BreakerLimit
 from controlplane.core.scheduling.drivers import Driver
 from controlplane.core.scheduling.fleet import Hold, Node
@@ -41,6 +42,7 @@ class Cluster:
     drivers: Sequence[Driver] = ()
     occupants: Sequence[Occupant] = ()  # needed only while a group waits
     gates: Mapping[str, BreakerLimit] = field(default_factory=dict)  # by queue, for its own tasks only
+    app_rates: AppRates = field(default_factory=AppRates)
 
 
 class Placement(Struct, frozen=True):
@@ -63,6 +65,7 @@ class Plan:
     accounts: ShareBalances  # for the next plan
     unplaceable: list[Lane]  # no worker could take them, even if all were idle
     missed: set[str]  # the keys of those among them for which a slot was on offer and the queue was open
+    held_back: set[str]  # the apps whose rate limit kept a task waiting
 
 
 def is_placeable(lane: Lane, nodes: Sequence[Node]) -> bool:
@@ -111,6 +114,9 @@ class _Planner:
         self.placements: list[Placement] = []
         self.unplaceable: list[Lane] = []
         self.missed: set[str] = set()
+        self.app_rates = cluster.app_rates or None
+        self.by_limited_app: Counter[str] = Counter()
+        self.held_back: set[str] = set()
 
     def run(self, lines: Iterable[LaneTasks], most: int) -> Plan:
         for line in lines:
@@ -125,7 +131,8 @@ class _Planner:
         while self.allocator.open_slots and self.contenders[_ROOT] and len(self.placements) < most:
             self._take_turn()
         accounts = self.accounts.settled(self.now, families, self.running)
-        return Plan(self.placements, self.allocator.lasting_holds(), accounts, self.unplaceable, self.missed)
+        holds = self.allocator.lasting_holds()
+        return Plan(self.placements, holds, accounts, self.unplaceable, self.missed, self.held_back)
 
     def _admit(self, line: LaneTasks) -> None:
         lane = line.lane
@@ -159,6 +166,11 @@ class _Planner:
     def _is_at_limit(self, lane: Lane, candidate: Candidate) -> bool:
         if (gate := self.cluster.gates.get(lane.queue)) and self.started[f"{lane.queue}."] >= gate.allowance:
             return True
+        if self.app_rates is not None:
+            for app in self.app_rates.of_lane(lane):
+                if self.by_limited_app[app] >= self.app_rates.allowance(app):
+                    self.held_back.add(app)
+                    return True
         if lane.is_driver and not (lane.company or lane.is_replacement):
             able = fleet.capable(self.cluster.nodes, lane)
             return bool(drivers.obstacle(self.drivers, able, queues.path(self.cluster.tree, lane.queue)))
@@ -225,6 +237,8 @@ class _Planner:
         if lane.is_driver:
             self.drivers.append(Driver(allocations[0].worker, lane.queue))
         self.by_job[candidate.job] += len(allocations) - lane.is_driver
+        if self.app_rates is not None:
+            self.by_limited_app.update(dict.fromkeys(self.app_rates.of_lane(lane), len(allocations)))
         for counts in (self.started, self.running):
             for name in (*names.lineage(lane.queue), f"{lane.queue}."):
                 counts[name] += len(allocations)

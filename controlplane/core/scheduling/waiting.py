@@ -47,6 +47,8 @@ def explain(lane: Lane, cluster: Cluster) -> Reason:
         and (crowded := drivers.obstacle(cluster.drivers, fleet.capable(cluster.nodes, lane), branches))
     ):
         barriers.append(crowded)
+    if app := cluster.app_rates.blocking(lane):
+        barriers.append(("rate_limit", cluster.app_rates.message(app)))
     if barriers:
         return Reason(*barriers[0])
     if lane.company:

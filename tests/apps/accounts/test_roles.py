@@ -55,6 +55,7 @@ PAGES = {
     **{f"/jobs/{{job}}/{verb}/": (None, "operator") for verb in ("cancel", "retry", "run-now", "rescale")},
     **{f"/queues/hello/{verb}/": (None, "operator") for verb in ("pause", "resume", "close-breaker")},
     **{f"/workers/hello/{verb}/": (None, "operator") for verb in ("drain", "resume", "unquarantine")},
+    "/jobs/{job}/result.json": ("viewer", None),
     "/jobs/actions/": (None, "submitter"),
     "/failures/{cause}/retry/": (None, "submitter"),
     "/apps/new/": ("admin", "admin"),
