@@ -1,4 +1,5 @@
 import json
+from collections.abc import Iterable
 from typing import Protocol
 
 from apps.audit.models import Entry
@@ -19,3 +20,8 @@ def record(actor: _Actor | None, action: str, target: str, details: object = Non
     Entry.objects.create(
         user=actor.name if actor else "(server)", action=action, target=target, details=text[:_LONGEST]
     )
+
+
+def record_each(by: str, action: str, targets: Iterable[str], details: str) -> None:
+    """For changes that no user asks for by name, as when a worker declares its project."""
+    Entry.objects.bulk_create(Entry(user=by[:150], action=action, target=each, details=details) for each in targets)

@@ -14,7 +14,8 @@ from apps.common.inputs import (
     short_text,
     typed_field,
 )
-from controlplane.core.commands.functions import read_python, read_target
+from controlplane.core.commands.app_spec import KINDS, TASK_PARAMETERS
+from controlplane.core.commands.functions import read_python, read_target, read_task_name
 from controlplane.core.commands.parameters import TYPES, read_parameters
 from controlplane.core.commands.template import read_command
 from controlplane.core.parsing import names, units, values
@@ -36,7 +37,7 @@ _PARAMETER = {
         "description": STRING,
     },
 }
-_COMMAND = "The program and its arguments, with {{placeholders}}. A function app has none."
+_COMMAND = "The program and its arguments, with {{placeholders}}. Other kinds of app have none."
 _WAYS = Choice("spawn", "notify")
 _READY = {"oneOf": [_WAYS.schema(), {"type": "object", "properties": {"output": STRING}, "required": ["output"]}]}
 REQUIRES = {
@@ -55,19 +56,31 @@ def _read_command(given: object) -> list[str]:
 
 
 def check_what_runs(fields: Mapping[str, Any], errors: FieldErrors) -> None:
-    """A command or a function, and not both."""
-    if any(error.field.partition(".")[0] in ("command", "function") for error in errors.found):
+    """Exactly one of a command, a function and a project's task."""
+    if any(error.field.partition(".")[0] in KINDS for error in errors.found):
         return
-    if fields.get("command") and fields.get("function"):
-        errors.add("function", "Give a command or a function, not both.")
-    elif not fields.get("command") and not fields.get("function"):
+    given = [kind for kind in KINDS if fields.get(kind)]
+    if len(given) > 1:
+        errors.add(given[1], f"Give a {given[0]} or a {given[1]}, not both.")
+    elif not given:
         errors.add(
             "command",
             'Give a command, such as ["echo", "hello"], or a function, such as "imaging.jobs:resize".',
             "required",
         )
-    elif fields.get("command") and fields.get("python"):
+    elif given == ["command"] and fields.get("python"):
         errors.add("python", "Only a function has this. A command names its interpreter as its first argument.")
+    elif given[0].endswith("_task"):
+        _check_task(fields, errors)
+
+
+def _check_task(fields: Mapping[str, Any], errors: FieldErrors) -> None:
+    if fields.get("python"):
+        errors.add("python", "A task runs in its worker's interpreter. Start the worker with --python.")
+    if fields.get("cwd"):
+        errors.add("cwd", "A task runs in its worker's folder. Start the worker there.")
+    if fields.get("parameters") not in (None, {}, TASK_PARAMETERS):
+        errors.add("parameters", "A task's parameters are always args and kwargs. Leave this out.")
 
 
 def _read_env(given: object) -> dict[str, str]:
@@ -99,8 +112,8 @@ class AppInput(InputSerializer):
     command = ParsedField(_read_command, STRINGS, _COMMAND)
     function = ParsedField(read_target, STRING, "In place of command: package.module:name.", allow_null=True)
     python = ParsedField(read_python, STRING, "A function's interpreter; by default the worker's.", allow_null=True)
-    celery_task = ParsedField(short_text(1000), STRING, "In place of command: a Celery task's name.", allow_null=True)
-    django_task = ParsedField(short_text(1000), STRING, "In place of command: a Django task's path.", allow_null=True)
+    celery_task = ParsedField(read_task_name, STRING, "In place of command: a Celery task's name.", allow_null=True)
+    django_task = ParsedField(read_task_name, STRING, "In place of command: a Django task's path.", allow_null=True)
     parameters = ParsedField(read_parameters, OBJECT | {"additionalProperties": _PARAMETER})
     queue = ParsedField(names.queue, STRING, "For jobs that name none.")
     env = ParsedField(_read_env, _TEXT_BY_NAME)

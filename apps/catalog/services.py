@@ -1,5 +1,6 @@
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from itertools import count, islice
 from typing import Any
 
 import msgspec
@@ -15,11 +16,13 @@ from apps.common.lookups import find
 from apps.common.wake import wake_scheduler
 from apps.policies.models import Policy
 from apps.queues.queries import QueueNames
-from controlplane.core.commands.app_spec import AppSpec
+from apps.queues.services import ensure_project_queues
+from controlplane.core.commands.app_spec import KINDS, TASK_PARAMETERS, AppSpec
 from controlplane.core.commands.template import check_command
+from controlplane.core.parsing import names
 from controlplane.core.parsing.celery_rates import celery_rate
 from controlplane.core.parsing.errors import BadValue, Conflict, FieldErrors
-from controlplane.core.parsing.values import same
+from controlplane.core.parsing.values import same, storable
 
 logger = logging.getLogger(__name__)
 
@@ -31,8 +34,10 @@ def _read(data: object, base: dict[str, Any], name: str = "") -> dict[str, Any]:
     """`base` with the given fields laid over it, checked as a whole."""
     errors = FieldErrors()
     given = AppInput.read(without(data, "created_at", "updated_at"), errors, partial=bool(name))
-    fields = base | _of_other_kind(given) | given
+    fields = base | _of_other_kind(base, given) | given
     check_what_runs(fields, errors)
+    if _is_task(fields):
+        fields["parameters"] = TASK_PARAMETERS
     if name and fields.get("name", name) != name:
         errors.add("name", "An app cannot be renamed. Register a new one.")
     elif fields.get("name", name) == AD_HOC or name == AD_HOC:
@@ -52,11 +57,18 @@ def _read(data: object, base: dict[str, Any], name: str = "") -> dict[str, Any]:
     return fields
 
 
-def _of_other_kind(given: dict[str, Any]) -> dict[str, Any]:
-    """To give a command drops the function that the app had, and the reverse."""
-    if given.get("function"):
-        return {"command": []}
-    return {"function": None, "python": None} if given.get("command") else {}
+def _of_other_kind(base: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    """To give one kind drops the kind that the app had, and what only that kind has."""
+    if not (kind := next(filter(given.get, KINDS), None)) or base[kind]:
+        return {}
+    dropped: dict[str, Any] = dict.fromkeys([*KINDS, "python"]) | {"command": []}
+    if kind.endswith("_task"):
+        return dropped | {"parameters": {}, "cwd": None}
+    return dropped | ({"parameters": {}} if _is_task(base) else {})
+
+
+def _is_task(fields: dict[str, Any]) -> bool:
+    return bool(fields["celery_task"] or fields["django_task"])
 
 
 def _define(actor: Actor, spec: AppSpec) -> Definition:
@@ -135,3 +147,60 @@ def ad_hoc_app(actor: Actor, cwd: str | None, function: str | None = None, pytho
     App.objects.bulk_create([App(name=AD_HOC, definition=definition, archived=True)], ignore_conflicts=True)
     Policy.ensure(f"app:{AD_HOC}")
     return App(name=AD_HOC, definition=definition)
+
+
+def task_spec(runs: str, task: str, queue: str, description: str = "") -> AppSpec:
+    """The first definition of the app for a project's task. `runs` is "celery" or "django"."""
+    kind: dict[str, Any] = {f"{runs}_task": task}
+    about = storable(description)[:2000]
+    return AppSpec(description=about, parameters=TASK_PARAMETERS, queue=names.queue_for(queue), **kind)
+
+
+def apps_for_tasks(by: str, specs: Mapping[str, AppSpec]) -> dict[str, App]:
+    """The app for each of a project's tasks, given its `task_spec`. One that exists is left as it is, even archived.
+
+    The others are made, with their queues. The caller checks the role; `by` is the name for the audit log.
+    """
+    found: dict[str, App] = {}
+    tried = 1
+    while missing := {task: spec for task, spec in specs.items() if task not in found}:
+        options = {task: list(islice(_names_for(spec), tried + 1)) for task, spec in missing.items()}
+        stored = App.objects.select_related("definition").in_bulk([name for own in options.values() for name in own])
+        new: dict[str, AppSpec] = {}
+        for task, spec in missing.items():
+            if own := [stored[name] for name in options[task] if name in stored and _runs(stored[name], spec)]:
+                found[task] = own[0]
+            elif free := [name for name in options[task] if name not in stored and name not in new]:
+                new[free[0]] = spec
+        if new:
+            _make_apps(by, new)
+        else:
+            tried *= 2
+    return found
+
+
+def _names_for(spec: AppSpec) -> Iterator[str]:
+    """The task's own name, and then those to use if another app has it."""
+    if (name := names.app_for(spec.task)) != AD_HOC:
+        yield name
+    yield names.app_for(f"{spec.task}.{spec.runs}")
+    yield from (names.app_for(f"{spec.task}.{spec.runs}-{number}") for number in count(2))
+
+
+def _runs(app: App, spec: AppSpec) -> bool:
+    return (app.definition.parsed.runs, app.definition.parsed.task) == (spec.runs, spec.task)
+
+
+@transaction.atomic
+def _make_apps(by: str, specs: Mapping[str, AppSpec]) -> None:
+    """Someone else may make one of these names at the same moment, and then keeps it."""
+    ensure_project_queues(by, {spec.queue for spec in specs.values()})
+    definitions = {name: Definition(spec=specs[name].as_dict(), author=by[:150]) for name in sorted(specs)}
+    Definition.objects.bulk_create(definitions.values())
+    App.objects.bulk_create(
+        [App(name=name, definition=own) for name, own in definitions.items()], ignore_conflicts=True
+    )
+    stored = App.objects.filter(name__in=definitions).values_list("name", "definition")
+    scopes = sorted(f"app:{name}" for name, definition in stored if definition == definitions[name].pk)
+    Policy.ensure(*scopes)
+    audit.record_each(by, "app.register", scopes, "On first sight of its task.")

@@ -1,3 +1,5 @@
+from collections.abc import Collection
+
 from django.db import transaction
 
 from apps.accounts.models import Role
@@ -19,6 +21,15 @@ def ensure_queue(name: str) -> None:
     lineage = names.lineage(name)
     Queue.objects.bulk_create([Queue(name=level) for level in lineage], ignore_conflicts=True)
     Policy.ensure(GLOBAL, *(f"queue:{level}" for level in lineage))
+
+
+def ensure_project_queues(by: str, wanted: Collection[str]) -> None:
+    """Make those that do not exist. The names come from `names.queue_for`; `by` is the name for the audit log."""
+    if missing := sorted(set(wanted) - set(Queue.objects.filter(name__in=wanted).values_list("name", flat=True))):
+        with transaction.atomic():
+            for name in missing:
+                ensure_queue(name)
+            audit.record_each(by, "queue.make", [f"queue:{name}" for name in missing], "On first sight in a project.")
 
 
 @transaction.atomic

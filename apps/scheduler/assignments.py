@@ -8,7 +8,7 @@ import msgspec
 from apps.catalog.models import App, Definition
 from apps.catalog.services import AD_HOC
 from apps.jobs.models import Attempt, Job
-from apps.jobs.sql import rows
+from apps.jobs.sql import messages, rows
 from apps.jobs.sql.statements import fetch
 from apps.jobs.transitions.start import stop_withholding
 from apps.jobs.transitions.unit_of_work import UnitOfWork
@@ -25,9 +25,12 @@ def assignments_for(attempts: Sequence[Attempt]) -> list[Assignment]:
     ids = [a.task.job.driver_definition_id if a.task.is_driver else a.task.job.definition_id for a in attempts]
     wanted = {*ids, *(attempt.task.job.definition_id for attempt in attempts)}
     specs: dict[int | None, AppSpec] = {row.pk: row.parsed for row in rows.by_id(Definition, wanted)}
-    versions = _versions({a.task.app for a, own in zip(attempts, ids, strict=True) if specs[own].function})
+    versions = _versions({a.task.app for a, own in zip(attempts, ids, strict=True) if specs[own].runs})
+    envelopes = messages.latest_envelopes([a.job_id for a in attempts if a.task.job.message_size])
     return [
-        _assignment(attempt, specs[own], specs[attempt.task.job.definition_id], versions)
+        _assignment(
+            attempt, specs[own], specs[attempt.task.job.definition_id], versions, envelopes.get(attempt.job_id, "")
+        )
         for attempt, own in zip(attempts, ids, strict=True)
     ]
 
@@ -55,7 +58,9 @@ def send(current: SchedulerPass, attempts: Sequence[Attempt]) -> None:
             current.publisher.orders_for(attempt.worker, attempt.incarnation).assignments.append(assignment)
 
 
-def _assignment(attempt: Attempt, spec: AppSpec, job_spec: AppSpec, versions: Mapping[str, int]) -> Assignment:
+def _assignment(
+    attempt: Attempt, spec: AppSpec, job_spec: AppSpec, versions: Mapping[str, int], envelope: str
+) -> Assignment:
     job, params = attempt.task.job, attempt.task.params
     built_in = {"index": attempt.task_index, "size": job.size, "attempt": attempt.number, "job_id": job.pk}
     env = {
@@ -82,12 +87,12 @@ def _assignment(attempt: Attempt, spec: AppSpec, job_spec: AppSpec, versions: Ma
     filling = built_in | declared
     terms, call = msgspec.convert(attempt.terms, AttemptLimits), None
     of_process = placeholders.env_of(spec, filling) | of_group
-    if spec.function:
+    if spec.runs:
         app = attempt.task.app
         version = versions[app]
         if app == AD_HOC:  # `run` imports the code afresh, since its user is still editing it
             version, terms = job.definition_id, msgspec.structs.replace(terms, idle_timeout=0)
-        call = FunctionCall(app, version, spec.function, spec.python, as_json(params), env)
+        call = FunctionCall(app, version, spec.function or spec.task, spec.python, as_json(params), env, envelope)
     else:
         of_process |= env | {f"MULLIGAN_PARAM_{name.upper()}": as_text(value) for name, value in declared.items()}
     return Assignment(

@@ -12,7 +12,7 @@ from apps.jobs.queries.cluster import ClusterSnapshot, Windows, load_cluster, wi
 from apps.jobs.sql import bulk
 from apps.jobs.transitions.start import assign, mark_probes
 from apps.jobs.transitions.unit_of_work import UnitOfWork
-from apps.scheduler import groups
+from apps.scheduler import expiry, groups
 from apps.scheduler.assignments import assignments_for
 from apps.scheduler.lookahead import LookaheadController
 from apps.scheduler.parking import LaneParking
@@ -113,7 +113,7 @@ class Dispatcher:
                 probe.record(attempts)
             return list(zip(attempts, assignments_for(attempts), strict=True))
 
-        started = []
+        started, placements = [], expiry.without_expiring(current, placements)
         for _, assigned in current.change_jobs(placements, lambda placement: placement.candidate.job, write):
             for attempt, assignment in assigned:
                 if not attempt.withheld:

@@ -4,7 +4,6 @@ import logging
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
-import msgspec
 from django.conf import settings
 
 from apps.jobs.models import Attempt
@@ -95,7 +94,7 @@ def _register(current: SchedulerPass, worker: Worker, incarnation: str, heartbea
     if worker.pk:
         current.publisher.retire(worker.name, worker.incarnation)
     worker.incarnation, worker.release = incarnation, heartbeat.release
-    worker.offer = msgspec.to_builtins(heartbeat.offer)
+    worker.set_offer(heartbeat.offer)
     worker.presence, worker.started_at = Worker.Presence.ONLINE, current.now
     worker.last_beat, worker.deaf_since, worker.hold = 0, None, None
     worker.save(update_fields=_FIELDS if worker.pk else None)
@@ -108,6 +107,8 @@ def _apply_heartbeat(worker: Worker, heartbeat: Heartbeat, now: datetime) -> Non
         worker.deaf_since = None
     elif worker.deaf_since is None or (was_long_silent and worker.presence == Worker.Presence.ONLINE):
         worker.deaf_since = now
+    if heartbeat.offer.tasks is not None:  # its project may have been imported again
+        worker.set_offer(heartbeat.offer)
     worker.last_beat, worker.seen_at, worker.log_backlog = heartbeat.beat, now, heartbeat.log_backlog
     worker.shutting_down, worker.short_of_disk = heartbeat.draining, storable(heartbeat.short_of_disk)
     # Higher only if the database was restored from a backup; a number must still never be used twice.

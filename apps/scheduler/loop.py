@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 
 from django.conf import settings
 
-from apps.scheduler import health, losses, reports, requests, schedules, timers
+from apps.scheduler import expiry, health, losses, reports, requests, schedules, timers
 from apps.scheduler.batch_writer import BatchWriter
 from apps.scheduler.breakers import BreakerMonitor
 from apps.scheduler.dispatch import Dispatcher
@@ -15,6 +15,7 @@ from apps.scheduler.heartbeats import WorkerRegistry
 from apps.scheduler.incremental import IncrementalRunner
 from apps.scheduler.leadership import LeaderElection
 from apps.scheduler.maintenance import Maintenance
+from apps.scheduler.projects import ProjectRequests
 from apps.scheduler.publisher import Publisher
 from apps.scheduler.quarantines import QuarantineMonitor
 from apps.scheduler.revisions import PolicyWatcher
@@ -47,7 +48,7 @@ class Scheduler:
             PolicyWatcher(),
             StopNotifier(),
         )
-        self._incremental = IncrementalRunner()
+        self._incremental, self._projects = IncrementalRunner(), ProjectRequests()
         self._locked: set[int] = set()
         self._held_reports: list[Update] = []
         self._listening_since: datetime | None = None
@@ -75,7 +76,7 @@ class Scheduler:
             schedules.fire_due(current, self._incremental)
         timers.continue_deferred_work(current)
         timers.resolve_dependencies(current)
-        wanted = [timers.wake_tasks(current)]
+        wanted = [expiry.end_expired(current), timers.wake_tasks(current)]
         if inbox is not None:
             if upkeep:
                 enforce_drain_deadlines(current)
@@ -110,6 +111,7 @@ class Scheduler:
         self._held_reports = reports.record_reports(current, [*self._held_reports, *updates])
         requests.answer_requests(current, updates, self._incremental)
         self._workers.record_heartbeats(current, updates)
+        self._projects.answer(current, updates)
         current.has_more_work |= inbox.more_updates or inbox.more_logs
         if upkeep and not inbox.more_updates:  # a heartbeat may be among what is not read yet
             losses.mark_silent_workers_lost(current, self._listening_since)

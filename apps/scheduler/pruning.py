@@ -8,8 +8,8 @@ from django.db.models import QuerySet
 from apps.common.slots import MINUTES_KEPT
 from apps.failures.models import Cause, Tally
 from apps.history.models import Activity, RetryTally
-from apps.jobs.models import BulkAction
-from apps.workers.models import Quarantine, Worker
+from apps.jobs.models import BulkAction, Revocation
+from apps.workers.models import Quarantine, TaskList, Worker
 from controlplane.core.parsing.units import HOUR, MINUTE
 
 _ROWS = 2000
@@ -22,6 +22,9 @@ def prune(now: datetime, retention: float | None) -> None:
         Activity.objects.filter(of__in=Activity.Of.values, span=MINUTE, slot__lt=now - MINUTES_KEPT),
         Tally.objects.filter(span=MINUTE, slot__lt=now - MINUTES_KEPT),
     ]
+    Revocation.objects.filter(created_at__lt=now - Revocation.KEPT_FOR).delete()
+    in_use = {offer.get("task_list", "") for offer in Worker.objects.values_list("offer", flat=True)}
+    TaskList.objects.exclude(digest__in=in_use).delete()
     if retention is not None:
         before = now - max(timedelta(seconds=retention), _LONGEST_CHART)
         old += [

@@ -1,11 +1,30 @@
+import hashlib
+from contextlib import suppress
 from datetime import datetime, timedelta
-from functools import cached_property
+from functools import cached_property, lru_cache
 
+import msgspec
 from django.conf import settings
 from django.db import models
 
 from controlplane.core.parsing import names
 from controlplane.core.parsing.units import format_duration
+from controlplane.core.scheduling.fleet import Offer
+
+
+class TaskList(models.Model):
+    """The tasks that a project declares. Every pass reads the workers, so their rows hold only its digest."""
+
+    digest = models.CharField(max_length=32, primary_key=True)
+    names = models.JSONField()
+
+    def __str__(self) -> str:
+        return self.digest
+
+
+@lru_cache(maxsize=256)
+def _task_names(digest: str) -> frozenset[str]:
+    return frozenset(TaskList.objects.get(digest=digest).names)
 
 
 class Worker(models.Model):
@@ -38,6 +57,30 @@ class Worker(models.Model):
     def __str__(self) -> str:
         return self.name
 
+    @property
+    def parsed_offer(self) -> Offer:
+        offer = msgspec.convert(self.offer, Offer)
+        return offer if self.tasks is None else msgspec.structs.replace(offer, tasks=self.tasks)
+
+    @property
+    def tasks(self) -> frozenset[str] | None:
+        """Those that its project declares, if it has one."""
+        if "task_list" not in self.offer:
+            return None
+        with suppress(TaskList.DoesNotExist):  # it has been replaced and pruned since this row was read
+            return _task_names(self.offer["task_list"])
+        return frozenset()
+
+    def set_offer(self, offer: Offer) -> None:
+        """The caller saves the worker."""
+        stored = msgspec.to_builtins(msgspec.structs.replace(offer, tasks=None))
+        if offer.tasks is not None:
+            listed = sorted(name for name in offer.tasks if "\0" not in name)
+            stored["task_list"] = digest = hashlib.blake2b(msgspec.json.encode(listed), digest_size=16).hexdigest()
+            if digest != (self.offer or {}).get("task_list"):
+                TaskList.objects.bulk_create([TaskList(digest, listed)], ignore_conflicts=True)
+        self.offer = stored
+
     @cached_property
     def active_quarantines(self) -> list["Quarantine"]:
         return list(self.quarantines.filter(Quarantine.ACTIVE).order_by("app"))
@@ -49,7 +92,7 @@ class Worker(models.Model):
     @property
     def runs(self) -> list[str]:
         """The kinds of app that it can run."""
-        return ["command", *self.offer.get("runs", ())]
+        return [*([] if "task_list" in self.offer else ["command"]), *self.offer.get("runs", ())]
 
     @property
     def state(self) -> str:

@@ -17,6 +17,8 @@ from controlplane.core.parsing import names
 from controlplane.core.scheduling.needs import needs_of
 from controlplane.wire.messages import GroupStatus
 
+UNREADABLE = "unreadable"  # the end code of a job whose message can never be run
+
 
 class GroupState(msgspec.Struct, frozen=True, omit_defaults=True):
     """A group's generation, budgets and addresses, stored as JSON in `Job.group`."""
@@ -156,7 +158,7 @@ class Job(FastModel):
     @property
     def can_be_retried(self) -> bool:
         has_more_to_do = self.state != State.SUCCEEDED or State.FAILED in self.counts
-        return self.is_finished and has_more_to_do and not self.is_being_pruned
+        return self.is_finished and has_more_to_do and not self.is_being_pruned and self.end_code != UNREADABLE
 
     @property
     def group_state(self) -> GroupState:
@@ -172,8 +174,8 @@ class Job(FastModel):
         definition = self.driver_definition if of_driver else self.definition
         assert definition
         requires = (self.driver or {})["requires"] if of_driver else self.requires
-        needs = needs_of(requires, definition.parsed.pass_env, definition.parsed.runs)
-        return dict(msgspec.to_builtins(needs))
+        spec = definition.parsed
+        return dict(msgspec.to_builtins(needs_of(requires, spec.pass_env, spec.runs, spec.task)))
 
 
 class Tag(models.Model):

@@ -1,5 +1,7 @@
 """What Mulligan keeps of the Celery messages that it has made into jobs."""
 
+from datetime import timedelta
+
 from django.db import models
 from django.db.models import Q
 
@@ -22,7 +24,7 @@ class TaskMessage(models.Model):
     retry_envelope = models.BinaryField(null=True)  # what the latest `self.retry()` made
     error = models.TextField(blank=True)  # of its latest attempt; see `TaskEnd`
 
-    expires_at = models.DateTimeField(null=True)  # no attempt starts after this
+    expires_at = models.DateTimeField(null=True)  # no attempt starts after this; cleared once that is dealt with
     is_revoked = models.BooleanField(default=False)
 
     class Meta:
@@ -38,6 +40,8 @@ class TaskMessage(models.Model):
 
 class Revocation(models.Model):
     """A revoked id whose message may have yet to arrive."""
+
+    KEPT_FOR = timedelta(hours=3)  # as long as Celery's workers remember one
 
     celery_id = models.CharField(max_length=255, db_index=True)
     broker = models.TextField()

@@ -17,7 +17,7 @@ from controlplane.core.parsing import names, units
 from controlplane.core.scheduling.app_rates import AppRates
 from controlplane.core.scheduling.breaker import BreakerLimit
 from controlplane.core.scheduling.drivers import Driver
-from controlplane.core.scheduling.fleet import Hold, Node, Offer
+from controlplane.core.scheduling.fleet import Hold, Node
 from controlplane.core.scheduling.group_requests import Occupant
 from controlplane.core.scheduling.lanes import DRIVER
 from controlplane.core.scheduling.needs import Needs
@@ -46,7 +46,7 @@ def load_cluster(now: datetime, windows: Windows | None = None, rates: AppRates 
     """`windows` and `rates`, from an earlier snapshot and kept up to date, spare a count of the recent starts."""
     live, online, quarantines, queues, breakers, leases, app_limits = read_cluster()
     workers = {worker.name: worker for worker in online}
-    offers = {name: msgspec.convert(worker.offer, Offer) for name, worker in workers.items()}
+    offers = {name: worker.parsed_offer for name, worker in workers.items()}
     free = {name: offer.room() for name, offer in offers.items()}
     by_queue: Counter[str] = Counter()
     ahead: dict[str, set[tuple[str, str]]] = {}

@@ -4,7 +4,6 @@ import time
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
-import msgspec
 from msgspec.structs import replace
 
 from apps.jobs.models import Attempt, Job
@@ -66,10 +65,11 @@ class Evidence:
         queues = (policy["retry.reput_queues"] if rule["action"] == "reput" else []) or [attempt.queue]
         queue = rule.get("queue") or queues[min(attempt.spent.get("reput", 0), len(queues) - 1)]
         requires = (job.driver or {})["requires"] if attempt.is_driver else job.requires
-        needs = needs_of(requires, (), job.needs(attempt.is_driver).get("runs", ""))
+        own = job.needs(attempt.is_driver)
+        needs = needs_of(requires, (), own.get("runs", ""), own.get("task", ""))
         return max((offer.memory for offer in self._offers if offer.serves(queue) and offer.fits(needs)), default=0)
 
     @cached_property
     def _offers(self) -> list[Offer]:
         online = Worker.objects.filter(presence=Worker.Presence.ONLINE)
-        return [msgspec.convert(offer, Offer) for offer in online.values_list("offer", flat=True)]
+        return [worker.parsed_offer for worker in online.only("offer")]

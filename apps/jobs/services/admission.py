@@ -1,12 +1,12 @@
-"""Whether queues accept more jobs."""
+"""Whether queues accept more jobs, and how many."""
 
 from collections import Counter
 from collections.abc import Iterable
 
-from django.db.models import Q
+from django.db.models import Q, Sum
 
 from apps.common.lookups import in_subtree
-from apps.jobs.models import WAITING, Job
+from apps.jobs.models import WAITING, Job, JobCount
 from apps.queues.models import Queue
 from controlplane.core.parsing import names
 from controlplane.core.parsing.errors import Conflict
@@ -33,3 +33,32 @@ def admit(queues: Iterable[str]) -> None:
                 f"{waiting:,} wait already, and max_pending is {queue.max_pending:,}.",
                 "queue_full",
             )
+
+
+class Room:
+    """How many more jobs fit into some queues. Make it in the transaction that adds them.
+
+    It never waits: a queue that a submission has locked has no room for now.
+    """
+
+    def __init__(self, queues: Iterable[str]) -> None:
+        levels = {level for queue in queues for level in names.lineage(queue)}
+        strict = Queue.objects.filter(Q(state=Queue.State.CLOSED) | Q(max_pending__isnull=False), name__in=levels)
+        self._left = dict.fromkeys(strict.values_list("name", flat=True), 0)
+        if self._left and (
+            limited := list(strict.exclude(state=Queue.State.CLOSED).select_for_update(skip_locked=True))
+        ):
+            waiting = list(JobCount.objects.filter(state__in=WAITING).values_list("queue").annotate(Sum("change")))
+            for queue in limited:
+                used = sum(count for name, count in waiting if names.within(name, queue.name))
+                self._left[queue.name] = max(0, (queue.max_pending or 0) - used)
+
+    def of(self, queue: str) -> int | None:
+        """None if neither it nor an ancestor has a limit."""
+        if not self._left:
+            return None
+        return min((self._left[level] for level in names.lineage(queue) if level in self._left), default=None)
+
+    def use(self, queue: str) -> None:
+        for level in self._left.keys() & names.lineage(queue):
+            self._left[level] -= 1

@@ -11,6 +11,12 @@ from apps.jobs.sql.statements import fetch
 
 _LIVE = "jobs_attempt WHERE ended_at IS NULL"
 _ONLINE = "workers_worker WHERE presence = 'online'"
+# An attempt that runs goes on past its message's expiry.
+_NEXT_EXPIRY = """(
+    SELECT expires_at FROM jobs_taskmessage
+    WHERE expires_at IS NOT NULL AND (SELECT state FROM jobs_job WHERE id = job_id) <> 'running'
+    ORDER BY expires_at LIMIT 1
+)"""
 
 
 def _any(source: str) -> str:
@@ -21,6 +27,7 @@ class PendingWork(NamedTuple):
     """Each field's expression repeats the condition of a partial index, or reads a small table."""
 
     next_timer: Annotated[datetime | None, "(SELECT min(wake_at) FROM jobs_task WHERE wake_at IS NOT NULL)"]
+    next_expiry: Annotated[datetime | None, _NEXT_EXPIRY]
     revisions: Annotated[bool, _any("policies_revision WHERE NOT applied")]
     overdue_jobs: Annotated[bool, _any("jobs_job WHERE deadline_at <= %(now)s ORDER BY deadline_at")]
     schedules: Annotated[bool, _any("schedules_schedule WHERE next_at <= %(now)s")]
@@ -42,5 +49,5 @@ _QUERY = "SELECT " + ", ".join(get_args(hint)[1] for hint in get_type_hints(Pend
 
 
 def read_pending_work(now: datetime) -> PendingWork:
-    [(timer, *flags)] = fetch(_QUERY, {"now": now, "cutoff": now - timedelta(seconds=settings.WORKER_TIMEOUT)})
-    return PendingWork(timer and rows.to_datetime(timer), *map(bool, flags))
+    [(timer, expiry, *flags)] = fetch(_QUERY, {"now": now, "cutoff": now - timedelta(seconds=settings.WORKER_TIMEOUT)})
+    return PendingWork(timer and rows.to_datetime(timer), expiry and rows.to_datetime(expiry), *map(bool, flags))

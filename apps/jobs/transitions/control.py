@@ -7,8 +7,9 @@ from django.db.models import Q
 
 from apps.catalog.models import Definition
 from apps.jobs.models import UNFINISHED, WAITING, Attempt, Dependency, Job, State, Wait
+from apps.jobs.models.jobs import UNREADABLE
 from apps.jobs.models.tasks import TaskQuerySet
-from apps.jobs.transitions import completion, groups, task_creation, waits
+from apps.jobs.transitions import completion, expiry, groups, task_creation, waits
 from apps.jobs.transitions.dependencies import note_result
 from apps.jobs.transitions.unit_of_work import NOT_WAITING, UnitOfWork
 from controlplane.core.outcomes import Outcome
@@ -32,6 +33,8 @@ def retry(changes: UnitOfWork, job: Job, by: str) -> None:
     """Rerun what did not succeed, with fresh budgets. The jobs that it depends on must be locked too."""
     if job.is_being_pruned:
         raise Conflict(f"Job {job.pk} is past its history.retention, and is being deleted.", "not_retryable")
+    if job.end_code == UNREADABLE:
+        raise Conflict(f"The message of job {job.pk} cannot be read, so it cannot run. Send it anew.", "not_retryable")
     if not job.can_be_retried:
         raise Conflict(
             f"Job {job.pk} is {job.state}. Only what failed or was cancelled can be retried.", "not_retryable"
@@ -81,6 +84,7 @@ def retry_singles(changes: UnitOfWork, jobs: list[Job], by: str) -> list[Job]:
 
 def _reopen(changes: UnitOfWork, jobs: Collection[Job], by: str) -> None:
     Attempt.objects.filter(Q(counted=True) | Q(is_fatal=True), job__in=jobs).update(counted=False, is_fatal=False)
+    expiry.lift(jobs)
     for job in jobs:
         changes.reopen(job)
         job.init_failures, job.process_failures, job.ever_ready = 0, 0, False

@@ -26,6 +26,7 @@ class Draft:
     dependencies: list[Dependency]
     items: list[dict[str, Any]] = field(default_factory=list)
     tasks: list[Task] = field(default_factory=list)  # once it is created
+    origin: str = ""  # for its history, if no user has submitted it
 
     @property
     def rows(self) -> int:
@@ -55,7 +56,8 @@ def create(drafts: Sequence[Draft], now: datetime, resolver: PolicyResolver) -> 
                 waits.begin(changes, task, draft.dependencies)
             pages += items.pages(job, job.made, draft.items[job.made :])
             tags += [Tag(job=job, name=name) for name in job.tags]
-            changes.note(job, "submitted", f"Submitted to {job.queue} by {job.submitter}.", by=job.submitter)
+            by = job.submitter
+            changes.note(job, "submitted", draft.origin or f"Submitted to {job.queue} by {by}.", by=by)
             for warning in submission_warnings(job, resolver):
                 changes.note(job, "warning", warning)
         bulk.update([draft.job for draft in drafts if draft.job.allocating_since], ["allocating_since", "deadline_at"])

@@ -62,9 +62,8 @@ def assign(changes: UnitOfWork, placements: Sequence[Placement], workers: Mappin
 
 
 def may_go_ahead(job: Job, policy: Policy) -> bool:
-    return (
-        job.behaviour.suits_lookahead(job, policy) and len(msgspec.json.encode(job.params)) <= lookahead.LARGEST_PARAMS
-    )
+    size = job.message_size or len(msgspec.json.encode(job.params))
+    return job.behaviour.suits_lookahead(job, policy) and size <= lookahead.LARGEST_PARAMS
 
 
 def undo_assignments(changes: UnitOfWork, attempts: Sequence[Attempt]) -> None:

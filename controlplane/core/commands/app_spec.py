@@ -6,6 +6,12 @@ import msgspec
 
 from controlplane.core.parsing.names import DEFAULT_QUEUE
 
+KINDS = ("command", "function", "celery_task", "django_task")  # an app has exactly one of these fields
+TASK_PARAMETERS: dict[str, dict[str, Any]] = {
+    "args": {"type": "object", "description": "The positional arguments, as a JSON list.", "default": []},
+    "kwargs": {"type": "object", "description": "The keyword arguments, as a JSON object.", "default": {}},
+}
+
 
 class AppSpec(msgspec.Struct, frozen=True, kw_only=True):
     """A stored definition is never rewritten, so a new field needs a default that keeps old jobs as they were."""

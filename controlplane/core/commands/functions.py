@@ -1,15 +1,16 @@
-"""An app's function: how it is named, and which interpreter runs it."""
+"""An app's function or task: how it is named, called and shown, and which interpreter runs it."""
 
 import keyword
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from controlplane.core.parsing import values
-from controlplane.core.parsing.errors import BadValue, quote
+from controlplane.core.parsing.errors import BadValue, FieldErrors, quote
 
 _FORM = 'Give "package.module:name", such as "imaging.jobs:resize".'
 _LONGEST_TARGET = 500
+LONGEST_TASK_NAME = 1000
 _LONGEST_PATH = 4096
 _LONGEST_SHOWN = 80
 
@@ -34,6 +35,25 @@ def read_target(given: object) -> str:
     if text and ":" not in text:
         raise BadValue(f"{quote(text)} has no colon between the module and the function. {advice}")
     raise BadValue(f"{quote(text)} is not the name of a function. {advice}")
+
+
+def read_task_name(given: object) -> str:
+    """A project may name its tasks in any way, so the text is kept exactly."""
+    if len(text := values.text(given)) > LONGEST_TASK_NAME:
+        raise BadValue(f"{len(text):,} characters are too many. Give {LONGEST_TASK_NAME:,} or fewer.")
+    if not text.strip():
+        raise BadValue('The name is empty. Give it as the project declares it, such as "shop.tasks.send_receipt".')
+    return text
+
+
+def check_arguments(params: Mapping[str, Any]) -> None:
+    """For a project's task."""
+    errors = FieldErrors()
+    if not isinstance(args := params.get("args", []), list):
+        errors.add("args", f'{quote(args)} is not a list. Give the positional arguments, such as [42, "pdf"].')
+    if not isinstance(kwargs := params.get("kwargs", {}), dict):
+        errors.add("kwargs", f'{quote(kwargs)} is not an object. Give the keyword arguments, such as {{"id": 42}}.')
+    errors.raise_any()
 
 
 def _is_dotted(text: str) -> bool:
@@ -67,10 +87,10 @@ def read_python(given: object) -> str:
     return text
 
 
-def format_call(target: str, params: Mapping[str, Any]) -> str:
+def format_call(target: str, params: Mapping[str, Any], args: Sequence[Any] = ()) -> str:
     """As Python would spell it, with long values cut short."""
     named = [name for name in params if name.isidentifier() and not keyword.iskeyword(name)]
-    arguments = [f"{name}={_short(params[name])}" for name in named]
+    arguments = [*map(_short, args), *(f"{name}={_short(params[name])}" for name in named)]
     if others := {name: params[name] for name in sorted(params.keys() - named)}:
         arguments.append(f"**{_short(others)}")
     return f"{target}({', '.join(arguments)})"

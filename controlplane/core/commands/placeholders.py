@@ -78,7 +78,7 @@ def unfilled(spec: AppSpec) -> list[str]:
 
 def splitting_processes(spec: AppSpec) -> Iterator[str]:
     """A warning for each placeholder that keeps a function's attempts from sharing a process."""
-    if not spec.function:
+    if not spec.runs:
         return
     left = {(field, name) for field, name, _ in _unfilled(spec)}
     for field, text in _of_process(spec).items():

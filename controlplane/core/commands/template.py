@@ -7,6 +7,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from controlplane.core.commands.app_spec import AppSpec
+from controlplane.core.commands.functions import check_arguments
 from controlplane.core.commands.parameters import (
     FREE_TEXT,
     MAX_BYTES,
@@ -94,6 +95,8 @@ def read_task_params(spec: AppSpec, given: Mapping[str, Any]) -> dict[str, Any]:
     """All the parameters of one task of an app."""
     if spec.takes_any_params:
         return read_any_params(given)
+    if spec.task:
+        check_arguments(given)
     params = read_params(spec.parameters, given)
     check_dashes(spec.command, spec.parameters, params)
     return params
@@ -101,6 +104,8 @@ def read_task_params(spec: AppSpec, given: Mapping[str, Any]) -> dict[str, Any]:
 
 def read_shared_params(spec: AppSpec, given: Mapping[str, Any]) -> dict[str, Any]:
     """The parameters of a job whose items may supply the rest."""
+    if spec.task:
+        check_arguments(given)
     return read_any_params(given) if spec.takes_any_params else read_params(spec.parameters, given, partial=True)
 
 
@@ -112,6 +117,8 @@ def read_items(spec: AppSpec, shared: Mapping[str, Any], items: Sequence[Any]) -
     for position, item in enumerate(items):
         with errors.at(str(position)):
             found.append(base.read_item(_respelled(values.mapping(item), spec.parameters)))
+            if spec.task:
+                check_arguments(found[-1])
         if len(errors.found) >= _ENOUGH_ERRORS:
             break
     errors.raise_any()

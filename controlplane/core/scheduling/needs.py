@@ -21,7 +21,7 @@ class Needs(Struct, frozen=True, omit_defaults=True):
     task: str = ""  # the name under which the worker's project must declare it
 
 
-def needs_of(requires: Mapping[str, Any], pass_env: Iterable[str], runs: str = "") -> Needs:
+def needs_of(requires: Mapping[str, Any], pass_env: Iterable[str], runs: str = "", task: str = "") -> Needs:
     return Needs(
         labels=tuple(sorted(requires.get("labels", {}).items())),
         secrets=tuple(sorted(pass_env)),
@@ -29,6 +29,7 @@ def needs_of(requires: Mapping[str, Any], pass_env: Iterable[str], runs: str = "
         memory=requires.get("memory", 0),
         gpus=requires.get("gpus", 0),
         runs=runs,
+        task=task,
     )
 
 

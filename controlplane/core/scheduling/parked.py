@@ -105,7 +105,7 @@ def _has_room(entry: _ParkedLane, running: Mapping[int, int]) -> bool:
 
 
 def _without_amounts(lane: Lane) -> Lane:
-    needs = Needs(lane.needs.labels, lane.needs.secrets, runs=lane.needs.runs)
+    needs = Needs(lane.needs.labels, lane.needs.secrets, runs=lane.needs.runs, task=lane.needs.task)
     return replace(lane, needs=needs, job=0, company=0, company_needs=None)
 
 
