@@ -1,6 +1,7 @@
 """What a scope's name refers to."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from django.db.models import Q
@@ -22,6 +23,18 @@ class Scope:
     earlier: list[str]  # the scopes that it inherits from, in order
     app: str = ""
     job: Job | None = None
+
+    def has_celery_tasks(self) -> bool:
+        if self.job:
+            return bool(self.job.definition.parsed.celery_task)
+        apps = App.objects.filter(Q(name=self.app) if self.app else Q(archived=False))
+        return self.name in scopes_with_celery_tasks(apps.select_related("definition"))
+
+
+def scopes_with_celery_tasks(apps: Iterable[App]) -> set[str]:
+    """By each app's own queue."""
+    specs = {app.name: app.definition.parsed for app in apps if app.definition.spec.get("celery_task")}
+    return {scope for name, spec in specs.items() for scope in scopes_for(spec.queue, name)}
 
 
 def find_scope(name: str) -> Scope:

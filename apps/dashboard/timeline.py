@@ -42,7 +42,7 @@ def state_of(attempt: Attempt) -> str:
         return "running"
     if attempt.outcome == Outcome.SUCCEEDED:
         return "succeeded"
-    return "failed" if attempt.outcome in FAILURES else "cancelled"
+    return "failed" if attempt.is_failure else "cancelled"
 
 
 def timeline(task: Task, attempts: Sequence[Attempt], now: datetime) -> Timeline | None:

@@ -20,6 +20,7 @@ from apps.scheduler.publisher import Publisher
 from apps.scheduler.quarantines import QuarantineMonitor
 from apps.scheduler.revisions import PolicyWatcher
 from apps.scheduler.scheduler_pass import SchedulerPass
+from apps.scheduler.settlements import SettlementSender
 from apps.scheduler.stops import StopNotifier, enforce_drain_deadlines
 from controlplane.wire import messages
 from controlplane.wire.channel import Inbox
@@ -49,6 +50,7 @@ class Scheduler:
             StopNotifier(),
         )
         self._incremental, self._projects = IncrementalRunner(), ProjectRequests()
+        self._settlements = SettlementSender()
         self._locked: set[int] = set()
         self._held_reports: list[Update] = []
         self._listening_since: datetime | None = None
@@ -88,6 +90,7 @@ class Scheduler:
         if inbox is not None:
             if upkeep or current.concerns_workers:
                 self._stops.notify(current)
+            self._settlements.send(current, upkeep)
             self._publisher.publish()
         self._maintenance.run(current, upkeep)
         self._maintenance.totals.note_pass(time.perf_counter() - began)
@@ -110,6 +113,7 @@ class Scheduler:
         reports.record_logs(current, _decode(inbox.logs, LogMessage))
         self._held_reports = reports.record_reports(current, [*self._held_reports, *updates])
         requests.answer_requests(current, updates, self._incremental)
+        self._settlements.record_settled(current, updates)
         self._workers.record_heartbeats(current, updates)
         self._projects.answer(current, updates)
         current.has_more_work |= inbox.more_updates or inbox.more_logs

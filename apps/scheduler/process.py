@@ -3,6 +3,7 @@
 import logging
 import signal
 import threading
+import time
 from contextlib import suppress
 from datetime import datetime
 
@@ -20,8 +21,12 @@ from apps.scheduler.throttle import PassThrottle
 from apps.webhooks.services.dispatcher import WebhookDispatcher
 from controlplane import config
 from controlplane.wire.channel import Channel, Inbox
+from controlplane.wire.messages import may_be_urgent
 
 logger = logging.getLogger(__name__)
+
+_LOOK_EVERY = 0.015
+_MOST_COLLECTED = 500
 
 
 class SchedulerProcess:
@@ -39,6 +44,7 @@ class SchedulerProcess:
         self._due_at: datetime | None = timezone.now()
         self._last_status = ""
         self._throttle = PassThrottle()
+        self._collected: list[bytes] = []
 
     def serve(self) -> None:
         for signum in (signal.SIGTERM, signal.SIGINT):
@@ -57,7 +63,7 @@ class SchedulerProcess:
                 self._log_status(logging.WARNING, f"Cannot reach Redis: {error}")
             except Exception:
                 logger.exception("A pass failed.")
-            self._scheduler = None
+            self._scheduler, self._collected = None, []
             self._stopping.wait(tick().total_seconds())
         with suppress(*OUTAGES):
             self._leadership.release()
@@ -76,12 +82,28 @@ class SchedulerProcess:
             inbox = None
         self._due_at = self._scheduler.run_once(began := timezone.now(), inbox)
         if gap := self._throttle.min_gap(self._scheduler.dispatcher, began, bool(inbox and inbox.woken)):
-            self._stopping.wait(min(gap, gap - (timezone.now() - began).total_seconds()))
+            self._hold_off(min(gap, gap - (timezone.now() - began).total_seconds()))
         if inbox is not None:
             self._log_status(logging.INFO, "Scheduling.")
             config.note_alive()
 
+    def _hold_off(self, seconds: float) -> None:
+        """Collect updates for the next pass, and end the wait early if one holds up a slot."""
+        deadline = time.monotonic() + seconds
+        while (left := deadline - time.monotonic()) > _LOOK_EVERY:
+            if self._stopping.wait(_LOOK_EVERY):
+                return
+            self._collected += (updates := self._channel.take_updates(_MOST_COLLECTED - len(self._collected)))
+            if len(self._collected) >= _MOST_COLLECTED or any(map(may_be_urgent, updates)):
+                return
+        self._stopping.wait(left)
+
     def _receive(self) -> Inbox:
+        if collected := self._collected:
+            self._collected = []
+            inbox = self._channel.receive(0)
+            inbox.updates[:0] = collected
+            return inbox
         wait = tick() if self._due_at is None else self._due_at - timezone.now()
         if wait >= tick():
             return self._channel.receive(tick().total_seconds())

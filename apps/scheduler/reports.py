@@ -16,6 +16,7 @@ from apps.jobs.transitions.logs import store
 from apps.jobs.transitions.reported import set_exception, set_progress
 from apps.jobs.transitions.start import record_starts, undo_assignments
 from apps.jobs.transitions.unit_of_work import UnitOfWork
+from apps.queues.services import ensure_project_queues
 from apps.scheduler.scheduler_pass import SchedulerPass
 from controlplane.core.outcomes import FAILURES, Outcome
 from controlplane.core.parsing.values import storable
@@ -160,16 +161,19 @@ def _write_ends(changes: UnitOfWork, batch: Sequence[_ReceivedReport], staying: 
         attempt.detail, attempt.peak_memory = storable(report.detail[:2000]), report.peak_memory
         attempt.stdout_size, attempt.stderr_size = report.stdout_size, report.stderr_size
         set_progress(attempt, report.work_done, _LAST)
-        if report.exception:
+        if report.exception and not attempt.is_final:
             set_exception(attempt, report.exception)
         ends[report.ticket] = AttemptEnd(
-            attempt, None if report.result is None else json.loads(report.result), report.progress
+            attempt, None if report.result is None else json.loads(report.result), report.progress, report.task_end
         )
     waiting = [
         report.ticket for _, report, _ in batch if report.ticket.incarnation in staying and report.age < logs.PATIENCE
     ]
     for ticket in _undecidable(changes, {ticket: ends[ticket].attempt for ticket in waiting}):
         del ends[ticket]
+    moves = {raised.queue: end.attempt.worker for end in ends.values() if (raised := end.attempt.raised)}
+    for queue in filter(None, moves):
+        ensure_project_queues(f"worker {moves[queue]}", [queue])
     finish(changes, list(ends.values()))
     return set(ends)
 

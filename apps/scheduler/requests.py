@@ -1,4 +1,4 @@
-"""Serves running programs' requests: to add tasks, save or load a checkpoint, or join a group.
+"""Serves running programs' requests: to add tasks, save or load a checkpoint, join a group, or judge an exception.
 
 Each is answered once it is committed. Workers repeat those that get no answer.
 """
@@ -11,7 +11,7 @@ from typing import Any
 
 from apps.jobs.models import Attempt, Job
 from apps.jobs.queries import items
-from apps.jobs.transitions import checkpoints, task_creation
+from apps.jobs.transitions import celery_ends, checkpoints, task_creation
 from apps.jobs.transitions.start import record_starts
 from apps.jobs.transitions.unit_of_work import UnitOfWork
 from apps.scheduler import groups
@@ -19,7 +19,7 @@ from apps.scheduler.incremental import IncrementalRunner, Steps
 from apps.scheduler.reports import attempts_of
 from apps.scheduler.scheduler_pass import SchedulerPass
 from controlplane.core.parsing.errors import BadValue, Invalid
-from controlplane.wire.messages import Add, Answer, AttemptRequest, Join, Load, Save, Update, is_large
+from controlplane.wire.messages import Add, Answer, AttemptRequest, Join, Judge, Load, Save, Update, is_large
 
 _MOST_SENT = 8 * 2**20  # in one pass; the rest ask again
 
@@ -48,7 +48,7 @@ def answer_requests(current: SchedulerPass, updates: Sequence[Update], work: Inc
     asked = [
         (u, n, request) for u in updates for n, request in u.requests.items() if isinstance(request, AttemptRequest)
     ]
-    attempts, small = attempts_of(request.ticket for _, _, request in asked), []
+    attempts, small, judged = attempts_of(request.ticket for _, _, request in asked), [], []
     for update, serial, request in asked:
         if (attempt := attempts.get(request.ticket)) is None:
             orders = current.publisher.orders_for(update.worker, update.incarnation)
@@ -57,13 +57,27 @@ def answer_requests(current: SchedulerPass, updates: Sequence[Update], work: Inc
         item = _ReceivedRequest(update, serial, request, attempt)
         if isinstance(request, Add):
             work.start(item.call, _add(item, request), item.record_error)
+        elif isinstance(request, Judge):
+            judged.append((item, request))
         elif is_large(request):
             work.start(item.call, _save(item), item.record_error)
         else:
             small.append(item)
+    _judge(current, judged)
     _commit(current, small, _carry_out)
     # One that has just joined may have started too late to hear who is gone.
     groups.send_status(current, [item.attempt for item in small if isinstance(item.request, Join)])
+
+
+def _judge(current: SchedulerPass, asked: Sequence[tuple[_ReceivedRequest, Judge]]) -> None:
+    def write(changes: UnitOfWork, batch: Sequence[tuple[_ReceivedRequest, Judge]]) -> list[bool | None]:
+        return celery_ends.judge(changes, [(item.attempt, request) for item, request in batch])
+
+    for batch, verdicts in current.change_jobs(asked, lambda pair: pair[0].attempt.job_id, write):
+        for (item, _), is_final in zip(batch, verdicts, strict=True):
+            item.answer(current, Answer(is_final=is_final))
+    if asked:
+        current.publisher.publish()  # each of them holds a slot meanwhile
 
 
 def _commit(

@@ -21,6 +21,8 @@ class Outcome(StrEnum):
 
 
 FAILURES = frozenset(Outcome) - {Outcome.SUCCEEDED, Outcome.LOST, Outcome.CANCELLED, Outcome.STOPPED}
+CELERY_RETRY = "celery.exceptions.Retry"
+CHORD_UNLOCK = "celery.chord_unlock"  # Celery's own task that waits for a chord's header, by retrying
 _LONGEST_MESSAGE = 200
 
 
@@ -35,6 +37,11 @@ class Raised(Struct, frozen=True, omit_defaults=True):
     action: Literal["", "retry", "fail", "celery_retry"] = ""
     after: float | None = None  # the seconds that it asks to wait
     queue: str = ""  # where it asks to be retried, if elsewhere
+
+    @property
+    def is_deliberate(self) -> bool:
+        """The code raised it only to say what should follow. A Celery retry with an exception is more than that."""
+        return self.classes[:1] == [CELERY_RETRY] if self.action == "celery_retry" else bool(self.action)
 
 
 def class_name(path: str) -> str:

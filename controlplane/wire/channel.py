@@ -110,6 +110,10 @@ class Channel:
                 (inbox.updates if key.decode() == UPDATES else inbox.logs).insert(0, payload)
         return inbox
 
+    def take_updates(self, most: int) -> list[bytes]:
+        found: Any = self._redis.lpop(UPDATES, most)
+        return list(found or ())
+
     def _receive_more_logs(self, inbox: Inbox) -> None:
         """In batches, because workers of 0.1.0 put their large chunks in this list too."""
         inbox.more_logs = True

@@ -280,6 +280,14 @@ def encode(message: Update | LogMessage) -> bytes:
     return msgspec.msgpack.encode(message)
 
 
+_JUDGE_TAG = msgspec.msgpack.encode(Judge.__struct_config__.tag_field) + msgspec.msgpack.encode("judge")
+
+
+def may_be_urgent(update: bytes) -> bool:
+    """Whether an encoded update seems to hold a `Judge`, whose task keeps its slot until the answer comes."""
+    return _JUDGE_TAG in update
+
+
 def encode_orders(orders: Orders) -> str:
     """As text, which kombu's JSON passes through without looking inside."""
     return msgspec.json.encode(orders).decode()

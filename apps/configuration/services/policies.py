@@ -47,7 +47,7 @@ class ScopePolicy:
 
     @property
     def summary(self) -> str:
-        return describe_policy(self.effective)
+        return describe_policy(self.effective, self.scope.has_celery_tasks())
 
     @property
     def snapshot(self) -> dict[str, Any]:

@@ -27,7 +27,6 @@ from controlplane.core.commands import template
 from controlplane.core.commands.functions import format_call
 from controlplane.core.commands.parameters import for_placeholders
 from controlplane.core.failures.terminal import readable
-from controlplane.core.outcomes import FAILURES
 from controlplane.core.parsing.units import format_duration
 from controlplane.core.scheduling.lanes import DRIVER
 from controlplane.core.scheduling.needs import Needs
@@ -88,7 +87,8 @@ def job_page(request: HttpRequest, job_id: str) -> HttpResponse:
         "gauges": gauges(job, policy, now),
         "window": policy["limits.window"] and format_duration(policy["limits.window"]),
         "warnings": warnings_of(job, resolver),
-        "is_live": not sought and (not job.is_over or any(not stream["complete"] for stream in streams)),
+        "is_live": not sought
+        and (not job.is_over or job.is_unsettled or any(not stream["complete"] for stream in streams)),
     }
     return render(request, "jobs/job.html", context)
 
@@ -133,7 +133,7 @@ def _attempts(job: Job, task: Task | None) -> list[Attempt]:
 
 def _shown_attempt(job: Job, attempts: list[Attempt], wanted: int | None) -> Attempt | None:
     """The one that was asked for; else, of a job that failed, its latest failure; else the latest."""
-    telling = [attempt for attempt in attempts if job.state == State.FAILED and attempt.outcome in FAILURES]
+    telling = [attempt for attempt in attempts if job.state == State.FAILED and attempt.is_failure]
     return next(iter([attempt for attempt in attempts if attempt.number == wanted] + telling + attempts), None)
 
 

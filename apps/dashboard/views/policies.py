@@ -11,6 +11,7 @@ from apps.accounts.models import Role
 from apps.accounts.permissions import actor_of
 from apps.catalog.models import App
 from apps.common.lookups import find
+from apps.configuration.queries import scopes_with_celery_tasks
 from apps.configuration.services import policies
 from apps.configuration.services.preview import QUICK, preview, rehearsal
 from apps.configuration.services.preview_present import PresentEffect
@@ -37,19 +38,21 @@ _REVISIONS_SHOWN = 30
 @login_required
 def policy_list(request: HttpRequest) -> HttpResponse:
     layers = {row.scope: row.layer for row in Policy.objects.exclude(scope__startswith="job:")}
+    apps = App.objects.filter(archived=False).select_related("definition").order_by("name")
+    with_celery = scopes_with_celery_tasks(apps)
 
     def row(name: str, scopes: list[str]) -> dict[str, Any]:
         own = layers.get(scopes[-1], Layer(scopes[-1]))
+        policy = resolve(layers[scope] for scope in scopes if scope in layers)
         return {
             "name": name,
             "scope": own.scope,
-            "summary": describe_policy(resolve(layers[scope] for scope in scopes if scope in layers)),
+            "summary": describe_policy(policy, own.scope in with_celery),
             "sets": [f"{key} = {KEYS[key].kind.brief(own.values[key])}" for key in KEYS if key in own.values],
             "locked": own.locked,
         }
 
     queues = sorted(Queue.objects.values_list("name", flat=True), key=lambda name: name.split("."))
-    apps = App.objects.filter(archived=False).select_related("definition").order_by("name")
     groups = {
         "Everywhere": [row("global", [GLOBAL])],
         "Queues": [row(name, scopes_for(name)) for name in queues],

@@ -4,13 +4,15 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Any
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from apps.failures.queries.selection import Selection
 from apps.jobs.models import Attempt, Task, Wait
 from apps.jobs.queries.counts import queues_within
+from controlplane.core.outcomes import CHORD_UNLOCK, Outcome
 
 _MOST_WAITING = 1000
+_POLLS = Q(app=CHORD_UNLOCK, outcome=Outcome.EXCEPTION, counted=False, cause=None)  # they are no failures
 _COLUMNS = ("task", "number", "queue", "app", "worker", "outcome", "cause", "cause__line")
 
 
@@ -21,6 +23,7 @@ def decided(selection: Selection, cause: int | None = None) -> QuerySet[Attempt]
         replace(selection, queue="").condition(), decision__isnull=False, id__gt=edge.first() or 0
     )
     rows = rows.filter(queue__in=queues_within(selection.queue)) if selection.queue else rows
+    rows = rows.exclude(_POLLS)
     return (rows.filter(cause=cause) if cause else rows).order_by("-id")
 
 
@@ -41,7 +44,7 @@ def waiting(selection: Selection, cause: int | None = None) -> WaitingRetries:
     theirs = Attempt.objects.filter(task__in=[task for task, _ in soonest]).values(*_COLUMNS)
     rows: list[Any] = [
         row
-        for row in theirs.filter(selection.condition())
+        for row in theirs.filter(selection.condition()).exclude(_POLLS)
         if (row["task"], row["number"]) in soonest and cause in (None, row["cause"])
     ]
     groups = {name: Counter(row[name] for row in rows).most_common(5) for name in ("queue", "app", "worker")}

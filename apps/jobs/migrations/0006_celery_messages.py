@@ -73,7 +73,7 @@ class Migration(migrations.Migration):
             model_name="job",
             index=models.Index(
                 condition=models.Q(("ended_at__isnull", False), ("is_unsettled", True)),
-                fields=["id"],
+                fields=["settler", "id"],
                 name="job_unsettled",
             ),
         ),

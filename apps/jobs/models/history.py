@@ -12,7 +12,7 @@ from apps.jobs.models.jobs import Job
 from apps.jobs.models.states import check_move
 from apps.jobs.models.tasks import Task
 from controlplane.core.failures.retry import Action
-from controlplane.core.outcomes import FAILURES, Outcome, Raised, format_outcome, tell
+from controlplane.core.outcomes import CHORD_UNLOCK, FAILURES, Outcome, Raised, format_outcome, tell
 from controlplane.core.parsing import names
 from controlplane.core.progress import Progress
 from controlplane.core.scheduling.lanes import DRIVER
@@ -148,9 +148,18 @@ class Attempt(FastModel):
         return format_outcome(self.outcome, self.exit_code, self.signal, self.exception_name, message)
 
     @property
+    def is_poll(self) -> bool:
+        """Celery looked whether a chord's header has finished, and will look again."""
+        return self.app == CHORD_UNLOCK and (raised := self.raised) is not None and raised.action == "celery_retry"
+
+    @property
+    def is_failure(self) -> bool:
+        return self.outcome in FAILURES and not self.is_poll
+
+    @property
     def has_failed(self) -> bool:
         """Unless a rule has said otherwise, or its task had ended first."""
-        return self.outcome in FAILURES and bool(self.decision) and self.decision["action"] != Action.SUCCEED
+        return self.is_failure and bool(self.decision) and self.decision["action"] != Action.SUCCEED
 
     def title(self, job: Job) -> str:
         """Says whose attempt it is, where the job has more than one task."""

@@ -75,7 +75,7 @@ class Job(FastModel):
     is_unsettled = models.BooleanField(default=False, db_default=False)  # Celery has not been told of an end
     settler = models.CharField(
         max_length=32, blank=True, default="", db_default=""
-    )  # the incarnation that is to tell it
+    )  # the incarnation that is to tell it, or a backlog; see scheduler/settlements.py
 
     # For the health monitor. A retry by hand starts them again.
     init_failures = models.PositiveIntegerField(default=0)
@@ -124,7 +124,9 @@ class Job(FastModel):
             models.Index(fields=["deadline_at"], condition=Q(deadline_at__isnull=False), name="job_deadline"),
             models.Index(fields=["schedule"], condition=Q(is_stopping=True), name="job_stopping"),
             models.Index(fields=["id"], condition=Q(has_deferred_work=True), name="job_deferred"),
-            models.Index(fields=["id"], condition=Q(is_unsettled=True, ended_at__isnull=False), name="job_unsettled"),
+            models.Index(
+                fields=["settler", "id"], condition=Q(is_unsettled=True, ended_at__isnull=False), name="job_unsettled"
+            ),
         ]
 
     def __str__(self) -> str:

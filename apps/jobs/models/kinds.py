@@ -57,7 +57,7 @@ class Behaviour:
         return health.meters(stats, policy)
 
     def describe_policy(self, job: "Job", policy: Policy) -> str:
-        return retry.describe_policy(policy)
+        return retry.describe_policy(policy, bool(job.definition.parsed.celery_task))
 
     def suits_lookahead(self, job: "Job", policy: Policy) -> bool:
         """Whether its attempts may be sent to a worker before a slot is free."""

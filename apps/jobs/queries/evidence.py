@@ -51,7 +51,8 @@ class Evidence:
         how = (Outcome(attempt.outcome), attempt.queue, attempt.exit_code, attempt.signal)
         ran_for = (end - start).total_seconds() if start and end else 0
         output = self._tails.get(attempt.pk, ())
-        return Failure(*how, output, ran_for, attempt.memory, 0, is_service, attempt.is_probe, attempt.raised)
+        what = (is_service, attempt.is_probe, attempt.raised, attempt.is_poll)
+        return Failure(*how, output, ran_for, attempt.memory, 0, *what)
 
     def failure(self, attempt: Attempt, job: Job, policy: Policy) -> Failure:
         failure = self.ending(attempt, job)

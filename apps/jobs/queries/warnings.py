@@ -1,6 +1,7 @@
 """What a job's owner should know, although it does not stop the job."""
 
 from apps.jobs.models import Job, Task
+from apps.jobs.queries.settlements import settlement_warnings
 from apps.policies.queries import PolicyResolver
 from controlplane.core.commands import placeholders
 from controlplane.core.policy import unit_warnings
@@ -14,7 +15,8 @@ def submission_warnings(job: Job, resolver: PolicyResolver) -> list[str]:
 def warnings_of(job: Job, resolver: PolicyResolver, only_task: Task | None = None) -> list[str]:
     """`only_task`, if the caller has read it, spares a query."""
     may_have_ignored = only_task.result_error if only_task else job.started_at
-    return submission_warnings(job, resolver) + (_ignored_results(job) if may_have_ignored else [])
+    ignored = _ignored_results(job) if may_have_ignored else []
+    return submission_warnings(job, resolver) + ignored + settlement_warnings(job)
 
 
 def _ignored_results(job: Job) -> list[str]:

@@ -10,6 +10,7 @@ from apps.jobs.sql import rows
 from apps.jobs.sql.statements import fetch
 
 _LIVE = "jobs_attempt WHERE ended_at IS NULL"
+_UNSETTLED = "jobs_job WHERE is_unsettled AND ended_at IS NOT NULL AND NOT is_stopping"
 _ONLINE = "workers_worker WHERE presence = 'online'"
 # An attempt that runs goes on past its message's expiry.
 _NEXT_EXPIRY = """(
@@ -42,6 +43,8 @@ class PendingWork(NamedTuple):
     quarantines: Annotated[bool, _any("workers_quarantine WHERE ended_at IS NULL")]
     breakers: Annotated[bool, _any("queues_breaker")]
     failures_without_cause: Annotated[bool, _any("jobs_attempt WHERE needs_cause ORDER BY id")]
+    unsettled_jobs: Annotated[bool, _any(f"{_UNSETTLED} ORDER BY settler, id")]
+    jobs_without_settler: Annotated[bool, _any(f"{_UNSETTLED} AND settler = '' ORDER BY settler, id")]
     bulk_actions: Annotated[bool, _any("jobs_bulkaction WHERE finished_at IS NULL")]
 
 

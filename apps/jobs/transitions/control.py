@@ -9,7 +9,7 @@ from apps.catalog.models import Definition
 from apps.jobs.models import UNFINISHED, WAITING, Attempt, Dependency, Job, State, Wait
 from apps.jobs.models.jobs import UNREADABLE
 from apps.jobs.models.tasks import TaskQuerySet
-from apps.jobs.transitions import completion, expiry, groups, task_creation, waits
+from apps.jobs.transitions import celery_ends, completion, expiry, groups, task_creation, waits
 from apps.jobs.transitions.dependencies import note_result
 from apps.jobs.transitions.unit_of_work import NOT_WAITING, UnitOfWork
 from controlplane.core.outcomes import Outcome
@@ -85,6 +85,7 @@ def retry_singles(changes: UnitOfWork, jobs: list[Job], by: str) -> list[Job]:
 def _reopen(changes: UnitOfWork, jobs: Collection[Job], by: str) -> None:
     Attempt.objects.filter(Q(counted=True) | Q(is_fatal=True), job__in=jobs).update(counted=False, is_fatal=False)
     expiry.lift(jobs)
+    celery_ends.start_again(jobs)
     for job in jobs:
         changes.reopen(job)
         job.init_failures, job.process_failures, job.ever_ready = 0, 0, False

@@ -8,6 +8,7 @@ from apps.jobs.transitions.unit_of_work import UnitOfWork
 from controlplane.core.failures.retry import Action, Decision
 from controlplane.core.outcomes import Outcome
 from controlplane.wire.messages import RESULT_IGNORED, Progress
+from controlplane.wire.projects import TaskEnd
 
 _REMEMBERED_FAILURES = 64
 _RECORDED = ("action", "delay", "ceiling", "queue", "reason", "rule", "policy")
@@ -20,6 +21,7 @@ class AttemptEnd:
     attempt: Attempt
     result: Any = None
     progress: Progress = Progress()  # noqa: RUF009 (frozen)
+    task_end: TaskEnd | None = None
 
     @property
     def result_error(self) -> str:
@@ -27,7 +29,7 @@ class AttemptEnd:
 
 
 def remember_failure(task: Task, attempt: Attempt) -> None:
-    if attempt.outcome != Outcome.STOPPED:
+    if attempt.outcome != Outcome.STOPPED and not attempt.is_poll:
         others = [place for place in task.failed_on if place[0] != attempt.worker]
         task.failed_on = [*others, [attempt.worker, attempt.host]][-_REMEMBERED_FAILURES:]
 
@@ -36,3 +38,8 @@ def record_decision(changes: UnitOfWork, attempt: Attempt, decision: Decision) -
     attempt.decision = {field: getattr(decision, field) for field in _RECORDED}
     attempt.is_fatal = decision.action in (Action.FAIL, Action.FAIL_JOB)
     changes.record(attempt)
+
+
+def note_overruled(attempt: Attempt, decision: Decision) -> None:
+    """Keep what the policy would have done, for previews. Call it after `record_decision`."""
+    attempt.decision["overruled"] = {field: getattr(decision, field) for field in ("action", "queue", "delay")}

@@ -13,12 +13,22 @@ from msgspec.structs import replace
 from apps.jobs.models import Attempt, Job, JobEnd, State, Task, Wait
 from apps.jobs.queries.evidence import Evidence, searched_in_time
 from apps.jobs.sql import bulk
-from apps.jobs.transitions import completion, group_ends, waits
-from apps.jobs.transitions.ends import AttemptEnd, record_decision, remember_failure
+from apps.jobs.transitions import celery_ends, completion, group_ends, waits
+from apps.jobs.transitions.ends import AttemptEnd, note_overruled, record_decision, remember_failure
+from apps.jobs.transitions.reported import EXCEPTION_FIELDS
 from apps.jobs.transitions.start import note_ready
 from apps.jobs.transitions.unit_of_work import NOT_WAITING, UnitOfWork
-from controlplane.core.failures.retry import FINAL, Action, Budgets, Decision, decide, for_ready_driver, is_counted
-from controlplane.core.outcomes import FAILURES, Outcome
+from controlplane.core.failures.retry import (
+    FINAL,
+    Action,
+    Budgets,
+    Decision,
+    as_celery_was_told,
+    decide,
+    for_ready_driver,
+    is_counted,
+)
+from controlplane.core.outcomes import Outcome
 
 REVISED_TOGETHER = 500
 
@@ -30,6 +40,7 @@ class _Step:
     task: Task
     attempt: Attempt
     decision: Decision | None = None  # none after a success
+    overruled: Decision | None = None  # what the policy says, if it is too late for that
     event: str = ""  # the kind of history entry that it gets
 
     @property
@@ -41,14 +52,17 @@ class _Step:
 def finish(changes: UnitOfWork, ends: Sequence[AttemptEnd]) -> None:
     """Record these ends, move their tasks on, and end the jobs that are done or past a limit."""
     tasks = {task.pk: task for task in changes.tasks_by_id([end.attempt.task_id for end in ends])}
-    bulk.update([end.attempt for end in ends if end.attempt.exception], ["exception", "exception_name", "traceback"])
+    # An exception that was judged final is stored already, and its traceback has not been read.
+    bulk.update([end.attempt for end in ends if end.attempt.exception and not end.attempt.is_final], EXCEPTION_FIELDS)
+    celery_ends.record(changes, ends)
     steps = []
     in_groups: dict[Job, list[tuple[Task, AttemptEnd]]] = {}
     for end in ends:
         attempt, task = end.attempt, tasks[end.attempt.task_id]
         attempt.task = task
         _settle_outcome(attempt, task)
-        attempt.needs_cause = attempt.outcome in FAILURES and task.state == State.RUNNING
+        celery_ends.keep_final_exception(attempt)
+        attempt.needs_cause = attempt.is_failure and task.state == State.RUNNING
         changes.record(attempt)
         changes.ended_attempts.append(attempt)
         job = task.job
@@ -133,6 +147,8 @@ def _decide(changes: UnitOfWork, steps: Sequence[_Step]) -> None:
         step.decision = decide(failure, msgspec.convert(step.attempt.spent, Budgets), policy, step.attempt.draw)
         if step.task.is_driver and step.attempt.ready_at:
             step.decision = for_ready_driver(step.decision)
+        if step.attempt.is_final and (told := as_celery_was_told(step.decision, failure)) is not step.decision:
+            step.decision, step.overruled = told, step.decision
 
 
 def _conclude(changes: UnitOfWork, steps: Sequence[_Step]) -> None:
@@ -161,12 +177,11 @@ def _conclude(changes: UnitOfWork, steps: Sequence[_Step]) -> None:
 def _overrule(changes: UnitOfWork, step: _Step, ending: JobEnd) -> None:
     """Cancel a retry because its job has ended. The record keeps the overruled decision, for previews."""
     assert step.decision
-    overruled = {field: step.attempt.decision[field] for field in ("action", "queue", "delay")}
     reason = f"No retry follows: the job has ended ({ending.code})."
     record_decision(
         changes, step.attempt, replace(step.decision, action=Action.FAIL, reason=reason, delay=0, ceiling=0)
     )
-    step.attempt.decision["overruled"] = overruled
+    note_overruled(step.attempt, step.decision)
     changes.move(step.task, State.FAILED, **NOT_WAITING, queue=step.attempt.queue)
 
 
@@ -195,6 +210,8 @@ def _follow(changes: UnitOfWork, step: _Step) -> None:
     if decision:
         record_decision(changes, attempt, decision)
         _count(task, attempt, decision)
+    if step.overruled:
+        note_overruled(attempt, step.overruled)
     if decision is None or decision.action == Action.SUCCEED:
         note_ready(changes, task)
         task.job.is_open &= not task.is_driver

@@ -43,7 +43,7 @@ def prune(changes: UnitOfWork) -> None:
         *Attempt.objects.filter(job__in=due, ended_at=None).values_list("job", flat=True),
         *relied_on.values_list("parent", flat=True),
     }
-    needed |= {job.pk for job in due if job.has_deferred_work}
+    needed |= {job.pk for job in due if job.has_deferred_work or job.is_unsettled}
     for job in due:
         job.is_being_pruned |= job.pk not in needed
         job.expires_at = job.expires_at if job.is_being_pruned else changes.now + _LOOK_AGAIN

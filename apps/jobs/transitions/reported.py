@@ -6,9 +6,12 @@ import msgspec
 
 from apps.jobs.models import Attempt
 from controlplane.core.outcomes import Raised, class_name
+from controlplane.core.parsing import names
 from controlplane.core.parsing.units import LONGEST
 from controlplane.core.parsing.values import storable
 from controlplane.wire.messages import WorkDone
+
+EXCEPTION_FIELDS = ("exception", "exception_name", "traceback")
 
 _LONGEST_NAME = 300
 _LONGEST_PROGRESS_MESSAGE = 200
@@ -40,6 +43,7 @@ def set_exception(attempt: Attempt, raised: Raised) -> None:
     classes = [storable(path[-_LONGEST_NAME:]) for path in raised.classes[:_MOST_CLASSES]] or ["Exception"]
     after = None if raised.after is None or math.isnan(raised.after) else min(max(0, raised.after), LONGEST)
     message, place = storable(raised.message[:_LONGEST_MESSAGE]), storable(raised.place[-_LONGEST_NAME:])
-    attempt.exception = msgspec.to_builtins(Raised(classes, message, "", place, raised.action, after))
+    queue = raised.queue and names.queue_for(raised.queue)
+    attempt.exception = msgspec.to_builtins(Raised(classes, message, "", place, raised.action, after, queue))
     attempt.exception_name = class_name(classes[0])
     attempt.traceback = storable(raised.traceback[-_LONGEST_TRACEBACK:])

@@ -104,7 +104,7 @@ def _start(changes: UnitOfWork, task: Task, allocation: Allocation, worker: Work
         terms={field: policy[name] for field, name in _LIMITS.items()} | {"timeout": timeout},
         app=task.app,
         round=job.round,
-        retry=(spent.failures + spent.free or None) if not job.behaviour.runs_until_stopped else None,
+        retry=(spent.failures + spent.free + spent.by_code or None) if not job.behaviour.runs_until_stopped else None,
         in_place=bool(task.failed_on) and task.failed_on[-1][0] == worker.name,
         generation=job.group_state.generation if job.behaviour.runs_together else None,
         withheld=job.awaits_driver and not task.is_driver,

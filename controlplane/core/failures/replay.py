@@ -173,7 +173,13 @@ class JobReplay:
         if limit < recorded and run.ending.ran_for > limit:
             self._effect.run_time_saved += run.ending.ran_for - limit
             return replace(
-                run.ending, outcome=Outcome.TIMEOUT, exit_code=None, signal="SIGTERM", ran_for=limit, raised=None
+                run.ending,
+                outcome=Outcome.TIMEOUT,
+                exit_code=None,
+                signal="SIGTERM",
+                ran_for=limit,
+                raised=None,
+                is_poll=False,
             )
         return None if run.ending.outcome == Outcome.TIMEOUT and limit > recorded else run.ending
 

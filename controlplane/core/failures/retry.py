@@ -6,18 +6,17 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from controlplane.core.failures import backoff
+from controlplane.core.failures import backoff, celery_retries
 from controlplane.core.failures.rulings import Ruling, ruling_on
-from controlplane.core.outcomes import FAILURES, Outcome
+from controlplane.core.outcomes import FAILURES, Outcome, Raised
 from controlplane.core.parsing.units import LONGEST, MINUTE, format_count, format_duration, format_size
-from controlplane.core.policy.keys import KEYS, RULES
+from controlplane.core.policy.keys import RULES
 from controlplane.core.policy.resolution import Policy, most_runs, usable_reputs
 from controlplane.core.policy.rules import Failure, Rule
 
 # A replica that stayed up this long was healthy, so its backoff starts again.
 STABLE_AFTER = 10 * MINUTE
 
-_BACKOFF_KEYS = tuple(name for name in KEYS if name.startswith("backoff."))
 _BUDGET_KEYS = ("retry.local", "retry.reput", "retry.combine", "retry.reput_queues")
 
 
@@ -46,6 +45,7 @@ class Budgets(Struct, frozen=True, omit_defaults=True):
     reput: int = 0
     lost: int = 0
     free: int = 0
+    by_code: int = 0  # a Celery task's own retries, which only its code limits
     failures: int = 0
     losses_in_a_row: int = 0
     free_in_a_row: int = 0
@@ -74,11 +74,17 @@ def decide(failure: Failure, spent: Budgets, policy: Policy, draw: float) -> Dec
     """Choose what follows a failed attempt. `spent` does not count that attempt yet."""
     if failure.outcome not in FAILURES and failure.outcome != Outcome.LOST:
         return Decision(Action.RERUN, "Rerun at no cost: it was stopped, and did not fail.", failure.queue, spent)
+    if failure.is_poll and failure.raised:
+        after = failure.raised.after or 0
+        reason = f"The chord's header has not finished, so Celery will look again; {_format_wait(after, after)}."
+        return Decision(Action.RERUN, reason, failure.queue, spent, after, after)
     if failure.is_service and failure.ran_for >= STABLE_AFTER:
         spent = replace(spent, failures=0, losses_in_a_row=0, free_in_a_row=0)
 
     if ruling := ruling_on(failure, policy[RULES]):
         decision = _by_ruling(failure, spent, policy, ruling)
+    elif failure.raised and failure.request == "celery_retry":
+        return _as_celery_asks(failure, failure.raised, spent, policy, draw)
     elif failure.outcome == Outcome.LOST:
         decision = _after_loss(failure, spent, policy)
     else:
@@ -113,7 +119,7 @@ def with_backoff(
     policy = ruling.backoff_policy(policy) if ruling else policy
     delay, ceiling = backoff.wait(policy, position, draw), backoff.ceiling(policy, position)
     reason = f"{decision.reason}; {_format_wait(delay, ceiling)}."
-    used = decision.policy | {key: policy[key] for key in _BACKOFF_KEYS}
+    used = decision.policy | {key: policy[key] for key in celery_retries.BACKOFF_KEYS}
     return replace(decision, delay=delay, ceiling=ceiling, reason=reason, policy=used)
 
 
@@ -122,6 +128,29 @@ def for_ready_driver(decision: Decision) -> Decision:
     if decision.action in FINAL and (decision.rule or decision.end_code == "rule"):
         return decision
     return Decision(Action.FAIL, "A driver that has been ready is not retried.", decision.queue, decision.spent)
+
+
+def as_celery_was_told(decision: Decision, failure: Failure) -> Decision:
+    """For an attempt whose end Celery has seen, or was allowed to see. With no exception, it saw a success."""
+    if not failure.raised:
+        reason = "Celery had its result already, so it counts as a success."
+        return Decision(Action.SUCCEED, reason, failure.queue, decision.spent)
+    if decision.action in (Action.FAIL, Action.FAIL_JOB):
+        return decision
+    reason = "No retry follows: Celery was told that this failure is final."
+    return Decision(Action.FAIL, reason, failure.queue, decision.spent, end_code="retries_exhausted")
+
+
+def _as_celery_asks(failure: Failure, raised: Raised, spent: Budgets, policy: Policy, draw: float) -> Decision:
+    """The code's own count applies. So does its wait, unless an operator has set the backoff."""
+    spent = replace(spent, by_code=spent.by_code + 1, losses_in_a_row=0, free_in_a_row=0)
+    queue, override = raised.queue or failure.queue, celery_retries.backoff_override(policy)
+    reason = celery_retries.describe_request(spent.by_code, queue * (queue != failure.queue), raised.after, override)
+    decision = Decision(Action.RETRY_FREE, reason, queue, spent)
+    if failure.is_probe:  # its failure does not count toward limits
+        decision = replace(decision, action=Action.RERUN, spent=replace(spent, probes=spent.probes + 1))
+    own_wait = None if override else Ruling({}, "", after=raised.after)
+    return with_backoff(decision, spent.by_code, policy, draw, own_wait)
 
 
 def credited(decision: Decision, ruling: Ruling) -> Decision:
@@ -224,10 +253,14 @@ def _format_wait(delay: float, ceiling: float) -> str:
     return f"wait {format_duration(delay)}" + ("" if delay == ceiling else f" of up to {format_duration(ceiling)}")
 
 
-def describe_policy(policy: Policy) -> str:
+def describe_policy(policy: Policy, of_celery: bool = False) -> str:
     """What the policy does to a task that always fails."""
-    count = len(policy[RULES])
-    return _budgets_in_words(policy) + (f" {format_count(count, 'rule')} may decide otherwise." if count else "")
+    count, words = len(policy[RULES]), _budgets_in_words(policy)
+    if of_celery:
+        others = f"After any other failure: {words[0].lower()}{words[1:]}"
+        others = others if most_runs(policy) > 1 else "Any other failure ends the task."
+        words = f"A Celery task is retried as often as its code asks, {celery_retries.describe_waits(policy)}. {others}"
+    return words + (f" {format_count(count, 'rule')} may decide otherwise." if count else "")
 
 
 def _budgets_in_words(policy: Policy) -> str:

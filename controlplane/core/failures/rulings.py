@@ -32,9 +32,10 @@ class Ruling(NamedTuple):
 
 
 def ruling_on(failure: Failure, candidates: Iterable[Rule]) -> Ruling | None:
+    """None also for a Celery task's own retry that no rule matches, since that is bound by no budget."""
     if rule := rules.first_match(candidates, failure):
         name, overriding = rules.title(rule), ", and overrides the code" if failure.request else ""
         return Ruling(rule, f'Rule "{name}" matched{overriding}.', name)
-    if failure.raised and failure.request:
+    if failure.raised and failure.request in _REQUESTS:
         return Ruling(*_REQUESTS[failure.request], after=failure.raised.after)
     return None

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from controlplane.core.outcomes import CELERY_RETRY
 from controlplane.core.parsing import names
 from controlplane.core.parsing.units import format_count, format_duration
 from controlplane.core.policy import exception_names, rules, unit_warnings
@@ -125,7 +126,7 @@ def _rule_warnings(policy: Policy, own: Layer) -> list[str]:
 
 
 def _names_a_request(rule: rules.Rule) -> bool:
-    return exception_names.any_matches(rule.get("exceptions", ()), ("mulligan.Retry", "mulligan.Fail"))
+    return exception_names.any_matches(rule.get("exceptions", ()), ("mulligan.Retry", "mulligan.Fail", CELERY_RETRY))
 
 
 def _limit_warnings(policy: Policy, own: Layer) -> list[str]:

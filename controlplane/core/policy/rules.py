@@ -41,6 +41,7 @@ class Failure(Struct, frozen=True):
     is_service: bool = False
     is_probe: bool = False  # of a quarantined worker, or of an open breaker
     raised: Raised | None = None
+    is_poll: bool = False  # Celery found a chord's header unfinished, which is no failure
 
     @property
     def request(self) -> str:
@@ -50,7 +51,7 @@ class Failure(Struct, frozen=True):
 
 def first_match(rules: Iterable[Rule], failure: Failure) -> Rule | None:
     """Where the code says what it wants, only a rule that singles the failure out can match."""
-    if failure.raised and failure.request:
+    if failure.raised and failure.raised.is_deliberate:
         own = [path for path in failure.raised.classes if path not in _ANY_EXCEPTION]
         rules = (r for r in rules if "output" in r or exception_names.any_matches(r.get("exceptions", ()), own))
     return next((rule for rule in rules if _holds(rule, failure)), None)
