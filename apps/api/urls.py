@@ -10,7 +10,7 @@ from rest_framework.views import APIView
 
 from apps.api import health
 from apps.api.schema_view import SchemaView
-from apps.api.views.apps import AppViewSet
+from apps.api.views.apps import AppViewSet, DjangoTaskViewSet
 from apps.api.views.audit import AuditViewSet
 from apps.api.views.configuration import ConfigurationView
 from apps.api.views.failures import FailureViewSet
@@ -27,6 +27,7 @@ router = SimpleRouter()
 router.register("apps", AppViewSet, "api-app")
 router.register("attempts", AttemptViewSet, "api-attempt")
 router.register("audit", AuditViewSet, "api-audit")
+router.register("django-tasks", DjangoTaskViewSet, "api-django-task")
 router.register("failures", FailureViewSet, "api-failure")
 router.register("jobs/actions", BulkActionViewSet, "api-bulk-action")
 router.register("jobs", JobViewSet, "api-job")

@@ -139,3 +139,28 @@ class AppSerializer(AppInput):
         times = {"created_at": app.created_at, "updated_at": app.definition.created_at}
         own = {"name": app.name, "archived": app.archived, "rate_limit": app.rate_limit, "warnings": app.warnings}
         return super().to_representation(own | app.definition.parsed.as_dict() | times)
+
+
+def _read_task_path(given: object) -> str:
+    parts = (path := read_task_name(given)).split(".")
+    if len(parts) < 2 or not all(part.isidentifier() for part in parts):
+        raise BadValue(f'{quote(path)} is not the path of a task. Give one such as "shop.tasks.send_receipt".')
+    return path
+
+
+def _read_project_queue(given: object) -> str:
+    if not (name := short_text(1000)(given)):
+        raise BadValue('The name is empty. Give one such as "default".')
+    return name
+
+
+class DjangoTaskInput(InputSerializer):
+    task = ParsedField(_read_task_path, STRING, "Its module and name, such as shop.tasks.send_receipt.", required=True)
+    queue = ParsedField(_read_project_queue, STRING, "Django's name for the queue; by default default_queue.")
+    default_queue = ParsedField(_read_project_queue, STRING, "The queue that a new app gets; by default `default`.")
+    description = ParsedField(short_text(2000), STRING, "For a new app.")
+
+
+class DjangoTaskSerializer(serializers.Serializer[Any]):
+    app = serializers.CharField(help_text="The task's path, unless that is taken or cannot be an app's name.")
+    queue = serializers.CharField(help_text="Mulligan's name for the queue.")

@@ -10,7 +10,7 @@ from apps.accounts.models import Role
 from apps.accounts.permissions import Actor
 from apps.audit import services as audit
 from apps.catalog.models import App, Definition
-from apps.catalog.serializers import AppInput, check_what_runs
+from apps.catalog.serializers import AppInput, DjangoTaskInput, check_what_runs
 from apps.common.inputs import without
 from apps.common.lookups import find
 from apps.common.wake import wake_scheduler
@@ -204,3 +204,17 @@ def _make_apps(by: str, specs: Mapping[str, AppSpec]) -> None:
     scopes = sorted(f"app:{name}" for name, definition in stored if definition == definitions[name].pk)
     Policy.ensure(*scopes)
     audit.record_each(by, "app.register", scopes, "On first sight of its task.")
+
+
+@transaction.atomic
+def register_django_task(actor: Actor, data: object) -> dict[str, str]:
+    """A submitter may, since such an app holds no code: a worker runs only what its own site declares."""
+    actor.require_role(Role.SUBMITTER, "register a Django task")
+    fields = DjangoTaskInput.read(data)
+    task, default_queue = fields["task"], fields.get("default_queue", names.DEFAULT_QUEUE)
+    spec = task_spec("django", task, default_queue, fields.get("description", ""))
+    app = apps_for_tasks(actor.name, {task: spec})[task]
+    actor.require(Role.SUBMITTER, f"submit to app {app.name}", app.name)  # a refusal undoes the above
+    queue = names.queue_for(fields.get("queue", default_queue))
+    ensure_project_queues(actor.name, [queue])
+    return {"app": app.name, "queue": queue}

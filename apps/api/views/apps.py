@@ -3,10 +3,10 @@ from drf_spectacular.utils import extend_schema
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from apps.api.views.base import NamedResource
+from apps.api.views.base import NamedResource, Resource
 from apps.catalog import services
 from apps.catalog.models import App
-from apps.catalog.serializers import AppInput, AppSerializer
+from apps.catalog.serializers import AppInput, AppSerializer, DjangoTaskInput, DjangoTaskSerializer
 from apps.common.inputs import without
 
 
@@ -35,3 +35,12 @@ class AppViewSet(NamedResource[App]):
         """Archives the app: it takes no new jobs, and its history stays."""
         services.change_app(self.actor, name, {"archived": True})
         return Response(status=204)
+
+
+class DjangoTaskViewSet(Resource[App]):
+    queryset = App.objects.none()
+
+    @extend_schema(request=DjangoTaskInput, responses={200: DjangoTaskSerializer})
+    def create(self, request: Request) -> Response:
+        """Gives the app and the queue to submit a Django task to, and makes whichever is missing. Safe to repeat."""
+        return Response(services.register_django_task(self.actor, self.body))

@@ -16,6 +16,7 @@ WRITES = {
     ("POST", "apps/"): ("admin", {"name": "new", "command": ["true"]}),
     ("PATCH", "apps/{name}/"): ("admin", {"description": "x"}),
     ("DELETE", "apps/{name}/"): ("admin", None),
+    ("POST", "django-tasks/"): ("submitter", {"task": "shop.tasks.new"}),
     ("POST", "jobs/"): ("submitter", {"app": "hello"}),
     ("POST", "jobs/bulk/"): ("submitter", {"jobs": [{"app": "hello"}]}),
     ("POST", "jobs/run/"): ("admin", {"command": ["true"]}),
