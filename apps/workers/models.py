@@ -2,6 +2,7 @@ import hashlib
 from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import cached_property, lru_cache
+from typing import NamedTuple
 
 import msgspec
 from django.conf import settings
@@ -9,7 +10,15 @@ from django.db import models
 
 from controlplane.core.parsing import names
 from controlplane.core.parsing.units import format_duration
-from controlplane.core.scheduling.fleet import Offer
+from controlplane.core.scheduling.fleet import PROJECT_LABELS, Offer
+
+
+class Project(NamedTuple):
+    """The Celery app or Django site whose tasks a worker runs."""
+
+    kind: str
+    name: str
+    tasks: int
 
 
 class TaskList(models.Model):
@@ -70,6 +79,13 @@ class Worker(models.Model):
         with suppress(TaskList.DoesNotExist):  # it has been replaced and pruned since this row was read
             return _task_names(self.offer["task_list"])
         return frozenset()
+
+    @property
+    def project(self) -> Project | None:
+        if self.tasks is None or not (kind := next(filter(PROJECT_LABELS.get, self.offer["runs"]), None)):
+            return None
+        own = [name for name in self.tasks if not (kind == "celery" and name.startswith("celery."))]
+        return Project(kind, self.offer["labels"].get(PROJECT_LABELS[kind], ""), len(own))
 
     def set_offer(self, offer: Offer) -> None:
         """The caller saves the worker."""

@@ -4,7 +4,7 @@ from django.utils import timezone
 from rest_framework import serializers
 
 from apps.common.inputs import STRING, InputSerializer, ParsedField, moment
-from apps.workers.models import Quarantine, Worker
+from apps.workers.models import Project, Quarantine, Worker
 from controlplane.core.parsing import names, units
 from controlplane.core.parsing.errors import BadValue
 from controlplane.core.policy.value_types import Duration
@@ -36,6 +36,12 @@ class QuarantineSerializer(serializers.ModelSerializer[Quarantine]):
         fields = read_only_fields = ("app", "state", "evidence", "attempts", "times", "began_at", "until")
 
 
+class ProjectSerializer(serializers.Serializer[Project]):
+    kind = serializers.CharField(help_text="celery or django.")
+    name = serializers.CharField(help_text="What tells it from other projects; for Celery, its broker.")
+    tasks = serializers.IntegerField(help_text="How many it declares, without Celery's own.")
+
+
 class WorkerSerializer(serializers.ModelSerializer[Worker]):
     host = serializers.CharField(source="offer.host")
     version = serializers.CharField(source="release")
@@ -48,7 +54,8 @@ class WorkerSerializer(serializers.ModelSerializer[Worker]):
     memory = serializers.IntegerField(source="offer.memory")
     gpus = serializers.ListField(source="offer.gpus", child=serializers.CharField())
     pass_env = serializers.ListField(source="offer.secrets", child=serializers.CharField())
-    runs = serializers.ListField(child=serializers.CharField(), help_text="The kinds of app: command, function.")
+    runs = serializers.ListField(child=serializers.CharField(), help_text="Of command, function, celery and django.")
+    project = ProjectSerializer(allow_null=True, help_text="If it runs a project's own tasks.")
     unavailable = serializers.SerializerMethodField()
     log_backlog = serializers.IntegerField(help_text="Bytes of output that it has yet to deliver.")
     quarantined_apps = serializers.ListField(child=serializers.CharField())
@@ -59,7 +66,7 @@ class WorkerSerializer(serializers.ModelSerializer[Worker]):
         fields = read_only_fields = (
             *("name", "host", "version", "state", "unavailable", "queues", "labels", "slots", "running"),
             *("cpus", "memory", "gpus", "pass_env", "runs", "drain_deadline", "started_at", "seen_at"),
-            *("log_backlog", "quarantined_apps", "quarantines"),
+            *("log_backlog", "quarantined_apps", "quarantines", "project"),
         )
 
     def get_unavailable(self, worker: Worker) -> str | None:

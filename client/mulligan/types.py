@@ -39,6 +39,14 @@ class Progress(TypedDict):
 Raised = TypedDict("Raised", {"class": str, "message": str, "traceback": str, "place": str})
 
 
+class CeleryCall(TypedDict):
+    id: str
+    parent_id: str | None
+    root_id: str | None
+    args: str  # this and `kwargs` are texts for display
+    kwargs: str
+
+
 class _JobDetails(TypedDict, total=False):
     """Not in lists."""
 
@@ -65,6 +73,7 @@ class Job(_JobDetails):
     policy: dict[str, Any]
     owner: str | None
     schedule: str | None
+    celery: CeleryCall | None
     created_at: str
     started_at: str | None
     ended_at: str | None
@@ -133,6 +142,12 @@ class Queue(TypedDict):
     breaker: dict[str, Any] | None
 
 
+class Project(TypedDict):
+    kind: str
+    name: str
+    tasks: int
+
+
 class Worker(TypedDict):
     name: str
     host: str
@@ -143,6 +158,7 @@ class Worker(TypedDict):
     slots: int
     running: int
     runs: list[str]
+    project: Project | None
     log_backlog: int
     quarantined_apps: list[str]
 

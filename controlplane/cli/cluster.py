@@ -93,6 +93,12 @@ def _show_queues(found: list[Queue] | Queue, as_json: bool) -> None:
     return print_table(("QUEUE", "STATE", "WEIGHT", "ORDERING", "MAX RUNNING", "MAX PENDING", "RATE"), rows)
 
 
+def _what_it_runs(worker: Worker) -> str:
+    if project := worker.get("project"):
+        return f"{project['kind']} ({format_count(project['tasks'], 'task')})"
+    return ",".join(worker.get("runs", ["command"]))  # an older server does not say
+
+
 def _show_workers(found: list[Worker] | Worker, as_json: bool) -> None:
     if as_json:
         return print_json(found)
@@ -102,7 +108,7 @@ def _show_workers(found: list[Worker] | Worker, as_json: bool) -> None:
             ",".join(worker["queues"]) or "all",
             " ".join(map("=".join, worker["labels"].items())),
             ",".join(worker["quarantined_apps"]),
-            ",".join(worker.get("runs", ["command"])),  # an older server does not say
+            _what_it_runs(worker),
         )
         for worker in (found if isinstance(found, list) else [found])
     ]

@@ -21,6 +21,7 @@ from controlplane.cli.common import (
     say,
     span,
 )
+from controlplane.core.commands.functions import format_celery_call
 from controlplane.core.outcomes import first_line
 from controlplane.core.parsing import values
 from controlplane.core.parsing.errors import FieldError, FieldErrors, Invalid
@@ -34,6 +35,7 @@ _Filter = Annotated[list[str] | None, Option(help="May be repeated, for alternat
 _Task = Annotated[int | None, Option(min=-1, help="Its index or rank; -1 is the driver.")]
 _STREAMS = ("stdout", "stderr")
 _ATTEMPTS_SHOWN = 50
+_ARGUMENTS_LISTED = 24  # characters
 
 
 @app.command()
@@ -46,6 +48,7 @@ def jobs(
     reason: _Filter = None,
     schedule: _Filter = None,
     exception: _Filter = None,
+    celery_id: Annotated[list[str] | None, Option(metavar="ID", help="A Celery task's id. May be repeated.")] = None,
     since: Annotated[str | None, Option(metavar="TIME", help="ISO 8601.")] = None,
     limit: Annotated[int, Option(min=1)] = 20,
     as_json: AsJson = False,
@@ -53,7 +56,7 @@ def jobs(
     """List jobs, newest first."""
     filters = {"state": state, "queue": queue, "app": app, "worker": worker, "tag": tag, "reason": reason}
     matching = connect().jobs(
-        **filters, schedule=schedule, exception=exception, since=since, page_size=min(limit, 1000)
+        **filters, schedule=schedule, exception=exception, celery_id=celery_id, since=since, page_size=min(limit, 1000)
     )
     found = list(islice(matching, limit))
     if as_json:
@@ -61,7 +64,7 @@ def jobs(
     rows = [
         (
             job["id"],
-            job["name"] or job["app"],
+            _shortened(_call(job, job["name"] or job["app"])) or job["name"] or job["app"],
             _state(job),
             job["queue"],
             span(job["created_at"]),
@@ -70,6 +73,16 @@ def jobs(
         for job in found
     ]
     return print_table(("JOB", "NAME", "STATE", "QUEUE", "AGE", "WHY"), rows, "No job matches.")
+
+
+def _call(job: Job, name: str) -> str:
+    """Empty unless it was made from a Celery message."""
+    return format_celery_call(name, call["args"], call["kwargs"]) if (call := job.get("celery")) else ""
+
+
+def _shortened(call: str) -> str:
+    name, bracket, arguments = call.partition("(")
+    return f"{name}{bracket}{arguments[:_ARGUMENTS_LISTED]}...)" if arguments[_ARGUMENTS_LISTED + 4 :] else call
 
 
 def _state(job: Job) -> str:
@@ -91,6 +104,8 @@ def show(job: JobId, task: _Task = None, as_json: AsJson = False) -> None:
     found, every = client.job(job), client.attempts(job, task)
     if as_json:
         return print_json({**found, "attempts": list(every)})
+    celery = found.get("celery")
+    by = found["owner"] or found["schedule"] or ("a Celery client" if celery else "nobody known")
     facts = {
         "Job": f"{job}, {found['kind']}: {found['name'] or found['app']}",
         "State": _state(found),
@@ -99,8 +114,11 @@ def show(job: JobId, task: _Task = None, as_json: AsJson = False) -> None:
         "Result": found.get("result") is not None and first_line(json.dumps(found.get("result"), ensure_ascii=False)),
         "Warning": " ".join(found["warnings"]),
         "App": f"{found['app']} in queue {found['queue']}",
+        "Call": _call(found, found["app"]),
+        "Celery id": celery and celery["id"],
+        "Parent": celery and celery["parent_id"],
         "Parameters": found["params"] and json.dumps(found["params"], ensure_ascii=False),
-        "Submitted": f"{local_time(found['created_at'])} by {found['owner'] or found['schedule'] or 'nobody known'}",
+        "Submitted": f"{local_time(found['created_at'])} by {by}",
         "Ended": local_time(found["ended_at"]),
     }
     print_table(("", ""), [fact for fact in facts.items() if fact[1]])

@@ -6,6 +6,7 @@ from typing import Any
 
 from controlplane.cli import untyped
 from controlplane.cli.columns import Columns, columns_of
+from controlplane.core.commands.app_spec import TASK_PARAMETERS
 
 
 class Unquoted(str):
@@ -41,6 +42,8 @@ def typed_configuration(content: dict[str, Any], stored_app: Callable[[str], dic
         for name, parameter in declared.items():
             if kinds[name]["type"] == "object" and "default" in parameter:
                 parameter["default"] = typed(parameter["default"])
+        if app.get("celery_task") or app.get("django_task"):
+            kinds = TASK_PARAMETERS
         listed[str(app.get("name"))] = {"function": app.get("function"), "parameters": kinds}
 
     @cache

@@ -18,6 +18,7 @@ from apps.api.long_poll import LongPoll
 from apps.api.views.base import Resource
 from apps.jobs.models import Attempt, BulkAction, Job
 from apps.jobs.queries import detail, logs, tasks
+from apps.jobs.queries.calls import celery_calls
 from apps.jobs.queries.cluster import load_cluster
 from apps.jobs.queries.filters import FILTERS, filter_jobs
 from apps.jobs.queries.reasons import Explainer
@@ -84,9 +85,9 @@ class JobViewSet(Resource[Job]):
         matching = filter_jobs(whole_jobs, request.query_params, now, pagination.PARAMETERS)
         paginator = pagination.NewestFirst()
         jobs: Any = paginator.paginate_queryset(matching, request)
-        statuses = Explainer(now).statuses(jobs)
+        statuses, calls = Explainer(now).statuses(jobs), celery_calls(jobs)
         return paginator.get_paginated_response(
-            [_BRIEF.to_representation(JobWithStatus(job, statuses[job.pk])) for job in jobs]
+            [_BRIEF.to_representation(JobWithStatus(job, statuses[job.pk], celery=calls.get(job.pk))) for job in jobs]
         )
 
     @extend_schema(parameters=[long_poll.PARAMETER])
@@ -192,6 +193,8 @@ class JobViewSet(Resource[Job]):
         if poll and not job.is_over and poll.hold(job.pk):
             return Response()
         known: dict[str, Any] = {"owner": self.actor.user} if job.owner_id == self.actor.user.pk else {}
+        if job.message_size:
+            known["celery"] = celery_calls([job]).get(job.pk)
         if ended := detail.of_ended_single(job):
             shown = JobWithStatus(job, ended.status, only_task=ended.task, dependencies=ended.dependencies, **known)
         else:

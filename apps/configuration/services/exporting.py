@@ -45,7 +45,8 @@ def _app_entry(app: App) -> dict[str, Any]:
     if requires.get("memory"):
         requires["memory"] = write_size(requires["memory"])
     own = {"requires": requires, "archived": app.archived, "rate_limit": app.rate_limit}
-    entry = _entry(app.name, app.definition.parsed.as_dict() | own, APP_DEFAULTS)
+    fixed: dict[str, Any] = {"parameters": {}} if app.definition.parsed.task else {}
+    entry = _entry(app.name, app.definition.parsed.as_dict() | own | fixed, APP_DEFAULTS)
     # Left out, it would mean the limit that the project declares.
     return entry | {"rate_limit": app.rate_limit} if app.declared_rate_limit else entry
 

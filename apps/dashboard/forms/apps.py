@@ -11,9 +11,11 @@ from apps.queues.models import Queue
 from controlplane.core.commands.parameters import MAY_BE_OPTION, as_json, as_text
 from controlplane.core.parsing import units, values
 from controlplane.core.parsing.errors import BadValue, FieldError, FieldErrors, Invalid
+from controlplane.core.scheduling.fleet import PROJECT_LABELS
 
 PARAMETER_COLUMNS = ("name", "type", "needed", "default", "choices", "min", "max", "dash", "description")
 _AMOUNTS = ("cpus", "memory", "gpus")
+_KINDS = {"command": "a command", "function": "a Python function", "celery": "a Celery task", "django": "a Django task"}
 
 
 def _queue_names() -> list[str]:
@@ -23,11 +25,10 @@ def _queue_names() -> list[str]:
 class AppForm(ServiceForm):
     name = text("Name", required=True)
     description = text("Description")
-    runs = forms.ChoiceField(
-        label="It runs", choices=[("command", "a command"), ("function", "a Python function")], required=False
-    )
+    runs = forms.ChoiceField(label="It runs", choices=list(_KINDS.items()), required=False)
     command = text("Command", "Quoted as for a shell, but no shell runs it.", "convert {{source}} out.png", 2)
     function = text("Function", "It gets a job's parameters as keyword arguments.", "imaging.jobs:resize")
+    task = text("Task", "Its name, as a worker's project declares it.", "shop.tasks.send_receipt", strip=False)
     python = text("Python", "A path, or a name on the PATH. By default the worker's.", ".venv/bin/python")
     cwd = text("Folder", "By default the worker's.")
     queue = choice("Queue", (), "For jobs that name none.")
@@ -45,44 +46,55 @@ class AppForm(ServiceForm):
     archived = forms.BooleanField(label="Archived", help_text="It takes no new jobs.", required=False)
 
     headings = {"pass_env": "What a worker must have"}
-    shown_at = {"ready.": "pattern", "requires.labels": "labels"} | {f"requires.{name}": name for name in _AMOUNTS}
+    shown_at = {"celery_task": "task", "django_task": "task", "ready.": "pattern", "requires.labels": "labels"} | {
+        f"requires.{name}": name for name in _AMOUNTS
+    }
 
     def __init__(self, data: Any, app: App | None) -> None:
         super().__init__(data, initial=_as_typed(app) if app else {"queue": "default"})
         self.fields["queue"].choices = [(name, name) for name in _queue_names()]  # type: ignore[attr-defined]
+        self._described = app.definition.parsed.description if app else ""
         self.fields["name"].disabled = app is not None
         if app is None:
             del self.fields["archived"]
         elif app.declared_rate_limit:
             self.fields["rate_limit"].help_text += f" Its code says {app.declared_rate_limit}."
-        stored = app.definition.parsed.parameters if app else {}
+        stored = app.definition.parsed.parameters if app and not app.definition.parsed.task else {}
         typed = rows_of(data, "parameter", PARAMETER_COLUMNS) if data else [_as_row(*item) for item in stored.items()]
         self.parameters = [row for row in typed if row["name"].strip()]
 
     def body(self) -> dict[str, Any]:
         typed = self.cleaned_data
         errors, parameters = FieldErrors(), {}
-        for row in self.parameters:
+        for row in () if typed["runs"] in PROJECT_LABELS else self.parameters:
             with errors.at(f"parameters.{row['name']}"):
                 if row["name"].strip() in parameters:
                     raise Invalid(FieldError("", "Two parameters have this name."))
                 parameters[row["name"].strip()] = _as_parameter(row)
         errors.raise_any()
         labels = {"labels": self.pairs("labels")} if typed["labels"] else {}
-        return {name: typed[name] for name in ("name", "description", "queue", "archived") if name in typed} | {
-            **self._what_runs(),
+        return {name: typed[name] for name in ("name", "queue", "archived") if name in typed} | {
+            "description": self._description(),
             "parameters": parameters,
             "ready": {"output": typed["pattern"]} if typed["ready"] == "output" else typed["ready"],
             "cwd": typed["cwd"] or None,
+            **self._what_runs(),
             "rate_limit": typed["rate_limit"] or None,
             "env": self.pairs("env"),
             "pass_env": typed["pass_env"].replace(",", " ").split(),
             "requires": labels | {name: typed[name] for name in _AMOUNTS if typed[name]},
         }
 
+    def _description(self) -> str:
+        """The field has one line, and one that came from a docstring may have more."""
+        typed: str = self.cleaned_data["description"]
+        return self._described if typed.split() == self._described.split() else typed
+
     def _what_runs(self) -> dict[str, Any]:
         """Only the chosen kind. The other's fields are hidden, and keep what was typed in them."""
         typed = self.cleaned_data
+        if typed["runs"] in PROJECT_LABELS:
+            return {f"{typed['runs']}_task": typed["task"], "cwd": None}
         if (typed["runs"] or ("command" if typed["command"] else "function")) == "function":
             return {"function": typed["function"], "python": typed["python"] or None}
         if not (command := self.words("command")):
@@ -94,7 +106,7 @@ def _as_typed(app: App) -> dict[str, Any]:
     spec = app.definition.parsed
     requires, pattern = spec.requires, spec.ready["output"] if isinstance(spec.ready, dict) else ""
     return {
-        "description": spec.description,
+        "description": spec.description.replace("\r", " ").replace("\n", " "),
         "queue": spec.queue,
         "cwd": spec.cwd,
         "name": app.name,
@@ -103,6 +115,7 @@ def _as_typed(app: App) -> dict[str, Any]:
         "runs": spec.runs or "command",
         "command": shlex.join(spec.command),
         "function": spec.function,
+        "task": spec.task,
         "python": spec.python,
         "ready": "output" if pattern else spec.ready,
         "pattern": pattern,
@@ -177,7 +190,12 @@ class SubmitForm(ServiceForm):
         self.app = app
         self.fields["queue"].choices = [(name, name) for name in _queue_names()]  # type: ignore[attr-defined]
         parameters = {f"params.{name}": _field(name, parameter) for name, parameter in spec.parameters.items()}
-        if spec.takes_any_params:
+        if spec.task:
+            parameters = {
+                "params.args": text("Arguments", "A JSON list.", '[42, "pdf"]', 2),
+                "params.kwargs": text("Keyword arguments", "A JSON object.", '{"notify": true}', 3),
+            }
+        elif spec.takes_any_params:
             about = f"A JSON object. {spec.function} gets them as keyword arguments."
             parameters = {"params": text("Arguments", about, '{"source": "a.png", "width": 800}', 5)}
         self.fields = parameters | self.fields

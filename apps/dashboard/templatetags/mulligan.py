@@ -80,3 +80,8 @@ def pairs(mapping: dict[str, object]) -> list[tuple[str, object]]:
 def site_sections() -> tuple[str, ...]:
     daily = ("overview", "jobs", "failures", "retries", "queues", "workers")
     return *daily, "policies", "apps", "schedules", "audit", "tokens"
+
+
+@register.filter
+def at(mapping: dict[object, object], key: object) -> object:
+    return mapping.get(key)

@@ -17,7 +17,7 @@ from apps.dashboard.grid import grid
 from apps.dashboard.timeline import Timeline, ranks_timeline, timeline
 from apps.dashboard.views.common import number, showing_refusals
 from apps.jobs.models import Attempt, Job, State, Task
-from apps.jobs.queries import logs, tasks
+from apps.jobs.queries import calls, logs, tasks
 from apps.jobs.queries.budgets import gauges
 from apps.jobs.queries.reasons import Explainer, Status
 from apps.jobs.queries.warnings import warnings_of
@@ -144,8 +144,12 @@ def _what_runs(job: Job, task: Task | None) -> dict[str, Any]:
     unknown = {name: f"<{name}>" for name in (*template.BUILT_IN, *spec.parameters)}
     needs = msgspec.convert(task.needs if task and task.pk else job.needs(), Needs)
     argv = template.render(spec.command, unknown | for_placeholders(spec.parameters, params))
-    command = format_call(spec.function, params) if spec.function else shlex.join(argv)
-    return {"command": command, "spec": spec, "params": params, "needs": format_needs(needs)}
+    context = {"spec": spec, "params": params, "needs": format_needs(needs)}
+    if call := calls.celery_calls([job]).get(job.pk):
+        return context | {"command": call.format(spec.task), "celery": call, "relatives": calls.relatives(job, call)}
+    if spec.task:
+        return context | {"command": format_call(spec.task, params.get("kwargs", {}), params.get("args", ()))}
+    return context | {"command": format_call(spec.function, params) if spec.function else shlex.join(argv)}
 
 
 def _log(attempt: Attempt, stream: str, now: datetime, sought: str) -> dict[str, Any]:

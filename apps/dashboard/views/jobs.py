@@ -14,7 +14,7 @@ from apps.accounts.models import Role
 from apps.accounts.permissions import actor_of
 from apps.dashboard.views.common import PAGE, number, report_action, showing_refusals
 from apps.jobs.models import BulkAction, Job, State
-from apps.jobs.queries import counts
+from apps.jobs.queries import calls, counts
 from apps.jobs.queries.filters import filter_jobs
 from apps.jobs.queries.reasons import Explainer
 from apps.jobs.queries.search import apply_search, has_words
@@ -37,8 +37,8 @@ def job_list(request: HttpRequest) -> HttpResponse:
     is_unfiltered = not (filters or text.strip())
     newest = before or (Job.objects.order_by("-id").values_list("id", flat=True).first() or 0) + 1
     # A word costs a look at every name, so a page looks at only so many, and offers to go further back.
-    floor = max(0, newest - _SEARCHED_FOR_WORDS) if has_words(text) else 0
-    searched = searched.filter(id__gte=floor, id__lt=newest) if has_words(text) else searched
+    floor = max(0, newest - _SEARCHED_FOR_WORDS) if (is_by_name := has_words(text)) else 0
+    searched = searched.filter(id__gte=floor, id__lt=newest) if is_by_name else searched
     errors = []
     try:
         in_any_state = filter_jobs(searched, filters, now)
@@ -55,6 +55,7 @@ def job_list(request: HttpRequest) -> HttpResponse:
         "section": "jobs",
         "rows": [(job, statuses[job.pk]) for job in jobs[:PAGE]],
         "older": jobs[PAGE - 1].pk if len(jobs) > PAGE else floor or None,
+        "arguments": calls.arguments_of(jobs[:PAGE]),
         "floor": floor,
         "tabs": [(state, f"{totals[state]:,}") for state in State.values] if is_unfiltered else _tabs(in_any_state),
         "errors": errors,

@@ -13,7 +13,7 @@ from django.db.models.functions import Cast
 from django.http import QueryDict
 
 from apps.common.inputs import moment
-from apps.jobs.models import Attempt, Job, State, Tag
+from apps.jobs.models import Attempt, Job, State, Tag, TaskMessage
 from apps.jobs.queries.counts import queues_within
 from apps.jobs.queries.reasons import CODES, Explainer
 from controlplane.core.outcomes import class_name
@@ -88,6 +88,18 @@ FILTERS = {
         "A task failed for good of this cause, by its id in failures/.",
         _number,
         lambda cause, _: Q(id__in=Attempt.objects.filter(cause=cause, is_fatal=True).values("job")),
+    ),
+    "celery_id": Filter(
+        "Made from a Celery message with this task id.",
+        values.text,
+        lambda given, _: Q(id__in=TaskMessage.objects.filter(celery_id=given).values("job")),
+        False,
+    ),
+    "celery_parent": Filter(
+        "Sent by the Celery task with this id.",
+        values.text,
+        lambda given, _: Q(id__in=TaskMessage.objects.filter(parent_id__gt="", parent_id=given).values("job")),
+        False,
     ),
     "ended_since": Filter("Ended at or after this time.", moment, lambda at, _: Q(ended_at__gte=at), False),
     "since": Filter("Submitted at or after this time.", moment, _since, False),

@@ -8,6 +8,7 @@ from rest_framework import serializers
 
 from apps.common.inputs import typed_field
 from apps.jobs.models import Attempt, BulkAction, Dependency, Event, Job, JobKind, State, Task
+from apps.jobs.queries.calls import CeleryCall
 from apps.jobs.queries.reasons import Status
 from apps.jobs.queries.stats import meters
 from apps.jobs.queries.warnings import warnings_of
@@ -69,6 +70,14 @@ class DriverSerializer(serializers.Serializer[Any]):
     state = serializers.ChoiceField(State.values, source="driver_state")
 
 
+class CelerySerializer(serializers.Serializer[Any]):
+    id = serializers.CharField(allow_blank=True)
+    parent_id = NullIfBlank(help_text="The id of the task that sent it.")
+    root_id = NullIfBlank()
+    args = serializers.CharField(allow_blank=True, help_text="Celery's argsrepr: text for display, which may be cut.")
+    kwargs = serializers.CharField(allow_blank=True, help_text="Celery's kwargsrepr.")
+
+
 class BudgetSerializer(serializers.Serializer[Any]):
     key = serializers.CharField()
     used = serializers.FloatField()
@@ -79,6 +88,7 @@ class JobWithStatus:
     """A job and its status, for the output serializers."""
 
     only_task: Task | None = None  # of a single job, if it has been read already
+    celery: CeleryCall | None = None
 
     def __init__(self, job: Job, status: Status, **known: Any) -> None:
         """What is `known` need not be read again."""
@@ -104,6 +114,7 @@ class JobSerializer(serializers.ModelSerializer[Any]):
     service = serializers.SerializerMethodField()
     group = serializers.SerializerMethodField()
     driver = serializers.SerializerMethodField()
+    celery = CelerySerializer(allow_null=True, help_text="If it was made from a Celery message.")
 
     class Meta:
         model = Job
@@ -111,6 +122,7 @@ class JobSerializer(serializers.ModelSerializer[Any]):
             *("id", "kind", "app", "name", "state", "reason", "next_attempt_at", "counts", "queue", "priority"),
             *("params", "tags", "policy", "requires", "not_before", "depends_on", "owner", "schedule", "scheduled_at"),
             *("array", "group", "service", "driver", "created_at", "started_at", "ended_at", "stopping", "progress"),
+            "celery",
         )
 
     @extend_schema_field(ReasonSerializer)

@@ -52,6 +52,7 @@ def _workers(now: datetime) -> Iterator[Check]:
     if fit := [worker for worker in online if not worker.why_unavailable(now)]:
         slots = format_count(sum(worker.offer["slots"] for worker in fit), "slot")
         yield Check("workers", "ok", f"{format_count(len(fit), 'worker')} with {slots}.")
+        yield from _projects(fit)
     else:
         advice = "Start one with `mulligan worker`, with the server's MULLIGAN_REDIS_URL."
         yield Check("workers", "error", f"None takes work. {advice}")
@@ -61,3 +62,18 @@ def _workers(now: datetime) -> Iterator[Check]:
             yield Check("workers", "warning", f"{worker} is {unavailable}.{advice}")
         elif worker.release != __version__:
             yield Check("workers", "warning", f"{worker} runs {worker.release}. Upgrade it to {__version__}.")
+
+
+def _projects(workers: list[Worker]) -> Iterator[Check]:
+    by_project: dict[str, list[Worker]] = {}
+    for worker in workers:
+        if project := worker.project:
+            by_project.setdefault(f"{project.kind.title()} at {project.name}", []).append(worker)
+    for name, own in sorted(by_project.items()):
+        tasks = max(worker.project.tasks for worker in own if worker.project)
+        queues = ", ".join(sorted({queue for worker in own for queue in worker.offer["queues"]}))
+        if tasks:
+            counts = f"{format_count(len(own), 'worker')} and {format_count(tasks, 'task')}"
+            yield Check("projects", "ok", f"{name} has {counts}, for {queues}.")
+        else:
+            yield Check("projects", "warning", f"{name} declares no task. See that its task modules are imported.")

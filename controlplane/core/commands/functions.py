@@ -1,8 +1,10 @@
 """An app's function or task: how it is named, called and shown, and which interpreter runs it."""
 
+import ast
 import keyword
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from controlplane.core.parsing import values
@@ -94,6 +96,28 @@ def format_call(target: str, params: Mapping[str, Any], args: Sequence[Any] = ()
     if others := {name: params[name] for name in sorted(params.keys() - named)}:
         arguments.append(f"**{_short(others)}")
     return f"{target}({', '.join(arguments)})"
+
+
+def format_celery_call(task: str, args_repr: str, kwargs_repr: str) -> str:
+    """From the texts that come with a message. A sender may have put anything there, to hide the values."""
+    is_sequence = args_repr[:1] + args_repr[-1:] in ("()", "[]")
+    args = args_repr[1:-1].removesuffix(",") if is_sequence else args_repr
+    is_unknown = not (args_repr or kwargs_repr)
+    return f"{task}({'...' if is_unknown else ', '.join(filter(None, [args, _as_keywords(kwargs_repr)]))})"
+
+
+def _as_keywords(text: str) -> str:
+    if not text.startswith("{"):
+        return text
+    with suppress(SyntaxError, ValueError, RecursionError, MemoryError):
+        # Celery does not escape a backslash, and the parser would warn of it.
+        if "\\" not in text and isinstance(found := ast.parse(text, mode="eval").body, ast.Dict):
+            named = [str(key.value) if isinstance(key, ast.Constant) else "" for key in found.keys]
+            if all(map(str.isidentifier, named)):
+                return ", ".join(
+                    f"{name}={ast.unparse(value)}" for name, value in zip(named, found.values, strict=True)
+                )
+    return f"**{text}"
 
 
 def _short(value: object) -> str:

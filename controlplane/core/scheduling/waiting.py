@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from controlplane.core.parsing.units import format_count, format_size
 from controlplane.core.scheduling import drivers, fleet, queues
-from controlplane.core.scheduling.fleet import Node, Offer, Room
+from controlplane.core.scheduling.fleet import PROJECT_LABELS, Node, Offer, Room
 from controlplane.core.scheduling.group_requests import GroupRequest
 from controlplane.core.scheduling.lanes import Lane
 from controlplane.core.scheduling.needs import Needs
@@ -75,6 +75,9 @@ def why_unplaceable(lane: Lane, nodes: Sequence[Node]) -> Reason:
     if lane.host:
         return Reason("no_matching_worker", f"Rank 0 must run on {lane.host}, where no worker takes work now.")
     serving = [node for node in nodes if node.offer.serves(lane.queue)]
+    if why := _why_no_worker_of_its_kind(lane, nodes):
+        return Reason("no_matching_worker" if serving else "no_workers", why)
+    serving = [node for node in serving if _is_of_its_kind(node.offer, lane.needs)]
     if not nodes:
         return Reason("no_workers", "No worker is online.")
     if not serving:
@@ -94,7 +97,7 @@ def why_unplaceable(lane: Lane, nodes: Sequence[Node]) -> Reason:
             f"Upgrade Mulligan on {which}, or start a newer one.",
         )
 
-    offers = [node.offer for node in serving]
+    offers = [replace(node.offer, tasks=None) for node in serving]  # each of them knows the task
     wants = list(_wants(lane.needs, offers))
     missing = [want for want in wants if not any(map(want.met_by, offers))]
     pronoun = "all of that" if not missing else "it" if len(missing) == 1 else "them"
@@ -104,6 +107,41 @@ def why_unplaceable(lane: Lane, nodes: Sequence[Node]) -> Reason:
     return Reason("no_matching_worker", f"Needs {listed}; {nobody} {pronoun}.{largest}")
 
 
+def _is_of_its_kind(offer: Offer, needs: Needs) -> bool:
+    """A project's worker runs its project's tasks and nothing else, and no other worker runs those."""
+    if not needs.task:
+        return offer.tasks is None
+    return _has_its_project(offer, needs) and needs.task in (offer.tasks or ())
+
+
+def _has_its_project(offer: Offer, needs: Needs) -> bool:
+    label = PROJECT_LABELS[needs.runs]
+    return needs.runs in offer.runs and dict(needs.labels).get(label) in (None, offer.labels.get(label))
+
+
+def _why_no_worker_of_its_kind(lane: Lane, nodes: Sequence[Node]) -> str:
+    """Empty if one serves the queue, or if projects have no part in it."""
+    needs, serving = lane.needs, [node for node in nodes if node.offer.serves(lane.queue)]
+    if any(_is_of_its_kind(node.offer, needs) for node in serving) or not (serving or needs.task):
+        return ""
+    if not needs.task:
+        return (
+            f"Queue {lane.queue} is served only by {_some([node.name for node in serving])}, which "
+            f"{'run' if serving[1:] else 'runs'} nothing but a project's own tasks. Start `mulligan worker` for it."
+        )
+    project = dict(needs.labels).get(PROJECT_LABELS[needs.runs])
+    workers = f"{needs.runs.title()} worker{f' of {project}' if project else ''}"
+    if not (peers := [node for node in nodes if _has_its_project(node.offer, needs)]):
+        return f"No {workers} is online. Start one with `mulligan {needs.runs}`."
+    if not (serving := [node for node in peers if node.offer.serves(lane.queue)]):
+        served = _some(sorted({queue for node in peers for queue in node.offer.queues}))
+        return f"No {workers} serves queue {lane.queue}. Those online serve {served or 'none'}."
+    return (
+        f"No worker of queue {lane.queue} knows the task {needs.task}: the code on "
+        f"{_some([node.name for node in serving])} does not declare it. It starts once a worker has code that does."
+    )
+
+
 class _Want(NamedTuple):
     phrase: str
     met_by: Callable[[Offer], bool]
@@ -111,7 +149,7 @@ class _Want(NamedTuple):
 
 
 def _wants(needs: Needs, offers: Sequence[Offer]) -> Iterator[_Want]:
-    if needs.runs:
+    if needs.runs and not needs.task:
         yield _Want("a Mulligan that runs functions (upgrade the worker)", _meets(Needs(runs=needs.runs)))
     for name, value in needs.labels:
         yield _Want(f"{name}={value}", _meets(Needs(labels=((name, value),))))

@@ -100,3 +100,17 @@ def test_a_viewer_is_offered_no_control_that_changes_anything(rig, sign_in, path
     main = sign_in("viewer").get(path).text.partition("<main")[2].partition("<template>")[0]
     assert main.count("<button") == main.count("<button>Filter") + main.count("<button>Search")
     assert [link for link in ("/new/", "/submit/") if link in main] == []
+
+
+@pytest.mark.parametrize("kind", ["celery_task", "django_task"])
+def test_a_task_app_is_saved_unchanged_and_submitted_from_its_form(api, sign_in, kind):
+    app = {"name": "add", kind: " odd name ", "description": "Adds.\n\n    Twice.\n", "env": {"A": "b"}}
+    before, browser = api.post("apps/", app), sign_in("admin")
+    assert browser.post("/apps/add/edit/", as_shown(browser.get("/apps/add/edit/").context["form"])).status_code == 302
+    assert api.get("apps/add/") == before
+
+    typed = {"key": "k", "params.args": '[1, "two"]', "params.kwargs": "[]"}
+    assert "is not an object" in browser.post("/apps/add/submit/", typed).context["form"].errors["params.kwargs"][0]
+    page = browser.post("/apps/add/submit/", typed | {"params.kwargs": '{"by": 3}'}, follow=True)
+    assert page.context["command"] == " odd name (1, 'two', by=3)"
+    assert "(1, &#x27;two&#x27;, by=3)" in browser.get("/jobs/").text
