@@ -43,6 +43,7 @@ class AttemptLimits(Message):
     max_attempts: int | None = None
     max_memory: int | None = None
     idle_timeout: float = 0
+    soft_timeout: float | None = None  # no key: a project's worker sets it, from Celery's soft_time_limit
 
 
 class FunctionCall(Message):

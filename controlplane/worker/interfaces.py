@@ -4,7 +4,7 @@ import threading
 from typing import Protocol
 
 from controlplane.core.outcomes import Outcome
-from controlplane.wire.messages import Answer, Assignment, AssignmentId, Finished, Request, Started
+from controlplane.wire.messages import Answer, Assignment, AssignmentId, Chunk, Finished, Request, Started, Stream
 
 
 class Reporter(Protocol):
@@ -14,6 +14,15 @@ class Reporter(Protocol):
     def is_leased(self, since: float) -> bool: ...
     def ask(self, request: Request, patience: float | None = None) -> Answer | None:
         """Blocks until the scheduler answers; none if the attempt or the patience ends first."""
+
+
+class LogSink(Protocol):
+    """Where an attempt's output goes; see `LogQueue`."""
+
+    def add(self, chunk: Chunk, gap: range) -> None: ...
+    def close(self, ticket: AssignmentId) -> None: ...
+    def is_idle(self, ticket: AssignmentId, stream: Stream) -> bool: ...
+    def is_full(self, ticket: AssignmentId, stream: Stream) -> bool: ...
 
 
 class Executor(Protocol):

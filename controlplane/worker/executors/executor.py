@@ -2,9 +2,7 @@
 
 import threading
 
-from msgspec.structs import replace
-
-from controlplane.core.outcomes import Outcome, Raised
+from controlplane.core.outcomes import Outcome
 from controlplane.core.parsing import values
 from controlplane.core.parsing.errors import BadValue
 from controlplane.wire.messages import RESULT_IGNORED, Assignment, AssignmentId, Finished, Join
@@ -17,17 +15,13 @@ from controlplane.worker.executors.output import OutputReader
 from controlplane.worker.executors.program import run_program
 from controlplane.worker.executors.repair import DirectoryRepairer
 from controlplane.worker.executors.result import take_result
-from controlplane.worker.interfaces import Reporter
+from controlplane.worker.interfaces import LogSink, Reporter
 from controlplane.worker.logs.log_queue import LogQueue
-from controlplane.worker.logs.masking import SecretMasker
 from controlplane.worker.options import Options
 from controlplane.worker.processes import descendants, launch
 from controlplane.worker.processes.guardian import Guardian
 from controlplane.worker.task_api.context import AttemptContext
 from controlplane.worker.task_api.server import TaskSocket
-
-_LONGEST_MESSAGE = 2000
-_LONGEST_TRACEBACK = 16 * 1024
 
 
 class ProcessExecutor:
@@ -45,10 +39,17 @@ class ProcessExecutor:
         self.pool.close()
         self._socket.close()
 
+    def running(self) -> list[AttemptContext]:
+        return self._socket.running()
+
     def run(self, assignment: Assignment, stop: threading.Event, reporter: Reporter) -> Finished:
+        ticket = AssignmentId(self._directory.incarnation, assignment.number)
+        return self.run_context(AttemptContext(ticket, assignment, reporter), self._logs, stop)
+
+    def run_context(self, context: AttemptContext, logs: LogSink, stop: threading.Event) -> Finished:
         self._repairer.repair()
-        context = AttemptContext(AssignmentId(self._directory.incarnation, assignment.number), assignment, reporter)
-        result_file, output = self._directory.result_file(assignment.number), OutputReader(context, self._logs)
+        assignment, reporter = context.assignment, context.reporter
+        result_file, output = self._directory.result_file(assignment.number), OutputReader(context, logs)
         env = self._socket.register(context) | {descendants.MARKER: result_file}
         if assignment.group:
             context.member = self._members.register(assignment.group, lambda: reporter.ask(Join(context.ticket)))
@@ -104,19 +105,7 @@ class ProcessExecutor:
         if may_be_the_worker_s and self._repairer.damaged_at >= context.began:
             report.outcome, report.exception = Outcome.LOST, None
             report.detail += f" It failed after files of its worker had gone missing from {self._directory.path}."
-        report.exception = report.exception and _masked(report.exception, secrets)
+        report.exception = report.exception and secrets.mask_exception(report.exception)
         report.detail = values.storable(secrets.mask_text(report.detail)).strip()
         if ignored:
             report.detail = f"{report.detail} {RESULT_IGNORED}{secrets.mask_text(ignored)}".strip()
-
-
-def _masked(raised: Raised, secrets: SecretMasker) -> Raised:
-    """It is shortened only after masking, or the cut could leave a part of a secret."""
-    message, traceback = (values.storable(secrets.mask_text(text)) for text in (raised.message, raised.traceback))
-    return replace(
-        raised, message=_shortened(message, _LONGEST_MESSAGE), traceback=_shortened(traceback, _LONGEST_TRACEBACK)
-    )
-
-
-def _shortened(text: str, most: int) -> str:
-    return text if len(text) <= most else f"{text[: most // 2 - 3]} ... {text[2 - most // 2 :]}"

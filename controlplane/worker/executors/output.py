@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from controlplane.wire.log_limit import gap
 from controlplane.wire.messages import STREAMS, Chunk, Stream
-from controlplane.worker.logs.log_queue import LogQueue
+from controlplane.worker.interfaces import LogSink
 from controlplane.worker.logs.output import OutputBuffer
 from controlplane.worker.task_api.context import AttemptContext
 
@@ -14,10 +14,10 @@ _READ_BYTES = 64 * 1024
 
 
 class OutputReader:
-    def __init__(self, context: AttemptContext, logs: LogQueue) -> None:
+    def __init__(self, context: AttemptContext, logs: LogSink) -> None:
         self._context, self._ticket, self._logs = context, context.ticket, logs
         self._limit = context.assignment.terms.log_limit
-        secrets = [os.fsencode(os.environ[name]) for name in context.assignment.pass_env]
+        secrets = list(map(os.fsencode, context.secrets.spellings))
         self.buffers: dict[Stream, OutputBuffer] = {name: OutputBuffer(self._limit, secrets) for name in STREAMS}
         self._pipes: dict[int, Stream] = {}
 

@@ -8,6 +8,7 @@ from types import FrameType
 from typing import Any
 
 _LONGEST_TEXT = 256 * 1024  # the worker cuts it further, once it has masked secrets
+_CALLERS = ("importlib", "asyncio", "celery")  # their frames begin a traceback, and say nothing
 
 
 class OwnCode:
@@ -17,19 +18,27 @@ class OwnCode:
         self._package = target.replace(":", ".").partition(".")[0]
 
     def __contains__(self, frame: FrameType) -> bool:
-        package, file = _module_of(frame).partition(".")[0], frame.f_code.co_filename
-        is_library = package in (*sys.stdlib_module_names, __package__) or "-packages/" in file or file.startswith("<")
-        return package == self._package or not is_library
+        return self._holds(_module_of(frame), frame.f_code.co_filename)
+
+    def defines(self, callback: Any) -> bool:
+        function = getattr(callback, "func", callback)  # of a partial
+        code = getattr(function, "__code__", None)
+        return code is not None and self._holds(str(function.__module__), code.co_filename)
+
+    def _holds(self, module: str, file: str) -> bool:
+        package = module.partition(".")[0]
+        is_library = package in sys.stdlib_module_names or package == __package__ or "-packages/" in file
+        return package == self._package or not (is_library or file.startswith("<"))
 
 
-def describe(error: BaseException, own: OwnCode) -> dict[str, Any]:
-    """The fields of `Raised`. The traceback is also printed, as it would be by a program."""
+def describe(error: BaseException, own: OwnCode, is_logged: bool = False) -> dict[str, Any]:
+    """The fields of `Raised`. Unless it is in the log already, the traceback is printed, as by a program."""
     start = error.__traceback__
-    while start and _module_of(start.tb_frame).partition(".")[0] in (__package__, "importlib", "asyncio"):
+    while start and _module_of(start.tb_frame).partition(".")[0] in (__package__, *_CALLERS):
         start = start.tb_next
     text = "".join(traceback.format_exception(type(error), error, start))
     with suppress(OSError, ValueError):  # the function may have closed it
-        print(text, end="", file=sys.__stderr__)
+        print("" if is_logged else text, end="", file=sys.__stderr__)
     frames = list(traceback.walk_tb(start))
     candidates = [(frame, line) for frame, line in frames if frame in own] or frames
     action = getattr(type(error), "mulligan_action", "")

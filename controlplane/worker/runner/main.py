@@ -1,61 +1,64 @@
-"""The life of a function's process: it imports the module, and then serves calls or forks processes that do."""
+"""The life of a runner: it imports the code, and then serves calls or forks processes that do."""
 
-import difflib
 import faulthandler
 import importlib
 import logging
 import os
 import sys
-from collections.abc import Callable
+from importlib.machinery import PathFinder
 from pathlib import Path
-from typing import Any
 
 from . import forking, system
 from .calls import Caller
 from .connection import Connection
 from .errors import OwnCode, describe
+from .handler import Handler, Refused
+
+_HANDLERS = {"function": ".function:FunctionHandler", "celery": ".celery.handler:CeleryHandler"}
 
 
-def main(target: str) -> None:
+def main(loaded_at_start: set[str], kind: str, *arguments: str) -> None:
     connection = Connection(os.dup(0))
     with Path(os.devnull).open("rb") as nothing:
         os.dup2(nothing.fileno(), 0)
     faulthandler.enable()
     _log_by_default()
-    sys.argv[:] = [target]
-    sys.path.insert(0, str(Path.cwd()))
     system.adopt_orphans()
 
-    own, open_before = OwnCode(target), system.descriptors()
+    module, _, name = _HANDLERS[kind].partition(":")
+    sys.argv[:] = arguments
+    _put_first(str(Path.cwd()), loaded_at_start)
+    check = forking.ForkCheck()
     try:
-        function = _load(target)
+        with check:
+            handler: Handler = getattr(importlib.import_module(module, __package__), name)(*arguments)
+    except Refused as error:
+        connection.send(refusal=str(error))
     except Exception as error:
-        connection.send(exception=describe(error, own))
-        return
-    connection.send(memory=system.memory(), cannot_fork=forking.obstacle(open_before))
+        connection.send(exception=describe(error, OwnCode(arguments[0])))
+    else:
+        obstacle = "" if handler.expects_fork and sys.platform == "linux" else check.obstacle(handler.own)
+        connection.send(memory=system.memory(), cannot_fork=obstacle)
+        _serve(connection, handler)
 
-    caller = None
+
+def _serve(connection: Connection, handler: Handler) -> None:
+    caller = Caller(handler)
     while request := connection.receive():
         if "arguments" in request:
-            caller = caller or Caller(function, own)
-            connection.send(**caller.call(request["arguments"], request["env"]))
+            connection.send(**caller.call(request))
         elif "reap" in request:
             connection.send(exit_code=forking.reap(request["reap"]))
         else:
             connection = forking.fork(connection, request)
 
 
-def _load(target: str) -> Callable[..., Any]:
-    module, _, path = target.partition(":")
-    found: Any = importlib.import_module(module)
-    for name in path.split("."):
-        if not hasattr(found, name):
-            similar = "".join(f" Did you mean {other}?" for other in difflib.get_close_matches(name, dir(found), 1))
-            raise ImportError(f"Module {module} has no function {path}.{similar}")
-        found = getattr(found, name)
-    if not callable(found):
-        raise TypeError(f"{target} is of type {type(found).__name__}, and cannot be called.")
-    return found  # type: ignore[no-any-return]
+def _put_first(folder: str, loaded_at_start: set[str]) -> None:
+    """As `python -m` does. A module that the runner has imported must not hide the user's own of that name."""
+    sys.path.insert(0, folder)
+    for name in sys.modules.keys() - loaded_at_start:
+        if (spec := PathFinder.find_spec(name.partition(".")[0], [folder])) and spec.origin:
+            del sys.modules[name]
 
 
 def _log_by_default() -> None:

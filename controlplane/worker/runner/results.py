@@ -13,7 +13,9 @@ class InvalidResult(Exception):
     """The message completes "The function's result cannot be stored:"."""
 
 
-def encode(result: object) -> str:
+def encode(result: object) -> str | None:
+    if result is None:
+        return None
     try:
         text = _JSON.encode(result)
     except RecursionError:

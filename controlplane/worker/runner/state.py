@@ -11,10 +11,12 @@ _OUTPUTS = (1, 2)
 
 
 class ProcessState:
-    """The environment, folder, output streams and SIGTERM handler as the import left them."""
+    """The environment, folder, umask, output streams and SIGTERM handler as the import left them."""
 
     def __init__(self) -> None:
         self.environment, self._cwd = Environment(), os.open(os.curdir, os.O_RDONLY)
+        os.umask(umask := os.umask(0o077))
+        self._umask = umask
         self._streams = sys.stdout, sys.stderr
         self._descriptors = [os.dup(number) for number in _OUTPUTS]
         self._on_sigterm = signal.getsignal(signal.SIGTERM)
@@ -28,6 +30,7 @@ class ProcessState:
         for number, saved in zip(_OUTPUTS, self._descriptors, strict=True):
             os.dup2(saved, number)
         os.fchdir(self._cwd)
+        os.umask(self._umask)
         signal.alarm(0)
         if self._on_sigterm not in (None, signal.getsignal(signal.SIGTERM)):
             signal.signal(signal.SIGTERM, self._on_sigterm)

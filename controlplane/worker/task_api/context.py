@@ -3,6 +3,8 @@
 import os
 import secrets
 import threading
+from collections.abc import Callable, Mapping
+from typing import Any
 
 from controlplane.core.parsing import patterns
 from controlplane.wire.messages import Assignment, AssignmentId, Started, WorkDone
@@ -25,6 +27,9 @@ class AttemptContext:
         self.ready_after: float | None = 0 if assignment.ready == "spawn" and not assignment.function else None
         self.work_done: WorkDone | None = None
         self.member: Member | None = None
+        self.pid: int | None = None  # of a function's process
+        self.command = ""  # it is no attempt, but something that a project's process does for the worker
+        self.extra_calls: Mapping[str, Callable[[Any], Any]] = {}
         self._pattern = assignment.ready["output"] if isinstance(assignment.ready, dict) else ""
         self._recent: dict[int, bytes] = {}
         self._lock = threading.RLock()

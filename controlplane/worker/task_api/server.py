@@ -71,6 +71,9 @@ class TaskSocket(socketserver.ThreadingUnixStreamServer):
     def unregister(self, context: AttemptContext) -> None:
         del self._attempts[context.token]
 
+    def running(self) -> list[AttemptContext]:
+        return list(self._attempts.values())
+
     def answer(self, line: bytes, caller_is_there: Callable[[], bool]) -> dict[str, Any]:
         context = None
         try:
@@ -79,7 +82,7 @@ class TaskSocket(socketserver.ThreadingUnixStreamServer):
             call = values.mapping(values.load_json(line))
             if (context := self._attempts.get(str(call.get("token")))) is None:
                 raise BadValue(ENDED)
-            if (handle := _CALLS.get(str(call.get("call")))) is None:
+            if (handle := _CALLS.get(name := str(call.get("call"))) or context.extra_calls.get(name)) is None:
                 raise BadValue(f"This worker does not know the call {quote(call.get('call'))}. Upgrade it.")
             return {"value": handle(Call(context, call, caller_is_there))}
         except (BadValue, Invalid, Failed) as error:

@@ -51,12 +51,13 @@ class FunctionAttempt:
         """One attempt imports, and those that come meanwhile wait to see whether they can have forks of its process."""
         if not self._context.may_start(self._stop):
             return never_started(self._context.ticket)
-        if (first_import := self._pool.claim_import(self._family)) is None:
+        is_importer, first_import = self._pool.claim_import(self._family), self._family.first_import
+        assert first_import
+        if is_importer:
             try:
                 return self._import()
             finally:
-                assert self._family.first_import
-                self._family.first_import.set()
+                first_import.set()
         first_import.wait(_TICK)
         if (waited := clock() - self._context.began) < (self._terms.init_timeout or float("inf")):
             return None
@@ -74,11 +75,12 @@ class FunctionAttempt:
         if reply is None or reply.exception or reply.refusal:
             monitor.end_process(self._stop)
             if reply and reply.refusal:
-                raise launch.LaunchError(f"Cannot use {key.python}. {reply.refusal}")
+                raise launch.LaunchError(reply.refusal)
             report = monitor.report()
             self._close(interpreter)
             return report
         self._output.read_what_is_left()
+        self._family.is_ready_on_import = self._context.ready_after is not None
         interpreter.is_loaded, interpreter.memory = True, reply.memory
         if reply.cannot_fork:
             logger.info("The processes of %s share no memory, because its import %s.", key.app, reply.cannot_fork)
@@ -94,8 +96,10 @@ class FunctionAttempt:
         if not self._context.may_start(self._stop):
             process.tree.end_attempt()
             return never_started(self._context.ticket)
-        process.connection.send({"arguments": msgspec.Raw(call.arguments), "env": call.env | own_env})
-        if self._assignment.ready == "spawn":
+        request = {"target": call.target, "arguments": msgspec.Raw(call.arguments), "envelope": call.envelope}
+        process.connection.send(request | {"env": call.env | own_env, "command": self._context.command})
+        self._context.pid = process.pid
+        if self._assignment.ready == "spawn" or self._family.is_ready_on_import:
             self._context.become_ready()
         else:
             self._context.report_started()
@@ -103,7 +107,7 @@ class FunctionAttempt:
         if reply := monitor.await_reply(self._stop):
             # The first call may load what all later ones use.
             process.growth = max(0, reply.memory - process.memory) if process.attempts else 0
-            process.attempts, process.memory = process.attempts + 1, reply.memory
+            process.attempts, process.memory = process.attempts + (not self._context.command), reply.memory
         is_wanted = self._idle_timeout and not is_used_up(process, self._terms, self._assignment.memory)
         if reply and is_wanted and not reply.is_spent:
             process.tree.end_attempt()

@@ -1,5 +1,7 @@
 """Watches a function's process through its import or through one call."""
 
+import os
+import signal
 import threading
 
 from controlplane.core.outcomes import Outcome, Raised
@@ -26,6 +28,7 @@ class FunctionMonitor(ProcessMonitor):
         self._interrupted: Outcome | None = None
         if not process.is_loaded:  # attempt.init_timeout limits the import
             self.deadline = float("inf")
+        self._soft_deadline = clock() + ((process.is_loaded and self.terms.soft_timeout) or float("inf"))
 
     def await_reply(self, stop: threading.Event) -> Reply | None:
         """None if the process has exited, or must be stopped."""
@@ -51,7 +54,7 @@ class FunctionMonitor(ProcessMonitor):
                 report.outcome, report.detail = Outcome.EXIT, f"Its process exited before {step}. {report.detail}"
             return report
         report = self._report(self._interrupted, reply.exit_code or 0)
-        report.exit_code, invalid = reply.exit_code, reply.invalid_result
+        report.exit_code, report.task_end, invalid = reply.exit_code, reply.task_end, reply.invalid_result
         try:
             report.result = reply.result and compact(reply.result.encode(), self.context.secrets)
         except BadValue as error:
@@ -65,6 +68,9 @@ class FunctionMonitor(ProcessMonitor):
 
     def _is_working(self) -> bool:
         self.reply = self.process.connection.receive()
+        if self.reply is None and clock() >= self._soft_deadline:
+            self._soft_deadline = float("inf")
+            os.kill(self.process.pid, signal.SIGUSR1)
         return self.reply is None and self.process.poll() is None
 
     def _await_exit(self, stop: threading.Event) -> Outcome | None:

@@ -28,9 +28,16 @@ class Family:
     idle: list[FunctionProcess] = field(default_factory=list)  # the most recently used last
     template: Interpreter | None = None
     can_fork: bool = False  # it has a template, and that has not failed
-    users: int = 0  # attempts that have it, and processes that are idle or being ended; the template outlives them
+    attempts: int = 0  # that have joined it
+    ending: int = 0  # its processes that are being ended
     is_outdated: bool = False
     first_import: threading.Event | None = None  # set when it has ended; its process may become the template
+    is_ready_on_import: bool = False  # its import prints what the app's `ready` waits for
+
+    @property
+    def needs_template(self) -> bool:
+        """A template reaps its forks, so it must outlive them."""
+        return bool(self.attempts or self.idle or self.ending)
 
 
 _Unused = tuple[Family, FunctionProcess]
@@ -54,7 +61,7 @@ class ProcessPool:
             if (family := self._current.get(key)) is None:
                 self._outdate(lambda other: other.app == key.app and other.version < key.version)
                 self._families.add(family := self._current.setdefault(key, Family(key)))
-            family.users += 1
+            family.attempts += 1
         self.make_room(assignment, family)
         return family
 
@@ -73,13 +80,13 @@ class ProcessPool:
             self.outdate(family)
         return None
 
-    def claim_import(self, family: Family) -> threading.Event | None:
-        """None if the caller is to import. Otherwise the first import, after which it should look again."""
+    def claim_import(self, family: Family) -> bool:
+        """Whether the caller is to import. If not, it should wait for `first_import`, and then look again."""
         with self._lock:
             if family.first_import is None:
                 family.first_import = threading.Event()
-                return None
-            return None if family.first_import.is_set() and not family.can_fork else family.first_import
+                return True
+            return family.first_import.is_set() and not family.can_fork
 
     def start_interpreter(self, family: Family) -> Interpreter:
         return Interpreter(self._host, family.key, self._new_marker())
@@ -96,10 +103,8 @@ class ProcessPool:
         with self._lock:
             for kept in filter(None, (process, family.template)):
                 kept.idle_since, kept.idle_until = now, now + idle_timeout
-            if process:
-                family.idle.append(process)
-            else:
-                family.users -= 1
+            family.idle += [process] if process else []
+            family.attempts -= 1
 
     def make_room(self, assignment: Assignment, own: Family | None = None) -> None:
         """Before an attempt, end other families' idle processes that may hold its GPUs or the memory that it needs."""
@@ -112,10 +117,10 @@ class ProcessPool:
 
     # For the worker
 
-    def renew(self) -> None:
-        """Every later attempt gets a process that has imported its code afresh."""
+    def renew(self, app: str | None = None) -> None:
+        """Every later attempt, of this app or of any, gets a process that has imported its code afresh."""
         with self._lock:
-            self._outdate(lambda key: True)
+            self._outdate(lambda key: app in (None, key.app))
 
     def outdate(self, family: Family) -> None:
         with self._lock:
@@ -134,17 +139,15 @@ class ProcessPool:
         except (OSError, ValueError):
             folder_id = 0, 0  # the start of its interpreter will say what is wrong
         env = tuple(self._host.environment(assignment).items())
-        return ProcessKey(call.app, call.version, call.target, call.python, cwd, folder_id, env, tuple(assignment.gpus))
+        runs = tuple(assignment.argv or ("function", call.target))
+        return ProcessKey(call.app, call.version, runs, call.python, cwd, folder_id, env, tuple(assignment.gpus))
 
     def _new_marker(self) -> str:
         return self._host.directory.process_marker(next(self._serials))
 
     def _pop_idle(self, family: Family) -> FunctionProcess | None:
         with self._lock:
-            if not family.idle:
-                return None
-            family.users -= 1
-            return family.idle.pop()
+            return family.idle.pop() if family.idle else None
 
     def _outdate(self, is_affected: Callable[[ProcessKey], bool]) -> None:
         for key in list(filter(is_affected, self._current)):
@@ -174,20 +177,21 @@ class ProcessPool:
             _end(chosen)
             with self._lock:
                 for family, _ in chosen:
-                    family.users -= 1
+                    family.ending -= 1
 
     def _take_unused(self, choose: Callable[[list[_Unused]], list[_Unused]]) -> list[_Unused]:
         """`choose` gets them with the least recently used first."""
         with self._lock:
-            empty = {family for family in self._families if not (family.users or family.template)}
+            empty = {family for family in self._families if not (family.needs_template or family.template)}
             self._outdate(lambda key: self._current[key] in empty)
             self._families -= empty
             unused = [(family, process) for family in self._families for process in family.idle]
-            unused += [(family, family.template) for family in self._families if family.template and not family.users]
+            unused += [(f, f.template) for f in self._families if f.template and not f.needs_template]
             chosen = choose(sorted(unused, key=lambda pair: pair[1].idle_since))
             for family, process in chosen:
+                family.ending += 1
                 if process is family.template:
-                    family.template, family.can_fork, family.first_import, family.users = None, False, None, 1
+                    family.template, family.can_fork, family.first_import = None, False, None
                 else:
                     family.idle.remove(process)
             return chosen

@@ -16,6 +16,7 @@ import psutil
 
 from controlplane.core.outcomes import Raised
 from controlplane.wire.messages import STREAMS
+from controlplane.wire.projects import TaskEnd
 from controlplane.worker import runner
 from controlplane.worker.clock import clock
 from controlplane.worker.executors.host import Host
@@ -32,7 +33,7 @@ class ProcessKey(NamedTuple):
 
     app: str
     version: int
-    target: str
+    runs: tuple[str, ...]  # the runner's arguments
     python: str | None
     cwd: Path
     folder_id: tuple[int, int]  # a deployment may give the same path to another folder
@@ -53,6 +54,7 @@ class Reply(msgspec.Struct):
     is_spent: bool = False  # the call has left something behind
     daemon_threads: list[str] = []
     pid: int = 0
+    task_end: TaskEnd | None = None
 
 
 class Connection:
@@ -143,7 +145,7 @@ class Interpreter(FunctionProcess):
 
     def __init__(self, host: Host, key: ProcessKey, marker: str) -> None:
         env = ({} if key.python else launch.own_libraries()) | dict(key.env) | {descendants.MARKER: marker}
-        argv, connection = [key.python or sys.executable, "-u", _RUNNER, key.target], Connection()
+        argv, connection = [key.python or sys.executable, "-u", _RUNNER, *key.runs], Connection()
         with connection.theirs, ExitStack() as unless_started, tags.starting(marker):
             unless_started.callback(connection.close)
             self._program = launch.Program(argv, env, key.cwd, connection.theirs.fileno())

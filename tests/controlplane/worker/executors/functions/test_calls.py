@@ -56,7 +56,7 @@ def test_each_installed_python_that_is_new_enough_works(project, python):
 def test_a_python_that_is_too_old_is_named(project, tmp_path):
     (tmp_path / "sitecustomize.py").write_text("import sys; sys.version_info, sys.version = (3, 9), '3.9.2 (main)'")
     report = project.call(python=sys.executable, env={"PYTHONPATH": str(tmp_path)})
-    assert (report.outcome, report.detail.endswith("Python 3.9.2, and functions need 3.10 or newer.")) == (
+    assert (report.outcome, report.detail.endswith("Python is 3.9.2, and functions need 3.10 or newer.")) == (
         "launch_error",
         True,
     )
@@ -268,3 +268,22 @@ def test_the_guardian_kills_an_exclusive_call_when_the_lease_ends_and_spares_idl
         until((project.folder / "waiting").exists, "the call")
         guardian.extend_lease(0)
     assert (running.result().signal, is_alive(idle)) == ("SIGKILL", True)
+
+
+@pytest.mark.parametrize("secret", ['hun"ter2\\word', "hun'ter2\\wörd", "hun'ter\"2\nword"])
+def test_a_secret_is_masked_as_repr_writes_it(project, monkeypatch, secret):
+    monkeypatch.setenv("KEY", secret)
+    project.write("def work(): {}[os.environ['KEY'], os.environb[b'KEY']]")
+    report = project.call(pass_env=["KEY"])
+    assert ("hun" in report.exception.message, "hun" in report.stderr) == (False, False)
+
+
+def test_the_runner_s_own_imports_hide_no_module_of_the_user_s(project, tmp_path):
+    (tmp_path / "resource").mkdir()
+    (tmp_path / "resource/__init__.py").write_text("def work(): return 'mine'")
+    assert project.call(target="resource:work").result == "mine"
+
+
+def test_a_ready_line_from_the_import_counts_for_later_attempts_too(project):
+    project.write("print('model loaded')\ndef work(): time.sleep(0.05)")
+    assert [project.call(ready={"output": "loaded"}).ready_after is None for _ in range(2)] == [False, False]

@@ -41,7 +41,8 @@ def test_what_a_call_changes_in_its_process_is_put_back(project, tmp_path):
         def work():
             print("visible")
             seen = [os.getpid(), os.getcwd(), [os.environ.get(name) for name in ("MODE", "LOADED", "NEW")]]
-            seen += [user.get(), signal.alarm(600), signal.signal(signal.SIGTERM, signal.SIG_IGN)]
+            seen += [os.umask(0o777) == 0o777, user.get()]
+            seen += [signal.alarm(600), signal.signal(signal.SIGTERM, signal.SIG_IGN)]
             os.chdir("/"), os.environ.update(MODE="changed", NEW="1"), os.environ.pop("LOADED"), user.set("ada")
             os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
             sys.stdout = open(os.devnull, "w")
@@ -49,7 +50,10 @@ def test_what_a_call_changes_in_its_process_is_put_back(project, tmp_path):
     """)
     first, second = (project.call(env={"MODE": "fast"}) for _ in range(2))
     assert second.result == first.result
-    assert (second.result[1:], second.stdout) == ([str(tmp_path), ["fast", "at import", None], None, 0, 0], "visible\n")
+    assert (second.result[1:], second.stdout) == (
+        [str(tmp_path), ["fast", "at import", None], False, None, 0, 0],
+        "visible\n",
+    )
 
 
 def test_each_environment_and_folder_has_its_own_import(project, tmp_path):
@@ -155,3 +159,40 @@ def test_what_the_import_started_lives_as_long_as_its_process(project):
 def test_a_child_process_sees_the_present_attempt_s_variables(project):
     project.write("def work(): return subprocess.getoutput('echo $MULLIGAN_JOB_ID')")
     assert [project.call().result for _ in range(2)] == ["1", "2"]
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "timer = threading.Timer(0.2, speak); timer.daemon = True; timer.start()",
+        "asyncio.get_running_loop().call_later(0.2, speak)",
+        "pool.submit(time.sleep, 0.2), pool.submit(speak), time.sleep(0.05)",
+    ],
+)
+def test_work_that_is_put_off_does_not_run_in_the_next_attempt(project, statement):
+    project.write(f"""
+        import asyncio, concurrent.futures
+        pool = concurrent.futures.ThreadPoolExecutor(1)
+        def speak(): print("late")
+        async def work(first):
+            if first:
+                {statement}
+            else:
+                await asyncio.sleep(0.4)
+    """)
+    assert (project.call({"first": True}).outcome, project.call({"first": False}).stdout) == ("succeeded", "")
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "out = open('out', 'a'); out.write('.')\ndef work(): out.write('x')",
+        "kept = {}\ndef work(): kept.update(kept=kept, out=open('out', 'a')), kept['out'].write('.x')",
+        "import atexit; batch = ['.']; atexit.register(lambda: print(*batch, sep='', end='', file=open('out', 'a')))\n"
+        "def work(): batch.append('x')",
+    ],
+)
+def test_what_a_process_has_buffered_is_written_once_when_it_ends(project, source):
+    project.write(source)
+    project.call(terms={"max_attempts": 1})
+    assert (project.folder / "out").read_text() == ".x"
