@@ -61,3 +61,9 @@ def cluster(standing_cluster):
     standing_cluster.vacate()
     with standing_cluster.watched():
         yield standing_cluster
+
+
+@pytest.fixture(scope="session")
+def celery_broker():
+    """None stands for a Redis of the project's own. `scripts/test-celery` names a RabbitMQ that it has started."""
+    return os.environ.get("CELERY_TEST_BROKER")

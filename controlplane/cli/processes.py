@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
+from controlplane.cli import worker_flags as flags
 from controlplane.core.parsing import names
 from controlplane.core.parsing.errors import FieldErrors
 
@@ -80,18 +81,17 @@ def worker(
     name: Annotated[str | None, Option(help="Unique in the cluster; by default the host name.")] = None,
     queues: Annotated[str | None, Option(metavar="A,B", help="With all below them; by default every queue.")] = None,
     slots: Annotated[int | None, Option(help="Attempts at once; by default one a core.")] = None,
-    label: Annotated[list[str] | None, Option(metavar="NAME=VALUE", help="May be repeated.")] = None,
-    host: Annotated[str | None, Option(help="Re-puts prefer another host; by default the host name.")] = None,
-    cpus: Annotated[float | None, Option(help="By default the machine's, or its cgroup's.")] = None,
-    memory: Annotated[str | None, Option(metavar="SIZE", help="By default the machine's, or its cgroup's.")] = None,
-    gpus: Annotated[str | None, Option(metavar="0,1", help="The devices to hand out.")] = None,
-    pass_env: Annotated[list[str] | None, Option(metavar="NAME", help="Offer this secret; may be repeated.")] = None,
-    min_free_disk: Annotated[str | None, Option(metavar="SIZE", help="Take no work below this (100MiB).")] = None,
-    workdir: Annotated[str | None, Option(metavar="DIR", help="Where programs run; by default here.")] = None,
-    lookahead: Annotated[bool, Option(help="Accept short attempts before a slot is free.")] = True,
+    label: flags.Label = None,
+    host: flags.Host = None,
+    cpus: flags.Cpus = None,
+    memory: flags.Memory = None,
+    gpus: flags.Gpus = None,
+    pass_env: flags.PassEnv = None,
+    min_free_disk: flags.MinFreeDisk = None,
+    workdir: flags.Workdir = None,
+    lookahead: flags.Lookahead = True,
 ) -> None:
-    """Run programs. SIGTERM drains it; a second one stops its programs."""
-    from controlplane.celery import app as celery_app
+    """Run programs and functions. SIGTERM drains it; a second one stops them. SIGHUP reloads functions."""
     from controlplane.worker.options import read_options
 
     options = read_options(
@@ -108,9 +108,7 @@ def worker(
         workdir=workdir,
         lookahead=lookahead,
     )
-    celery_worker = celery_app.Worker(options=options)
-    celery_worker.start()
-    raise typer.Exit(celery_worker.exitcode or 0)
+    flags.run_worker(options)
 
 
 @token_app.command("create")

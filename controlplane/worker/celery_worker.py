@@ -55,9 +55,10 @@ class MulliganWorker(Worker):  # type: ignore[misc]
     def __init__(self, options: Options | None = None, **celery_flags: Any) -> None:
         logs.configure()
         try:
-            self.mulligan = options or _from_celery_flags(celery_flags)
+            options = options or _from_celery_flags(celery_flags)
             findings.announce([*checks.check_redis(config.redis_url()), *mounts.check_data_folder()])
-            self.service = WorkerService(self.mulligan, config.redis_url(), self._reconnect, self._exit)
+            self.service = WorkerService(options, config.redis_url(), self._reconnect, self._exit)
+            self.mulligan = self.service.options
         except (Invalid, config.ConfigError) as error:
             logger.error("%s", error)
             raise SystemExit(2) from None
@@ -105,11 +106,7 @@ class MulliganWorker(Worker):  # type: ignore[misc]
         if self._terminal.has_closed():
             self._on_signal(signum, frame)
         else:
-            threading.Thread(target=self._renew, daemon=True).start()
-
-    def _renew(self) -> None:
-        self.service.executor.pool.renew()
-        logger.info("Functions will be imported afresh. Running attempts go on.")
+            threading.Thread(target=self.service.reload, daemon=True).start()
 
     def _on_signal(self, signum: int, frame: object) -> None:
         self._signals_received += 1

@@ -6,6 +6,7 @@ import secrets
 import shlex
 import sys
 import time
+from itertools import count
 from pathlib import Path
 
 from controlplane import config
@@ -30,9 +31,23 @@ def lock(path: Path, patience: float) -> int | None:
             return descriptor
 
 
+def free_name(stem: str, host: str) -> str:
+    """The first of stem@host, stem-2@host and so on that no worker on this machine has."""
+    for number in count(1):
+        name = f"{stem}-{number}@{host}" if number > 1 else f"{stem}@{host}"
+        if (descriptor := lock(_folder(name) / "lock", patience=1)) is not None:
+            os.close(descriptor)
+            break
+    return name
+
+
+def _folder(name: str) -> Path:
+    return config.private_dir(config.private_dir(config.data_dir()) / "workers" / name)
+
+
 class WorkerDirectory:
     def __init__(self, name: str) -> None:
-        self.path = config.private_dir(config.private_dir(config.data_dir()) / "workers" / name)
+        self.path = _folder(name)
         # The guardian of a worker that has just died holds the lock until the programs are gone.
         descriptor = lock(self.path / "lock", patience=3)
         if descriptor is None:

@@ -3,7 +3,7 @@
 import math
 import os
 import socket
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,15 +18,29 @@ _RUNS = ("function",)
 
 
 @dataclass(frozen=True, slots=True)
+class Project:
+    """A Celery app or a Django site, whose tasks the worker runs in place of programs and functions."""
+
+    runs: str  # which handler of the runner imports it
+    arguments: Sequence[str]  # for that handler
+    python: str
+    env: Mapping[str, str]  # the worker's own, as it was started
+    has_slots: bool = False  # a flag gives them; otherwise the project may
+    notes: Sequence[str] = ()  # on flags that have no effect
+
+
+@dataclass(frozen=True, slots=True)
 class Options:
     name: str
     offer: Offer
     workdir: Path
     min_free_disk: int
+    project: Project | None = None
 
     @property
     def warnings(self) -> list[str]:
         return [
+            *(self.project.notes if self.project else ()),
             *unit_warnings.of_size("--memory", self.offer.memory, "no job that asks for more runs here"),
             *unit_warnings.of_size("--min-free-disk", self.min_free_disk, "it takes work until the disk is full"),
         ]
@@ -46,6 +60,7 @@ def read_options(
     min_free_disk: str | None = None,
     workdir: str | None = None,
     lookahead: bool = True,
+    project: Project | None = None,
 ) -> Options:
     """Also raises this process's limit on open files to what the slots need."""
     cores = machine.cpus()
@@ -76,7 +91,7 @@ def read_options(
         errors.add("--workdir", f"{folder} is not a folder.")
     errors.raise_any()
     offer = Offer(str(host), slot_count, served, labels, secrets, cpu_count, memory_bytes, devices, lookahead, _RUNS)
-    return Options(str(name), offer, folder, least_disk)
+    return Options(str(name), offer, folder, least_disk, project)
 
 
 def _default_slots(cores: float) -> int:

@@ -20,6 +20,7 @@ from controlplane.worker.executors.executor import ProcessExecutor
 from controlplane.worker.logs.log_queue import LogQueue
 from controlplane.worker.options import Options
 from controlplane.worker.processes.guardian import Guardian
+from controlplane.worker.projects.service import ProjectService
 from controlplane.worker.protocol.agent import Agent
 from controlplane.worker.protocol.bulk_sender import BulkSender
 
@@ -37,17 +38,19 @@ class WorkerService:
     def __init__(
         self, options: Options, redis_url: str, reconnect: Callable[[], None], on_exit: Callable[[int], None]
     ) -> None:
-        self._options, self._reconnect, self._on_exit = options, reconnect, on_exit
+        self._reconnect, self._on_exit = reconnect, on_exit
         self._directory = WorkerDirectory(options.name)
         self._guardian = Guardian(self._directory.marker, keep_open=[self._directory.lock])
         self._channel = Channel(redis_url)
         logs, members = LogQueue(self._directory.logs), MemberRegistry(self._channel)
-        self.executor = ProcessExecutor(self._directory, options, logs, self._guardian, members)
+        self._processes = ProcessExecutor(self._directory, options, logs, self._guardian, members)
+        self._project = ProjectService(self._processes, options) if options.project else None
+        self.options = options = self._project.options if self._project else options
         self.agent = Agent(
             options.name,
             options.offer,
             self._directory,
-            self.executor,
+            self._project.executor if self._project else self._processes,
             logs,
             on_lease=self._guardian.extend_lease,
             on_group_status=members.update_status,
@@ -63,11 +66,23 @@ class WorkerService:
     def start(self) -> None:
         self._thread.start()
         self._bulk_sender.start()
+        if self._project:
+            self._project.start(self.agent)
+
+    def reload(self) -> None:
+        """Have the code imported afresh. Running attempts go on."""
+        if self._project:
+            self._project.reload()
+        else:
+            self._processes.pool.renew()
+            logger.info("Functions will be imported afresh. Running attempts go on.")
 
     def close(self) -> None:
         if self._thread.is_alive():
             self.agent.stop_programs()
             self._thread.join()
+        if self._project:
+            self._project.close()
         self._bulk_sender.close()
         self.agent.close()
         self._guardian.close()
@@ -125,13 +140,13 @@ class WorkerService:
     def _disk_shortage(self) -> str:
         if (backlog := self.agent.logs.backlog) > _MOST_LOG_BACKLOG:
             return f"{format_size(backlog)} of output has yet to be sent"
-        for folder in (self._options.workdir, self._directory.path):
+        for folder in (self.options.workdir, self._directory.path):
             try:
                 free = shutil.disk_usage(folder).free
             except OSError as error:
                 return f"cannot use {folder}: {error.strerror}"
-            if free < self._options.min_free_disk:
-                return f"{format_size(free)} free in {folder}, and it wants {format_size(self._options.min_free_disk)}"
+            if free < self.options.min_free_disk:
+                return f"{format_size(free)} free in {folder}, and it wants {format_size(self.options.min_free_disk)}"
         return ""
 
     def _watch_consumer(self, now: float) -> None:

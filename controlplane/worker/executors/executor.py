@@ -106,6 +106,8 @@ class ProcessExecutor:
             report.outcome, report.exception = Outcome.LOST, None
             report.detail += f" It failed after files of its worker had gone missing from {self._directory.path}."
         report.exception = report.exception and secrets.mask_exception(report.exception)
+        if report.task_end:
+            report.task_end.error = secrets.mask_text(report.task_end.error)
         report.detail = values.storable(secrets.mask_text(report.detail)).strip()
         if ignored:
             report.detail = f"{report.detail} {RESULT_IGNORED}{secrets.mask_text(ignored)}".strip()

@@ -26,6 +26,7 @@ from controlplane.wire.messages import (
     Update,
     is_large,
 )
+from controlplane.wire.projects import ProjectRequest, Settlement
 from controlplane.worker.clock import clock
 from controlplane.worker.directory import WorkerDirectory
 from controlplane.worker.interfaces import Executor, never_started
@@ -69,8 +70,11 @@ class Agent:
         self.refusal = ""
         self.heard_at = float("-inf")
         self.wakeup = threading.Event()
-        self._offer, self._replaces, self._executor, self.logs = offer, directory.replaces, executor, logs
+        self.offer, self._replaces, self._executor, self.logs = offer, directory.replaces, executor, logs
         self._on_lease, self._on_group_status = on_lease, on_group_status
+        self.on_settlement: Callable[[Settlement], None] = lambda settlement: None
+        self.on_drain: Callable[[], None] = lambda: None
+        self.work_in_hand = 0  # other than attempts, which a drain also waits for
         self._lock = threading.RLock()
         self._pool = ThreadPoolExecutor(offer.slots, thread_name_prefix="attempt")
         self._duplicates, self._lease = DuplicateFilter(), WorkerLease()
@@ -95,6 +99,8 @@ class Agent:
         if orders.incarnation != self.incarnation:
             return
         self.logs.confirm(orders.confirmed_chunks)
+        for settlement in orders.settlements:
+            self.on_settlement(settlement)
         with self._lock:
             self.heard_at = clock()
             for ticket in self._outbox.confirm(orders.confirmed_reports):
@@ -160,7 +166,7 @@ class Agent:
             self._stop(number)
         while self._hand_back_at() <= (now := clock()):
             self._stop(next(iter(self._ahead)))
-        if not ((self._queued or self._ahead) and len(self._running) < self._offer.slots and self.is_leased(now)):
+        if not ((self._queued or self._ahead) and len(self._running) < self.offer.slots and self.is_leased(now)):
             return None
         number = next(iter(self._queued or self._ahead))
         self._running[number] = stop = threading.Event()
@@ -193,7 +199,7 @@ class Agent:
         self._spool.keep(SpoolRecord(report))
         self._busy_at = now = clock()
         # While enough assignments are prefetched, finishes are batched into fewer messages.
-        due_at = now + _BATCH_DELAY * (len(self._ahead) > self._offer.slots)
+        due_at = now + _BATCH_DELAY * (len(self._ahead) > self.offer.slots)
         self._outbox.add(report, now, due_at, now + _FINISH_HELD_FOR if self.logs.has_unsent(report.ticket) else 0)
         self._wake_sender()
 
@@ -222,9 +228,22 @@ class Agent:
                 self._requests.settle(pending.serial, None)
         return pending.answer
 
+    def tell(self, request: ProjectRequest) -> None:
+        """It is repeated until it is answered, and nobody waits for that."""
+        with self._lock:
+            self._requests.add(request)
+            self._busy_at = clock()
+        (self.logs if is_large(request) else self).wakeup.set()
+
     # From the machine
 
+    def change_offer(self, offer: Offer) -> None:
+        with self._lock:
+            self.offer = offer
+            self._beat_soon()
+
     def drain(self) -> None:
+        self.on_drain()
         with self._lock:
             self._draining, self._busy_at = True, clock()
             self._start_queued()
@@ -249,8 +268,10 @@ class Agent:
     @property
     def drained(self) -> bool:
         with self._lock:
-            idle = self._draining and not self._running
-            return idle and (not (self._outbox or self.logs.backlog) or clock() > self._busy_at + _DRAIN_TIMEOUT)
+            idle = self._draining and not self._running and (self._is_stopping or not self.work_in_hand)
+            return idle and (
+                not (self._outbox or self._requests or self.logs.backlog) or clock() > self._busy_at + _DRAIN_TIMEOUT
+            )
 
     # To the scheduler
 
@@ -303,7 +324,7 @@ class Agent:
         return Heartbeat(
             beat=self._lease.beat(now),
             release=__version__,
-            offer=self._offer,
+            offer=self.offer,
             holds=[*self._queued, *self._ahead, *self._running, *finished],
             watermark=self._duplicates.watermark,
             expected=sorted(self._duplicates.expected),

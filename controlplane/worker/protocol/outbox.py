@@ -27,7 +27,9 @@ class _PendingReport:
 
     @property
     def large_size(self) -> int:
-        size = len(self.report.result or "") if isinstance(self.report, Finished) else 0
+        if not isinstance(report := self.report, Finished):
+            return 0
+        size = len(report.result or "") + (len(report.task_end.retry) if report.task_end else 0)
         return size if size > _LARGE_RESULT else 0
 
     @property

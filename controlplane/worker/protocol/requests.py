@@ -25,6 +25,9 @@ class RequestTracker:
         self._serials = count(1)
         self._pending: dict[int, PendingRequest] = {}
 
+    def __bool__(self) -> bool:
+        return bool(self._pending)
+
     def add(self, request: Request) -> PendingRequest:
         pending = PendingRequest(next(self._serials), request)
         self._pending[pending.serial] = pending

@@ -9,7 +9,7 @@ from concurrent.futures import thread as thread_pool
 
 from . import results, system
 from .errors import describe
-from .handler import Fields, Handler
+from .handler import OWN_PROCESS_COMMANDS, Fields, Handler
 from .state import ProcessState
 
 
@@ -22,7 +22,8 @@ class Caller:
 
     def call(self, request: Fields) -> Fields:
         """The reply for the worker."""
-        state, pid = self._state or self._prepare(request.get("command") == "intake"), os.getpid()
+        runs_no_tasks = request["command"] in OWN_PROCESS_COMMANDS
+        state, pid = self._state or self._prepare(runs_no_tasks), os.getpid()
         state.environment.set(request["env"])
         reply: Fields
         try:
@@ -37,6 +38,7 @@ class Caller:
             os._exit(reply.get("exit_code", int("exception" in reply)))
         is_restored, threads = state.restore(), self._threads_left()
         is_spent = not is_restored or self._handler.is_spent or bool(threads or system.children() - self._children)
+        is_spent |= runs_no_tasks
         names = [thread.name for thread in threads if thread.daemon]  # others are waited for when the process exits
         return reply | {"memory": system.memory(), "is_spent": is_spent, "daemon_threads": names}
 
@@ -48,7 +50,7 @@ class Caller:
         return self._state
 
     def _run(self, request: Fields) -> Fields:
-        if command := request.get("command"):
+        if command := request["command"]:
             return {"result": results.encode(self._handler.command(command, request["arguments"]))}
         return self._handler.call(request["target"], request["arguments"], request["envelope"])
 

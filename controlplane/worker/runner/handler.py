@@ -6,6 +6,8 @@ from .errors import OwnCode
 
 Fields = dict[str, Any]
 
+OWN_PROCESS_COMMANDS = ("declare", "intake")  # each has a process that is never prepared for tasks
+
 
 class Refused(Exception):
     """The code cannot be run as it is set up. The message says what to change."""

@@ -6,16 +6,20 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import msgspec
+
+from controlplane.core.outcomes import Raised
 from controlplane.core.parsing import values
 from controlplane.core.parsing.errors import BadValue, FieldErrors, Invalid
 from controlplane.core.parsing.units import format_size
-from controlplane.wire.messages import Add, Answer, Load, Request, Save, WorkDone
+from controlplane.wire.messages import Add, Answer, Judge, Load, Request, Save, WorkDone
 from controlplane.worker.task_api.context import AttemptContext
 
 ENDED = "This attempt has ended."
 MOST_ADDED = 10_000
 _MOST_ADDED_BYTES = 10 * 2**20
 _LONGEST_KEY = 255
+_JUDGE_TIME = 5.0
 _LONGEST_MESSAGE = 200
 _LARGEST_CHECKPOINT = 16 * 2**20
 
@@ -63,6 +67,15 @@ def _progress(call: Call) -> None:
     call.context.work_done = WorkDone(done, total, message[:_LONGEST_MESSAGE])
 
 
+def _judge(call: Call) -> bool | None:
+    """For a Celery task that has raised: whether that is final. None if the scheduler cannot say in time."""
+    context = call.context
+    raised = context.secrets.mask_exception(msgspec.convert(call.arguments.get("exception"), Raised))
+    error = context.secrets.mask_text(values.text(call.arguments.get("error")))
+    answer = context.reporter.ask(Judge(context.ticket, raised, error), _JUDGE_TIME)
+    return answer.is_final if answer else None
+
+
 def _save(call: Call) -> None:
     call.ask(Save(call.context.ticket, call.data(_LARGEST_CHECKPOINT, "The checkpoint")))
 
@@ -91,6 +104,7 @@ CALLS: dict[str, Callable[[Call], Any]] = {
     "ready": _ready,
     "progress": _progress,
     "add": _add,
+    "judge": _judge,
     "save": _save,
     "load": _load,
 }

@@ -15,6 +15,7 @@ from controlplane.worker.executors.functions.process import FunctionProcess
 from controlplane.worker.executors.output import OutputReader
 from controlplane.worker.interfaces import never_started
 from controlplane.worker.processes import descendants, launch
+from controlplane.worker.runner.handler import OWN_PROCESS_COMMANDS
 from controlplane.worker.task_api.context import AttemptContext
 
 logger = logging.getLogger(__name__)
@@ -34,7 +35,7 @@ class FunctionAttempt:
     def run(self, own_env: dict[str, str]) -> Finished:
         try:
             while self._process is None:
-                self._process = self._pool.take_warm(self._family, self._assignment)
+                self._process = self._take_warm()
                 if self._process is None and (failure := self._await_import()):
                     return failure
             return self._call(self._process, own_env)
@@ -46,6 +47,12 @@ class FunctionAttempt:
             raise
         finally:
             self._pool.leave(self._family, self._process, self._idle_timeout)
+
+    def _take_warm(self) -> FunctionProcess | None:
+        is_own = self._context.command in OWN_PROCESS_COMMANDS
+        return (None if is_own else self._pool.take_idle(self._family, self._assignment)) or self._pool.fork(
+            self._family
+        )
 
     def _await_import(self) -> Finished | None:
         """One attempt imports, and those that come meanwhile wait to see whether they can have forks of its process."""

@@ -46,6 +46,7 @@ _Unused = tuple[Family, FunctionProcess]
 class ProcessPool:
     def __init__(self, host: Host) -> None:
         self._host, self._serials, self._lock = host, count(1), threading.Lock()
+        self.slots = host.offer.slots
         self._current: dict[ProcessKey, Family] = {}
         self._families: set[Family] = set()  # the outdated ones too
         self._ending, self._closing = threading.Lock(), threading.Event()
@@ -65,13 +66,15 @@ class ProcessPool:
         self.make_room(assignment, family)
         return family
 
-    def take_warm(self, family: Family, assignment: Assignment) -> FunctionProcess | None:
-        """An idle process, or else a fork of the template."""
+    def take_idle(self, family: Family, assignment: Assignment) -> FunctionProcess | None:
         while process := self._pop_idle(family):
             if process.poll() is None and not is_used_up(process, assignment.terms, assignment.memory):
                 process.discard_output()
                 return process
             _end([(family, process)])
+        return None
+
+    def fork(self, family: Family) -> FunctionProcess | None:
         if family.can_fork and (template := family.template):
             if fork := template.fork(self._new_marker()):
                 return fork
@@ -162,7 +165,7 @@ class ProcessPool:
                 logger.exception("Idle processes could not be ended.")
 
     def _unwanted(self, unused: list[_Unused]) -> list[_Unused]:
-        surplus, now = len(unused) - self._host.offer.slots - _IDLE_BESIDES_SLOTS, clock()
+        surplus, now = len(unused) - self.slots - _IDLE_BESIDES_SLOTS, clock()
         for _, process in unused:
             process.discard_output()  # or a thread of its import could block on a full pipe
         return [

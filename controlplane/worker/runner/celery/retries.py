@@ -1,0 +1,78 @@
+"""Keeps the message of `self.retry()` from the broker, so that it can be the same job's next attempt."""
+
+import time
+from collections.abc import Callable, Mapping
+from datetime import datetime
+from typing import Any
+
+from kombu.message import Message
+from kombu.messaging import Producer
+from kombu.serialization import dumps
+
+from . import envelopes
+
+
+class RetryCatcher:
+    """It catches the message as it is published, so custom `apply_async` methods and signals have had their say."""
+
+    def __init__(self, app: Any) -> None:
+        self._app = app
+        self._publish: Callable[..., Any] = Producer.publish
+        self._request: Any = None
+        self._caught: tuple[Any, dict[str, Any]] | None = None
+
+    def install(self) -> None:
+        self._publish = Producer.publish  # the project may have wrapped it
+
+        def publish(producer: Any, body: Any, *arguments: Any, **options: Any) -> Any:
+            if arguments or not self._is_retry(_fields(body, options)):
+                return self._publish(producer, body, *arguments, **options)
+            dumps(body, options.get("serializer"))  # so that it fails where it would today
+            self._caught = body, options
+            return None
+
+        Producer.publish = publish  # type: ignore[method-assign, assignment]
+
+    def begin(self, request: Any) -> None:
+        self._request, self._caught = request, None
+
+    def take(self, retry: Any) -> dict[str, Any] | None:
+        """The `envelope`, wait and queue of the next attempt, if the task has published one."""
+        if self._caught is None:
+            return None
+        (body, options), self._caught = self._caught, None
+        content_type, encoding, data = dumps(body, options.get("serializer"))
+        earlier, fields = self._request.message, _fields(body, options)
+        properties = earlier.properties | {name: options[name] for name in ("reply_to", "priority") if name in options}
+        queue = retry.sig.options.get("queue") if retry.sig else None
+        queue = getattr(queue, "name", queue)
+        moves = queue and queue != earlier.delivery_info.get("routing_key")
+        route = {"exchange": "", "routing_key": queue} if moves else earlier.delivery_info
+        message = Message(data, None, content_type, encoding, route, properties, dict(options.get("headers") or {}))
+        return {
+            "envelope": envelopes.pack(message, fields),
+            "after": _wait(retry.when),
+            "queue": queue if moves else "",
+        }
+
+    def end(self) -> None:
+        """A task that goes on after `retry`, as with `throw=False`, has asked for a second run, and gets it."""
+        self._request, caught, self._caught = None, self._caught, None
+        if caught:
+            with self._app.producer_or_acquire() as producer:
+                self._publish(producer, caught[0], **caught[1])
+
+    def _is_retry(self, fields: Mapping[str, Any]) -> bool:
+        request = self._request
+        if request is None or (fields.get("id"), fields.get("task")) != (request.id, request.type):
+            return False
+        return bool(fields.get("retries") == (request.request_dict.get("retries") or 0) + 1)
+
+
+def _fields(body: Any, options: Mapping[str, Any]) -> Mapping[str, Any]:
+    headers = options.get("headers") or {}
+    return body if "task" not in headers and isinstance(body, Mapping) else headers
+
+
+def _wait(when: Any) -> float:
+    return max(0, round(when.timestamp() - time.time(), 3) if isinstance(when, datetime) else float(when or 0))
