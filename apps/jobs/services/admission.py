@@ -41,13 +41,12 @@ class Room:
     It never waits: a queue that a submission has locked has no room for now.
     """
 
-    def __init__(self, queues: Iterable[str]) -> None:
-        levels = {level for queue in queues for level in names.lineage(queue)}
-        strict = Queue.objects.filter(Q(state=Queue.State.CLOSED) | Q(max_pending__isnull=False), name__in=levels)
-        self._left = dict.fromkeys(strict.values_list("name", flat=True), 0)
-        if self._left and (
-            limited := list(strict.exclude(state=Queue.State.CLOSED).select_for_update(skip_locked=True))
-        ):
+    def __init__(self, levels: Iterable[Queue]) -> None:
+        """`levels` are those queues and their ancestors."""
+        strict = [queue for queue in levels if queue.state == Queue.State.CLOSED or queue.max_pending is not None]
+        self._left = {queue.name: 0 for queue in strict}
+        if limits := [queue.name for queue in strict if queue.state != Queue.State.CLOSED]:
+            limited = list(Queue.objects.filter(name__in=limits).select_for_update(skip_locked=True))
             waiting = list(JobCount.objects.filter(state__in=WAITING).values_list("queue").annotate(Sum("change")))
             for queue in limited:
                 used = sum(count for name, count in waiting if names.within(name, queue.name))

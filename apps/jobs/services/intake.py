@@ -15,6 +15,7 @@ from apps.jobs.models.jobs import UNREADABLE
 from apps.jobs.queries.duplicates import SeenMessages
 from apps.jobs.services.admission import Room
 from apps.jobs.sql import messages, rows
+from apps.jobs.sql.intake import apps_named, queues_named, revoked_among
 from apps.jobs.transitions import expiry
 from apps.jobs.transitions.create import Draft, create
 from apps.jobs.transitions.unit_of_work import unit_of_work
@@ -99,11 +100,15 @@ def _moment(unix_time: float | None) -> datetime | None:
 
 def take(arrivals: Sequence[Arrival], queues: Collection[str], now: datetime, resolver: PolicyResolver) -> Taken:
     """Make a job of each arrival that is new and fits. Call it in a transaction; `queues` are asked about too."""
-    room = Room({*queues, *(arrival.delivery.queue for arrival in arrivals)})
+    used = {arrival.delivery.queue for arrival in arrivals}
+    stored = queues_named({level for queue in {*queues, *used} for level in names.lineage(queue)})
+    room = Room(stored)
     if not arrivals:
         return Taken([], room)
-    apps, seen = _apps_and_queues(arrivals), SeenMessages([arrival.delivery for arrival in arrivals])
-    revoked = _revoked(arrivals, now)
+    if missing := used - {queue.name for queue in stored}:
+        ensure_project_queues(f"worker {arrivals[0].worker}", missing)
+    apps, seen = _apps(arrivals), SeenMessages([arrival.delivery for arrival in arrivals])
+    revoked = revoked_among({arrival.delivery.id for arrival in arrivals}, since=now - Revocation.KEPT_FOR)
     left, new, ends = [], [], {}
     for arrival in arrivals:
         delivery = arrival.delivery
@@ -123,19 +128,17 @@ def take(arrivals: Sequence[Arrival], queues: Collection[str], now: datetime, re
     return Taken(left, room)
 
 
-def _apps_and_queues(arrivals: Sequence[Arrival]) -> dict[str, App]:
-    by = f"worker {arrivals[0].worker}"
-    ensure_project_queues(by, {arrival.delivery.queue for arrival in arrivals})
+def _apps(arrivals: Sequence[Arrival]) -> dict[str, App]:
+    """By task. Nearly always its app exists, under the task's own name."""
     queues = {arrival.delivery.task: arrival.delivery.queue for arrival in reversed(arrivals)}
-    about = {NAMELESS: _ABOUT_NAMELESS}
-    return apps_for_tasks(by, {task: task_spec("celery", task, queues[task], about.get(task, "")) for task in queues})
-
-
-def _revoked(arrivals: Sequence[Arrival], now: datetime) -> set[tuple[str, str]]:
-    recent = Revocation.objects.filter(created_at__gt=now - Revocation.KEPT_FOR)
-    if not recent.exists():  # much quicker than to list the ids
-        return set()
-    return set(recent.filter(celery_id__in={each.delivery.id for each in arrivals}).values_list("broker", "celery_id"))
+    stored = {app.name: app for app in apps_named(set(map(names.app_for, queues)))}
+    found, others = {}, {}
+    for task, queue in queues.items():
+        if (app := stored.get(names.app_for(task))) and app.definition.parsed.celery_task == task:
+            found[task] = app
+        else:
+            others[task] = task_spec("celery", task, queue, _ABOUT_NAMELESS if task == NAMELESS else "")
+    return found | apps_for_tasks(f"worker {arrivals[0].worker}", others)
 
 
 def _early_end(delivery: Delivery, app: App, is_revoked: bool, now: datetime) -> JobEnd | None:

@@ -9,7 +9,7 @@ from django.db import DEFAULT_DB_ALIAS, connections
 
 from apps.common.database import on_postgresql
 from apps.jobs.models import UNFINISHED
-from apps.jobs.sql.statements import fetch, listed, one_of
+from apps.jobs.sql.statements import as_texts, fetch, listed, one_of
 from controlplane.core.scheduling.fleet import PROJECT_LABELS
 
 
@@ -66,7 +66,7 @@ def with_ids(celery_ids: Collection[str]) -> list[KnownMessage]:
         "CROSS JOIN jobs_job job ON job.id = job_id"
     )
     statement = f"SELECT job_id, celery_id, digest, tag, job.requires, job.state FROM {source} ORDER BY job_id"
-    found = fetch(statement, [msgspec.json.encode(list(set(celery_ids))).decode()])
+    found = fetch(statement, [as_texts(set(celery_ids))])
     return [
         KnownMessage(job, celery_id, digest, tag, _broker(requires), state in UNFINISHED)
         for job, celery_id, digest, tag, requires, state in found

@@ -83,3 +83,14 @@ def one_of(column: str) -> str:
 def listed(values: Collection[Any]) -> Any:
     numbers = msgspec.json.encode(list(values)).decode()
     return f"{{{numbers[1:-1]}}}" if on_postgresql() else numbers
+
+
+def one_of_texts(column: str) -> str:
+    """A condition whose parameter is what `as_texts` gives."""
+    if on_postgresql():
+        return f"{column} = ANY(ARRAY(SELECT json_array_elements_text(%s::json)))"
+    return f"{column} IN (SELECT value FROM json_each(%s))"
+
+
+def as_texts(values: Collection[str]) -> str:
+    return msgspec.json.encode(list(values)).decode()

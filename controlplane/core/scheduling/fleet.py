@@ -33,14 +33,15 @@ class Offer(Struct, frozen=True):
         return not self.queues or any(names.within(queue, served) for served in self.queues)
 
     def fits(self, needs: Needs) -> bool:
-        """Whether the worker could run this when idle."""
-        return (
-            needs.runs in ("", *self.runs)
-            and (self.tasks is None or needs.task in self.tasks)
-            and all(self.labels.get(name) == value for name, value in needs.labels)
-            and all(name in self.secrets for name in needs.secrets)
-            and self.room().covers(needs)
-        )
+        """Whether the worker could run this when idle. A pass asks it for every worker and lane, so it is lean."""
+        if (needs.runs and needs.runs not in self.runs) or (self.tasks is not None and needs.task not in self.tasks):
+            return False
+        for name, value in needs.labels:
+            if self.labels.get(name) != value:
+                return False
+        if needs.secrets and not all(name in self.secrets for name in needs.secrets):
+            return False
+        return not (needs.cpus or needs.memory or needs.gpus) or self.room().covers(needs)
 
     def room(self) -> "Room":
         return Room(self.slots, self.cpus, self.memory, self.gpus)

@@ -86,11 +86,14 @@ class ParkedLanes:
             return running.get(entry.first.job, 0) if is_fair else 0, -entry.first.priority, entry.first.job
 
         ready, fitting, slots = [], [], 0
+        with_a_slot = [node for node in cluster.nodes if node.free.slots > 0]
         for kind in kinds:
             own = [entry for entry in self._alike[kind].values() if _has_room(entry, running)]
             if limited := cluster.app_rates.of_lane(kind):  # it must not crowd out the lanes that can start
                 own = heapq.nsmallest(min(map(cluster.app_rates.allowance, limited)), own, key=order)
-            room = _largest_room(fleet.candidates_for(cluster.nodes, kind))
+            # Where a retry may go depends on the busy workers too.
+            nodes = cluster.nodes if kind.stay_on or kind.leave else with_a_slot
+            room = _largest_room(fleet.candidates_for(nodes, kind))
             ready += own
             fitting += [entry for entry in own if room.covers(entry.lane.needs)] if room.slots else []
             slots += room.slots

@@ -73,7 +73,7 @@ def is_placeable(lane: Lane, nodes: Sequence[Node]) -> bool:
     if lane.company:
         group_request = GroupRequest(lane, nodes)
         return bool(group_request.first_places(group_request.idle))
-    return bool(fleet.capable(nodes, lane))
+    return any(not node.unavailable and node.could_run(lane) for node in nodes)
 
 
 def plan(lines: Iterable[LaneTasks], cluster: Cluster, accounts: ShareBalances, now: float, most: int) -> Plan:
