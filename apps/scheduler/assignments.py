@@ -12,6 +12,7 @@ from apps.jobs.sql import messages, rows
 from apps.jobs.sql.statements import fetch
 from apps.jobs.transitions.start import stop_withholding
 from apps.jobs.transitions.unit_of_work import UnitOfWork
+from apps.scheduler.django_envelopes import django_envelopes
 from apps.scheduler.scheduler_pass import SchedulerPass
 from controlplane.core.commands import placeholders
 from controlplane.core.commands.app_spec import AppSpec
@@ -27,9 +28,14 @@ def assignments_for(attempts: Sequence[Attempt]) -> list[Assignment]:
     specs: dict[int | None, AppSpec] = {row.pk: row.parsed for row in rows.by_id(Definition, wanted)}
     versions = _versions({a.task.app for a, own in zip(attempts, ids, strict=True) if specs[own].runs})
     envelopes = messages.latest_envelopes([a.job_id for a in attempts if a.task.job.message_size])
+    of_django = django_envelopes([a for a, own in zip(attempts, ids, strict=True) if specs[own].django_task])
     return [
         _assignment(
-            attempt, specs[own], specs[attempt.task.job.definition_id], versions, envelopes.get(attempt.job_id, "")
+            attempt,
+            specs[own],
+            specs[attempt.task.job.definition_id],
+            versions,
+            of_django.get(attempt.pk) or envelopes.get(attempt.job_id, ""),
         )
         for attempt, own in zip(attempts, ids, strict=True)
     ]

@@ -45,13 +45,13 @@ def _is_in_a_job() -> bool:
 
 
 class Api:
-    def __init__(self, login: local.Login, patience: float = 0) -> None:
+    def __init__(self, login: local.Login, patience: float = 0, timeout: float = 60) -> None:
         self.url, self.patience = login.url, patience
         self._http = httpx.Client(
             base_url=f"{login.url}/api/v1/",
             headers={"Content-Type": "application/json"}
             | ({"Authorization": f"Bearer {login.token}"} if login.token else {}),
-            timeout=httpx.Timeout(60, connect=5),
+            timeout=httpx.Timeout(timeout, connect=5),
             # Each thread that waits for a job holds a connection, so a limit would block every other request.
             limits=httpx.Limits(max_connections=None, max_keepalive_connections=20),
             trust_env=httpx.URL(login.url).host not in ("127.0.0.1", "localhost"),  # no proxy for loopback

@@ -6,7 +6,18 @@ import typer
 from typer import Option
 
 from controlplane import __version__
-from controlplane.cli import celery, cluster, configuration, doctor, jobs, policy, processes, submitting, task
+from controlplane.cli import (
+    celery,
+    cluster,
+    configuration,
+    django_worker,
+    doctor,
+    jobs,
+    policy,
+    processes,
+    submitting,
+    task,
+)
 from controlplane.cli.common import harmless
 from controlplane.config import ConfigError
 from controlplane.core.parsing.errors import Invalid
@@ -20,7 +31,7 @@ from mulligan import (
     WaitTimeout,
 )
 
-SERVER_COMMANDS = ("up", "migrate", "backup", "web", "scheduler", "worker", "celery", "token", "user")
+SERVER_COMMANDS = ("up", "migrate", "backup", "web", "scheduler", "worker", "celery", "django", "token", "user")
 _EXIT_CODES: dict[type, int] = {Unreachable: 4, WaitTimeout: 5, CollectiveTimeout: 75, GroupBroken: 69}
 
 app = typer.Typer(
@@ -31,7 +42,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for module in (processes, celery, submitting, jobs, policy, configuration, doctor):
+for module in (processes, celery, django_worker, submitting, jobs, policy, configuration, doctor):
     app.add_typer(module.app)
 app.add_typer(cluster.queues, name="queues")
 app.add_typer(cluster.workers, name="workers")

@@ -14,7 +14,11 @@ from .connection import Connection
 from .errors import OwnCode, describe
 from .handler import Handler, Refused
 
-_HANDLERS = {"function": ".function:FunctionHandler", "celery": ".celery.handler:CeleryHandler"}
+_HANDLERS = {
+    "function": ".function:FunctionHandler",
+    "celery": ".celery.handler:CeleryHandler",
+    "django": ".django_site.handler:DjangoHandler",
+}
 
 
 def main(loaded_at_start: set[str], kind: str, *arguments: str) -> None:

@@ -1,0 +1,6 @@
+from shop.api import task
+
+
+@task
+def new_in_this_release():
+    return "new"
