@@ -45,7 +45,7 @@ class Shop(Scratch):
     def start_worker(self, name, *flags, env=None):
         earlier = next((w["started_at"] for w in self.cluster.api.all("workers/") if w["name"] == name), None)
         starts = len(self.notes(f"celery@{name}"))
-        self.workers.append(name)
+        self.workers.append(name), self.cluster.projects.add(name)
         self.cluster.spawn(name, self.command("-n", name, *flags), self.cluster.worker_env | self.env | (env or {}))
         until(
             lambda: self.cluster.processes[name].poll() is not None or self.notes(f"celery@{name}")[starts:], name, 60

@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import re
 import shutil
 import signal
 import sqlite3
@@ -133,7 +134,7 @@ class Job:
 class Cluster(Scratch):
     def __init__(self, seed, worker_timeout="30s"):
         self.seed, self.worker_timeout = seed, worker_timeout
-        self.processes, self.cleanup = {}, ExitStack()
+        self.processes, self.projects, self.cleanup = {}, set(), ExitStack()
 
     def start(self):
         self.redis = self.cleanup.enter_context(self.new_redis())
@@ -284,7 +285,11 @@ class Cluster(Scratch):
         finally:
             said = {log.stem: log.read_text()[before.get(log, 0) :] for log in self.folder.glob("*.log")}
             print(*(f"--- {name}\n{text}" for name, text in said.items() if text), sep="\n")
-        assert not [name for name, text in said.items() if "Traceback" in text]
+        # A project's worker also passes on what Celery and the project log.
+        ours = r'controlplane/worker/(?!runner/).*", line \d+'
+        assert not [
+            name for name, text in said.items() if re.search(ours if name in self.projects else "Traceback", text)
+        ]
 
     def is_ready(self):
         with suppress(httpx.TransportError):

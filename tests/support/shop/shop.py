@@ -6,6 +6,7 @@ import signal
 import time
 from pathlib import Path
 
+from billiard.process import current_process
 from celery import Celery, Task, group, signals
 from celery.exceptions import Ignore, Reject, SoftTimeLimitExceeded
 
@@ -121,7 +122,7 @@ def tidy_up_in_time():
 @app.task(bind=True)
 def describe(self):
     request = {name: getattr(self.request, name) for name in ("id", "hostname", "headers", "delivery_info", "root_id")}
-    return request | {"env": dict(os.environ), "prepared": prepared}
+    return request | {"env": dict(os.environ), "prepared": prepared, "index": current_process().index}
 
 
 @app.task

@@ -1,14 +1,19 @@
 """Runs a task under Celery's own tracer. It steps in only to learn whether a failure is final, and to catch retries."""
 
 import atexit
+import errno
 import json
 import logging
+import multiprocessing
 import os
 import signal
+import socket
+import sys
 from contextlib import suppress
 from typing import Any
 
 from billiard.einfo import ExceptionInfo
+from billiard.process import current_process
 from celery import signals, states
 from celery._state import _set_task_join_will_block
 from celery.app import trace
@@ -46,6 +51,7 @@ class Tracer:
     def prepare_process(self) -> None:
         """What Celery does in each process of its pool."""
         app, hostname = self._app, self._worker.hostname
+        self._index_claim = _take_pool_index()
         _set_task_join_will_block(True)
         app.loader.init_worker_process()
         self._retries.install()
@@ -135,6 +141,24 @@ class Tracer:
         self._has_soft_limit = False
         raised = describe(reject, self._own, is_logged=True) | {"action": "celery_retry" if reject.requeue else "fail"}
         self._ending = {"exception": raised, "task_end": {"error": backends.dump_error(task.backend, reject)}}
+
+
+def _take_pool_index() -> socket.socket | None:
+    """Projects choose a GPU or a port by it. The lowest free number is claimed with a socket's name, until exit."""
+    if sys.platform != "linux":
+        return None
+    claim, index = socket.socket(socket.AF_UNIX), 0
+    while True:
+        try:
+            claim.bind(f"\0mulligan-pool-{os.getppid()}-{index}")
+            break
+        except OSError as error:
+            if error.errno != errno.EADDRINUSE:
+                raise
+            index += 1
+    current_process().index = index
+    current_process().name = multiprocessing.current_process().name = f"ForkPoolWorker-{index + 1}"
+    return claim
 
 
 def _submitted(name: str, arguments: Fields) -> Any:
