@@ -8,6 +8,7 @@ pytest.register_assert_rewrite("tests.support")
 
 from tests.support import servers  # noqa: E402
 from tests.support.cluster import Cluster, Seed  # noqa: E402
+from tests.support.rabbitmq import RabbitMQ  # noqa: E402
 
 ON_POSTGRESQL = os.environ.get("TEST_DATABASE") == "postgresql"
 
@@ -65,5 +66,9 @@ def cluster(standing_cluster):
 
 @pytest.fixture(scope="session")
 def celery_broker():
-    """None stands for a Redis of the project's own. `scripts/test-celery` names a RabbitMQ that it has started."""
-    return os.environ.get("CELERY_TEST_BROKER")
+    """None stands for a Redis of the project's own."""
+    if os.environ.get("TEST_BROKER") != "rabbitmq":
+        yield None
+        return
+    with RabbitMQ() as made:
+        yield made.url
