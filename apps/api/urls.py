@@ -14,6 +14,7 @@ from apps.api.views.apps import AppViewSet, DjangoTaskViewSet
 from apps.api.views.audit import AuditViewSet
 from apps.api.views.configuration import ConfigurationView
 from apps.api.views.failures import FailureViewSet
+from apps.api.views.hand_back import HandBackView
 from apps.api.views.jobs import AttemptViewSet, BulkActionViewSet, JobViewSet
 from apps.api.views.monitoring import MetricsView, StatusView
 from apps.api.views.policies import PolicyViewSet
@@ -43,7 +44,7 @@ class NoSuchRoute(APIView):
 
     def initial(self, request: Request, *args: Any, **kwargs: Any) -> NoReturn:
         first = kwargs["rest"].removeprefix("v1/").partition("/")[0]
-        known = [*(prefix for prefix, _, _ in router.registry), "configuration", "status"]
+        known = [*(prefix for prefix, _, _ in router.registry), "celery", "configuration", "status"]
         hint = " See /api/docs/." if first in known else suggest(first, known)
         raise Http404(f"There is no route {quote(request.path)}.{hint}")
 
@@ -53,6 +54,7 @@ _for_swagger = csp_update({"style-src": ["'self'", "'unsafe-inline'"], "img-src"
 
 urlpatterns = [
     path("api/v1/", include(router.urls)),
+    path("api/v1/celery/hand-back/", HandBackView.as_view()),
     path("api/v1/configuration/", ConfigurationView.as_view()),
     path("api/v1/status/", StatusView.as_view()),
     re_path(r"^metrics/?$", MetricsView.as_view()),

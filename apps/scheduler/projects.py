@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Generic, TypeVar
 
-from apps.catalog.services import apps_for_tasks, task_spec
+from apps.catalog.services import apps_for_tasks, follow_declared_rates, task_spec
 from apps.jobs.models import Attempt, Revocation
 from apps.jobs.services import intake
 from apps.jobs.services.intake import Arrival
@@ -102,7 +102,9 @@ def _make_apps(asked: Asked[Declare]) -> None:
         except BadValue as error:
             logger.warning("A task of worker %s gets no app. %s", asked.worker, error)
     ensure_project_queues(by, {names.queue_for(queue) for queue in request.queues})
-    apps_for_tasks(by, specs)
+    apps = apps_for_tasks(by, specs)
+    if request.runs == "celery":
+        follow_declared_rates({app.name: request.tasks[name].rate_limit for name, app in apps.items()})
 
 
 def _take(current: SchedulerPass, requests: Sequence[Asked[Take]]) -> None:

@@ -29,9 +29,9 @@ class SeenMessages:
         self._by_id[broker, delivery.id].append(message)
 
     def is_duplicate(self, broker: str, delivery: Delivery, tag: str) -> bool:
-        if not (
-            earlier := [each for each in self._by_id.get((broker, delivery.id), ()) if each.digest == delivery.digest]
-        ):
+        same = [each for each in self._by_id.get((broker, delivery.id), ()) if each.digest == delivery.digest]
+        # A job that was handed back has left its work to the new message.
+        if not (earlier := [each for each in same if not each.is_handed_back or each.tag == tag]):
             return False
         if delivery.is_redelivered and not delivery.tag:
             return True

@@ -37,6 +37,7 @@ class KnownMessage(NamedTuple):
     tag: str
     broker: str
     is_unfinished: bool
+    is_handed_back: bool = False
 
 
 def insert(messages: Sequence[NewMessage]) -> None:
@@ -65,11 +66,13 @@ def with_ids(celery_ids: Collection[str]) -> list[KnownMessage]:
         else "json_each(%s) wanted CROSS JOIN jobs_taskmessage ON celery_id = wanted.value "
         "CROSS JOIN jobs_job job ON job.id = job_id"
     )
-    statement = f"SELECT job_id, celery_id, digest, tag, job.requires, job.state FROM {source} ORDER BY job_id"
+    statement = (
+        f"SELECT job_id, celery_id, digest, tag, job.requires, job.state, end_code FROM {source} ORDER BY job_id"
+    )
     found = fetch(statement, [as_texts(set(celery_ids))])
     return [
-        KnownMessage(job, celery_id, digest, tag, _broker(requires), state in UNFINISHED)
-        for job, celery_id, digest, tag, requires, state in found
+        KnownMessage(job, celery_id, digest, tag, _broker(requires), state in UNFINISHED, code == "handed_back")
+        for job, celery_id, digest, tag, requires, state, code in found
     ]
 
 

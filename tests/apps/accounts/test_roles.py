@@ -32,6 +32,7 @@ WRITES = {
     ("POST", "queues/{name}/close-breaker/"): ("operator", None),
     ("POST", "workers/{name}/unquarantine/"): ("operator", None),
     ("POST", "configuration/"): ("operator", {"queues": [{"name": "new"}]}),
+    ("POST", "celery/hand-back/"): ("admin", {"broker": "memory://"}),
     ("POST", "schedules/"): ("operator", {"name": "new", "cron": "@daily", "job": {"app": "hello"}}),
     ("PATCH", "schedules/{name}/"): ("operator", {"enabled": False}),
     ("DELETE", "schedules/{name}/"): ("operator", None),

@@ -9,6 +9,8 @@ from django.test.utils import CaptureQueriesContext
 
 from apps.catalog.models import App, Definition
 from apps.jobs.models import Attempt
+from controlplane.wire.projects import Declare, DeclaredTask
+from tests.support.projects import ADD, join_celery
 
 
 @pytest.fixture
@@ -123,3 +125,30 @@ def test_limits_of_idle_apps_cost_a_pass_no_query(rig, api, geo):
     with_limit = queries_to_start_one()
     App.objects.update(rate_limit=None)
     assert queries_to_start_one() == with_limit
+
+
+def declare(worker, rate):
+    worker.ask(Declare("celery", {ADD: DeclaredTask("celery", rate_limit=rate)}, ["celery"]))
+    return App.objects.get(name=ADD).rate_limit
+
+
+def test_a_declared_limit_replaces_an_operator_s_only_when_it_changes(rig, api):
+    worker = join_celery(rig)
+    assert declare(worker, "0.5/s") == "1/2s"
+    api.patch(f"apps/{ADD}/", {"rate_limit": "5/m"})
+    assert [declare(worker, rate) for rate in ("0.5/s", "nonsense", "100/h", None)] == ["5/m", "5/m", "100/h", None]
+    api.patch(f"apps/{ADD}/", {"rate_limit": "5/m"})
+    assert declare(worker, None) == "5/m"
+
+
+def test_a_limit_that_was_applied_before_the_first_worker_stays(rig, api):
+    api.post("configuration/", {"apps": [{"name": ADD, "celery_task": ADD, "rate_limit": "5/m"}]})
+    assert declare(join_celery(rig), "10/m") == "5/m"
+
+
+def test_apply_falls_back_on_the_declared_limit_and_export_keeps_its_removal(rig, api):
+    declare(join_celery(rig), "10/m")
+    api.patch(f"apps/{ADD}/", {"rate_limit": None})
+    assert api.post("configuration/", api.get("configuration/"))["changes"] == []
+    api.post("configuration/", {"apps": [{"name": ADD, "celery_task": ADD}]})
+    assert api.get(f"apps/{ADD}/")["rate_limit"] == "10/m"
