@@ -3,6 +3,8 @@
 import os
 import re
 import socket
+from contextlib import closing
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -10,11 +12,14 @@ from typer import Option
 from typer.core import TyperCommand
 
 from controlplane.cli import worker_flags as flags
+from controlplane.cli.common import connect
 from controlplane.cli.local_function import users_python
 from controlplane.core.parsing.errors import FieldErrors
 
 app = typer.Typer()
+_going_back = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
+TAKES_CELERY_FLAGS = {"ignore_unknown_options": True, "allow_extra_args": True, "help_option_names": ["-h", "--help"]}
 # Celery's flags that come before the word `worker`, with the number of values that each takes.
 _GLOBAL = {"-b": 1, "--broker": 1, "--result-backend": 1, "--loader": 1, "--config": 1, "--skip-checks": 0}
 _GLOBAL |= {"-C": 0, "--no-color": 0, "-q": 0, "--quiet": 0}
@@ -35,14 +40,23 @@ _IGNORED = {
 }
 
 
-class _Command(TyperCommand):
+class CeleryFlagsCommand(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         """Parts -linfo, which would otherwise be read as -l -i -n fo."""
-        parted = [[word[:2], word[2:]] if re.match("-[lPOfXIbsS].", word) else [word] for word in args]
+        parted = [[word[:2], word[2:]] if re.match("-[lPOfXIbsSQcn].", word) else [word] for word in args]
         return super().parse_args(ctx, [word for words in parted for word in words])
 
 
-@app.command(cls=_Command, context_settings={"ignore_unknown_options": True, "allow_extra_args": True})
+class _Command(CeleryFlagsCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """As with Celery's own subcommands, -A may come first."""
+        at = 2 if args[:1] in (["-A"], ["--app"]) else 1 if args and re.match("-A|--app=", args[0]) else 0
+        if args[at : at + 1] == ["hand-back"]:
+            _going_back([*args[:at], *args[at + 1 :]], f"{ctx.command_path} hand-back")
+        return super().parse_args(ctx, args)
+
+
+@app.command(cls=_Command, context_settings=TAKES_CELERY_FLAGS)
 def celery(
     context: typer.Context,
     project: Annotated[str, Option("-A", "--app", envvar="CELERY_APP", help="The Celery app, as for `celery -A`.")],
@@ -64,6 +78,7 @@ def celery(
     """Run a Celery project's tasks, in place of `celery worker`.
 
     It also takes that command's other flags, such as -l, --time-limit and --max-tasks-per-child.
+    To go back to Celery's own workers, see `mulligan celery hand-back --help`.
     """
     env = dict(os.environ)  # before Mulligan's own Celery is set up, which removes CELERY_*
     from celery.utils.nodenames import default_nodename, host_format
@@ -93,6 +108,37 @@ def celery(
         project=Project("celery", arguments, users_python(python), env, slots is not None, notes),
     )
     flags.run_worker(options)
+
+
+@_going_back.command(context_settings={"help_option_names": ["-h", "--help"]})
+def hand_back(
+    project: Annotated[str, Option("-A", "--app", envvar="CELERY_APP", help="The Celery app, as for `celery -A`.")],
+    python: flags.Python = None,
+    queues: Annotated[str, Option("-Q", "--queues", metavar="A,B", help="By default all of the broker's.")] = "",
+    dry_run: Annotated[bool, Option("--dry-run", help="Only say what it would do.")] = False,
+    workdir: Annotated[Path, Option(metavar="DIR", exists=True, file_okay=False, help="The project's.")] = Path(),
+    broker: Annotated[str | None, Option("-b", "--broker", help="As for `celery`.")] = None,
+    result_backend: Annotated[str | None, Option(help="As for `celery`.")] = None,
+    config: Annotated[str | None, Option(help="As for `celery`.")] = None,
+) -> None:
+    """Publish a Celery project's waiting jobs to its broker again, for Celery's own workers.
+
+    Stop its Mulligan workers first. It takes an admin's token, and can be run again.
+    The exit code is 1 if jobs are left for another run.
+    """
+    env = dict(os.environ)
+    from controlplane.cli.hand_back import HandBack
+    from controlplane.cli.project_process import ProjectProcess
+
+    given = {"--broker": broker, "--result-backend": result_backend, "--config": config}
+    before = [f"{flag}={value}" for flag, value in given.items() if value]
+    arguments = ["celery", "-A", project, *before, "worker", "-n", "hand-back@%h"]
+    with connect() as client, closing(ProjectProcess(users_python(python), arguments, workdir, env)) as process:
+        going_back = HandBack(client, process, [name.strip() for name in queues.split(",") if name.strip()])
+        if dry_run:
+            going_back.rehearse()
+        elif not going_back.run():
+            raise typer.Exit(1)
 
 
 def sort_flags(given: list[str]) -> tuple[list[str], list[str], list[str]]:

@@ -1,5 +1,7 @@
 """The commands that run Mulligan itself, or work on its database."""
 
+import os
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated
 
@@ -7,6 +9,7 @@ import typer
 from typer import Option
 
 from controlplane.cli import worker_flags as flags
+from controlplane.cli.celery import TAKES_CELERY_FLAGS, CeleryFlagsCommand, sort_flags
 from controlplane.core.parsing import names
 from controlplane.core.parsing.errors import FieldErrors
 
@@ -17,17 +20,33 @@ app.add_typer(token_app, name="token")
 app.add_typer(user_app, name="user")
 
 
-@app.command()
+@app.command(cls=CeleryFlagsCommand, context_settings=TAKES_CELERY_FLAGS)
 def up(
+    context: typer.Context,
     port: Annotated[int, Option(min=1, max=65535)] = 8000,
-    workers: Annotated[int, Option(min=0, max=64)] = 2,
+    workers: Annotated[int | None, Option(min=0, max=64, help="Plain workers: by default 2, or none with -A.")] = None,
     slots: Annotated[int | None, Option(min=1, max=4096, help="For each worker; by default one a core.")] = None,
     demo: Annotated[bool, Option("--demo", help="Add example apps and queues, and a trickle of jobs.")] = False,
+    project: Annotated[str | None, Option("-A", "--app", help="Run this Celery app's tasks.")] = None,
+    python: flags.Python = None,
 ) -> None:
-    """Run all of Mulligan on this machine: Redis, web, scheduler and workers."""
+    """Run all of Mulligan on this machine: Redis, web, scheduler and workers.
+
+    With -A, it also takes the flags of `mulligan celery`, such as -Q and -c.
+    """
+    env = dict(os.environ)  # before Mulligan's own Django and Celery change it
     from controlplane.cli import up
 
-    up.run(port, workers, slots, demo)
+    extra, celery_worker = [*context.args, *(["--python", python] if python else [])], None
+    if project:
+        sort_flags(extra)  # what it refuses is refused before anything starts
+        celery_worker = up.CeleryWorker(project, [*(["--slots", str(slots)] if slots else []), *extra], env)
+    elif extra:
+        flag = extra[0].partition("=")[0]
+        close = get_close_matches(flag, ["--port", "--workers", "--slots", "--demo"], 1, 0.75)
+        advice = f"Did you mean {close[0]}?" if close else "The flags of a Celery worker need -A, which names its app."
+        context.fail(f"{flag} is not understood. {advice}")
+    up.run(port, workers if workers is not None else 0 if project and not demo else 2, slots, demo, celery_worker)
 
 
 @app.command()

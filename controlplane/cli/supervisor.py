@@ -7,7 +7,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import IO
@@ -26,7 +26,9 @@ class Child:
     command: list[str]
     restarts: bool
     process: subprocess.Popen[bytes]
+    env: Mapping[str, str] | None
     died_at: float | None = None
+    last_line: str = ""
 
 
 class Supervisor:
@@ -34,17 +36,25 @@ class Supervisor:
         self._guardian = Guardian(keep_open=list(locks))
         self._children: dict[str, Child] = {}
 
-    def start(self, name: str, command: list[str], restarts: bool = True) -> None:
+    def start(self, name: str, command: list[str], restarts: bool = True, env: Mapping[str, str] | None = None) -> None:
         # A session of its own, so that Ctrl-C reaches only the parent, which stops the children in order.
         process = subprocess.Popen(
-            command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, start_new_session=True
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,
+            env=env,
         )
         self._guardian.watch(process.pid)
-        self._children[name] = Child(name, command, restarts, process)
-        threading.Thread(target=_relay, args=(name, process.stdout), daemon=True).start()
+        self._children[name] = child = Child(name, command, restarts, process, env)
+        threading.Thread(target=_relay, args=(child, process.stdout), daemon=True).start()
 
     def dead(self) -> list[str]:
         return [name for name, child in self._children.items() if child.restarts and child.process.poll() is not None]
+
+    def last_line(self, name: str) -> str:
+        return self._children[name].last_line
 
     def revive(self) -> None:
         self._guardian.revive()
@@ -54,7 +64,7 @@ class Supervisor:
                 child.died_at = time.monotonic()
                 self._bury(child)
             elif time.monotonic() - child.died_at > _RESTART_AFTER:
-                self.start(child.name, child.command)
+                self.start(child.name, child.command, env=child.env)
 
     def send(self, names: Iterable[str], signum: int) -> list[subprocess.Popen[bytes]]:
         processes = [self._children[name].process for name in names if name in self._children]
@@ -79,9 +89,10 @@ class Supervisor:
         self._guardian.forget(child.process.pid)
 
 
-def _relay(name: str, output: IO[bytes]) -> None:
-    prefix = "" if logs.wants_json() else f"{name:>9} | "
+def _relay(child: Child, output: IO[bytes]) -> None:
+    prefix = "" if logs.wants_json() else f"{child.name:>9} | "
     with output:
         for line in output:
+            child.last_line = line.decode(errors="replace").strip() or child.last_line
             with suppress(OSError):  # with the terminal gone, keep reading, or the child would block
                 sys.stderr.write(prefix + line.decode(errors="replace"))

@@ -5,13 +5,16 @@ import shutil
 import signal
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from controlplane import config, findings, hangup
 from controlplane.cli import local_redis, server, web
 from controlplane.cli.supervisor import Supervisor
+from controlplane.core.parsing.units import format_count
+from controlplane.core.scheduling.fleet import PROJECT_LABELS
 from controlplane.wire.checks import check_redis
 from controlplane.worker.directory import lock
 from mulligan import local
@@ -20,12 +23,20 @@ from mulligan.rest import Api
 
 _MULLIGAN = [sys.executable, "-P", "-m", "controlplane"]
 _STARTUP = 60
+_PROJECT_STARTUP = 660  # the worker gives up on an import before this
+_CELERY = "celery"
 _REDIS_STARTUP = 10
 _DRAIN = 10
 _DEMO_SLOTS = 4  # its jobs mostly sleep, and its group must fit beside its service
 
 
-def run(port: int, workers: int, slots: int | None, demo: bool) -> None:
+class CeleryWorker(NamedTuple):
+    app: str
+    flags: list[str]
+    env: Mapping[str, str]  # as the user had it
+
+
+def run(port: int, workers: int, slots: int | None, demo: bool, celery: CeleryWorker | None = None) -> None:
     held = lock(config.private_dir(config.data_dir()) / "up.lock", patience=3)
     if held is None:
         raise config.ConfigError(f"`mulligan up` is already running on {config.data_dir()}.")
@@ -37,7 +48,8 @@ def run(port: int, workers: int, slots: int | None, demo: bool) -> None:
     supervisor, began = Supervisor([held]), datetime.now(UTC)
     slots = slots or (_DEMO_SLOTS if demo else None)
     names = [f"local-{number}" for number in range(1, workers + 1)]
-    _handle_signals(signals, lambda: supervisor.send(names, signal.SIGHUP))
+    every_worker = [*names, _CELERY]
+    _handle_signals(signals, lambda: supervisor.send(every_worker, signal.SIGHUP))
     try:
         if redis_command:
             supervisor.start("redis", redis_command)
@@ -46,9 +58,14 @@ def run(port: int, workers: int, slots: int | None, demo: bool) -> None:
         supervisor.start("scheduler", [*_MULLIGAN, "scheduler"])
         for name in names:
             supervisor.start(name, [*_MULLIGAN, "worker", "--name", name, *(["--slots", str(slots)] if slots else [])])
+        if celery:
+            supervisor.start(_CELERY, [*_MULLIGAN, "celery", "-A", celery.app, *celery.flags], env=celery.env)
         api = Api(_local_login(f"http://127.0.0.1:{port}"))
         if not _await(lambda: _workers_joined(api, names, began), supervisor, signals, _STARTUP):
             raise config.ConfigError(f"The cluster did not answer within {_STARTUP} s. See its output above for why.")
+        if celery and not _await(lambda: bool(_celery_workers(api, began)), supervisor, signals, _PROJECT_STARTUP):
+            raise config.ConfigError(f"The worker of {celery.app} did not join. See its output above for why.")
+        advice = _about_project(celery.app, _celery_workers(api, began)[0], api.url) if celery and not signals else ""
         api.close()
         if signals:
             return
@@ -56,12 +73,12 @@ def run(port: int, workers: int, slots: int | None, demo: bool) -> None:
             server.load("apps.demo.catalog.install")()
             supervisor.start("demo", [*_MULLIGAN, "demo-trickle"], restarts=False)
         # Last, so that a start that fails does not use up the one showing of the password.
-        print(_banner(api.url, server.load("apps.accounts.services.ensure_first_admin")()), flush=True)
+        print(_banner(api.url, server.load("apps.accounts.services.ensure_first_admin")(), advice), flush=True)
         while not signals:
             supervisor.revive()
             time.sleep(0.25)
     finally:
-        _stop(supervisor, names, lambda: len(signals) > 1)
+        _stop(supervisor, every_worker, lambda: len(signals) > 1)
 
 
 def _handle_signals(stops: list[int], reload: Callable[[], object]) -> None:
@@ -84,6 +101,8 @@ def _await(is_ready: Callable[[], bool], supervisor: Supervisor, signals: list[i
     while not signals and not is_ready():
         if dead := supervisor.dead():
             time.sleep(0.2)  # lets its last lines through
+            if dead[0] == _CELERY:
+                raise config.ConfigError(f"The Celery worker did not start: {supervisor.last_line(_CELERY)}")
             log = config.data_dir() / "redis.log" if dead[0] == "redis" else "its output above"
             raise config.ConfigError(f"{dead[0]} did not start. See {log} for why.")
         if time.monotonic() > deadline:
@@ -104,24 +123,42 @@ def _await_redis(supervisor: Supervisor, signals: list[int]) -> None:
         raise config.ConfigError(f"Redis did not answer within {_REDIS_STARTUP} s as it must. {errors[0].message}")
 
 
+def _joined(api: Api, began: datetime) -> list[dict[str, Any]]:
+    return [worker for worker in api.each("workers/") if datetime.fromisoformat(worker["started_at"]) >= began]
+
+
 def _workers_joined(api: Api, names: list[str], began: datetime) -> bool:
     try:
-        workers = list(api.each("workers/"))
+        return {worker["name"] for worker in _joined(api, began)} >= set(names)
     except Unreachable:
         return False
-    return {worker["name"] for worker in workers if datetime.fromisoformat(worker["started_at"]) >= began} >= set(names)
 
 
-def _banner(url: str, password: str | None) -> str:
+def _celery_workers(api: Api, began: datetime) -> list[dict[str, Any]]:
+    return [worker for worker in _joined(api, began) if "celery" in worker["runs"]]
+
+
+def _about_project(app: str, worker: dict[str, Any], url: str) -> str:
+    broker, queues = worker["labels"][PROJECT_LABELS["celery"]], ", ".join(worker["queues"])
+    return (
+        f"  Celery:     {app}, from {broker}, with {format_count(worker['slots'], 'slot')} for: {queues}\n"
+        f"  Try a task: call one as you do today, with .delay(), and watch it at {url}/jobs/\n"
+        f"  Its tasks:  {url}/apps/ has each one's retry policy and rate limit, and a form that runs it\n"
+    )
+
+
+def _banner(url: str, password: str | None, advice: str) -> str:
     beside_python = Path(sys.executable).with_name("mulligan")
     command = "mulligan" if shutil.which("mulligan") == str(beside_python) else shlex.quote(str(beside_python))
     sign_in = (
         f"admin, password {password}" if password else f"admin (for a new password: {command} user password admin)"
     )
+    script = "echo try $MULLIGAN_ATTEMPT; [ $MULLIGAN_ATTEMPT = 2 ]"
+    advice = advice or f"  Try a job:  {command} run --retries 3 -- sh -c '{script}'\n"
     return (
         f"\nMulligan is up at {url}\n"
         f"  Sign in:    {sign_in}\n"
-        f"  Try a job:  {command} run --retries 3 -- sh -c 'echo try $MULLIGAN_ATTEMPT; [ $MULLIGAN_ATTEMPT = 2 ]'\n"
+        f"{advice}"
         f"  REST API:   {url}/api/docs/\n"
         f"  Data:       {config.data_dir()}\n"
         "Press Ctrl-C to stop.\n"

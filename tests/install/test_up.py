@@ -1,11 +1,12 @@
 import json
 import subprocess
+import sys
 from pathlib import Path
 
 import psutil
 
-from tests.support.cluster import MULLIGAN, mulligan
-from tests.support.servers import require
+from tests.support.cluster import MULLIGAN, clean_environment, mulligan
+from tests.support.servers import Redis, free_port, require
 from tests.support.up import running_up
 from tests.support.waiting import is_alive, until
 
@@ -74,3 +75,42 @@ def test_a_backup_of_sqlite_is_taken_while_it_runs_and_opens_elsewhere(tmp_path)
         assert [mulligan(up.env, "backup", tmp_path / "restored" / "db.sqlite3").returncode for _ in "12"] == [0, 2]
     with running_up(UP, tmp_path, "--workers", "1", data="restored") as again:
         until(lambda: again.api.get(f"jobs/{job}/")["state"] == "succeeded")
+
+
+_PROJECT = """
+import os
+from celery import Celery
+
+app = Celery("proj", fixups=set())
+
+@app.task(rate_limit="0.5/s")
+def surroundings():
+    return [os.environ[name] for name in ("DJANGO_SETTINGS_MODULE", "CELERY_BROKER_URL")]
+"""
+
+
+def test_up_runs_a_celery_project_in_the_environment_that_the_user_had(tmp_path):
+    (tmp_path / "proj.py").write_text(_PROJECT)
+    with Redis() as redis:
+        broker = redis.url.replace("unix://", "redis+socket://")
+        env = ["DJANGO_SETTINGS_MODULE=proj.settings", f"CELERY_BROKER_URL={broker}", f"CELERY_RESULT_BACKEND={broker}"]
+        flags = ["-A", "proj", "--python", sys.executable, "-Qhigh,celery", "-c", "3"]
+        with running_up(["env", *env, *UP], tmp_path, *flags) as up:
+            [worker] = up.api.all("workers/")
+            assert (worker["slots"], worker["queues"]) == (3, ["high", "celery"])
+            call = [sys.executable, "-c", "import proj; print(*proj.surroundings.delay().get(60))"]
+            assert subprocess.check_output(["env", *env, *call], cwd=tmp_path, text=True) == f"proj.settings {broker}\n"
+            assert up.api.get("apps/proj.surroundings/")["rate_limit"] == "1/2s"
+    assert "Try a task" in (tmp_path / "up.log").read_text()
+
+
+def test_up_ends_with_the_error_of_a_project_that_cannot_be_imported(tmp_path):
+    (tmp_path / "proj.py").write_text("import missing_library")
+    env, up = clean_environment(MULLIGAN_DATA_DIR=str(tmp_path / "data")), [*UP, "--port", str(free_port())]
+    for flags, error in [
+        (["-A", "proj", "--python", sys.executable], "No module named 'missing_library'"),
+        (["-A", "proj", "--detach"], "cannot be honoured"),
+        (["-Q", "mail"], "need -A"),
+    ]:
+        done = subprocess.run([*up, *flags], env=env, cwd=tmp_path, capture_output=True, text=True, timeout=90)
+        assert (done.returncode, error in done.stderr.splitlines()[-1]) == (2, True), done.stderr

@@ -31,8 +31,10 @@ class CeleryHandler(Handler):
         return self._tracer.run(target, arguments, envelope)
 
     def command(self, name: str, arguments: Any) -> object:
-        from . import intake, settlement
+        from . import hand_back, intake, settlement
 
+        if name in hand_back.COMMANDS:
+            return hand_back.COMMANDS[name](self._worker.app, arguments)
         if name == "intake":
             intake.serve(self._worker, **arguments)
         elif name == "settle":
