@@ -107,7 +107,7 @@ def test_a_failure_is_told_only_when_no_retry_follows():
     assert healing.started_at < healing.last_attempted_at
     assert [entry for entry in ledger.read(healing.id) if entry[0] == "finished"] == [("finished", "SUCCESSFUL", 3, 2)]
     assert (finished(failing).status, classes(failing)) == ("FAILED", ["KeyError", "OutOfStock"])
-    assert "in flaky" in failing.errors[1].traceback
+    assert failing.errors[1].traceback.splitlines()[1].endswith("in flaky")
     assert failing.errors[1].traceback.rstrip().endswith("OutOfStock: attempt 2")
     assert [entry for entry in ledger.read(failing.id) if entry[0] != "enqueued"] == [
         ("started", "RUNNING", 1, 0),

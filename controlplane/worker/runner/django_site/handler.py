@@ -13,6 +13,7 @@ from ..handler import Fields, Handler
 from . import setup
 
 _DEEPEST = 32  # as the server allows
+_CALLERS = ("mulligan", "django", "django_tasks", "asgiref", "concurrent")
 
 
 class DjangoHandler(Handler):
@@ -41,7 +42,7 @@ class DjangoHandler(Handler):
         told, backend, reply = json.loads(envelope), self._backends.get(task.backend, self._backend), {}
 
         def is_final(error: BaseException) -> bool:
-            reply["exception"] = describe(error, self.own)
+            reply["exception"] = describe(_from_the_task_on(error), self.own)
             with suppress(OSError):
                 return bool(worker_calls.call("judge", exception=reply["exception"], error=""))
             return False
@@ -81,6 +82,14 @@ class DjangoHandler(Handler):
             similar = "".join(f' Did you mean "{other}"?' for other in difflib.get_close_matches(name, known, 1))
             self._notes.append(f'The site cannot enqueue to "{name}", which is not among its QUEUES.{similar}')
         return list(given) or known
+
+
+def _from_the_task_on(error: BaseException) -> BaseException:
+    """Without the frames that lead to the task, which are the same for all."""
+    start = error.__traceback__
+    while start and str(start.tb_frame.f_globals.get("__name__")).partition(".")[0] in _CALLERS:
+        start = start.tb_next
+    return error.with_traceback(start or error.__traceback__)
 
 
 def _encode(value: object) -> str | None:
