@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from typing import Any
+from urllib.parse import parse_qs, urlsplit
 
 from celery.app.task import Task
 from kombu.common import Broadcast
@@ -40,10 +41,13 @@ def broker_label(app: Any) -> str:
     with app.connection_for_read() as connection:
         kind, place = connection.transport.driver_type, str(connection.virtual_host or "").lstrip("/")
         host = "127.0.0.1" if connection.hostname in (None, "localhost") else connection.hostname
-        if connection.transport_cls == "redis+socket" or str(host).startswith("/"):
-            return f"{kind}+socket://{host}"
         port = connection.port or _PORTS.get(kind)
         prefix = connection.transport_options.get("global_keyprefix")
+    if str(host).startswith("socket://"):  # kombu leaves the rest of a redis+socket URL here, password and all
+        url = urlsplit(str(host))
+        database = parse_qs(url.query).get("virtual_host", [place])[0].lstrip("/")
+        query = f"?virtual_host={database}" if database not in ("", "0") else ""
+        return f"{kind}+socket://{url.path}{query}{f'#{prefix}' if prefix else ''}"
     address, place = f"{host}:{port}" if port else host, place or ("0" if kind == "redis" else "")
     return f"{kind}://{address}/{place}" + (f"#{prefix}" if prefix else "")
 
