@@ -190,6 +190,15 @@ def test_a_worker_runs_only_what_its_own_site_declares():
             api.backend.get_result(result_id)
 
 
+def test_a_queue_that_was_removed_is_made_again():
+    with override_settings(TASKS={"default": settings.TASKS["default"] | {"QUEUES": []}}):
+        for _ in range(2):
+            result = tasks.echo.using(queue_name="unlisted").enqueue()
+            assert api.backend.get_result(result.id).task.queue_name == "unlisted"
+            operator.cancel(job_of(result))
+            operator.call("DELETE", "queues/unlisted/")
+
+
 def test_an_id_cannot_be_guessed():
     result = tasks.echo.enqueue()
     for wrong in ("", "../apps", "9" * 30, "999999", str(job_of(result)), f"{job_of(result)}-{'0' * 24}", None):
