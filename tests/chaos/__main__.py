@@ -4,6 +4,7 @@ import argparse
 import sys
 from contextlib import ExitStack
 
+from tests.chaos.celery_storm import run_celery_storm
 from tests.chaos.storm import run_storm
 from tests.support.cluster import Seed
 from tests.support.servers import Postgres
@@ -11,19 +12,26 @@ from tests.support.servers import Postgres
 parser = argparse.ArgumentParser("scripts/chaos")
 parser.add_argument("--database", choices=["postgresql", "sqlite"], action="append", help="by default both, in turn")
 parser.add_argument("--seed", type=int, default=1)
-parser.add_argument("--jobs", type=int, default=10_000)
-parser.add_argument("--faults", type=int, default=220)
+parser.add_argument("--celery", action="store_true", help="run a Celery project's tasks, and strike its intake too")
+parser.add_argument("--jobs", type=int, help="by default 10,000, or 3,000 with --celery")
+parser.add_argument("--faults", type=int, help="by default 220, or 48 with --celery")
 parser.add_argument("--short-jobs", action="store_true", help="only those that are sent ahead")
 parser.add_argument("--without-duplicate-check", action="store_true", help="shows that the harness can fail")
 given = parser.parse_args()
+if given.celery and (given.short_jobs or given.without_duplicate_check):
+    parser.error("--celery goes with neither --short-jobs nor --without-duplicate-check.")
 
 is_sound = True
 for database in given.database or ["postgresql", "sqlite"]:
     with ExitStack() as cleanup:
         seed = cleanup.enter_context(Seed(cleanup.enter_context(Postgres()) if database == "postgresql" else None))
-        verdict = run_storm(
-            seed, given.seed, given.jobs, given.faults, given.without_duplicate_check, is_short=given.short_jobs
-        )
+        if given.celery:
+            verdict = run_celery_storm(seed, given.seed, given.jobs or 3000, given.faults or 48)
+        else:
+            jobs, faults = given.jobs or 10_000, given.faults or 220
+            verdict = run_storm(
+                seed, given.seed, jobs, faults, given.without_duplicate_check, is_short=given.short_jobs
+            )
     print(f"{database}, seed {given.seed}: {verdict}", flush=True)
     is_sound &= not verdict.broken
 sys.exit(not is_sound)

@@ -39,11 +39,15 @@ class Victim(Cluster):
         for name in WORKERS:
             self.await_worker(name)
 
+    def worker_flags(self, name):
+        """And its own variables."""
+        return ["worker", "--name", name, "--slots", "6"], {}
+
     def start_worker(self, name):
-        command = [sys.executable, "-P", str(Path(__file__).with_name("worker.py")), "worker", "--name", name]
-        env = self.worker_env | self.sabotage | {"MULLIGAN_REDIS_URL": f"unix://{self.folder}/{name}.sock"}
+        flags, env = self.worker_flags(name)
+        env = self.worker_env | env | self.sabotage | {"MULLIGAN_REDIS_URL": f"unix://{self.folder}/{name}.sock"}
         starts = self.count_in_log(name, "serves")
-        self.spawn(name, [*command, "--slots", "6"], env)
+        self.spawn(name, [sys.executable, "-P", str(Path(__file__).with_name("worker.py")), *flags], env)
         until(lambda: self.count_in_log(name, "serves") > starts, f"worker {name}", 120)
 
     def restart_web_if_exited(self):

@@ -2,19 +2,22 @@
 
 import itertools
 import random
+import re
 import threading
 import time
 from collections import defaultdict
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
 from mulligan import Client
 from tests.chaos.faults import FAULTS, Victim
 from tests.chaos.verdict import Verdict, incomplete_logs, judge, processes_of
 
 _STUCK_AFTER = 60
-_POLICY = {"backoff.base": "20ms", "backoff.max": "1s", "retry.lost": 50, "quarantine.enabled": False}
-_POLICY |= {"process.idle_timeout": "3s", "process.max_attempts": 40}
+POLICY = {"backoff.base": "20ms", "backoff.max": "1s", "retry.lost": 50, "quarantine.enabled": False}
+POLICY |= {"process.idle_timeout": "3s", "process.max_attempts": 40}
 # (weight, job)
 _MIX = [
     (47, {}),
@@ -30,21 +33,22 @@ _MIX = [
 ]
 
 
+class Strike(NamedTuple):
+    fault: Callable
+    target: str
+    began: float
+    ended: float
+
+
 def run_storm(seed, number, jobs, faults, sabotage=False, only=None, is_short=False) -> Verdict:
     """Little is sent ahead while slow jobs wait, so `is_short` leaves them out."""
     dice = random.Random(number)
     mix = [(weight, job) for weight, job in _MIX if not (is_short and "seconds" in job.get("params", ()))]
     work = [_with_app(job, dice) for job in dice.choices([job for _, job in mix], [w for w, _ in mix], k=jobs)]
-    deck = _deal(dice, faults, bool(seed.postgres), only)
+    deck = deal(dice, FAULTS, faults, bool(seed.postgres), only)
     with Victim(seed, sabotage) as victim, Client(victim.url, seed.token, patience=300) as client:
         _register(victim)
-        accepted, locks, share = {}, defaultdict(threading.Lock), -(-jobs // faults)
-
-        def strike(position):
-            fault, target, own_dice = deck[position]
-            with locks[target]:
-                fault(victim, target, own_dice)
-            time.sleep(0.5)
+        accepted, share = {}, -(-jobs // faults)
 
         def submit(position):
             """Its share of the jobs, while the fault of the same number lasts."""
@@ -52,22 +56,33 @@ def run_storm(seed, number, jobs, faults, sabotage=False, only=None, is_short=Fa
                 accepted.update(zip(client.submit_many(batch) if batch else (), batch, strict=True))
                 time.sleep(0.4)
 
-        def turn(position):
-            submitting = submitters.submit(submit, position)
-            strike(position)
-            submitting.result()
-
         try:
-            with ThreadPoolExecutor(2) as submitters, ThreadPoolExecutor(2) as strikers:
-                list(strikers.map(turn, range(faults)))
-            _await_calm(victim)
+            strike_all(victim, deck, submit)
+            await_calm(lambda: _work_left(victim))
             verdict = judge(victim, accepted, [fault.__name__ for fault, _, _ in deck])
         finally:
-            _keep_logs(victim)
+            keep_logs(victim)
         verdict.broken["programs left"] += processes_of(victim, "MULLIGAN_RESULT_FILE")
     verdict.broken["processes left"] += processes_of(victim, "MULLIGAN_DATA_DIR")
-    verdict.broken = {name: cases for name, cases in verdict.broken.items() if cases}
-    return verdict
+    return verdict.without_kept_promises()
+
+
+def strike_all(victim, deck, submit) -> list[Strike]:
+    """Calls `submit` with each fault's position in the deck, while that fault lasts."""
+    locks = defaultdict(threading.Lock)
+
+    def turn(position):
+        submitting, (fault, target, dice) = submitters.submit(submit, position), deck[position]
+        with locks[target]:
+            began = time.monotonic()
+            fault(victim, target, dice)
+        time.sleep(0.5)
+        strike = Strike(fault, target, began, time.monotonic())
+        submitting.result()
+        return strike
+
+    with ThreadPoolExecutor(2) as submitters, ThreadPoolExecutor(2) as strikers:
+        return list(strikers.map(turn, range(len(deck))))
 
 
 def _with_app(job, dice):
@@ -78,9 +93,9 @@ def _with_app(job, dice):
     return job | {"app": f"{'slow' if 'seconds' in params else 'quick'}-{kind}", "params": params}
 
 
-def _deal(dice, count, has_postgresql, only):
+def deal(dice, by_parts, count, has_postgresql, only):
     """Every kind comes once before any comes again."""
-    kinds = [(fault, parts) for parts, faults in FAULTS.items() for fault in faults if fault in (only or faults)]
+    kinds = [(fault, parts) for parts, faults in by_parts.items() for fault in faults if fault in (only or faults)]
     kinds = [(fault, parts) for fault, parts in kinds if has_postgresql or parts != ("postgresql",)]
     rounds = itertools.chain.from_iterable(dice.sample(kinds, len(kinds)) for _ in itertools.count())
     return [
@@ -103,22 +118,26 @@ def _register(victim):
         function = {"function": "function:work", "cwd": str(Path(__file__).parent)}
         for kind, env in (("forked", {}), ("unforked", {"CANNOT_FORK": "1"})):
             victim.api.post("apps/", {"name": f"{name}-{kind}", "env": env | {"LEDGER": str(victim.ledger)}} | function)
-    victim.api.patch("policies/global/", {"values": _POLICY})
+    victim.api.patch("policies/global/", {"values": POLICY})
 
 
-def _await_calm(victim):
-    """Until all have ended and their logs are stored, or nothing has moved for a long time."""
+def _work_left(victim):
+    [(unfinished,)] = victim.query("SELECT count(*) FROM jobs_job WHERE ended_at IS NULL")
+    return unfinished or len(incomplete_logs(victim))
+
+
+def await_calm(work_left):
+    """Until none is left, or nothing has moved for a long time."""
     last, changed_at = None, time.monotonic()
     while last != 0 and time.monotonic() - changed_at < _STUCK_AFTER:
         time.sleep(0.5)
-        [(unfinished,)] = victim.query("SELECT count(*) FROM jobs_job WHERE ended_at IS NULL")
-        unfinished = unfinished or len(incomplete_logs(victim))
-        if unfinished != last:
-            last, changed_at = unfinished, time.monotonic()
+        if (left := work_left()) != last:
+            last, changed_at = left, time.monotonic()
 
 
-def _keep_logs(victim):
+def keep_logs(victim, sought="Traceback"):
     """The folder is about to go."""
     for log in victim.folder.glob("*.log"):
-        if (at := (text := log.read_text()).find("Traceback")) >= 0:
-            print(f"--- {log.stem}, with {text.count('Traceback')} tracebacks\n{text[max(0, at - 300) : at + 6000]}")
+        text = log.read_text()
+        if found := [match.start() for match in re.finditer(sought, text)]:
+            print(f"--- {log.stem}, with {len(found)} like this\n{text[max(0, found[0] - 300) : found[0] + 6000]}")

@@ -25,10 +25,15 @@ _FAILURES = ("exit", "exception", "signal")
 @dataclass
 class Verdict:
     facts: dict
+    promises: tuple = PROMISES
     broken: dict = field(default_factory=lambda: defaultdict(list))
 
+    def without_kept_promises(self):
+        self.broken = {name: cases for name, cases in self.broken.items() if cases}
+        return self
+
     def __str__(self):
-        counts = self.facts | {name: len(self.broken.get(name, ())) for name in PROMISES}
+        counts = self.facts | {name: len(self.broken.get(name, ())) for name in self.promises}
         cases = "".join(f"\n  {name}: {cases[:5]}" for name, cases in self.broken.items())
         return ", ".join(f"{count:,} {name}" for name, count in counts.items()) + cases
 
