@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 
 import msgspec
+from django.db.models import Max
 
 from apps.catalog.models import App, Definition
 from apps.catalog.services import AD_HOC
@@ -28,17 +29,29 @@ def assignments_for(attempts: Sequence[Attempt]) -> list[Assignment]:
     specs: dict[int | None, AppSpec] = {row.pk: row.parsed for row in rows.by_id(Definition, wanted)}
     versions = _versions({a.task.app for a, own in zip(attempts, ids, strict=True) if specs[own].runs})
     envelopes = messages.latest_envelopes([a.job_id for a in attempts if a.task.job.message_size])
-    of_django = django_envelopes([a for a, own in zip(attempts, ids, strict=True) if specs[own].django_task])
+    by_attempt = django_envelopes([a for a, own in zip(attempts, ids, strict=True) if specs[own].django_task])
+    by_attempt |= _retry_envelopes([a for a, own in zip(attempts, ids, strict=True) if specs[own].celery_task])
     return [
         _assignment(
             attempt,
             specs[own],
             specs[attempt.task.job.definition_id],
             versions,
-            of_django.get(attempt.pk) or envelopes.get(attempt.job_id, ""),
+            by_attempt.get(attempt.pk) or envelopes.get(attempt.job_id, ""),
         )
         for attempt, own in zip(attempts, ids, strict=True)
     ]
+
+
+def _retry_envelopes(attempts: Sequence[Attempt]) -> dict[int, str]:
+    """For Celery tasks that came from no broker: what their latest `self.retry()` made, with its count."""
+    later = {(a.task_id, a.round): a for a in attempts if a.number > 1 and not a.task.job.message_size}
+    if not later:
+        return {}
+    earlier = Attempt.objects.filter(task__in=[task for task, _ in later]).exclude(retry_envelope="")
+    latest = earlier.values("task").annotate(last=Max("id")).values("last")
+    found = Attempt.objects.filter(id__in=latest).values_list("task", "round", "retry_envelope")
+    return {later[task, round_].pk: envelope for task, round_, envelope in found if (task, round_) in later}
 
 
 def _versions(apps: set[str]) -> dict[str, int]:

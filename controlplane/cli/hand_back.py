@@ -100,7 +100,9 @@ class HandBack:
         if unknown := {message["queue"]: message for message in messages if message["queue"] not in self._own_names}:
             found = self._project.command("queue_names", list(unknown.values()))
             self._own_names = {names.queue_for(name): name for name in found} | self._own_names
-        named: dict[int, Fields] = {m["job"]: m | {"queue": self._own_names.get(m["queue"], m["queue"])} for m in messages}
+        named: dict[int, Fields] = {
+            m["job"]: m | {"queue": self._own_names.get(m["queue"], m["queue"])} for m in messages
+        }
         done = self._project.command("publish", list(named.values()))
         self._problems += [f"Job {job} cannot be published: {why}" for job, why in done["refused"]]
         if done["error"]:

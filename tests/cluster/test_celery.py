@@ -90,6 +90,11 @@ def test_a_task_can_be_submitted_over_rest(shop, cluster):
     assert cluster.post({"app": "shop.add", "params": {"args": [1], "kwargs": {"b": 2}}}).wait()["result"] == 3
 
 
+def test_a_submitted_task_s_retries_are_counted_and_get_their_new_arguments(shop, cluster):
+    twice, for_ever = (cluster.post({"app": "shop.retry", "params": {"args": [times]}}) for times in (2, 99))
+    assert (twice.wait()["result"], for_ever.wait()["state"], len(for_ever.attempts)) == ([0, 1], "failed", 4)
+
+
 def test_retry_makes_the_next_attempt_of_the_same_job_with_its_new_arguments_and_queue(shop):
     result = shop.send("retry", 2, kwargs={"queue": "other"})
     assert result.get(30) == [0, 1]

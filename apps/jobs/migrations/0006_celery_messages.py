@@ -55,6 +55,11 @@ class Migration(migrations.Migration):
             field=models.BooleanField(db_default=False, default=False),
         ),
         migrations.AddField(
+            model_name="attempt",
+            name="retry_envelope",
+            field=models.TextField(blank=True, db_default="", default=""),
+        ),
+        migrations.AddField(
             model_name="job",
             name="is_unsettled",
             field=models.BooleanField(db_default=False, default=False),

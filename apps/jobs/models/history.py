@@ -64,6 +64,8 @@ class Attempt(FastModel):
     exception = models.JSONField(null=True)  # a Raised, less its traceback
     exception_name = models.TextField(blank=True, default="", db_default="")  # its class's, without the module
     traceback = models.TextField(blank=True, default="", db_default="")
+    # What its `self.retry()` made, if its job was submitted to Mulligan and so has no TaskMessage.
+    retry_envelope = models.TextField(blank=True, default="", db_default="")
 
     # The decision, and what it takes to make it again under another policy.
     spent = models.JSONField(default=dict)
@@ -77,7 +79,7 @@ class Attempt(FastModel):
     cause = models.ForeignKey("failures.Cause", models.SET_NULL, null=True, db_index=False, related_name="attempts")
     needs_cause = models.BooleanField(default=False)
 
-    read_on_demand = ("traceback",)
+    read_on_demand = ("traceback", "retry_envelope")
     objects = AttemptManager()
 
     class Meta:

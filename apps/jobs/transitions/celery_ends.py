@@ -61,11 +61,14 @@ def _is_last(changes: UnitOfWork, attempt: Attempt) -> bool | None:
 
 def record(changes: UnitOfWork, ends: Sequence[AttemptEnd]) -> None:
     """Keep what the tasks have added to their finishes. A success changes only its job's row."""
-    left = []
+    left, submitted = [], []
     for end in ends:
         attempt, told, job = end.attempt, end.task_end, changes.jobs[end.attempt.job_id]
         if told and told.is_settled and attempt.outcome != Outcome.SUCCEEDED:
             attempt.is_final = True
+        if told and told.retry and not job.message_size:
+            attempt.retry_envelope = storable(told.retry)
+            submitted.append(attempt)
         if not job.is_unsettled or attempt.round != job.round:
             continue
         if told and told.is_settled:
@@ -75,6 +78,7 @@ def record(changes: UnitOfWork, ends: Sequence[AttemptEnd]) -> None:
             job.message_size = len(envelope) or job.message_size
             left.append((storable(told.error) if told else "", envelope or None, job.pk))
     task_ends.write(left)
+    bulk.update(submitted, ["retry_envelope"])
 
 
 def keep_final_exception(attempt: Attempt) -> None:

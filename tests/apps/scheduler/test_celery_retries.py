@@ -69,6 +69,21 @@ def test_a_policy_s_retry_runs_the_latest_message_and_a_limit_ends_the_code_s_re
     assert (sent.code, sent.exception.classes[0], sent.error) == ("process_failure_limit", "OSError", "pickled retry")
 
 
+def test_each_submitted_task_runs_what_its_own_retry_made_until_it_is_retried_by_hand(rig, api, worker):
+    jobs_from(worker, eta=rig.now.timestamp() + 9999)
+    job, seen = rig.submit({"retry.local": 1, "backoff.base": 0}, app=ADD, array={"size": 2}), {0: [], 1: []}
+    while worker.holds:
+        (own := seen[worker.indexes[0]]).append(envelope_of(worker))
+        if len(own) <= 2:
+            retry(worker, envelope=f"{len(own)} of {worker.indexes[0]}")
+        else:
+            fail(worker)
+    assert seen == {index: ["", f"1 of {index}", f"2 of {index}", f"2 of {index}"] for index in (0, 1)}
+    api.post(f"jobs/{job}/retry/")
+    rig.run()
+    assert (envelope_of(worker), settlements(worker)) == ("", [])
+
+
 def test_the_polling_of_a_chord_is_no_failure(rig, api, sign_in):
     strict = {"limits.process_failures": 1, "breaker.enabled": True, "breaker.min_attempts": 2}
     api.set_policy("global", strict | {"retry.rules": [{"exceptions": ["Retry"], "action": "fail"}]})
