@@ -110,8 +110,11 @@ def test_on_mulligan_s_own_redis_a_message_that_comes_twice_is_one_job_and_junk_
     raw = redis.lindex(shop.queue, 0)
     shop.start_worker("w")
     shop.await_settled(result)
-    redis.lpush(shop.queue, raw, b"\xff not a message")
-    [junk] = until(lambda: own_cluster.api.all(f"jobs/?queue={shop.queue}&state=failed"), "a failed job")
+    odd = json.loads(raw)
+    odd["properties"] |= {"delivery_info": [1], "priority": 10**30}
+    redis.lpush(shop.queue, raw, b"\xff not a message", json.dumps(odd))
+    failed = f"jobs/?queue={shop.queue}&state=failed"
+    junk, _ = until(lambda: len(found := own_cluster.api.all(failed)) == 2 and found, "two failed jobs")
     assert (result.get(30), len(shop.jobs(result)), "not a Celery task" in junk["reason"]["message"]) == (3, 1, True)
     shop.send("add", 1, 2, task_id=result.id)
     until(lambda: runs(shop, result) == 2, "a deliberate second run")

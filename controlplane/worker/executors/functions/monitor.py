@@ -28,6 +28,8 @@ class FunctionMonitor(ProcessMonitor):
         self._interrupted: Outcome | None = None
         if not process.is_loaded:  # attempt.init_timeout limits the import
             self.deadline = float("inf")
+        if context.command:  # nobody reads its memory, and intake would be sampled for ever
+            self.next_sample = float("inf")
         self._soft_deadline = clock() + ((process.is_loaded and self.terms.soft_timeout) or float("inf"))
 
     def await_reply(self, stop: threading.Event) -> Reply | None:

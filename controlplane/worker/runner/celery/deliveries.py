@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from celery.utils.saferepr import saferepr
-from celery.utils.time import maybe_iso8601, maybe_make_aware
+from kombu.message import Message
 from kombu.serialization import prepare_accept_content
 
 from ..handler import Fields
@@ -13,6 +13,7 @@ from . import envelopes
 from .sources import Taken
 
 _LONGEST_REPR = 2000
+_HIGHEST_PRIORITY = 255
 
 
 class Describer:
@@ -21,6 +22,13 @@ class Describer:
         self._is_redis = driver == "redis"
 
     def describe(self, taken: Taken) -> Fields:
+        """It never raises, or one odd message would hold up its whole queue."""
+        try:
+            return self._describe(taken)
+        except Exception:
+            return self._describe(taken._replace(message=Message(taken.message.body)))
+
+    def _describe(self, taken: Taken) -> Fields:
         message, fields, delivery = taken.message, dict[str, Any](), dict[str, Any]()
         message.accept = self._accept
         try:
@@ -55,7 +63,7 @@ class Describer:
         if self._accept is not None and message.content_type not in self._accept:
             raise _Unreadable(f"Its content type, {message.content_type}, is not in the project's accept_content.")
         priority = message.properties.get("priority")
-        priority = priority if isinstance(priority, int) else 0
+        priority = min(max(0, priority), _HIGHEST_PRIORITY) if isinstance(priority, int) else 0
         return {
             **{name: _text(fields.get(name)) for name in ("parent_id", "root_id", "shadow")},
             "args_repr": _shown(fields, "args"),
@@ -69,7 +77,7 @@ class Describer:
         if not (given := fields.get(name)):
             return None
         try:
-            return float(maybe_make_aware(maybe_iso8601(given), self._app.timezone).timestamp())
+            return envelopes.unix_time(given, self._app.timezone)
         except (ValueError, TypeError, OverflowError, AttributeError):
             raise _Unreadable(f"Its {name}, {given!r:.100}, is not a time.") from None
 

@@ -4,6 +4,7 @@ import base64
 from collections.abc import Mapping
 from typing import Any
 
+from celery.utils.time import maybe_iso8601, maybe_make_aware
 from celery.worker.request import Request
 from celery.worker.strategy import hybrid_to_proto2, proto1_to_proto2
 from kombu.message import Message
@@ -29,6 +30,11 @@ def pack(message: Any, fields: Mapping[str, Any], with_body: bool = True) -> str
         "time_limits": [_seconds(limit) for limit in limits] if limits and are_limits else [None, None],
     }
     return str(json.dumps(envelope))
+
+
+def unix_time(given: Any, timezone: Any) -> float:
+    """Of an eta or an expiry, as Celery's worker reads it."""
+    return float(maybe_make_aware(maybe_iso8601(given), timezone).timestamp())
 
 
 def as_bytes(body: bytes | str | None) -> bytes:

@@ -51,7 +51,7 @@ class RetryCatcher:
         message = Message(data, None, content_type, encoding, route, properties, dict(options.get("headers") or {}))
         return {
             "envelope": envelopes.pack(message, fields),
-            "after": _wait(retry.when),
+            "after": _wait(retry.when, self._app.timezone),
             "queue": queue if moves else "",
         }
 
@@ -74,5 +74,8 @@ def _fields(body: Any, options: Mapping[str, Any]) -> Mapping[str, Any]:
     return body if "task" not in headers and isinstance(body, Mapping) else headers
 
 
-def _wait(when: Any) -> float:
-    return max(0, round(when.timestamp() - time.time(), 3) if isinstance(when, datetime) else float(when or 0))
+def _wait(when: Any, timezone: Any) -> float:
+    """`when` is a countdown or an eta."""
+    if not isinstance(when, datetime | str):
+        return max(0, float(when or 0))
+    return max(0, round(envelopes.unix_time(when, timezone) - time.time(), 3))
