@@ -9,6 +9,7 @@ from celery import chord
 from celery.exceptions import ChordError, TaskRevokedError, TimeLimitExceeded, WorkerLostError
 
 from tests.support.celery_project import Shop
+from tests.support.cluster import mulligan
 from tests.support.waiting import is_alive, until
 
 FAILED_ONCE = ["errback", "on_failure", "task_failure", "after_return"]
@@ -232,3 +233,10 @@ def test_a_message_that_cannot_be_read_is_a_failed_job_that_says_why(shop, body,
         producer.publish(body, exchange="", routing_key="celery", **how)
     job = shop.await_settled(result).read()
     assert (job["state"], result.state, said in json.dumps(job["reason"])) == ("failed", "FAILURE", True)
+
+
+def test_the_terminal_finds_a_job_by_its_celery_id_and_shows_the_call(shop, cluster):
+    job = shop.await_settled(result := shop.send("add", 6, kwargs={"b": 1}))
+    [_, row] = mulligan(cluster.env, "jobs", "--celery-id", result.id).stdout.splitlines()
+    assert row.split()[:3] == [str(job.id), "shop.add(6,", "b=1)"]
+    assert f"Call       shop.add(6, b=1)\nCelery id  {result.id}\n" in mulligan(cluster.env, "show", job.id).stdout
