@@ -9,7 +9,7 @@ from functools import partial
 
 import psycopg
 
-from bench import functions, others, ours, rivals, scale, simulated
+from bench import celery_tasks, functions, others, ours, rivals, scale, simulated
 from bench.common import JOBS
 from tests.support.cluster import Seed
 from tests.support.servers import Postgres
@@ -45,6 +45,9 @@ MEASURES = {
     "heavy-call-ms": partial(functions.call_time, work="heavy"),
     "heavy-call-celery-ms": partial(functions.celery_call_time, work="heavy"),
     "function-memory": functions.memory,
+    "task": celery_tasks.under_mulligan,
+    "task-celery": celery_tasks.under_celery,
+    "task-celery-results": partial(celery_tasks.under_celery, with_results=True),
     "cost": ours.cost,
     "lateness": others.lateness,
     "retime": scale.retime,
@@ -64,6 +67,8 @@ TARGETS = [
     ("bulk", "celery-delay", ">= 2"),
     ("function", "function-celery", ">= 1"),
     ("function-array", "function-celery", ">= 1.5"),
+    ("task", "task-celery-results", ">= 1"),
+    ("task", "task-celery", ">= 0.5"),
 ]
 
 

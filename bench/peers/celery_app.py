@@ -1,6 +1,10 @@
-"""Celery with no record of anything or, with Django's settings named, with django-celery-results."""
+"""Celery with no record of anything or, with Django's settings named, with django-celery-results.
+
+As a script, with a count and a pause, it puts empty tasks in the queue `held`.
+"""
 
 import os
+import sys
 
 from celery import Celery
 
@@ -17,3 +21,8 @@ else:
     app.conf.update(task_ignore_result=True)
 
 run = app.task(name="run")(work.run)
+empty = app.task(name="empty")(work.empty)
+
+if __name__ == "__main__":
+    for _ in range(int(sys.argv[1])):
+        empty.apply_async([float(sys.argv[2])], queue="held")
