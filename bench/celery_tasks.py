@@ -52,6 +52,7 @@ def _warm_up(env: dict[str, str]) -> None:
 
 def under_celery(seed: Seed, with_results: bool = False) -> float:
     with Rival(seed, with_django=with_results) as rival:
+        rival.env["BENCH_DB_REUSE_MAX"] = str(JOBS)  # or Celery would connect to PostgreSQL anew for each task
         rival.start_celery()
         _warm_up(rival.env)
         _fill(rival.env, JOBS)

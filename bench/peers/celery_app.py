@@ -17,6 +17,7 @@ if "DJANGO_SETTINGS_MODULE" in os.environ:
 
     django.setup()
     app.conf.update(result_backend="django-db", task_track_started=True)
+    app.conf.update(CELERY_DB_REUSE_MAX=int(os.environ.get("BENCH_DB_REUSE_MAX", "0")))
 else:
     app.conf.update(task_ignore_result=True)
 
