@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from controlplane.core.failures import backoff
+from controlplane.core.failures.celery_retries import backoff_override
 from controlplane.core.parsing.units import format_duration
 from controlplane.core.policy.resolution import Policy, most_runs
 
@@ -19,7 +20,8 @@ class CurvePoint:
     is_reached: bool  # within the policy's retries
 
 
-def curve(policy: Policy) -> list[CurvePoint]:
+def curve(policy: Policy, of_celery: bool = False) -> list[CurvePoint]:
+    is_unbounded = of_celery and bool(backoff_override(policy))  # only the code limits its retries
     numbers = range(1, _RETRIES_SHOWN + 1)
     if not (highest := backoff.ceiling(policy, numbers[-1])):
         return []
@@ -34,7 +36,7 @@ def curve(policy: Policy) -> list[CurvePoint]:
                 band=round((most - least) / highest * 100, 2),
                 label=_brief(most),
                 title=f"Before retry {number}: {span}",
-                is_reached=number < most_runs(policy),
+                is_reached=is_unbounded or number < most_runs(policy),
             )
         )
     return columns

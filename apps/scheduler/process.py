@@ -3,7 +3,6 @@
 import logging
 import signal
 import threading
-import time
 from contextlib import suppress
 from datetime import datetime
 
@@ -17,16 +16,12 @@ from apps.scheduler.batch_writer import OUTAGES
 from apps.scheduler.leadership import LeaderElection, LeadershipLost
 from apps.scheduler.loop import Scheduler, tick
 from apps.scheduler.publisher import Publisher
-from apps.scheduler.throttle import PassThrottle
+from apps.scheduler.throttle import PassThrottle, hold_off
 from apps.webhooks.services.dispatcher import WebhookDispatcher
 from controlplane import config
 from controlplane.wire.channel import Channel, Inbox
-from controlplane.wire.messages import may_be_urgent
 
 logger = logging.getLogger(__name__)
-
-_LOOK_EVERY = 0.015
-_MOST_COLLECTED = 500
 
 
 class SchedulerProcess:
@@ -82,21 +77,11 @@ class SchedulerProcess:
             inbox = None
         self._due_at = self._scheduler.run_once(began := timezone.now(), inbox)
         if gap := self._throttle.min_gap(self._scheduler.dispatcher, began, bool(inbox and inbox.woken)):
-            self._hold_off(min(gap, gap - (timezone.now() - began).total_seconds()))
+            left = min(gap, gap - (timezone.now() - began).total_seconds())
+            self._collected = hold_off(self._channel, left, self._stopping)
         if inbox is not None:
             self._log_status(logging.INFO, "Scheduling.")
             config.note_alive()
-
-    def _hold_off(self, seconds: float) -> None:
-        """Collect updates for the next pass, and end the wait early if one holds up a slot."""
-        deadline = time.monotonic() + seconds
-        while (left := deadline - time.monotonic()) > _LOOK_EVERY:
-            if self._stopping.wait(_LOOK_EVERY):
-                return
-            self._collected += (updates := self._channel.take_updates(_MOST_COLLECTED - len(self._collected)))
-            if len(self._collected) >= _MOST_COLLECTED or any(map(may_be_urgent, updates)):
-                return
-        self._stopping.wait(left)
 
     def _receive(self) -> Inbox:
         if collected := self._collected:

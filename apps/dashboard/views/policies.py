@@ -187,5 +187,5 @@ def _effect(form: PolicyForm) -> dict[str, Any]:
         "errors": errors,
         "proposed": form.proposed,
         "changes": changes,
-        "curve": curve(form.proposed.effective),
+        "curve": curve(form.proposed.effective, form.proposed.scope.has_celery_tasks()),
     }

@@ -230,6 +230,7 @@ def _spend(failure: Failure, spent: Budgets, policy: Policy, queue: str, may_sta
     elif reputs or spent.reput:
         used.append(f"re-puts used ({spent.reput} of {reputs})")
     none_allowed = f"the policy allows no {'retries' if may_stay else 're-puts'}"
+    none_allowed += " besides those that the code asks for" if spent.by_code else ""
     reason = f"Gave up: {', '.join(used) or none_allowed}."
     return Decision(Action.FAIL, reason, failure.queue, spent, end_code="retries_exhausted")
 

@@ -1,8 +1,11 @@
+import threading
+
 import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from apps.jobs.models import Job
+from apps.scheduler.throttle import hold_off
 from controlplane.core.outcomes import CHORD_UNLOCK, Outcome
 from controlplane.wire.messages import VERSION, Judge, Update, encode, may_be_urgent
 from controlplane.wire.projects import Revoke, TaskEnd
@@ -102,6 +105,9 @@ def test_no_page_says_that_a_celery_task_has_no_retries(api, job, sign_in):
         assert api.get(f"policies/{scope}/")["summary"].startswith("A Celery task is retried as often as its code")
     assert api.get("policies/app:hello/")["summary"].startswith("One run")
     assert "as often as its code asks" in sign_in("viewer").get(f"/jobs/{job}/").text
+    api.set_policy(APP, {"backoff.max": 30})
+    editors = [sign_in("admin").get(f"/policies/{scope}/").text for scope in (APP, "app:hello")]
+    assert ['class="unreached"' in editor for editor in editors] == [False, True]
 
 
 def test_settled_successes_do_not_touch_their_messages(rig):
@@ -199,7 +205,10 @@ def test_a_retry_by_hand_runs_the_original_message_free_of_expiry_and_revocation
     assert "The code asked for retry 1," in api.reason(job)[1]
 
 
-def test_only_an_update_with_a_judge_cuts_the_pause_between_passes_short(worker, job):
-    asking = Update(VERSION, "w", "i", requests={1: Judge(worker.ticket(1), ERROR)})
-    reporting = Update(VERSION, "judge", "i", {1: worker.report(detail="judge")})
-    assert [may_be_urgent(encode(update)) for update in (asking, reporting)] == [True, False]
+def test_only_an_update_with_a_judge_cuts_the_gap_between_passes_short(rig, worker, job):
+    asking = encode(Update(VERSION, "w", "i", requests={1: Judge(worker.ticket(1), ERROR)}))
+    reporting = encode(Update(VERSION, "judge", "i", {1: worker.report(detail="judge")}))
+    rig.channel.send(reporting)
+    rig.channel.send(asking)
+    assert hold_off(rig.channel, 3600, threading.Event()) == [reporting, asking]
+    assert not may_be_urgent(reporting)
