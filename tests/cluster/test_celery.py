@@ -87,6 +87,15 @@ def test_chains_chords_and_replace_work(shop):
     assert flow.apply_async().get(60) == 2 * sum(range(7))
 
 
+@pytest.mark.parametrize("retries", [0, 1])
+def test_a_chord_completes_although_its_last_part_dies_before_publishing_the_body(shop, set_policy, tmp_path, retries):
+    name = "crash_before_the_chord_body"
+    set_policy(f"app:shop.{name}", {"retry.local": retries, "backoff.base": 0})
+    member = shop.signature(name, str(tmp_path / "marker"))
+    result = chord([member], shop.signature("total"), app=shop.app).apply_async()
+    assert result.get(20) == 7
+
+
 def test_a_task_can_be_submitted_over_rest(shop, cluster):
     assert cluster.post({"app": "shop.add", "params": {"args": [1], "kwargs": {"b": 2}}}).wait()["result"] == 3
 

@@ -78,6 +78,15 @@ def fail(*_, unless=None):
 
 
 @app.task(base=Noting)
+def crash_before_the_chord_body(marker):
+    """Its first run returns, and dies just as Celery is about to publish the body of its chord."""
+    if not Path(marker).exists():
+        Path(marker).touch()
+        signals.before_task_publish.connect(lambda **_: os.kill(os.getpid(), signal.SIGKILL), weak=False)
+    return 7
+
+
+@app.task(base=Noting)
 def crash():
     os.kill(os.getpid(), signal.SIGKILL)
 

@@ -4,11 +4,13 @@ from typing import Any
 
 from celery import states
 from celery.backends.base import DisabledBackend
+from celery.backends.redis import RedisBackend
 from celery.backends.rpc import RPCBackend
 from kombu.exceptions import OperationalError
 from kombu.utils import json
 
 _LONGEST_ERROR = 64 * 1024
+_RELEASE = "if redis.call('GET', KEYS[1]) ~= 'done' then redis.call('DEL', KEYS[1]) end"
 
 
 def stored_state(backend: Any, task_id: str) -> str | None:
@@ -16,6 +18,17 @@ def stored_state(backend: Any, task_id: str) -> str | None:
     if isinstance(backend, DisabledBackend | RPCBackend):
         return None
     return str(backend.get_task_meta(task_id, cache=False)["status"])
+
+
+def release_chord(backend: Any, request: Any) -> None:
+    """Call it before a task that may have returned already returns to its chord again.
+
+    In newer releases of Celery, the last part claims the chord for some seconds while it publishes the body. If it
+    dies then, a second return within that time publishes nothing, and no later one comes. Should the claim's holder
+    be alive after all, at worst the body is published twice, which makes one job.
+    """
+    if request.chord and request.group and isinstance(backend, RedisBackend):
+        backend.client.eval(_RELEASE, 1, backend.get_key_for_group(request.group, ".c"))
 
 
 def was_told(backend: Any, task_id: str, is_stored: bool, error: Exception) -> bool:

@@ -25,6 +25,7 @@ def settle(worker: Any, tracer: Tracer, settlement: Fields) -> None:
     if not request.id:
         return
     backend = task.backend if task else app.backend
+    backends.release_chord(backend, request)
     if backends.stored_state(backend, request.id) == states.SUCCESS:
         # Its worker died just then. Redis counts a chord's part once, however often it hears of it.
         if request.chord and isinstance(backend, RedisBackend):

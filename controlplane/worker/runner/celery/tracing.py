@@ -17,6 +17,7 @@ from billiard.process import current_process
 from celery import signals, states
 from celery._state import _set_task_join_will_block
 from celery.app import trace
+from celery.app.task import Context
 from celery.exceptions import Retry, SoftTimeLimitExceeded
 from kombu.message import Message
 
@@ -71,6 +72,8 @@ class Tracer:
         message = envelopes.unpack(self._app, envelope) if envelope else _submitted(name, arguments)
         request = envelopes.request_for(self._worker, message, task)
         task.__trace__ = task.__trace__ or self.build(task)
+        if os.environ["MULLIGAN_ATTEMPT"] != "1":
+            backends.release_chord(task.backend, Context(request.request_dict))
         self._retries.begin(request)
         self._ending, self._has_soft_limit = None, True
         try:
