@@ -35,6 +35,7 @@ class Dispatcher:
         self.scheduling_backoff = UnplaceableJobBackoff()
         self.queued_seconds, self._is_idle = 0.0, False
         self.is_stuck = False  # tasks are due, and the last pass started none
+        self.has_started = False  # the last pass started some
         self.next_turn_in: float | None = None  # seconds until a rate limit of an app lets a task start
         self._parking, self._lookahead = LaneParking(), LookaheadController()
         self._balances = ShareBalances()
@@ -44,6 +45,7 @@ class Dispatcher:
     def dispatch(self, current: SchedulerPass) -> datetime | None:
         """Start what can start. Returns when a rate limit next lets something through."""
         self._lookahead.record_durations(current)
+        self.has_started = False
         self.queued_seconds, self.is_stuck, self.next_turn_in, room = 0, False, None, _BATCH
         if self._is_idle and not (current.pending.due_tasks or current.ended):
             return None
@@ -69,6 +71,7 @@ class Dispatcher:
         placements = self._lookahead.mark_ahead(planned.placements, cluster)
         started = self._start(current, placements, snapshot)
         self._lookahead.record_sent(started)
+        self.has_started = bool(started)
         self.queued_seconds, self.is_stuck = self._lookahead.queued_seconds(started), bool(lines) and not started
         self._count_starts(started, snapshot, now, planned.held_back)
         current.has_more_work |= len(started) >= _BATCH or len(started) < sum(not p.is_ahead for p in placements)

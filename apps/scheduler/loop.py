@@ -92,7 +92,7 @@ class Scheduler:
                 self._stops.notify(current)
             self._settlements.send(current, upkeep)
             self._publisher.publish()
-        self._maintenance.run(current, upkeep)
+        self._maintenance.run(current, upkeep, may_wait=self.dispatcher.has_started)
         self._maintenance.totals.note_pass(time.perf_counter() - began)
         self._locked = current.locked
         if self._writer.overwhelmed_at == now:

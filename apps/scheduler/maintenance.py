@@ -29,18 +29,21 @@ class Maintenance:
 
     def __init__(self) -> None:
         self.totals = Totals()
-        self._is_behind = False
+        self._is_behind = self._is_put_off = False
         self._ended: list[Attempt] = []
         self._failed_tasks: list[int] = []
         self._last_run_at: dict[timedelta, datetime] = {}
 
-    def run(self, current: SchedulerPass, upkeep: bool) -> None:
+    def run(self, current: SchedulerPass, upkeep: bool, may_wait: bool) -> None:
+        """With `may_wait`, work has just started and may end at once, so the statistics wait for one pass."""
         self.totals.note(current.ended, current.set_aside_in)
         self._ended += current.ended
         self._failed_tasks += current.failed_tasks
-        if not (upkeep or self._is_behind):
+        if not (upkeep or self._is_behind or self._is_put_off):
             return
-        if (is_due := self._is_due(current, _OFTEN)) or self._ended or self._failed_tasks:
+        is_due, has_news = self._is_due(current, _OFTEN), bool(self._ended or self._failed_tasks)
+        self._is_put_off = has_news and may_wait and not (is_due or self._is_put_off or current.ended)
+        if is_due or (has_news and not self._is_put_off):
             current.write(partial(self._roll_up, is_due))
         is_pruning = (is_due or self._is_behind) and _prune_jobs(current)
         self._is_behind = _assign_causes(current) | _advance_actions(current) | is_pruning

@@ -55,7 +55,7 @@ class FunctionCall(Message):
     python: str | None = None
     arguments: str = "{}"  # JSON text
     env: dict[str, str] = {}  # set during this call only; `Assignment.env` is set for the life of the process
-    envelope: str = ""  # for a Celery task that came from the broker, in place of `arguments`
+    envelope: str = ""  # a Celery task's message, in place of `arguments`; or a Django task's history
 
 
 class WorkDone(Message, frozen=True):  # type: ignore[misc]
