@@ -182,3 +182,10 @@ def test_what_cannot_be_honoured_or_imported_is_refused_with_the_cause(own_clust
     command = Shop(own_cluster).command(*flags)
     done = subprocess.run(command, env=own_cluster.worker_env | env, capture_output=True, text=True, timeout=60)
     assert (done.returncode, said in done.stderr) == (2, True), done.stderr
+
+
+def test_an_embedded_beat_sends_its_tasks(new_shop, tmp_path):
+    entry = {"task": "shop.add", "args": [1, 2], "schedule": 0.2, "options": {"task_id": "by-beat"}}
+    shop = new_shop(beat_schedule={"often": entry})
+    shop.start_worker("w", "-B", "-s", tmp_path / "schedule")
+    assert shop.app.AsyncResult("by-beat").get(30) == 3

@@ -4,11 +4,14 @@ So remote control, bootsteps, the worker's signals and an embedded beat work as 
 """
 
 import logging
+import multiprocessing.process
+import os
 import threading
 import time
 from contextlib import suppress
 from typing import Any
 
+import billiard.process
 from celery import signals
 from celery.concurrency.base import BasePool
 
@@ -28,18 +31,21 @@ def serve(worker: Any, largest: int) -> None:
     """Until SIGTERM."""
     app, intake = worker.app, Intake(worker, largest)
     _without_pool(worker)
+    _adopt_processes(worker)
     app.amqp.TaskConsumer = lambda channel, **options: app.amqp.Consumer(channel, queues=[], **options)
     control.install(worker)
     signals.worker_shutting_down.connect(intake.stop, weak=False)
     if worker.hub:
         worker.hub.reset()  # its poller would be shared with the template's other forks
     worker.quiet = True
-    intake.start()
+    # As in Celery, no message is taken until the bootsteps have started, and so none of them forks beside this thread.
+    signals.worker_ready.connect(lambda **signal: intake.start(), weak=False)
     try:
         worker.start()
     finally:
         intake.stop()
-        intake.join(_STOP_TIME)
+        if intake.is_alive():
+            intake.join(_STOP_TIME)
 
 
 def _without_pool(worker: Any) -> None:
@@ -48,6 +54,14 @@ def _without_pool(worker: Any) -> None:
     for step in worker.steps:
         if getattr(step, "obj", None) is unused:
             step.obj = pool
+
+
+def _adopt_processes(worker: Any) -> None:
+    """Bootsteps, such as that of -B, made them before the fork, and only a process's maker may start it."""
+    for step in (*worker.steps, *worker.consumer.steps):
+        for value in vars(step).values():
+            if isinstance(value, billiard.process.BaseProcess | multiprocessing.process.BaseProcess):
+                vars(value)["_parent_pid"] = os.getpid()
 
 
 class Intake(threading.Thread):
