@@ -154,7 +154,11 @@ def test_a_rule_that_makes_a_failure_a_success_lets_the_chain_go_on(shop, set_po
 
 @pytest.mark.parametrize(
     ("name", "arguments", "options", "error"),
-    [("crash", [], {}, WorkerLostError), ("sleep", [600], {"time_limit": 0.3}, TimeLimitExceeded)],
+    [
+        ("crash", [], {}, WorkerLostError),
+        ("leave", [], {}, WorkerLostError),
+        ("sleep", [600], {"time_limit": 0.3}, TimeLimitExceeded),
+    ],
 )
 def test_an_end_that_no_process_witnessed_reaches_the_backend_the_errback_and_a_chord(
     shop, name, arguments, options, error

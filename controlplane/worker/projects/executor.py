@@ -117,6 +117,8 @@ class ProjectExecutor:
         report = self.processes.run(self._in_project(replace(assignment, terms=own), self._generation), stop, reporter)
         if report.exception and report.exception.queue:
             report.exception = replace(report.exception, queue=names.queue_for(report.exception.queue))
+        if report.outcome == Outcome.SUCCEEDED and report.exit_code == 0:  # it has called sys.exit(0)
+            report.outcome, report.detail = Outcome.EXIT, f"It exited before the task returned. {report.detail}".strip()
         if own.timeout != terms.timeout:
             report.detail = report.detail.replace("attempt.timeout", "its time_limit")
         return report

@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import sys
 import time
 from pathlib import Path
 
@@ -89,6 +90,11 @@ def crash_before_the_chord_body(marker):
 @app.task(base=Noting)
 def crash():
     os.kill(os.getpid(), signal.SIGKILL)
+
+
+@app.task(base=Noting)
+def leave():
+    sys.exit(0)
 
 
 @app.task(base=Noting, bind=True, max_retries=3)
