@@ -84,6 +84,8 @@ class TaskEnd(Message):
     is_settled: bool = False  # Celery has been told of a final state
     retry: str = ""  # the envelope that `self.retry()` made for the next attempt
     error: str = ""  # its exception, in a form from which the project's process can make it again
+    has_new_expiry: bool = False  # `self.retry()` was given its own `expires`
+    expires: float | None = None  # that, as a Unix time
 
 
 ProjectRequest = Declare | Take | Revoke | Settled

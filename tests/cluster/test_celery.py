@@ -118,6 +118,21 @@ def test_retry_makes_the_next_attempt_of_the_same_job_with_its_new_arguments_and
     assert shop.story(result) == ["run", "on_retry"] * 2 + ["run", "after_return"]
 
 
+def test_a_retry_follows_a_new_routing_key(shop):
+    result = shop.send("retry", 1, queue="other", kwargs={"routing_key": "celery"})
+    assert [attempt["queue"] for attempt in shop.await_settled(result).attempts] == ["other", "celery"]
+
+
+def test_a_retry_s_own_expiry_replaces_that_of_its_message(shop, cluster):
+    with pytest.raises(TaskRevokedError, match="expired"):
+        shop.send("retry", 1, 600, kwargs={"expires": 0.2}).get(30)
+    jobs = [shop.job(shop.send("retry", 1, 600, kwargs=own, expires=300)) for own in ({}, {"expires": None})]
+    for job, count in zip(jobs, (1, 0), strict=True):
+        job.wait("backoff")
+        assert cluster.query(f"SELECT COUNT(expires_at) FROM jobs_taskmessage WHERE job_id = {job.id}") == [(count,)]
+        cluster.api.post(f"{job.path}cancel/")
+
+
 def test_a_task_that_goes_on_after_retry_gets_a_second_run_as_it_does_today(shop):
     result = shop.send("go_on_after_retry")
     until(lambda: [note[1] for note in shop.notes(result.id) if note[0] == "run"] == [0, 1], "two runs")

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -35,7 +35,6 @@ _ABOUT_NAMELESS = "Messages from a Celery broker that name no task. They never r
 _LONGEST_ID = 255
 _LONGEST_TEXT = 2000
 _HIGHEST_PRIORITY = 10**9
-_LATEST = datetime(9000, 1, 1, tzinfo=UTC).timestamp()
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -69,7 +68,7 @@ def cleaned(delivery: Delivery) -> Delivery:
         )
     if any(moment is not None and math.isnan(moment) for moment in (delivery.eta, delivery.expires)):
         unreadable = unreadable or "Its eta or expiry is not a time."
-    elif delivery.eta is not None and delivery.eta >= _LATEST:
+    elif delivery.eta is not None and delivery.eta >= expiry.LATEST:
         unreadable = unreadable or "Its eta is after the year 8999."
     return replace(
         delivery,
@@ -90,12 +89,6 @@ def cleaned(delivery: Delivery) -> Delivery:
 
 def _cut(text: str, most: int) -> str:
     return text if len(text) <= most and text.isascii() and "\0" not in text else storable(text[:most])
-
-
-def _moment(unix_time: float | None) -> datetime | None:
-    if unix_time is None or not unix_time < _LATEST:
-        return None
-    return datetime.fromtimestamp(max(0, unix_time), UTC)
 
 
 def take(arrivals: Sequence[Arrival], queues: Collection[str], now: datetime, resolver: PolicyResolver) -> Taken:
@@ -147,7 +140,7 @@ def _early_end(delivery: Delivery, app: App, is_revoked: bool, now: datetime) ->
         return JobEnd(State.FAILED, UNREADABLE, f"Its message cannot be read. {delivery.unreadable}")
     if is_revoked:
         return expiry.ending(now, is_revoked=True)
-    if (expires_at := _moment(delivery.expires)) and expires_at <= now:
+    if (expires_at := expiry.moment(delivery.expires)) and expires_at <= now:
         return expiry.ending(expires_at, is_revoked=False)
     if app.archived:
         return JobEnd(State.FAILED, "archived", f"App {app.name} is archived, and takes no new jobs. A retry runs it.")
@@ -165,12 +158,12 @@ def _draft(arrival: Arrival, app: App) -> Draft:
         queue=delivery.queue,
         priority=delivery.priority,
         requires=merge_requires(app.definition.parsed.requires, {"labels": {PROJECT_LABELS["celery"]: arrival.broker}}),
-        not_before=_moment(delivery.eta),
+        not_before=expiry.moment(delivery.eta),
         message_size=max(1, len(delivery.envelope)),  # never 0, which means that it has no message
         is_unsettled=True,
     )
     origin = f"Worker {arrival.worker} took it from queue {delivery.queue} of {arrival.broker}."
-    if expires_at := _moment(delivery.expires):
+    if expires_at := expiry.moment(delivery.expires):
         origin += f" It may not start after {expires_at:%Y-%m-%d %H:%M:%S} UTC."
     return Draft(job, [], origin=origin)
 
@@ -190,5 +183,5 @@ def _message(arrival: Arrival, job: Job, end: JobEnd | None) -> messages.NewMess
         *(job.pk, each.id, each.parent_id, each.root_id, each.digest, arrival.tag, each.args_repr, each.kwargs_repr),
         envelope=each.envelope.encode(),
         is_revoked=bool(end and end.code == "revoked"),
-        expires_at=None if end else _moment(each.expires),
+        expires_at=None if end else expiry.moment(each.expires),
     )

@@ -9,6 +9,7 @@ from apps.jobs.models import Attempt, Job, State, TaskMessage
 from apps.jobs.queries.evidence import Evidence, reads_output
 from apps.jobs.queries.stats import job_stats
 from apps.jobs.sql import bulk, rows, task_ends
+from apps.jobs.transitions import expiry
 from apps.jobs.transitions.ends import AttemptEnd
 from apps.jobs.transitions.reported import EXCEPTION_FIELDS, set_exception
 from apps.jobs.transitions.unit_of_work import UnitOfWork
@@ -71,6 +72,8 @@ def record(changes: UnitOfWork, ends: Sequence[AttemptEnd]) -> None:
             submitted.append(attempt)
         if not job.is_unsettled or attempt.round != job.round:
             continue
+        if told and told.has_new_expiry:
+            expiry.renew(job, told.expires)
         if told and told.is_settled:
             job.is_unsettled = False
         elif (attempt.exception or (told and told.retry)) and not attempt.is_final:

@@ -1,10 +1,18 @@
 """Ends the jobs whose Celery messages have expired or been revoked."""
 
 from collections.abc import Collection, Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 
 from apps.jobs.models import WAITING, Job, JobEnd, Revocation, State, TaskMessage
 from apps.jobs.transitions.unit_of_work import UnitOfWork
+
+LATEST = datetime(9000, 1, 1, tzinfo=UTC).timestamp()
+
+
+def moment(unix_time: float | None) -> datetime | None:
+    if unix_time is None or not unix_time < LATEST:
+        return None
+    return datetime.fromtimestamp(max(0, unix_time), UTC)
 
 
 def ending(expires_at: datetime, is_revoked: bool, has_run: bool = False) -> JobEnd:
@@ -23,6 +31,11 @@ def end_expired(changes: UnitOfWork) -> None:
         job = changes.jobs[job_id]
         changes.end(job, *ending(expires_at, is_revoked, has_run=job.started_at is not None))
     expired.update(expires_at=None)
+
+
+def renew(job: Job, unix_time: float | None) -> None:
+    """For a retry with an expiry of its own. It does not undo a revoke."""
+    TaskMessage.objects.filter(job=job, is_revoked=False).update(expires_at=moment(unix_time))
 
 
 def forget(job_ids: Sequence[int]) -> None:

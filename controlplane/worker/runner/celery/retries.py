@@ -37,19 +37,23 @@ class RetryCatcher:
         self._request, self._caught = request, None
 
     def take(self, retry: Any) -> dict[str, Any] | None:
-        """The `envelope`, wait and queue of the next attempt, if the task has published one."""
+        """The `envelope`, wait, queue and expiry of the next attempt, if the task has published one."""
         if self._caught is None:
             return None
         (body, options), self._caught = self._caught, None
         content_type, encoding, data = dumps(body, options.get("serializer"))
         earlier, fields = self._request.message, _fields(body, options)
         properties = earlier.properties | {name: options[name] for name in ("reply_to", "priority") if name in options}
-        queue = retry.sig.options.get("queue") if retry.sig else None
-        queue = getattr(queue, "name", queue)
+        queue = self._queue_for(retry.sig.options if retry.sig else {}, earlier.delivery_info)
         moves = queue and queue != earlier.delivery_info.get("routing_key")
         route = {"exchange": "", "routing_key": queue} if moves else earlier.delivery_info
         message = Message(data, None, content_type, encoding, route, properties, dict(options.get("headers") or {}))
+        before, expires = (
+            envelopes.unix_time(given, self._app.timezone) if (given := each.get("expires")) else None
+            for each in (self._request.request_dict, fields)
+        )
         return {
+            "expiry": {"has_new_expiry": True, "expires": expires} if expires != before else {},
             "envelope": envelopes.pack(message, fields),
             "after": _wait(retry.when, self._app.timezone),
             "queue": queue if moves else "",
@@ -61,6 +65,15 @@ class RetryCatcher:
         if caught:
             with self._app.producer_or_acquire() as producer:
                 self._publish(producer, caught[0], **caught[1])
+
+    def _queue_for(self, options: Mapping[str, Any], earlier: Mapping[str, Any]) -> str:
+        """The queue that a retry names, or else the project's queue that is bound by its new routing key."""
+        key, exchange = options.get("routing_key"), options.get("exchange")
+        if key and key != earlier.get("routing_key"):
+            for queue in self._app.amqp.queues.values():
+                if queue.routing_key == key and (not exchange or exchange in (queue.exchange, queue.exchange.name)):
+                    return str(queue.name)
+        return str(getattr(named := options.get("queue"), "name", named) or "")
 
     def _is_retry(self, fields: Mapping[str, Any]) -> bool:
         request = self._request

@@ -135,10 +135,8 @@ class Tracer:
         )
         raised["classes"] += [] if cause is retry else [name_of(Retry)]
         raised |= {"action": "celery_retry", "after": following["after"], "queue": following["queue"]}
-        return {
-            "exception": raised,
-            "task_end": {"retry": following["envelope"], "error": backends.dump_error(task.backend, cause)},
-        }
+        end = {"retry": following["envelope"], "error": backends.dump_error(task.backend, cause)}
+        return {"exception": raised, "task_end": end | following["expiry"]}
 
     def _on_reject(self, task: Any, reject: Any) -> None:
         self._has_soft_limit = False
