@@ -189,3 +189,12 @@ def test_an_embedded_beat_sends_its_tasks(new_shop, tmp_path):
     shop = new_shop(beat_schedule={"often": entry})
     shop.start_worker("w", "-B", "-s", tmp_path / "schedule")
     assert shop.app.AsyncResult("by-beat").get(30) == 3
+
+
+@pytest.mark.skipif("CELERY_PYTHON" in os.environ, reason="that interpreter has no Django")
+def test_a_settlement_does_not_inherit_a_broken_database_connection(new_shop):
+    (shop := new_shop()).start_worker("w", env={"DJANGO_SETTINGS_MODULE": "django_settings"})
+    for _ in range(2):
+        result = shop.signature("echo").apply_async(expires=-1, link_error=shop.signature("lose_the_database"))
+        shop.await_settled(result)
+        assert "queried" in shop.story(result)

@@ -145,6 +145,16 @@ def errback(request, error, traceback):
     note(request.id, "errback", type(error).__name__)
 
 
+@app.task
+def lose_the_database(request, error, traceback):
+    """An errback that uses Django's connection, and leaves it broken."""
+    from django.db import connection
+
+    connection.cursor().execute("SELECT 1")
+    note(request.id, "queried")
+    connection.connection.close()
+
+
 prepared = []
 
 

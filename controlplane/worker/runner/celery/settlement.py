@@ -1,10 +1,12 @@
 """Tells Celery of an end that no task's process has announced: the result backend, errbacks, hooks and any chord."""
 
 import logging
+import sys
 from typing import Any
 
 from billiard.einfo import ExceptionInfo
 from celery import signals, states
+from celery._state import _task_stack
 from celery.app.task import Context
 from celery.backends.redis import RedisBackend
 from celery.exceptions import TaskError, TaskRevokedError, TimeLimitExceeded, WorkerLostError
@@ -20,6 +22,15 @@ _DEATHS = ("lost", "signal", "exit", "memory")
 
 def settle(worker: Any, tracer: Tracer, settlement: Fields) -> None:
     """It raises only if it should be tried again."""
+    try:
+        _settle(worker, tracer, settlement)
+    finally:
+        # Celery does this around each task. A connection that an outage has broken would fail every later try.
+        if django_db := sys.modules.get("django.db"):
+            django_db.connections.close_all()
+
+
+def _settle(worker: Any, tracer: Tracer, settlement: Fields) -> None:
     app, message = worker.app, envelopes.unpack(worker.app, settlement["envelope"])
     task, request = _read(worker, message)
     if not request.id:
@@ -71,6 +82,7 @@ def _fail(backend: Any, task: Any, request: Any, settlement: Fields) -> None:
     state = states.REVOKED if is_cancelled else states.FAILURE
     if task:
         task.request_stack.push(request)
+        _task_stack.push(task)  # for `current_task`
     try:
         backend.mark_as_failure(request.id, error, info.traceback, request, is_stored, has_hooks, state)
         if task and has_hooks:
@@ -82,6 +94,7 @@ def _fail(backend: Any, task: Any, request: Any, settlement: Fields) -> None:
     finally:
         if task:
             task.request_stack.pop()
+            _task_stack.pop()
     if task:
         _send_signal(task, request, error, info, settlement)
 
