@@ -60,6 +60,7 @@ def test_a_task_becomes_a_job_of_its_own_app_with_its_log_and_result(shop):
 def test_a_task_sees_its_request_the_worker_s_signals_and_its_environment_less_credentials(shop):
     seen = (result := shop.send("describe", headers={"tenant": "ada"}, queue="other")).get(30)
     assert seen["index"] in range(3)
+    assert seen["argv"][:4] == ["celery", "-A", "shop", "worker"]
     assert (seen["id"], seen["hostname"], seen["headers"]["tenant"]) == (result.id, "celery@shop", "ada")
     assert (seen["delivery_info"]["routing_key"], seen["prepared"]) == ("other", ["worker_init", "worker_process_init"])
     assert [seen["env"].get(name) for name in ("FLAVOUR", "MULLIGAN_TOKEN", "MULLIGAN_REDIS_URL")] == [

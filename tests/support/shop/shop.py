@@ -137,7 +137,7 @@ def tidy_up_in_time():
 @app.task(bind=True)
 def describe(self):
     request = {name: getattr(self.request, name) for name in ("id", "hostname", "headers", "delivery_info", "root_id")}
-    return request | {"env": dict(os.environ), "prepared": prepared, "index": current_process().index}
+    return request | {"env": dict(os.environ), "prepared": prepared, "index": current_process().index, "argv": sys.argv}
 
 
 @app.task

@@ -1,5 +1,6 @@
 """Builds Celery's worker with Celery's own command line, so that flags, settings and signals work as they do today."""
 
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -25,6 +26,7 @@ def build_worker(arguments: Sequence[str]) -> Any:
     def leave(worker: Any) -> None:
         raise _Built(worker)
 
+    sys.argv[:] = ["celery", *arguments]  # settings often tell by it that they are in a worker
     start, Worker.start = Worker.start, leave
     try:
         command.main([*arguments, "--without-gossip", "--without-mingle"], "celery", standalone_mode=False)
