@@ -198,3 +198,8 @@ def test_a_settlement_does_not_inherit_a_broken_database_connection(new_shop):
         result = shop.signature("echo").apply_async(expires=-1, link_error=shop.signature("lose_the_database"))
         shop.await_settled(result)
         assert "queried" in shop.story(result)
+
+
+def test_the_solo_pool_s_process_is_prepared_once(new_shop):
+    (shop := new_shop()).start_worker("w", "-P", "solo")
+    assert shop.send("describe").get(30)["prepared"] == ["worker_init", "worker_process_init"]

@@ -59,7 +59,8 @@ class Tracer:
         signal.signal(signal.SIGUSR1, self._on_soft_limit)
         for task in app.tasks.values():
             task.__trace__ = None
-        signals.worker_process_init.send(sender=hostname)
+        if not self._worker.pool_cls.__module__.endswith(".solo"):  # that pool has sent it as it was made
+            signals.worker_process_init.send(sender=hostname)
         atexit.register(signals.worker_process_shutdown.send, sender=hostname, pid=os.getpid(), exitcode=0)
 
     def build(self, task: Any) -> Any:
