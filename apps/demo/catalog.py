@@ -58,12 +58,14 @@ def install() -> None:
             create_queue(actor, {"name": name})
             policies.change(actor, f"queue:{name}", {"values": values, "comment": "Set up by the demo."})
     for program, (queue, parameters) in _APPS.items():
-        runs = {"command": [*_PROGRAM, program, *(f"{{{{{parameter}}}}}" for parameter in parameters)]}
+        runs: dict[str, Any] = {"command": [*_PROGRAM, program, *(f"{{{{{parameter}}}}}" for parameter in parameters)]}
         about = {"description": getattr(programs, program).__doc__, "ready": "notify" if program == "fit" else "spawn"}
         _define(actor, f"demo-{program}", runs, about | {"parameters": parameters, "queue": queue})
     for name, parameters in _FUNCTIONS.items():
         about = {"description": getattr(functions, name).__doc__, "parameters": parameters, "queue": "demo.etl"}
-        _define(actor, f"demo-{name}", {"function": f"{functions.__name__}:{name}"}, about)
+        # From this folder, since the worker's own may hold another package named apps.
+        runs = {"function": f"{functions.__name__}:{name}", "cwd": str(Path(__file__).parents[2])}
+        _define(actor, f"demo-{name}", runs, about)
     if is_first_time:
         job = {"app": "demo-fetch", "params": {"source": "prices"}, "tags": ["demo"]}
         create_schedule(actor, {"name": "demo-prices", "cron": "0 * * * *", "job": job})

@@ -80,6 +80,7 @@ class ProjectService:
 
     def _announce(self) -> None:
         declared = self.executor.declaration
-        logger.info("The project of %s has %s.", declared.label, format_count(len(declared.tasks), "task"))
+        own = sum(not name.startswith("celery.") for name in declared.tasks)
+        logger.info("The project of %s has %s.", declared.label, format_count(own, "task"))
         tasks = {name: replace(task, queue=names.queue_for(task.queue)) for name, task in declared.tasks.items()}
         self._agent.tell(Declare(self._project.runs, tasks, list(self._agent.offer.queues)))
