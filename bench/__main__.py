@@ -41,6 +41,7 @@ MEASURES = {
     "heavy-celery": partial(functions.peer_drain, peer="celery", work="heavy"),
     "heavy-dramatiq": partial(functions.peer_drain, peer="dramatiq", work="heavy"),
     "call-ms": functions.call_time,
+    "call-in-a-row-ms": partial(functions.call_time, pause=0),
     "call-celery-ms": functions.celery_call_time,
     "heavy-call-ms": partial(functions.call_time, work="heavy"),
     "heavy-call-celery-ms": partial(functions.celery_call_time, work="heavy"),

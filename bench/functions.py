@@ -41,12 +41,12 @@ def drain(seed: Seed, work: str = "empty", as_array: bool = False) -> float:
         return _run(cluster, 1, array={"size": _COUNTS[work]}) if as_array else _run(cluster, _COUNTS[work])
 
 
-def call_time(seed: Seed, work: str = "empty") -> float:
+def call_time(seed: Seed, work: str = "empty", pause: float = LATENCY_PAUSE) -> float:
     """From before the submission until the caller has the result, in ms."""
     with _warm(seed, work) as cluster, Client(cluster.url, seed.token) as client:
         times = []
         for _ in range(LATENCY_SAMPLES):
-            time.sleep(LATENCY_PAUSE)
+            time.sleep(pause)
             began = time.monotonic()
             client.call_app("work")
             times.append(time.monotonic() - began)
