@@ -12,6 +12,7 @@ MAX_QUEUE_DEPTH = 8
 MAX_LENGTH = 200
 
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]*")
+_STEP = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_-]*")
 _WORKER = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.@-]*")
 _QUEUE = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_-]*(\.[A-Za-z0-9_][A-Za-z0-9_-]*)*")
 _LABEL = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_./-]*")
@@ -33,6 +34,15 @@ def app(value: object) -> str:
 
 def schedule(value: object) -> str:
     return _matching(value, _NAME, "a schedule name", "letters, digits, _, . and -")
+
+
+def workflow(value: object) -> str:
+    return _matching(value, _NAME, "a workflow name", "letters, digits, _, . and -")
+
+
+def step(value: object) -> str:
+    """With no dots, which part a reference's path."""
+    return _matching(value, _STEP, "a step name", "letters, digits, _ and -")
 
 
 def worker(value: object) -> str:

@@ -1,0 +1,1 @@
+"""Workflows: the references in their steps, the graph that the steps form, and when a step runs."""
