@@ -68,6 +68,7 @@ INSTALLED_APPS = [
     "apps.schedules",
     "apps.webhooks",
     "apps.workers",
+    "apps.workflows",
     "axes",
     "csp",
     "django.contrib.admin",

@@ -33,6 +33,9 @@ class Actor:
             raise PermissionDenied(f"This token may not {deed}: it is held to {', '.join(self.apps)}.")
 
 
+SYSTEM = Actor(User(), Role.OPERATOR)  # for what the scheduler submits, which was checked when it was saved
+
+
 def actor_of(request: HttpRequest) -> Actor:
     user: Any = request.user
     if isinstance(token := getattr(request, "auth", None), Token):

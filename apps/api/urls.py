@@ -22,6 +22,7 @@ from apps.api.views.queues import QueueViewSet
 from apps.api.views.schedules import ScheduleViewSet
 from apps.api.views.webhooks import WebhookViewSet
 from apps.api.views.workers import WorkerViewSet
+from apps.api.views.workflows import RunViewSet, WorkflowViewSet
 from controlplane.core.parsing.errors import quote, suggest
 
 router = SimpleRouter()
@@ -34,9 +35,11 @@ router.register("jobs/actions", BulkActionViewSet, "api-bulk-action")
 router.register("jobs", JobViewSet, "api-job")
 router.register("policies", PolicyViewSet, "api-policy")
 router.register("queues", QueueViewSet, "api-queue")
+router.register("runs", RunViewSet, "api-run")
 router.register("schedules", ScheduleViewSet, "api-schedule")
 router.register("webhooks", WebhookViewSet, "api-webhook")
 router.register("workers", WorkerViewSet, "api-worker")
+router.register("workflows", WorkflowViewSet, "api-workflow")
 
 
 class NoSuchRoute(APIView):

@@ -37,6 +37,7 @@ _PARAMETER = {
         "description": STRING,
     },
 }
+PARAMETERS = OBJECT | {"additionalProperties": _PARAMETER}
 _COMMAND = "The program and its arguments, with {{placeholders}}. Other kinds of app have none."
 _WAYS = Choice("spawn", "notify")
 _READY = {"oneOf": [_WAYS.schema(), {"type": "object", "properties": {"output": STRING}, "required": ["output"]}]}
@@ -114,7 +115,7 @@ class AppInput(InputSerializer):
     python = ParsedField(read_python, STRING, "A function's interpreter; by default the worker's.", allow_null=True)
     celery_task = ParsedField(read_task_name, STRING, "In place of command: a Celery task's name.", allow_null=True)
     django_task = ParsedField(read_task_name, STRING, "In place of command: a Django task's path.", allow_null=True)
-    parameters = ParsedField(read_parameters, OBJECT | {"additionalProperties": _PARAMETER})
+    parameters = ParsedField(read_parameters, PARAMETERS)
     queue = ParsedField(names.queue, STRING, "For jobs that name none.")
     env = ParsedField(_read_env, _TEXT_BY_NAME)
     pass_env = BoundedListField(

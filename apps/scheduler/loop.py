@@ -22,6 +22,7 @@ from apps.scheduler.revisions import PolicyWatcher
 from apps.scheduler.scheduler_pass import SchedulerPass
 from apps.scheduler.settlements import SettlementSender
 from apps.scheduler.stops import StopNotifier, enforce_drain_deadlines
+from apps.scheduler.workflows import RunAdvancer
 from controlplane.wire import messages
 from controlplane.wire.channel import Inbox
 from controlplane.wire.messages import Envelope, LogMessage, Update
@@ -50,7 +51,7 @@ class Scheduler:
             StopNotifier(),
         )
         self._incremental, self._projects = IncrementalRunner(), ProjectRequests()
-        self._settlements = SettlementSender()
+        self._settlements, self._runs = SettlementSender(), RunAdvancer()
         self._locked: set[int] = set()
         self._held_reports: list[Update] = []
         self._listening_since: datetime | None = None
@@ -78,6 +79,7 @@ class Scheduler:
             schedules.fire_due(current, self._incremental)
         timers.continue_deferred_work(current)
         timers.resolve_dependencies(current)
+        self._runs.advance(current)
         wanted = [expiry.end_expired(current), timers.wake_tasks(current)]
         if inbox is not None:
             if upkeep:

@@ -13,6 +13,8 @@ from apps.jobs.transitions.prune import prune
 from apps.monitoring.transitions import Totals
 from apps.scheduler import pruning
 from apps.scheduler.scheduler_pass import SchedulerPass
+from apps.workflows.queries.runs import unsuccessful
+from apps.workflows.transitions.prune import prune as prune_runs
 from controlplane.core.policy.resolution import GLOBAL
 
 _BATCH = 200
@@ -48,9 +50,10 @@ class Maintenance:
         is_pruning = (is_due or self._is_behind) and _prune_jobs(current)
         self._is_behind = _assign_causes(current) | _advance_actions(current) | is_pruning
         current.has_more_work |= self._is_behind
+        if is_due and (retention := _retention(current)):
+            current.write(partial(prune_runs, current.now, retention))
         if self._is_due(current, _SELDOM):
-            retention = current.resolver.resolve([GLOBAL])["history.retention"]
-            current.write(partial(pruning.prune, current.now, retention))
+            current.write(partial(pruning.prune, current.now, _retention(current)))
 
     def _roll_up(self, folds: bool) -> None:
         ended, failed_tasks, self._ended, self._failed_tasks = self._ended, self._failed_tasks, [], []
@@ -67,9 +70,16 @@ class Maintenance:
         return True
 
 
+def _retention(current: SchedulerPass) -> float | None:
+    seconds: float | None = current.resolver.resolve([GLOBAL])["history.retention"]
+    return seconds
+
+
 def _prune_jobs(current: SchedulerPass) -> bool:
     expired = Job.objects.filter(expires_at__lte=current.now).order_by("expires_at").values_list("id", flat=True)
-    return bool(current.change_jobs(list(expired[:_PRUNED_TOGETHER]), int, lambda changes, _: prune(changes)))
+    return bool(
+        current.change_jobs(list(expired[:_PRUNED_TOGETHER]), int, lambda changes, _: prune(changes, unsuccessful))
+    )
 
 
 def _assign_causes(current: SchedulerPass) -> bool:

@@ -19,7 +19,7 @@ def wake_tasks(current: SchedulerPass) -> datetime | None:
     if (first := current.pending.next_timer) is None or first > current.now:
         return first
     timed = Task.objects.filter(wake_at__lte=current.now).exclude(job__in=current.skipped_jobs)
-    due = _oldest_and_latest(timed.order_by("wake_at").values_list("id", "job"))
+    due = oldest_and_latest(timed.order_by("wake_at").values_list("id", "job"))
     current.change_jobs(due, itemgetter(1), lambda changes, batch: waits.wake(changes, [task for task, _ in batch]))
     return current.pending.next_timer
 
@@ -28,7 +28,7 @@ def resolve_dependencies(current: SchedulerPass) -> None:
     if not current.pending.dependencies:
         return
     unheeded = Dependency.objects.filter(unheeded=True).exclude(job__in=current.skipped_jobs)
-    jobs = sorted(set(_oldest_and_latest(unheeded.order_by("id").values_list("job", flat=True))))
+    jobs = sorted(set(oldest_and_latest(unheeded.order_by("id").values_list("job", flat=True))))
     # A job that has just failed may have dependants of its own.
     current.has_more_work |= bool(
         current.change_jobs(jobs, int, lambda changes, _: dependencies.apply_dependencies(changes))
@@ -43,7 +43,7 @@ def continue_deferred_work(current: SchedulerPass) -> None:
         current.has_more_work |= bool(done)
 
 
-def _oldest_and_latest(rows: QuerySet[Any, Any]) -> list[Any]:
+def oldest_and_latest(rows: QuerySet[Any, Any], most: int = _BATCH) -> list[Any]:
     """A few from the back as well, so that nobody's job waits for the whole of another's flood."""
-    oldest = list(rows[:_BATCH])
-    return list(dict.fromkeys([*oldest, *rows.reverse()[:_LATEST]])) if len(oldest) == _BATCH else oldest
+    oldest = list(rows[:most])
+    return list(dict.fromkeys([*oldest, *rows.reverse()[:_LATEST]])) if len(oldest) == most else oldest

@@ -2,6 +2,7 @@ from django.db import models
 
 EVENTS = (
     *("job.succeeded", "job.failed", "job.cancelled", "job.limit_reached"),
+    *("run.succeeded", "run.failed", "run.cancelled"),
     *("worker.lost", "worker.quarantined", "breaker.opened"),
 )
 

@@ -1,6 +1,7 @@
 from typing import Any, TypeVar
 
 from django.db.models import Model, QuerySet
+from drf_spectacular.utils import OpenApiParameter
 from rest_framework import mixins
 from rest_framework.pagination import BasePagination
 from rest_framework.response import Response
@@ -13,6 +14,13 @@ from apps.api.parsing import body
 from apps.common.lookups import find
 
 Row = TypeVar("Row", bound=Model)
+
+IDEMPOTENCY_KEY = OpenApiParameter(
+    "Idempotency-Key",
+    str,
+    "header",
+    description="The same key again gives 200 and the same job or run; 409 if the body differs.",
+)
 
 
 class Resource(GenericViewSet[Row]):

@@ -15,7 +15,7 @@ from rest_framework.response import Response
 from apps.accounts.permissions import Actor
 from apps.api import long_poll, pagination
 from apps.api.long_poll import LongPoll
-from apps.api.views.base import Resource
+from apps.api.views.base import IDEMPOTENCY_KEY, Resource
 from apps.jobs.models import Attempt, BulkAction, Job
 from apps.jobs.queries import detail, logs, tasks
 from apps.jobs.queries.calls import celery_calls
@@ -45,12 +45,6 @@ from apps.jobs.serializers.outputs import (
 from apps.jobs.services import bulk_actions, operations, submission
 from controlplane.core.parsing.errors import FieldError, Invalid
 
-_KEY = OpenApiParameter(
-    "Idempotency-Key",
-    str,
-    "header",
-    description="The same key again gives 200 and the same job; 409 if the body differs.",
-)
 _BYTES, _TEXT = "application/octet-stream", "text/plain; charset=utf-8"
 _LOG_HEADERS = [
     OpenApiParameter(name, kind, "header", description=meaning, response=[200])
@@ -94,22 +88,24 @@ class JobViewSet(Resource[Job]):
     def retrieve(self, request: Request, id: str) -> Response:
         return self._job(int(id), long_poll.of(request))
 
-    @extend_schema(request=JobInput, responses=_SUBMITTED, parameters=[_KEY, long_poll.PARAMETER])
+    @extend_schema(request=JobInput, responses=_SUBMITTED, parameters=[IDEMPOTENCY_KEY, long_poll.PARAMETER])
     def create(self, request: Request) -> Response:
         """Answers after the commit."""
         return self._submit(submission.submit)
 
-    @extend_schema(request=RunInput, responses=_SUBMITTED, parameters=[_KEY, long_poll.PARAMETER])
+    @extend_schema(request=RunInput, responses=_SUBMITTED, parameters=[IDEMPOTENCY_KEY, long_poll.PARAMETER])
     @action(detail=False, methods=["post"])
     def run(self, request: Request) -> Response:
         """For admins: runs a command or a function with no app to register first."""
         return self._submit(submission.submit_command)
 
-    @extend_schema(request=BulkInput, responses=dict.fromkeys((200, 201), BulkReceiptSerializer), parameters=[_KEY])
+    @extend_schema(
+        request=BulkInput, responses=dict.fromkeys((200, 201), BulkReceiptSerializer), parameters=[IDEMPOTENCY_KEY]
+    )
     @action(detail=False, methods=["post"])
     def bulk(self, request: Request) -> Response:
         """Up to 10,000 jobs, all or nothing."""
-        receipt = submission.submit_bulk(self.actor, self.body, request.headers.get(_KEY.name))
+        receipt = submission.submit_bulk(self.actor, self.body, request.headers.get(IDEMPOTENCY_KEY.name))
         return Response({"ids": receipt.ids}, 201 if receipt.is_new else 200)
 
     @extend_schema(request=JobChangeInput)

@@ -15,6 +15,7 @@ from apps.jobs.models import UNFINISHED, Job, Task
 from apps.policies.models import Policy
 from apps.queues.models import Queue
 from apps.schedules.models import Schedule
+from apps.workflows.models import Run, Step, Workflow
 from controlplane.core.parsing.errors import Conflict
 from controlplane.core.parsing.names import DEFAULT_QUEUE
 from controlplane.core.policy.keys import KEYS, RULES
@@ -50,10 +51,10 @@ def _uses(name: str) -> Iterator[str]:
         yield f"job {job_id} is not finished"
     for app in App.objects.filter(archived=False, definition__spec__queue=name):
         yield f"app {app.name} names it"
-    for schedule in Schedule.objects.all():
-        if schedule.job.get("queue") == name:
-            yield f"schedule {schedule} names it"
-        yield from _naming(name, f"schedule {schedule}", schedule.job.get("policy", {}))
+    for whose, job in _stored_jobs():
+        if job.get("queue") == name:
+            yield f"{whose} names it"
+        yield from _naming(name, whose, job.get("policy", {}))
     others = Policy.objects.filter(values__has_any_keys=_KEYS).exclude(scope=f"queue:{name}")
     for policy in others.exclude(scope__startswith="job:"):
         yield from _naming(name, policy.scope, policy.values)
@@ -61,6 +62,17 @@ def _uses(name: str) -> Iterator[str]:
         if uses := _naming(name, f"job:{job_id}", values):
             yield from uses
             return
+
+
+def _stored_jobs() -> Iterator[tuple[str, dict[str, Any]]]:
+    """The submissions that are kept for later, each after whose it is."""
+    for schedule in Schedule.objects.all():
+        yield f"schedule {schedule}", schedule.job
+    for workflow in Workflow.objects.iterator(chunk_size=20):
+        for step in workflow.steps:
+            yield f"step {step['name']} of workflow {workflow}", step
+    for waiting in Step.objects.filter(run__state=Run.State.RUNNING, state=Step.State.PENDING).iterator():
+        yield str(waiting), waiting.spec
 
 
 def _naming(queue: str, scope: str, values: Mapping[str, Any]) -> list[str]:

@@ -55,6 +55,7 @@ class Job(FastModel):
     not_before = models.DateTimeField(null=True)
     schedule = models.CharField(max_length=names.MAX_LENGTH, blank=True)
     scheduled_at = models.DateTimeField(null=True)
+    run = models.BigIntegerField(null=True)  # the id of the workflow run whose step `name` it is
 
     size = models.PositiveIntegerField(default=1)  # its tasks, without the driver
     made = models.PositiveIntegerField(default=0)  # those that have a row; an array makes them as they start
@@ -119,6 +120,7 @@ class Job(FastModel):
             models.Index(fields=["expires_at"], condition=Q(expires_at__isnull=False), name="job_expiry"),
             models.Index(fields=["state", "id"], name="job_by_state"),
             models.Index(fields=["schedule", "id"], condition=Q(schedule__gt=""), name="job_by_schedule"),
+            models.Index(fields=["run", "id"], condition=Q(run__isnull=False), name="job_by_run"),
             models.Index(fields=["app", "id"], name="job_by_app"),
             models.Index(fields=["id"], condition=Q(is_troubled=True), name="job_troubled"),
             models.Index(fields=["deadline_at"], condition=Q(deadline_at__isnull=False), name="job_deadline"),
@@ -191,6 +193,16 @@ class Tag(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+
+class RunNotice(models.Model):
+    """Tells a workflow's run that one of its jobs is over, or has been retried. It is deleted once it is heeded."""
+
+    run = models.BigIntegerField()
+    job = models.BigIntegerField()
+
+    def __str__(self) -> str:
+        return f"job {self.job} of run {self.run}"
 
 
 _WANTED = {"success": State.SUCCEEDED, "failure": State.FAILED}

@@ -73,6 +73,7 @@ FILTERS = {
     ),
     "app": Filter("Its app.", names.app, lambda app, _: Q(app=app)),
     "schedule": Filter("Submitted by this schedule.", names.schedule, lambda name, _: Q(schedule=name)),
+    "run": Filter("A step of this run of a workflow.", _number, lambda run, _: Q(run=run)),
     "worker": Filter(
         "Has had an attempt on this worker.",
         names.worker,

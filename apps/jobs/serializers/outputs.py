@@ -103,6 +103,7 @@ class JobSerializer(serializers.ModelSerializer[Any]):
     app = serializers.CharField(source="app_id")
     owner = serializers.CharField(allow_null=True)
     schedule = NullIfBlank()
+    run = serializers.IntegerField(allow_null=True, help_text="If it is a step of a workflow: the id of the run.")
     stopping = serializers.BooleanField(source="is_stopping", help_text="It has ended, but not all of its programs.")
     tags = serializers.ListField(child=serializers.CharField())
     depends_on = DependencySerializer(source="dependencies", many=True)
@@ -122,7 +123,7 @@ class JobSerializer(serializers.ModelSerializer[Any]):
             *("id", "kind", "app", "name", "state", "reason", "next_attempt_at", "counts", "queue", "priority"),
             *("params", "tags", "policy", "requires", "not_before", "depends_on", "owner", "schedule", "scheduled_at"),
             *("array", "group", "service", "driver", "created_at", "started_at", "ended_at", "stopping", "progress"),
-            "celery",
+            *("celery", "run"),
         )
 
     @extend_schema_field(ReasonSerializer)

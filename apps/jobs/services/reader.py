@@ -1,5 +1,6 @@
 """From what a user sent to drafts of jobs."""
 
+from collections.abc import Generator
 from typing import Any
 
 from apps.accounts.models import Role
@@ -8,6 +9,7 @@ from apps.catalog.models import App
 from apps.catalog.serializers import check_what_runs
 from apps.catalog.services import ad_hoc_app
 from apps.jobs.models import Dependency, Job
+from apps.jobs.queries.items import read_in_slices
 from apps.jobs.serializers.inputs import MAX_BULK, BulkInput, JobInput, RunInput
 from apps.jobs.services import shapes
 from apps.jobs.services.operations import visible_jobs
@@ -49,10 +51,20 @@ class SubmissionReader:
     def job(self, data: object) -> Draft:
         errors = FieldErrors()
         fields = JobInput.read(data, errors)
-        app = None
-        with errors.at("app"):
-            app = self._app(fields["app"]) if "app" in fields else None
-        return self._draft(app, fields, errors)
+        return self._draft(self._app_in(fields, errors), fields, errors)
+
+    def job_in_slices(self, data: object, is_step: bool = False) -> Generator[None, None, Draft]:
+        """As `job`, for the scheduler: it pauses after each slice of items, since there may be very many."""
+        errors = FieldErrors()
+        fields = JobInput.read(data, errors)
+        draft = self._draft(self._app_in(fields, errors), fields, errors, is_step, reads_items=False)
+        kind = shapes.items_field(fields)
+        with errors.at(f"{kind}.items"):
+            for some in read_in_slices(draft.job, (fields.get(kind) or {}).get("items", [])):
+                draft.items.extend(some)
+                yield
+        errors.raise_any()
+        return draft
 
     def command(self, data: object) -> Draft:
         errors = FieldErrors()
@@ -65,14 +77,27 @@ class SubmissionReader:
         app = ad_hoc_app(self._actor, fields.get("cwd"), fields.get("function"), fields.get("python"))
         return self._draft(app, fields, errors)
 
-    def _draft(self, app: App | None, fields: dict[str, Any], errors: FieldErrors) -> Draft:
+    def _app_in(self, fields: dict[str, Any], errors: FieldErrors) -> App | None:
+        with errors.at("app"):
+            return self._app(fields["app"]) if "app" in fields else None
+        return None
+
+    def _draft(
+        self,
+        app: App | None,
+        fields: dict[str, Any],
+        errors: FieldErrors,
+        is_step: bool = False,
+        reads_items: bool = True,
+    ) -> Draft:
         queue: str = fields.get("queue") or (app.definition.parsed.queue if app else "")
         if queue:
             with errors.at("queue"):
                 self._queues.check(queue)
-        columns = shapes.read_shape(fields, errors)
+        columns = shapes.read_shape(fields, errors, is_step)
         if app:
-            params, items = shapes.read_parameters(app.definition.parsed, fields, errors)
+            given = fields if reads_items else shapes.without_items(fields)
+            params, items = shapes.read_parameters(app.definition.parsed, given, errors, is_step)
         with errors.at("driver"):
             columns |= self._driver(fields["driver"]) if fields.get("driver") else {}
         with errors.at("policy"):

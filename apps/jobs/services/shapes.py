@@ -5,13 +5,14 @@ from typing import Any
 
 from apps.jobs.models import JobKind
 from controlplane.core.commands.app_spec import AppSpec
+from controlplane.core.commands.parameters import MAX_BYTES, MAX_BYTES_OF_STEP
 from controlplane.core.commands.template import read_items, read_shared_params, read_task_params
 from controlplane.core.parsing.errors import FieldErrors
 
 _SHAPES = (JobKind.ARRAY, JobKind.GROUP, JobKind.SERVICE)
 
 
-def read_shape(fields: Mapping[str, Any], errors: FieldErrors) -> dict[str, Any]:
+def read_shape(fields: Mapping[str, Any], errors: FieldErrors, is_step: bool = False) -> dict[str, Any]:
     given = [kind for kind in _SHAPES if fields.get(kind) is not None]
     if len(given) > 1:
         errors.add(given[1], f"A job has one kind. Give {given[0]} or {given[1]}, not both.")
@@ -24,7 +25,7 @@ def read_shape(fields: Mapping[str, Any], errors: FieldErrors) -> dict[str, Any]
     is_open, size = shape.get("open", False), shape.get("size", len(shape.get("items", ())))
     if size != len(shape.get("items", range(size))):
         errors.add(f"{kind}.size", f"There are {len(shape['items']):,} items. Give size or items, not both.")
-    elif not (size or is_open):
+    elif not (size or is_open or (is_step and kind == JobKind.ARRAY)):  # an earlier step may have found nothing to do
         driven = ', or "open": true with a driver' if kind == JobKind.ARRAY else ""
         errors.add(kind, f"It has no tasks. Give a size above 0, or some items{driven}.")
     if kind == JobKind.GROUP:
@@ -45,8 +46,13 @@ def items_field(fields: Mapping[str, Any]) -> JobKind:
     return JobKind.GROUP if fields.get(JobKind.GROUP) else JobKind.ARRAY
 
 
+def without_items(fields: Mapping[str, Any]) -> Mapping[str, Any]:
+    kind = items_field(fields)
+    return {**fields, kind: fields[kind] | {"items": []}} if "items" in (fields.get(kind) or {}) else fields
+
+
 def read_parameters(
-    spec: AppSpec, fields: Mapping[str, Any], errors: FieldErrors
+    spec: AppSpec, fields: Mapping[str, Any], errors: FieldErrors, is_step: bool = False
 ) -> tuple[dict[str, Any], list[dict[str, Any]]]:
     """Those that all tasks share, and each task's own."""
     kind = items_field(fields)
@@ -55,7 +61,10 @@ def read_parameters(
     is_refused = any(error.field.startswith(_SHAPES) for error in errors.found)
     with errors.at("params"):
         if not (is_refused or "items" in shape or (shape.get("open") and not shape.get("size"))):
-            return read_task_params(spec, fields.get("params", {})), []
+            # A program's parameters go into its environment, and those of an array are sent with every task.
+            is_one_call = spec.runs and not any(fields.get(other) for other in _SHAPES)
+            most = MAX_BYTES_OF_STEP if is_step and is_one_call else MAX_BYTES
+            return read_task_params(spec, fields.get("params", {}), most), []
         shared = read_shared_params(spec, fields.get("params", {}))
         with errors.at(f"{kind}.items"):
             return shared, read_items(spec, shared, shape.get("items", []))

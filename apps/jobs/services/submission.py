@@ -1,7 +1,5 @@
 """Committing what a user submits, once for each idempotency key."""
 
-import hashlib
-import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,11 +11,11 @@ from apps.accounts.models import Role
 from apps.accounts.permissions import Actor
 from apps.audit import services as audit
 from apps.catalog.services import AD_HOC
-from apps.common.inputs import short_text
 from apps.common.wake import wake_scheduler
 from apps.jobs.models import Job, Submission, Task
 from apps.jobs.queries.warnings import submission_warnings
 from apps.jobs.serializers.inputs import JobInput
+from apps.jobs.services import idempotency
 from apps.jobs.services.admission import admit
 from apps.jobs.services.reader import SubmissionReader
 from apps.jobs.transitions import completion
@@ -25,7 +23,6 @@ from apps.jobs.transitions.create import Draft, create
 from apps.jobs.transitions.finish import revise
 from apps.jobs.transitions.unit_of_work import unit_of_work
 from apps.policies.queries import PolicyResolver
-from controlplane.core.parsing.errors import BadValue, Conflict, FieldErrors, quote
 
 _MOST_WARNINGS = 100
 
@@ -91,8 +88,7 @@ def checked(actor: Actor, data: object) -> dict[str, Any]:
 
 def _once(actor: Actor, data: object, key: str | None, read: Callable[[SubmissionReader], list[Draft]]) -> Receipt:
     if key is not None:
-        _check_key(key)
-        digest = hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()
+        digest = idempotency.digest_for(key, data)
         # Before the body is checked: a repeat stands even if its app has been archived since.
         if earlier := Submission.objects.filter(user=actor.user, key=key).first():
             return _repeat(earlier, digest)
@@ -129,18 +125,7 @@ def _heed_edits(ids: list[int], resolver: PolicyResolver) -> None:
             completion.review(changes, list(changes.jobs.values()))
 
 
-def _check_key(key: str) -> None:
-    errors = FieldErrors()
-    with errors.at("Idempotency-Key"):
-        if not short_text(255)(key).strip():
-            raise BadValue("The header is empty. Give a key that is unique to this submission, or leave it out.")
-    errors.raise_any()
-
-
 def _repeat(earlier: Submission, digest: str) -> Receipt:
     if earlier.digest != digest:
-        raise Conflict(
-            f"The Idempotency-Key {quote(earlier.key)} was used for job {earlier.job_ids[0]}, with another body.",
-            "idempotency_key_reused",
-        )
+        raise idempotency.reused(earlier.key, f"job {earlier.job_ids[0]}")
     return Receipt(earlier.job_ids)

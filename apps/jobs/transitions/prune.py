@@ -1,6 +1,6 @@
 """Deleting finished jobs once `history.retention` has passed, a bounded number of rows at a time."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import timedelta
 from typing import Any
 
@@ -24,6 +24,7 @@ from apps.policies.models import Policy
 _ROWS = 1000
 _LOG_ROWS = 200  # each holds up to 256 KiB
 _LOOK_AGAIN = timedelta(minutes=10)
+_LOOK_AGAIN_FOR_RUN = timedelta(hours=1)  # a failed run may keep a thousand jobs for weeks
 
 
 def reset_expiry(changes: UnitOfWork) -> None:
@@ -33,8 +34,11 @@ def reset_expiry(changes: UnitOfWork) -> None:
             job.expires_at = changes.expiry(job)
 
 
-def prune(changes: UnitOfWork) -> None:
-    """A large job takes several calls. It cannot be retried from the first of them on."""
+def prune(changes: UnitOfWork, unsuccessful_runs: Callable[[set[int]], set[int]]) -> None:
+    """A large job takes several calls. It cannot be retried from the first of them on.
+
+    `unsuccessful_runs` picks, of some workflow runs, those that may still need their jobs.
+    """
     reset_expiry(changes)  # the retention may have grown since it ended
     due = [job for job in changes.jobs.values() if job.expires_at and job.expires_at <= changes.now]
     # Without a parent that broke its condition, a retry of the dependant would simply run.
@@ -44,9 +48,11 @@ def prune(changes: UnitOfWork) -> None:
         *relied_on.values_list("parent", flat=True),
     }
     needed |= {job.pk for job in due if job.has_deferred_work or job.is_unsettled}
+    runs = unsuccessful_runs({job.run for job in due if job.run})
     for job in due:
-        job.is_being_pruned |= job.pk not in needed
-        job.expires_at = job.expires_at if job.is_being_pruned else changes.now + _LOOK_AGAIN
+        job.is_being_pruned |= job.pk not in needed and job.run not in runs
+        if not job.is_being_pruned:
+            job.expires_at = changes.now + (_LOOK_AGAIN_FOR_RUN if job.run in runs else _LOOK_AGAIN)
     doomed = [job for job in due if job.is_being_pruned]
     attempts = list(Attempt.objects.filter(job__in=doomed).values_list("id", flat=True)[:_ROWS])
     if not _cleared([LogChunk.objects.filter(attempt__in=attempts)], _LOG_ROWS):

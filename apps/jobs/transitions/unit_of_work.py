@@ -12,7 +12,7 @@ from django.db import transaction
 from django.db.models import Count, Model, QuerySet
 
 from apps.common.ends import announce_ends
-from apps.jobs.models import UNFINISHED, Attempt, Dependency, Event, Job, State, Task, Wait
+from apps.jobs.models import UNFINISHED, Attempt, Dependency, Event, Job, RunNotice, State, Task, Wait
 from apps.jobs.models.tasks import TaskQuerySet
 from apps.jobs.queries import counts as job_counts
 from apps.jobs.sql import bulk, locks, rows
@@ -72,6 +72,7 @@ class UnitOfWork:
         self._events: list[Event] = []
         self._cut_short: list[Job] = []
         self._over: list[Job] = []  # those whose dependants are to hear of their end
+        self._run_notices: list[RunNotice] = []
         self._notices: list[Iterable[transitions.Notice]] = []
 
     def policy(self, job: Job) -> Policy:
@@ -171,6 +172,7 @@ class UnitOfWork:
         job.move(State.PENDING)
         job.end_code, job.end_message, job.ended_at, job.expires_at = "", "", None, None
         job.is_stopping = job.has_deferred_work = False
+        self._tell_run(job)
 
     def continue_end(self, job: Job) -> None:
         """On saving, cancel the next batch of an ended job's tasks, and tell the next of its dependants."""
@@ -186,7 +188,7 @@ class UnitOfWork:
         self.counts.update((job.queue, job.state) for job in self.jobs.values())
         updates: list[bulk.Update] = [(changed, sorted(set().union(*changed.values())))]
         updates += [(self._tasks.values(), _TASK_FIELDS), (self._attempts.values(), _ATTEMPT_FIELDS)]
-        bulk.write(updates, [*self._new_rows, self._events, as_rows(self.counts)])
+        bulk.write(updates, [*self._new_rows, self._events, self._run_notices, as_rows(self.counts)])
         if self._notices:
             transitions.post(chain(*self._notices), self.now)
         if self._cut_short:
@@ -212,6 +214,11 @@ class UnitOfWork:
     def _announce_end(self, job: Job) -> None:
         self._over.append(job)
         self._notices.append(notices.for_ended_jobs([job]))
+        self._tell_run(job)
+
+    def _tell_run(self, job: Job) -> None:
+        if job.run:
+            self._run_notices.append(rows.new(RunNotice, run=job.run, job=job.pk))
 
     def _changed_fields(self, job: Job) -> list[str]:
         return list(compress(_JOB_FIELDS, map(ne, _job_values(vars(job)), self._before[job.id])))

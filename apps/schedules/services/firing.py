@@ -4,18 +4,14 @@ from collections.abc import Iterator
 from copy import copy
 from dataclasses import replace
 from datetime import datetime
-from typing import Any
 
 from django.db import transaction
 from django.db.models import Q, QuerySet
 
-from apps.accounts.models import Role, User
-from apps.accounts.permissions import Actor
+from apps.accounts.permissions import SYSTEM
 from apps.jobs.models import UNFINISHED, Dependency, Job
-from apps.jobs.queries import items
 from apps.jobs.services.admission import admit
 from apps.jobs.services.reader import SubmissionReader
-from apps.jobs.services.shapes import items_field
 from apps.jobs.transitions import control
 from apps.jobs.transitions.create import Draft, create
 from apps.jobs.transitions.unit_of_work import unit_of_work
@@ -24,7 +20,7 @@ from apps.queues.models import Queue
 from apps.schedules.models import Schedule
 from controlplane.core.cron import times
 from controlplane.core.parsing import names
-from controlplane.core.parsing.errors import Conflict, FieldErrors, Invalid
+from controlplane.core.parsing.errors import Conflict, Invalid
 
 Overlap = Schedule.Overlap
 
@@ -42,25 +38,11 @@ class Firing:
 
     def check_job(self) -> Iterator[None]:
         """Against its app as that is now. It pauses after each slice of items, since there may be very many."""
-        job = self._schedule.job
-        kind = items_field(job)
-        given = (job.get(kind) or {}).get("items", [])
-        if given:
-            job = job | {kind: job[kind] | {"size": 1, "items": given[:1]}}
         try:
             # Whoever saved the schedule was checked then.
-            draft = SubmissionReader(Actor(User(), Role.OPERATOR)).job(job)
-            errors, checked = FieldErrors(), list[dict[str, Any]]()
-            with errors.at(f"{kind}.items"):
-                for some in items.read_in_slices(draft.job, given):
-                    checked += some
-                    yield
-            errors.raise_any()
+            self._checked = yield from SubmissionReader(SYSTEM).job_in_slices(self._schedule.job)
         except Invalid as refusal:
             self._checked = refusal
-        else:
-            draft.job.size = len(checked) or draft.job.size
-            self._checked = replace(draft, items=checked)
 
     def fire_next(self, now: datetime, resolver: PolicyResolver) -> None:
         """Call it in a transaction: the job and the next due time are committed together, so none fires twice."""

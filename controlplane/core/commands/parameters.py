@@ -7,8 +7,10 @@ from typing import Any
 
 from controlplane.core.parsing import names, values
 from controlplane.core.parsing.errors import BadValue, FieldErrors, Invalid, quote
+from controlplane.core.parsing.units import format_size
 
 MAX_BYTES = 64 * 1024
+MAX_BYTES_OF_STEP = 2**20  # for a workflow's step that is one call of a function, which may gather many results
 FREE_TEXT = ("string", "list", "object")
 
 _JSON = json.JSONEncoder(ensure_ascii=False)
@@ -74,7 +76,9 @@ def _read_parameter(given: dict[str, Any]) -> dict[str, Any]:
     return found
 
 
-def read_params(parameters: Parameters, given: Mapping[str, Any], partial: bool = False) -> dict[str, Any]:
+def read_params(
+    parameters: Parameters, given: Mapping[str, Any], partial: bool = False, most: int = MAX_BYTES
+) -> dict[str, Any]:
     """A value for every parameter: the given one, or its default. With `partial`, none is required."""
     errors = FieldErrors()
     found = {}
@@ -89,22 +93,23 @@ def read_params(parameters: Parameters, given: Mapping[str, Any], partial: bool 
             found[name] = parameter["default"]
         elif not partial:
             errors.add(name, f"This {parameter['type']} parameter is required.", "required")
-    _check_size(found, errors)
+    _check_size(found, most, errors)
     errors.raise_any()
     return found
 
 
-def read_any_params(given: Mapping[str, Any]) -> dict[str, Any]:
+def read_any_params(given: Mapping[str, Any], most: int = MAX_BYTES) -> dict[str, Any]:
     """For a function that declares no parameters."""
     errors, found = FieldErrors(), read_object(dict(given))
-    _check_size(found, errors)
+    _check_size(found, most, errors)
     errors.raise_any()
     return dict(found)
 
 
-def _check_size(params: Mapping[str, Any], errors: FieldErrors) -> None:
-    if (length := size_of(params)) > MAX_BYTES:
-        errors.add("", f"The parameters take {length:,} bytes. The limit is 64 KiB for a task.", "too_large")
+def _check_size(params: Mapping[str, Any], most: int, errors: FieldErrors) -> None:
+    if (length := size_of(params)) > most:
+        limit = format_size(most)
+        errors.add("", f"The parameters take {length:,} bytes. The limit is {limit} for a task.", "too_large")
 
 
 def size_of(params: Mapping[str, Any]) -> int:

@@ -91,13 +91,13 @@ def names_in(argument: str) -> list[str]:
     return [match["name"] for match in PLACEHOLDER.finditer(argument) if match["name"]]
 
 
-def read_task_params(spec: AppSpec, given: Mapping[str, Any]) -> dict[str, Any]:
+def read_task_params(spec: AppSpec, given: Mapping[str, Any], most: int = MAX_BYTES) -> dict[str, Any]:
     """All the parameters of one task of an app."""
     if spec.takes_any_params:
-        return read_any_params(given)
+        return read_any_params(given, most)
     if spec.task:
         check_arguments(given)
-    params = read_params(spec.parameters, given)
+    params = read_params(spec.parameters, given, most=most)
     check_dashes(spec.command, spec.parameters, params)
     return params
 

@@ -36,6 +36,12 @@ WRITES = {
     ("POST", "schedules/"): ("operator", {"name": "new", "cron": "@daily", "job": {"app": "hello"}}),
     ("PATCH", "schedules/{name}/"): ("operator", {"enabled": False}),
     ("DELETE", "schedules/{name}/"): ("operator", None),
+    ("POST", "workflows/"): ("operator", {"name": "new", "steps": [{"name": "a", "app": "hello"}]}),
+    ("PATCH", "workflows/{name}/"): ("operator", {"description": "x"}),
+    ("DELETE", "workflows/{name}/"): ("operator", None),
+    ("POST", "workflows/{name}/runs/"): ("submitter", None),
+    ("POST", "runs/{id}/cancel/"): ("operator", None),
+    ("POST", "runs/{id}/retry/"): ("operator", None),
     ("POST", "webhooks/"): ("admin", {"url": "http://127.0.0.1:9/"}),
     ("PATCH", "webhooks/{id}/"): ("admin", {"enabled": False}),
     ("DELETE", "webhooks/{id}/"): ("admin", None),
@@ -47,7 +53,7 @@ WRITES = {
     ("POST", "workers/{name}/resume/"): ("operator", None),
 }
 # A submission is its own record, and a preview changes nothing.
-UNAUDITED = ("jobs/", "jobs/bulk/", "policies/{scope}/preview/")
+UNAUDITED = ("jobs/", "jobs/bulk/", "workflows/{name}/runs/", "policies/{scope}/preview/")
 # Every page, with the least role that may GET it and the least that may POST to it.
 PAGES = {
     **dict.fromkeys(["/", "/jobs/", "/jobs/{job}/", "/failures/", "/retries/", "/retries.csv"], ("viewer", None)),
@@ -85,7 +91,11 @@ def routes(rig, api, client):
     times = dict.fromkeys(("began_at", "held_at", "until"), timezone.now())
     Quarantine.objects.create(worker=Worker.objects.get(), app="hello", queue="hello", state="held", **times)
     api.post("schedules/", {"name": "hello", "cron": "@daily", "job": {"app": "hello"}})
+    api.post("workflows/", {"name": "hello", "steps": [{"name": "a", "app": "hello"}]})
+    run = api.post("workflows/hello/runs/")["id"]
+    api.post(f"runs/{run}/cancel/")
     rows = {
+        "runs/{": run,
         "webhooks/": api.post("webhooks/", {"url": "http://127.0.0.1:9/"})["id"],
         "attempts/{": api.attempts(running)[0]["id"],
         "failures/": api.all("failures/")[0]["id"],

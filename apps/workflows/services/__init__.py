@@ -1,0 +1,1 @@
+"""Editing workflows, starting and steering runs, and making the jobs of their steps."""

@@ -1,0 +1,58 @@
+"""Checks a workflow's steps as submissions, as far as that can be done before their references have values."""
+
+from collections.abc import Collection
+from typing import Any
+
+import msgspec
+
+from apps.accounts.permissions import Actor
+from apps.jobs.serializers.inputs import JobInput
+from apps.jobs.services.reader import SubmissionReader
+from controlplane.core.parsing import names, values
+from controlplane.core.parsing.errors import BadValue, FieldErrors, Invalid
+from controlplane.core.parsing.units import format_size
+from controlplane.core.workflows.steps import Node, read_steps
+
+_MOST_BYTES = 2 * 2**20  # each run has a copy
+_ENOUGH_ERRORS = 100
+_FIELDS = (*JobInput().fields, "each", "after")
+
+
+def check_steps(actor: Actor, given: list[Any], parameters: Collection[str] | None) -> list[str]:
+    """Returns the apps that they run. Each error's field begins with the position of its step."""
+    if (size := len(msgspec.json.encode(given))) > _MOST_BYTES:
+        raise BadValue(f"The steps take {size:,} bytes. The limit is {format_size(_MOST_BYTES)}.")
+    if error := next(values.unstorable(given), None):
+        raise Invalid(error)
+    errors, reader = FieldErrors(), SubmissionReader(actor)
+    nodes = read_steps(given, parameters)
+    for position, node in enumerate(nodes):
+        with errors.at(str(position)):
+            _check_job(reader, node)
+        if len(errors.found) > _ENOUGH_ERRORS:
+            break
+    errors.raise_any()
+    drivers = [node.spec["driver"] for node in nodes if node.spec.get("driver")]
+    return sorted({names.app(job["app"]) for job in [*(node.spec for node in nodes), *drivers]})
+
+
+def _check_job(reader: SubmissionReader, node: Node) -> None:
+    """A reference is read as the text that it is. What is wrong at its place is then no fault, unless the place is."""
+    job = {field: value for field, value in node.spec.items() if field != "each"}
+    if node.spec.get("each") is not None:
+        job["array"] = (job.get("array") or {}) | {"size": 1}
+    unknown = {field for field, _ in node.references}
+    errors = FieldErrors()
+    if "driver" in unknown:
+        errors.add("driver", "A step's driver.app cannot come from a reference. Give it as it is.")
+    try:
+        reader.job(job)
+    except Invalid as invalid:
+        for error in invalid.errors:
+            if error.field == "depends_on.0" and "depends_on" not in unknown:
+                errors.add(error.field, f"{error.message} To follow another step, give `after`.")
+            elif error.code == "unknown" and "." not in error.field:
+                errors.unknown(error.field, _FIELDS)
+            elif error.code == "unknown" or unknown.isdisjoint(names.lineage(error.field)):
+                errors.found.append(error)
+    errors.raise_any()

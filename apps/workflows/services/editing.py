@@ -1,0 +1,65 @@
+from typing import Any
+
+from django.db import IntegrityError, transaction
+
+from apps.accounts.models import Role
+from apps.accounts.permissions import Actor
+from apps.audit import services as audit
+from apps.common.inputs import without
+from apps.common.lookups import find
+from apps.workflows.models import Workflow
+from apps.workflows.queries.runs import visible_workflows
+from apps.workflows.serializers import WorkflowInput, WorkflowSerializer
+from apps.workflows.services.checking import check_steps
+from controlplane.core.parsing.errors import Conflict, FieldErrors
+from controlplane.core.parsing.values import same
+
+DEFAULTS: dict[str, Any] = {"description": "", "parameters": {}}
+FIELDS = tuple(WorkflowInput().fields)
+_READ_ONLY = set(WorkflowSerializer.Meta.fields) - set(FIELDS)
+
+
+def create_workflow(actor: Actor, data: object) -> Workflow:
+    actor.require_role(Role.OPERATOR, "make a workflow")
+    workflow = Workflow()
+    _edit(actor, workflow, data)
+    try:
+        with transaction.atomic():
+            workflow.save(force_insert=True)
+            audit.record(actor, "workflow.make", f"workflow:{workflow}", {"apps": workflow.apps})
+    except IntegrityError:
+        raise Conflict(f"Workflow {workflow} exists already. Change it with PATCH.", "exists") from None
+    return workflow
+
+
+@transaction.atomic
+def change_workflow(actor: Actor, name: str, data: object) -> Workflow:
+    """Runs that have started keep the steps that they have."""
+    actor.require_role(Role.OPERATOR, "change a workflow")
+    workflow = find(visible_workflows(actor).select_for_update(), name=name)
+    if changed := _edit(actor, workflow, data):
+        workflow.save()
+        audit.record(actor, "workflow.change", f"workflow:{workflow}", ", ".join(changed))
+    return workflow
+
+
+@transaction.atomic
+def delete_workflow(actor: Actor, name: str) -> None:
+    actor.require_role(Role.OPERATOR, "delete a workflow")
+    find(visible_workflows(actor), name=name).delete()
+    audit.record(actor, "workflow.delete", f"workflow:{name}")
+
+
+def _edit(actor: Actor, workflow: Workflow, data: object) -> list[str]:
+    errors = FieldErrors()
+    given = WorkflowInput.read(without(data, *_READ_ONLY), errors, partial=bool(workflow.name))
+    if workflow.name and given.get("name", workflow.name) != workflow.name:
+        errors.add("name", "A workflow cannot be renamed. Make a new one.")
+    changed = [field for field, value in given.items() if not same(value, getattr(workflow, field))]
+    vars(workflow).update(given)
+    if workflow.steps is not None and {"steps", "parameters"}.intersection(changed):
+        are_known = not any(error.field.startswith("parameters") for error in errors.found)
+        with errors.at("steps"):
+            workflow.apps = check_steps(actor, workflow.steps, workflow.parameters if are_known else None)
+    errors.raise_any()
+    return changed

@@ -1,0 +1,8 @@
+import pytest
+
+from tests.support.runs import Runs
+
+
+@pytest.fixture
+def runs(rig):
+    return Runs(rig)
