@@ -19,6 +19,7 @@ from controlplane.core.commands import placeholders
 from controlplane.core.commands.app_spec import AppSpec
 from controlplane.core.commands.parameters import as_json, as_text, for_placeholders
 from controlplane.core.commands.template import render
+from controlplane.core.commands.thread_limits import thread_limits
 from controlplane.wire.messages import Assignment, AttemptLimits, FunctionCall, Membership
 
 
@@ -106,6 +107,7 @@ def _assignment(
     filling = built_in | declared
     terms, call = msgspec.convert(attempt.terms, AttemptLimits), None
     of_process = placeholders.env_of(spec, filling) | of_group
+    of_process |= thread_limits(attempt.cpus, [*spec.env, *spec.pass_env])
     if spec.runs:
         app = attempt.task.app
         version = versions[app]

@@ -159,6 +159,7 @@ def _write_ends(changes: UnitOfWork, batch: Sequence[_ReceivedReport], staying: 
         attempt.end(ended_at, report.outcome)
         attempt.exit_code, attempt.signal = report.exit_code, report.signal
         attempt.detail, attempt.peak_memory = storable(report.detail[:2000]), report.peak_memory
+        attempt.cpu_seconds = report.cpu_seconds
         attempt.stdout_size, attempt.stderr_size = report.stdout_size, report.stderr_size
         set_progress(attempt, report.work_done, _LAST)
         if report.exception and not attempt.is_final:

@@ -119,6 +119,7 @@ class Attempt(TypedDict):
     signal: str | None
     detail: str
     peak_memory: int | None
+    cpu_seconds: float | None
     decision: Decision | None
     exception: Raised | None
     progress: Progress | None

@@ -5,7 +5,7 @@ understand each other. VERSION rises only for a change that breaks that rule. Fi
 wire format; class names are not.
 """
 
-from typing import Literal, TypeVar
+from typing import Annotated, Literal, TypeVar
 
 import msgspec
 
@@ -171,6 +171,7 @@ class Finished(Message, tag="finished"):
     work_done: WorkDone | None = None
     exception: Raised | None = None
     task_end: TaskEnd | None = None
+    cpu_seconds: Annotated[float, msgspec.Meta(ge=0, le=2**62)] | None = None
 
 
 Report = Started | Finished

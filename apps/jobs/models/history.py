@@ -58,6 +58,7 @@ class Attempt(FastModel):
     signal = models.CharField(max_length=16, blank=True)
     detail = models.TextField(blank=True)
     peak_memory = models.BigIntegerField(null=True)
+    cpu_seconds = models.FloatField(null=True)  # user and system time, with its children's
     stdout_size = models.BigIntegerField(null=True)
     stderr_size = models.BigIntegerField(null=True)
     progress = models.JSONField(null=True)  # {done, total, message}, and the `serial` of the report that said so

@@ -242,8 +242,9 @@ class AttemptSerializer(serializers.ModelSerializer[Attempt]):
             *("id", "job", "task_index", "number", "generation", "worker", "host", "queue"),
             *("assigned_at", "started_at", "ready_at", "ended_at", "outcome", "exit_code", "signal", "detail"),
             *("memory", "peak_memory", "stdout_size", "stderr_size", "is_probe", "cause", "decision"),
-            *("exception", "progress"),
+            *("exception", "progress", "cpu_seconds"),
         )
+        extra_kwargs = {"cpu_seconds": {"help_text": "With its children's. Null until its worker has reported it."}}
 
     @extend_schema_field(ExceptionSerializer(allow_null=True))
     def get_exception(self, attempt: Attempt) -> Any:

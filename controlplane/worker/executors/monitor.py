@@ -2,7 +2,7 @@
 
 import signal
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Protocol
 
 from controlplane.core.outcomes import Outcome
@@ -11,6 +11,7 @@ from controlplane.wire.messages import Finished
 from controlplane.worker.clock import clock
 from controlplane.worker.executors.output import OutputReader
 from controlplane.worker.processes import descendants, index
+from controlplane.worker.processes.cpu_time import CpuMeter
 from controlplane.worker.processes.tree import ProcessTree, format_processes
 from controlplane.worker.task_api.context import AttemptContext
 
@@ -26,6 +27,7 @@ class Process(Protocol):
     pid: int
     pipes: list[int]
     exit_signal: int | None  # a descriptor that is readable once it has exited, where the system has one
+    cpu_seconds: float  # since its start, as last heard
 
     def poll(self) -> int | None: ...
     def wait(self) -> int: ...
@@ -39,6 +41,7 @@ class ProcessMonitor:
         now = clock()
         self.next_flush = self.next_sample = now + _TICK
         self.peak_memory = 0
+        self.cpu, self.cpu_before = CpuMeter(process.pid, self.began), process.cpu_seconds
         self.deadline = now + (self.terms.timeout or float("inf"))
         self.notes: list[str] = []  # on what had to be stopped or killed
         output.attach(process.pipes)
@@ -59,8 +62,7 @@ class ProcessMonitor:
             self._release_member()
         # With a grace period it could take other attempts' memory, or overlap the next attempt.
         if interruption in (Outcome.MEMORY, Outcome.LOST):
-            self.tree.kill()
-            self.process.wait()
+            self._kill()
         # What a program leaves in the background ends with it, or its slot would not really be free.
         elif interruption or self.tree.known:
             self._terminate()
@@ -70,6 +72,7 @@ class ProcessMonitor:
         """Children may still be finishing the program's work, as a filter on its output does."""
         until, interruption = clock() + self.terms.exit_grace, None
         while self.tree.is_running() and not (interruption := self._interruption(stop)) and clock() < until:
+            self._sample_cpu(process.pid for process in self.tree.known)
             self._poll(TICK_WHILE_POLLING)
         while (
             not (left := format_processes(self.tree.known)) and self.tree.known
@@ -123,6 +126,7 @@ class ProcessMonitor:
 
     def _terminate(self) -> None:
         """SIGTERM, then SIGKILL after the grace."""
+        self._sample_cpu(self.tree.pids(not_before=clock()))
         signalled = self.tree.terminate()
         deadline = clock() + self.terms.kill_grace
         while signalled and clock() < deadline:
@@ -135,8 +139,15 @@ class ProcessMonitor:
             process for process in descendants.alive(signalled) if process.pid != self.process.pid
         ):
             self.notes.append(f"Of its children, {others} {outlived} and had to be killed.")
+        self._kill()
+
+    def _kill(self) -> None:
+        self._sample_cpu(self.tree.pids(not_before=clock() - _SAMPLE_EVERY))
         self.tree.kill()
         self.process.wait()
+
+    def _sample_cpu(self, pids: Iterable[int]) -> None:
+        self.cpu.sample(pids, has_exited=self.process.poll() is not None)
 
     def _poll(self, timeout: float, signals: Sequence[int] = ()) -> None:
         """Read output for up to `timeout`, then send logs and progress and sample memory, if those are due."""
@@ -151,6 +162,7 @@ class ProcessMonitor:
             self.next_sample = now + interval
             pids = self.tree.pids(not_before=now - interval / 2)
             self.peak_memory = max(self.peak_memory, index.memory(pids, self.memory_limit))
+            self._sample_cpu(pids)
 
     def _report(self, interruption: Outcome | None, code: int) -> Finished:
         self.output.read_what_is_left()
@@ -175,6 +187,7 @@ class ProcessMonitor:
             signal=_signal_name(-code) if code < 0 else "",
             detail=" ".join(details + self.notes),
             peak_memory=self.peak_memory or None,
+            cpu_seconds=round(max(0, self.cpu.total(self.process.cpu_seconds) - self.cpu_before), 6),
         )
 
 

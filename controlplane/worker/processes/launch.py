@@ -54,6 +54,7 @@ class Program(subprocess.Popen[bytes]):
 
     def __init__(self, argv: list[str], env: dict[str, str], cwd: Path, stdin: int = subprocess.DEVNULL) -> None:
         self.pipes: list[int] = []
+        self.cpu_seconds = 0.0  # known once it has been reaped
         theirs: list[int] = []
         try:
             for _ in STREAMS:
@@ -71,9 +72,27 @@ class Program(subprocess.Popen[bytes]):
             close_all(*theirs)
         self.exit_signal = open_exit_signal(self.pid)
 
+    def poll(self) -> int | None:
+        return self._reap(os.WNOHANG)
+
+    def wait(self, timeout: float | None = None) -> int:
+        assert timeout is None
+        return self._reap(0) or 0
+
     def close(self) -> None:
         close_all(*self.pipes, self.exit_signal)
         self.wait()
+
+    def _reap(self, flags: int) -> int | None:
+        """Popen's own way discards the resource usage."""
+        if self.returncode is None:
+            try:
+                pid, status, usage = os.wait4(self.pid, flags)
+            except ChildProcessError:  # the worker was started with SIGCHLD ignored
+                return super().poll()
+            if pid:
+                self.returncode, self.cpu_seconds = os.waitstatus_to_exitcode(status), usage.ru_utime + usage.ru_stime
+        return self.returncode
 
 
 def open_exit_signal(pid: int) -> int | None:

@@ -22,6 +22,7 @@ class Caller:
 
     def call(self, request: Fields) -> Fields:
         """The reply for the worker."""
+        cpu_before = system.cpu_seconds()
         runs_no_tasks = request["command"] in OWN_PROCESS_COMMANDS
         state, pid = self._state or self._prepare(runs_no_tasks), os.getpid()
         state.environment.set(request["env"])
@@ -40,7 +41,8 @@ class Caller:
         is_spent = not is_restored or self._handler.is_spent or bool(threads or system.children() - self._children)
         is_spent |= runs_no_tasks
         names = [thread.name for thread in threads if thread.daemon]  # others are waited for when the process exits
-        return reply | {"memory": system.memory(), "is_spent": is_spent, "daemon_threads": names}
+        used = {"memory": system.memory(), "cpu_before": cpu_before, "cpu_seconds": system.cpu_seconds()}
+        return reply | used | {"is_spent": is_spent, "daemon_threads": names}
 
     def _prepare(self, runs_no_tasks: bool) -> ProcessState:
         if not runs_no_tasks:

@@ -112,9 +112,10 @@ def fork(connection: Connection, request: dict[str, Any]) -> Connection:
     return own
 
 
-def reap(pid: int) -> int | None:
-    """The exit code of a fork that has ended, or minus its signal."""
+def reap(pid: int) -> dict[str, float]:
+    """The reply about a fork that has ended: its exit code or minus its signal, and its CPU time."""
     try:
-        return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+        _, status, usage = os.wait4(pid, 0)
     except ChildProcessError:  # the app ignores SIGCHLD
-        return None
+        return {}
+    return {"exit_code": os.waitstatus_to_exitcode(status), "cpu_seconds": usage.ru_utime + usage.ru_stime}

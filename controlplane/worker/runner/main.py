@@ -42,7 +42,7 @@ def main(loaded_at_start: set[str], kind: str, *arguments: str) -> None:
         connection.send(exception=describe(error, OwnCode(arguments[0])))
     else:
         obstacle = "" if handler.expects_fork and sys.platform == "linux" else check.obstacle(handler.own)
-        connection.send(memory=system.memory(), cannot_fork=obstacle)
+        connection.send(memory=system.memory(), cannot_fork=obstacle, cpu_seconds=system.cpu_seconds())
         _serve(connection, handler)
 
 
@@ -52,7 +52,7 @@ def _serve(connection: Connection, handler: Handler) -> None:
         if "arguments" in request:
             connection.send(**caller.call(request))
         elif "reap" in request:
-            connection.send(exit_code=forking.reap(request["reap"]))
+            connection.send(**forking.reap(request["reap"]))
         else:
             connection = forking.fork(connection, request)
 

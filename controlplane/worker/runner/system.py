@@ -3,6 +3,7 @@
 import os
 import resource
 import sys
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -52,6 +53,12 @@ def descriptors() -> dict[int, str]:
         with suppress(OSError):  # the one that listed the folder
             found[int(link.name)] = str(link.readlink())
     return found
+
+
+def cpu_seconds() -> float:
+    """Of all its threads, and of the children that it has waited for."""
+    reaped = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.process_time() + reaped.ru_utime + reaped.ru_stime
 
 
 def memory() -> int:

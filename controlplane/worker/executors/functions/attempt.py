@@ -31,6 +31,7 @@ class FunctionAttempt:
         self._idle_timeout = 0 if self._assignment.group else self._terms.idle_timeout
         self._family = pool.join(context.assignment)
         self._process: FunctionProcess | None = None  # the one that this attempt must give back or end
+        self._import_cpu = 0.0  # of an import that this attempt has set off
 
     def run(self, own_env: dict[str, str]) -> Finished:
         try:
@@ -38,7 +39,10 @@ class FunctionAttempt:
                 self._process = self._take_warm()
                 if self._process is None and (failure := self._await_import()):
                     return failure
-            return self._call(self._process, own_env)
+            report = self._call(self._process, own_env)
+            if self._import_cpu and report.cpu_seconds is not None:
+                report.cpu_seconds = round(report.cpu_seconds + self._import_cpu, 6)
+            return report
         except BaseException:
             if process := self._process:
                 process.tree.kill()
@@ -89,6 +93,7 @@ class FunctionAttempt:
         self._output.read_what_is_left()
         self._family.is_ready_on_import = self._context.ready_after is not None
         interpreter.is_loaded, interpreter.memory = True, reply.memory
+        self._import_cpu = interpreter.cpu_seconds = reply.cpu_seconds
         if reply.cannot_fork:
             logger.info("The processes of %s share no memory, because its import %s.", key.app, reply.cannot_fork)
         elif self._idle_timeout and self._pool.keep_as_template(self._family, interpreter):

@@ -55,6 +55,8 @@ class FunctionMonitor(ProcessMonitor):
                 step = "the function returned" if self.process.is_loaded else "its import was done"
                 report.outcome, report.detail = Outcome.EXIT, f"Its process exited before {step}. {report.detail}"
             return report
+        self.cpu_before = reply.cpu_before  # what its threads did while it was idle belongs to no attempt
+        self.process.cpu_seconds = max(self.process.cpu_seconds, reply.cpu_seconds)
         report = self._report(self._interrupted, reply.exit_code or 0)
         report.exit_code, report.task_end, invalid = reply.exit_code, reply.task_end, reply.invalid_result
         try:

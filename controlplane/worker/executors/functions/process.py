@@ -51,6 +51,8 @@ class Reply(msgspec.Struct):
     invalid_result: str = ""
     exit_code: int | None = None
     memory: int = 0
+    cpu_before: float = 0  # the process's CPU time before the request,
+    cpu_seconds: float = 0  # and after it
     is_spent: bool = False  # the call has left something behind
     daemon_threads: list[str] = []
     pid: int = 0
@@ -113,6 +115,7 @@ class FunctionProcess:
         self.tree = host.track(pid, marker)
         self.is_loaded = False
         self.attempts = 0
+        self.cpu_seconds = 0.0
         self.memory = self.growth = self.shared_memory = 0  # after its last attempt, by that attempt, and at its fork
         self.idle_since = self.idle_until = 0.0
         self._host, self._marker = host, marker
@@ -154,7 +157,9 @@ class Interpreter(FunctionProcess):
         super().__init__(host, marker, self._program.pid, self._program.pipes, connection)
 
     def poll(self) -> int | None:
-        return self._program.poll()
+        if (code := self._program.poll()) is not None:
+            self.cpu_seconds = max(self.cpu_seconds, self._program.cpu_seconds)
+        return code
 
     def kill_alone(self) -> None:
         """It is not reaped yet, so its id cannot pass to a stranger while its forks run on."""
@@ -180,13 +185,15 @@ class Interpreter(FunctionProcess):
             unless_started.pop_all()
         return Fork(self._host, marker, reply.pid, pipes, connection, self)
 
-    def reap(self, pid: int) -> int:
-        """The exit code of a fork that has ended. It is lost if the template has died first."""
+    def reap(self, pid: int) -> tuple[int, float]:
+        """The exit code and CPU time of a fork that has ended. They are lost if the template has died first."""
         with self._lock:
             self.connection.send({"reap": pid})
             if not (reply := self.connection.await_reply()):
                 self.kill_alone()  # a late reply would be taken for another fork's
-        return -signal.SIGKILL if reply is None or reply.exit_code is None else reply.exit_code
+        return (
+            (-signal.SIGKILL, 0) if reply is None or reply.exit_code is None else (reply.exit_code, reply.cpu_seconds)
+        )
 
 
 class Fork(FunctionProcess):
@@ -200,7 +207,8 @@ class Fork(FunctionProcess):
 
     def poll(self) -> int | None:
         if self._exit_code is None and self._has_exited():
-            self._exit_code = self.template.reap(self.pid)
+            self._exit_code, used = self.template.reap(self.pid)
+            self.cpu_seconds = max(self.cpu_seconds, used)
         return self._exit_code
 
     def _has_exited(self) -> bool:

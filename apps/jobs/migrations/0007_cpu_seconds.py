@@ -1,0 +1,7 @@
+from django.db import migrations, models
+
+
+class Migration(migrations.Migration):
+    dependencies = [("jobs", "0006_celery_messages")]
+
+    operations = [migrations.AddField(model_name="attempt", name="cpu_seconds", field=models.FloatField(null=True))]
