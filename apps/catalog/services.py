@@ -201,9 +201,10 @@ def _make_apps(by: str, specs: Mapping[str, AppSpec]) -> None:
         [App(name=name, definition=own) for name, own in definitions.items()], ignore_conflicts=True
     )
     stored = App.objects.filter(name__in=definitions).values_list("name", "definition")
-    scopes = sorted(f"app:{name}" for name, definition in stored if definition == definitions[name].pk)
-    Policy.ensure(*scopes)
-    audit.record_each(by, "app.register", scopes, "On first sight of its task.")
+    ours = sorted(name for name, definition in stored if definition == definitions[name].pk)
+    made = {f"app:{name}": ("", specs[name].as_dict()) for name in ours}
+    Policy.ensure(*made)
+    audit.record_each(by, "app.register", made, "On first sight of its task.")
 
 
 @transaction.atomic

@@ -29,7 +29,8 @@ def ensure_project_queues(by: str, wanted: Collection[str]) -> None:
         with transaction.atomic():
             for name in missing:
                 ensure_queue(name)
-            audit.record_each(by, "queue.make", [f"queue:{name}" for name in missing], "On first sight in a project.")
+            made = {f"queue:{name}": (name, {"name": name}) for name in missing}
+            audit.record_each(by, "queue.make", made, "On first sight in a project.")
 
 
 @transaction.atomic

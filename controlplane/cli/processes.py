@@ -141,7 +141,9 @@ def create_token(
     from controlplane.cli import server
     from controlplane.cli.common import say
 
-    print(server.load("apps.accounts.services.create_token")(user, role, apps.replace(",", " ").split(), expires))
+    print(
+        server.load("apps.accounts.services.tokens.create_token")(user, role, apps.replace(",", " ").split(), expires)
+    )
     if expires and expires.isdecimal() and int(expires) < 1000:
         say(f"It expires in {expires} seconds. For that many days, give --expires {expires}d.")
 
@@ -153,7 +155,7 @@ def reset_password(
     """Give a user a new random password, and print it."""
     from controlplane.cli import server
 
-    print(server.load("apps.accounts.services.reset_password")(name, role))
+    print(server.load("apps.accounts.services.server.reset_password")(name, role))
 
 
 @app.command(hidden=True)

@@ -73,7 +73,7 @@ def run(port: int, workers: int, slots: int | None, demo: bool, celery: CeleryWo
             server.load("apps.demo.catalog.install")()
             supervisor.start("demo", [*_MULLIGAN, "demo-trickle"], restarts=False)
         # Last, so that a start that fails does not use up the one showing of the password.
-        print(_banner(api.url, server.load("apps.accounts.services.ensure_first_admin")(), advice), flush=True)
+        print(_banner(api.url, server.load("apps.accounts.services.server.ensure_first_admin")(), advice), flush=True)
         while not signals:
             supervisor.revive()
             time.sleep(0.25)
@@ -90,7 +90,7 @@ def _handle_signals(stops: list[int], reload: Callable[[], object]) -> None:
 
 def _local_login(url: str) -> local.Login:
     earlier = local.load()
-    login = local.Login(url, server.load("apps.accounts.services.local_token")(earlier.token if earlier else ""))
+    login = local.Login(url, server.load("apps.accounts.services.server.local_token")(earlier.token if earlier else ""))
     local.save(login)
     return login
 

@@ -4,7 +4,7 @@ import json
 
 from django.test import Client
 
-from apps.accounts.services import create_token
+from apps.accounts.services.tokens import create_token
 
 
 class Api:

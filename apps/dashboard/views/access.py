@@ -8,8 +8,8 @@ from django.utils import timezone
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST, require_safe
 
-from apps.accounts import services
 from apps.accounts.permissions import actor_of
+from apps.accounts.services import tokens as services
 from apps.audit.models import Entry
 from apps.dashboard.forms.cluster import TokenForm
 from apps.dashboard.views.common import PAGE, form_page, number, posted

@@ -1,6 +1,6 @@
 import pytest
 
-from apps.accounts.services import reset_password
+from apps.accounts.services.server import reset_password
 
 
 @pytest.fixture

@@ -2,8 +2,8 @@ from datetime import timedelta
 
 import pytest
 
-from apps.accounts import services
 from apps.accounts.models import Token, User
+from apps.accounts.services import server, tokens
 from controlplane.core.parsing.errors import Invalid
 from tests.support.client import Api
 
@@ -56,11 +56,11 @@ def test_a_token_that_is_held_to_apps_reaches_no_others(rig, api):
 
 def test_every_bad_option_is_named(db):
     with pytest.raises(Invalid) as refusal:
-        services.create_token("a b", "root", ["x/y"], "soon")
+        tokens.create_token("a b", "root", ["x/y"], "soon")
     assert [fault.field for fault in refusal.value.errors] == ["--user", "--role", "--apps", "--expires"]
 
 
 def test_the_first_admin_gets_a_password_once(client, db):
-    password = services.ensure_first_admin()
+    password = server.ensure_first_admin()
     assert client.post("/login/", {"username": "admin", "password": password}).status_code == 302
-    assert services.ensure_first_admin() is None
+    assert server.ensure_first_admin() is None
