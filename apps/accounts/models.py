@@ -6,10 +6,13 @@ from django.contrib.auth.models import AbstractUser
 from django.contrib.auth.models import UserManager as DjangoUserManager
 from django.db import models
 
+from controlplane.core.parsing import names
+
 
 class Role(models.TextChoices):
     """Each may do all that those before it may."""
 
+    MEMBER = "member"  # nothing cluster-wide: only what teams give
     VIEWER = "viewer"
     SUBMITTER = "submitter"
     OPERATOR = "operator"
@@ -34,17 +37,56 @@ class User(AbstractUser):
     def save(self, *args: Any, **kwargs: Any) -> None:
         self.is_staff = self.role in Role.above(Role.SUBMITTER)
         self.is_superuser = self.role == Role.ADMIN
-        if self.pk and User.objects.filter(pk=self.pk, role__in=Role.above(self.role)).exists():
-            # A demoted user must not keep the old role through a token.
-            self.tokens.filter(role__in=Role.above(self.role)).update(role=self.role)
         super().save(*args, **kwargs)
+
+    @property
+    def has_only_tokens(self) -> bool:
+        """A name that `mulligan token create` made up for a program, rather than a person."""
+        return not self.has_usable_password() and self.last_login is None and self.role != Role.MEMBER
+
+
+class Team(models.Model):
+    name = models.CharField(max_length=names.MAX_LENGTH, unique=True)
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Membership(models.Model):
+    """A user may be in a team twice: once by hand, and once because the sign-on provider says so."""
+
+    team = models.ForeignKey(Team, models.CASCADE, related_name="memberships", db_index=False)
+    user = models.ForeignKey(User, models.CASCADE, related_name="memberships")
+    from_sign_on = models.BooleanField(default=False)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["team", "user", "from_sign_on"], name="membership_once")]
+
+    def __str__(self) -> str:
+        return f"{self.user} in {self.team}"
+
+
+class Grant(models.Model):
+    """A team's role on a queue and all below it."""
+
+    ROLES = (Role.VIEWER, Role.SUBMITTER, Role.OPERATOR)
+
+    team = models.ForeignKey(Team, models.CASCADE, related_name="grants", db_index=False)
+    queue = models.CharField(max_length=names.MAX_LENGTH)
+    role = models.CharField(max_length=16, choices=[(role.value, role.label) for role in ROLES])
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["team", "queue"], name="grant_once")]
+
+    def __str__(self) -> str:
+        return f"{self.role} on {self.queue}"
 
 
 class Token(models.Model):
     """Only the hash is stored. The secret is 256 random bits, so a fast hash is enough."""
 
     user = models.ForeignKey(User, models.CASCADE, related_name="tokens")
-    role = models.CharField(max_length=16, choices=Role)
+    role = models.CharField(max_length=16, choices=Role)  # the most that it may do; see `permissions.actor_for`
     apps = models.JSONField(default=list, blank=True, help_text="The apps that it is held to; none means all.")
     digest = models.CharField(max_length=64, unique=True, editable=False)
     hint = models.CharField("begins with", max_length=12, editable=False)

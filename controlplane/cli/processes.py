@@ -133,7 +133,7 @@ def worker(
 @token_app.command("create")
 def create_token(
     user: Annotated[str, Option(help="Made if needed.")],
-    role: Annotated[str, Option(help="viewer, submitter, operator or admin.")],
+    role: Annotated[str, Option(help="member, viewer, submitter, operator or admin.")],
     apps: Annotated[str, Option(metavar="A,B", help="Hold the token to these apps.")] = "",
     expires: Annotated[str | None, Option(metavar="DURATION", help="Such as 90d; by default never.")] = None,
 ) -> None:

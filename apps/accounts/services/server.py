@@ -16,9 +16,11 @@ FIRST_ADMIN = "admin"
 
 def local_token(earlier: str) -> str:
     """For the CLI beside `mulligan up`: the token that it had, if that still works, or else a new one."""
-    works = Token.objects.filter(digest=Token.digest_of(earlier), user__is_active=True).exists()
-    inactive = User.objects.filter(username=FIRST_ADMIN, is_active=False).exists()
-    return earlier if works else create_token("local-cli" if inactive else FIRST_ADMIN, Role.ADMIN)
+    admins = User.objects.filter(is_active=True, role=Role.ADMIN)
+    if Token.objects.filter(digest=Token.digest_of(earlier), user__in=admins).exists():
+        return earlier
+    is_unfit = User.objects.filter(username=FIRST_ADMIN).exclude(pk__in=admins).exists()
+    return create_token("local-cli" if is_unfit else FIRST_ADMIN, Role.ADMIN)
 
 
 def reset_password(user: str, role: str | None = None) -> str:

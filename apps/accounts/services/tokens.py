@@ -10,12 +10,12 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from apps.accounts.models import Role, Token, User
-from apps.accounts.permissions import Actor
+from apps.accounts.permissions import Actor, actor_for
 from apps.accounts.serializers import read_username
 from apps.audit import services as audit
 from apps.common.lookups import find
 from controlplane.core.parsing import names, values
-from controlplane.core.parsing.errors import FieldErrors
+from controlplane.core.parsing.errors import FieldError, FieldErrors, Invalid
 from controlplane.core.policy.value_types import Duration
 
 
@@ -36,9 +36,10 @@ def create_token(
     errors.raise_any()
 
     if actor:
-        actor.require(Role(role), "make a token with that role")
-        actor.require(Role.VIEWER if user == actor.name else Role.ADMIN, "make a token for another user")
+        actor.require_anywhere(Role(role), "make a token with that role")
+        actor.require(Role.MEMBER if user == actor.name else Role.ADMIN, "make a token for another user")
     owner, _ = User.objects.get_or_create(username=user, defaults={"role": role, "password": make_password(None)})
+    _make_room_for(Role(role), owner, actor)
     secret = f"mul_{secrets.token_urlsafe(32)}"
     Token.objects.create(
         user=owner,
@@ -50,6 +51,18 @@ def create_token(
     )
     audit.record(actor, "token.make", f"user:{user}", f"{secret[:10]}..., as {role}")
     return secret
+
+
+def _make_room_for(role: Role, owner: User, actor: Actor | None) -> None:
+    """A token never has more than its user. One who exists only for tokens is given the role that they need."""
+    if actor_for(owner).has_anywhere(role):
+        return
+    if not owner.has_only_tokens or owner.memberships.exists():
+        advice = f"Give {owner} the role first, or choose a lower one."
+        raise Invalid(FieldError("--role", f"A token never has more than its user, who lacks {role}. {advice}"))
+    audit.record(actor, "user.change", f"user:{owner}", f"from {owner.role} to {role}, for a token")
+    owner.role = role
+    owner.save()
 
 
 def visible_tokens(actor: Actor) -> QuerySet[Token]:

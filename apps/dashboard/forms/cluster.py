@@ -35,7 +35,7 @@ class TokenForm(ServiceForm):
     shown_at = {f"--{name}": name for name in ("user", "role", "apps", "expires")}
 
     def __init__(self, data: Any, actor: Actor) -> None:
-        roles = [role.value for role in Role if actor.has(role)]
-        super().__init__(data, initial={"user": actor.name, "role": roles[:2][-1]})
+        roles = [role.value for role in Role if actor.has_anywhere(role)]
+        super().__init__(data, initial={"user": actor.name, "role": roles[:3][-1]})
         self.fields["role"].choices = [(role, role) for role in roles]  # type: ignore[attr-defined]
         self.fields["user"].disabled = not actor.has(Role.ADMIN)

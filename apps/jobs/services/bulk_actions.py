@@ -12,7 +12,7 @@ from django.http import QueryDict
 from django.utils import timezone
 
 from apps.accounts.models import Role
-from apps.accounts.permissions import Actor
+from apps.accounts.permissions import Actor, actor_for
 from apps.audit import services as audit
 from apps.common.wake import wake_scheduler
 from apps.jobs.models import BulkAction, Dependency, Job
@@ -43,7 +43,7 @@ def start(actor: Actor, data: object) -> BulkAction:
         action = BulkAction.objects.create(
             **given,
             user=actor.user,
-            role=actor.role,
+            role=actor.cap,
             apps=list(actor.apps),
             matched=found["count"],
             last_job=found["last"] or 0,
@@ -78,7 +78,7 @@ def advance(action: BulkAction, now: datetime, may_wait: bool = True) -> None:
 
 
 def _actor(action: BulkAction) -> Actor:
-    return Actor(action.user, action.role, tuple(action.apps))
+    return actor_for(action.user, action.role, action.apps)
 
 
 def _ahead(action: BulkAction, now: datetime) -> QuerySet[Job]:

@@ -111,7 +111,7 @@ def routes(rig, api, client):
     return found
 
 
-@pytest.mark.parametrize("role", Role.values)
+@pytest.mark.parametrize("role", Role.above(Role.MEMBER))
 def test_each_role_may_do_just_what_it_should(routes, role):
     caller = Api(role, user="someone-else")
     for method, route, path in routes:
@@ -125,7 +125,7 @@ def test_each_role_may_do_just_what_it_should(routes, role):
         assert is_audited == (allowed and method != "GET" and route not in UNAUDITED), (method, route)
 
 
-@pytest.mark.parametrize("role", [None, *Role.values])
+@pytest.mark.parametrize("role", [None, *Role.above(Role.MEMBER)])
 def test_each_role_gets_just_the_pages_that_it_should(routes, api, client, sign_in, role):
     ids = {"job": api.all("jobs/")[0]["id"], "cause": api.all("failures/")[0]["id"], "token": Token.objects.get().pk}
     pages = {path.format(**ids): least for path, least in PAGES.items()}

@@ -33,10 +33,16 @@ def test_demoting_a_user_demotes_their_tokens(api):
     assert "you have viewer" in api.refused(403, "POST", "jobs/", {"app": "hello"})
 
 
-def test_a_token_has_the_role_that_was_asked_for_and_its_user_keeps_theirs(api):
-    Api("viewer", user="kim")
-    assert Api("operator", user="kim").queue("new")["name"] == "new"
-    assert User.objects.get(username="kim").role == "viewer"
+def test_a_user_who_exists_only_for_tokens_gets_the_role_that_they_need(api):
+    reader = Api("viewer", user="ci")
+    assert Api("operator", user="ci").queue("new")["name"] == "new"
+    assert "you have viewer" in reader.refused(403, "POST", "jobs/", {"app": "hello"})
+
+
+def test_a_person_gets_no_token_above_their_role(db):
+    server.reset_password("kim", "viewer")
+    with pytest.raises(Invalid, match="never has more than its user, who lacks operator"):
+        tokens.create_token("kim", "operator")
 
 
 def test_a_token_that_is_held_to_apps_reaches_no_others(rig, api):
