@@ -121,7 +121,8 @@ def test_a_killed_worker_takes_its_idle_and_busy_processes_with_it(cluster, defi
 
 def test_a_worker_whose_terminal_closes_drains(cluster):
     ours, theirs = pty.openpty()
-    command = ["setsid", "--ctty", *MULLIGAN, "worker", "--name", "on-a-terminal", "--queues", "none"]
+    on_terminal = ["env", "--default-signal=HUP", "setsid", "--ctty"]  # the tests may run under nohup
+    command = [*on_terminal, *MULLIGAN, "worker", "--name", "on-a-terminal", "--queues", "none"]
     with (cluster.folder / "terminal.log").open("w") as log:
         worker = subprocess.Popen(command, env=cluster.worker_env, stdin=theirs, stdout=log, stderr=log)
     os.close(theirs)
