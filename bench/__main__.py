@@ -9,7 +9,7 @@ from functools import partial
 
 import psycopg
 
-from bench import celery_tasks, functions, others, ours, rivals, scale, simulated
+from bench import celery_tasks, functions, others, ours, rivals, scale, simulated, workflows
 from bench.common import JOBS
 from tests.support.cluster import Seed
 from tests.support.servers import Postgres
@@ -49,6 +49,7 @@ MEASURES = {
     "task": celery_tasks.under_mulligan,
     "task-celery": celery_tasks.under_celery,
     "task-celery-results": partial(celery_tasks.under_celery, with_results=True),
+    "step-ms": workflows.step_times,
     "cost": ours.cost,
     "lateness": others.lateness,
     "retime": scale.retime,
@@ -70,6 +71,7 @@ TARGETS = [
     ("function-array", "function-celery", ">= 1.5"),
     ("task", "task-celery-results", ">= 1"),
     ("task", "task-celery", ">= 0.5"),
+    *((f"step-ms {shape} of 1,000", f"step-ms {shape} of 100", "<= 1") for shape in ("chain", "fan")),
 ]
 
 

@@ -19,7 +19,7 @@ _WARM_UP = 16
 
 
 @contextmanager
-def _warm(seed: Seed, work: str) -> Iterator[Cluster]:
+def warm(seed: Seed, work: str) -> Iterator[Cluster]:
     with running(seed) as cluster:
         app = {"name": "work", "function": f"bench.peers.{work}:work", "cwd": str(Path(__file__).parents[1])}
         cluster.api.post("apps/", app)
@@ -37,13 +37,13 @@ def _run(cluster: Cluster, count: int, **job: Any) -> float:
 
 
 def drain(seed: Seed, work: str = "empty", as_array: bool = False) -> float:
-    with _warm(seed, work) as cluster:
+    with warm(seed, work) as cluster:
         return _run(cluster, 1, array={"size": _COUNTS[work]}) if as_array else _run(cluster, _COUNTS[work])
 
 
 def call_time(seed: Seed, work: str = "empty", pause: float = LATENCY_PAUSE) -> float:
     """From before the submission until the caller has the result, in ms."""
-    with _warm(seed, work) as cluster, Client(cluster.url, seed.token) as client:
+    with warm(seed, work) as cluster, Client(cluster.url, seed.token) as client:
         times = []
         for _ in range(LATENCY_SAMPLES):
             time.sleep(pause)
@@ -55,7 +55,7 @@ def call_time(seed: Seed, work: str = "empty", pause: float = LATENCY_PAUSE) -> 
 
 def memory(seed: Seed) -> dict[str, float]:
     """Of one of the two workers, with all its processes."""
-    with _warm(seed, "empty") as cluster:
+    with warm(seed, "empty") as cluster:
         _run(cluster, 1, array={"size": 2 * JOBS})
         before = memory_of(cluster, "a")
         _run(cluster, 1, array={"size": 20 * JOBS})

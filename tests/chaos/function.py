@@ -15,7 +15,7 @@ def note(word, run):
         ledger.write(f"{word} {run}\n")
 
 
-def work(failures=0, seconds=0, exclusive=False, lines=0, crashes=False):
+def work(failures=0, seconds=0, exclusive=False, lines=0, crashes=False, given=None):
     job, *_ = names = [os.environ[f"MULLIGAN_{name}"] for name in ("JOB_ID", "TASK_INDEX", "ATTEMPT", "WORKER")]
     note("start", run := " ".join(names))
     with Path(f"{LEDGER}.locks/{job}" if exclusive else os.devnull).open("w") as lock:

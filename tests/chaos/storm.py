@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mulligan import Client
+from tests.chaos import runs
 from tests.chaos.faults import FAULTS, Victim
 from tests.chaos.verdict import Verdict, incomplete_logs, judge, processes_of
 
@@ -40,18 +41,21 @@ class Strike(NamedTuple):
     ended: float
 
 
-def run_storm(seed, number, jobs, faults, sabotage=False, only=None, is_short=False) -> Verdict:
-    """Little is sent ahead while slow jobs wait, so `is_short` leaves them out."""
+def run_storm(seed, number, jobs, faults, sabotage=False, only=None, is_short=False, workflow_runs=None) -> Verdict:
+    """Little is sent ahead while slow jobs wait, so `is_short` leaves them out. The runs come on top of the jobs."""
     dice = random.Random(number)
     mix = [(weight, job) for weight, job in _MIX if not (is_short and "seconds" in job.get("params", ()))]
     work = [_with_app(job, dice) for job in dice.choices([job for _, job in mix], [w for w, _ in mix], k=jobs)]
     deck = deal(dice, FAULTS, faults, bool(seed.postgres), only)
+    run_params = [runs.draw_params(dice) for _ in range(jobs // 20 if workflow_runs is None else workflow_runs)]
     with Victim(seed, sabotage) as victim, Client(victim.url, seed.token, patience=300) as client:
         _register(victim)
-        accepted, share = {}, -(-jobs // faults)
+        accepted, started, share = {}, {}, -(-jobs // faults)
 
         def submit(position):
             """Its share of the jobs, while the fault of the same number lasts."""
+            for params in run_params[position::faults]:
+                started[client.post_once("workflows/pipeline/runs/", {"params": params}, None)["id"]] = params
             for batch in (mine := work[position * share :][:share])[::2], mine[1::2]:
                 accepted.update(zip(client.submit_many(batch) if batch else (), batch, strict=True))
                 time.sleep(0.4)
@@ -59,7 +63,8 @@ def run_storm(seed, number, jobs, faults, sabotage=False, only=None, is_short=Fa
         try:
             strike_all(victim, deck, submit)
             await_calm(lambda: _work_left(victim))
-            verdict = judge(victim, accepted, [fault.__name__ for fault, _, _ in deck])
+            verdict = judge(victim, accepted | runs.jobs_of(victim, started), [fault.__name__ for fault, _, _ in deck])
+            runs.judge_runs(victim, started, verdict)
         finally:
             keep_logs(victim)
         verdict.broken["programs left"] += processes_of(victim, "MULLIGAN_RESULT_FILE")
@@ -119,11 +124,13 @@ def _register(victim):
         for kind, env in (("forked", {}), ("unforked", {"CANNOT_FORK": "1"})):
             victim.api.post("apps/", {"name": f"{name}-{kind}", "env": env | {"LEDGER": str(victim.ledger)}} | function)
     victim.api.patch("policies/global/", {"values": POLICY})
+    victim.api.post("workflows/", runs.WORKFLOW)
 
 
 def _work_left(victim):
     [(unfinished,)] = victim.query("SELECT count(*) FROM jobs_job WHERE ended_at IS NULL")
-    return unfinished or len(incomplete_logs(victim))
+    [(steps,)] = victim.query("SELECT count(*) FROM workflows_step WHERE ended_at IS NULL")
+    return unfinished + steps or len(incomplete_logs(victim))
 
 
 def await_calm(work_left):

@@ -9,7 +9,7 @@ pytestmark = pytest.mark.timeout(400)
 
 
 def test_the_promises_hold_through_one_of_each_fault(seed):
-    verdict = run_storm(seed, 1, jobs=200, faults=20)
+    verdict = run_storm(seed, 1, jobs=160, faults=20, workflow_runs=20)
     assert not verdict.broken, verdict
 
 

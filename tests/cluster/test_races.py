@@ -57,3 +57,24 @@ def test_cancels_and_dependants_that_race_with_the_scheduler_leave_every_job_con
         assert job["state"] == "succeeded" or not job["depends_on"]
     assert all(len(job.runs) == 3 for job in jobs if job.id % 2 == 0)
     assert max(Counter((run.job_id, run.task_index, run.attempt) for run in cluster.runs).values()) == 1
+
+
+def test_runs_that_are_cancelled_and_retried_while_they_advance_repeat_no_success(cluster):
+    step = JOB | {"tags": ["steered"]}
+    steps = [step | {"name": f"s{n}", "after": [f"s{p}" for p in range(max(0, n - 2), n // 2 * 2)]} for n in range(6)]
+    cluster.api.post("workflows/", {"name": "steered", "steps": steps})
+
+    def steer(lane):
+        headers = {"Idempotency-Key": f"steered-{lane // 2}"}  # two callers for each run
+        path = f"runs/{cluster.api.http.post('workflows/steered/runs/', headers=headers).json()['id']}/"
+        for verb in ("cancel", "retry") * 4:
+            assert cluster.api.http.post(f"{path}{verb}/").status_code in (200, 409)
+            cluster.api.get(path)
+        return path
+
+    paths = set(in_parallel(6, steer))
+    assert len(paths) == 3
+    for path in paths:
+        until(lambda path=path: cluster.api.get(path)["state"] == "succeeded", path, 90)
+    succeeded = Counter((job["run"], job["name"]) for job in cluster.api.all("jobs/?tag=steered&state=succeeded"))
+    assert list(succeeded.values()) == [1] * 18

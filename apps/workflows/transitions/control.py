@@ -26,17 +26,20 @@ def cancel(changes: RunChanges, run: Run, by: str) -> list[int]:
         if run.state == Run.State.CANCELLED:
             return []
         raise Conflict(f"Run {run.pk} has ended already.", "finished")
-    return _stop(changes, run, by, (Run.State.CANCELLED, "cancelled", f"Cancelled by {by}."))
+    stopping = _stop(changes, run, by)
+    if run.counts.get(State.CANCELLED):  # or else its last jobs have just ended by themselves
+        changes.end(run, Run.State.CANCELLED, "cancelled", f"Cancelled by {by}.")
+    return stopping
 
 
 def abandon(changes: RunChanges, run: Run) -> None:
     """End a run whose rows raise."""
-    message = "Mulligan could not handle this run; see the scheduler's log."
-    _stop(changes, run, "Mulligan", (Run.State.FAILED, "internal_error", message))
+    _stop(changes, run, "Mulligan")
+    changes.end(run, Run.State.FAILED, "internal_error", "Mulligan could not handle this run; see the scheduler's log.")
     RunNotice.objects.filter(run=run.pk).delete()
 
 
-def _stop(changes: RunChanges, run: Run, by: str, ending: tuple[str, str, str]) -> list[int]:
+def _stop(changes: RunChanges, run: Run, by: str) -> list[int]:
     steps = [step for step in changes.all_steps(run) if step.state in UNFINISHED]
     with unit_of_work([step.job for step in steps if step.job], changes.now) as of_jobs:
         for job in of_jobs.jobs.values():
@@ -48,7 +51,6 @@ def _stop(changes: RunChanges, run: Run, by: str, ending: tuple[str, str, str]) 
         else:
             changes.move(step, State.CANCELLED, "cancelled", "The run was stopped before this step began.")
     changes.copy_ends(run)
-    changes.end(run, *ending)
     return [job.pk for job in of_jobs.jobs.values() if job.is_stopping]
 
 

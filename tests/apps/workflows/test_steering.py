@@ -5,6 +5,7 @@ import random
 import pytest
 
 from apps.jobs.models import Job
+from apps.jobs.transitions.unit_of_work import unit_of_work
 from tests.support.runs import NIGHTLY, step
 
 DAY = 86400
@@ -90,6 +91,14 @@ def test_a_cancel_overtakes_a_step_whose_job_is_being_made(runs, monkeypatch):
     monkeypatch.undo()
     runs.act("cancel")
     assert (runs.states, Job.objects.count()) == ({"a": "succeeded", "b": "cancelled"}, 1)
+
+
+def test_a_cancel_that_comes_too_late_to_stop_anything_leaves_the_run_its_success(runs):
+    runs.start([step("a")])
+    with unit_of_work([runs.step("a")["job"]], runs.rig.now) as changes:
+        [job] = changes.jobs.values()
+        changes.end(job, "succeeded", "completed", "Done.")  # it is still stopping, so its run has not heard
+    assert runs.act("cancel")["state"] == "succeeded"
 
 
 def test_a_cancelled_job_is_no_failure(runs):
