@@ -27,11 +27,10 @@ class Secret:
 
 
 def to_store(before: State | None, after: State | None) -> tuple[State | None, State | None]:
-    old, new = (None if state is None else _marked(state) for state in (before, after))
-    is_change = old is not None and new is not None
-    if is_change:
-        old, new = _differences(old, new)
-    return _stored(old, HIDDEN), _stored(new, HIDDEN_AND_NEW if is_change else HIDDEN)
+    if before is None or after is None:
+        return _stored(_marked(before), HIDDEN), _stored(_marked(after), HIDDEN)
+    old, new = _differences(_marked(before), _marked(after))
+    return _stored(old, HIDDEN), _stored(new, HIDDEN_AND_NEW)
 
 
 def _marked(value: Any, is_secret: bool = False) -> Any:
