@@ -45,7 +45,7 @@ class RunAdvancer:
         room = _LARGE_AT_ONCE - sum(step.is_large for step in self._in_hand.values())
         due = Step.objects.filter(due_at__lte=current.now).exclude(id__in=self._in_hand).select_related("run")
         due = due.filter(is_large=False) if room <= 0 else due
-        reader = SubmissionReader(SYSTEM)
+        reader = SubmissionReader(SYSTEM, current.resolver)
         for step in oldest_and_latest(due.order_by("due_at", "id"), _STEPS_AT_ONCE):
             room -= step.is_large
             if room >= 0 or not step.is_large:

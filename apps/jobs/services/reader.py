@@ -28,8 +28,8 @@ _ENOUGH_ERRORS = 2000
 class SubmissionReader:
     """Checks jobs, and asks the database once for each app, queue and parent that they name."""
 
-    def __init__(self, actor: Actor) -> None:
-        self.resolver = PolicyResolver()
+    def __init__(self, actor: Actor, resolver: PolicyResolver | None = None) -> None:
+        self.resolver = resolver or PolicyResolver()
         self._actor = actor
         self._queues = QueueNames()
         self._apps: dict[str, App | str] = {}

@@ -95,10 +95,10 @@ class _Sources:
         return self._values[reference.source]
 
     def gather(self) -> Iterator[None]:
-        errors = FieldErrors()
-        with errors.at(""):
-            yield from self._gather()
-        errors.raise_any()
+        try:
+            yield from self._gather() if self._wanted else ()
+        except BadValue as error:
+            raise Invalid(FieldError("", str(error))) from None
 
     def _gather(self) -> Iterator[None]:
         singles, arrays = {}, {}
@@ -117,7 +117,7 @@ class _Sources:
                 self._budget.charge(result, f"the result of step {singles[job]}")
                 self._values["steps", singles[job], "result"] = result
             yield
-        for array in Job.objects.filter(id__in=arrays, is_being_pruned=False):
+        for array in Job.objects.filter(id__in=arrays, is_being_pruned=False) if arrays else ():
             gathered = self._values["steps", arrays[array.pk], "results"] = []
             for more in results.in_slices(array):
                 self._budget.charge(more, f"the results of step {arrays[array.pk]}")

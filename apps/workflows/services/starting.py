@@ -76,7 +76,7 @@ def _of_run(draft: Draft, step: Step) -> Draft:
     run, job = step.run, copy(draft.job)
     job.owner = run.owner
     job.run, job.schedule, job.scheduled_at = run.pk, run.schedule, run.scheduled_at
-    dependencies = [*map(copy, draft.dependencies), *(() if step.after else _on_replaced(run))]
+    dependencies = [*map(copy, draft.dependencies), *(_on_replaced(run) if run.after_jobs and not step.after else ())]
     origin = f"Submitted to {job.queue} as step {step.name} of {run}."
     return replace(draft, job=job, dependencies=dependencies, tasks=[], origin=origin)
 

@@ -38,7 +38,8 @@ class RunChanges:
 
     def others_hold(self, wanted: set[int]) -> set[int]:
         """Of the runs that were to be locked, those that were left out although they exist."""
-        return set(Run.objects.filter(id__in=wanted - self.runs.keys()).values_list("id", flat=True))
+        missing = wanted - self.runs.keys()
+        return missing and set(Run.objects.filter(id__in=missing).values_list("id", flat=True))
 
     def steps(self, keys: Collection[StepKey]) -> dict[StepKey, Step]:
         """Those that exist in the locked runs. Runs that are at the same steps share a query."""
