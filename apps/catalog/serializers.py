@@ -132,6 +132,7 @@ class AppInput(InputSerializer):
 
 class AppSerializer(AppInput):
     command = ParsedField(_read_command, STRINGS, _COMMAND, required=True)
+    version = serializers.IntegerField(read_only=True, allow_null=True, help_text="The number of its latest version.")
     created_at = serializers.DateTimeField()
     updated_at = serializers.DateTimeField()
     warnings = serializers.ListField(child=serializers.CharField(), read_only=True)
@@ -139,7 +140,23 @@ class AppSerializer(AppInput):
     def to_representation(self, app: App) -> dict[str, Any]:
         times = {"created_at": app.created_at, "updated_at": app.definition.created_at}
         own = {"name": app.name, "archived": app.archived, "rate_limit": app.rate_limit, "warnings": app.warnings}
+        own["version"] = app.definition.number
         return super().to_representation(own | app.definition.parsed.as_dict() | times)
+
+
+class AppChangeSerializer(serializers.Serializer[Any]):
+    field = serializers.CharField(help_text="Such as command, env.MODE or parameters.width.")
+    before = serializers.JSONField(allow_null=True, help_text="Null if it was not set.")
+    after = serializers.JSONField(allow_null=True)
+
+
+class AppVersionSerializer(serializers.Serializer[Any]):
+    number = serializers.IntegerField(source="definition.number")
+    author = serializers.CharField(source="definition.author")
+    created_at = serializers.DateTimeField(source="definition.created_at")
+    restored_from = serializers.IntegerField(source="definition.restored_from", allow_null=True)
+    changes = AppChangeSerializer(many=True, help_text="From the version before it.")
+    definition = serializers.DictField(source="definition.fields", help_text="The app's fields, as they were.")
 
 
 def _read_task_path(given: object) -> str:

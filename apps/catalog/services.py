@@ -10,6 +10,7 @@ from apps.accounts.models import Role
 from apps.accounts.permissions import Actor
 from apps.audit import services as audit
 from apps.catalog.models import App, Definition
+from apps.catalog.queries import find_version
 from apps.catalog.serializers import AppInput, DjangoTaskInput, check_what_runs
 from apps.common.inputs import without
 from apps.common.lookups import find
@@ -33,7 +34,7 @@ AD_HOC = "adhoc"
 def _read(data: object, base: dict[str, Any], name: str = "") -> dict[str, Any]:
     """`base` with the given fields laid over it, checked as a whole."""
     errors = FieldErrors()
-    given = AppInput.read(without(data, "created_at", "updated_at"), errors, partial=bool(name))
+    given = AppInput.read(without(data, "created_at", "updated_at", "version"), errors, partial=bool(name))
     fields = base | _of_other_kind(base, given) | given
     check_what_runs(fields, errors)
     if _is_task(fields):
@@ -71,8 +72,18 @@ def _is_task(fields: dict[str, Any]) -> bool:
     return bool(fields["celery_task"] or fields["django_task"])
 
 
-def _define(actor: Actor, spec: AppSpec) -> Definition:
-    return Definition.objects.create(spec=spec.as_dict(), author=actor.name)
+def _definition(by: str, spec: AppSpec, **fields: Any) -> Definition:
+    return Definition(spec=spec.as_dict(), digest=spec.digest, author=by[:150], **fields)
+
+
+def _save_version(app: App, by: str, spec: AppSpec, restored_from: int | None = None) -> None:
+    """Make this spec, and the app's rate limit, the next version of a locked app."""
+    last = app.definition
+    is_same_spec = same(spec.as_dict(), last.parsed.as_dict())
+    app.process_version = (app.process_version or last.pk) if is_same_spec else None
+    own = {"number": (last.number or 0) + 1, "rate_limit": app.rate_limit, "restored_from": restored_from}
+    app.definition = _definition(by, spec, app_name=app.name, **own)
+    app.definition.save()
 
 
 def register_app(actor: Actor, data: object) -> App:
@@ -83,36 +94,47 @@ def register_app(actor: Actor, data: object) -> App:
         with transaction.atomic():
             Policy.ensure(f"app:{fields['name']}")
             audit.record(actor, "app.register", f"app:{fields['name']}")
+            name, rate_limit, spec = fields["name"], fields.get("rate_limit"), msgspec.convert(fields, AppSpec)
+            first = _definition(actor.name, spec, app_name=name, number=1, rate_limit=rate_limit)
+            first.save()
             return App.objects.create(
-                name=fields["name"],
-                definition=_define(actor, msgspec.convert(fields, AppSpec)),
-                archived=fields.get("archived", False),
-                rate_limit=fields.get("rate_limit"),
+                name=name, definition=first, archived=fields.get("archived", False), rate_limit=rate_limit
             )
     except IntegrityError:
         raise Conflict(f"App {fields['name']} exists already. Change it with PATCH.", "exists") from None
 
 
 @transaction.atomic
-def change_app(actor: Actor, name: str, data: object) -> App:
+def change_app(actor: Actor, name: str, data: object, restored_from: int | None = None) -> App:
     actor.require(Role.ADMIN, "change an app", name)
     app = find(App.objects.select_for_update(), name=name)
     stored = app.definition.parsed.as_dict()
     fields = _read(data, stored | {"archived": app.archived, "rate_limit": app.rate_limit}, name)
     changed = [field for field in stored if not same(fields[field], stored[field])]
-    if changed:
-        app.definition = _define(actor, msgspec.convert(fields, AppSpec))
     if app.rate_limit != fields["rate_limit"]:
         changed.append(f"rate_limit from {app.rate_limit or 'none'} to {fields['rate_limit'] or 'none'}")
+        app.rate_limit = fields["rate_limit"]
         wake_scheduler()
+    if changed:
+        _save_version(app, actor.name, msgspec.convert(fields, AppSpec), restored_from)
     if changed := changed + ["archived"] * (app.archived != fields["archived"]):
-        audit.record(actor, "app.change", f"app:{name}", ", ".join(changed))  # names only: env may hold secrets
-    app.archived, app.rate_limit = fields["archived"], fields["rate_limit"]
+        details = ", ".join(changed)  # names only: env may hold secrets
+        if restored_from:
+            audit.record(actor, "app.restore", f"app:{name}", f"version {restored_from}: {details}")
+        else:
+            audit.record(actor, "app.change", f"app:{name}", details)
+    app.archived = fields["archived"]
     app.save()
     return app
 
 
-def follow_declared_rates(declared: Mapping[str, str | None]) -> None:
+def restore_version(actor: Actor, name: str, number: int) -> App:
+    """Make a new version that is like an earlier one, unless the present one is."""
+    actor.require(Role.ADMIN, "restore a version of an app", name)
+    return change_app(actor, name, find_version(name, number).fields, restored_from=number)
+
+
+def follow_declared_rates(by: str, declared: Mapping[str, str | None]) -> None:
     """Takes Celery's rate limits by app. Only a value that has changed in the code replaces an operator's."""
     for app in App.objects.filter(name__in=declared).order_by("name"):
         try:
@@ -120,15 +142,21 @@ def follow_declared_rates(declared: Mapping[str, str | None]) -> None:
         except BadValue as error:
             logger.warning("The rate limit of %s stays as it was. %s", app.name, error)
             continue
-        if rate == app.declared_rate_limit:
-            continue
-        fields: dict[str, str | None] = {"declared_rate_limit": rate}
-        is_operators = app.declared_rate_limit is None and app.rate_limit  # set before any worker declared it
-        if not is_operators and app.rate_limit != (rate or None):
-            fields["rate_limit"] = rate or None
-            change = f"rate_limit from {app.rate_limit or 'none'} to {rate or 'none'}, as its code declares"
-            audit.record(None, "app.change", f"app:{app.name}", change)
-        App.objects.filter(name=app.name).update(**fields)
+        if rate != app.declared_rate_limit:
+            _follow_rate(by, app.name, rate)
+
+
+@transaction.atomic
+def _follow_rate(by: str, name: str, rate: str) -> None:
+    app = App.objects.select_for_update(no_key=True).get(name=name)
+    is_operators = app.declared_rate_limit is None and app.rate_limit  # set before any worker declared it
+    if not is_operators and app.rate_limit != (rate or None):
+        change = f"rate_limit from {app.rate_limit or 'none'} to {rate or 'none'}, as its code declares"
+        audit.record(None, "app.change", f"app:{name}", change)
+        app.rate_limit = rate or None
+        _save_version(app, by, app.definition.parsed)
+    app.declared_rate_limit = rate
+    app.save()
 
 
 def ad_hoc_app(actor: Actor, cwd: str | None, function: str | None = None, python: str | None = None) -> App:
@@ -142,7 +170,8 @@ def ad_hoc_app(actor: Actor, cwd: str | None, function: str | None = None, pytho
             parameters={"argv": {"type": "list", "allow_dash": True}},
             cwd=cwd,
         )
-    definition = _define(actor, spec)
+    definition = _definition(actor.name, spec)
+    definition.save()
     # Archived, so that nobody can submit to it by name.
     App.objects.bulk_create([App(name=AD_HOC, definition=definition, archived=True)], ignore_conflicts=True)
     Policy.ensure(f"app:{AD_HOC}")
@@ -195,14 +224,15 @@ def _runs(app: App, spec: AppSpec) -> bool:
 def _make_apps(by: str, specs: Mapping[str, AppSpec]) -> None:
     """Someone else may make one of these names at the same moment, and then keeps it."""
     ensure_project_queues(by, {spec.queue for spec in specs.values()})
-    definitions = {name: Definition(spec=specs[name].as_dict(), author=by[:150]) for name in sorted(specs)}
+    definitions = {name: _definition(by, specs[name], app_name=name, number=1) for name in sorted(specs)}
     Definition.objects.bulk_create(definitions.values())
     App.objects.bulk_create(
         [App(name=name, definition=own) for name, own in definitions.items()], ignore_conflicts=True
     )
-    stored = App.objects.filter(name__in=definitions).values_list("name", "definition")
-    ours = sorted(name for name, definition in stored if definition == definitions[name].pk)
-    made = {f"app:{name}": ("", specs[name].as_dict()) for name in ours}
+    stored = dict(App.objects.filter(name__in=definitions).values_list("name", "definition"))
+    too_late = {name: own.pk for name, own in definitions.items() if own.pk != stored[name]}
+    Definition.objects.filter(id__in=too_late.values()).update(app_name="", number=None)
+    made = {f"app:{name}": ("", specs[name].as_dict()) for name in definitions if name not in too_late}
     Policy.ensure(*made)
     audit.record_each(by, "app.register", made, "On first sight of its task.")
 

@@ -1,9 +1,11 @@
-"""Ended attempts over time, with policy changes marked. Positions are percentages of the plot."""
+"""Ended attempts over time, with policy changes and new versions marked. Positions are percentages of the plot."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
+from apps.catalog.models import Definition
+from apps.catalog.queries import with_changes
 from apps.history import queries
 from apps.history.queries import OutcomeCounts
 from apps.policies.models import Revision
@@ -33,6 +35,12 @@ class Mark(NamedTuple):
     changes: str
 
 
+class VersionMark(NamedTuple):
+    left: float
+    definition: Definition
+    fields: str
+
+
 @dataclass(frozen=True, slots=True)
 class Chart:
     columns: list[Column]
@@ -42,6 +50,7 @@ class Chart:
     total: OutcomeCounts
     ticks: list[str]
     marks: list[Mark]
+    versions: list[VersionMark]
 
 
 def chart(window: str, now: datetime) -> Chart:
@@ -58,9 +67,15 @@ def chart(window: str, now: datetime) -> Chart:
         Mark(round((edit.created_at - begin) / length * 100, 2), edit, "; ".join(describe(edit.before, edit.after)))
         for edit in edits.select_related("policy").order_by("-id")[:_MOST_MARKS]
     ]
+    new = Definition.objects.filter(number__gt=1, created_at__gte=begin).order_by("-created_at", "-id")
+    versions = [
+        VersionMark(round((each.created_at - begin) / length * 100, 2), each, ", ".join(c.field for c in changes))
+        for each, changes in with_changes(list(new[:_MOST_MARKS]))
+    ]
     ticks = [f"{format_duration(length.total_seconds() * share)} ago" for share in (1, 0.5)]
     width = round(80 / len(slots), 2)
-    return Chart(columns, width, peak, format_duration(step), queries.total(slots.values()), [*ticks, "now"], marks)
+    total = queries.total(slots.values())
+    return Chart(columns, width, peak, format_duration(step), total, [*ticks, "now"], marks, versions)
 
 
 def _blocks(ended: OutcomeCounts, peak: int) -> list[Block]:

@@ -13,6 +13,7 @@ from apps.dashboard.views import (
     queues,
     retries,
     schedules,
+    versions,
     workers,
 )
 
@@ -24,7 +25,11 @@ urlpatterns = [
     path("jobs/", jobs.job_list, name="jobs"),
     re_path(r"^jobs/(?P<job_id>[0-9]{1,18})/$", job.job_page, name="job"),
     re_path(r"^jobs/(?P<job_id>[0-9]{1,18})/result\.json$", job.result, name="job-result"),
-    re_path(r"^jobs/(?P<job_id>[0-9]{1,18})/(?P<action>cancel|retry|run-now|rescale)/$", job.act, name="job-action"),
+    re_path(
+        r"^jobs/(?P<job_id>[0-9]{1,18})/(?P<action>cancel|retry|run-now|use-latest|rescale)/$",
+        job.act,
+        name="job-action",
+    ),
     path("failures/", failures.failure_list, name="failures"),
     re_path(r"^failures/(?P<cause_id>[0-9]{1,18})/retry/$", failures.retry, name="failure-retry"),
     path("retries/", retries.retry_history, name="retries"),
@@ -34,6 +39,8 @@ urlpatterns = [
     path("apps/new/", apps.edit, name="app-new"),
     path("apps/<str:name>/edit/", apps.edit, name="app"),
     path("apps/<str:name>/submit/", apps.submit, name="app-submit"),
+    path("apps/<str:name>/versions/", versions.version_list, name="app-versions"),
+    re_path(r"^apps/(?P<name>[^/]+)/versions/(?P<number>[0-9]{1,18})/restore/$", versions.restore, name="app-restore"),
     path("schedules/", schedules.schedule_list, name="schedules"),
     path("schedules/new/", schedules.edit, name="schedule-new"),
     path("schedules/<str:name>/edit/", schedules.edit, name="schedule"),

@@ -34,10 +34,13 @@ class Tally(models.Model):
     slot = models.DateTimeField()
     queue = models.CharField(max_length=names.MAX_LENGTH)
     worker = models.CharField(max_length=names.MAX_LENGTH)
+    version = models.PositiveIntegerField(default=0, db_default=0)  # of the cause's app; 0 if it has none
     count = models.PositiveIntegerField()
 
     class Meta:
-        constraints = [models.UniqueConstraint(fields=["span", "slot", "cause", "queue", "worker"], name="one_tally")]
+        constraints = [
+            models.UniqueConstraint(fields=["span", "slot", "cause", "queue", "worker", "version"], name="one_tally")
+        ]
 
     def __str__(self) -> str:
         return f"{self.count} of cause {self.cause_id}"

@@ -17,6 +17,11 @@ class WorkerCountSerializer(serializers.Serializer[Any]):
     count = serializers.IntegerField()
 
 
+class VersionCountSerializer(serializers.Serializer[Any]):
+    number = serializers.IntegerField(allow_null=True, help_text="Null if the app has no versions, or it is not known.")
+    count = serializers.IntegerField()
+
+
 class CauseExceptionSerializer(serializers.Serializer[Any]):
     place = serializers.CharField(allow_blank=True)
     message = serializers.CharField(allow_blank=True, help_text="The start of the latest one.")
@@ -36,6 +41,8 @@ class CauseSerializer(serializers.Serializer[Any]):
     count = serializers.IntegerField()
     trend = serializers.ListField(child=serializers.IntegerField(), help_text="The count in 24 parts of the window.")
     workers = WorkerCountSerializer(many=True)
+    versions = VersionCountSerializer(many=True, help_text="The count by version of the app, the newest first.")
+    latest_version = serializers.IntegerField(allow_null=True, help_text="Of the app.")
     first_seen = serializers.DateTimeField(source="cause.first_seen")
     last_seen = serializers.DateTimeField(source="cause.last_seen")
     sample = SampleSerializer(source="cause.sample")

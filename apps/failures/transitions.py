@@ -33,12 +33,14 @@ def assign_causes(attempts: Sequence[Attempt], now: datetime) -> None:
         attempt.cause, attempt.needs_cause = (cause := stored[seen.digest]), False
         if seen.last_seen >= cause.last_seen:
             cause.last_seen, cause.sample = seen.last_seen, seen.sample
-        counts.update((span, slot_of(seen.last_seen, span), cause.pk, attempt.queue, attempt.worker) for span in SPANS)
+        where = (cause.pk, attempt.queue, attempt.worker, attempt.version or 0)
+        counts.update((span, slot_of(seen.last_seen, span), *where) for span in SPANS)
     Cause.objects.bulk_update(stored.values(), ["last_seen", "sample"])
     for cause in stored.values():
         own = [attempt.pk for attempt in ready if attempt.cause_id == cause.pk]
         Attempt.objects.filter(id__in=own).update(cause=cause, needs_cause=False)
-    increment(Tally, ("span", "slot", "cause_id", "queue", "worker"), {key: {"count": n} for key, n in counts.items()})
+    columns = ("span", "slot", "cause_id", "queue", "worker", "version")
+    increment(Tally, columns, {key: {"count": n} for key, n in counts.items()})
 
 
 def _cause(attempt: Attempt, output: tuple[bytes, ...]) -> Cause:

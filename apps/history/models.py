@@ -33,6 +33,7 @@ class RetryTally(models.Model):
     queue = models.CharField(max_length=names.MAX_LENGTH)
     app = models.CharField(max_length=names.MAX_LENGTH)
     worker = models.CharField(max_length=names.MAX_LENGTH)
+    version = models.PositiveIntegerField(default=0, db_default=0)  # of the app; 0 if it has none
     retry = models.PositiveIntegerField()
     in_place = models.BooleanField()
     tried = models.BigIntegerField(default=0)
@@ -42,7 +43,7 @@ class RetryTally(models.Model):
     class Meta:
         constraints = [
             models.UniqueConstraint(
-                fields=["slot", "queue", "app", "worker", "retry", "in_place"], name="one_retry_tally"
+                fields=["slot", "queue", "app", "worker", "version", "retry", "in_place"], name="one_retry_tally"
             )
         ]
 

@@ -39,10 +39,11 @@ def record(ended: Iterable[Attempt], failed_tasks: Collection[int]) -> None:
         if attempt.started_at and attempt.ended_at:
             retries[_retry_key(attempt)]["wasted"] += (attempt.ended_at - attempt.started_at).total_seconds()
     increment(Activity, ("of", "span", "slot", "name"), activity)
-    increment(RetryTally, ("slot", "queue", "app", "worker", "retry", "in_place"), retries)
+    increment(RetryTally, ("slot", "queue", "app", "worker", "version", "retry", "in_place"), retries)
 
 
 def _retry_key(attempt: Attempt) -> tuple[Any, ...]:
     assert attempt.ended_at
     number = min(attempt.retry or 1, LAST_RETRY)
-    return slot_of(attempt.ended_at, HOUR), attempt.queue, attempt.app, attempt.worker, number, attempt.in_place
+    where = (attempt.queue, attempt.app, attempt.worker, attempt.version or 0)
+    return slot_of(attempt.ended_at, HOUR), *where, number, attempt.in_place

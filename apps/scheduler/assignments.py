@@ -56,11 +56,12 @@ def _retry_envelopes(attempts: Sequence[Attempt]) -> dict[int, str]:
 
 
 def _versions(apps: set[str]) -> dict[str, int]:
-    """The id of each app's present definition. A worker renews an app's processes when it rises."""
+    """The id of the definition that gave each app its present spec. A worker renews its processes when that rises."""
     if not apps:
         return {}
     marks = ", ".join(["%s"] * len(apps))
-    return dict(fetch(f"SELECT name, definition_id FROM {App._meta.db_table} WHERE name IN ({marks})", [*apps]))
+    version = "COALESCE(process_version, definition_id)"
+    return dict(fetch(f"SELECT name, {version} FROM {App._meta.db_table} WHERE name IN ({marks})", [*apps]))
 
 
 def send(current: SchedulerPass, attempts: Sequence[Attempt]) -> None:

@@ -104,7 +104,7 @@ def _make_apps(asked: Asked[Declare]) -> None:
     ensure_project_queues(by, {names.queue_for(queue) for queue in request.queues})
     apps = apps_for_tasks(by, specs)
     if request.runs == "celery":
-        follow_declared_rates({app.name: request.tasks[name].rate_limit for name, app in apps.items()})
+        follow_declared_rates(by, {app.name: request.tasks[name].rate_limit for name, app in apps.items()})
 
 
 def _take(current: SchedulerPass, requests: Sequence[Asked[Take]]) -> None:

@@ -120,7 +120,7 @@ def _save(item: _ReceivedRequest) -> Steps:
 
 
 def _add(item: _ReceivedRequest, request: Add) -> Steps:
-    """The items are checked outside any transaction. A job's app and shared parameters never change."""
+    """The items are checked outside any transaction. A job keeps its version while its driver runs."""
     current = yield
     if (count := task_creation.added_by(item.call)) is not None:
         return item.answer(current, Answer(count=count))

@@ -13,7 +13,20 @@ from mulligan.polling import poll as poll
 from mulligan.rest import Api, find_login
 from mulligan.rest import route as route
 from mulligan.results import Results, read_items
-from mulligan.types import Applied, Attempt, CallOptions, Event, Job, JobOptions, JobTask, Policy, Queue, Worker
+from mulligan.types import (
+    Applied,
+    AppVersion,
+    Attempt,
+    BulkAction,
+    CallOptions,
+    Event,
+    Job,
+    JobOptions,
+    JobTask,
+    Policy,
+    Queue,
+    Worker,
+)
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack  # type checkers bring it along
@@ -141,11 +154,35 @@ class Client:
     def cancel(self, job: int) -> Job:
         return cast(Job, self.call("POST", route("jobs", job, "cancel")))
 
-    def retry(self, job: int) -> Job:
-        return cast(Job, self.call("POST", route("jobs", job, "retry")))
+    def retry(self, job: int, *, latest: bool = False, dependants: bool = False) -> Job:
+        """With `latest`, it runs its app's latest version. `dependants` revives the jobs that failed because of it."""
+        return cast(Job, self.call("POST", route("jobs", job, "retry"), {"latest": latest, "dependants": dependants}))
+
+    def use_latest(self, job: int) -> Job:
+        """Move a job that waits to its app's latest version."""
+        return cast(Job, self.call("POST", route("jobs", job, "use-latest")))
+
+    def bulk_action(
+        self,
+        action: Literal["cancel", "retry", "run-now", "use-latest"],
+        *,
+        latest: bool = False,
+        **filters: str | int | Sequence[str],
+    ) -> BulkAction:
+        """Act on every job that matches. Until `finished_at` is set, the scheduler goes on with it."""
+        body = {"action": action, "filter": filters} | ({"latest": True} if latest else {})
+        return cast(BulkAction, self.call("POST", "jobs/actions/", body))
 
     def run_now(self, job: int) -> Job:
         return cast(Job, self.call("POST", route("jobs", job, "run-now")))
+
+    def app_versions(self, app: str) -> Iterator[AppVersion]:
+        """Newest first."""
+        return self.api.each(route("apps", app, "versions"))
+
+    def restore_app(self, app: str, version: int) -> dict[str, Any]:
+        """Make a new version that is like an earlier one. Returns the app."""
+        return dict(self.call("POST", route("apps", app, "versions", version, "restore")))
 
     def queues(self) -> Iterator[Queue]:
         return self.api.each("queues/")

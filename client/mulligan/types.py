@@ -47,18 +47,30 @@ class CeleryCall(TypedDict):
     kwargs: str
 
 
+class BulkAction(TypedDict):
+    id: int
+    action: str
+    matched: int
+    done: int
+    skipped: int
+    first_refusal: str
+    finished_at: str | None
+
+
 class _JobDetails(TypedDict, total=False):
     """Not in lists."""
 
     warnings: list[str]
     result: Any  # of a job of one task
     driver_result: Any
+    dependants: BulkAction  # from a retry that asked for them
 
 
 class Job(_JobDetails):
     id: int
     kind: Literal["single", "array", "group", "service"]
     app: str
+    version: int | None
     name: str
     state: State
     stopping: bool
@@ -108,6 +120,7 @@ class Attempt(TypedDict):
     id: int
     task_index: int
     number: int
+    version: int | None
     worker: str
     host: str
     queue: str
@@ -130,6 +143,21 @@ class Event(TypedDict):
     kind: str
     message: str
     data: dict[str, Any]
+
+
+class AppChange(TypedDict):
+    field: str
+    before: Any
+    after: Any
+
+
+class AppVersion(TypedDict):
+    number: int
+    author: str
+    created_at: str
+    restored_from: int | None
+    changes: list[AppChange]
+    definition: dict[str, Any]
 
 
 class Queue(TypedDict):

@@ -1,8 +1,7 @@
-"""The commands that read jobs, and act on them."""
+"""The commands that read jobs."""
 
 import json
 from collections import deque
-from collections.abc import Callable
 from itertools import islice
 from typing import Annotated, Any
 
@@ -12,7 +11,6 @@ from typer import Option
 from controlplane.cli.common import (
     AsJson,
     JobId,
-    JobIds,
     connect,
     harmless,
     local_time,
@@ -26,7 +24,6 @@ from controlplane.core.outcomes import first_line
 from controlplane.core.parsing import values
 from controlplane.core.parsing.errors import FieldError, FieldErrors, Invalid
 from controlplane.core.progress import Progress
-from mulligan import Refused
 from mulligan.types import Job
 
 app = typer.Typer()
@@ -49,12 +46,15 @@ def jobs(
     schedule: _Filter = None,
     exception: _Filter = None,
     celery_id: Annotated[list[str] | None, Option(metavar="ID", help="A Celery task's id. May be repeated.")] = None,
+    version: Annotated[list[str] | None, Option(metavar="N", help="Of the app. May be repeated.")] = None,
+    outdated: Annotated[bool, Option("--outdated", help="Only those whose app has changed since.")] = False,
     since: Annotated[str | None, Option(metavar="TIME", help="ISO 8601.")] = None,
     limit: Annotated[int, Option(min=1)] = 20,
     as_json: AsJson = False,
 ) -> None:
     """List jobs, newest first."""
     filters = {"state": state, "queue": queue, "app": app, "worker": worker, "tag": tag, "reason": reason}
+    filters |= {"version": version, "outdated": ["true"] if outdated else None}
     matching = connect().jobs(
         **filters, schedule=schedule, exception=exception, celery_id=celery_id, since=since, page_size=min(limit, 1000)
     )
@@ -114,6 +114,7 @@ def show(job: JobId, task: _Task = None, as_json: AsJson = False) -> None:
         "Result": found.get("result") is not None and first_line(json.dumps(found.get("result"), ensure_ascii=False)),
         "Warning": " ".join(found["warnings"]),
         "App": f"{found['app']} in queue {found['queue']}",
+        "Version": found.get("version"),
         "Call": _call(found, found["app"]),
         "Celery id": celery and celery["id"],
         "Parent": celery and celery["parent_id"],
@@ -126,13 +127,16 @@ def show(job: JobId, task: _Task = None, as_json: AsJson = False) -> None:
     attempts = deque(enumerate(every), _ATTEMPTS_SHOWN)
     rows = [
         (
-            *(attempt["task_index"], attempt["number"], attempt["worker"], ending(attempt)),
+            *(attempt["task_index"], attempt["number"], attempt.get("version"), attempt["worker"], ending(attempt)),
             span(attempt["started_at"], attempt["ended_at"]),
             f"{attempt['detail']} {attempt['decision']['reason'] if attempt['decision'] else ''}".strip(),
         )
         for _, attempt in attempts
     ]
-    header, first = ("TASK", "ATTEMPT", "WORKER", "OUTCOME", "RAN", "DECISION"), int(found["kind"] == "single")
+    header, first = (
+        ("TASK", "ATTEMPT", "VERSION", "WORKER", "OUTCOME", "RAN", "DECISION"),
+        int(found["kind"] == "single"),
+    )
     print_table(header[first:], [row[first:] for row in rows], "No attempts yet.")
     if found["state"] != "succeeded" and (
         raised := next((a["exception"] for _, a in reversed(attempts) if a.get("exception")), None)
@@ -191,31 +195,3 @@ def results(
     """Print each task's parameters, state and result, as JSON Lines."""
     for task in connect().tasks(job, state):
         print(json.dumps(task))
-
-
-@app.command()
-def cancel(jobs: JobIds, as_json: AsJson = False) -> None:
-    """Cancel jobs, and stop their programs."""
-    _act(connect().cancel, jobs, as_json)
-
-
-@app.command()
-def retry(jobs: JobIds, as_json: AsJson = False) -> None:
-    """Rerun what did not succeed, with fresh budgets."""
-    _act(connect().retry, jobs, as_json)
-
-
-def _act(action: Callable[[int], Job], jobs: list[int], as_json: bool) -> None:
-    """One that is refused does not keep the others from it."""
-    done, refusals = [], []
-    for job in jobs:
-        try:
-            done.append(action(job))
-        except Refused as refusal:
-            refusals.append(refusal)
-    if not as_json:
-        print(*(f"Job {job['id']} is {job['state']}.\n" for job in done), sep="", end="")
-    elif done:
-        print_json(done if jobs[1:] else done[0])
-    if refusals:
-        raise Refused(refusals[0].status, "\n".join(dict.fromkeys(map(str, refusals))))

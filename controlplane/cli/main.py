@@ -7,11 +7,13 @@ from typer import Option
 
 from controlplane import __version__
 from controlplane.cli import (
+    apps,
     celery,
     cluster,
     configuration,
     django_worker,
     doctor,
+    job_actions,
     jobs,
     policy,
     processes,
@@ -42,8 +44,9 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for module in (processes, celery, django_worker, submitting, jobs, policy, configuration, doctor):
+for module in (processes, celery, django_worker, submitting, jobs, job_actions, policy, configuration, doctor):
     app.add_typer(module.app)
+app.add_typer(apps.app, name="apps")
 app.add_typer(cluster.queues, name="queues")
 app.add_typer(cluster.workers, name="workers")
 app.add_typer(task.app, name="task")

@@ -4,6 +4,9 @@ import typer
 
 from controlplane.cli.main import app
 
+# The last is a hash of an enum's values, which changes when one is added. The values themselves are promises.
+_NO_PROMISE = ("description", "summary", "title", "example", "examples", "x-spec-enum-id")
+
 
 def of_commands(command=None, name="mulligan"):
     command = command or typer.main.get_command(app)
@@ -33,5 +36,5 @@ def _statements(schema, node, path):
     else:
         yield " ".join(path)
         for key, value in node.items():
-            if key not in ("description", "summary", "title", "example", "examples") or path[-1] == "properties":
+            if key not in _NO_PROMISE or path[-1] == "properties":
                 yield from _statements(schema, value, (*path, key))

@@ -1,13 +1,24 @@
 from django.db.models import QuerySet
-from drf_spectacular.utils import extend_schema
+from drf_spectacular.utils import OpenApiParameter, extend_schema
+from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from apps.api import pagination
 from apps.api.views.base import NamedResource, Resource
-from apps.catalog import services
+from apps.catalog import queries, services
 from apps.catalog.models import App
-from apps.catalog.serializers import AppInput, AppSerializer, DjangoTaskInput, DjangoTaskSerializer
+from apps.catalog.serializers import (
+    AppInput,
+    AppSerializer,
+    AppVersionSerializer,
+    DjangoTaskInput,
+    DjangoTaskSerializer,
+)
 from apps.common.inputs import without
+
+_VERSION = "versions/(?P<number>[0-9]{1,18})"
+_NUMBER = OpenApiParameter("number", int, "path")
 
 
 class AppViewSet(NamedResource[App]):
@@ -28,13 +39,33 @@ class AppViewSet(NamedResource[App]):
 
     @extend_schema(request=AppInput)
     def partial_update(self, request: Request, name: str) -> Response:
-        """Jobs that were submitted earlier keep the definition that they had."""
+        """Makes a new version. Jobs that were submitted earlier keep the one that they have."""
         return self.answer(services.change_app(self.actor, name, without(self.body, "warnings")))
 
     def destroy(self, request: Request, name: str) -> Response:
         """Archives the app: it takes no new jobs, and its history stays."""
         services.change_app(self.actor, name, {"archived": True})
         return Response(status=204)
+
+    @extend_schema(responses=AppVersionSerializer(many=True), operation_id="apps_versions_list")
+    @action(detail=True)
+    def versions(self, request: Request, name: str) -> Response:
+        """Newest first."""
+        paginator = pagination.NewestFirst()
+        page = paginator.paginate_queryset(queries.versions_of(self.get_object().name), request) or []
+        return paginator.get_paginated_response(AppVersionSerializer(queries.with_changes(page), many=True).data)
+
+    @extend_schema(responses=AppVersionSerializer, parameters=[_NUMBER])
+    @action(detail=True, url_path=_VERSION)
+    def one_version(self, request: Request, name: str, number: str) -> Response:
+        [found] = queries.with_changes([queries.find_version(self.get_object().name, int(number))])
+        return Response(AppVersionSerializer(found).data)
+
+    @extend_schema(request=None, parameters=[_NUMBER])
+    @action(detail=True, methods=["post"], url_path=f"{_VERSION}/restore")
+    def restore(self, request: Request, name: str, number: str) -> Response:
+        """Makes a new version that is like this one, unless the latest is."""
+        return self.answer(services.restore_version(self.actor, name, int(number)))
 
 
 class DjangoTaskViewSet(Resource[App]):

@@ -12,6 +12,7 @@ from apps.failures.models import Cause
 from apps.failures.queries import causes, retries
 from apps.failures.queries.selection import Selection, SelectionQuery
 from apps.failures.serializers import CauseDetailSerializer, CauseSerializer, RetryStatisticsSerializer
+from apps.jobs.serializers.inputs import RetryInput
 from apps.jobs.serializers.outputs import BulkActionSerializer
 
 
@@ -35,11 +36,12 @@ class FailureViewSet(Resource[Cause]):
         [summary] = causes.summaries(self._selection(), only=self.get_object())
         return Response(CauseDetailSerializer(summary, context={"rule": causes.draft_rule(summary.cause)}).data)
 
-    @extend_schema(parameters=[SelectionQuery], request=None, responses=BulkActionSerializer)
+    @extend_schema(parameters=[SelectionQuery], request=RetryInput, responses=BulkActionSerializer)
     @action(detail=True, methods=["post"])
     def retry(self, request: Request, id: str) -> Response:
         """Retries the jobs in which a task failed for good of this cause, within the window."""
-        return Response(BulkActionSerializer(services.retry(self.actor, self.get_object(), self._selection())).data)
+        started = services.retry(self.actor, self.get_object(), self._selection(), self.body)
+        return Response(BulkActionSerializer(started).data)
 
     @extend_schema(parameters=[SelectionQuery], responses=RetryStatisticsSerializer, operation_id="retry_statistics")
     @action(detail=False, pagination_class=None)

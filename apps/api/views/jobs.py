@@ -28,6 +28,7 @@ from apps.jobs.serializers.inputs import (
     BulkInput,
     JobChangeInput,
     JobInput,
+    JobRetryInput,
     LogQuery,
     RunInput,
     TaskQuery,
@@ -40,9 +41,10 @@ from apps.jobs.serializers.outputs import (
     JobDetailSerializer,
     JobSerializer,
     JobWithStatus,
+    RetriedJobSerializer,
     TaskSerializer,
 )
-from apps.jobs.services import bulk_actions, operations, submission
+from apps.jobs.services import bulk_actions, operations, retries, submission
 from controlplane.core.parsing.errors import FieldError, Invalid
 
 _BYTES, _TEXT = "application/octet-stream", "text/plain; charset=utf-8"
@@ -75,7 +77,7 @@ class JobViewSet(Resource[Job]):
     def list(self, request: Request) -> Response:
         """Newest first."""
         now = timezone.now()
-        whole_jobs = self.get_queryset().select_related("owner").prefetch_related("dependencies")
+        whole_jobs = self.get_queryset().select_related("owner").prefetch_related("dependencies", "driver_definition")
         matching = filter_jobs(whole_jobs, request.query_params, now, pagination.PARAMETERS)
         paginator = pagination.NewestFirst()
         jobs: Any = paginator.paginate_queryset(matching, request)
@@ -120,11 +122,21 @@ class JobViewSet(Resource[Job]):
         operations.cancel(self.actor, self.get_object())
         return self._job(int(id))
 
-    @extend_schema(request=None)
+    @extend_schema(request=JobRetryInput, responses=RetriedJobSerializer)
     @action(detail=True, methods=["post"])
     def retry(self, request: Request, id: str) -> Response:
         """Reruns what did not succeed, with fresh budgets; the history stays."""
-        operations.retry(self.actor, self.get_object())
+        of_dependants = retries.retry(self.actor, self.get_object(), self.body)
+        response = self._job(int(id))
+        if of_dependants:
+            response.data["dependants"] = BulkActionSerializer(of_dependants).data
+        return response
+
+    @extend_schema(request=None)
+    @action(detail=True, methods=["post"], url_path="use-latest")
+    def use_latest(self, request: Request, id: str) -> Response:
+        """Moves a job that waits to the latest version of its app."""
+        operations.use_latest(self.actor, self.get_object())
         return self._job(int(id))
 
     @extend_schema(request=None)
@@ -199,13 +211,14 @@ class JobViewSet(Resource[Job]):
 
 
 class BulkActionViewSet(mixins.RetrieveModelMixin, Resource[BulkAction]):
-    """Cancels, retries or hurries every job that matches a filter, each once."""
+    """Cancels, retries, hurries or moves to the latest version every job that matches a filter, each once."""
 
     queryset = BulkAction.objects.none()
     serializer_class = BulkActionSerializer
 
     def get_queryset(self) -> QuerySet[BulkAction]:
-        return BulkAction.objects.filter(user=self.actor.user) if self.actor.apps else BulkAction.objects.all()
+        actions = BulkAction.objects.defer("dependants")
+        return actions.filter(user=self.actor.user) if self.actor.apps else actions
 
     @extend_schema(request=BulkActionInput, responses={200: BulkActionSerializer})
     def create(self, request: Request) -> Response:

@@ -217,7 +217,8 @@ class SubmitForm(ServiceForm):
         if spec.takes_any_params:
             return _read_json("params", self.cleaned_data["params"] or "{}")
         for name, parameter in spec.parameters.items():
-            if typed := self.cleaned_data[f"params.{name}"]:
+            # A menu cannot be left empty, so its default counts as not given, and follows a new version.
+            if (typed := self.cleaned_data[f"params.{name}"]) and typed != self.fields[f"params.{name}"].initial:
                 with errors.at(f"params.{name}"):
                     params[name] = _read_json("", typed) if parameter["type"] == "object" else typed
         errors.raise_any()

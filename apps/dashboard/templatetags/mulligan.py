@@ -1,4 +1,5 @@
 import json
+from collections.abc import Iterable
 from datetime import datetime
 
 from django import template
@@ -65,9 +66,10 @@ def count_of(count: int, nouns: str) -> str:
 
 
 @register.inclusion_tag("sparkline.html")
-def sparkline(counts: list[int]) -> dict[str, object]:
+def sparkline(counts: list[int], marked: Iterable[int] = ()) -> dict[str, object]:
     heights = [count and max(8, round(100 * count / max(counts))) for count in counts]
-    return {"bars": [(position * 4, 100 - height, height) for position, height in enumerate(heights) if height]}
+    bars = [(position * 4, 100 - height, height) for position, height in enumerate(heights) if height]
+    return {"bars": bars, "marks": [position * 4 for position in sorted(marked)]}
 
 
 @register.filter

@@ -13,7 +13,9 @@ from apps.catalog import services
 from apps.catalog.models import App
 from apps.common.lookups import find
 from apps.dashboard.forms.apps import AppForm, SubmitForm
-from apps.dashboard.views.common import form_page, posted
+from apps.dashboard.forms.run_again import RunAgainForm
+from apps.dashboard.views.common import form_page, number, posted
+from apps.jobs.models import Job
 from apps.jobs.services import submission
 from controlplane.core.commands.parameters import TYPES
 from controlplane.core.scheduling.needs import needs_of
@@ -61,7 +63,11 @@ def edit(request: HttpRequest, name: str = "") -> HttpResponse:
 def submit(request: HttpRequest, name: str) -> HttpResponse:
     actor, app = actor_of(request), find(_APPS, name=name)
     actor.require_role(Role.SUBMITTER, "submit a job")
-    form = SubmitForm(posted(request), app, uuid.uuid4().hex)
+    if (earlier := number(request, "from")) is None:
+        form = SubmitForm(posted(request), app, uuid.uuid4().hex)
+    else:
+        job = find(Job.objects.filter(app=app, message_size=0, is_being_pruned=False), id=earlier)
+        form = RunAgainForm(posted(request), app, uuid.uuid4().hex, job)
     if form.is_valid():
         with form.showing_errors():
             body = form.body()

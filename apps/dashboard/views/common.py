@@ -18,8 +18,8 @@ from controlplane.core.parsing.errors import Conflict, Invalid
 from controlplane.core.parsing.units import format_count
 
 PAGE = 50
-_DONE = {"cancel": "Cancelled", "retry": "Retried", "run-now": "Hurried"}
-_FILTERS = ("window", "queue", "app", "worker")
+_DONE = {"cancel": "Cancelled", "retry": "Retried", "run-now": "Hurried", "use-latest": "Moved"}
+_FILTERS = ("window", "queue", "app", "version", "worker")
 
 
 @contextmanager
@@ -45,14 +45,16 @@ def number(request: HttpRequest, name: str) -> int | None:
 
 
 def report_action(request: HttpRequest, action: BulkAction) -> None:
+    noun = "job" if action.dependants is None else "dependant"
     if not action.matched:
         messages.warning(request, "No job matches that you may act on.")
     elif action.finished_at:
         skipped = f" Skipped {action.skipped:,}: {action.first_refusal}" if action.skipped else ""
-        messages.success(request, f"{_DONE[action.action]} {format_count(action.done, 'job')}.{skipped}")
+        level = messages.SUCCESS if action.done else messages.WARNING
+        messages.add_message(request, level, f"{_DONE[action.action]} {format_count(action.done, noun)}.{skipped}")
     else:
         messages.info(
-            request, f"Working through {format_count(action.matched, 'job')}. The job list shows how far it is."
+            request, f"Working through {format_count(action.matched, noun)}. The job list shows how far it is."
         )
 
 

@@ -35,5 +35,6 @@ def failure_list(request: HttpRequest) -> HttpResponse:
 def retry(request: HttpRequest, cause_id: str) -> HttpResponse:
     with showing_refusals(request):
         cause = find(Cause.objects.all(), id=int(cause_id))
-        report_action(request, services.retry(actor_of(request), cause, selected(request)[0]))
+        options = {"latest": "latest" in request.POST}
+        report_action(request, services.retry(actor_of(request), cause, selected(request)[0], options))
     return redirect(f"{reverse('failures')}?{urlencode(request.GET)}")

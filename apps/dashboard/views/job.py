@@ -15,13 +15,14 @@ from apps.accounts.permissions import Actor, actor_of
 from apps.common.lookups import find
 from apps.dashboard.grid import grid
 from apps.dashboard.timeline import Timeline, ranks_timeline, timeline
-from apps.dashboard.views.common import number, showing_refusals
-from apps.jobs.models import Attempt, Job, State, Task
-from apps.jobs.queries import calls, logs, tasks
+from apps.dashboard.views.common import number, report_action, showing_refusals
+from apps.jobs.models import WAITING, Attempt, Job, State, Task
+from apps.jobs.queries import calls, detail, logs, resubmission, tasks
 from apps.jobs.queries.budgets import gauges
 from apps.jobs.queries.reasons import Explainer, Status
+from apps.jobs.queries.versions import newer_versions
 from apps.jobs.queries.warnings import warnings_of
-from apps.jobs.services import operations
+from apps.jobs.services import operations, retries
 from apps.policies.queries import PolicyResolver
 from controlplane.core.commands import template
 from controlplane.core.commands.functions import format_call
@@ -41,7 +42,8 @@ _LOG_BYTES = 64 * 1024
 _SEARCHED_BYTES = 16 * 2**20
 _MOST_MATCHES = 200
 _RESULT_CHARACTERS = 10_000
-_ACTIONS = {"cancel": operations.cancel, "retry": operations.retry, "run-now": operations.run_now}
+_MOST_DEPENDANTS = 1000
+_ACTIONS = {"cancel": operations.cancel, "run-now": operations.run_now, "use-latest": operations.use_latest}
 _SKIPPABLE = ("retry_backoff", "launch_delay", "not_before")
 
 
@@ -49,7 +51,7 @@ _SKIPPABLE = ("retry_backoff", "launch_delay", "not_before")
 @login_required
 def job_page(request: HttpRequest, job_id: str) -> HttpResponse:
     now = timezone.now()
-    job = find(Job.objects.select_related("definition", "owner"), id=int(job_id))
+    job = find(Job.objects.select_related("app", "definition", "owner"), id=int(job_id))
     status = Explainer(now).statuses([job])[job.pk]
     task = _chosen_task(job, number(request, "task"))
     attempts = _attempts(job, task)
@@ -58,12 +60,18 @@ def job_page(request: HttpRequest, job_id: str) -> HttpResponse:
     streams = [_log(shown, stream, now, sought) for stream in STREAMS] if shown else []
     resolver = PolicyResolver()
     policy = resolver.for_job(job)
+    actor = actor_of(request)
+    newer = newer_versions(job) if job.can_be_retried or not job.is_finished else []
     context = _what_runs(job, task) | {
         "section": "jobs",
         "job": job,
         "status": status,
-        "actions": _actions(actor_of(request), job, status),
-        "may_rescale": job.behaviour.is_scalable and not job.is_finished and actor_of(request).has(Role.OPERATOR),
+        "actions": _actions(actor, job, status, bool(newer)),
+        "newer": newer,
+        "dependants": detail.count_failed_dependants(job, _MOST_DEPENDANTS + 1),
+        "most_dependants": _MOST_DEPENDANTS,
+        "may_run_again": actor.has(Role.SUBMITTER) and resubmission.is_possible(job),
+        "may_rescale": job.behaviour.is_scalable and not job.is_finished and actor.has(Role.OPERATOR),
         "grid": job.behaviour.has_many_tasks and grid(job, request.GET.get("state", ""), number(request, "from") or 0),
         "task": task,
         "noun": job.behaviour.task_noun,
@@ -163,10 +171,11 @@ def _log(attempt: Attempt, stream: str, now: datetime, sought: str) -> dict[str,
     return {"name": stream, "text": text, "size": found.size, "is_cut": found.start > 0, "complete": is_whole}
 
 
-def _actions(actor: Actor, job: Job, status: Status) -> list[tuple[str, str]]:
+def _actions(actor: Actor, job: Job, status: Status, is_outdated: bool) -> list[tuple[str, str]]:
     """Only what this person may do, and what makes sense now."""
     may_end = actor.has(operations.role_to_cancel_or_retry(actor, job))
     offered = {
+        ("use-latest", "Move to the latest version"): may_end and is_outdated and job.state in WAITING,
         ("run-now", "Run now"): actor.has(Role.OPERATOR) and status.reason.code in _SKIPPABLE,
         ("retry", "Retry"): may_end and job.can_be_retried,
         ("cancel", "Cancel"): may_end and not job.is_finished,
@@ -181,6 +190,10 @@ def act(request: HttpRequest, job_id: str, action: str) -> HttpResponse:
     with showing_refusals(request):
         if action == "rescale":
             operations.change(actor, job, {"service": {"replicas": request.POST.get("replicas", "")}})
+        elif action == "retry":
+            options = {name: name in request.POST for name in ("latest", "dependants")}
+            if of_dependants := retries.retry(actor, job, options):
+                report_action(request, of_dependants)
         else:
             _ACTIONS[action](actor, job)
     return redirect("job", job_id)

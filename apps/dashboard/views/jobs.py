@@ -11,19 +11,26 @@ from django.utils import timezone
 from django.views.decorators.http import require_POST, require_safe
 
 from apps.accounts.models import Role
-from apps.accounts.permissions import actor_of
+from apps.accounts.permissions import Actor, actor_of
 from apps.dashboard.views.common import PAGE, number, report_action, showing_refusals
-from apps.jobs.models import BulkAction, Job, State
+from apps.jobs.models import WAITING, BulkAction, Job, State
 from apps.jobs.queries import calls, counts
 from apps.jobs.queries.filters import filter_jobs
 from apps.jobs.queries.reasons import Explainer
 from apps.jobs.queries.search import apply_search, has_words
+from apps.jobs.queries.versions import outdated
 from apps.jobs.services import bulk_actions
 from controlplane.core.parsing.errors import Invalid
 
 _COUNT_UP_TO = 1000
 _SEARCHED_FOR_WORDS = 20_000
-_VERBS = {"cancel": "Cancel", "retry": "Retry", "run-now": "Run now"}
+_VERBS = {
+    "cancel": "Cancel",
+    "retry-latest": "Retry with the latest version",
+    "retry": "Retry",
+    "run-now": "Run now",
+    "use-latest": "Move to the latest version",
+}
 
 
 @require_safe
@@ -51,8 +58,10 @@ def job_list(request: HttpRequest) -> HttpResponse:
     jobs = list(matching.filter(id__lt=newest).defer("params", "policy", "requires").order_by("-id")[: PAGE + 1])
     statuses = Explainer(now).statuses(jobs[:PAGE])
     totals = counts.by_state(counts.totals())
+    behind = set(outdated(Job.objects.filter(id__in=[job.pk for job in jobs[:PAGE]])).values_list("id", flat=True))
     context = {
         "section": "jobs",
+        "outdated": behind,
         "rows": [(job, statuses[job.pk]) for job in jobs[:PAGE]],
         "older": jobs[PAGE - 1].pk if len(jobs) > PAGE else floor or None,
         "arguments": calls.arguments_of(jobs[:PAGE]),
@@ -60,12 +69,20 @@ def job_list(request: HttpRequest) -> HttpResponse:
         "tabs": [(state, f"{totals[state]:,}") for state in State.values] if is_unfiltered else _tabs(in_any_state),
         "errors": errors,
         "has_jobs": bool(totals),
-        "verbs": [
-            verb for verb in _VERBS.items() if actor.has(Role.OPERATOR if verb[0] == "run-now" else Role.SUBMITTER)
-        ],
+        "verbs": _verbs(actor, [job for job in jobs if job.pk in behind]),
         "actions": _recent_actions(request, now),
     }
     return render(request, "jobs/list.html", context)
+
+
+def _verbs(actor: Actor, behind: list[Job]) -> list[tuple[str, str]]:
+    """Those about versions only if a job on the page could use them."""
+    offered = {
+        "retry-latest": any(job.can_be_retried for job in behind),
+        "use-latest": any(job.state in WAITING for job in behind),
+        "run-now": actor.has(Role.OPERATOR),
+    }
+    return [verb for verb in _VERBS.items() if offered.get(verb[0], True) and actor.has(Role.SUBMITTER)]
 
 
 def _tabs(jobs: QuerySet[Job]) -> list[tuple[str, str]]:
@@ -76,7 +93,7 @@ def _tabs(jobs: QuerySet[Job]) -> list[tuple[str, str]]:
 
 
 def _recent_actions(request: HttpRequest, now: datetime) -> list[BulkAction]:
-    latest = BulkAction.objects.select_related("user").order_by("-id")[:5]
+    latest = BulkAction.objects.select_related("user").defer("dependants").order_by("-id")[:5]
     lately = now - timedelta(seconds=30)
     return [a for a in latest if not a.finished_at or (a.finished_at > lately and a.finished_at != a.created_at)]
 
@@ -90,14 +107,15 @@ def act(request: HttpRequest) -> HttpResponse:
         request.POST.get("action", ""),
         f"{reverse('jobs')}?{request.GET.urlencode()}",
     )
+    wanted = {"action": "retry", "latest": True} if verb == "retry-latest" else {"action": verb}
     with showing_refusals(request):
         if request.POST.get("scope") != "matching":
             if ticked := request.POST.getlist("job"):
-                report_action(request, bulk_actions.start(actor, {"action": verb, "filter": {"id": ticked}}))
+                report_action(request, bulk_actions.start(actor, wanted | {"filter": {"id": ticked}}))
             else:
                 messages.warning(request, "Tick some jobs first, or choose all that match.")
         elif "confirmed" in request.POST:
-            report_action(request, bulk_actions.start(actor, {"action": verb, "filter": _as_filter(request.GET)}))
+            report_action(request, bulk_actions.start(actor, wanted | {"filter": _as_filter(request.GET)}))
         else:
             count = bulk_actions.matching(actor, _as_filter(request.GET), timezone.now()).count()
             context = {"section": "jobs", "verb": verb, "label": _VERBS.get(verb), "count": count, "back": back}

@@ -2,11 +2,14 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any
 
-from django.db.models import F, QuerySet, Sum
+from django.db.models import F, Q, QuerySet, Sum
 
 from apps.accounts.permissions import Actor
+from apps.catalog.models import App, Definition
+from apps.common.slots import slot_of
 from apps.failures.models import Cause, Tally
 from apps.failures.queries.selection import Selection
 from apps.jobs.models import State
@@ -27,10 +30,20 @@ class Summary:
     count: int = 0
     trend: list[int] = field(default_factory=list)
     by_worker: Counter[str] = field(default_factory=Counter)
+    by_version: Counter[int] = field(default_factory=Counter)  # 0 stands for none
+    latest_version: int | None = None
+    has_earlier_versions: bool = False  # it has happened under a version that runs otherwise than the latest
+    new_versions: set[int] = field(default_factory=set)  # the positions in `trend` at which the app got one
 
     @property
     def workers(self) -> list[dict[str, Any]]:
         return [{"name": name, "count": count} for name, count in self.by_worker.most_common()]
+
+    @property
+    def versions(self) -> list[dict[str, Any]]:
+        """The newest first."""
+        counts = sorted(self.by_version.items(), reverse=True)
+        return [{"number": number or None, "count": count} for number, count in counts]
 
 
 def visible_causes(actor: Actor) -> QuerySet[Cause]:
@@ -47,12 +60,36 @@ def summaries(selection: Selection, only: Cause | None = None, most: int = MOST_
     stored = Cause.objects.in_bulk(counts)
     found = {pk: Summary(stored[pk], count, [0] * _BUCKETS) for pk, count in counts.items()}
     listed = tallies.filter(cause__in=counts)
-    for cause, worker, count in listed.values_list("cause", "worker").annotate(total=Sum("count")):
-        found[cause].by_worker[worker] = count
+    for cause, worker, version, count in listed.values_list("cause", "worker", "version").annotate(total=Sum("count")):
+        found[cause].by_worker[worker] += count
+        found[cause].by_version[version] += count
     for cause, slot, count in listed.values_list("cause", "slot").annotate(total=Sum("count")):
-        share = (slot - start) / (selection.now - start) if selection.now > slot else 1
-        found[cause].trend[min(_BUCKETS - 1, int(share * _BUCKETS))] += count
+        found[cause].trend[_bucket(selection, slot)] += count
+    _add_versions(selection, list(found.values()))
     return list(found.values())
+
+
+def _bucket(selection: Selection, at: datetime) -> int:
+    share = (at - selection.start) / (selection.now - selection.start) if selection.now > at else 1
+    return min(_BUCKETS - 1, int(share * _BUCKETS))
+
+
+def _add_versions(selection: Selection, found: list[Summary]) -> None:
+    apps = {summary.cause.app for summary in found}
+    seen = {number for summary in found for number in summary.by_version}
+    latest = App.objects.filter(name__in=apps).values("definition")
+    wanted = Q(number__in=seen) | Q(created_at__gte=selection.start) | Q(id__in=latest)
+    by_app: dict[str, list[Definition]] = {}
+    for version in Definition.objects.filter(wanted, app_name__in=apps).defer("spec").order_by("number"):
+        by_app.setdefault(version.app_name, []).append(version)
+    for summary in found:
+        if versions := by_app.get(summary.cause.app):
+            summary.latest_version = versions[-1].number
+            digests = {each.digest for each in versions if each.number in summary.by_version}
+            is_unknown = 0 in summary.by_version and summary.latest_version != 1
+            summary.has_earlier_versions = is_unknown or bool(digests - {versions[-1].digest})
+            new = [each.created_at for each in versions if each.number != 1 and each.created_at >= selection.start]
+            summary.new_versions = {_bucket(selection, slot_of(at, selection.span)) for at in new}
 
 
 def draft_rule(cause: Cause) -> dict[str, Any]:

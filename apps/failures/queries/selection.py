@@ -9,6 +9,7 @@ from apps.accounts.permissions import Actor
 from apps.common.inputs import STRING, InputSerializer, ParsedField, typed_field
 from apps.common.lookups import in_subtree
 from apps.common.slots import slot_of, span_for
+from apps.jobs.queries.filters import read_version
 from controlplane.core.parsing import names
 from controlplane.core.parsing.units import DAY
 from controlplane.core.policy.value_types import Duration
@@ -17,19 +18,21 @@ from controlplane.core.policy.value_types import Duration
 class SelectionQuery(InputSerializer):
     queue = ParsedField(names.queue, STRING, "Attempts in this queue or one below it.")
     app = ParsedField(names.app, STRING)
+    version = ParsedField(read_version, {"type": "integer", "minimum": 1}, "Attempts with this version of their app.")
     worker = ParsedField(names.worker, STRING)
     window = typed_field(Duration(instead_of_zero="leave it out"), "How far back; by default 24h.")
 
 
 @dataclass(frozen=True, slots=True)
 class Selection:
-    """A window of time, and the queue, worker and apps to which a question about failures is limited."""
+    """A window of time, and the queue, worker, apps and version to which a question about failures is limited."""
 
     since: datetime
     now: datetime
     queue: str = ""
     worker: str = ""
     apps: tuple[str, ...] | None = None
+    version: int | None = None
 
     @classmethod
     def read(cls, actor: Actor, query: dict[str, str], now: datetime) -> "Selection":
@@ -38,7 +41,7 @@ class Selection:
         if "app" in given:
             apps = (given["app"],) if apps is None or given["app"] in apps else ()
         since = now - timedelta(seconds=given.get("window", DAY))
-        return cls(since, now, given.get("queue", ""), given.get("worker", ""), apps)
+        return cls(since, now, given.get("queue", ""), given.get("worker", ""), apps, given.get("version"))
 
     @property
     def span(self) -> int:
@@ -49,7 +52,8 @@ class Selection:
         return slot_of(self.since, self.span)
 
     def condition(self, app_field: str = "app") -> Q:
-        """For rows that have a queue and a worker."""
+        """For rows that have a queue, a worker and a version."""
         found = in_subtree(self.queue) if self.queue else Q()
         found &= Q(worker=self.worker) if self.worker else Q()
+        found &= Q(version=self.version) if self.version else Q()
         return found if self.apps is None else found & Q(**{f"{app_field}__in": self.apps})

@@ -40,6 +40,7 @@ class Attempt(FastModel):
     gpus = models.JSONField(default=list)
     terms = models.JSONField()
     app = models.CharField(max_length=names.MAX_LENGTH)  # a driver's is not its job's
+    version = models.PositiveIntegerField(null=True)  # of that app
     round = models.PositiveIntegerField(default=0)  # its job's
     retry = models.PositiveIntegerField(null=True)  # which retry after a failure it is, if it is one,
     in_place = models.BooleanField(default=False)  # and whether on the worker of that failure

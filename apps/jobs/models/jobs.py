@@ -43,6 +43,8 @@ class Job(FastModel):
 
     app = models.ForeignKey(App, models.PROTECT, db_index=False)
     definition = models.ForeignKey(Definition, models.PROTECT, db_index=False, related_name="+")
+    version = models.PositiveIntegerField(null=True)  # its definition's number
+    pinned = models.JSONField(null=True)  # see core/scheduling/overrides.py
     owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, db_index=False)
     kind = models.CharField(max_length=8, choices=JobKind, default=JobKind.SINGLE)
     name = models.CharField(max_length=200, blank=True)
@@ -165,6 +167,11 @@ class Job(FastModel):
         return self.is_finished and has_more_to_do and not self.is_being_pruned and self.end_code != UNREADABLE
 
     @property
+    def will_run_driver(self) -> bool:
+        """Whether its driver runs when it goes on or is retried."""
+        return bool(self.driver) and (self.behaviour.runs_together or self.driver_state != State.SUCCEEDED)
+
+    @property
     def group_state(self) -> GroupState:
         return msgspec.convert(self.group, GroupState, str_keys=True)
 
@@ -173,6 +180,9 @@ class Job(FastModel):
 
     def count(self, *states: str) -> int:
         return sum(filter(None, map(self.counts.get, states)))
+
+    def version_for(self, of_driver: bool) -> int | None:
+        return self.driver_definition.number if of_driver and self.driver_definition else self.version
 
     def needs(self, of_driver: bool = False) -> dict[str, Any]:
         definition = self.driver_definition if of_driver else self.definition

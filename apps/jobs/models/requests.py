@@ -31,9 +31,12 @@ class BulkAction(models.Model):
         CANCEL = "cancel"
         RETRY = "retry"
         RUN_NOW = "run-now"
+        USE_LATEST = "use-latest"
 
-    action = models.CharField(max_length=8, choices=Verb)
+    action = models.CharField(max_length=16, choices=Verb)
+    latest = models.BooleanField(default=False, db_default=False)  # a retry moves each job to the latest version
     filter = models.JSONField()
+    dependants = models.JSONField(null=True)  # in place of a filter: the ids, in order, of a retried job's dependants
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, db_index=False, related_name="+")
     role = models.CharField(max_length=16)
     apps = models.JSONField(default=list)
@@ -51,4 +54,9 @@ class BulkAction(models.Model):
         indexes = [models.Index(fields=["id"], condition=Q(finished_at__isnull=True), name="action_unfinished")]
 
     def __str__(self) -> str:
-        return f"{self.action} of {self.matched:,} jobs"
+        return f"{'move' if self.action == self.Verb.USE_LATEST else self.action} of {self.matched:,} jobs"
+
+    @property
+    def moves_jobs(self) -> bool:
+        """To the latest version."""
+        return self.latest or self.action == self.Verb.USE_LATEST

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from apps.common.lookups import find
 from apps.jobs.models import Attempt, Dependency, Job, Task
 from apps.jobs.queries.reasons import Status
-from apps.jobs.sql import rows
+from apps.jobs.sql import dependants, rows
 from apps.jobs.sql.statements import fetch
 from controlplane.core.progress import Progress
 from controlplane.core.scheduling.waiting import Reason
@@ -39,3 +39,8 @@ def of_ended_single(job: Job) -> Ended | None:
     status = Status(Reason(job.end_code, job.end_message), progress=job.behaviour.progress(job, reported))
     dependencies = rows.read(Dependency, fetch(*rows.query(Dependency, "job_id = %s ORDER BY id", [job.pk])))
     return Ended(status, task, dependencies)
+
+
+def count_failed_dependants(job: Job, most: int) -> int:
+    """Those that a retry with dependants would revive, counted up to `most`."""
+    return len(dependants.failed_because_of(job.pk, most)) if job.has_dependants and job.can_be_retried else 0

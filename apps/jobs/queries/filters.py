@@ -16,6 +16,7 @@ from apps.common.inputs import moment
 from apps.jobs.models import Attempt, Job, State, Tag, TaskMessage
 from apps.jobs.queries.counts import queues_within
 from apps.jobs.queries.reasons import CODES, Explainer
+from apps.jobs.queries.versions import is_outdated
 from controlplane.core.outcomes import class_name
 from controlplane.core.parsing import names, values
 from controlplane.core.parsing.errors import FieldErrors
@@ -48,6 +49,10 @@ def _number(text: str) -> int:
     return values.integer(text, 1, 2**62)
 
 
+def read_version(given: object) -> int:
+    return values.integer(given, 1, 2**31 - 1)
+
+
 def _raised(name: str, _: Explainer) -> Q:
     """The index narrows them by the class's own name. The few classes that bear it are then judged as a rule would."""
     last_parts = [class_name(spelling) for spelling in exception_names.spellings(name)]
@@ -72,6 +77,12 @@ FILTERS = {
         "Submitted to this queue or one below it.", names.queue, lambda queue, _: Q(queue__in=queues_within(queue))
     ),
     "app": Filter("Its app.", names.app, lambda app, _: Q(app=app)),
+    "version": Filter("Has this version of its app.", read_version, lambda number, _: Q(version=number)),
+    "outdated": Filter(
+        "true: the latest version of its app would run it differently.",
+        values.boolean,
+        lambda wanted, _: is_outdated() if wanted else ~is_outdated(),
+    ),
     "schedule": Filter("Submitted by this schedule.", names.schedule, lambda name, _: Q(schedule=name)),
     "run": Filter("A step of this run of a workflow.", _number, lambda run, _: Q(run=run)),
     "worker": Filter(

@@ -126,7 +126,15 @@ class JobChangeInput(InputSerializer):
     service = ServiceInput(required=False, allow_null=True)
 
 
-class BulkActionInput(InputSerializer):
+class RetryInput(InputSerializer):
+    latest = typed_field(Switch(), "Retry with the app's latest version. By default a job keeps the one that it has.")
+
+
+class JobRetryInput(RetryInput):
+    dependants = typed_field(Switch(), "Also retry the jobs that failed because this one did, at any depth.")
+
+
+class BulkActionInput(RetryInput):
     action = ParsedField(lambda value: _VERB.read(values.text(value).replace("_", "-")), _VERB.schema(), required=True)
     filter = ParsedField(
         values.mapping,

@@ -65,6 +65,7 @@ class GroupSerializer(serializers.Serializer[Any]):
 
 class DriverSerializer(serializers.Serializer[Any]):
     app = serializers.CharField(source="driver.app")
+    version = serializers.IntegerField(source="driver_definition.number", allow_null=True)
     params = serializers.DictField(source="driver.params")
     requires = serializers.DictField(source="driver.requires")
     state = serializers.ChoiceField(State.values, source="driver_state")
@@ -101,6 +102,7 @@ class JobWithStatus:
 
 class JobSerializer(serializers.ModelSerializer[Any]):
     app = serializers.CharField(source="app_id")
+    version = serializers.IntegerField(allow_null=True, help_text="Of its app. Null for a job of jobs/run/.")
     owner = serializers.CharField(allow_null=True)
     schedule = NullIfBlank()
     run = serializers.IntegerField(allow_null=True, help_text="If it is a step of a workflow: the id of the run.")
@@ -123,7 +125,7 @@ class JobSerializer(serializers.ModelSerializer[Any]):
             *("id", "kind", "app", "name", "state", "reason", "next_attempt_at", "counts", "queue", "priority"),
             *("params", "tags", "policy", "requires", "not_before", "depends_on", "owner", "schedule", "scheduled_at"),
             *("array", "group", "service", "driver", "created_at", "started_at", "ended_at", "stopping", "progress"),
-            *("celery", "run"),
+            *("celery", "run", "version"),
         )
 
     @extend_schema_field(ReasonSerializer)
@@ -230,6 +232,7 @@ class ExceptionSerializer(serializers.Serializer[Any]):
 class AttemptSerializer(serializers.ModelSerializer[Attempt]):
     job = serializers.IntegerField(source="job_id")
     task_index = serializers.IntegerField(help_text="-1 for the driver.")
+    version = serializers.IntegerField(allow_null=True, help_text="Of the app that it ran.")
     outcome = NullIfBlank(help_text=f"Null while it is live, then one of {', '.join(Outcome)}.")
     signal = NullIfBlank()
     decision = DecisionSerializer(allow_null=True)
@@ -242,7 +245,7 @@ class AttemptSerializer(serializers.ModelSerializer[Attempt]):
             *("id", "job", "task_index", "number", "generation", "worker", "host", "queue"),
             *("assigned_at", "started_at", "ready_at", "ended_at", "outcome", "exit_code", "signal", "detail"),
             *("memory", "peak_memory", "stdout_size", "stderr_size", "is_probe", "cause", "decision"),
-            *("exception", "progress", "cpu_seconds"),
+            *("exception", "progress", "cpu_seconds", "version"),
         )
         extra_kwargs = {"cpu_seconds": {"help_text": "With its children's. Null until its worker has reported it."}}
 
@@ -273,4 +276,14 @@ class BulkActionSerializer(serializers.ModelSerializer[BulkAction]):
         model = BulkAction
         fields = read_only_fields = (
             *("id", "action", "filter", "matched", "done", "skipped", "first_refusal", "created_at", "finished_at"),
+            "latest",
         )
+
+
+class RetriedJobSerializer(JobDetailSerializer):
+    dependants = BulkActionSerializer(
+        required=False, help_text="If asked for. Until its `finished_at` is set, the scheduler retries the rest."
+    )
+
+    class Meta(JobDetailSerializer.Meta):
+        fields = (*JobDetailSerializer.Meta.fields, "dependants")  # type: ignore[assignment]

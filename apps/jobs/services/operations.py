@@ -13,6 +13,7 @@ from apps.common.wake import wake_scheduler
 from apps.jobs.models import Job, JobKind
 from apps.jobs.serializers.inputs import JobChangeInput
 from apps.jobs.services.admission import admit
+from apps.jobs.services.versions import move_to_latest, require_unfinished
 from apps.jobs.transitions import control
 from apps.jobs.transitions.unit_of_work import UnitOfWork, unit_of_work
 from apps.queues.models import Queue
@@ -28,16 +29,33 @@ def role_to_cancel_or_retry(actor: Actor, job: Job) -> Role:
 
 
 def cancel(actor: Actor, job: Job) -> None:
-    _require_own_or_operator(actor, job, "cancel")
+    require_own_or_operator(actor, job, "cancel")
     _apply(control.cancel, actor, job)
 
 
 @transaction.atomic
-def retry(actor: Actor, job: Job) -> None:
-    _require_own_or_operator(actor, job, "retry")
+def retry(actor: Actor, job: Job, latest: bool = False) -> None:
+    require_own_or_operator(actor, job, "retry")
     if job.is_finished:
         readmit(job.queue)
-    _apply(control.retry, actor, job, *job.dependencies.values_list("parent_id", flat=True))
+
+    def retry(changes: UnitOfWork, locked: Job, by: str) -> None:
+        control.retry(changes, locked, by)
+        if latest:
+            move_to_latest(changes, locked, by)
+
+    parents = job.dependencies.values_list("parent_id", flat=True)
+    _apply(retry, actor, job, *parents, details="with the latest version" * latest)
+
+
+def use_latest(actor: Actor, job: Job) -> None:
+    require_own_or_operator(actor, job, "change the version of")
+
+    def use_latest(changes: UnitOfWork, locked: Job, by: str) -> None:
+        require_unfinished(locked)
+        move_to_latest(changes, locked, by)
+
+    _apply(use_latest, actor, job)
 
 
 def readmit(queue: str, count: int = 1) -> None:
@@ -71,7 +89,7 @@ def change(actor: Actor, job: Job, data: object) -> None:
     _apply(change, actor, job, details=fields)
 
 
-def _require_own_or_operator(actor: Actor, job: Job, verb: str) -> None:
+def require_own_or_operator(actor: Actor, job: Job, verb: str) -> None:
     role = role_to_cancel_or_retry(actor, job)
     actor.require(role, f"{verb} a job" if role == Role.SUBMITTER else f"{verb} another user's job", job.app_id)
 

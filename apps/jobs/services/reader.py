@@ -21,6 +21,7 @@ from controlplane.core.parsing.errors import BadValue, FieldErrors, quote, sugge
 from controlplane.core.policy.resolution import DEFAULTS, Layer
 from controlplane.core.policy.validation import read_values
 from controlplane.core.scheduling.needs import merge_requires
+from controlplane.core.scheduling.overrides import Overrides, pinned_names
 
 _ENOUGH_ERRORS = 2000
 
@@ -121,6 +122,7 @@ class SubmissionReader:
             not_before=fields.get("not_before"),
             **columns,
         )
+        job.pinned = _pinned(job, fields) or None
         parents = [Dependency(parent_id=d["job"], on=d.get("on", Dependency.On.SUCCESS)) for d in depends_on]
         return Draft(job, parents, items)
 
@@ -161,3 +163,13 @@ class SubmissionReader:
                 errors.add(f"depends_on.{position}.job", f"There is no job {parent}.")
             elif parent in ids[:position]:
                 errors.add(f"depends_on.{position}.job", f"Job {parent} is listed twice. Keep one condition.")
+
+
+def _pinned(job: Job, fields: dict[str, Any]) -> list[str]:
+    def given(part: dict[str, Any], stored: dict[str, Any]) -> Overrides:
+        return Overrides({name: stored[name] for name in part.get("params", ())}, part.get("requires", {}))
+
+    found = pinned_names(job.definition.parsed, given(fields, job.params))
+    if job.driver and job.driver_definition:
+        found += pinned_names(job.driver_definition.parsed, given(fields["driver"], job.driver["params"]), "driver.")
+    return found

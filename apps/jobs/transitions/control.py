@@ -9,6 +9,7 @@ from apps.catalog.models import Definition
 from apps.jobs.models import UNFINISHED, WAITING, Attempt, Dependency, Job, State, Wait
 from apps.jobs.models.jobs import UNREADABLE
 from apps.jobs.models.tasks import TaskQuerySet
+from apps.jobs.sql import bulk
 from apps.jobs.transitions import celery_ends, completion, expiry, groups, task_creation, waits
 from apps.jobs.transitions.dependencies import note_result
 from apps.jobs.transitions.unit_of_work import NOT_WAITING, UnitOfWork
@@ -62,24 +63,40 @@ def retry(changes: UnitOfWork, job: Job, by: str) -> None:
 
 
 def retry_singles(changes: UnitOfWork, jobs: list[Job], by: str) -> list[Job]:
-    """Retry, with a few queries for all, those jobs that are one task and wait for nothing. Returns the others."""
-    busy = {
-        *Dependency.objects.filter(job__in=jobs).values_list("job", flat=True),
-        *Attempt.objects.filter(job__in=jobs, ended_at=None).values_list("job", flat=True),
-    }
-    plain = {
-        job
-        for job in jobs
-        if job.can_be_retried and not job.behaviour.has_many_tasks and not job.driver and job.pk not in busy
-    }
+    """Retry, with a few queries for all, those jobs that are one task and that nothing hinders. Returns the others.
+
+    A job may depend on one before it in the list.
+    """
+    stopping = set(Attempt.objects.filter(job__in=jobs, ended_at=None).values_list("job", flat=True))
+    unmet: dict[int, list[Dependency]] = {job.pk: [] for job in jobs}
+    for dependency in Dependency.objects.filter(Q(result="") | Dependency.broken(), job__in=jobs):
+        unmet[dependency.job_id].append(dependency)
+    plain: set[Job] = set()
+    for job in jobs:
+        is_single = not (job.behaviour.has_many_tasks or job.driver)
+        if job.can_be_retried and is_single and job.pk not in stopping and _may_be_met(changes, unmet[job.pk], plain):
+            plain.add(job)
     definitions = Definition.objects.in_bulk({job.definition_id for job in plain})
     _reopen(changes, plain, by)
+    for dependency in (judged := [dependency for job in plain for dependency in unmet[job.pk]]):
+        note_result(dependency, changes.jobs[dependency.parent_id])
+    bulk.update(judged, ["result", "unheeded"])
     for task in changes.tasks(job__in=plain):
         task.job.definition = definitions[task.job.definition_id]
         changes.move(task, State.PENDING, **_FRESH, queue=task.job.queue, needs=task.job.needs())
-        waits.begin(changes, task)
+        waits.begin(changes, task, unmet[task.job_id])
     completion.review(changes, list(plain))
     return [job for job in jobs if job not in plain]
+
+
+def _may_be_met(changes: UnitOfWork, dependencies: list[Dependency], retried: set[Job]) -> bool:
+    for dependency in dependencies:
+        if (parent := changes.jobs.get(dependency.parent_id)) is None:
+            return False
+        note_result(dependency, parent)
+        if dependency.is_broken and parent not in retried:
+            return False
+    return True
 
 
 def _reopen(changes: UnitOfWork, jobs: Collection[Job], by: str) -> None:

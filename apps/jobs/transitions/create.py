@@ -67,6 +67,7 @@ def create(drafts: Sequence[Draft], now: datetime, resolver: PolicyResolver) -> 
 
 def _prepare(draft: Draft, now: datetime, resolver: PolicyResolver) -> None:
     job = draft.job
+    job.version = job.definition.number
     job.created_at, job.made, job.has_items = now, draft.rows, bool(draft.items)
     if job.behaviour.is_scalable and job.made > waits.BEGUN_AT_ONCE:
         job.made, job.has_deferred_work = waits.BEGUN_AT_ONCE, True

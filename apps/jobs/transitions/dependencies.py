@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from apps.jobs.models import Dependency, Job, State, Task, Wait
+from apps.jobs.sql import bulk
 from apps.jobs.transitions.unit_of_work import UnitOfWork
 from apps.jobs.transitions.waits import begin
 
@@ -39,6 +40,15 @@ def fail_if_broken(changes: UnitOfWork, job: Job, dependencies: Sequence[Depende
         message = f"It needed the {broken.on} of job {broken.parent_id}, which {ended}."
         changes.end(job, State.FAILED, "dependency_failed", message, parent=broken.parent_id)
     return broken is not None
+
+
+def keep_waiting(changes: UnitOfWork, jobs: Sequence[Job]) -> None:
+    """For jobs that have yet to act on the end of a parent which has been retried since. Parents must be locked."""
+    broken = list(Dependency.objects.filter(Dependency.broken(), job__in=jobs))
+    for dependency in broken:
+        note_result(dependency, changes.jobs[dependency.parent_id])
+        dependency.unheeded = bool(dependency.result)
+    bulk.update(broken, ["result", "unheeded"])
 
 
 def note_result(dependency: Dependency, parent: Job) -> None:

@@ -103,6 +103,7 @@ def _start(changes: UnitOfWork, task: Task, allocation: Allocation, worker: Work
         gpus=list(allocation.gpus),
         terms={field: policy[name] for field, name in _LIMITS.items()} | {"timeout": timeout},
         app=task.app,
+        version=job.version_for(task.is_driver),
         round=job.round,
         retry=(spent.failures + spent.free + spent.by_code or None) if not job.behaviour.runs_until_stopped else None,
         in_place=bool(task.failed_on) and task.failed_on[-1][0] == worker.name,

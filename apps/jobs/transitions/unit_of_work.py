@@ -103,6 +103,10 @@ class UnitOfWork:
         """The copy of this task that will be saved, if it has been moved, or else the task itself."""
         return self._tasks.get(task.pk, task)
 
+    def moved_tasks(self, job: Job) -> list[Task]:
+        """Those that will be saved, which would undo an UPDATE of their rows."""
+        return [task for task in self._tasks.values() if task.job_id == job.pk]
+
     def move(self, task: Task, state: str, **fields: Any) -> None:
         """Change a task's state, and its job's counts with it."""
         if not _MOVABLE.issuperset(fields):

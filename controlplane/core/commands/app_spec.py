@@ -1,5 +1,6 @@
 """An app's definition: what it runs, with which parameters, and where."""
 
+import hashlib
 from typing import Any
 
 import msgspec
@@ -42,6 +43,14 @@ class AppSpec(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def task(self) -> str:
         return self.celery_task or self.django_task or ""
+
+    @property
+    def digest(self) -> str:
+        """Of all that bears on a job that exists. It is stored, so a field at its default counts for nothing."""
+        defaults = AppSpec().as_dict()
+        stated = {name: value for name, value in self.as_dict().items() if value != defaults[name]}
+        bearing = {name: value for name, value in stated.items() if name not in ("description", "queue")}
+        return hashlib.blake2b(msgspec.json.encode(bearing, order="sorted"), digest_size=16).hexdigest()
 
     def as_dict(self) -> dict[str, Any]:
         return msgspec.structs.asdict(self)

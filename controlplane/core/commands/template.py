@@ -102,18 +102,22 @@ def read_task_params(spec: AppSpec, given: Mapping[str, Any], most: int = MAX_BY
     return params
 
 
-def read_shared_params(spec: AppSpec, given: Mapping[str, Any]) -> dict[str, Any]:
+def read_shared_params(spec: AppSpec, given: Mapping[str, Any], most: int = MAX_BYTES) -> dict[str, Any]:
     """The parameters of a job whose items may supply the rest."""
     if spec.task:
         check_arguments(given)
-    return read_any_params(given) if spec.takes_any_params else read_params(spec.parameters, given, partial=True)
+    if spec.takes_any_params:
+        return read_any_params(given, most)
+    return read_params(spec.parameters, given, partial=True, most=most)
 
 
-def read_items(spec: AppSpec, shared: Mapping[str, Any], items: Sequence[Any]) -> list[dict[str, Any]]:
+def read_items(
+    spec: AppSpec, shared: Mapping[str, Any], items: Sequence[Any], most: int = MAX_BYTES
+) -> list[dict[str, Any]]:
     """What each of some tasks sets over the parameters that they share."""
     errors = FieldErrors()
     found = []
-    base = _Shared(spec, shared)
+    base = _Shared(spec, shared, most)
     for position, item in enumerate(items):
         with errors.at(str(position)):
             found.append(base.read_item(_respelled(values.mapping(item), spec.parameters)))
@@ -128,8 +132,8 @@ def read_items(spec: AppSpec, shared: Mapping[str, Any], items: Sequence[Any]) -
 class _Shared:
     """Shared parameters and defaults, checked and measured once, so that an item costs only its own size."""
 
-    def __init__(self, spec: AppSpec, given: Mapping[str, Any]) -> None:
-        self._spec, self._given = spec, given
+    def __init__(self, spec: AppSpec, given: Mapping[str, Any], most: int) -> None:
+        self._spec, self._given, self._most = spec, given, most
         self._parameters: Parameters = spec.parameters
         self._values: dict[str, Any] = dict(given) if spec.takes_any_params else {}
         for name, parameter in self._parameters.items():
@@ -140,7 +144,7 @@ class _Shared:
                 self._values[name] = parameter["default"]
         self._missing = (self._parameters.keys() | given.keys()) - self._values.keys()
         self._sizes = {name: size_of({name: value}) for name, value in self._values.items()}
-        self._room = MAX_BYTES - sum(self._sizes.values())
+        self._room = most - sum(self._sizes.values())
         self._dashed = {
             name for name, declared in self._parameters.items() if _dashed(declared, self._values.get(name))
         }
@@ -156,7 +160,7 @@ class _Shared:
                 if self._fits(own) and not self._has_dash(own):
                     return own
         # The full check costs the shared size, but it lists every error.
-        params = read_task_params(self._spec, {**self._given, **item})
+        params = read_task_params(self._spec, {**self._given, **item}, self._most)
         return {name: params[name] for name in item}
 
     def _fits(self, own: Mapping[str, Any]) -> bool:

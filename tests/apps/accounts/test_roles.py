@@ -16,6 +16,7 @@ WRITES = {
     ("POST", "apps/"): ("admin", {"name": "new", "command": ["true"]}),
     ("PATCH", "apps/{name}/"): ("admin", {"description": "x"}),
     ("DELETE", "apps/{name}/"): ("admin", None),
+    ("POST", "apps/{name}/versions/{number}/restore/"): ("admin", None),
     ("POST", "django-tasks/"): ("submitter", {"task": "shop.tasks.new"}),
     ("POST", "jobs/"): ("submitter", {"app": "hello"}),
     ("POST", "jobs/bulk/"): ("submitter", {"jobs": [{"app": "hello"}]}),
@@ -24,6 +25,7 @@ WRITES = {
     ("POST", "jobs/{id}/cancel/"): ("operator", None),
     ("POST", "jobs/{id}/retry/"): ("operator", None),
     ("POST", "jobs/{id}/run-now/"): ("operator", None),
+    ("POST", "jobs/{id}/use-latest/"): ("operator", None),
     ("PATCH", "policies/{scope}/"): ("operator", {"values": {"retry.local": 1}}),
     ("POST", "policies/{scope}/rollback/"): ("operator", {"revision": 0}),
     ("POST", "policies/{scope}/preview/"): ("viewer", {"values": {"retry.local": 1}}),
@@ -68,6 +70,9 @@ PAGES = {
     "/failures/{cause}/retry/": (None, "submitter"),
     "/apps/new/": ("admin", "admin"),
     "/apps/hello/edit/": ("viewer", "admin"),
+    "/apps/hello/versions/": ("viewer", None),
+    "/apps/hello/versions/1/restore/": (None, "admin"),
+    "/jobs/{job}/use-latest/": (None, "operator"),
     "/apps/hello/submit/": ("submitter", "submitter"),
     "/schedules/hello/switch/": (None, "operator"),
     "/tokens/": ("viewer", "viewer"),
@@ -85,6 +90,7 @@ def routes(rig, api, client):
     worker = rig.join("hello")
     failed, running = rig.submit(), rig.submit()
     worker.fail()
+    api.patch("apps/hello/", {"description": "Version 2."})
     api.set_policy("global", {"retry.lost": 1})
     times = dict.fromkeys(("opened_at", "tripped_at", "until"), timezone.now())
     Breaker.objects.create(queue_id="hello", **times)
@@ -101,12 +107,15 @@ def routes(rig, api, client):
         "failures/": api.all("failures/")[0]["id"],
         "actions/": api.post("jobs/actions/", {"action": "cancel", "filter": {"tag": "none"}})["id"],
         "retry": failed,
+        "use-latest": api.submit(),
     }
     found = []
     for path, methods in client.get("/api/schema/?format=json").json()["paths"].items():
         route = path.removeprefix("/api/v1/")
         row = next((row for part, row in rows.items() if part in route), running)
-        found += [(method.upper(), route, route.format(id=row, name="hello", scope="global")) for method in methods]
+        found += [
+            (method.upper(), route, route.format(id=row, name="hello", scope="global", number=1)) for method in methods
+        ]
     assert {(method, route) for method, route, _ in found if method != "GET"} == set(WRITES)
     return found
 

@@ -7,7 +7,7 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from apps.catalog.models import App, Definition
+from apps.catalog.models import App
 from apps.jobs.models import Attempt
 from controlplane.wire.projects import Declare, DeclaredTask
 from tests.support.projects import ADD, join_celery
@@ -68,15 +68,15 @@ def test_other_apps_go_past_it_also_when_its_lanes_are_parked(rig, api, geo, lan
     assert started() == 2
 
 
-def test_an_edit_reaches_waiting_jobs_keeps_the_definition_and_is_audited(rig, api, geo):
-    worker, definitions = rig.join("w", slots=9), Definition.objects.count()
+def test_an_edit_reaches_waiting_jobs_and_is_audited(rig, api, geo):
+    worker = rig.join("w", slots=9)
     *_, last = api.submit_many(4, app="geo")
     rig.run(), rig.jump(1)
     assert api.patch("apps/geo/", {"rate_limit": "1/s"})["rate_limit"] == "1/s"
     rig.run()
     assert (len(worker.holds), api.reason(last)[0]) == (2, "rate_limit")
     api.patch("apps/geo/", {"rate_limit": None}), rig.run()
-    assert (len(worker.holds), Definition.objects.count()) == (4, definitions)
+    assert len(worker.holds) == 4
     assert api.all("audit/")[0]["details"] == "rate_limit from 1/s to none"
     assert "is not a rate" in api.faults("PATCH", "apps/geo/", {"rate_limit": "fast"})["rate_limit"]
 
