@@ -42,6 +42,8 @@ class DifferenceSerializer(serializers.Serializer[Any]):
 
 
 class AppliedScheduleSerializer(ScheduleSerializer):
+    workflow = None  # type: ignore[assignment]
+
     class Meta(ScheduleSerializer.Meta):
         fields = ("name", "timezone", "in_words", "next_times", "summary", "warnings")  # type: ignore[assignment]
 

@@ -44,6 +44,7 @@ urlpatterns = [
     path("schedules/", schedules.schedule_list, name="schedules"),
     path("schedules/new/", schedules.edit, name="schedule-new"),
     path("schedules/<str:name>/edit/", schedules.edit, name="schedule"),
+    path("schedules/<str:name>/run/", schedules.run, name="schedule-run"),
     path("schedules/<str:name>/switch/", schedules.switch, name="schedule-switch"),
     path("tokens/", access.tokens, name="tokens"),
     re_path(r"^tokens/(?P<token_id>[0-9]{1,18})/revoke/$", access.revoke, name="token-revoke"),

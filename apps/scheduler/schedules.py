@@ -1,4 +1,4 @@
-"""Submits the jobs of the schedules that have come due."""
+"""Starts the jobs and runs of the schedules that have come due."""
 
 from functools import partial
 
@@ -19,10 +19,11 @@ def fire_due(current: SchedulerPass, work: IncrementalRunner) -> None:
 
 def _fire(name: str) -> Steps:
     current = yield
-    if (schedule := Schedule.objects.filter(name=name, next_at__lte=current.now).first()) is None:
+    due = Schedule.objects.filter(name=name, next_at__lte=current.now).select_related("workflow")
+    if (schedule := due.first()) is None:
         return
     firing = Firing(schedule, current.now)
-    for _ in firing.check_job():
+    for _ in firing.prepare():
         current = yield
     while firing.times:
         if not current.write(partial(firing.fire_next, current.now, current.resolver)):

@@ -7,6 +7,7 @@ from rest_framework.response import Response
 
 from apps.api import pagination
 from apps.api.views.base import IDEMPOTENCY_KEY, NamedResource, Resource
+from apps.configuration.services import workflow_removal
 from apps.workflows.models import Run, Workflow
 from apps.workflows.queries.runs import visible_runs, visible_workflows
 from apps.workflows.serializers import (
@@ -40,8 +41,8 @@ class WorkflowViewSet(NamedResource[Workflow]):
         return self.answer(editing.change_workflow(self.actor, name, self.body))
 
     def destroy(self, request: Request, name: str) -> Response:
-        """Its runs stay, and go on."""
-        editing.delete_workflow(self.actor, name)
+        """It is refused while a schedule starts it. Its runs stay, and go on."""
+        workflow_removal.delete_workflow(self.actor, name)
         return Response(status=204)
 
     @extend_schema(responses=RunSerializer(many=True))

@@ -90,7 +90,7 @@ def _apply_app(actor: Actor, name: str, entry: dict[str, Any]) -> App:
 def _apply_schedule(actor: Actor, name: str, entry: dict[str, Any]) -> Schedule:
     if not Schedule.objects.filter(name=name).exists():
         return schedules.create_schedule(actor, entry)
-    _require(entry, "cron", "job")
+    _require(entry, "cron", "workflow" if "workflow" in entry else "job")
     return schedules.change_schedule(
         actor, name, {f: v for f, v in schedules.DEFAULTS.items() if f != "enabled"} | entry
     )

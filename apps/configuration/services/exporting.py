@@ -28,10 +28,7 @@ def export() -> dict[str, Any]:
         "queues": [_entry(queue.name, vars(queue), QUEUE_DEFAULTS) for queue in queues],
         "apps": [_app_entry(app) for app in apps],
         "policies": {scope: own for scope in scopes if scope in policies and (own := _policy(policies[scope]))},
-        "schedules": [
-            _entry(schedule.name, vars(schedule), dict.fromkeys(schedules.FIELDS[1:]) | schedules.DEFAULTS)
-            for schedule in sorted(Schedule.objects.all(), key=str)
-        ],
+        "schedules": [_schedule_entry(schedule) for schedule in sorted(Schedule.objects.all(), key=str)],
     }
 
 
@@ -49,6 +46,11 @@ def _app_entry(app: App) -> dict[str, Any]:
     entry = _entry(app.name, app.definition.parsed.as_dict() | own | fixed, APP_DEFAULTS)
     # Left out, it would mean the limit that the project declares.
     return entry | {"rate_limit": app.rate_limit} if app.declared_rate_limit else entry
+
+
+def _schedule_entry(schedule: Schedule) -> dict[str, Any]:
+    stored = schedule.definition | ({} if schedule.params else {"workflow": schedule.workflow_id})
+    return _entry(schedule.name, stored, dict.fromkeys(schedules.FIELDS[1:]) | {"job": {}} | schedules.DEFAULTS)
 
 
 def _policy(policy: Policy) -> dict[str, Any]:

@@ -66,7 +66,7 @@ def _uses(name: str) -> Iterator[str]:
 
 def _stored_jobs() -> Iterator[tuple[str, dict[str, Any]]]:
     """The submissions that are kept for later, each after whose it is."""
-    for schedule in Schedule.objects.all():
+    for schedule in Schedule.objects.filter(workflow=None):
         yield f"schedule {schedule}", schedule.job
     for workflow in Workflow.objects.iterator(chunk_size=20):
         for step in workflow.steps:

@@ -7,19 +7,22 @@ from django.views.decorators.http import require_POST, require_safe
 from apps.accounts.models import Role
 from apps.accounts.permissions import actor_of
 from apps.common.lookups import find
-from apps.dashboard.forms.schedules import ScheduleForm
+from apps.dashboard.forms.schedules import RunScheduleForm, ScheduleForm
 from apps.dashboard.views.common import form_page, posted
 from apps.jobs.models import Job
 from apps.schedules.models import Schedule
-from apps.schedules.services import editing
+from apps.schedules.queries import with_workflows
+from apps.schedules.services import by_hand, editing
+from apps.workflows.models import Run
 
 
 @require_safe
 @login_required
 def schedule_list(request: HttpRequest) -> HttpResponse:
-    schedules = list(Schedule.objects.order_by("name"))
-    states = dict(Job.objects.filter(id__in=[s.last_job or 0 for s in schedules]).values_list("id", "state"))
-    rows = [(schedule, states.get(schedule.last_job or 0)) for schedule in schedules]
+    schedules = list(with_workflows(Schedule.objects.order_by("name")))
+    of_jobs = dict(Job.objects.filter(id__in=[s.last_job or 0 for s in schedules]).values_list("id", "state"))
+    of_runs = dict(Run.objects.filter(id__in=[s.last_run or 0 for s in schedules]).values_list("id", "state"))
+    rows = [(each, of_jobs.get(each.last_job or 0), of_runs.get(each.last_run or 0)) for each in schedules]
     context = {"section": "schedules", "rows": rows, "may_act": actor_of(request).has(Role.OPERATOR)}
     return render(request, "schedules/list.html", context)
 
@@ -29,6 +32,19 @@ def schedule_list(request: HttpRequest) -> HttpResponse:
 def switch(request: HttpRequest, name: str) -> HttpResponse:
     editing.change_schedule(actor_of(request), name, {"enabled": "resume" in request.POST})
     return redirect("schedules")
+
+
+@form_page
+def run(request: HttpRequest, name: str) -> HttpResponse:
+    actor, schedule = actor_of(request), find(Schedule.objects.all(), name=name)
+    actor.require_role(Role.OPERATOR, "run a schedule")
+    form = RunScheduleForm(posted(request), schedule)
+    if form.is_valid():
+        with form.showing_errors():
+            started = by_hand.run_schedule(actor, name, form.body(), form.cleaned_data["key"] or None)
+            messages.success(request, f"Ran schedule {schedule}.")
+            return redirect("schedules") if started.run else redirect("job", started.job)
+    return render(request, "schedules/run.html", {"section": "schedules", "schedule": schedule, "form": form})
 
 
 @form_page

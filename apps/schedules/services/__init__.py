@@ -1,1 +1,1 @@
-"""Editing schedules, and submitting their jobs."""
+"""Editing schedules, and starting their jobs and runs."""

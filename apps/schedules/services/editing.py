@@ -1,7 +1,6 @@
 from typing import Any
 
 from django.db import IntegrityError, transaction
-from django.db.models import QuerySet
 from django.utils import timezone
 
 from apps.accounts.models import Role
@@ -11,9 +10,12 @@ from apps.common.inputs import without
 from apps.common.lookups import find
 from apps.jobs.services import submission
 from apps.schedules.models import Schedule
+from apps.schedules.queries import visible_schedules
 from apps.schedules.serializers import ScheduleInput, ScheduleSerializer
-from controlplane.core.cron import times
-from controlplane.core.parsing.errors import Conflict, FieldErrors
+from apps.workflows.models import Workflow
+from apps.workflows.queries.runs import visible_workflows
+from controlplane.core.cron import due_time, times
+from controlplane.core.parsing.errors import Conflict, FieldErrors, quote, suggest
 from controlplane.core.parsing.values import same
 
 DEFAULTS: dict[str, Any] = {"timezone": "UTC", "overlap": Schedule.Overlap.SKIP.value, "enabled": True}
@@ -21,16 +23,13 @@ FIELDS = tuple(ScheduleInput().fields)
 _READ_ONLY = set(ScheduleSerializer.Meta.fields) - set(FIELDS)
 
 
-def visible_schedules(actor: Actor) -> QuerySet[Schedule]:
-    return Schedule.objects.filter(job__app__in=actor.apps) if actor.apps else Schedule.objects.all()
-
-
 def create_schedule(actor: Actor, data: object) -> Schedule:
     actor.require_role(Role.OPERATOR, "make a schedule")
-    schedule = Schedule(**DEFAULTS)
+    schedule = Schedule(**DEFAULTS, job={})
     _edit(actor, schedule, data)
     try:
         with transaction.atomic():
+            _hold_workflow(schedule)
             schedule.save(force_insert=True)
             audit.record(actor, "schedule.make", f"schedule:{schedule}", f"{schedule.cron} in {schedule.timezone}")
     except IntegrityError:
@@ -43,6 +42,7 @@ def change_schedule(actor: Actor, name: str, data: object) -> Schedule:
     actor.require_role(Role.OPERATOR, "change a schedule")
     schedule = find(visible_schedules(actor).select_for_update(), name=name)
     if changed := _edit(actor, schedule, data):
+        _hold_workflow(schedule)
         schedule.save()
         audit.record(actor, "schedule.change", f"schedule:{schedule}", ", ".join(changed))
     return schedule
@@ -63,16 +63,59 @@ def _edit(actor: Actor, schedule: Schedule, data: object) -> list[str]:
     given = ScheduleInput.read(without(data, *unread), errors, partial=bool(schedule.name))
     if schedule.name and given.get("name", schedule.name) != schedule.name:
         errors.add("name", "A schedule cannot be renamed. Make a new one.")
-    if "job" in given and not same(given["job"], schedule.job):
-        for field in ("not_before", "depends_on"):
-            if given["job"].get(field):
-                errors.add(f"job.{field}", "A schedule's job cannot have this.")
-        with errors.at("job"):
-            given["job"] = submission.checked(actor, given["job"])
+    before = schedule.definition
+    _edit_work(actor, schedule, {field: given.pop(field) for field in ("job", "workflow") if field in given}, errors)
     errors.raise_any()
-    changed = [field for field, value in given.items() if not same(value, getattr(schedule, field))]
     vars(schedule).update(given)
+    changed = [field for field, value in schedule.definition.items() if not same(value, before[field])]
     if {"cron", "timezone", "enabled"}.intersection(changed):
         schedule.next_at = times.after(schedule.cron, schedule.timezone, timezone.now()) if schedule.enabled else None
     schedule.is_failing &= not changed
     return changed
+
+
+def _edit_work(actor: Actor, schedule: Schedule, given: dict[str, Any], errors: FieldErrors) -> None:
+    """A job takes the place of a workflow, and the reverse. What stays the same is not checked again."""
+    job, workflow = given.get("job"), given.get("workflow")
+    if job and workflow:
+        errors.add("workflow", "A schedule starts a job or a workflow. Give only one of the two.")
+    elif workflow:
+        if not same(workflow, schedule.definition["workflow"]):
+            _set_workflow(actor, schedule, workflow, errors)
+    elif job:
+        if not same(job, schedule.job):
+            _set_job(actor, schedule, job, errors)
+    elif not any(error.field.partition(".")[0] in ("job", "workflow") for error in errors.found):
+        left = schedule.definition | given
+        if not (left["job"] or left["workflow"]):
+            errors.add("job", "This field is required, unless the schedule starts a workflow.", "required")
+
+
+def _set_job(actor: Actor, schedule: Schedule, job: dict[str, Any], errors: FieldErrors) -> None:
+    for field in ("not_before", "depends_on"):
+        if job.get(field):
+            errors.add(f"job.{field}", "A schedule's job cannot have this.")
+    with errors.at("job"):
+        schedule.job, schedule.workflow, schedule.params = submission.checked(actor, job), None, {}
+
+
+def _set_workflow(actor: Actor, schedule: Schedule, given: dict[str, Any], errors: FieldErrors) -> None:
+    name, workflows, now = given["name"], visible_workflows(actor), timezone.now()
+    if not (workflow := workflows.filter(name=name).defer("steps").first()):
+        known = workflows.values_list("name", flat=True)[:1000]
+        errors.add("workflow", f"There is no workflow {quote(name)}.{suggest(name, known)}")
+        return
+    schedule.job, schedule.workflow, schedule.params = {}, workflow, given["params"]
+    with errors.at(""):
+        read = schedule.params_at(now)
+        # Each value in its stored form, unless it holds a placeholder. Defaults are not filled in: they may change.
+        schedule.params = {
+            key: read[key] if same(value, due_time.fill(value, now, schedule.timezone)) else value
+            for key, value in schedule.params.items()
+        }
+
+
+def _hold_workflow(schedule: Schedule) -> None:
+    """So that it is not deleted before the commit."""
+    if schedule.workflow_id:
+        find(Workflow.objects.select_for_update(no_key=True).only("name"), name=schedule.workflow_id)

@@ -43,13 +43,6 @@ def change_workflow(actor: Actor, name: str, data: object) -> Workflow:
     return workflow
 
 
-@transaction.atomic
-def delete_workflow(actor: Actor, name: str) -> None:
-    actor.require_role(Role.OPERATOR, "delete a workflow")
-    find(visible_workflows(actor), name=name).delete()
-    audit.record(actor, "workflow.delete", f"workflow:{name}")
-
-
 def _edit(actor: Actor, workflow: Workflow, data: object) -> list[str]:
     errors = FieldErrors()
     given = WorkflowInput.read(without(data, *_READ_ONLY), errors, partial=bool(workflow.name))

@@ -15,6 +15,7 @@ from apps.jobs.models import Attempt, Job, Task
 from apps.queues.models import Queue
 from apps.scheduler.batch_writer import OUTAGES, BatchWriter
 from apps.scheduler.leadership import LeaderElection, LeadershipLost
+from apps.workflows.models import Run
 from controlplane.core.outcomes import Outcome
 
 on_postgresql = pytest.mark.skipif(connection.vendor != "postgresql", reason="SQLite has one lock, and no timeouts")
@@ -179,6 +180,20 @@ def test_a_schedule_fires_once_a_request_has_let_go_of_what_it_needs(rig, api, m
         assert Job.objects.count() == 1
     rig.jump(1)
     assert Job.objects.count() == 2
+
+
+@on_postgresql
+@pytest.mark.django_db(transaction=True, serialized_rollback=True)
+@pytest.mark.parametrize("model", [Job, Run])
+def test_a_schedule_replaces_its_run_once_a_request_has_let_go_of_it(rig, api, model):
+    api.post("workflows/", {"name": "w", "steps": [{"name": "a", "app": "hello"}]})
+    api.post("schedules/", {"name": "s", "cron": "* * * * *", "workflow": "w", "overlap": "replace"})
+    rig.advance(60)
+    with locked_by_a_request(model, model.objects.get().pk):
+        rig.clock.shift(60), rig.one_pass()
+        assert Run.objects.count() == 1
+    rig.jump(1)
+    assert [run["state"] for run in api.all("runs/")] == ["running", "cancelled"]
 
 
 @on_postgresql
