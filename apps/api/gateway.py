@@ -91,9 +91,9 @@ class Gateway:
             return reply
         gone = asyncio.create_task(transfers.disconnection(receive))
         try:
-            while poll.is_held and poll.job and poll.until:
+            while poll.is_held and poll.awaited and poll.until:
                 if is_admitted := waiters.has_room:
-                    await waiters.wait(poll.job, began, poll.until, gone)
+                    await waiters.wait(poll.awaited, began, poll.until, gone)
                 else:
                     poll.stop_waiting()
                 async with self._resuming:

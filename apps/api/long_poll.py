@@ -1,4 +1,4 @@
-"""A view's side of `?wait=`. The view never waits: it asks the gateway to run it again when the job is over."""
+"""A view's side of `?wait=`. The view never waits: it asks the gateway to run it again when there is an answer."""
 
 import time
 from dataclasses import dataclass
@@ -8,14 +8,15 @@ from rest_framework.request import Request
 
 from controlplane.core.parsing import units
 from controlplane.core.parsing.errors import BadValue, FieldErrors, quote
+from controlplane.wire.ends import Subject
 
 LONGEST_WAIT = 60
 META_KEY = "mulligan.long_poll"
 PARAMETER = OpenApiParameter(
     "wait",
     str,
-    description=f"A duration up to {LONGEST_WAIT}s, such as 30s. The answer comes once the job has ended and is not "
-    "stopping, or else after this time. It may come sooner, so check the job's state.",
+    description=f"A duration up to {LONGEST_WAIT}s, such as 30s. The answer comes once the job or run has ended "
+    "and is not stopping, or else after this time. It may come sooner, so check the state.",
 )
 
 
@@ -24,7 +25,9 @@ class LongPoll:
     """What the gateway keeps of a request between the runs of its view."""
 
     until: float | None = None  # on the monotonic clock; None until the view has read `wait`
-    job: int | None = None
+    job: int | None = None  # this and `run`: what the request has made
+    run: int | None = None
+    awaited: Subject | None = None
     status: int = 200  # of the answer, when it comes
     is_held: bool = False  # the view's last response is only a stand-in
 
@@ -32,9 +35,9 @@ class LongPoll:
     def has_time(self) -> bool:
         return time.monotonic() < (self.until or 0)
 
-    def hold(self, job: int) -> bool:
-        """Have the request wait for this job. Returns False if the view must answer now."""
-        self.job, self.is_held = job, self.has_time
+    def hold(self, awaited: Subject) -> bool:
+        """Have the request wait for this job or run. Returns False if the view must answer now."""
+        self.awaited, self.is_held = awaited, self.has_time
         return self.is_held
 
     def stop_waiting(self) -> None:

@@ -1,4 +1,4 @@
-"""The requests of one web process that wait for jobs to be over. They live on the event loop, and hold no thread.
+"""The requests of one web process that wait for jobs or runs to end. They live on the event loop, with no thread.
 
 A notice over Redis wakes them. In case it is lost, one query for all of them runs every second.
 """
@@ -24,7 +24,8 @@ from django.db.models import Q
 from redis import RedisError
 
 from apps.jobs.models import Job
-from controlplane.wire.ends import EndNotices
+from apps.workflows.models import Run
+from controlplane.wire.ends import EndNotices, RunId, Subject
 
 logger = logging.getLogger(__name__)
 
@@ -39,9 +40,9 @@ class Waiters:
         """Make it on the event loop. The shared query runs in `threads`."""
         self.closed_at: float | None = None  # when the process was told to stop
         self._loop, self._threads = asyncio.get_running_loop(), threads
-        self._by_job: dict[int, set[asyncio.Future[None]]] = {}
+        self._by_subject: dict[Subject, set[asyncio.Future[None]]] = {}
         self._room = _room()
-        self._heard_at: OrderedDict[int, float] = OrderedDict()  # the latest notices, by job
+        self._heard_at: OrderedDict[Subject, float] = OrderedDict()  # the latest notices, by subject
         self._is_subscribed = False
         self._checker: asyncio.Task[None] | None = None
         self._listener = threading.Thread(target=self._listen_forever, name="ends", daemon=True)
@@ -51,12 +52,12 @@ class Waiters:
     def has_room(self) -> bool:
         return self._room > 0 and self.closed_at is None
 
-    async def wait(self, job: int, since: float, until: float, gone: asyncio.Future[None]) -> None:
-        """Returns when the job may be over, at `until`, or when `gone` is done. It was not over at `since`."""
-        if self._heard_at.get(job, 0) >= since:  # the notice overtook the view
+    async def wait(self, subject: Subject, since: float, until: float, gone: asyncio.Future[None]) -> None:
+        """Returns when the job or run may be over, at `until`, or when `gone` is done. It was not over at `since`."""
+        if self._heard_at.get(subject, 0) >= since:  # the notice overtook the view
             return
         woken = self._loop.create_future()
-        self._by_job.setdefault(job, set()).add(woken)
+        self._by_subject.setdefault(subject, set()).add(woken)
         self._room -= 1
         if self._listener.ident is None:
             self._listener.start()
@@ -66,46 +67,46 @@ class Waiters:
             await asyncio.wait([woken, gone], timeout=until - time.monotonic(), return_when=asyncio.FIRST_COMPLETED)
         finally:
             self._room += 1
-            self._by_job[job].remove(woken)
-            if not self._by_job[job]:
-                del self._by_job[job]
+            self._by_subject[subject].remove(woken)
+            if not self._by_subject[subject]:
+                del self._by_subject[subject]
 
-    def _wake(self, jobs: Iterable[int]) -> None:
-        for job in jobs:
-            for woken in self._by_job.get(job, ()):
+    def _wake(self, subjects: Iterable[Subject]) -> None:
+        for subject in subjects:
+            for woken in self._by_subject.get(subject, ()):
                 if not woken.done():
                     woken.set_result(None)
 
-    def _hear(self, jobs: Collection[int]) -> None:
+    def _hear(self, subjects: Collection[Subject]) -> None:
         now = time.monotonic()
-        for job in jobs:
-            self._heard_at[job] = now
-            self._heard_at.move_to_end(job)
+        for subject in subjects:
+            self._heard_at[subject] = now
+            self._heard_at.move_to_end(subject)
         while len(self._heard_at) > _MOST_REMEMBERED:
             self._heard_at.popitem(last=False)
-        self._wake(jobs)
+        self._wake(subjects)
 
     def _listen_forever(self) -> None:
         notices, has_warned = EndNotices(settings.REDIS_URL), False
         while not self._loop.is_closed():
             try:
-                for jobs in notices.listen():
+                for subjects in notices.listen():
                     self._is_subscribed, has_warned = True, False
                     with suppress(RuntimeError):  # the loop has closed
-                        self._loop.call_soon_threadsafe(self._hear, jobs)
+                        self._loop.call_soon_threadsafe(self._hear, subjects)
             except (RedisError, OSError) as error:
                 if not has_warned:
                     logger.warning("Requests with `wait` will answer later, as Redis sends no notices: %s", error)
                 self._is_subscribed, has_warned = False, True
                 time.sleep(_CHECK_EVERY)
-                while not (self._by_job or self._loop.is_closed()):  # an ACL may forbid it for good
+                while not (self._by_subject or self._loop.is_closed()):  # an ACL may forbid it for good
                     time.sleep(_CHECK_EVERY)
 
     async def _check_while_needed(self) -> None:
-        while self._by_job:
+        while self._by_subject:
             await asyncio.sleep(_CHECK_EVERY if self._is_subscribed else _CHECK_WITHOUT_NOTICES)
-            if jobs := set(self._by_job):
-                self._wake(await self._loop.run_in_executor(self._threads, _over_or_deleted, jobs))
+            if subjects := set(self._by_subject):
+                self._wake(await self._loop.run_in_executor(self._threads, _over_or_deleted, subjects))
 
     def _close_at_signals(self) -> None:
         """ASGI tells of a shutdown only after the last request has ended, so this listens beside the server."""
@@ -121,7 +122,7 @@ class Waiters:
 
     def _close(self) -> None:
         self.closed_at = self.closed_at or time.monotonic()
-        self._wake(self._by_job)
+        self._wake(self._by_subject)
 
 
 def _room() -> int:
@@ -130,10 +131,13 @@ def _room() -> int:
     return MOST_WAITERS if files == resource.RLIM_INFINITY else min(MOST_WAITERS, (files - 128) * 3 // 8)
 
 
-def _over_or_deleted(jobs: set[int]) -> set[int]:
+def _over_or_deleted(subjects: set[Subject]) -> set[Subject]:
     close_old_connections()
+    job_ids = [each for each in subjects if isinstance(each, int)]
+    run_ids = [each.id for each in subjects if isinstance(each, RunId)]
     try:
-        going_on = Job.objects.filter(Q(ended_at=None) | Q(is_stopping=True), id__in=jobs)
-        return jobs.difference(going_on.values_list("id", flat=True))
-    except DatabaseError:  # no job can end meanwhile
+        jobs = Job.objects.filter(Q(ended_at=None) | Q(is_stopping=True), id__in=job_ids).values_list("id", flat=True)
+        runs = Run.objects.filter(ended_at=None, id__in=run_ids).values_list("id", flat=True)
+        return subjects.difference(jobs, map(RunId, runs))
+    except DatabaseError:  # nothing can end meanwhile
         return set()

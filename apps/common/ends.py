@@ -1,4 +1,4 @@
-"""Telling the web processes that jobs are over. They also look for themselves, so this may fail."""
+"""Telling the web processes that jobs and runs are over. They also look for themselves, so this may fail."""
 
 import os
 import threading
@@ -11,7 +11,7 @@ from django.conf import settings
 from django.db import transaction
 from redis import RedisError
 
-from controlplane.wire.ends import EndNotices
+from controlplane.wire.ends import EndNotices, Subject
 
 _MOST_UNSENT = 10_000
 _REST_AFTER_FAILURE = 0.5
@@ -22,20 +22,20 @@ class _Announcer:
 
     def __init__(self, url: str) -> None:
         self._notices = EndNotices(url)
-        self._unsent: deque[int] = deque(maxlen=_MOST_UNSENT)
+        self._unsent: deque[Subject] = deque(maxlen=_MOST_UNSENT)
         self._has_news = threading.Event()
         threading.Thread(target=self._publish_forever, name="announcer", daemon=True).start()
 
-    def add(self, jobs: Sequence[int]) -> None:
-        self._unsent.extend(jobs)
+    def add(self, ended: Sequence[Subject]) -> None:
+        self._unsent.extend(ended)
         self._has_news.set()
 
     def _publish_forever(self) -> None:
         while self._has_news.wait():
             self._has_news.clear()
             try:
-                if jobs := [self._unsent.popleft() for _ in range(len(self._unsent))]:
-                    self._notices.publish(jobs)
+                if ended := [self._unsent.popleft() for _ in range(len(self._unsent))]:
+                    self._notices.publish(ended)
             except (RedisError, OSError):
                 time.sleep(_REST_AFTER_FAILURE)
 
@@ -46,10 +46,10 @@ def _announcer(url: str, process: int) -> _Announcer:
     return _Announcer(url)
 
 
-def announce_ends(jobs: Sequence[int]) -> None:
+def announce_ends(ended: Sequence[Subject]) -> None:
     """Once the transaction has committed."""
 
     def announce() -> None:
-        _announcer(settings.REDIS_URL, os.getpid()).add(jobs)
+        _announcer(settings.REDIS_URL, os.getpid()).add(ended)
 
     transaction.on_commit(announce, robust=True)

@@ -1,7 +1,8 @@
-"""Notices that jobs are over, by Redis pub/sub. They only save time, so any of them may be lost."""
+"""Notices that jobs and runs are over, by Redis pub/sub. They only save time, so any of them may be lost."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import closing
+from dataclasses import dataclass
 
 from redis import TimeoutError as RedisTimeout
 
@@ -9,15 +10,26 @@ from controlplane.wire.connection import SOCKET_TIMEOUT, connect
 from controlplane.wire.url import read
 
 
+@dataclass(frozen=True, slots=True)
+class RunId:
+    id: int
+
+    def __str__(self) -> str:
+        return f"run:{self.id}"
+
+
+Subject = int | RunId  # a bare id is a job's
+
+
 class EndNotices:
     def __init__(self, url: str) -> None:
         self._redis = connect(url)
         self._channel = f"mulligan:ends:{read(url).options.get('db', 0)}"  # all of a server's databases share channels
 
-    def publish(self, jobs: Iterable[int]) -> None:
-        self._redis.publish(self._channel, " ".join(map(str, jobs)))
+    def publish(self, ended: Iterable[Subject]) -> None:
+        self._redis.publish(self._channel, " ".join(map(str, ended)))
 
-    def listen(self) -> Iterator[list[int]]:
+    def listen(self) -> Iterator[list[Subject]]:
         """The ids in each notice, after an empty list for the subscription. Raises RedisError when it is cut off."""
         with closing(self._redis.pubsub()) as subscription:
             subscription.subscribe(self._channel)
@@ -31,4 +43,10 @@ class EndNotices:
                 elif message["type"] == "subscribe":
                     yield []
                 elif message["type"] == "message":
-                    yield [int(word) for word in message["data"].split() if word.isdigit()]
+                    yield list(_subjects(message["data"]))
+
+
+def _subjects(notice: bytes) -> Iterator[Subject]:
+    for word in notice.split():
+        if (number := word.removeprefix(b"run:")).isdigit():
+            yield int(number) if number == word else RunId(int(number))

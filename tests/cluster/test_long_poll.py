@@ -126,6 +126,29 @@ def test_a_client_that_hangs_up_frees_its_place(cluster):
         until(finds_room, "the place", 10)
 
 
+def test_a_wait_for_a_run_ends_with_its_last_program(cluster, tmp_path):
+    step = {"name": "a", "app": "script", "params": {"script": "{{params.script}}"}}
+    cluster.api.post("workflows/", {"name": "held", "parameters": {"script": {}}, "steps": [step]})
+    stubborn = f"trap '' TERM; touch {tmp_path}/began; {gate(tmp_path / 'stop')}"
+    cancelled = cluster.api.post("workflows/held/runs/", {"params": {"script": stubborn}})["id"]
+    body = json.dumps({"params": {"script": gate(tmp_path / "go")}}).encode()
+    with web(cluster, _CHECK_EVERY=600, _CHECK_WITHOUT_NOTICES=600) as url:
+        others = subscribers(cluster)
+        with (
+            asking(cluster, url, "workflows/held/runs/?wait=60s", body) as starting,
+            asking(cluster, url, f"runs/{cancelled}/?wait=60s") as reading,
+        ):
+            until(lambda: subscribers(cluster) > others and (tmp_path / "began").exists(), "the first program")
+            (tmp_path / "go").touch()
+            status, run = answer_on(starting)
+            assert (status, run["state"], len(cluster.api.all("workflows/held/runs/"))) == (201, "succeeded", 2)
+            cluster.api.post(f"runs/{cancelled}/cancel/")
+            assert is_held(reading)
+            (tmp_path / "stop").touch()
+            run = answer_on(reading)[1]
+            assert (run["state"], run["stopping"]) == ("cancelled", False)
+
+
 def test_many_waiters_hold_no_thread_and_do_not_hold_up_sigterm(cluster):
     job = cluster.submit("true", **LATER)
     with web(cluster) as url, ExitStack() as stack:

@@ -1,13 +1,15 @@
 from django.db.models import QuerySet
 from drf_spectacular.utils import extend_schema
-from rest_framework import mixins
 from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from apps.api import pagination
+from apps.api import long_poll, pagination
+from apps.api.long_poll import LongPoll
 from apps.api.views.base import IDEMPOTENCY_KEY, NamedResource, Resource
+from apps.common.lookups import find
 from apps.configuration.services import workflow_removal
+from apps.jobs.models import Job
 from apps.workflows.models import Run, Workflow
 from apps.workflows.queries.runs import visible_runs, visible_workflows
 from apps.workflows.serializers import (
@@ -20,6 +22,7 @@ from apps.workflows.serializers import (
     WorkflowSerializer,
 )
 from apps.workflows.services import editing, runs
+from controlplane.wire.ends import RunId
 
 
 class WorkflowViewSet(NamedResource[Workflow]):
@@ -53,16 +56,23 @@ class WorkflowViewSet(NamedResource[Workflow]):
         return self.page(own, RunSerializer, pagination.NewestFirst)
 
     @extend_schema(
-        request=StartRunInput, responses=dict.fromkeys((200, 201), RunDetailSerializer), parameters=[IDEMPOTENCY_KEY]
+        request=StartRunInput, responses=dict.fromkeys((200, 201), RunDetailSerializer), parameters=[IDEMPOTENCY_KEY, long_poll.PARAMETER],
     )
     @runs.mapping.post
     def start(self, request: Request, name: str) -> Response:
         """Starts a run."""
-        run, is_new = runs.start(self.actor, name, self.body, request.headers.get(IDEMPOTENCY_KEY.name))
-        return Response(RunDetailSerializer(run).data, 201 if is_new else 200, headers={"Location": _address(run)})
+        poll = long_poll.of(request)
+        if poll.run:  # the request has started it and waited for it already
+            run = find(visible_runs(self.actor), id=poll.run)
+        else:
+            run, is_new = runs.start(self.actor, name, self.body, request.headers.get(IDEMPOTENCY_KEY.name))
+            poll.run, poll.status = run.pk, 201 if is_new else 200
+        response = _when_over(run, poll)
+        response["Location"] = f"/api/v1/runs/{run.pk}/"
+        return response
 
 
-class RunViewSet(mixins.RetrieveModelMixin, Resource[Run]):
+class RunViewSet(Resource[Run]):
     """A run is one execution of a workflow."""
 
     queryset = Run.objects.none()
@@ -76,6 +86,10 @@ class RunViewSet(mixins.RetrieveModelMixin, Resource[Run]):
         """Newest first. A filter takes several values with commas between them."""
         wanted = {f"{field}__in": given for field, given in RunQuery.read(self.query).items()}
         return self.page(self.get_queryset().filter(**wanted), RunSerializer, pagination.NewestFirst)
+
+    @extend_schema(parameters=[long_poll.PARAMETER])
+    def retrieve(self, request: Request, id: str) -> Response:
+        return _when_over(self.get_object(), long_poll.of(request))
 
     @extend_schema(request=None)
     @action(detail=True, methods=["post"])
@@ -92,5 +106,11 @@ class RunViewSet(mixins.RetrieveModelMixin, Resource[Run]):
         return self.answer(self.get_object())
 
 
-def _address(run: Run) -> str:
-    return f"/api/v1/runs/{run.pk}/"
+def _when_over(run: Run, poll: LongPoll) -> Response:
+    """A run that has ended is over once its jobs have stopped, so then the wait is for one of those."""
+    if poll.has_time:
+        stopping = Job.objects.filter(run=run.pk, is_stopping=True).values_list("id", flat=True)
+        awaited = stopping.first() if run.is_finished else RunId(run.pk)
+        if awaited and poll.hold(awaited):
+            return Response()
+    return Response(RunDetailSerializer(run).data, poll.status)

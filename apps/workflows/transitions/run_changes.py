@@ -8,11 +8,13 @@ from typing import Any
 
 from django.db import transaction
 
+from apps.common.ends import announce_ends
 from apps.jobs.models import Job
 from apps.webhooks import transitions as webhooks
 from apps.workflows.models import UNFINISHED, Run, Step
 from apps.workflows.queries.reasons import ending_of
 from controlplane.core.workflows.conditions import skip_for
+from controlplane.wire.ends import RunId
 
 State = Step.State
 StepKey = tuple[int, str]  # a run's id and a step's name
@@ -137,6 +139,7 @@ class RunChanges:
                 self.end(run, *ending_of(run))
         _write([*self._moved_runs.values(), *self._ended_runs], _RUN_FIELDS)
         if self._ended_runs:
+            announce_ends([RunId(run.pk) for run in self._ended_runs])
             webhooks.post(map(_notice, self._ended_runs), self.now)
 
 
