@@ -26,6 +26,7 @@ class ConfigurationInput(InputSerializer):
     queues = _entries("As for POST queues/.")
     apps = _entries("As for POST apps/.")
     policies = ParsedField(_scopes, OBJECT, "{values, locked} by scope.")
+    workflows = _entries("As for POST workflows/.")
     schedules = _entries("As for POST schedules/.")
 
 

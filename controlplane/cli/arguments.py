@@ -53,10 +53,18 @@ def _read(name: str, text: str, describe: Callable[[], Columns | None]) -> Any:
 
 def describe_app(client: "Client", app: str) -> dict[str, Any] | None:
     """None if it is not found: the refusal of the submission says better why."""
+    return _describe(client, "apps", names.app, app)
+
+
+def describe_workflow(client: "Client", workflow: str) -> dict[str, Any] | None:
+    return _describe(client, "workflows", names.workflow, workflow)
+
+
+def _describe(client: "Client", section: str, read_name: Callable[[object], str], name: str) -> dict[str, Any] | None:
     from mulligan.client import route
 
     try:
-        return dict(client.call("GET", route("apps", names.app(app))))
+        return dict(client.call("GET", route(section, read_name(name))))
     except BadValue:
         pass
     except Refused as refusal:

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from controlplane.cli.arguments import describe_app
+from controlplane.cli.arguments import describe_app, describe_workflow
 from controlplane.cli.common import AsJson, connect, harmless, print_json, say
 from controlplane.cli.files import pointing_into, text_of
 from controlplane.cli.yaml_values import typed_configuration
@@ -26,7 +26,7 @@ def apply(
     comment: Annotated[str | None, Option(help="For the policies' revisions.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Make queues, apps, policies and schedules as a file lists them: all, or nothing."""
+    """Make queues, apps, policies, workflows and schedules as a file lists them: all, or nothing."""
     from controlplane.cli.documents import Document
 
     with text_of(file) as text:
@@ -34,7 +34,7 @@ def apply(
     for error in values.unstorable(document.content):
         raise Invalid(FieldError(file, f"Line {document.locate(error.field)[0]}: {error}"))
     client = connect()
-    content = typed_configuration(document.content, partial(describe_app, client))
+    content = typed_configuration(document.content, partial(describe_app, client), partial(describe_workflow, client))
     with pointing_into(file, document.locate):
         applied = client.apply(content, dry_run, comment or f"Applied {Path(file).name}.")
     if as_json:
@@ -53,7 +53,7 @@ def apply(
 
 @app.command()
 def export(as_json: AsJson = False) -> None:
-    """Print queues, apps, policies and schedules as YAML, for `apply`."""
+    """Print queues, apps, policies, workflows and schedules as YAML, for `apply`."""
     from controlplane.cli.documents import write
 
     print(write(connect().export(), as_json), end="")

@@ -24,6 +24,7 @@ Place = tuple[str, ...]
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _INTEGER = re.compile("0|-?[1-9][0-9]{0,17}")
 _WHOLE_LINE_COMMENT = re.compile(r"^[ \t]*(#|//).*", re.MULTILINE)  # no string in JSON spans lines
+_BARE_PLACEHOLDER = re.compile(r"""^(?:[^"']|"[^"]*"|'[^']*')*?\{\{ *[A-Za-z_]""")  # outside quotes
 _HOLDS_PARAMETERS = {"default", "params", "items"}
 
 
@@ -44,7 +45,9 @@ class Document:
         if of_items:
             values.sequence(self.content)
         elif not isinstance(self.content, dict):
-            raise BadValue("It must hold some of queues, apps, policies and schedules. See `mulligan export`.")
+            raise BadValue(
+                "It must hold some of queues, apps, policies, workflows and schedules. See `mulligan export`."
+            )
 
     def locate(self, field: str) -> tuple[int, str]:
         """The line of the field or, if it is missing, of what should hold it."""
@@ -66,6 +69,8 @@ class Document:
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line + 1 if error.problem_mark else self._line
             hint = " Indent with spaces, not tabs." if "\t" in "".join(text.split("\n")[line - 1 : line]) else ""
+            if _BARE_PLACEHOLDER.search("".join(text.split("\n")[line - 1 : line])):
+                hint = ' A value with {{...}} in it needs quotes, as in "{{name}}.csv".'
             if "\N{NO-BREAK SPACE}" in "".join(text.split("\n")[max(0, line - 2) : line]):
                 hint = " There is a no-break space in or above this line. Make it a plain space."
             raise BadValue(f"Line {line}: Not valid YAML: {error.problem}.{hint}") from None
@@ -108,7 +113,9 @@ class Document:
         while not isinstance(key := next(events), yaml.MappingEndEvent):
             self._line = key.start_mark.line + 1
             if not isinstance(key, yaml.ScalarEvent):
-                raise BadValue('A name must be plain text. A placeholder needs quotes, as in "{{name}}".')
+                name = getattr(next(events), "value", "") if isinstance(key, yaml.MappingStartEvent) else ""
+                example = quote(f"{{{{{name or 'name'}}}}}")
+                raise BadValue(f"A name must be plain text. A placeholder needs quotes, as in {example}.")
             if key.value in found:
                 raise BadValue(f"{quote(key.value)} is given twice. Keep one.")
             self._grow(len(key.value) + 3)

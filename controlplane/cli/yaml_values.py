@@ -7,6 +7,14 @@ from typing import Any
 from controlplane.cli import untyped
 from controlplane.cli.columns import Columns, columns_of
 from controlplane.core.commands.app_spec import TASK_PARAMETERS
+from controlplane.core.parsing.errors import FieldErrors
+from controlplane.core.workflows import references
+
+Describe = Callable[[str], dict[str, Any] | None]
+_ColumnsOf = Callable[[str], Columns | None]
+
+# The fields of a step, at any depth, that hold text or parameters.
+_NOT_SETTINGS = {"name", "app", "queue", "tags", "labels", "after", "output", "params", "items", "each"}
 
 
 class Unquoted(str):
@@ -29,36 +37,89 @@ def typed_params(params: Any, columns: Columns | None) -> Any:
     return {name: typed(value) if columns.is_untyped(name) else value for name, value in params.items()}
 
 
-def typed_configuration(content: dict[str, Any], stored_app: Callable[[str], dict[str, Any] | None]) -> dict[str, Any]:
-    """With the defaults of `object` parameters typed, and the parameters of schedules' jobs.
+def typed_configuration(
+    content: dict[str, Any], stored_app: Describe, stored_workflow: Describe = lambda _: None
+) -> dict[str, Any]:
+    """With the defaults of `object` parameters typed, and the values of schedules and of workflows' steps.
 
     What is malformed is passed over, for the server to refuse.
     """
     content = dict(_unshared(content))
+    of_app = _columns(content.get("apps"), stored_app)
+    of_workflow = _columns(content.get("workflows"), stored_workflow)
+    for workflow in _entries(content.get("workflows")):
+        for step in _entries(workflow.get("steps")):
+            _type_step(step, of_app)
+    for schedule in _entries(content.get("schedules")):
+        _type_job(_part(schedule, "job"), of_app, typed_params)
+        if (call := _part(schedule, "workflow")).get("params") and "name" in call:
+            call["params"] = typed_params(call["params"], of_workflow(str(call["name"])))
+    return content
+
+
+def _columns(section: object, stored: Describe) -> _ColumnsOf:
+    """Types the defaults of a section's apps or workflows. One that the file does not list is looked up."""
     listed = {}
-    for app in _entries(content.get("apps")):
-        declared = _part(app, "parameters")
+    for entry in _entries(section):
+        declared = _part(entry, "parameters")
         kinds = {name: {"type": str(_part(declared, name).get("type")).strip().lower()} for name in declared}
         for name, parameter in declared.items():
             if kinds[name]["type"] == "object" and "default" in parameter:
                 parameter["default"] = typed(parameter["default"])
-        if app.get("celery_task") or app.get("django_task"):
+        if entry.get("celery_task") or entry.get("django_task"):
             kinds = TASK_PARAMETERS
-        listed[str(app.get("name"))] = {"function": app.get("function"), "parameters": kinds}
+        listed[str(entry.get("name"))] = {"function": entry.get("function"), "parameters": kinds}
+    return cache(lambda name: columns_of(listed.get(name) or stored(name)))
 
-    @cache
-    def columns(app: str) -> Columns | None:
-        return columns_of(listed.get(app) or stored_app(app))
 
-    for schedule in _entries(content.get("schedules")):
-        job = _part(schedule, "job")
-        for call in (job, _part(job, "driver")):
-            if call.get("params") and "app" in call:
-                call["params"] = typed_params(call["params"], columns(str(call["app"])))
-        for shape in (_part(job, "array"), _part(job, "group")):
-            if isinstance(shape.get("items"), list) and "app" in job:
-                shape["items"] = [typed_params(item, columns(str(job["app"]))) for item in shape["items"]]
-    return content
+def _type_job(job: dict[str, Any], of_app: _ColumnsOf, type_params: Callable[[Any, Columns | None], Any]) -> None:
+    for call in (job, _part(job, "driver")):
+        if call.get("params") and "app" in call:
+            call["params"] = type_params(call["params"], of_app(str(call["app"])))
+    for shape in (_part(job, "array"), _part(job, "group")):
+        if isinstance(shape.get("items"), list) and "app" in job:
+            shape["items"] = [type_params(item, of_app(str(job["app"]))) for item in shape["items"]]
+
+
+def _type_step(step: dict[str, Any], of_app: _ColumnsOf) -> None:
+    """A step is stored as it is given. So its numbers and booleans are typed too, or an export would not read back."""
+    _type_job(step, of_app, _typed_unless_text)
+    step |= _typed_settings(step)
+    if isinstance(step.get("each"), list):
+        columns = of_app(str(step.get("app")))
+        # By the path that leads into an item: the parameters that it becomes.
+        uses: dict[tuple[str, ...], list[str]] = {}
+        for field, reference in references.find(step.get("params"), FieldErrors()):
+            if reference.is_item:
+                uses.setdefault(reference.path, []).append(field.partition(".")[0])
+        texts = {path for path, used in uses.items() if any(_is_text(name, columns) for name in used)}
+        step["each"] = [_typed_item(item, texts, ()) for item in step["each"]]
+
+
+def _is_text(name: str, columns: Columns | None) -> bool:
+    return not (columns and (columns.is_untyped(name) or columns.type_of(name) in ("integer", "number", "boolean")))
+
+
+def _typed_unless_text(params: Any, columns: Columns | None) -> Any:
+    if not isinstance(params, dict):
+        return params
+    return {name: value if _is_text(name, columns) else typed(value) for name, value in params.items()}
+
+
+def _typed_item(value: Any, texts: set[tuple[str, ...]], path: tuple[str, ...]) -> Any:
+    if path in texts:
+        return value
+    if isinstance(value, dict):
+        return {name: _typed_item(inner, texts, (*path, name)) for name, inner in value.items()}
+    if isinstance(value, list):
+        return [_typed_item(inner, texts, (*path, str(position))) for position, inner in enumerate(value)]
+    return typed(value)
+
+
+def _typed_settings(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: inner if name in _NOT_SETTINGS else _typed_settings(inner) for name, inner in value.items()}
+    return list(map(_typed_settings, value)) if isinstance(value, list) else typed(value)
 
 
 def _unshared(value: Any) -> Any:

@@ -14,7 +14,7 @@ from apps.configuration.services.exporting import export
 class ConfigurationView(APIView):
     @extend_schema(responses=ConfigurationInput)
     def get(self, request: Request) -> Response:
-        """Queues, apps, policies and schedules, without what is at its default."""
+        """Queues, apps, policies, workflows and schedules, without what is at its default."""
         actor_of(request).require(Role.VIEWER, "export the configuration")
         return Response(export())
 

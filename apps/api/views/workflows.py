@@ -56,7 +56,9 @@ class WorkflowViewSet(NamedResource[Workflow]):
         return self.page(own, RunSerializer, pagination.NewestFirst)
 
     @extend_schema(
-        request=StartRunInput, responses=dict.fromkeys((200, 201), RunDetailSerializer), parameters=[IDEMPOTENCY_KEY, long_poll.PARAMETER],
+        request=StartRunInput,
+        responses=dict.fromkeys((200, 201), RunDetailSerializer),
+        parameters=[IDEMPOTENCY_KEY, long_poll.PARAMETER],
     )
     @runs.mapping.post
     def start(self, request: Request, name: str) -> Response:

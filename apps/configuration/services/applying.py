@@ -19,7 +19,11 @@ from apps.configuration.services.preview import QUICK, rehearsal
 from apps.queues import services as queues
 from apps.queues.models import Queue
 from apps.schedules.models import Schedule
+from apps.schedules.queries import with_workflows
 from apps.schedules.services import editing as schedules
+from apps.workflows.models import Workflow
+from apps.workflows.queries.runs import archived_apps, warnings_of
+from apps.workflows.services import editing as workflows
 from controlplane.core.parsing import names, values
 from controlplane.core.parsing.errors import BadValue, FieldError, FieldErrors, Invalid
 from controlplane.core.parsing.units import format_count
@@ -44,10 +48,15 @@ def apply(actor: Actor, data: object, dry_run: bool = False, comment: str = "") 
     _apply_list(actor, errors, "queues", document, names.queue, _apply_queue)
     apps = _apply_list(actor, errors, "apps", document, names.app, _apply_app)
     warnings = _apply_policies(actor, errors, document.get("policies", {}), comment)
+    flows = _apply_list(actor, errors, "workflows", document, names.workflow, _apply_workflow)
     listed = _apply_list(actor, errors, "schedules", document, names.schedule, _apply_schedule)
     errors.raise_any()
     warnings += [f"app:{app}: {warning}" for app in apps for warning in app.warnings]
-    warnings += [f"schedule:{schedule}: {warning}" for schedule in listed for warning in schedule.warnings]
+    archived = archived_apps()
+    warnings += [f"workflow:{flow}: {warning}" for flow in flows for warning in warnings_of(flow, archived)]
+    # The params of a schedule that is not listed may no longer fit.
+    others = with_workflows(Schedule.objects.filter(workflow__in=flows).exclude(name__in=[*map(str, listed)]))
+    warnings += [f"schedule:{schedule}: {warning}" for schedule in [*listed, *others] for warning in schedule.warnings]
     applied = ApplyResult(list(_differences(before, export())), listed, warnings)
     transaction.set_rollback(dry_run)
     return applied
@@ -85,6 +94,13 @@ def _apply_app(actor: Actor, name: str, entry: dict[str, Any]) -> App:
     if not (app := App.objects.filter(name=name).first()):
         return catalog.register_app(actor, entry)
     return catalog.change_app(actor, name, APP_DEFAULTS | {"rate_limit": app.declared_rate_limit or None} | entry)
+
+
+def _apply_workflow(actor: Actor, name: str, entry: dict[str, Any]) -> Workflow:
+    _require(entry, "steps")
+    if not Workflow.objects.filter(name=name).exists():
+        return workflows.create_workflow(actor, entry)
+    return workflows.change_workflow(actor, name, workflows.DEFAULTS | entry)
 
 
 def _apply_schedule(actor: Actor, name: str, entry: dict[str, Any]) -> Schedule:
@@ -136,7 +152,7 @@ def _apply_policy(actor: Actor, scope: str, entry: dict[str, Any], comment: str)
 def _differences(before: Mapping[str, Any], after: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
     for section in after:
         old, new = (
-            side[section] if section == "policies" else {entry["name"]: entry for entry in side[section]}
+            side[section] if section == "policies" else {entry["name"]: entry for entry in side.get(section, ())}
             for side in (before, after)
         )
         for name in new | old:

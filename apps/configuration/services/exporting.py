@@ -9,6 +9,8 @@ from apps.policies.models import Policy
 from apps.queues.models import Queue
 from apps.schedules.models import Schedule
 from apps.schedules.services import editing as schedules
+from apps.workflows.models import Workflow
+from apps.workflows.services import editing as workflows
 from controlplane.core.commands.app_spec import AppSpec
 from controlplane.core.parsing.units import write_size
 from controlplane.core.policy.keys import KEYS
@@ -17,6 +19,7 @@ from controlplane.core.policy.value_types import Duration, Size
 
 QUEUE_DEFAULTS = {field.name: field.get_default() for field in Queue._meta.fields if field.name != "name"}
 APP_DEFAULTS = AppSpec().as_dict() | {"archived": False, "rate_limit": None}
+_HOLD_PARAMETERS = ("default", "params", "items", "each")
 
 
 def export() -> dict[str, Any]:
@@ -24,10 +27,12 @@ def export() -> dict[str, Any]:
     apps = sorted(App.objects.exclude(name=catalog.AD_HOC).select_related("definition"), key=str)
     scopes = [GLOBAL, *(f"queue:{queue}" for queue in queues), *(f"app:{app}" for app in apps)]
     policies = Policy.objects.in_bulk(scopes, field_name="scope")
+    stored_workflows = [_workflow_entry(workflow) for workflow in sorted(Workflow.objects.all(), key=str)]
     return {
         "queues": [_entry(queue.name, vars(queue), QUEUE_DEFAULTS) for queue in queues],
         "apps": [_app_entry(app) for app in apps],
         "policies": {scope: own for scope in scopes if scope in policies and (own := _policy(policies[scope]))},
+        **({"workflows": stored_workflows} if stored_workflows else {}),  # 0.1.0 would refuse the section
         "schedules": [_schedule_entry(schedule) for schedule in sorted(Schedule.objects.all(), key=str)],
     }
 
@@ -48,6 +53,10 @@ def _app_entry(app: App) -> dict[str, Any]:
     return entry | {"rate_limit": app.rate_limit} if app.declared_rate_limit else entry
 
 
+def _workflow_entry(workflow: Workflow) -> dict[str, Any]:
+    return _entry(workflow.name, vars(workflow), workflows.DEFAULTS | {"steps": None})
+
+
 def _schedule_entry(schedule: Schedule) -> dict[str, Any]:
     stored = schedule.definition | ({} if schedule.params else {"workflow": schedule.workflow_id})
     return _entry(schedule.name, stored, dict.fromkeys(schedules.FIELDS[1:]) | {"job": {}} | schedules.DEFAULTS)
@@ -66,7 +75,7 @@ def _in_order(value: Any, is_parameter: bool = False) -> Any:
     """In a parameter's value, 1.0 stays a float: a function can tell it from 1."""
     if isinstance(value, dict):
         names = sorted(value, key=lambda name: (name != "name", name))
-        return {name: _in_order(value[name], is_parameter or name in ("default", "params", "items")) for name in names}
+        return {name: _in_order(value[name], is_parameter or name in _HOLD_PARAMETERS) for name in names}
     if isinstance(value, float) and value.is_integer() and abs(value) < 2**53 and not is_parameter:
         return int(value)
     return [_in_order(item, is_parameter) for item in value] if isinstance(value, list) else value

@@ -136,6 +136,8 @@ def _read_after(given: object, own: str, steps: Collection[str]) -> dict[str, st
 
 def _read_link(given: Mapping[str, Any]) -> tuple[str, str]:
     errors = FieldErrors()
+    if "true" in given:  # PyYAML, like all of YAML 1.1, reads the key `on` as true
+        given = {"on": given["true"]} | {name: value for name, value in given.items() if name != "true"}
     errors.only(given, ("step", "on"))
     if "step" not in given:
         errors.add("step", "Name the step that this one follows.", "required")

@@ -26,6 +26,8 @@ def test_json_has_lines_too():
         ("a: " + "[" * 100_000, "Line 1: "),
         ("a: 1\nb: 2\na: 3", 'Line 3: "a" is given twice'),
         ("a:\n  - [x, {{name}}]", "Line 2: A name must be plain text. A placeholder needs quotes"),
+        ("a:\n  day: {{params.day}}", 'needs quotes, as in "{{params.day}}"'),
+        ("a:\n  b: {file: in-{{item}}.csv}", "A value with {{...}} in it needs quotes"),
         ("a:\n\t- x", "Line 2: Not valid YAML"),
         ("a:\n  - b:\N{NO-BREAK SPACE}1\n    c: 2", "no-break space"),
         ("a: &a [*a]", "no anchor"),
