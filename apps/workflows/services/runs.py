@@ -16,7 +16,9 @@ from apps.common.wake import wake_scheduler
 from apps.jobs.models import Dependency
 from apps.jobs.services import idempotency
 from apps.jobs.services.operations import readmit
+from apps.jobs.services.versions import MovePlanner
 from apps.jobs.transitions import control as job_control
+from apps.jobs.transitions import versions
 from apps.jobs.transitions.unit_of_work import unit_of_work
 from apps.workflows.models import Run, Workflow
 from apps.workflows.queries.runs import visible_workflows
@@ -113,6 +115,8 @@ def _retry_jobs(ids: Collection[int], latest: bool, by: str, now: datetime) -> N
             readmit(queue, count)
         for job in job_control.retry_singles(changes, jobs, by):
             job_control.retry(changes, job, by)
+        if latest:
+            versions.move(changes, list(filter(None, map(MovePlanner(jobs).plan, jobs))), by)
 
 
 def _locked(runs: dict[int, Run], run: Run) -> Run:

@@ -125,6 +125,20 @@ def test_a_retry_with_latest_uses_the_workflow_as_it_is_now(runs):
     assert (runs.job("b")["params"], attempts(runs)["a"]) == ({"n": 3, "k": 4}, 1)
 
 
+def test_a_retry_with_latest_runs_the_fixed_app_or_says_why_it_cannot(runs):
+    up_to_load(runs)
+    runs.fail("load")
+    runs.finish("alert")
+    runs.api.patch("apps/any/", {"function": "tasks:fixed", "parameters": {"other": {"type": "string"}}})
+    assert "params.other" in runs.api.faults("POST", f"runs/{runs.id}/retry/", {"latest": True})
+    assert (runs.run["state"], runs.run["retries"]) == ("failed", 0)
+
+    runs.api.patch("apps/any/", {"parameters": {}})
+    runs.act("retry", latest=True)
+    assert [each.function.target for each in runs.worker.holds.values()] == ["tasks:fixed"]
+    assert [runs.job(name)["version"] for name in ("extract", "clean", "load")] == [1, 1, 3]
+
+
 def test_a_run_succeeds_once_its_failed_step_is_taken_out(runs):
     runs.start([step("a"), step("b")])
     runs.finish("a")
