@@ -1,19 +1,21 @@
-"""Waiting for a job, and turning its end into a result or an exception."""
+"""Waiting for a job or a run, and turning a job's end into a result or an exception."""
 
 from __future__ import annotations
 
 import warnings
 from collections import deque
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from mulligan.errors import ClientError, JobFailed
 from mulligan.polling import Deadline, poll_until
 from mulligan.rest import route
-from mulligan.types import Attempt, Job, JobTask, is_over
+from mulligan.types import Attempt, Job, JobTask, Run, is_over
 
 if TYPE_CHECKING:
     from mulligan.client import Client
+
+Work = TypeVar("Work", Job, Run)
 
 _LONG_POLL = 25.0  # seconds; proxies commonly give up at 30 or 60
 _SHORT_POLL = 1.0
@@ -28,12 +30,22 @@ def wait(
     on_look: Callable[[Job], object] | None = None,
     has_answered: bool = False,
 ) -> Job:
+    return wait_at(client, route("jobs", job), deadline, on_look, has_answered)
+
+
+def wait_at(
+    client: Client,
+    path: str,
+    deadline: Deadline,
+    on_look: Callable[[Work], object] | None,
+    has_answered: bool = False,
+) -> Work:
     longest = 0.0 if on_look else _LONG_POLL  # a watcher gets its first look at once
 
-    def look() -> Job:
+    def look() -> Work:
         patience = deadline.left(client.api.patience) if has_answered else None
         query = {"wait": f"{deadline.left(longest):.3f}"}
-        return cast(Job, client.call("GET", route("jobs", job), params=query, patience=patience))
+        return cast(Work, client.call("GET", path, params=query, patience=patience))
 
     looks = poll_until(look, deadline, has_answered)
     while True:

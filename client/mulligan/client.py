@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from datetime import date
 from typing import TYPE_CHECKING, Any, Literal, cast
 from urllib.parse import quote
 
-from mulligan import bodies, calls
+from mulligan import bodies, calls, runs
 from mulligan.polling import Deadline
 from mulligan.polling import poll as poll
 from mulligan.rest import Api, find_login
@@ -23,9 +24,14 @@ from mulligan.types import (
     Job,
     JobOptions,
     JobTask,
+    ListedRun,
     Policy,
     Queue,
+    Run,
+    Schedule,
+    ScheduleRun,
     Worker,
+    Workflow,
 )
 
 if TYPE_CHECKING:
@@ -183,6 +189,61 @@ class Client:
     def restore_app(self, app: str, version: int) -> dict[str, Any]:
         """Make a new version that is like an earlier one. Returns the app."""
         return dict(self.call("POST", route("apps", app, "versions", version, "restore")))
+
+    def workflows(self) -> Iterator[Workflow]:
+        return runs.each(self, "workflows/")
+
+    def workflow(self, name: str) -> Workflow:
+        with runs.needing_newer_server():
+            return cast(Workflow, self.call("GET", route("workflows", name)))
+
+    def run_workflow(
+        self, name: str, params: Mapping[str, Any] | None = None, *, idempotency_key: str | None = None
+    ) -> Run:
+        """Start a run. A retried request makes no second one; `idempotency_key` extends that across programs."""
+        body = {"params": dict(params or {})}
+        with runs.needing_newer_server():
+            return cast(Run, self.post_once(route("workflows", name, "runs"), body, idempotency_key))
+
+    def run(self, run: int) -> Run:
+        """A workflow's run, with its steps."""
+        with runs.needing_newer_server():
+            return cast(Run, self.call("GET", route("runs", run)))
+
+    def runs(self, **filters: str | int | Sequence[str] | None) -> Iterator[ListedRun]:
+        """The runs that match `workflow`, `state` and `schedule`, newest first."""
+        return runs.each(self, "runs/", **filters)
+
+    def wait_for_run(
+        self, run: int, timeout: float | None = None, on_look: Callable[[Run], object] | None = None
+    ) -> Run:
+        """The run once it has ended and its programs are gone. After a first answer, the wait outlasts any outage."""
+        with runs.needing_newer_server():
+            return calls.wait_at(self, route("runs", run), Deadline(timeout, f"Run {run}"), on_look)
+
+    def step_result(self, run: int | Run, step: str) -> Any:
+        """Of any size; for an array, a list. Raises `JobFailed` if the step's job failed or was cancelled."""
+        return runs.step_result(self, run if isinstance(run, dict) else self.run(run), step)
+
+    def cancel_run(self, run: int) -> Run:
+        with runs.needing_newer_server():
+            return cast(Run, self.call("POST", route("runs", run, "cancel")))
+
+    def retry_run(self, run: int, *, latest: bool = False) -> Run:
+        """Rerun what failed or was kept from running. `latest` uses the apps and the workflow as they are now."""
+        with runs.needing_newer_server():
+            return cast(Run, self.call("POST", route("runs", run, "retry"), {"latest": latest}))
+
+    def schedules(self) -> Iterator[Schedule]:
+        return self.api.each("schedules/")
+
+    def run_schedule(
+        self, name: str, *, at: str | date | None = None, overlap: str | None = None, idempotency_key: str | None = None
+    ) -> ScheduleRun:
+        """Start its job or workflow now. `at` is a past date or time, in the schedule's zone unless it has its own."""
+        body = {"at": at.isoformat() if isinstance(at, date) else at, "overlap": overlap}
+        with runs.needing_newer_server("Schedules that run by hand"):
+            return cast(ScheduleRun, self.post_once(route("schedules", name, "run"), body, idempotency_key))
 
     def queues(self) -> Iterator[Queue]:
         return self.api.each("queues/")

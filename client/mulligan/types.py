@@ -85,15 +85,11 @@ class Job(_JobDetails):
     policy: dict[str, Any]
     owner: str | None
     schedule: str | None
+    run: int | None
     celery: CeleryCall | None
     created_at: str
     started_at: str | None
     ended_at: str | None
-
-
-def is_over(job: Job) -> bool:
-    """Whether the job has ended and its programs are gone."""
-    return job["state"] in FINISHED and not job.get("stopping")  # an older server does not say
 
 
 class _TaskExtras(TypedDict, total=False):
@@ -200,6 +196,76 @@ class Policy(TypedDict):
     effective: dict[str, dict[str, Any]]
     warnings: list[str]
     summary: str
+
+
+class Workflow(TypedDict):
+    name: str
+    description: str
+    parameters: dict[str, dict[str, Any]]
+    steps: list[dict[str, Any]]
+    apps: list[str]
+    warnings: list[str]
+
+
+class Step(TypedDict):
+    name: str
+    app: str
+    state: State | Literal["skipped"]
+    reason: Reason
+    after: list[dict[str, str]]
+    job: int | None
+    result: Any
+    result_omitted: bool
+    started_at: str | None
+    ended_at: str | None
+
+
+class ListedRun(TypedDict):
+    id: int
+    workflow: str
+    state: Literal["running", "succeeded", "failed", "cancelled"]
+    reason: Reason
+    counts: dict[str, int]
+    params: dict[str, Any]
+    owner: str | None
+    schedule: str | None
+    scheduled_at: str | None
+    retries: int
+    created_at: str
+    ended_at: str | None
+
+
+class Run(ListedRun):
+    stopping: bool
+    steps: list[Step]
+
+
+def is_over(work: Job | Run) -> bool:
+    """Whether the job or run has ended and its programs are gone."""
+    return work["state"] in FINISHED and not work.get("stopping")  # an older server does not say
+
+
+class Schedule(TypedDict):
+    name: str
+    cron: str
+    timezone: str
+    job: dict[str, Any]  # empty if it starts a workflow
+    workflow: dict[str, Any] | None
+    overlap: Literal["skip", "allow", "replace"]
+    enabled: bool
+    in_words: str
+    next_at: str | None
+    last_job: int | None
+    last_run: int | None
+    last_note: str
+    warnings: list[str]
+
+
+class ScheduleRun(TypedDict):
+    schedule: str
+    scheduled_at: str
+    job: int | None
+    run: int | None
 
 
 class Applied(TypedDict):

@@ -3,22 +3,28 @@
 import json
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 from typer import Argument, Option
 
 from controlplane.core.parsing import units, values
 from controlplane.core.parsing.errors import FieldError, FieldErrors, Invalid
+from mulligan import Refused
 
 if TYPE_CHECKING:
     from mulligan import Client
+
+Done = TypeVar("Done")
 
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 JobId = Annotated[int, Argument(metavar="JOB", min=1)]
 JobIds = Annotated[list[int], Argument(metavar="JOB...", min=1)]
 Timeout = Annotated[str | None, Option(metavar="DURATION", help="Stop waiting after this, with exit code 5.")]
+Wait = Annotated[bool, Option("--wait", help="Show progress, and exit with 1 unless it succeeds.")]
+CancelOnInterrupt = Annotated[bool, Option("--cancel-on-interrupt", help="Ctrl-C or SIGTERM cancels it.")]
+Filter = Annotated[list[str] | None, Option(help="May be repeated, for alternatives.")]
 
 _CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 _COLOURS = {
@@ -44,6 +50,12 @@ def seconds(timeout: str | None) -> float | None:
         found = None if timeout is None else units.duration(timeout)
     errors.raise_any()
     return found
+
+
+def time_to_wait(wait: bool, timeout: str | None, cancel_on_interrupt: bool) -> float | None:
+    if not wait and (timeout or cancel_on_interrupt):
+        raise Invalid(FieldError("--timeout" if timeout else "--cancel-on-interrupt", "It needs --wait."))
+    return seconds(timeout)
 
 
 def harmless(text: object) -> str:
@@ -89,3 +101,20 @@ def span(start: str | None, end: str | None = None) -> str:
 
 def local_time(moment: str | None) -> str:
     return f"{datetime.fromisoformat(moment).astimezone():%Y-%m-%d %H:%M:%S}" if moment else ""
+
+
+def act_on_each(action: Callable[[int], Done], ids: list[int], as_json: bool, tell: Callable[[Done], None]) -> None:
+    """One that is refused does not keep the others from it."""
+    done, refusals = [], []
+    for each in ids:
+        try:
+            done.append(action(each))
+        except Refused as refusal:
+            refusals.append(refusal)
+    if not as_json:
+        for answer in done:
+            tell(answer)
+    elif done:
+        print_json(done if ids[1:] else done[0])
+    if refusals:
+        raise Refused(refusals[0].status, "\n".join(dict.fromkeys(map(str, refusals))))

@@ -5,7 +5,7 @@ import signal
 import stat
 import sys
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 
 from controlplane.cli.common import say
@@ -15,7 +15,7 @@ from mulligan import Client, Refused
 from mulligan.client import poll, route
 from mulligan.types import Attempt, Job, is_over
 
-_EXPLAIN_AFTER = 1.5
+EXPLAIN_AFTER = 1.5
 _PROGRESS_EVERY = 10
 _FINAL = ("fail", "fail_job", "succeed")
 
@@ -27,14 +27,16 @@ def ending(attempt: Attempt) -> str:
 
 
 @contextmanager
-def cancelling_on_interrupt(client: Client, job: int) -> Iterator[None]:
-    """Ctrl-C or SIGTERM cancels the job, and the wait goes on until it has stopped. A second one leaves at once."""
+def cancelling_on_interrupt(
+    client: Client, work: int, cancel_it: Callable[[Client, int], object] = Client.cancel
+) -> Iterator[None]:
+    """Ctrl-C or SIGTERM cancels a job or run, and the wait goes on until it stops. A second one leaves at once."""
 
     def cancel(signum: int, frame: object) -> None:
         signal.signal(signum, signal.SIG_DFL)
         with Client(client.api.url, patience=5) as other:  # the first may be in the middle of a request
             try:
-                other.cancel(job)
+                cancel_it(other, work)
             except Refused as refusal:
                 if refusal.status != 409:  # it has just ended by itself
                     raise
@@ -59,7 +61,7 @@ class WaitReporter:
         code = job["reason"]["code"].replace("scheduling_backoff", "no_matching_worker")
         key = (code, job["next_attempt_at"]) if job["state"] in states else None
         if key != self._key:
-            self._key, self._say_at = key, time.monotonic() + _EXPLAIN_AFTER * (job["state"] == "pending")
+            self._key, self._say_at = key, time.monotonic() + EXPLAIN_AFTER * (job["state"] == "pending")
         if key and time.monotonic() >= self._say_at:
             say(job["reason"]["message"])
             self._say_at = float("inf")

@@ -7,10 +7,9 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from controlplane.cli.common import AsJson, JobIds, connect, harmless, print_json
+from controlplane.cli.common import AsJson, JobIds, act_on_each, connect, harmless, print_json
 from controlplane.core.parsing.errors import FieldError, Invalid
 from controlplane.core.parsing.units import format_count
-from mulligan import Refused
 from mulligan.types import BulkAction, Job
 
 app = typer.Typer()
@@ -52,25 +51,13 @@ def use_latest(
 
 
 def _act(action: Callable[[int], Job], jobs: list[int], as_json: bool, with_version: bool = False) -> None:
-    """One that is refused does not keep the others from it."""
-    done, refusals = [], []
-    for job in jobs:
-        try:
-            done.append(action(job))
-        except Refused as refusal:
-            refusals.append(refusal)
-    if not as_json:
-        for each in done:
-            version = (
-                f", with version {each['version']} of {each['app']}" if with_version and each.get("version") else ""
-            )
-            print(f"Job {each['id']} is {each['state']}{version}.")
-            if "dependants" in each:
-                print(_outcome(each["dependants"], "Retried", "dependant"))
-    elif done:
-        print_json(done if jobs[1:] else done[0])
-    if refusals:
-        raise Refused(refusals[0].status, "\n".join(dict.fromkeys(map(str, refusals))))
+    def tell(job: Job) -> None:
+        version = f", with version {job['version']} of {job['app']}" if with_version and job.get("version") else ""
+        print(f"Job {job['id']} is {job['state']}{version}.")
+        if "dependants" in job:
+            print(_outcome(job["dependants"], "Retried", "dependant"))
+
+    act_on_each(action, jobs, as_json, tell)
 
 
 def _outcome(action: BulkAction, verb: str, noun: str) -> str:

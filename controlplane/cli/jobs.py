@@ -10,6 +10,7 @@ from typer import Option
 
 from controlplane.cli.common import (
     AsJson,
+    Filter,
     JobId,
     connect,
     harmless,
@@ -28,7 +29,6 @@ from mulligan.types import Job
 
 app = typer.Typer()
 
-_Filter = Annotated[list[str] | None, Option(help="May be repeated, for alternatives.")]
 _Task = Annotated[int | None, Option(min=-1, help="Its index or rank; -1 is the driver.")]
 _STREAMS = ("stdout", "stderr")
 _ATTEMPTS_SHOWN = 50
@@ -37,14 +37,15 @@ _ARGUMENTS_LISTED = 24  # characters
 
 @app.command()
 def jobs(
-    state: _Filter = None,
-    queue: _Filter = None,
-    app: _Filter = None,
-    worker: _Filter = None,
-    tag: _Filter = None,
-    reason: _Filter = None,
-    schedule: _Filter = None,
-    exception: _Filter = None,
+    state: Filter = None,
+    queue: Filter = None,
+    app: Filter = None,
+    worker: Filter = None,
+    tag: Filter = None,
+    reason: Filter = None,
+    schedule: Filter = None,
+    run: Annotated[list[str] | None, Option(metavar="ID", help="A workflow's run. May be repeated.")] = None,
+    exception: Filter = None,
     celery_id: Annotated[list[str] | None, Option(metavar="ID", help="A Celery task's id. May be repeated.")] = None,
     version: Annotated[list[str] | None, Option(metavar="N", help="Of the app. May be repeated.")] = None,
     outdated: Annotated[bool, Option("--outdated", help="Only those whose app has changed since.")] = False,
@@ -53,7 +54,7 @@ def jobs(
     as_json: AsJson = False,
 ) -> None:
     """List jobs, newest first."""
-    filters = {"state": state, "queue": queue, "app": app, "worker": worker, "tag": tag, "reason": reason}
+    filters = {"state": state, "queue": queue, "app": app, "worker": worker, "tag": tag, "reason": reason, "run": run}
     filters |= {"version": version, "outdated": ["true"] if outdated else None}
     matching = connect().jobs(
         **filters, schedule=schedule, exception=exception, celery_id=celery_id, since=since, page_size=min(limit, 1000)
@@ -115,6 +116,7 @@ def show(job: JobId, task: _Task = None, as_json: AsJson = False) -> None:
         "Warning": " ".join(found["warnings"]),
         "App": f"{found['app']} in queue {found['queue']}",
         "Version": found.get("version"),
+        "Run": found.get("run"),
         "Call": _call(found, found["app"]),
         "Celery id": celery and celery["id"],
         "Parent": celery and celery["parent_id"],

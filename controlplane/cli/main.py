@@ -17,8 +17,10 @@ from controlplane.cli import (
     jobs,
     policy,
     processes,
+    schedules,
     submitting,
     task,
+    workflows,
 )
 from controlplane.cli.common import harmless
 from controlplane.config import ConfigError
@@ -49,6 +51,10 @@ for module in (processes, celery, django_worker, submitting, jobs, job_actions, 
 app.add_typer(apps.app, name="apps")
 app.add_typer(cluster.queues, name="queues")
 app.add_typer(cluster.workers, name="workers")
+app.add_typer(workflows.app, name="workflow")
+app.add_typer(workflows.app, name="workflows", hidden=True)
+app.add_typer(schedules.app, name="schedules")
+app.add_typer(schedules.app, name="schedule", hidden=True)
 app.add_typer(task.app, name="task")
 
 

@@ -13,7 +13,18 @@ from typer import Argument, Option
 from controlplane.cli import job_flags as flags
 from controlplane.cli.arguments import describe_app, read_params
 from controlplane.cli.columns import Columns, columns_of
-from controlplane.cli.common import AsJson, JobIds, Timeout, connect, print_json, say, seconds
+from controlplane.cli.common import (
+    AsJson,
+    CancelOnInterrupt,
+    JobIds,
+    Timeout,
+    Wait,
+    connect,
+    print_json,
+    say,
+    seconds,
+    time_to_wait,
+)
 from controlplane.cli.files import pointing_into
 from controlplane.cli.items import read_pairs, read_rows
 from controlplane.cli.local_function import IS_FUNCTION, RunCommand, users_python
@@ -96,19 +107,17 @@ def submit(
     depends_on: flags.DependsOn = None,
     not_before: flags.NotBefore = None,
     idempotency_key: flags.IdempotencyKey = None,
-    wait: Annotated[bool, Option("--wait", help="Show progress, and exit with 1 unless it succeeds.")] = False,
+    wait: Wait = False,
     timeout: Timeout = None,
-    cancel_on_interrupt: Annotated[bool, Option("--cancel-on-interrupt", help="Ctrl-C or SIGTERM cancels it.")] = False,
+    cancel_on_interrupt: CancelOnInterrupt = False,
     as_json: AsJson = False,
 ) -> None:
     """Submit a job, and print its id."""
     from controlplane.cli.follow import cancelling_on_interrupt, wait_for
 
-    patience, client = seconds(timeout), connect()
+    patience, client = time_to_wait(wait, timeout, cancel_on_interrupt), connect()
     describe = cache(partial(describe_app, client))
     shared = read_params(params or (), "", lambda: columns_of(describe(app)))
-    if not wait and (timeout or cancel_on_interrupt):
-        raise Invalid(FieldError("--timeout" if timeout else "--cancel-on-interrupt", "It needs --wait."))
     fields = flags.conditions(cpus, memory, gpus, label, depends_on, not_before)
     fields |= flags.driver(driver, driver_param, driver_requires, lambda name: columns_of(describe(name)))
     rows = [] if each is None else read_rows(each, columns_of(describe(app), shared))

@@ -74,7 +74,7 @@ def _policy(policy: Policy) -> dict[str, Any]:
 def _in_order(value: Any, is_parameter: bool = False) -> Any:
     """In a parameter's value, 1.0 stays a float: a function can tell it from 1."""
     if isinstance(value, dict):
-        names = sorted(value, key=lambda name: (name != "name", name))
+        names = sorted(value, key=lambda name: (name not in ("name", "step"), name))
         return {name: _in_order(value[name], is_parameter or name in _HOLD_PARAMETERS) for name in names}
     if isinstance(value, float) and value.is_integer() and abs(value) < 2**53 and not is_parameter:
         return int(value)

@@ -50,15 +50,15 @@ def unfilled_in_job(params: dict[str, Any]) -> Iterator[str]:
             )
 
 
-def read_past(text: str, cron: str, zone: str, now: datetime) -> datetime:
+def read_past(typed: str, cron: str, zone: str, now: datetime) -> datetime:
     """A time with no offset is in the schedule's zone. A date is its first due time that day, or else midnight."""
-    text, local = text.strip().upper(), ZoneInfo(zone)
+    text, local = typed.strip().upper(), ZoneInfo(zone)
     try:
         given = datetime.fromisoformat(text)
     except ValueError:
         given = None
     if given is None or not 1970 < given.year < 9000:
-        raise BadValue(f"{quote(text)} is not a time. Give ISO 8601, such as 2030-01-31 or 2030-01-31T08:00:00Z.")
+        raise BadValue(f"{quote(typed)} is not a time. Give ISO 8601, such as 2030-01-31 or 2030-01-31T08:00:00Z.")
     at = given.replace(tzinfo=given.tzinfo or local, microsecond=0).astimezone(UTC)
     if _is_date(text):
         next_day = datetime.combine(given.date() + timedelta(days=1), time(), local)
