@@ -4,11 +4,13 @@ import hashlib
 import os
 import secrets
 from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import quote as quote_url
+from urllib.parse import urlsplit
 
 from controlplane.core.parsing import units, values
-from controlplane.core.parsing.errors import BadValue
+from controlplane.core.parsing.errors import BadValue, quote
 from mulligan.config import data_dir as data_dir
 from mulligan.config import private_dir as private_dir
 from mulligan.config import setting as setting
@@ -60,11 +62,56 @@ def worker_timeout() -> float:
     return seconds
 
 
-def behind_proxy() -> bool:
+def _switch(name: str, default: str) -> bool:
     try:
-        return values.boolean(setting("BEHIND_PROXY", "false").replace("1", "true").replace("0", "false"))
+        return values.boolean(setting(name, default).replace("1", "true").replace("0", "false"))
     except BadValue:
-        raise ConfigError("MULLIGAN_BEHIND_PROXY must be true or false.") from None
+        raise ConfigError(f"MULLIGAN_{name} must be true or false.") from None
+
+
+def behind_proxy() -> bool:
+    return _switch("BEHIND_PROXY", "false")
+
+
+@dataclass(frozen=True)
+class SignOn:
+    """The OpenID Connect provider. With no issuer, single sign-on is off."""
+
+    issuer: str = ""
+    client_id: str = ""
+    client_secret: str = field(default="", repr=False)
+    teams_claim: str = "groups"
+    scopes: str = ""
+
+
+def sign_on() -> SignOn:
+    needed = {name: setting(name) for name in ("OIDC_ISSUER", "OIDC_CLIENT_ID", "OIDC_CLIENT_SECRET")}
+    if not any(needed.values()):
+        return SignOn()
+    if missing := [f"MULLIGAN_{name}" for name, value in needed.items() if not value]:
+        raise ConfigError(f"Single sign-on also needs {' and '.join(missing)}.")
+    issuer, client_id, secret = needed.values()
+    if not is_protected(issuer):
+        raise ConfigError(f"MULLIGAN_OIDC_ISSUER: {quote(issuer)} is not an address that begins with https://.")
+    issuer = issuer.removesuffix("/.well-known/openid-configuration").rstrip("/")
+    scopes = setting("OIDC_SCOPES").replace(",", " ")
+    return SignOn(issuer, client_id, secret, setting("OIDC_TEAMS_CLAIM", SignOn.teams_claim), scopes)
+
+
+def is_protected(url: str) -> bool:
+    """Whether a secret may be sent there: over TLS, or without leaving this machine."""
+    try:
+        parts = urlsplit(url)
+    except ValueError:
+        return False
+    is_local = parts.scheme == "http" and parts.hostname in ("localhost", "127.0.0.1", "::1")
+    return is_local or (parts.scheme == "https" and bool(parts.hostname))
+
+
+def passwords() -> bool:
+    if not (are_on := _switch("PASSWORDS", "true")) and not sign_on().issuer:
+        raise ConfigError("With MULLIGAN_PASSWORDS=false nobody could sign in. Set MULLIGAN_OIDC_ISSUER, or unset it.")
+    return are_on
 
 
 def note_alive() -> None:

@@ -131,7 +131,14 @@ AUTH_PASSWORD_VALIDATORS = [
     {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator"},
     {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
 ]
-AUTHENTICATION_BACKENDS = ["axes.backends.AxesStandaloneBackend", "django.contrib.auth.backends.ModelBackend"]
+SIGN_ON = config.sign_on()
+PASSWORDS = config.passwords()
+# A session lasts only while the backend that began it is listed, so turning either way off ends its sessions.
+AUTHENTICATION_BACKENDS = [
+    "axes.backends.AxesStandaloneBackend",
+    *(["django.contrib.auth.backends.ModelBackend"] if PASSWORDS else []),
+    *(["apps.accounts.services.sign_on.SignedOn"] if SIGN_ON.issuer else []),
+]
 # By name and address together, so that a stranger cannot lock the real user out.
 AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]
 AXES_CLIENT_IP_CALLABLE = "apps.api.authentication.client_address"

@@ -9,6 +9,7 @@ from rest_framework.exceptions import AuthenticationFailed
 from rest_framework.request import Request
 
 from apps.accounts.models import Token, User
+from apps.accounts.services.tokens import note_use
 
 
 class BearerAuthentication(TokenAuthentication):
@@ -20,6 +21,7 @@ class BearerAuthentication(TokenAuthentication):
             raise AuthenticationFailed("This token is unknown or revoked. Make one with `mulligan token create`.")
         if token.expires_at and token.expires_at <= timezone.now():
             raise AuthenticationFailed(f"This token expired at {token.expires_at:%Y-%m-%d %H:%M} UTC.")
+        note_use(token)
         return token.user, token
 
 

@@ -42,6 +42,10 @@ class ByName(OldestFirst):
     ordering = "name"
 
 
+class ByUsername(ByName):
+    ordering = "username"
+
+
 class ByIndex(OldestFirst):
     """For rows that are not all in one table. A cursor is the index at which a page begins, or before which it ends."""
 

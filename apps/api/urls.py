@@ -20,6 +20,7 @@ from apps.api.views.monitoring import MetricsView, StatusView
 from apps.api.views.policies import PolicyViewSet
 from apps.api.views.queues import QueueViewSet
 from apps.api.views.schedules import ScheduleViewSet
+from apps.api.views.users import TokenViewSet, UserViewSet
 from apps.api.views.webhooks import WebhookViewSet
 from apps.api.views.workers import WorkerViewSet
 from apps.api.views.workflows import RunViewSet, WorkflowViewSet
@@ -37,6 +38,8 @@ router.register("policies", PolicyViewSet, "api-policy")
 router.register("queues", QueueViewSet, "api-queue")
 router.register("runs", RunViewSet, "api-run")
 router.register("schedules", ScheduleViewSet, "api-schedule")
+router.register("tokens", TokenViewSet, "api-token")
+router.register("users", UserViewSet, "api-user")
 router.register("webhooks", WebhookViewSet, "api-webhook")
 router.register("workers", WorkerViewSet, "api-worker")
 router.register("workflows", WorkflowViewSet, "api-workflow")

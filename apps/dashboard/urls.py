@@ -1,4 +1,4 @@
-from django.contrib.auth.views import LoginView, LogoutView
+from django.contrib.auth.views import LogoutView
 from django.urls import path, re_path
 from django.views.generic import RedirectView
 
@@ -13,6 +13,8 @@ from apps.dashboard.views import (
     queues,
     retries,
     schedules,
+    sign_in,
+    users,
     versions,
     workers,
 )
@@ -20,7 +22,9 @@ from apps.dashboard.views import (
 urlpatterns = [
     path("", overview.overview, name="overview"),
     path("favicon.ico", RedirectView.as_view(url="/static/icon.svg")),
-    path("login/", LoginView.as_view(template_name="login.html", redirect_authenticated_user=True), name="login"),
+    path("login/", sign_in.SignIn.as_view(redirect_authenticated_user=True), name="login"),
+    path("login/sso/", sign_in.begin_sign_on, name="sign-on"),
+    path("login/sso/callback/", sign_in.finish_sign_on, name="sign-on-callback"),
     path("logout/", LogoutView.as_view(), name="logout"),
     path("jobs/", jobs.job_list, name="jobs"),
     re_path(r"^jobs/(?P<job_id>[0-9]{1,18})/$", job.job_page, name="job"),
@@ -48,6 +52,11 @@ urlpatterns = [
     path("schedules/<str:name>/switch/", schedules.switch, name="schedule-switch"),
     path("tokens/", access.tokens, name="tokens"),
     re_path(r"^tokens/(?P<token_id>[0-9]{1,18})/revoke/$", access.revoke, name="token-revoke"),
+    path("account/", users.account, name="account"),
+    path("users/", users.user_list, name="users"),
+    path("users/new/", users.edit, name="user-new"),
+    path("users/<str:name>/edit/", users.edit, name="user"),
+    path("users/<str:name>/act/", users.act, name="user-action"),
     path("audit/", access.audit, name="audit"),
     path("queues/new/", queues.edit, name="queue-new"),
     path("queues/<str:name>/edit/", queues.edit, name="queue"),

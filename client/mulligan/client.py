@@ -30,6 +30,7 @@ from mulligan.types import (
     Run,
     Schedule,
     ScheduleRun,
+    User,
     Worker,
     Workflow,
 )
@@ -262,6 +263,22 @@ class Client:
 
     def resume(self, name: str) -> Worker:
         return cast(Worker, self.call("POST", route("workers", name, "resume")))
+
+    def users(self) -> Iterator[User]:
+        return self.api.each("users/")
+
+    def add_user(self, name: str, **fields: object) -> User:
+        """The answer has their `password`, only this once."""
+        return cast(User, self.call("POST", "users/", {"name": name, **fields}))
+
+    def change_user(self, user: str, /, **fields: object) -> User:
+        return cast(User, self.call("PATCH", route("users", user), fields))
+
+    def reset_password(self, name: str) -> str:
+        return str(self.call("POST", route("users", name, "reset-password"))["password"])
+
+    def delete_user(self, name: str) -> None:
+        self.call("DELETE", route("users", name))
 
     def policy(self, scope: str) -> Policy:
         return cast(Policy, self.call("GET", route("policies", scope)))

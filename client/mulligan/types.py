@@ -173,6 +173,21 @@ class Project(TypedDict):
     tasks: int
 
 
+class User(TypedDict, total=False):
+    name: str
+    role: str
+    active: bool
+    email: str
+    teams: list[str]
+    sign_on_teams: list[str]
+    has_password: bool
+    issuer: str
+    subject: str
+    last_login: str | None
+    created_at: str
+    password: str | None  # only of a new user
+
+
 class Worker(TypedDict):
     name: str
     host: str

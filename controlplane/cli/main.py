@@ -20,6 +20,7 @@ from controlplane.cli import (
     schedules,
     submitting,
     task,
+    users,
     workflows,
 )
 from controlplane.cli.common import harmless
@@ -55,6 +56,8 @@ app.add_typer(workflows.app, name="workflow")
 app.add_typer(workflows.app, name="workflows", hidden=True)
 app.add_typer(schedules.app, name="schedules")
 app.add_typer(schedules.app, name="schedule", hidden=True)
+app.add_typer(users.users, name="users")
+app.add_typer(users.tokens, name="tokens")
 app.add_typer(task.app, name="task")
 
 

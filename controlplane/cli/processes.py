@@ -15,7 +15,9 @@ from controlplane.core.parsing.errors import FieldErrors
 
 app = typer.Typer()
 token_app = typer.Typer(help="API tokens. Run this on the server.", no_args_is_help=True)
-user_app = typer.Typer(help="Logins for the browser. Run this on the server.", no_args_is_help=True)
+user_app = typer.Typer(
+    help="Logins for the browser. Run this on the server; `users` works from anywhere.", no_args_is_help=True
+)
 app.add_typer(token_app, name="token")
 app.add_typer(user_app, name="user")
 
@@ -136,14 +138,14 @@ def create_token(
     role: Annotated[str, Option(help="member, viewer, submitter, operator or admin.")],
     apps: Annotated[str, Option(metavar="A,B", help="Hold the token to these apps.")] = "",
     expires: Annotated[str | None, Option(metavar="DURATION", help="Such as 90d; by default never.")] = None,
+    name: Annotated[str, Option(help="What it is for; shown in the list of tokens.")] = "",
 ) -> None:
     """Print a new token. It is shown only this once."""
     from controlplane.cli import server
     from controlplane.cli.common import say
 
-    print(
-        server.load("apps.accounts.services.tokens.create_token")(user, role, apps.replace(",", " ").split(), expires)
-    )
+    create = server.load("apps.accounts.services.tokens.create_token")
+    print(create(user, role, apps.replace(",", " ").split(), expires, name=name))
     if expires and expires.isdecimal() and int(expires) < 1000:
         say(f"It expires in {expires} seconds. For that many days, give --expires {expires}d.")
 
@@ -156,6 +158,15 @@ def reset_password(
     from controlplane.cli import server
 
     print(server.load("apps.accounts.services.server.reset_password")(name, role))
+
+
+@user_app.command("role")
+def set_role(name: str, role: str) -> None:
+    """Change a user's role, as for the first admin when passwords are off."""
+    from controlplane.cli import server
+
+    server.load("apps.accounts.services.server.set_role")(name, role)
+    print(f"{name} has the role {role}.")
 
 
 @app.command(hidden=True)

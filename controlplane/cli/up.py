@@ -73,7 +73,9 @@ def run(port: int, workers: int, slots: int | None, demo: bool, celery: CeleryWo
             server.load("apps.demo.catalog.install")()
             supervisor.start("demo", [*_MULLIGAN, "demo-trickle"], restarts=False)
         # Last, so that a start that fails does not use up the one showing of the password.
-        print(_banner(api.url, server.load("apps.accounts.services.server.ensure_first_admin")(), advice), flush=True)
+        password = server.load("apps.accounts.services.server.ensure_first_admin")()
+        admin = server.load("apps.accounts.services.server.local_admin")().username
+        print(_banner(api.url, admin, password, advice), flush=True)
         while not signals:
             supervisor.revive()
             time.sleep(0.25)
@@ -147,12 +149,15 @@ def _about_project(app: str, worker: dict[str, Any], url: str) -> str:
     )
 
 
-def _banner(url: str, password: str | None, advice: str) -> str:
+def _banner(url: str, admin: str, password: str | None, advice: str) -> str:
     beside_python = Path(sys.executable).with_name("mulligan")
     command = "mulligan" if shutil.which("mulligan") == str(beside_python) else shlex.quote(str(beside_python))
-    sign_in = (
-        f"admin, password {password}" if password else f"admin (for a new password: {command} user password admin)"
-    )
+    if not config.passwords():
+        sign_in = f"with single sign-on (then, to be an admin: {command} user role NAME admin)"
+    elif password:
+        sign_in = f"{admin}, password {password}"
+    else:
+        sign_in = f"{admin} (for a new password: {command} user password {admin})"
     script = "echo try $MULLIGAN_ATTEMPT; [ $MULLIGAN_ATTEMPT = 2 ]"
     advice = advice or f"  Try a job:  {command} run --retries 3 -- sh -c '{script}'\n"
     return (

@@ -27,12 +27,13 @@ class QueueForm(ServiceForm):
 
 
 class TokenForm(ServiceForm):
+    name = text("Name", "What it is for.", "nightly import")
     user = text("User", "Made if needed.", required=True)
     role = choice("Role", ())
     apps = text("Apps", "Hold the token to these; by default all.")
     expires = text("Expires after", "By default never.", "90d")
 
-    shown_at = {f"--{name}": name for name in ("user", "role", "apps", "expires")}
+    shown_at = {f"--{name}": name for name in ("name", "user", "role", "apps", "expires")}
 
     def __init__(self, data: Any, actor: Actor) -> None:
         roles = [role.value for role in Role if actor.has_anywhere(role)]

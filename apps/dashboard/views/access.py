@@ -25,7 +25,9 @@ def tokens(request: HttpRequest) -> HttpResponse:
         with form.showing_errors():
             typed = form.cleaned_data
             apps = typed["apps"].replace(",", " ").split()
-            secret = services.create_token(typed["user"], typed["role"], apps, typed["expires"] or None, actor)
+            secret = services.create_token(
+                typed["user"], typed["role"], apps, typed["expires"] or None, actor, typed["name"]
+            )
             form = TokenForm(None, actor)
     listed = services.visible_tokens(actor).select_related("user").order_by("-id")
     context = {"section": "tokens", "form": form, "secret": secret, "tokens": listed, "now": timezone.now()}

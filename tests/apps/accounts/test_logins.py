@@ -29,15 +29,3 @@ def test_five_wrong_passwords_block_that_address_for_a_while(log_in, clock, path
 def test_a_new_password_lifts_the_block(log_in):
     assert [log_in("wrong") for _ in range(5)][-1] == 429
     assert log_in(reset_password("kim", "viewer")) == 302
-
-
-def test_changes_to_users_in_the_admin_site_are_audited(api, sign_in):
-    browser = sign_in("admin")
-    made = browser.post("/admin/accounts/user/add/", {"username": "kim", "role": "viewer", "usable_password": "false"})
-    browser.post(made["Location"], {"username": "kim", "role": "admin", "is_active": "on"})
-    browser.post(made["Location"].replace("change", "delete"), {"post": "yes"})
-    assert [(entry["action"], entry["details"]) for entry in api.all("audit/")[:3]] == [
-        ("user.delete", "as admin"),
-        ("user.change", "Role, as admin"),
-        ("user.make", "as viewer"),
-    ]

@@ -1,4 +1,5 @@
 import pytest
+from django.contrib.auth.hashers import make_password
 from django.db import transaction
 from django.test import Client
 from django.urls import resolve
@@ -52,6 +53,12 @@ WRITES = {
     ("POST", "queues/"): ("operator", {"name": "new"}),
     ("PATCH", "queues/{name}/"): ("operator", {"state": "paused"}),
     ("DELETE", "queues/{name}/"): ("operator", None),
+    ("POST", "users/"): ("admin", {"name": "new"}),
+    ("PATCH", "users/{name}/"): ("admin", {"role": "viewer"}),
+    ("DELETE", "users/{name}/"): ("admin", None),
+    ("POST", "users/{name}/reset-password/"): ("admin", None),
+    ("POST", "users/{name}/password/"): ("viewer", {"current_password": "the old one", "password": "the new one"}),
+    ("DELETE", "tokens/{id}/"): ("admin", None),
     ("POST", "workers/{name}/drain/"): ("operator", None),
     ("POST", "workers/{name}/resume/"): ("operator", None),
 }
@@ -76,6 +83,10 @@ PAGES = {
     "/jobs/{job}/use-latest/": (None, "operator"),
     "/apps/hello/submit/": ("submitter", "submitter"),
     "/schedules/hello/switch/": (None, "operator"),
+    "/account/": ("viewer", "viewer"),
+    "/users/": ("admin", None),
+    **dict.fromkeys(["/users/new/", "/users/hello/edit/"], ("admin", "admin")),
+    "/users/hello/act/": (None, "admin"),
     "/tokens/": ("viewer", "viewer"),
     "/tokens/{token}/revoke/": (None, "admin"),
     "/policies/global/": ("viewer", "operator"),
@@ -101,7 +112,9 @@ def routes(rig, api, client):
     api.post("workflows/", {"name": "hello", "steps": [{"name": "a", "app": "hello"}]})
     run = api.post("workflows/hello/runs/")["id"]
     api.post(f"runs/{run}/cancel/")
+    api.post("users/", {"name": "hello"})
     rows = {
+        "tokens/": Token.objects.get().pk,
         "runs/{": run,
         "webhooks/": api.post("webhooks/", {"url": "http://127.0.0.1:9/"})["id"],
         "attempts/{": api.attempts(running)[0]["id"],
@@ -124,14 +137,18 @@ def routes(rig, api, client):
 @pytest.mark.parametrize("role", Role.above(Role.MEMBER))
 def test_each_role_may_do_just_what_it_should(routes, role):
     caller = Api(role, user="someone-else")
+    User.objects.filter(username="someone-else").update(password=make_password("the old one"))
     for method, route, path in routes:
-        least, body = WRITES.get((method, route), ("admin" if "webhooks" in route else "viewer", None))
+        least, body = WRITES.get(
+            (method, route), ("admin" if route.startswith(("webhooks", "users")) else "viewer", None)
+        )
+        path = path.replace("users/hello/password", "users/someone-else/password")
         with transaction.atomic():
             status = caller.send(method, path, body).status_code
             is_audited = Entry.objects.filter(user="someone-else").exists()
             transaction.set_rollback(True)
         allowed = Role.values.index(role) >= Role.values.index(least)
-        assert status in ((200, 201, 204) if allowed else (403,)), (method, route)
+        assert status in ((200, 201, 204) if allowed else (404,) if "tokens" in route else (403,)), (method, route)
         assert is_audited == (allowed and method != "GET" and route not in UNAUDITED), (method, route)
 
 
@@ -139,7 +156,7 @@ def test_each_role_may_do_just_what_it_should(routes, role):
 def test_each_role_gets_just_the_pages_that_it_should(routes, api, client, sign_in, role):
     ids = {"job": api.all("jobs/")[0]["id"], "cause": api.all("failures/")[0]["id"], "token": Token.objects.get().pk}
     pages = {path.format(**ids): least for path, least in PAGES.items()}
-    public = {None, "login", "logout"}
+    public = {None, "login", "logout", "sign-on", "sign-on-callback"}
     assert {resolve(path).url_name for path in pages} | public == {pattern.name for pattern in urlpatterns}
     browser = sign_in(role) if role else client
     for path, leasts in pages.items():

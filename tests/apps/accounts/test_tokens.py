@@ -70,3 +70,20 @@ def test_the_first_admin_gets_a_password_once(client, db):
     password = server.ensure_first_admin()
     assert client.post("/login/", {"username": "admin", "password": password}).status_code == 302
     assert server.ensure_first_admin() is None
+
+
+def test_a_token_has_a_name_and_a_last_use_that_is_written_now_and_then(clock, db):
+    api = Api(name="deploys")
+    for minutes, noted in ((0, "00:00"), (4, "00:00"), (2, "00:06")):
+        clock.shift(timedelta(minutes=minutes))
+        assert [(token["name"], token["last_used_at"][11:16]) for token in api.all("tokens/")] == [("deploys", noted)]
+
+
+def test_a_token_revokes_only_its_user_s_tokens_and_none_above_itself(api):
+    Api("operator", user="kim")
+    reader = Api("viewer", user="kim")
+    higher, own = (token["id"] for token in reader.all("tokens/"))
+    reader.refused(404, "DELETE", f"tokens/{api.all('tokens/')[0]['id']}/")
+    reader.refused(403, "DELETE", f"tokens/{higher}/")
+    reader.call("DELETE", f"tokens/{own}/")
+    reader.refused(401, "GET", "tokens/")

@@ -58,7 +58,8 @@ def test_saving_an_untouched_form_changes_nothing(api, sign_in, url):
 
 
 @pytest.mark.parametrize(
-    ("role", "statuses"), [("submitter", [302] * 5), ("operator", [200, 200, 403, 403, 403]), ("admin", [200] * 5)]
+    ("role", "statuses"),
+    [("submitter", [302] * 5), ("operator", [200, 200, 302, 302, 302]), ("admin", [200, 200, 302, 302, 302])],
 )
 def test_the_admin_site_follows_the_roles(api, sign_in, role, statuses):
     api.set_policy("global", {"retry.local": 1})

@@ -1,0 +1,96 @@
+"""Users, for admins, and everyone's own account. A new password is in one answer only: never in a session or a URL."""
+
+from django.conf import settings
+from django.contrib import messages
+from django.contrib.auth.decorators import login_required
+from django.db.models import Q
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_POST, require_safe
+
+from apps.accounts.models import Team, User
+from apps.accounts.permissions import actor_of
+from apps.accounts.services import passwords, users
+from apps.common.lookups import find
+from apps.dashboard.forms.users import PasswordForm, UserForm
+from apps.dashboard.views.common import PAGE, form_page, posted, showing_refusals
+from controlplane.core.parsing.values import storable
+
+_CHANGES = {
+    "deactivate": ({"active": False}, "{} is deactivated. Their sessions have ended, and their tokens do not work."),
+    "activate": ({"active": True}, "{} can sign in again, and their tokens work."),
+    "remove-password": ({"has_password": False}, "{} has no password any more."),
+}
+
+
+@require_safe
+@login_required
+def user_list(request: HttpRequest) -> HttpResponse:
+    sought, after = (storable(request.GET.get(name, "")).strip()[:255] for name in ("q", "after"))
+    matching = Q(username__icontains=sought) | Q(email__icontains=sought) | Q(subject=sought)
+    found = list(
+        users.visible_users(actor_of(request)).filter(matching, username__gt=after).order_by("username")[: PAGE + 1]
+    )
+    context = {"section": "users", "people": found[:PAGE], "last": found[PAGE - 1].username if found[PAGE:] else ""}
+    return render(request, "users/list.html", context | {"passwords": settings.PASSWORDS})
+
+
+@never_cache
+@form_page
+def edit(request: HttpRequest, name: str = "") -> HttpResponse:
+    actor = actor_of(request)
+    visible = users.visible_users(actor)
+    person = find(visible, username=name) if name else None
+    form = UserForm(posted(request), person)
+    if form.is_valid():
+        with form.showing_errors():
+            if person:
+                saved, password = users.change_user(actor, name, form.body()), None
+            else:
+                saved, password = users.create_user(actor, form.body())
+            if password:
+                return _show_password(request, saved, password)
+            messages.success(request, f"Saved {saved}.")
+            return redirect("users" if saved != actor.user or saved.is_superuser else "overview")
+    teams = Team.objects.order_by("name").values_list("name", flat=True)
+    context = {"section": "users", "form": form, "person": person, "teams": teams, "passwords": settings.PASSWORDS}
+    return render(request, "users/edit.html", context)
+
+
+@never_cache
+@require_POST
+@login_required
+def act(request: HttpRequest, name: str) -> HttpResponse:
+    actor, action = actor_of(request), request.POST.get("action", "")
+    person = find(users.visible_users(actor), username=name)
+    with showing_refusals(request):
+        if action == "reset-password":
+            return _show_password(request, *passwords.reset(actor, name, {}, request))
+        if action == "delete":
+            if "confirmed" not in request.POST:
+                return render(request, "users/delete.html", {"section": "users", "person": person})
+            users.delete_user(actor, name)
+            messages.success(request, f"Deleted {name}.")
+            return redirect("users")
+        if action in _CHANGES:
+            users.change_user(actor, name, _CHANGES[action][0])
+            messages.success(request, _CHANGES[action][1].format(name))
+    return redirect("user", name)
+
+
+def _show_password(request: HttpRequest, person: User, password: str) -> HttpResponse:
+    return render(request, "users/password.html", {"section": "users", "person": person, "password": password})
+
+
+@never_cache
+@form_page
+def account(request: HttpRequest) -> HttpResponse:
+    actor, form = actor_of(request), PasswordForm(posted(request))
+    if form.is_valid():
+        with form.showing_errors():
+            passwords.change_own(actor, actor.name, form.body(), request)
+            messages.success(request, "Your password is changed, and your other sessions have ended.")
+            return redirect("account")
+    teams = Team.objects.filter(memberships__user=actor.user).distinct().order_by("name").prefetch_related("grants")
+    return render(request, "users/account.html", {"form": form, "teams": teams, "passwords": settings.PASSWORDS})
