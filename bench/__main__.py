@@ -9,7 +9,7 @@ from functools import partial
 
 import psycopg
 
-from bench import celery_tasks, functions, others, ours, rivals, scale, simulated, workflows
+from bench import celery_tasks, functions, keys, others, ours, rivals, scale, simulated, workflows
 from bench.common import JOBS
 from tests.support.cluster import Seed
 from tests.support.servers import Postgres
@@ -25,6 +25,10 @@ MEASURES = {
     "retrying": partial(ours.drain, app="second-time", policy=_RETRYING),
     "blocked": partial(ours.drain, blocked=JOBS),
     "blocked-backoff": partial(ours.drain, blocked=JOBS, policy={"scheduling_backoff.enabled": True}),
+    "keys": keys.drain,
+    "one-key": partial(keys.drain, is_one_key=True),
+    "beside-keys": keys.drain_beside,
+    "beside-one-key": partial(keys.drain_beside, is_one_key=True),
     "deep": scale.deep_drain,
     "latency-ms": ours.latency,
     "celery-results-latency-ms": rivals.celery_results_latency,
@@ -63,6 +67,7 @@ TARGETS = [
     ("retrying", "drain", ">= 0.7"),
     ("blocked", "drain", ">= 0.9"),
     ("blocked-backoff", "drain", ">= 0.9"),
+    *((beside, "drain", ">= 0.9") for beside in ("beside-keys", "beside-one-key")),
     ("deep", "drain", ">= 0.8"),
     ("deep scheduler MB", "drain scheduler MB", "<= 1.5"),
     ("latency-ms", "celery-results-latency-ms", "<= 2"),

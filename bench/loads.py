@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from bench.keys import BACKLOG, await_grants, submit_keyed
 from bench.ours import submit
 from tests.support.cluster import Cluster, gate
 from tests.support.receiver import dripping
@@ -85,6 +86,16 @@ def failed_dependants(cluster: Cluster, _: Relay) -> None:
     _await_count(cluster, _MANY, f"jobs_job WHERE app_id = 'true' AND {_HAS_ENDED}")
 
 
+def many_keys(cluster: Cluster, _: Relay) -> None:
+    submit_keyed(cluster, range(BACKLOG))
+    await_grants(cluster)
+
+
+def one_key(cluster: Cluster, _: Relay) -> None:
+    submit_keyed(cluster, [0] * BACKLOG)
+    _await_count(cluster, 1000, f"jobs_attempt WHERE app = 'true' AND {_HAS_ENDED}")
+
+
 def stalled_web_clients(cluster: Cluster, _: Relay) -> None:
     (job := cluster.submit("seq 1300000")).wait()
     _await_logs(cluster)
@@ -117,6 +128,7 @@ LOADS: dict[str, Load] = {
     load.__name__.replace("_", "-"): load
     for load in (
         *(open_array, large_schedule, distinct_paused, distinct_running, dependants, failed_dependants),
+        *(many_keys, one_key),
         *(stalled_web_clients, dripping_webhooks, log_floods, logs_on_a_slow_link),
     )
 }

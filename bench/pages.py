@@ -26,12 +26,16 @@ def paths() -> list[str]:
         *("worker=a", "worker=nobody", "tag=nightly", "tag=none", "exit=3", "exit=9", "cause=1"),
         *("reason=retry_backoff", "reason=no_matching_worker", "reason=retries_exhausted", "reason=deadline"),
         *(f"since={lately}", f"until={long_ago}", f"ended_since={lately}", "ended_since=2999-01-01"),
+        *("reason=concurrency_key", "key=none"),
         *("reason=launch_delay", "cause=2", "cause=99", "queue=etl&state=failed&worker=a"),
     ]
     selections = ("", "window=7d", "queue=etl", "app=rare", "worker=a")
     return [
         *("/", "/?window=24h", "/?window=7d", "/jobs/?q=sales", "/jobs/?q=absent", "/jobs/5/", "/retries/?cause=1"),
-        *(f"/{page}/" for page in ("queues", "workers", "policies", "policies/global", "apps", "audit", "tokens")),
+        *(
+            f"/{page}/"
+            for page in ("queues", "workers", "policies", "policies/global", "apps", "audit", "tokens", "usage")
+        ),
         *(f"/api/v1/{route}/" for route in ("queues", "workers", "apps", "audit", "jobs/5/attempts", "jobs/5/events")),
         *(f"{base}/jobs/?{query}" for base in ("", "/api/v1") for query in filters),
         *(

@@ -60,6 +60,7 @@ INSTALLED_APPS = [
     "apps.dashboard",
     "apps.failures",
     "apps.history",
+    "apps.usage",
     "apps.jobs",
     "apps.monitoring",
     "apps.policies",

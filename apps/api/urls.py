@@ -20,6 +20,7 @@ from apps.api.views.monitoring import MetricsView, StatusView
 from apps.api.views.policies import PolicyViewSet
 from apps.api.views.queues import QueueViewSet
 from apps.api.views.schedules import ScheduleViewSet
+from apps.api.views.usage import UsageCsvView, UsageView
 from apps.api.views.users import TokenViewSet, UserViewSet
 from apps.api.views.webhooks import WebhookViewSet
 from apps.api.views.workers import WorkerViewSet
@@ -50,7 +51,7 @@ class NoSuchRoute(APIView):
 
     def initial(self, request: Request, *args: Any, **kwargs: Any) -> NoReturn:
         first = kwargs["rest"].removeprefix("v1/").partition("/")[0]
-        known = [*(prefix for prefix, _, _ in router.registry), "celery", "configuration", "status"]
+        known = [*(prefix for prefix, _, _ in router.registry), "celery", "configuration", "status", "usage"]
         hint = " See /api/docs/." if first in known else suggest(first, known)
         raise Http404(f"There is no route {quote(request.path)}.{hint}")
 
@@ -63,6 +64,8 @@ urlpatterns = [
     path("api/v1/celery/hand-back/", HandBackView.as_view()),
     path("api/v1/configuration/", ConfigurationView.as_view()),
     path("api/v1/status/", StatusView.as_view()),
+    path("api/v1/usage/", UsageView.as_view()),
+    path("api/v1/usage/csv/", UsageCsvView.as_view()),
     re_path(r"^metrics/?$", MetricsView.as_view()),
     path("api/schema/", SchemaView.as_view(), name="schema"),
     path("api/docs/", _for_swagger(SpectacularSwaggerSplitView.as_view(url_name="schema")), name="api-docs"),

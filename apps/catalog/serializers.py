@@ -16,12 +16,14 @@ from apps.common.inputs import (
 )
 from controlplane.core.commands.app_spec import KINDS, TASK_PARAMETERS
 from controlplane.core.commands.functions import read_python, read_target, read_task_name
+from controlplane.core.commands.key_template import read_key
 from controlplane.core.commands.parameters import TYPES, read_parameters
 from controlplane.core.commands.template import read_command
 from controlplane.core.parsing import names, units, values
 from controlplane.core.parsing.errors import BadValue, FieldErrors, quote
 from controlplane.core.parsing.patterns import read_pattern
-from controlplane.core.policy.value_types import Choice, Switch
+from controlplane.core.policy.value_types import Choice, Count, Switch
+from controlplane.core.scheduling.concurrency import MAX_LIMIT
 from controlplane.core.scheduling.needs import read_requires
 
 _TEXT_BY_NAME = {"type": "object", "additionalProperties": STRING}
@@ -107,6 +109,17 @@ def _read_ready(given: object) -> str | dict[str, str]:
     return {"output": pattern}
 
 
+class ConcurrencyInput(InputSerializer):
+    key = ParsedField(read_key, STRING, "Jobs share it within one top-level queue.", required=True)
+    limit = typed_field(Count(1, MAX_LIMIT), "How many jobs may hold the key at once; by default 1.")
+
+    def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
+        """It is always given whole, also in a PATCH, where DRF neither requires a field nor fills in a default."""
+        if "key" not in attrs:
+            raise serializers.ValidationError({"key": "This field is required."}, "required")
+        return {"key": attrs["key"], "limit": attrs.get("limit", 1)}
+
+
 class AppInput(InputSerializer):
     name = ParsedField(names.app, STRING, required=True)
     description = ParsedField(short_text(2000), STRING)
@@ -124,6 +137,9 @@ class AppInput(InputSerializer):
     cwd = ParsedField(short_text(4096), STRING, allow_null=True)
     ready = ParsedField(_read_ready, _READY, "When an attempt counts as started up; by default spawn.")
     requires = ParsedField(read_requires, REQUIRES)
+    concurrency = ConcurrencyInput(
+        required=False, allow_null=True, help_text="For jobs that give none. The key may hold {{placeholders}}."
+    )
     rate_limit = ParsedField(
         lambda value: str(units.rate(value)), STRING, "Starts, evenly spaced, such as 10/m.", allow_null=True
     )

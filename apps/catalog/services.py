@@ -19,6 +19,7 @@ from apps.policies.models import Policy
 from apps.queues.queries import QueueNames
 from apps.queues.services import ensure_project_queues
 from controlplane.core.commands.app_spec import KINDS, TASK_PARAMETERS, AppSpec
+from controlplane.core.commands.key_template import check_template
 from controlplane.core.commands.template import check_command
 from controlplane.core.parsing import names
 from controlplane.core.parsing.celery_rates import celery_rate
@@ -46,6 +47,12 @@ def _read(data: object, base: dict[str, Any], name: str = "") -> dict[str, Any]:
     if not any(error.field.startswith("parameters") for error in errors.found):
         with errors.at("command"):
             check_command(fields["command"], fields["parameters"])
+        with errors.at("concurrency.key"):
+            if fields["concurrency"]:
+                takes_any = fields["function"] and not fields["parameters"]
+                check_template(
+                    fields["concurrency"]["key"], None if takes_any else fields["parameters"], _is_task(fields)
+                )
     if "MULLIGAN_TOKEN" in fields["env"]:
         errors.add(
             "env.MULLIGAN_TOKEN",

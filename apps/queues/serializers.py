@@ -6,6 +6,7 @@ from apps.queues.models import Breaker, Queue
 from controlplane.core.parsing import names, units
 from controlplane.core.policy.value_types import Choice, Count, Limit, Number
 
+LOAD_FIELDS = ("tasks_waiting", "tasks_running", "slots_wanted")
 _LIMIT = Limit(Count(least=0, most=10**9))
 
 
@@ -31,7 +32,15 @@ class BreakerSerializer(serializers.ModelSerializer[Breaker]):
         return breaker.message(timezone.now())
 
 
+def _load(meaning: str) -> serializers.IntegerField:
+    about = f"{meaning} With the queues below it. Null for a token that is held to some apps."
+    return serializers.IntegerField(read_only=True, allow_null=True, help_text=about)
+
+
 class QueueSerializer(serializers.ModelSerializer[Queue]):
+    tasks_waiting = _load("For whatever reason.")
+    tasks_running = _load("Attempts that have a slot.")
+    slots_wanted = _load("The signal to scale on: the tasks that run, and those that lack only a slot.")
     breaker = BreakerSerializer(allow_null=True, read_only=True, help_text="Null while it is closed.")
 
     class Meta:
@@ -45,4 +54,5 @@ class QueueSerializer(serializers.ModelSerializer[Queue]):
             "max_pending",
             "rate_limit",
             "breaker",
+            *LOAD_FIELDS,
         )

@@ -10,7 +10,7 @@ from apps.common.lookups import find
 from apps.common.wake import wake_scheduler
 from apps.policies.models import Policy
 from apps.queues.models import Breaker, Queue
-from apps.queues.serializers import QueueInput
+from apps.queues.serializers import LOAD_FIELDS, QueueInput
 from controlplane.core.parsing import names
 from controlplane.core.parsing.errors import Conflict, FieldErrors
 from controlplane.core.policy.resolution import GLOBAL
@@ -50,7 +50,7 @@ def change_queue(actor: Actor, name: str, data: object) -> Queue:
     actor.require(Role.OPERATOR, "change a queue")
     queue = find(Queue.objects.select_for_update(), name=name)
     errors = FieldErrors()
-    fields = QueueInput.read(without(data, "breaker"), errors, partial=True)
+    fields = QueueInput.read(without(data, "breaker", *LOAD_FIELDS), errors, partial=True)
     if fields.pop("name", name) != name:
         errors.add("name", "A queue cannot be renamed. Make a new one.")
     errors.raise_any()

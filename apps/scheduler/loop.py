@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 
 from django.conf import settings
 
-from apps.scheduler import expiry, health, losses, reports, requests, schedules, timers
+from apps.scheduler import expiry, health, keys, losses, reports, requests, schedules, timers
 from apps.scheduler.batch_writer import BatchWriter
 from apps.scheduler.breakers import BreakerMonitor
 from apps.scheduler.dispatch import Dispatcher
@@ -81,6 +81,8 @@ class Scheduler:
         timers.resolve_dependencies(current)
         self._runs.advance(current)
         wanted = [expiry.end_expired(current), timers.wake_tasks(current)]
+        if keys.hand_over_keys(current):
+            wanted.append(current.pending.next_timer)  # a launch delay may have begun
         if inbox is not None:
             if upkeep:
                 enforce_drain_deadlines(current)

@@ -13,6 +13,7 @@ from apps.jobs.transitions.prune import prune
 from apps.monitoring.transitions import Totals
 from apps.scheduler import pruning
 from apps.scheduler.scheduler_pass import SchedulerPass
+from apps.usage import transitions as usage
 from apps.workflows.queries.runs import unsuccessful
 from apps.workflows.transitions.prune import prune as prune_runs
 from controlplane.core.policy.resolution import GLOBAL
@@ -58,6 +59,7 @@ class Maintenance:
     def _roll_up(self, folds: bool) -> None:
         ended, failed_tasks, self._ended, self._failed_tasks = self._ended, self._failed_tasks, [], []
         transitions.record(ended, failed_tasks)
+        usage.record(ended)
         self.totals.save()
         if folds:
             compact()

@@ -9,6 +9,7 @@ from apps.common.slots import MINUTES_KEPT
 from apps.failures.models import Cause, Tally
 from apps.history.models import Activity, RetryTally
 from apps.jobs.models import BulkAction, Revocation
+from apps.usage.models import HOURS_KEPT, Usage
 from apps.workers.models import Quarantine, TaskList, Worker
 from controlplane.core.parsing.units import HOUR, MINUTE
 
@@ -21,6 +22,7 @@ def prune(now: datetime, retention: float | None) -> None:
     old: list[QuerySet[Any]] = [
         Activity.objects.filter(of__in=Activity.Of.values, span=MINUTE, slot__lt=now - MINUTES_KEPT),
         Tally.objects.filter(span=MINUTE, slot__lt=now - MINUTES_KEPT),
+        Usage.objects.filter(span=HOUR, slot__lt=now - HOURS_KEPT),
     ]
     Revocation.objects.filter(created_at__lt=now - Revocation.KEPT_FOR).delete()
     in_use = {offer.get("task_list", "") for offer in Worker.objects.values_list("offer", flat=True)}

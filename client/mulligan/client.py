@@ -252,6 +252,10 @@ class Client:
     def change_queue(self, name: str, **fields: object) -> Queue:
         return cast(Queue, self.call("PATCH", route("queues", name), fields))
 
+    def usage(self, **query: str) -> dict[str, Any]:
+        """Run time, CPU time and lost time. It takes `by`, `window` or `since`, `until`, `queue`, `app` and `user`."""
+        return dict(self.call("GET", "usage/", params=query))
+
     def workers(self) -> Iterator[Worker]:
         return self.api.each("workers/")
 

@@ -14,6 +14,7 @@ class CallOptions(TypedDict, total=False):
     priority: int
     policy: Mapping[str, Any]
     requires: Mapping[str, Any]
+    concurrency: Mapping[str, Any] | None
     not_before: str | None
     depends_on: Sequence[Mapping[str, Any]]
 
@@ -23,6 +24,11 @@ class JobOptions(CallOptions, total=False):
     group: Mapping[str, Any] | None
     service: Mapping[str, Any] | None
     driver: Mapping[str, Any] | None
+
+
+class Concurrency(TypedDict):
+    key: str
+    limit: int
 
 
 class Reason(TypedDict):
@@ -87,6 +93,8 @@ class Job(_JobDetails):
     schedule: str | None
     run: int | None
     celery: CeleryCall | None
+    concurrency: Concurrency | None
+    holds_key: bool
     created_at: str
     started_at: str | None
     ended_at: str | None
@@ -165,6 +173,9 @@ class Queue(TypedDict):
     max_pending: int | None
     rate_limit: str | None
     breaker: dict[str, Any] | None
+    tasks_waiting: int | None
+    tasks_running: int | None
+    slots_wanted: int | None
 
 
 class Project(TypedDict):

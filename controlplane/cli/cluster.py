@@ -87,10 +87,12 @@ def _show_queues(found: list[Queue] | Queue, as_json: bool) -> None:
         (
             *(queue["name"], "breaker open" if queue["breaker"] else queue["state"], f"{queue['weight']:g}"),
             *(queue["ordering"], queue["max_running"], queue["max_pending"], queue["rate_limit"]),
+            *(queue.get("tasks_waiting"), queue.get("tasks_running"), queue.get("slots_wanted")),
         )
         for queue in (found if isinstance(found, list) else [found])
     ]
-    return print_table(("QUEUE", "STATE", "WEIGHT", "ORDERING", "MAX RUNNING", "MAX PENDING", "RATE"), rows)
+    settings = ("QUEUE", "STATE", "WEIGHT", "ORDERING", "MAX RUNNING", "MAX PENDING", "RATE")
+    return print_table((*settings, "WAITING", "RUNNING", "SLOTS WANTED"), rows)
 
 
 def _what_it_runs(worker: Worker) -> str:

@@ -25,6 +25,8 @@ DependsOn = Annotated[
     Option(metavar="JOB[:ON]", help="Wait for its success, or its failure or any end, as in 17:any; may be repeated."),
 ]
 NotBefore = Annotated[str | None, Option(metavar="TIME", help="Such as 2030-01-31T08:00Z; UTC unless it says.")]
+ConcurrencyKey = Annotated[str | None, Option(metavar="KEY", help="Wait while other jobs hold this key.")]
+ConcurrencyLimit = Annotated[int | None, Option(metavar="N", help="How many jobs may hold the key; by default 1.")]
 IdempotencyKey = Annotated[str | None, Option(metavar="KEY", help="A repeat with it gives the same job.")]
 
 
@@ -44,6 +46,12 @@ def conditions(
         depends_on=list(map(_dependency, parents)) or None,
         not_before=not_before,
     )
+
+
+def concurrency(key: str | None, limit: int | None) -> dict[str, Any]:
+    if key is None and limit is not None:
+        raise Invalid(FieldError("--concurrency-limit", "It needs --concurrency-key."))
+    return {} if key is None else {"concurrency": _given(key=key, limit=limit)}
 
 
 def _dependency(text: str) -> dict[str, Any]:

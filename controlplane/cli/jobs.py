@@ -49,13 +49,14 @@ def jobs(
     celery_id: Annotated[list[str] | None, Option(metavar="ID", help="A Celery task's id. May be repeated.")] = None,
     version: Annotated[list[str] | None, Option(metavar="N", help="Of the app. May be repeated.")] = None,
     outdated: Annotated[bool, Option("--outdated", help="Only those whose app has changed since.")] = False,
+    key: Annotated[list[str] | None, Option(help="A concurrency key. May be repeated.")] = None,
     since: Annotated[str | None, Option(metavar="TIME", help="ISO 8601.")] = None,
     limit: Annotated[int, Option(min=1)] = 20,
     as_json: AsJson = False,
 ) -> None:
     """List jobs, newest first."""
     filters = {"state": state, "queue": queue, "app": app, "worker": worker, "tag": tag, "reason": reason, "run": run}
-    filters |= {"version": version, "outdated": ["true"] if outdated else None}
+    filters |= {"key": key, "version": version, "outdated": ["true"] if outdated else None}
     matching = connect().jobs(
         **filters, schedule=schedule, exception=exception, celery_id=celery_id, since=since, page_size=min(limit, 1000)
     )
@@ -117,6 +118,7 @@ def show(job: JobId, task: _Task = None, as_json: AsJson = False) -> None:
         "App": f"{found['app']} in queue {found['queue']}",
         "Version": found.get("version"),
         "Run": found.get("run"),
+        "Key": (limited := found.get("concurrency")) and f"{limited['key']}, limit {limited['limit']:,}",
         "Call": _call(found, found["app"]),
         "Celery id": celery and celery["id"],
         "Parent": celery and celery["parent_id"],

@@ -20,6 +20,7 @@ from controlplane.cli import (
     schedules,
     submitting,
     task,
+    usage,
     users,
     workflows,
 )
@@ -47,7 +48,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for module in (processes, celery, django_worker, submitting, jobs, job_actions, policy, configuration, doctor):
+for module in (processes, celery, django_worker, submitting, jobs, job_actions, policy, configuration, usage, doctor):
     app.add_typer(module.app)
 app.add_typer(apps.app, name="apps")
 app.add_typer(cluster.queues, name="queues")

@@ -52,6 +52,8 @@ def run(
     label: flags.Labels = None,
     depends_on: flags.DependsOn = None,
     not_before: flags.NotBefore = None,
+    concurrency_key: flags.ConcurrencyKey = None,
+    concurrency_limit: flags.ConcurrencyLimit = None,
     idempotency_key: flags.IdempotencyKey = None,
     detach: Annotated[bool, Option("--detach", "-d", help="Print its id, and leave it running.")] = False,
 ) -> None:
@@ -64,6 +66,7 @@ def run(
     body |= {"cwd": str(Path(cwd or "").absolute()), "queue": queue, "policy": values}
     body |= {"name": own_name[:200] if name is None else name, "tags": tag or [], "priority": priority}
     body |= flags.conditions(cpus, memory, gpus, label, depends_on, not_before)
+    body |= flags.concurrency(concurrency_key, concurrency_limit)
     client = connect()
     job = _announced(client.api.url, client.post_once("jobs/run/", body, idempotency_key))
     if detach:
@@ -106,6 +109,8 @@ def submit(
     label: flags.Labels = None,
     depends_on: flags.DependsOn = None,
     not_before: flags.NotBefore = None,
+    concurrency_key: flags.ConcurrencyKey = None,
+    concurrency_limit: flags.ConcurrencyLimit = None,
     idempotency_key: flags.IdempotencyKey = None,
     wait: Wait = False,
     timeout: Timeout = None,
@@ -119,6 +124,7 @@ def submit(
     describe = cache(partial(describe_app, client))
     shared = read_params(params or (), "", lambda: columns_of(describe(app)))
     fields = flags.conditions(cpus, memory, gpus, label, depends_on, not_before)
+    fields |= flags.concurrency(concurrency_key, concurrency_limit)
     fields |= flags.driver(driver, driver_param, driver_requires, lambda name: columns_of(describe(name)))
     rows = [] if each is None else read_rows(each, columns_of(describe(app), shared))
     if each is not None and not rows:

@@ -1,3 +1,6 @@
+from typing import Any
+
+from django.utils import timezone
 from drf_spectacular.utils import extend_schema
 from rest_framework.decorators import action
 from rest_framework.request import Request
@@ -5,6 +8,8 @@ from rest_framework.response import Response
 
 from apps.api.views.base import NamedResource
 from apps.configuration.services import queue_removal
+from apps.jobs.queries.cluster import load_cluster
+from apps.jobs.queries.demand import Load, queue_loads
 from apps.queues import services
 from apps.queues.models import Queue
 from apps.queues.serializers import QueueInput, QueueSerializer
@@ -15,6 +20,14 @@ class QueueViewSet(NamedResource[Queue]):
 
     queryset = Queue.objects.select_related("breaker")
     serializer_class = QueueSerializer
+
+    def get_serializer(self, *shown: Any, **options: Any) -> Any:
+        if shown and not self.actor.apps:
+            now = timezone.now()
+            loads = queue_loads(load_cluster(now).cluster, now).with_children
+            for queue in shown[0] if options.get("many") else shown:
+                vars(queue).update(loads.get(queue.name, Load())._asdict())
+        return super().get_serializer(*shown, **options)
 
     @extend_schema(request=QueueInput)
     def create(self, request: Request) -> Response:

@@ -15,11 +15,26 @@ from controlplane.core.scheduling.fleet import PROJECT_LABELS
 
 PARAMETER_COLUMNS = ("name", "type", "needed", "default", "choices", "min", "max", "dash", "description")
 _AMOUNTS = ("cpus", "memory", "gpus")
+_CONCURRENCY_FIELDS = {"concurrency.key": "concurrency_key", "concurrency.limit": "concurrency_limit"}
 _KINDS = {"command": "a command", "function": "a Python function", "celery": "a Celery task", "django": "a Django task"}
 
 
 def _queue_names() -> list[str]:
     return list(Queue.objects.order_by("name").values_list("name", flat=True))
+
+
+def _concurrency(typed: Mapping[str, Any]) -> dict[str, Any] | None:
+    if typed["concurrency_limit"] and not typed["concurrency_key"]:
+        raise Invalid(FieldError("concurrency.key", "A limit needs a key. Give one, or leave the limit empty."))
+    return (
+        {"key": typed["concurrency_key"], "limit": typed["concurrency_limit"] or 1}
+        if typed["concurrency_key"]
+        else None
+    )
+
+
+def concurrency_as_typed(concurrency: Mapping[str, Any] | None) -> dict[str, Any]:
+    return {f"concurrency_{name}": value for name, value in (concurrency or {}).items()}
 
 
 class AppForm(ServiceForm):
@@ -33,6 +48,10 @@ class AppForm(ServiceForm):
     cwd = text("Folder", "By default the worker's.")
     queue = choice("Queue", (), "For jobs that name none.")
     rate_limit = text("Rate limit", "Starts, evenly spaced over all workers, such as 10/m.", "no limit")
+    concurrency_key = text(
+        "Concurrency key", "Jobs with the same key take turns. It may hold parameters.", "customer-{{customer}}"
+    )
+    concurrency_limit = text("Jobs for each key", "How many may hold one key at once.", "1")
     ready = choice(
         "Ready", ("spawn", "notify", "output"), "Once started; when it says so; or when it writes the pattern."
     )
@@ -49,6 +68,7 @@ class AppForm(ServiceForm):
     shown_at = {"celery_task": "task", "django_task": "task", "ready.": "pattern", "requires.labels": "labels"} | {
         f"requires.{name}": name for name in _AMOUNTS
     }
+    shown_at |= _CONCURRENCY_FIELDS
 
     def __init__(self, data: Any, app: App | None) -> None:
         super().__init__(data, initial=_as_typed(app) if app else {"queue": "default"})
@@ -80,6 +100,7 @@ class AppForm(ServiceForm):
             "cwd": typed["cwd"] or None,
             **self._what_runs(),
             "rate_limit": typed["rate_limit"] or None,
+            "concurrency": _concurrency(typed),
             "env": self.pairs("env"),
             "pass_env": typed["pass_env"].replace(",", " ").split(),
             "requires": labels | {name: typed[name] for name in _AMOUNTS if typed[name]},
@@ -112,6 +133,7 @@ def _as_typed(app: App) -> dict[str, Any]:
         "name": app.name,
         "archived": app.archived,
         "rate_limit": app.rate_limit,
+        **concurrency_as_typed(spec.concurrency),
         "runs": spec.runs or "command",
         "command": shlex.join(spec.command),
         "function": spec.function,
@@ -180,15 +202,19 @@ class SubmitForm(ServiceForm):
     priority = text("Priority", "Higher goes first within a queue.", "0")
     tags = text("Tags", "With commas between.")
     policy = text("Policy", "For this job only.", "retry.local=2 attempt.timeout=10m")
+    concurrency_key = text("Concurrency key", "It waits while other jobs hold this key.")
+    concurrency_limit = text("Jobs for that key", "How many may hold it at once.", "1")
     key = forms.CharField(widget=forms.HiddenInput, max_length=64)  # so that a second click makes no second job
 
-    shown_at = dict.fromkeys(("array", "group", "service"), "size")
+    shown_at = dict.fromkeys(("array", "group", "service"), "size") | _CONCURRENCY_FIELDS
 
     def __init__(self, data: Any, app: App, key: str) -> None:
         spec = app.definition.parsed
         super().__init__(data, initial={"queue": spec.queue, "key": key})
         self.app = app
         self.fields["queue"].choices = [(name, name) for name in _queue_names()]  # type: ignore[attr-defined]
+        if spec.concurrency:
+            self.fields["concurrency_key"].help_text += f" By default the app's, {spec.concurrency['key']}."
         parameters = {f"params.{name}": _field(name, parameter) for name, parameter in spec.parameters.items()}
         if spec.task:
             parameters = {
@@ -206,6 +232,8 @@ class SubmitForm(ServiceForm):
         job = {"app": self.app.name, "params": self._params(), "name": typed["name"], "policy": self.pairs("policy")}
         job |= {name: typed[name] for name in ("queue", "priority") if typed[name]}
         job["tags"] = [tag for tag in typed["tags"].split(",") if tag.strip()]
+        if concurrency := _concurrency(typed):
+            job["concurrency"] = concurrency
         if typed["kind"] not in ("", "single"):
             job[typed["kind"]] = {"replicas" if typed["kind"] == "service" else "size": typed["size"]}
         elif typed["size"] not in ("", "1"):

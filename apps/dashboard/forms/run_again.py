@@ -6,7 +6,7 @@ from typing import Any
 from django import forms
 
 from apps.catalog.models import App
-from apps.dashboard.forms.apps import SubmitForm
+from apps.dashboard.forms.apps import SubmitForm, concurrency_as_typed
 from apps.jobs.models import Job, JobKind
 from apps.jobs.queries.resubmission import items_of, submission_of
 from controlplane.core.commands.parameters import as_json, as_text
@@ -34,6 +34,7 @@ class RunAgainForm(SubmitForm):
             "priority": job.priority or "",
             "tags": ", ".join(job.tags),
             "policy": " ".join(f"{name}={shlex.quote(value)}" for name, value in self._policy.items()),
+            **concurrency_as_typed(self._given.get("concurrency")),
             **self._typed_params(),
         }
         for name, field in self.fields.items():

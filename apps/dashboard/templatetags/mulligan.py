@@ -14,6 +14,7 @@ from controlplane.core.parsing import units
 register = template.Library()
 register.filter("attempt_state", state_of)
 register.filter("first_line", first_line)
+register.filter("hours", units.format_hours)
 register.filter("size", units.format_size)
 
 
@@ -80,7 +81,7 @@ def pairs(mapping: dict[str, object]) -> list[tuple[str, object]]:
 
 @register.simple_tag
 def site_sections() -> tuple[str, ...]:
-    daily = ("overview", "jobs", "failures", "retries", "queues", "workers")
+    daily = ("overview", "jobs", "failures", "retries", "queues", "workers", "usage")
     return *daily, "policies", "apps", "schedules", "audit", "tokens"
 
 

@@ -15,9 +15,9 @@ from apps.dashboard.forms.cluster import QueueForm
 from apps.dashboard.views.common import form_page, posted
 from apps.history import queries
 from apps.history.models import Activity
-from apps.jobs.models import WAITING
-from apps.jobs.queries import backlog, counts
+from apps.jobs.queries import backlog
 from apps.jobs.queries.cluster import load_cluster
+from apps.jobs.queries.demand import Load, queue_loads
 from apps.queues import services
 from apps.queues.models import Queue
 from controlplane.core.parsing import names
@@ -29,7 +29,8 @@ _LOOKS = {"open": "succeeded", "paused": "backoff", "closed": "cancelled"}
 @login_required
 def queue_list(request: HttpRequest) -> HttpResponse:
     now = timezone.now()
-    cluster, totals = load_cluster(now).cluster, counts.totals()
+    cluster = load_cluster(now).cluster
+    loads = queue_loads(cluster, now).with_children
     ended = queries.by_name(Activity.Of.QUEUE, timedelta(hours=1), now)
     fronts: dict[str, float] = {}
     for head in backlog.heads() + backlog.heads(parked=True):
@@ -43,9 +44,8 @@ def queue_list(request: HttpRequest) -> HttpResponse:
                 "queue": queue,
                 "look": _LOOKS[queue.state],
                 "levels": range(queue.name.count(".")),
-                "depth": sum(count for (name, state), count in totals.items() if own(name) and state in WAITING),
+                "load": loads.get(queue.name, Load()),
                 "oldest": None if oldest is None else max(0, round(now.timestamp() - oldest)),
-                "running": branch.running if (branch := cluster.tree.get(queue.name)) else 0,
                 "ended": queries.total(part for name, part in ended.items() if own(name)),
                 "workers": sum(node.offer.serves(queue.name) for node in cluster.nodes if not node.unavailable),
                 "gate": cluster.gates.get(queue.name),

@@ -1,6 +1,3 @@
-import csv
-import io
-import re
 from collections.abc import Iterator
 
 from django.contrib.auth.decorators import login_required
@@ -9,6 +6,7 @@ from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
+from apps.common.spreadsheets import UTF8_MARK, as_csv
 from apps.dashboard.views.common import PAGE, number, selected
 from apps.failures.models import Cause
 from apps.failures.queries import decisions, retries
@@ -34,8 +32,6 @@ _HEADER = (
     "signal",
     "cause",
 )
-# Also after a separator that a spreadsheet in another language splits on.
-_FORMULA = re.compile(r"(^|[;\t\r\n])(?=[\s\"]*[=+\-@\uff1d\uff0b\uff0d\uff20])")
 _EXPORTED_TOGETHER = 2000
 
 
@@ -69,14 +65,8 @@ def export(request: HttpRequest) -> HttpResponse | StreamingHttpResponse:
 
 
 def _lines(attempts: QuerySet[Attempt]) -> Iterator[str]:
-    yield "\ufeff" + ",".join([*_HEADER, *_DECISION]) + "\r\n"  # the mark tells Excel that it is UTF-8
+    yield UTF8_MARK + as_csv([[*_HEADER, *_DECISION]])
     before = 2**62
     while rows := list(attempts.filter(id__lt=before).values_list("id", "decision", *_COLUMNS)[:_EXPORTED_TOGETHER]):
-        before, text = rows[-1][0], io.StringIO()
-        for _, decision, ended_at, *cells in rows:
-            csv.writer(text).writerow(map(_as_text, [ended_at.isoformat(), *cells, *map(decision.get, _DECISION)]))
-        yield text.getvalue()
-
-
-def _as_text(cell: object) -> object:
-    return _FORMULA.sub(r"\1'", cell) if isinstance(cell, str) else cell
+        before = rows[-1][0]
+        yield as_csv([at.isoformat(), *cells, *map(decision.get, _DECISION)] for _, decision, at, *cells in rows)

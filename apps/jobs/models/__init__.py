@@ -3,7 +3,7 @@
 from apps.jobs.models.counts import JobCount
 from apps.jobs.models.enums import UNFINISHED, WAITING, JobKind, State, Wait
 from apps.jobs.models.history import Attempt, Event, LogChunk
-from apps.jobs.models.jobs import Dependency, GroupState, Job, RunNotice, Tag
+from apps.jobs.models.jobs import Dependency, GroupState, Job, KeyNotice, RunNotice, Tag
 from apps.jobs.models.kinds import JobEnd
 from apps.jobs.models.messages import Revocation, TaskMessage
 from apps.jobs.models.requests import BulkAction, Submission
@@ -23,6 +23,7 @@ __all__ = [
     "JobCount",
     "JobEnd",
     "JobKind",
+    "KeyNotice",
     "LogChunk",
     "Revocation",
     "RunNotice",

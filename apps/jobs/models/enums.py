@@ -37,5 +37,6 @@ class Wait(models.TextChoices):
     LAUNCH_DELAY = "launch_delay"
     NOT_BEFORE = "not_before"
     DEPENDENCY = "dependency"
+    KEY = "concurrency_key"
     STOPPING = "stopping"
     HELD = "held"  # until its driver is ready, or its group has room

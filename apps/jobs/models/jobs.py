@@ -1,5 +1,6 @@
 """A job, and what ties it to others."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
@@ -73,6 +74,11 @@ class Job(FastModel):
 
     group = models.JSONField(null=True)  # GroupState
 
+    concurrency_key = models.TextField(null=True)  # noqa: DJ001 (null keeps it out of the index)
+    concurrency_limit = models.PositiveIntegerField(null=True)
+    key_claim = models.TextField(null=True)  # noqa: DJ001 (the key within its scope, while it waits for it or holds it)
+    holds_key = models.BooleanField(default=False, db_default=False)
+
     # For a job that was made from a Celery message.
     message_size = models.PositiveIntegerField(default=0, db_default=0)  # of the envelope that it runs next
     is_unsettled = models.BooleanField(default=False, db_default=False)  # Celery has not been told of an end
@@ -128,6 +134,15 @@ class Job(FastModel):
             models.Index(fields=["deadline_at"], condition=Q(deadline_at__isnull=False), name="job_deadline"),
             models.Index(fields=["schedule"], condition=Q(is_stopping=True), name="job_stopping"),
             models.Index(fields=["id"], condition=Q(has_deferred_work=True), name="job_deferred"),
+            models.Index(fields=["size"], condition=Q(size__gt=1, ended_at__isnull=True), name="job_with_many_tasks"),
+            models.Index(
+                fields=["concurrency_key", "id"], condition=Q(concurrency_key__isnull=False), name="job_by_key"
+            ),
+            models.Index(
+                fields=["holds_key", "key_claim", "-priority", "id"],
+                condition=Q(key_claim__isnull=False),
+                name="job_key_claim",
+            ),
             models.Index(
                 fields=["settler", "id"], condition=Q(is_unsettled=True, ended_at__isnull=False), name="job_unsettled"
             ),
@@ -152,6 +167,23 @@ class Job(FastModel):
     def is_over(self) -> bool:
         """It has ended, and its programs are gone. That is what others wait for."""
         return self.is_finished and not self.is_stopping
+
+    @property
+    def concurrency(self) -> Mapping[str, Any] | None:
+        return {"key": self.concurrency_key, "limit": self.concurrency_limit} if self.concurrency_key else None
+
+    @concurrency.setter
+    def concurrency(self, given: Mapping[str, Any] | None) -> None:
+        self.concurrency_key, self.concurrency_limit = (given["key"], given["limit"]) if given else (None, None)
+
+    @property
+    def lacks_key(self) -> bool:
+        """It may start nothing until it is given its key."""
+        return self.concurrency_key is not None and not self.holds_key
+
+    @property
+    def waits_for_key(self) -> bool:
+        return self.key_claim is not None and not self.holds_key and not self.is_finished
 
     @property
     def submitter(self) -> str:
@@ -213,6 +245,19 @@ class RunNotice(models.Model):
 
     def __str__(self) -> str:
         return f"job {self.job} of run {self.run}"
+
+
+class KeyNotice(models.Model):
+    """Tells the scheduler that a concurrency key's holders or waiters have changed. It is deleted once it is heeded."""
+
+    claim = models.TextField()
+    is_freed = models.BooleanField()
+
+    class Meta:
+        indexes = [models.Index(fields=["is_freed", "id"], name="key_notice_order")]
+
+    def __str__(self) -> str:
+        return self.claim
 
 
 _WANTED = {"success": State.SUCCEEDED, "failure": State.FAILED}

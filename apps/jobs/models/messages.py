@@ -9,7 +9,7 @@ from apps.jobs.models.jobs import Job
 
 
 class TaskMessage(models.Model):
-    """The message that a job was made from. Its envelopes are opaque: only the project's own process reads them."""
+    """The message that a job was made from. Only the project's own process runs its envelopes."""
 
     job = models.OneToOneField(Job, models.CASCADE, primary_key=True, related_name="message")
     celery_id = models.CharField(max_length=255)  # not unique: `replace` passes it on, and a sender may use it again

@@ -93,6 +93,7 @@ FILTERS = {
     "tag": Filter(
         "Has this tag.", values.text, lambda tag, _: Q(id__in=Tag.objects.filter(name=tag).values("job")), False
     ),
+    "key": Filter("Has this concurrency key.", values.text, lambda key, _: Q(concurrency_key=key), False),
     "reason": Filter(
         "Its reason code.", lambda text: values.choice(text, CODES), lambda code, explainer: explainer.matching(code)
     ),

@@ -11,6 +11,7 @@ from django.db.models.functions import Coalesce
 from apps.jobs.models import WAITING, Dependency, Job, State, Task, Wait
 from apps.jobs.queries import backlog, progress
 from apps.jobs.queries.cluster import ClusterSnapshot, load_cluster
+from apps.jobs.queries.keys import KeyHolders
 from controlplane.core.parsing.units import format_count, format_duration
 from controlplane.core.progress import Progress
 from controlplane.core.scheduling.lanes import DRIVER, Lane
@@ -65,16 +66,19 @@ class Explainer:
         unmet = Dependency.objects.filter(job__in=blocked, result="").annotate(is_stopping=F("parent__is_stopping"))
         for dependency in unmet.order_by("id") if blocked else ():
             awaited.setdefault(dependency.job_id, []).append(dependency)
-        reached = progress.of_jobs(jobs)
+        reached, keys = progress.of_jobs(jobs), KeyHolders(jobs)
         return {
-            job.pk: replace(self._status(job, tasks.get(job.pk), awaited.get(job.pk, [])), progress=reached[job.pk])
+            job.pk: replace(
+                self._status(job, tasks.get(job.pk), awaited.get(job.pk, []), keys), progress=reached[job.pk]
+            )
             for job in jobs
         }
 
     def of_new(self, job: Job, tasks: Sequence[Task], dependencies: Sequence[Dependency]) -> Status:
         """From the rows that have just been written, in their order."""
         awaited = [dependency for dependency in dependencies if not dependency.result]
-        return replace(self._status(job, next(iter(tasks), None), awaited), progress=job.behaviour.progress(job, None))
+        status = self._status(job, next(iter(tasks), None), awaited, KeyHolders([job]))
+        return replace(status, progress=job.behaviour.progress(job, None))
 
     def matching(self, code: str) -> Q:
         """The condition for jobs whose reason has this code."""
@@ -84,6 +88,8 @@ class Explainer:
             return Q(state=State.RUNNING, is_capped=False)
         if code == "init_cap":
             return Q(is_capped=True)
+        if code == Wait.KEY:
+            return Q(key_claim__isnull=False, holds_key__in=[False], ended_at=None)
         tasks = Task.objects.filter(job=OuterRef("pk"))
         if code == Wait.STOPPING:
             return Q(Exists(tasks.filter(state=OuterRef("state"), wait=code)), state__in=WAITING)
@@ -99,9 +105,12 @@ class Explainer:
             found & set_aside if code == "scheduling_backoff" else found & ~set_aside if code in UNPLACEABLE else found
         )
 
-    def _status(self, job: Job, task: Task | None, awaited: list[Dependency]) -> Status:
+    def _status(self, job: Job, task: Task | None, awaited: list[Dependency], keys: KeyHolders) -> Status:
         if job.is_finished:
             return Status(Reason(job.end_code, job.end_message))
+        if job.waits_for_key:
+            absent = "" if self._snapshot.has_scheduler else " No scheduler is running."
+            return Status(Reason(Wait.KEY.value, keys.explain(job) + absent))
         if job.is_capped:
             held = "It is past limits.init_cap, so nothing new starts."
             return Status(Reason("init_cap", f"{format_progress(job)} {held}"))
@@ -126,6 +135,8 @@ class Explainer:
         if task.state == State.RUNNING or task.wait == Wait.HELD or not (task.wait or task.lane):
             message = task.message if task.state == State.RUNNING else "Its attempt has just ended."
             return Status(Reason("running", message))
+        if task.wait == Wait.KEY:
+            return Status(Reason("starting", "It has just been given its concurrency key."))
         if task.wait == Wait.DEPENDENCY:
             return Status(Reason(task.wait, _format_awaited(awaited)))
         if task.wait:

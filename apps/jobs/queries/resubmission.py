@@ -1,8 +1,11 @@
 """What a job was submitted with, so that it can be submitted again."""
 
+from contextlib import suppress
 from typing import Any
 
 from apps.jobs.models import ItemPage, Job, JobKind
+from controlplane.core.commands.key_template import concurrency_for
+from controlplane.core.parsing.errors import Invalid
 from controlplane.core.scheduling.overrides import Overrides, overrides_in
 
 
@@ -15,6 +18,8 @@ def submission_of(job: Job) -> dict[str, Any]:
     """Without its items, what its app filled in, and what it waited for."""
     given = overrides_in(job.definition.parsed, Overrides(job.params, job.requires), job.pinned or ())
     found = {name: getattr(job, name) for name in ("name", "queue", "priority", "tags", "policy")} | given._asdict()
+    if has_own_key(job):
+        found["concurrency"] = job.concurrency
     if job.driver and job.driver_definition:
         stored = Overrides(job.driver["params"], job.driver["requires"])
         own = overrides_in(job.driver_definition.parsed, stored, job.pinned or (), "driver.")
@@ -30,6 +35,15 @@ def submission_of(job: Job) -> dict[str, Any]:
     elif job.kind != JobKind.SINGLE:
         found[job.kind] = {"replicas" if job.kind == JobKind.SERVICE else "size": job.size}
     return found
+
+
+def has_own_key(job: Job) -> bool:
+    """Whether its submission gave it a concurrency key, other than the one that its app would."""
+    if job.message_size or not job.concurrency:
+        return False
+    with suppress(Invalid):
+        return job.concurrency != concurrency_for(job.definition.parsed, job.params)
+    return True
 
 
 def _added_by_driver(job: Job) -> int | None:

@@ -5,9 +5,10 @@ from datetime import datetime, timedelta
 
 from django.db.models import Count
 
-from apps.jobs.models import UNFINISHED, Attempt, Job, State
+from apps.jobs.models import UNFINISHED, Attempt, Job, State, Task
 from controlplane.core.failures.health import JobStats, Meter
 from controlplane.core.policy.resolution import Policy
+from controlplane.core.scheduling import launch_delay
 
 
 def job_stats(
@@ -40,6 +41,13 @@ def deadline_at(job: Job, policy: Policy) -> datetime | None:
     spans = [(job.retried_at or job.created_at, "limits.deadline"), (job.allocating_since, "group.allocation_timeout")]
     ends = [start + timedelta(seconds=policy[key]) for start, key in spans if start and policy[key] is not None]
     return min(ends, default=None)
+
+
+def due_with(task: Task, policy: Policy, now: datetime) -> int:
+    """How many of the unmade tasks for which this due one stands are due too."""
+    longest = policy["launch.delay"]
+    elapsed = (now - task.wait_from).total_seconds() / longest if longest and task.wait_from else 1
+    return launch_delay.due_after(task.draw, task.job.unmade, elapsed)
 
 
 def _failures(job: Job, window: float | None, now: datetime, unsaved: Collection[Attempt]) -> tuple[int, int]:

@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Any
 
-from apps.catalog.serializers import REQUIRES
+from apps.catalog.serializers import REQUIRES, ConcurrencyInput
 from apps.common.inputs import (
     OBJECT,
     STRING,
@@ -85,6 +85,7 @@ class _JobOptions(InputSerializer):
     tags = BoundedListField(ParsedField(_tag, STRING), 50)
     policy = ParsedField(values.mapping, VALUES)
     requires = ParsedField(read_requires, REQUIRES, "Laid over the app's.")
+    concurrency = ConcurrencyInput(required=False, allow_null=True, help_text="In place of the app's.")
     not_before = ParsedField(moment, TIME, allow_null=True)
     depends_on = BoundedListField(DependencyInput(), 1000)
 

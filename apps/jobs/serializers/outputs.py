@@ -63,6 +63,11 @@ class GroupSerializer(serializers.Serializer[Any]):
     restarts = serializers.IntegerField(source="group_state.restarts")
 
 
+class ConcurrencySerializer(serializers.Serializer[Any]):
+    key = serializers.CharField()
+    limit = serializers.IntegerField()
+
+
 class DriverSerializer(serializers.Serializer[Any]):
     app = serializers.CharField(source="driver.app")
     version = serializers.IntegerField(source="driver_definition.number", allow_null=True)
@@ -117,6 +122,8 @@ class JobSerializer(serializers.ModelSerializer[Any]):
     service = serializers.SerializerMethodField()
     group = serializers.SerializerMethodField()
     driver = serializers.SerializerMethodField()
+    concurrency = ConcurrencySerializer(allow_null=True)
+    holds_key = serializers.BooleanField(help_text="Whether it holds its concurrency key now.")
     celery = CelerySerializer(allow_null=True, help_text="If it was made from a Celery message.")
 
     class Meta:
@@ -125,7 +132,7 @@ class JobSerializer(serializers.ModelSerializer[Any]):
             *("id", "kind", "app", "name", "state", "reason", "next_attempt_at", "counts", "queue", "priority"),
             *("params", "tags", "policy", "requires", "not_before", "depends_on", "owner", "schedule", "scheduled_at"),
             *("array", "group", "service", "driver", "created_at", "started_at", "ended_at", "stopping", "progress"),
-            *("celery", "run", "version"),
+            *("celery", "concurrency", "holds_key", "run", "version"),
         )
 
     @extend_schema_field(ReasonSerializer)

@@ -13,6 +13,7 @@ from apps.catalog.services import apps_for_tasks, task_spec
 from apps.jobs.models import Job, JobEnd, Revocation, State
 from apps.jobs.models.jobs import UNREADABLE
 from apps.jobs.queries.duplicates import SeenMessages
+from apps.jobs.services import concurrency
 from apps.jobs.services.admission import Room
 from apps.jobs.sql import messages, rows
 from apps.jobs.sql.intake import apps_named, queues_named, revoked_among
@@ -165,7 +166,8 @@ def _draft(arrival: Arrival, app: App) -> Draft:
     origin = f"Worker {arrival.worker} took it from queue {delivery.queue} of {arrival.broker}."
     if expires_at := expiry.moment(delivery.expires):
         origin += f" It may not start after {expires_at:%Y-%m-%d %H:%M:%S} UTC."
-    return Draft(job, [], origin=origin)
+    job.concurrency, warning = concurrency.of_message(app.definition.parsed, delivery.envelope)
+    return Draft(job, [], origin=origin, warning=warning)
 
 
 def _store(drafts: dict[Arrival, Draft], ends: dict[Arrival, JobEnd], now: datetime, resolver: PolicyResolver) -> None:

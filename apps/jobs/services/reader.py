@@ -11,7 +11,7 @@ from apps.catalog.services import ad_hoc_app
 from apps.jobs.models import Dependency, Job
 from apps.jobs.queries.items import read_in_slices
 from apps.jobs.serializers.inputs import MAX_BULK, BulkInput, JobInput, RunInput
-from apps.jobs.services import shapes
+from apps.jobs.services import concurrency, shapes
 from apps.jobs.services.operations import visible_jobs
 from apps.jobs.transitions.create import Draft
 from apps.policies.queries import PolicyResolver
@@ -123,6 +123,7 @@ class SubmissionReader:
             **columns,
         )
         job.pinned = _pinned(job, fields) or None
+        job.concurrency = fields.get("concurrency") or _key_from_app(app, params, fields)
         parents = [Dependency(parent_id=d["job"], on=d.get("on", Dependency.On.SUCCESS)) for d in depends_on]
         return Draft(job, parents, items)
 
@@ -173,3 +174,10 @@ def _pinned(job: Job, fields: dict[str, Any]) -> list[str]:
     if job.driver and job.driver_definition:
         found += pinned_names(job.driver_definition.parsed, given(fields["driver"], job.driver["params"]), "driver.")
     return found
+
+
+def _key_from_app(app: App, params: dict[str, Any], fields: dict[str, Any]) -> dict[str, Any] | None:
+    if not (spec := app.definition.parsed).concurrency:
+        return None
+    kind = shapes.items_field(fields)
+    return concurrency.of_submission(spec, params, (fields.get(kind) or {}).get("items", ()), f"{kind}.items")

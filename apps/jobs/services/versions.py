@@ -8,10 +8,13 @@ from typing import Any
 
 from apps.catalog.models import App, Definition
 from apps.jobs.models import Attempt, ItemPage, Job, State
+from apps.jobs.queries.resubmission import has_own_key
+from apps.jobs.services import concurrency
 from apps.jobs.transitions import versions
 from apps.jobs.transitions.unit_of_work import UnitOfWork
 from apps.jobs.transitions.versions import Move
 from controlplane.core.commands.app_spec import AppSpec
+from controlplane.core.commands.key_template import parameters_in
 from controlplane.core.commands.parameters import MAX_BYTES
 from controlplane.core.commands.template import read_items, read_shared_params, read_task_params
 from controlplane.core.parsing.errors import Conflict, FieldError, FieldErrors, Invalid
@@ -93,10 +96,28 @@ def _plan_own(move: Move, latest: Definition) -> None:
     elif not _checks_alike(old, new):
         move.columns["params"] = params = _read_params(move, new, given.params, _most_bytes(old, new))
         given = given._replace(params={name: params[name] for name in given.params})
+    _plan_key(move, new)
     move.steps.append((job.definition, latest))
     move.columns |= {"definition": latest, "version": latest.number}
     move.columns["requires"] = merge_requires(new.requires, given.requires)
     move.columns["pinned"] = [name for name in pinned if name.startswith(_DRIVER)] + pinned_names(new, given) or None
+
+
+def _plan_key(move: Move, new: AppSpec) -> None:
+    """A key that came from the app follows it."""
+    job = move.job
+    if (new.concurrency == job.definition.parsed.concurrency and "params" not in move.columns) or has_own_key(job):
+        return
+    if job.message_size:
+        wanted, _ = concurrency.of_message(new, bytes(job.message.envelope).decode() if parameters_in(new) else "")
+    else:
+        first_item = job.tasks.filter(index=0).values_list("own_params", flat=True) if job.has_items else ()
+        params = move.columns.get("params", job.params)
+        wanted = concurrency.of_submission(new, params, first_item, f"{job.kind}.items")
+    if wanted != job.concurrency:
+        if job.holds_key and job.attempts.filter(ended_at=None).exists():
+            raise Conflict(f"Job {job.pk} would change its concurrency key. Try again once it has stopped.", "stopping")
+        move.has_new_key, move.concurrency = True, wanted
 
 
 def _plan_driver(move: Move, latest: Definition) -> None:

@@ -19,6 +19,7 @@ scheduler spends about 350 µs of CPU on a job. These are Python's CPU times on 
 
 `lanes.heads` is a recursive query, which the ORM cannot write: it reads one task in each lane, and not all that wait.
 `dependants` is recursive too, so a chain of any length costs one query.
+`keys` reads the first few jobs of each of many keys in one query, which the ORM cannot write either.
 `statements` prepares what it runs, which takes a pass that ends one job and starts another from 16 ms to 12 ms.
 On SQLite, `bulk` also keeps the one write lock short.
 """

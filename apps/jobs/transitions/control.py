@@ -163,6 +163,8 @@ def run_now(changes: UnitOfWork, job: Job, by: str) -> None:
     waiting = job.tasks.filter(state__in=WAITING)
     if waiting.filter(wait=Wait.DEPENDENCY).exists():
         raise Conflict(f"Job {job.pk} waits for other jobs, which running now does not skip.", "dependency")
+    if job.waits_for_key:
+        raise Conflict(f"Job {job.pk} waits for its concurrency key, which running now does not skip.", Wait.KEY.value)
     timed = waiting.exclude(wait="").filter(due_at__isnull=False)
     first = list(timed.values_list("id", flat=True)[:_WOKEN_AT_ONCE])
     if timed.update(hurried=True, wait_from=None, due_at=changes.now, wake_at=changes.now):
@@ -177,6 +179,8 @@ def set_priority(changes: UnitOfWork, job: Job, priority: int, by: str) -> None:
         job.priority = priority
         may_run = job.tasks.all() if job.behaviour.runs_together else job.tasks.exclude(state=State.SUCCEEDED)
         may_run.update(priority=priority, parked=False)
+        if job.key_claim:
+            changes.claim_key(job)
 
 
 def set_policy(job_id: int, values: Mapping[str, Any]) -> None:

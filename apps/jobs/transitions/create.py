@@ -27,6 +27,7 @@ class Draft:
     items: list[dict[str, Any]] = field(default_factory=list)
     tasks: list[Task] = field(default_factory=list)  # once it is created
     origin: str = ""  # for its history, if no user has submitted it
+    warning: str = ""  # likewise, if nobody else would hear of it
 
     @property
     def rows(self) -> int:
@@ -58,9 +59,10 @@ def create(drafts: Sequence[Draft], now: datetime, resolver: PolicyResolver) -> 
             tags += [Tag(job=job, name=name) for name in job.tags]
             by = job.submitter
             changes.note(job, "submitted", draft.origin or f"Submitted to {job.queue} by {by}.", by=by)
-            for warning in submission_warnings(job, resolver):
+            for warning in filter(None, [*submission_warnings(job, resolver), draft.warning]):
                 changes.note(job, "warning", warning)
         bulk.update([draft.job for draft in drafts if draft.job.allocating_since], ["allocating_since", "deadline_at"])
+        bulk.update([draft.job for draft in drafts if draft.job.key_claim], ["key_claim"])
         changes.counts.update((draft.job.queue, draft.job.state) for draft in drafts)
         changes.add([task for draft in drafts for task in draft.tasks], pages, tags, dependencies)
 
@@ -68,6 +70,7 @@ def create(drafts: Sequence[Draft], now: datetime, resolver: PolicyResolver) -> 
 def _prepare(draft: Draft, now: datetime, resolver: PolicyResolver) -> None:
     job = draft.job
     job.version = job.definition.number
+    job.key_claim = None  # a transaction that was rolled back may have set it
     job.created_at, job.made, job.has_items = now, draft.rows, bool(draft.items)
     if job.behaviour.is_scalable and job.made > waits.BEGUN_AT_ONCE:
         job.made, job.has_deferred_work = waits.BEGUN_AT_ONCE, True

@@ -13,7 +13,7 @@ from controlplane.core.failures.retry import Budgets, timeout_for
 from controlplane.core.parsing.units import format_duration
 from controlplane.core.policy.keys import KEYS, OnEdit
 from controlplane.core.policy.resolution import Policy
-from controlplane.core.scheduling import lookahead
+from controlplane.core.scheduling import concurrency, lookahead
 from controlplane.core.scheduling.allocator import Allocation
 from controlplane.core.scheduling.needs import Needs
 from controlplane.core.scheduling.planner import Placement
@@ -113,6 +113,8 @@ def _start(changes: UnitOfWork, task: Task, allocation: Allocation, worker: Work
         assigned_at=changes.now,
     )
     about = {"task_index": task.index, "attempt": attempt.number}
+    if job.concurrency_key:
+        attempt.terms["exclusive"] = concurrency.is_exclusive(policy)
     if task.stay_on not in ("", worker.name):
         message = f"The local retry runs on {worker.name}, because {task.stay_on} cannot take it."
         changes.note(job, "moved", message, **about)

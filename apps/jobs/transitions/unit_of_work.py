@@ -12,7 +12,7 @@ from django.db import transaction
 from django.db.models import Count, Model, QuerySet
 
 from apps.common.ends import announce_ends
-from apps.jobs.models import UNFINISHED, Attempt, Dependency, Event, Job, RunNotice, State, Task, Wait
+from apps.jobs.models import UNFINISHED, Attempt, Dependency, Event, Job, KeyNotice, RunNotice, State, Task, Wait
 from apps.jobs.models.tasks import TaskQuerySet
 from apps.jobs.queries import counts as job_counts
 from apps.jobs.sql import bulk, locks, rows
@@ -22,6 +22,7 @@ from apps.policies.queries import PolicyResolver
 from apps.webhooks import transitions
 from controlplane.core.outcomes import Outcome
 from controlplane.core.policy.resolution import Policy
+from controlplane.core.scheduling.concurrency import claim_on
 
 Rows = TypeVar("Rows", bound=QuerySet[Any])
 
@@ -73,6 +74,7 @@ class UnitOfWork:
         self._cut_short: list[Job] = []
         self._over: list[Job] = []  # those whose dependants are to hear of their end
         self._run_notices: list[RunNotice] = []
+        self._key_notices: dict[str, bool] = {}  # by claim: whether a holder has let go
         self._notices: list[Iterable[transitions.Notice]] = []
 
     def policy(self, job: Job) -> Policy:
@@ -178,6 +180,18 @@ class UnitOfWork:
         job.is_stopping = job.has_deferred_work = False
         self._tell_run(job)
 
+    def claim_key(self, job: Job) -> None:
+        """Put a job in line for its key, or have its place there looked at again."""
+        assert job.concurrency_key
+        job.key_claim = claim_on(job.concurrency_key, job.queue)
+        self._key_notices.setdefault(job.key_claim, False)
+
+    def drop_key(self, job: Job) -> None:
+        """Let go of its key, or leave the line for it."""
+        if job.key_claim:
+            self._key_notices[job.key_claim] = job.holds_key or self._key_notices.get(job.key_claim, False)
+            job.key_claim, job.holds_key = None, False
+
     def continue_end(self, job: Job) -> None:
         """On saving, cancel the next batch of an ended job's tasks, and tell the next of its dependants."""
         self._cut_short.append(job)
@@ -192,7 +206,8 @@ class UnitOfWork:
         self.counts.update((job.queue, job.state) for job in self.jobs.values())
         updates: list[bulk.Update] = [(changed, sorted(set().union(*changed.values())))]
         updates += [(self._tasks.values(), _TASK_FIELDS), (self._attempts.values(), _ATTEMPT_FIELDS)]
-        bulk.write(updates, [*self._new_rows, self._events, self._run_notices, as_rows(self.counts)])
+        of_keys = [rows.new(KeyNotice, claim=claim, is_freed=freed) for claim, freed in self._key_notices.items()]
+        bulk.write(updates, [*self._new_rows, self._events, self._run_notices, of_keys, as_rows(self.counts)])
         if self._notices:
             transitions.post(chain(*self._notices), self.now)
         if self._cut_short:
@@ -216,6 +231,7 @@ class UnitOfWork:
                     self._announce_end(job)
 
     def _announce_end(self, job: Job) -> None:
+        self.drop_key(job)
         self._over.append(job)
         self._notices.append(notices.for_ended_jobs([job]))
         self._tell_run(job)

@@ -7,6 +7,7 @@ from typing import Any
 from apps.catalog.models import Definition
 from apps.jobs.models import WAITING, ItemPage, Job, State, Task
 from apps.jobs.sql import bulk
+from apps.jobs.transitions.keys import change_key
 from apps.jobs.transitions.task_creation import group_lane_fields
 from apps.jobs.transitions.unit_of_work import ROWS_AT_ONCE, UnitOfWork
 
@@ -21,6 +22,8 @@ class Move:
     # Rows whose items the new parameters read differently, as when an integer has become a string.
     tasks: list[Task] = field(default_factory=list)
     pages: list[ItemPage] = field(default_factory=list)
+    has_new_key: bool = False
+    concurrency: dict[str, Any] | None = None
 
 
 def move(changes: UnitOfWork, moves: Sequence[Move], by: str) -> None:
@@ -42,6 +45,9 @@ def move(changes: UnitOfWork, moves: Sequence[Move], by: str) -> None:
     bulk.update([page for each in moves for page in each.pages], ["items"])
     # A retry gives the tasks of a finished job their needs, except in a group.
     _follow_needs(changes, [job for job in with_new_needs if not job.is_finished or job.behaviour.runs_together])
+    for each in moves:
+        if each.has_new_key:
+            change_key(changes, each.job, each.concurrency)
 
 
 def _needs(job: Job) -> list[dict[str, Any]]:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from datetime import datetime, timedelta
 
 from apps.jobs.models import Dependency, Job, State, Task, Wait
-from apps.jobs.queries.stats import deadline_at
+from apps.jobs.queries.stats import deadline_at, due_with
 from apps.jobs.transitions.unit_of_work import NOT_WAITING, ROWS_AT_ONCE, UnitOfWork, first_batch
 from controlplane.core.parsing.units import format_duration
 from controlplane.core.scheduling import launch_delay
@@ -19,6 +19,9 @@ def wait_until(changes: UnitOfWork, task: Task, due_at: datetime, wait: str) -> 
         state = State.BACKOFF if wait == Wait.RETRY_BACKOFF else State.PENDING
         changes.move(task, state, lane=None, wait=wait, due_at=due_at, wake_at=due_at)
         return
+    if task.job.lacks_key:
+        wait_for_key(changes, task)
+        return
     patience = changes.policy(task.job)["retry.reput_patience"] if task.leave else None
     patient_until = None if patience is None else due_at + timedelta(seconds=patience)
     task.may_return = patient_until is not None and patient_until <= changes.now
@@ -27,27 +30,28 @@ def wait_until(changes: UnitOfWork, task: Task, due_at: datetime, wait: str) -> 
     if task.job.behaviour.runs_together and not task.job.allocating_since:
         task.job.allocating_since = changes.now
         task.job.deadline_at = deadline_at(task.job, changes.policy(task.job))
-    task.following = _due_with(changes, task) if task.stands_for_unmade else 0
+    task.following = due_with(task, changes.policy(task.job), changes.now) if task.stands_for_unmade else 0
     changes.move(task, State.PENDING, lane=task.as_lane().key, parked=False, wait="", due_at=due_at, wake_at=wake_at)
 
 
-def _due_with(changes: UnitOfWork, task: Task) -> int:
-    longest = changes.policy(task.job)["launch.delay"]
-    elapsed = (changes.now - task.wait_from).total_seconds() / longest if longest and task.wait_from else 1
-    return launch_delay.due_after(task.draw, task.job.unmade, elapsed)
+def wait_for_key(changes: UnitOfWork, task: Task) -> None:
+    changes.move(task, State.PENDING, **NOT_WAITING | {"wait": Wait.KEY})
+    changes.claim_key(task.job)
 
 
 def begin(changes: UnitOfWork, task: Task, dependencies: Sequence[Dependency] = ()) -> None:
-    """Take a task toward its first attempt: through its driver, dependencies, `not_before` and the launch delay."""
+    """Take a task toward its first attempt: through its driver, dependencies, `not_before`, key and launch delay."""
     changes.move(task, State.PENDING, **NOT_WAITING)
     job = task.job
     if not task.is_driver and (job.awaits_driver or (job.behaviour.runs_together and task.index > 0)):
         task.wait = Wait.HELD
     elif any(not dependency.result or dependency.is_broken for dependency in dependencies):
         task.wait = Wait.DEPENDENCY
-    elif job.not_before and job.not_before > changes.now and not job.started_at:
+    elif job.not_before and job.not_before > changes.now and not (job.started_at or job.holds_key):
         task.message = f"It may not start before {job.not_before:%Y-%m-%d %H:%M:%S} UTC."
         wait_until(changes, task, job.not_before, Wait.NOT_BEFORE)
+    elif job.lacks_key:
+        wait_for_key(changes, task)
     else:
         task.wait_from = changes.now
         task.draw = launch_delay.first_draw(1 + job.unmade * task.stands_for_unmade, random.random())
@@ -63,12 +67,17 @@ def release(changes: UnitOfWork, job: Job, dependencies: Sequence[Dependency] = 
     """Begin the tasks that were held back."""
     if job.awaits_driver or job.behaviour.runs_together or changes.is_dry:
         return
+    if job.behaviour.makes_tasks_lazily and job.lacks_key:  # one asks for the key, and the rest follow its grant
+        for task in changes.tasks(1, job=job, state=State.PENDING, wait=Wait.HELD):
+            begin(changes, task, dependencies)
+        return
     if job.behaviour.makes_tasks_lazily:  # there may be a million of those that ran before
         rerun = job.tasks.filter(state=State.PENDING, wait=Wait.HELD, attempt_count__gt=0)
         if first_batch(rerun).update(wait="", lane=own_lane(job), parked=False, due_at=changes.now) == ROWS_AT_ONCE:
             job.has_deferred_work = True
             return
-    held = changes.tasks(BEGUN_AT_ONCE, job=job, state=State.PENDING, wait=Wait.HELD)
+    over = [Wait.HELD] if job.lacks_key else [Wait.HELD, Wait.KEY]
+    held = changes.tasks(BEGUN_AT_ONCE, job=job, state=State.PENDING, wait__in=over)
     for task in held:
         begin(changes, task, dependencies)
     job.has_deferred_work |= len(held) == BEGUN_AT_ONCE

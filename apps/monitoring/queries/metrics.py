@@ -12,8 +12,10 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
-from apps.jobs.models import WAITING, State
+from apps.jobs.models import State
 from apps.jobs.queries import backlog, counts
+from apps.jobs.queries.cluster import load_cluster
+from apps.jobs.queries.demand import Load, queue_loads
 from apps.monitoring.models import PASS_BUCKETS, Total
 from apps.monitoring.queries.workers import workers_with_load
 from apps.queues.models import Breaker, Queue
@@ -58,9 +60,12 @@ def _of_queues(queues: list[str], now: datetime) -> Iterator[Metric]:
     for head in backlog.heads() + backlog.heads(parked=True):
         oldest[head.queue,] = max(oldest.get((head.queue,), 0), now.timestamp() - head.due_since)
     jobs = {(queue, state): totals[queue, state] for queue in queues for state in State.values}
-    depths = {(queue,): sum(totals[queue, state] for state in WAITING) for queue in queues}
+    own = queue_loads(load_cluster(now).cluster, now).own
+    depths, running, wanted = ({(queue,): own.get(queue, Load())[at] for queue in queues} for at in range(3))
     yield _gauge("jobs", "Jobs that are kept.", ["queue", "state"], jobs)
-    yield _gauge("queue_depth", "Jobs that wait.", ["queue"], depths)
+    yield _gauge("queue_depth", "Tasks that wait, for whatever reason.", ["queue"], depths)
+    yield _gauge("queue_running", "Attempts that have a slot.", ["queue"], running)
+    yield _gauge("queue_slots_wanted", "Tasks that run, or that lack only a slot.", ["queue"], wanted)
     yield _gauge("queue_oldest_wait_seconds", "How long the task next in line has been due.", ["queue"], oldest)
     yield _gauge("breaker_open", "Whether the breaker is open.", ["queue"], {(q,): q in broken for q in queues})
 

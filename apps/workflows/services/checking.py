@@ -7,7 +7,10 @@ import msgspec
 
 from apps.accounts.permissions import Actor
 from apps.jobs.serializers.inputs import JobInput
+from apps.jobs.services.concurrency import ONE_KEY
 from apps.jobs.services.reader import SubmissionReader
+from controlplane.core.commands.app_spec import AppSpec
+from controlplane.core.commands.key_template import parameters_in
 from controlplane.core.parsing import names, values
 from controlplane.core.parsing.errors import BadValue, FieldErrors, Invalid
 from controlplane.core.parsing.units import format_size
@@ -46,7 +49,7 @@ def _check_job(reader: SubmissionReader, node: Node) -> None:
     if "driver" in unknown:
         errors.add("driver", "A step's driver.app cannot come from a reference. Give it as it is.")
     try:
-        reader.job(job)
+        _check_key(node, reader.job(job).job.definition.parsed, errors)
     except Invalid as invalid:
         for error in invalid.errors:
             if error.field == "depends_on.0" and "depends_on" not in unknown:
@@ -56,3 +59,12 @@ def _check_job(reader: SubmissionReader, node: Node) -> None:
             elif error.code == "unknown" or unknown.isdisjoint(names.lineage(error.field)):
                 errors.found.append(error)
     errors.raise_any()
+
+
+def _check_key(node: Node, app: AppSpec, errors: FieldErrors) -> None:
+    """The app's concurrency key cannot be made of a parameter that differs from item to item."""
+    if not node.spec.get("concurrency"):
+        used = {f"params.{name}" for name in parameters_in(app)}
+        for field, reference in node.references:
+            if reference.is_item and used.intersection(names.lineage(field)):
+                errors.add(field, ONE_KEY)

@@ -30,6 +30,7 @@ class AppSpec(msgspec.Struct, frozen=True, kw_only=True):
     cwd: str | None = None
     ready: str | dict[str, str] = "spawn"
     requires: dict[str, Any] = {}
+    concurrency: dict[str, Any] | None = None  # {key, limit}, where the key is a template
 
     @property
     def takes_any_params(self) -> bool:

@@ -187,6 +187,11 @@ def format_duration(seconds: float) -> str:
     raise AssertionError("the last unit has no limit")
 
 
+def format_hours(seconds: float) -> str:
+    """For sums of machine time, which nobody counts in days."""
+    return f"{seconds / HOUR:,.1f} h" if seconds >= HOUR else format_duration(seconds)
+
+
 def format_size(count: float) -> str:
     for unit in ("B", "KiB", "MiB", "GiB"):
         if count < 1024:

@@ -17,6 +17,7 @@ APP = {
     },
     "env": {"A": "x y=z", "B": ""},
     "pass_env": ["KEY"],
+    "concurrency": {"key": "{{mode}} {{count}}", "limit": 2},
     "ready": {"output": "^up "},
     "requires": {"labels": {"gpu": "a 100"}, "cpus": 0.5, "memory": 1001},
 }
@@ -114,3 +115,13 @@ def test_a_task_app_is_saved_unchanged_and_submitted_from_its_form(api, sign_in,
     page = browser.post("/apps/add/submit/", typed | {"params.kwargs": '{"by": 3}'}, follow=True)
     assert page.context["command"] == " odd name (1, 'two', by=3)"
     assert "(1, &#x27;two&#x27;, by=3)" in browser.get("/jobs/").text
+
+
+def test_a_concurrency_key_is_typed_and_carried_to_run_again(api, sign_in):
+    browser = sign_in("submitter")
+    typed = as_shown(browser.get("/apps/hello/submit/").context["form"]) | {"concurrency_limit": "2"}
+    assert "needs a key" in browser.post("/apps/hello/submit/", typed).context["form"].errors["concurrency_key"][0]
+    page = browser.post("/apps/hello/submit/", typed | {"concurrency_key": "<b> & c"}, follow=True)
+    assert "?key=%3Cb%3E%20%26%20c" in page.text
+    again = as_shown(browser.get(f"/apps/hello/submit/?from={Job.objects.get().pk}").context["form"])
+    assert (again["concurrency_key"], again["concurrency_limit"]) == ("<b> & c", 2)

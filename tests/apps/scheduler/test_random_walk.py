@@ -55,6 +55,8 @@ class Walk:
 
     def submit(self, **fields):
         driver = {"driver": {"app": "hello"}} if self.dice.random() < 0.4 else {}
+        if self.dice.random() < 0.7:
+            fields |= {"concurrency": {"key": "k", "limit": self.dice.choice([1, 1, 2])}}
         return self.api.submit(policy=self.policy(), **self.dice.choice(SHAPES) | driver | fields)
 
     def as_user(self):
@@ -70,6 +72,7 @@ class Walk:
             partial(send, "PATCH", path, {"array": {"max_running": count}}),
             partial(send, "PATCH", f"policies/job:{job}/", {"values": self.policy()}),
             partial(send, "POST", "jobs/actions/", {"action": "retry", "filter": {"id": job}}),
+            partial(send, "PATCH", path, {"priority": count}),
             partial(send, "GET", path),
         ]
         assert self.dice.choice(requests)().status_code in (200, 400, 409)
@@ -129,6 +132,11 @@ def check_books():
         assert job.driver_state == next((task.state for task in own if task.is_driver), "")
         assert job.init_failures + job.process_failures == sum(a.counted for a in attempts if a.job_id == job.pk)
     assert counts.totals() == Counter(Job.objects.values_list("queue", "state"))
+    holders = Job.objects.filter(holds_key=True)
+    assert all(len(holders) <= job.concurrency_limit and not job.is_over for job in holders)
+    without_key = Job.objects.filter(concurrency_key="k", holds_key=False)
+    assert not Attempt.objects.filter(job__in=without_key, ended_at=None)
+    assert not Task.objects.filter(job__in=without_key, lane__isnull=False)
     live = {attempt.task_id: attempt for attempt in attempts if not attempt.ended_at}
     for task in tasks:
         assert bool(task.lane) + bool(task.wait) == (task.state in WAITING)
