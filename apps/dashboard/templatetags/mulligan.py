@@ -6,6 +6,7 @@ from django import template
 from django.utils import timezone
 from django.utils.html import format_html
 
+from apps.audit.queries import changes_in
 from apps.dashboard.timeline import state_of
 from apps.jobs.models import Job
 from controlplane.core.outcomes import first_line
@@ -13,6 +14,7 @@ from controlplane.core.parsing import units
 
 register = template.Library()
 register.filter("attempt_state", state_of)
+register.filter("changes", changes_in)
 register.filter("first_line", first_line)
 register.filter("hours", units.format_hours)
 register.filter("size", units.format_size)

@@ -1,0 +1,42 @@
+"""An entry's before and after, field by field, for the page."""
+
+import json
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from apps.audit.models import Entry
+
+
+class Change(NamedTuple):
+    field: str
+    before: str | None  # None for something new
+    after: str | None  # None for a deletion
+
+
+def changes_in(entry: Entry) -> list[Change]:
+    """Of something new or deleted, the fields that are empty are left out."""
+    before, after = (dict(_flat(side or {})) for side in (entry.before, entry.after))
+    is_change = entry.before is not None and entry.after is not None
+    return [
+        Change(
+            field,
+            None if entry.before is None else _text(before.get(field)),
+            None if entry.after is None else _text(after.get(field)),
+        )
+        for field in sorted(before.keys() | after.keys())
+        if is_change or before.get(field, after.get(field)) not in (None, "", [])
+    ]
+
+
+def _flat(state: dict[str, Any], path: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in state.items():
+        if isinstance(value, dict):
+            yield from _flat(value, f"{path}{name}.")
+        else:
+            yield f"{path}{name}", value
+
+
+def _text(value: object) -> str:
+    if value in (None, "", []):
+        return "(none)"
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
