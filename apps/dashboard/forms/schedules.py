@@ -65,7 +65,7 @@ def _written(value: dict[str, Any]) -> str:
 class RunScheduleForm(ServiceForm):
     at = text("For the time", placeholder="now")
     overlap = forms.ChoiceField(
-        label="If an earlier job or run is unfinished",
+        label="If earlier work is unfinished",
         choices=[
             (Overlap.SKIP, "do not run"),
             (Overlap.ALLOW, "run both"),
