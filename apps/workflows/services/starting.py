@@ -29,7 +29,7 @@ class Prepared:
 
 
 def start_steps(prepared: Sequence[Prepared], now: datetime, resolver: PolicyResolver) -> set[int]:
-    """Returns the runs that someone else holds. Their steps stay due."""
+    """Returns the runs that someone else holds, or whose steps depend on a job that is held. Those steps stay due."""
     runs = {each.step.run_id for each in prepared}
     with changing_runs(runs, now, skip_locked=True) as changes:
         steps = changes.steps({(each.step.run_id, each.step.name) for each in prepared})
@@ -45,8 +45,20 @@ def start_steps(prepared: Sequence[Prepared], now: datetime, resolver: PolicyRes
             else:
                 message = "Mulligan could not make its job; see the scheduler's log."
                 changes.move(step, Step.State.FAILED, "internal_error", message)
-        _submit(changes, _admitted(changes, drafts), resolver)
-        return changes.others_hold(runs)
+        held_up = _with_locked_parents(drafts)
+        _submit(changes, _admitted(changes, {step: drafts[step] for step in drafts if step not in held_up}), resolver)
+        return changes.others_hold(runs) | {step.run_id for step in held_up}
+
+
+def _with_locked_parents(drafts: dict[Step, Draft]) -> set[Step]:
+    """Locks the jobs that the others will depend on. It never waits: a bulk submission may hold one for seconds."""
+    parents = {
+        step: {*(each.parent_id for each in draft.dependencies), *(() if step.after else step.run.after_jobs)}
+        for step, draft in drafts.items()
+    }
+    ids = Job.objects.filter(id__in=set().union(*parents.values())).values_list("id", flat=True)
+    held = set(ids) - set(ids.select_for_update(skip_locked=True, no_key=True))
+    return {step for step in drafts if parents[step] & held}
 
 
 def _refusal(invalid: Invalid) -> str:

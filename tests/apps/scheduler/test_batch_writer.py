@@ -198,6 +198,21 @@ def test_a_schedule_replaces_its_run_once_a_request_has_let_go_of_it(rig, api, m
 
 @on_postgresql
 @pytest.mark.django_db(transaction=True, serialized_rollback=True)
+def test_a_step_starts_once_a_request_has_let_go_of_the_job_that_its_run_replaced(rig, api):
+    rig.join("w")
+    api.post("workflows/", {"name": "w", "steps": [{"name": "a", "app": "hello"}]})
+    api.post("schedules/", {"name": "s", "cron": "@yearly", "workflow": "w"})
+    api.post("schedules/s/run/"), rig.run()
+    api.post("schedules/s/run/", {"overlap": "replace"})
+    with locked_by_a_request(Job, stopping := Job.objects.get().pk):
+        rig.one_pass(), rig.one_pass()
+        assert Job.objects.count() == 1
+    rig.run()
+    assert api.reason(Job.objects.latest("id").pk)[1] == f"Waiting for job {stopping} to finish stopping."
+
+
+@on_postgresql
+@pytest.mark.django_db(transaction=True, serialized_rollback=True)
 def test_a_bulk_action_goes_on_once_a_request_has_let_go_of_its_job(rig, api, monkeypatch):
     monkeypatch.setattr("apps.jobs.services.bulk_actions._BATCH", 2)
     jobs = api.submit_many(4)
