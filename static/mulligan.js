@@ -4,6 +4,7 @@
 let pointerIsDown = false;
 let scrolled = new Map();
 let unfolded = [];
+let panned = new Map();
 
 function isBusy(region) {
   const selection = document.getSelection();
@@ -24,7 +25,18 @@ function rememberLogs() {
   scrolled = new Map([...document.querySelectorAll(".log")].map((log) => [log.id, isAtEnd(log) ? null : log.scrollTop]));
 }
 
+// A graph or grid stays where it was scrolled to. At first it shows the step that matters.
+function restorePanes() {
+  for (const pane of document.querySelectorAll(".pane")) {
+    const centre = pane.querySelector(".centre")?.getBoundingClientRect();
+    const frame = pane.getBoundingClientRect();
+    if (panned.has(pane.id)) pane.scrollTo(...panned.get(pane.id));
+    else if (centre) pane.scrollBy(centre.x - frame.x - (frame.width - centre.width) / 2, centre.y - frame.y - frame.height / 2);
+  }
+}
+
 function decorate() {
+  restorePanes();
   for (const id of unfolded) document.getElementById(id)?.setAttribute("open", "");
   for (const time of document.querySelectorAll("time[datetime]")) {
     time.title = new Date(time.dateTime).toLocaleString(undefined, { dateStyle: "full", timeStyle: "long" });
@@ -54,6 +66,7 @@ document.addEventListener("htmx:beforeSwap", (event) => {
   if (isSignedOut || (target.id === "live" && isBusy(target))) event.detail.shouldSwap = false;
   if (isSignedOut && target.id === "live") location.reload();
   rememberLogs();
+  panned = new Map([...document.querySelectorAll(".pane")].map((pane) => [pane.id, [pane.scrollLeft, pane.scrollTop]]));
   unfolded = [...document.querySelectorAll("#live details[open]")].map((details) => details.id);
 });
 
@@ -68,6 +81,18 @@ document.addEventListener("click", async (event) => {
   // Over plain HTTP on another host there is no clipboard; the text is then left selected.
   await navigator.clipboard?.writeText(source.textContent);
   button.textContent = navigator.clipboard ? "Copied" : "Selected";
+});
+
+// An error's line number selects that line of the text.
+document.addEventListener("click", ({ target }) => {
+  if (!target.dataset.line) return;
+  const area = target.form.querySelector("textarea");
+  const lines = area.value.split("\n");
+  const index = target.dataset.line - 1;
+  const start = lines.slice(0, index).reduce((sum, line) => sum + line.length + 1, 0);
+  area.focus();
+  area.setSelectionRange(start, start + (lines[index]?.length ?? 0));
+  area.scrollTop = (area.scrollHeight * index) / lines.length - area.clientHeight / 2;
 });
 
 document.addEventListener("change", ({ target }) => {

@@ -26,10 +26,11 @@ _INTEGER = re.compile("0|-?[1-9][0-9]{0,17}")
 _WHOLE_LINE_COMMENT = re.compile(r"^[ \t]*(#|//).*", re.MULTILINE)  # no string in JSON spans lines
 _BARE_PLACEHOLDER = re.compile(r"""^(?:[^"']|"[^"]*"|'[^']*')*?\{\{ *[A-Za-z_]""")  # outside quotes
 _HOLDS_PARAMETERS = {"default", "params", "items"}
+_SECTIONS = "some of queues, apps, policies, workflows and schedules. See `mulligan export`."
 
 
 class Document:
-    def __init__(self, text: str, of_items: bool = False) -> None:
+    def __init__(self, text: str, of_items: bool = False, holds: str = _SECTIONS) -> None:
         self._within = ("items",) if of_items else ()
         self.lines: dict[str, int] = {}  # by dotted field
         self._anchors: dict[str, tuple[Any, int]] = {}
@@ -45,9 +46,7 @@ class Document:
         if of_items:
             values.sequence(self.content)
         elif not isinstance(self.content, dict):
-            raise BadValue(
-                "It must hold some of queues, apps, policies, workflows and schedules. See `mulligan export`."
-            )
+            raise BadValue(f"It must hold {holds}")
 
     def locate(self, field: str) -> tuple[int, str]:
         """The line of the field or, if it is missing, of what should hold it."""

@@ -174,6 +174,17 @@ def test_registering_an_app_submitting_to_it_and_cancelling_ticked_jobs(cluster,
     expect(page.get_by_text("Cancelled 1 job.")).to_be_visible()
 
 
+def a_failed_run(cluster, prefix):
+    steps = [
+        {"name": "s" * 200, "app": "script", "each": ["true", "exit 1"], "params": {"script": "{{item}}"}},
+        {"name": "last", "app": "script", "after": ["s" * 200], "params": {"script": "true"}},
+    ]
+    flow = cluster.api.post("workflows/", {"name": prefix + "w" * 150, "steps": steps})["name"]
+    run = cluster.api.post(f"workflows/{flow}/runs/")["id"]
+    until(lambda: cluster.api.get(f"runs/{run}/")["state"] == "failed")
+    return flow, run
+
+
 @pytest.mark.parametrize(("scheme", "width"), [("light", 390), ("dark", 1280)])
 def test_pages_pass_axe_and_do_not_scroll_sideways(cluster, page, scheme, width):
     queue = queue_with(cluster, scheme + "x" * 150, {"retry.local": 1, "backoff.base": "1h", "backoff.jitter": "none"})
@@ -184,10 +195,12 @@ def test_pages_pass_axe_and_do_not_scroll_sideways(cluster, page, scheme, width)
     cluster.api.post(
         "schedules/", {"name": scheme * 30, "cron": "@yearly", "job": {"app": "script", "params": {"script": ""}}}
     )
+    flow, run = a_failed_run(cluster, scheme)
     page.emulate_media(color_scheme=scheme)
     page.set_viewport_size({"width": width, "height": 800})
     lists = [f"/{name}/" for name in site_sections()[1:]]
     forms = ("/apps/script/edit/", "/apps/script/submit/", f"/queues/{queue}/edit/")
+    forms += (f"/workflows/{flow}/runs/", f"/workflows/{flow}/edit/", f"/runs/{run}/?step=last")
     for path in ("/", *lists, *forms, f"/jobs/{job.id}/", f"/jobs/{array.id}/", f"/policies/queue:{queue}/"):
         page.goto(path)
         page.evaluate("void htmx.on('htmx:beforeRequest', event => event.preventDefault())")

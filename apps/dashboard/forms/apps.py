@@ -7,10 +7,11 @@ from django import forms
 
 from apps.catalog.models import App
 from apps.dashboard.forms.base import Row, ServiceForm, choice, rows_of, text
+from apps.dashboard.forms.parameters import default_as_typed, parameter_field, read_json, read_typed_params
 from apps.queues.models import Queue
-from controlplane.core.commands.parameters import MAY_BE_OPTION, as_json, as_text
+from controlplane.core.commands.parameters import MAY_BE_OPTION, as_text
 from controlplane.core.parsing import units, values
-from controlplane.core.parsing.errors import BadValue, FieldError, FieldErrors, Invalid
+from controlplane.core.parsing.errors import FieldError, FieldErrors, Invalid
 from controlplane.core.scheduling.fleet import PROJECT_LABELS
 
 PARAMETER_COLUMNS = ("name", "type", "needed", "default", "choices", "min", "max", "dash", "description")
@@ -159,33 +160,18 @@ def _as_row(name: str, parameter: Mapping[str, Any]) -> Row:
     is_plain = all(option == option.strip() != "" and not set(option) & set(",[") for option in choices)
     return {column: as_text(parameter.get(column, "")) for column in PARAMETER_COLUMNS} | {
         "name": name,
-        "default": _default_as_typed(parameter),
+        "default": default_as_typed(parameter),
         "needed": "optional" if "default" in parameter else "required",
         "choices": ", ".join(choices) if is_plain else json.dumps(choices),
         "dash": "allowed" if parameter.get("allow_dash") else "refused",
     }
 
 
-def _default_as_typed(parameter: Mapping[str, Any]) -> str:
-    if "default" not in parameter:
-        return ""
-    return as_json(parameter["default"]) if parameter["type"] == "object" else as_text(parameter["default"])
-
-
-def _read_json(field: str, typed: str) -> Any:
-    try:
-        return values.load_json(typed.encode())
-    except BadValue as error:
-        raise Invalid(
-            FieldError(field, f'{error} In JSON, names and text need double quotes, as in {{"a": "b"}}.')
-        ) from None
-
-
 def _as_parameter(row: Row) -> dict[str, Any]:
     found: dict[str, Any] = {column: row[column] for column in ("type", "min", "max", "description") if row[column]}
     if row["default"] or row["needed"] == "optional":
         if row["type"] == "object":
-            found["default"] = _read_json("default", row["default"] or "null")
+            found["default"] = read_json("default", row["default"] or "null")
         else:
             found["default"] = row["default"] or ([] if row["type"] == "list" else "")
     if choices := row["choices"].strip():
@@ -215,7 +201,7 @@ class SubmitForm(ServiceForm):
         self.fields["queue"].choices = [(name, name) for name in _queue_names()]  # type: ignore[attr-defined]
         if spec.concurrency:
             self.fields["concurrency_key"].help_text += f" By default the app's, {spec.concurrency['key']}."
-        parameters = {f"params.{name}": _field(name, parameter) for name, parameter in spec.parameters.items()}
+        parameters = {f"params.{name}": parameter_field(name, parameter) for name, parameter in spec.parameters.items()}
         if spec.task:
             parameters = {
                 "params.args": text("Arguments", "A JSON list.", '[42, "pdf"]', 2),
@@ -241,23 +227,7 @@ class SubmitForm(ServiceForm):
         return job
 
     def _params(self) -> Any:
-        spec, errors, params = self.app.definition.parsed, FieldErrors(), {}
+        spec = self.app.definition.parsed
         if spec.takes_any_params:
-            return _read_json("params", self.cleaned_data["params"] or "{}")
-        for name, parameter in spec.parameters.items():
-            # A menu cannot be left empty, so its default counts as not given, and follows a new version.
-            if (typed := self.cleaned_data[f"params.{name}"]) and typed != self.fields[f"params.{name}"].initial:
-                with errors.at(f"params.{name}"):
-                    params[name] = _read_json("", typed) if parameter["type"] == "object" else typed
-        errors.raise_any()
-        return params
-
-
-def _field(name: str, parameter: Mapping[str, Any]) -> forms.Field:
-    default, is_object = _default_as_typed(parameter), parameter["type"] == "object"
-    if options := parameter.get("choices") or (parameter["type"] == "boolean" and ["false", "true"]):
-        return choice(name, options, parameter.get("description", ""), initial=default)
-    bounds = [f"{word} {parameter[end]}" for word, end in (("from", "min"), ("up to", "max")) if end in parameter]
-    kind = {"list": 'list, as ["a", "b"]', "object": "any JSON value"}.get(parameter["type"], parameter["type"])
-    about = " ".join(filter(None, [parameter.get("description"), f"({', '.join([kind, *bounds])})"]))
-    return text(name, about, default, 3 * is_object, required="default" not in parameter, strip=False)
+            return read_json("params", self.cleaned_data["params"] or "{}")
+        return read_typed_params(self, spec.parameters)

@@ -43,7 +43,7 @@ def run(request: HttpRequest, name: str) -> HttpResponse:
         with form.showing_errors():
             started = by_hand.run_schedule(actor, name, form.body(), form.cleaned_data["key"] or None)
             messages.success(request, f"Ran schedule {schedule}.")
-            return redirect("schedules") if started.run else redirect("job", started.job)
+            return redirect("run", started.run) if started.run else redirect("job", started.job)
     return render(request, "schedules/run.html", {"section": "schedules", "schedule": schedule, "form": form})
 
 

@@ -88,6 +88,11 @@ PAGES = {
     "/users/": ("admin", None),
     **dict.fromkeys(["/users/new/", "/users/hello/edit/"], ("admin", "admin")),
     "/users/hello/act/": (None, "admin"),
+    **dict.fromkeys(["/workflows/", "/workflows/hello/runs/", "/runs/{run}/"], ("viewer", None)),
+    **dict.fromkeys(["/runs/{run}/cancel/", "/runs/{run}/retry/"], (None, "operator")),
+    "/workflows/new/": ("operator", "operator"),
+    "/workflows/hello/edit/": ("viewer", "operator"),
+    "/workflows/hello/start/": ("submitter", "submitter"),
     "/tokens/": ("viewer", "viewer"),
     "/tokens/{token}/revoke/": (None, "admin"),
     "/policies/global/": ("viewer", "operator"),
@@ -156,6 +161,7 @@ def test_each_role_may_do_just_what_it_should(routes, role):
 @pytest.mark.parametrize("role", [None, *Role.above(Role.MEMBER)])
 def test_each_role_gets_just_the_pages_that_it_should(routes, api, client, sign_in, role):
     ids = {"job": api.all("jobs/")[0]["id"], "cause": api.all("failures/")[0]["id"], "token": Token.objects.get().pk}
+    ids["run"] = api.all("runs/")[0]["id"]
     pages = {path.format(**ids): least for path, least in PAGES.items()}
     public = {None, "login", "logout", "sign-on", "sign-on-callback"}
     assert {resolve(path).url_name for path in pages} | public == {pattern.name for pattern in urlpatterns}

@@ -1,0 +1,146 @@
+"""The list of workflows, one workflow with its runs, and the forms that edit and start it."""
+
+import uuid
+from typing import Any
+
+from django.contrib import messages
+from django.contrib.auth.decorators import login_required
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.utils import timezone
+from django.views.decorators.http import require_safe
+
+from apps.accounts.models import Role
+from apps.accounts.permissions import Actor, actor_of
+from apps.common.lookups import find
+from apps.configuration.services.workflow_removal import delete_workflow
+from apps.dashboard.forms.workflows import StartForm, WorkflowForm
+from apps.dashboard.views.common import PAGE, form_page, number, posted, showing_refusals
+from apps.dashboard.workflows import steps
+from apps.dashboard.workflows.graph import graph_of
+from apps.dashboard.workflows.run_grid import run_grid
+from apps.workflows.models import Run, Workflow
+from apps.workflows.queries import history
+from apps.workflows.queries.reasons import brief_reason
+from apps.workflows.queries.runs import archived_apps, visible_runs, visible_workflows, warnings_of
+from apps.workflows.services import editing, runs
+from controlplane.core.parsing import names
+from controlplane.core.parsing.errors import Conflict, FieldError, Invalid
+from controlplane.core.parsing.values import storable
+
+_RUNS_IN_A_ROW = 10
+_RUNS_IN_THE_GRID = 25
+
+
+@require_safe
+@login_required
+def workflow_list(request: HttpRequest) -> HttpResponse:
+    actor = actor_of(request)
+    sought, after = (storable(request.GET.get(name, "")[:200]).strip() for name in ("q", "after"))
+    matching = visible_workflows(actor).filter(name__icontains=sought, name__gt=after).order_by("name")
+    found = list(matching.defer("steps", "parameters")[: PAGE + 1])
+    recent = history.recent_runs(visible_runs(actor), [each.name for each in found[:PAGE]], _RUNS_IN_A_ROW)
+    archived = archived_apps()
+    rows = [
+        (each, own := recent[each.name], own and brief_reason(own[0]), warnings_of(each, archived))
+        for each in found[:PAGE]
+    ]
+    context = {"rows": rows, "later": found[PAGE - 1].name if found[PAGE:] else None, "is_filtered": sought or after}
+    return _render(request, "list", context)
+
+
+@require_safe
+@login_required
+def workflow_page(request: HttpRequest, name: str) -> HttpResponse:
+    actor = actor_of(request)
+    own, named = (
+        visible_runs(actor).filter(workflow=storable(name)),
+        visible_workflows(actor).filter(name=storable(name)),
+    )
+    has_runs = own.exists()
+    workflow = named.first() if has_runs else find(named, name=name)  # runs outlive their workflow
+    if (state := request.GET.get("state", "")) in Run.State.values:
+        own = own.filter(state=state)
+    if before := number(request, "before"):
+        own = own.filter(id__lt=before)
+    found = list(own.defer("params").order_by("-id")[: _RUNS_IN_THE_GRID + 1])
+    shown, sought = found[:_RUNS_IN_THE_GRID], request.GET.get("q", "").strip()
+    present = [names.step(step["name"]) for step in workflow.steps] if workflow else []
+    context: dict[str, Any] = {
+        "name": name,
+        "workflow": workflow,
+        "has_runs": has_runs,
+        "states": Run.State.values,
+        "grid": shown and run_grid(shown, present, sought, number(request, "from"), timezone.now()),
+        "latest": shown and (shown[0], brief_reason(shown[0])),
+        "older": shown[-1].pk if found[_RUNS_IN_THE_GRID:] else None,
+    }
+    if workflow and not request.headers.get("HX-Request"):  # a refresh takes only the runs
+        context |= _definition(request, workflow)
+    return _render(request, "workflow", context)
+
+
+def _definition(request: HttpRequest, workflow: Workflow) -> dict[str, Any]:
+    page = steps.page_of(workflow.nodes, number(request, "steps"))
+    return {
+        "graph": graph_of(list(map(steps.box_of_node, workflow.nodes)), request.GET.get("step", "")),
+        "page": page,
+        "rows": [(n.name, names.app(n.spec["app"]), n.spec.get("each"), steps.follows(n.after)) for n in page.items],
+        "warnings": warnings_of(workflow, archived_apps()),
+    }
+
+
+@form_page
+def edit(request: HttpRequest, name: str = "") -> HttpResponse:
+    actor = actor_of(request)
+    workflow = find(visible_workflows(actor), name=name) if name else None
+    if workflow is None or request.method == "POST":
+        actor.require_role(Role.OPERATOR, "make or change a workflow")
+    if workflow and "delete" in request.POST:
+        with showing_refusals(request):
+            delete_workflow(actor, name)
+            messages.success(request, f"Deleted workflow {name}.")
+            return redirect("workflows")
+    form = WorkflowForm(posted(request), workflow)
+    form.fields["definition"].widget.attrs["readonly"] = not actor.has(Role.OPERATOR)
+    if "delete" not in request.POST and form.is_valid() and not form.is_stale and (saved := _save(actor, name, form)):
+        messages.success(request, f"Saved workflow {saved}.")
+        return redirect("workflow", saved.name)
+    return _render(request, "edit", {"form": form, "workflow": workflow})
+
+
+def _save(actor: Actor, name: str, form: WorkflowForm) -> Workflow | None:
+    try:
+        if name:
+            return editing.change_workflow(actor, name, editing.DEFAULTS | {"steps": []} | form.body())
+        return editing.create_workflow(actor, form.body())
+    except Invalid as invalid:
+        form.refuse(invalid.errors)
+    except Conflict as conflict:
+        taken = FieldError("name", "A workflow of this name exists already. Choose another, or edit that one.")
+        form.refuse([taken if conflict.code == "exists" else FieldError("", str(conflict))])
+    return None
+
+
+@form_page
+def start(request: HttpRequest, name: str) -> HttpResponse:
+    actor = actor_of(request)
+    workflow = find(visible_workflows(actor), name=name)
+    actor.require_role(Role.SUBMITTER, "start a workflow")
+    like = number(request, "like")
+    earlier = find(visible_runs(actor).filter(workflow=workflow.name), id=like) if like else None
+    form = StartForm(posted(request), workflow, uuid.uuid4().hex, earlier.params if earlier else {})
+    if form.is_valid():
+        with form.showing_errors():
+            body = form.body()
+            # With the body in the key, going back and changing a value starts a new run.
+            key = uuid.uuid5(uuid.NAMESPACE_OID, f"{form.cleaned_data['key']} {body!a}").hex
+            return redirect("run", runs.start(actor, name, body, key)[0].pk)
+    context = {"form": form, "workflow": workflow, "earlier": earlier}
+    return _render(request, "start", context | {"warnings": warnings_of(workflow, archived_apps())})
+
+
+def _render(request: HttpRequest, template: str, context: dict[str, Any]) -> HttpResponse:
+    actor = actor_of(request)
+    shared = {"section": "workflows", "may_edit": actor.has(Role.OPERATOR), "may_start": actor.has(Role.SUBMITTER)}
+    return render(request, f"workflows/{template}.html", shared | context)

@@ -1,0 +1,1 @@
+"""What the pages of workflows and runs draw: the graph of steps, their table, and the grid of steps by run."""
