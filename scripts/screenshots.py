@@ -25,6 +25,8 @@ def main() -> None:
         up.api.patch("policies/global/", {"values": {"quarantine.enabled": False}})
         pages = {"job": f"/jobs/{until(saved_by_a_reput, seconds=300)}/", "policy": "/policies/queue:demo.media/"}
         pages |= {"overview": "/", "retries": "/retries/"}
+        failed = until(lambda: up.api.all("runs/?state=failed"), seconds=300)
+        pages["run"] = f"/runs/{failed[0]['id']}/"
         until(lambda: len(up.api.all("jobs/")) >= _JOBS_FOR_A_CHART, seconds=600)
         with sync_playwright() as playwright:
             browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))

@@ -28,3 +28,22 @@ def index(pages: int = 40) -> dict[str, int]:
         task.progress(page, pages, f"{words:,} words")
     logger.info("Indexed %s pages", pages)
     return {"pages": pages, "words": words}
+
+
+def clean(file: str) -> int:
+    """A function that a workflow calls for each file. It returns the number of good rows."""
+    logger.info("Cleaning %s", file)
+    time.sleep(random.uniform(0.3, 1))
+    return random.randint(800, 1200)
+
+
+def currencies(markets: list[str]) -> list[str]:
+    """A function that finds the currencies in which some markets pay."""
+    time.sleep(0.5)
+    return sorted({{"us": "USD", "ch": "CHF"}.get(market, "EUR") for market in markets})
+
+
+def publish(rows: int) -> str:
+    """The last step of a workflow that went well."""
+    time.sleep(0.5)
+    return f"Published {rows:,} orders"

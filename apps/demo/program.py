@@ -1,5 +1,6 @@
 """The demo's programs. Each does a little real work, and fails in its own typical way."""
 
+import json
 import os
 import random
 import sys
@@ -79,6 +80,29 @@ def fit() -> None:
         print(f"Step {step}: the mean is about {mean:.4f}", flush=True)
         time.sleep(0.25)
     _finish(mean=mean)
+
+
+def extract(day: str) -> None:
+    """Lists a day's files of orders, for the later steps of a workflow."""
+    time.sleep(1)
+    files = [f"{day}/orders-{number:02}.csv" for number in range(8)]
+    print(f"Found {len(files)} files", flush=True)
+    _finish(files=files)
+
+
+def load(counts: str, currencies: str) -> None:
+    """It fails on a currency that it has no rate for. Add one to the app's environment, and retry the run."""
+    known = os.environ["RATES"].split(",")
+    time.sleep(1)
+    for currency in json.loads(currencies):
+        if currency not in known:
+            sys.exit(f"LookupError: no exchange rate for {currency}; add it to RATES in the app's environment")
+    _finish(rows=sum(json.loads(counts)))
+
+
+def page(reason: str) -> None:
+    """Stands in for a call to whoever is on duty."""
+    print(f"The nightly load did not finish. {reason}")
 
 
 if __name__ == "__main__":

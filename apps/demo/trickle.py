@@ -1,4 +1,4 @@
-"""A bounded stream of jobs: a few at once, then one every few seconds for about a quarter of an hour."""
+"""A bounded stream of jobs and runs: a few at once, then one every few seconds for about a quarter of an hour."""
 
 import logging
 import random
@@ -6,10 +6,13 @@ import time
 from datetime import timedelta
 from typing import Any
 
+from django.http import Http404
 from django.utils import timezone
 
 from apps.demo.catalog import demo_actor
+from apps.demo.workflow import NIGHTLY
 from apps.jobs.services.submission import submit
+from apps.workflows.services import runs
 from controlplane.core.parsing.errors import Conflict, Invalid
 
 logger = logging.getLogger(__name__)
@@ -17,6 +20,8 @@ logger = logging.getLogger(__name__)
 _JOBS = 200
 _AT_ONCE = 10
 _PAUSE = 4.5
+_RUNS_AFTER = (10, 11, 13, 15, *range(30, _JOBS, 20))  # these jobs
+_FAILING_RUN = 1
 
 
 def _job(number: int) -> dict[str, Any]:
@@ -45,12 +50,19 @@ def _job(number: int) -> dict[str, Any]:
     return rota[number % len(rota)]
 
 
+def _run(position: int) -> dict[str, Any]:
+    day = f"{timezone.now() - timedelta(days=len(_RUNS_AFTER) - position):%Y-%m-%d}"
+    return {"params": {"day": day, "markets": ["de", "ch" if position == _FAILING_RUN else "us"]}}
+
+
 def trickle() -> None:
     actor = demo_actor()
     for number in range(_JOBS):
         try:
             submit(actor, _job(number) | {"tags": ["demo"]})
-        except (Invalid, Conflict) as refusal:  # the visitor has closed a queue or locked a key
+            if number in _RUNS_AFTER:
+                runs.start(actor, NIGHTLY["name"], _run(_RUNS_AFTER.index(number)))
+        except (Invalid, Conflict, Http404) as refusal:  # the visitor has closed, locked or deleted something
             logger.info("A demo job was refused: %s", refusal)
         if number >= _AT_ONCE:
             time.sleep(_PAUSE)

@@ -44,6 +44,8 @@ def test_the_demo_s_jobs_fail_retry_and_move(tmp_path):
         until(lambda: {job["kind"] for job in up.api.all("jobs/")} == {"single", "array", "group", "service"})
         until(lambda: up.api.all("jobs/?reason=scheduling_backoff"))
         until(lambda: "demo-resize" in up.api.get("workers/local-1/")["quarantined_apps"], "a quarantine", 60)
+        until(lambda: {run["state"] for run in up.api.all("runs/")} >= {"succeeded", "failed"}, "runs that end", 60)
+        assert up.api.all("runs/?state=failed")[0]["reason"]["message"].startswith("Step load failed.")
 
 
 def test_up_restarts_a_child_and_after_sigkill_leaves_nothing_and_starts_again(tmp_path):
