@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import secrets
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -112,6 +113,14 @@ def passwords() -> bool:
     if not (are_on := _switch("PASSWORDS", "true")) and not sign_on().issuer:
         raise ConfigError("With MULLIGAN_PASSWORDS=false nobody could sign in. Set MULLIGAN_OIDC_ISSUER, or unset it.")
     return are_on
+
+
+def public_url() -> str:
+    """Where people open the dashboard, for the links in messages. It is empty if it is not set."""
+    url = setting("PUBLIC_URL").rstrip("/")
+    if url and not re.fullmatch(r"https?://[\w.:\[\]-]+(/[\w.~%/-]*)?", url):
+        raise ConfigError("MULLIGAN_PUBLIC_URL must be like https://mulligan.example.com or http://HOST:PORT.")
+    return url
 
 
 def note_alive() -> None:

@@ -38,6 +38,7 @@ def _database(url: str) -> dict[str, Any]:
 
 REDIS_URL = config.redis_url()
 WORKER_TIMEOUT = config.worker_timeout()
+PUBLIC_URL = config.public_url()
 
 SECRET_KEY = config.secret_key()
 ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *config.setting("ALLOWED_HOSTS").replace(",", " ").split()]

@@ -17,6 +17,7 @@ from apps.api.views.failures import FailureViewSet
 from apps.api.views.hand_back import HandBackView
 from apps.api.views.jobs import AttemptViewSet, BulkActionViewSet, JobViewSet
 from apps.api.views.monitoring import MetricsView, StatusView
+from apps.api.views.notifications import NotificationViewSet
 from apps.api.views.policies import PolicyViewSet
 from apps.api.views.queues import QueueViewSet
 from apps.api.views.schedules import ScheduleViewSet
@@ -35,6 +36,7 @@ router.register("django-tasks", DjangoTaskViewSet, "api-django-task")
 router.register("failures", FailureViewSet, "api-failure")
 router.register("jobs/actions", BulkActionViewSet, "api-bulk-action")
 router.register("jobs", JobViewSet, "api-job")
+router.register("notifications", NotificationViewSet, "api-notification")
 router.register("policies", PolicyViewSet, "api-policy")
 router.register("queues", QueueViewSet, "api-queue")
 router.register("runs", RunViewSet, "api-run")

@@ -8,6 +8,7 @@ from apps.dashboard.views import (
     failures,
     job,
     jobs,
+    notifications,
     overview,
     policies,
     queues,
@@ -61,6 +62,13 @@ urlpatterns = [
     path("schedules/<str:name>/edit/", schedules.edit, name="schedule"),
     path("schedules/<str:name>/run/", schedules.run, name="schedule-run"),
     path("schedules/<str:name>/switch/", schedules.switch, name="schedule-switch"),
+    path("notifications/", notifications.notification_list, name="notifications"),
+    path("notifications/new/", notifications.edit, name="notification-new"),
+    re_path(r"^notifications/(?P<pk>[0-9]{1,18})/$", notifications.notification_page, name="notification"),
+    re_path(r"^notifications/(?P<pk>[0-9]{1,18})/edit/$", notifications.edit, name="notification-edit"),
+    re_path(
+        r"^notifications/(?P<pk>[0-9]{1,18})/(?P<action>test|switch)/$", notifications.act, name="notification-action"
+    ),
     path("tokens/", access.tokens, name="tokens"),
     re_path(r"^tokens/(?P<token_id>[0-9]{1,18})/revoke/$", access.revoke, name="token-revoke"),
     path("account/", users.account, name="account"),

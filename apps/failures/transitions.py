@@ -9,8 +9,9 @@ from datetime import datetime, timedelta
 from apps.common.counters import increment
 from apps.common.slots import SPANS, slot_of
 from apps.failures.models import Cause, Tally
-from apps.jobs.models import Attempt
+from apps.jobs.models import Attempt, Job
 from apps.jobs.queries import logs
+from apps.webhooks.transitions import Notice, post
 from controlplane.core.failures import causes
 from controlplane.core.outcomes import Outcome, first_line
 from controlplane.core.parsing.values import storable
@@ -24,10 +25,12 @@ def assign_causes(attempts: Sequence[Attempt], now: datetime) -> None:
     ready = [a for a in attempts if a.pk not in early or (a.ended_at and now - a.ended_at > _LOG_PATIENCE)]
     tails = logs.tails([a for a in ready if not a.raised and (a.stdout_size, a.stderr_size) != (0, 0)], _SEARCHED)
     found = {attempt: _cause(attempt, tails.get(attempt.pk, (b"", b""))) for attempt in ready}
+    digests = {cause.digest for cause in found.values()}
+    new = digests - set(Cause.objects.filter(digest__in=digests).values_list("digest", flat=True))
     Cause.objects.bulk_create(
         {cause.digest: cause for cause in reversed(found.values())}.values(), ignore_conflicts=True
     )
-    stored = Cause.objects.in_bulk({cause.digest for cause in found.values()}, field_name="digest")
+    stored = Cause.objects.in_bulk(digests, field_name="digest")
     counts: Counter[tuple[object, ...]] = Counter()
     for attempt, seen in found.items():
         attempt.cause, attempt.needs_cause = (cause := stored[seen.digest]), False
@@ -41,6 +44,15 @@ def assign_causes(attempts: Sequence[Attempt], now: datetime) -> None:
         Attempt.objects.filter(id__in=own).update(cause=cause, needs_cause=False)
     columns = ("span", "slot", "cause_id", "queue", "worker", "version")
     increment(Tally, columns, {key: {"count": n} for key, n in counts.items()})
+    if firsts := {seen.digest: attempt for attempt, seen in reversed(found.items()) if seen.digest in new}:
+        post((_notice(stored[digest], attempt) for digest, attempt in reversed(firsts.items())), now)
+
+
+def _notice(cause: Cause, first: Attempt) -> Notice:
+    tags = Job.objects.filter(id=first.job_id).values_list("tags", flat=True).first() or []
+    message = f"An attempt of job {first.job_id} failed: {cause.ending}. {cause.sample['line']}".strip()
+    data = {"id": cause.pk, "app": cause.app, "queue": first.queue, "tags": tags, "job": first.job_id}
+    return Notice("cause.new", data | {"reason": {"code": cause.outcome, "message": message}})
 
 
 def _cause(attempt: Attempt, output: tuple[bytes, ...]) -> Cause:

@@ -9,6 +9,7 @@ from functools import partial
 from apps.jobs.models import Attempt
 from apps.queues.models import Breaker, Queue
 from apps.scheduler.scheduler_pass import SchedulerPass
+from apps.webhooks.transitions import Notice
 from controlplane.core.failures.retry import STABLE_AFTER
 from controlplane.core.outcomes import Outcome
 from controlplane.core.policy.resolution import Policy
@@ -46,7 +47,7 @@ class BreakerMonitor:
                 row = Breaker(
                     queue_id=queue, evidence=evidence, tripped_at=current.now, opened_at=current.now, until=until
                 )
-                current.write(row.save, ("breaker.opened", {"queue": queue, "evidence": evidence}))
+                current.write(row.save, Notice("breaker.opened", {"queue": queue, "evidence": evidence}))
                 del self._windows[queue]
                 logger.warning("The breaker of queue %s is open: %s", queue, evidence)
 

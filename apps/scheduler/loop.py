@@ -10,11 +10,13 @@ from django.conf import settings
 from apps.scheduler import expiry, health, keys, losses, reports, requests, schedules, timers
 from apps.scheduler.batch_writer import BatchWriter
 from apps.scheduler.breakers import BreakerMonitor
+from apps.scheduler.conditions import ConditionMonitor
 from apps.scheduler.dispatch import Dispatcher
 from apps.scheduler.heartbeats import WorkerRegistry
 from apps.scheduler.incremental import IncrementalRunner
 from apps.scheduler.leadership import LeaderElection
 from apps.scheduler.maintenance import Maintenance
+from apps.scheduler.notifications import MessageComposer
 from apps.scheduler.projects import ProjectRequests
 from apps.scheduler.publisher import Publisher
 from apps.scheduler.quarantines import QuarantineMonitor
@@ -52,6 +54,7 @@ class Scheduler:
         )
         self._incremental, self._projects = IncrementalRunner(), ProjectRequests()
         self._settlements, self._runs = SettlementSender(), RunAdvancer()
+        self._conditions, self._composer = ConditionMonitor(), MessageComposer()
         self._locked: set[int] = set()
         self._held_reports: list[Update] = []
         self._listening_since: datetime | None = None
@@ -97,6 +100,8 @@ class Scheduler:
             self._settlements.send(current, upkeep)
             self._publisher.publish()
         self._maintenance.run(current, upkeep, may_wait=self.dispatcher.has_started)
+        self._conditions.check(current, upkeep)
+        self._composer.compose(current, upkeep)
         self._maintenance.totals.note_pass(time.perf_counter() - began)
         self._locked = current.locked
         if self._writer.overwhelmed_at == now:

@@ -49,7 +49,8 @@ def mark_silent_workers_lost(current: SchedulerPass, listening_since: datetime) 
 
     def write(batch: Sequence[Worker]) -> None:
         online.filter(id__in=[worker.pk for worker in batch]).update(presence=Worker.Presence.LOST, hold=None)
-        transitions.post((("worker.lost", {"worker": w.name, "host": w.offer["host"]}) for w in batch), current.now)
+        lost = ({"worker": worker.name, "host": worker.offer["host"]} for worker in batch)
+        transitions.post((transitions.Notice("worker.lost", data) for data in lost), current.now)
 
     current.writer.commit(silent, write, lambda _: None, current.now)
     for worker in silent:

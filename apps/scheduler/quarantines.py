@@ -10,7 +10,9 @@ from apps.catalog.services import AD_HOC
 from apps.jobs.models import Attempt
 from apps.jobs.queries.cluster import ClusterSnapshot, load_cluster
 from apps.scheduler.scheduler_pass import SchedulerPass
+from apps.webhooks.transitions import Notice
 from apps.workers.models import Quarantine
+from controlplane.core.alerts.events import Scope
 from controlplane.core.failures.retry import STABLE_AFTER
 from controlplane.core.outcomes import Outcome
 from controlplane.core.parsing.units import format_duration
@@ -132,7 +134,8 @@ class QuarantineMonitor:
         row.state, row.held_at, row.evidence, row.times, row.probe = state, current.now, evidence, 1, None
         row.until = current.now + timedelta(seconds=quarantine.cooldown(1, policy))
         row.attempts = [{"id": run.attempt, "job": run.job} for run in record.streaks[name].latest]
-        notice = ("worker.quarantined", {"worker": name, "app": app, "evidence": row.evidence})
+        data = {"worker": name, "app": app, "evidence": row.evidence}
+        notice = Notice("worker.quarantined", data, partial(Scope, [row.queue], [app]))
         current.write(row.save, *[notice] * (state == State.HELD))
         self._active[name, app] = row
         if state == State.HELD:

@@ -5,8 +5,10 @@ from functools import partial
 from apps.scheduler.incremental import IncrementalRunner, Steps
 from apps.scheduler.scheduler_pass import SchedulerPass
 from apps.schedules.models import Schedule
+from apps.schedules.services import notices
 from apps.schedules.services.firing import Firing
 
+TURNED_OFF = "It was turned off after an error; see the scheduler's log."
 _BATCH = 1000
 
 
@@ -39,6 +41,8 @@ def _fail(name: str, current: SchedulerPass, error: Exception) -> None:
 
 
 def _turn_off(current: SchedulerPass, name: str) -> None:
-    note = "It was turned off after an error; see the scheduler's log."
-    stopped = {"next_at": None, "enabled": False, "is_failing": True, "last_note": note}
-    current.write(partial(Schedule.objects.filter(name=name).update, **stopped))
+    """In two transactions, since the event is made from the definition, in which the fault may be."""
+    stored = Schedule.objects.filter(name=name)
+    current.write(partial(stored.update, next_at=None, enabled=False, is_failing=True, last_note=TURNED_OFF))
+    for schedule in stored.defer("job"):
+        current.write(partial(notices.report, schedule, current.now))

@@ -1,1 +1,1 @@
-"""Signed notices to other systems, through an outbox."""
+"""Notifications, through an outbox: signed webhooks for programs, and messages for people through Apprise."""

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, cast
 from urllib.parse import quote
 
 from mulligan import bodies, calls, runs
+from mulligan.notifications import Notifications
 from mulligan.polling import Deadline
 from mulligan.polling import poll as poll
 from mulligan.rest import Api, find_login
@@ -44,6 +45,7 @@ class Client:
 
     def __init__(self, url: str | None = None, token: str | None = None, patience: float = 30) -> None:
         self.api = Api(find_login(url, token), patience)
+        self.notifications = Notifications(self)
 
     def __enter__(self) -> Self:
         return self

@@ -297,3 +297,49 @@ class ScheduleRun(TypedDict):
 class Applied(TypedDict):
     changes: list[dict[str, Any]]
     warnings: list[str]
+
+
+class NotificationOptions(TypedDict, total=False):
+    kind: Literal["webhook", "apprise"]
+    name: str
+    events: Sequence[str]
+    queues: Sequence[str]
+    apps: Sequence[str]
+    tags: Sequence[str]
+    group_for: float | str
+    secret: str
+    enabled: bool
+
+
+class Notification(TypedDict):
+    id: int
+    name: str
+    kind: Literal["webhook", "apprise"]
+    service: str
+    address: str
+    events: list[str]
+    queues: list[str]
+    apps: list[str]
+    tags: list[str]
+    group_for: float
+    enabled: bool
+    disabled_reason: str
+    retry_after: str | None
+    failing_since: str | None
+    created_at: str
+
+
+class NewNotification(Notification):
+    url: str
+    secret: str | None
+
+
+class Delivery(TypedDict):
+    message_id: str
+    payload: dict[str, Any]
+    message: dict[str, str]
+    state: Literal["pending", "delivered", "failed"]
+    created_at: str
+    next_at: str | None
+    tries: int
+    log: list[dict[str, Any]]

@@ -15,6 +15,7 @@ from controlplane.cli import (
     doctor,
     job_actions,
     jobs,
+    notifications,
     policy,
     processes,
     schedules,
@@ -59,6 +60,7 @@ app.add_typer(schedules.app, name="schedules")
 app.add_typer(schedules.app, name="schedule", hidden=True)
 app.add_typer(users.users, name="users")
 app.add_typer(users.tokens, name="tokens")
+app.add_typer(notifications.app, name="notifications")
 app.add_typer(task.app, name="task")
 
 

@@ -30,7 +30,7 @@ class WebhookViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, Resource[
         return self.answer(editing.change_webhook(self.actor, int(id), self.body))
 
     def destroy(self, request: Request, id: str) -> Response:
-        editing.delete_webhook(self.actor, int(id))
+        editing.delete(self.actor, self.get_queryset(), int(id))
         return Response(status=204)
 
     @extend_schema(request=None, responses=DeliverySerializer)

@@ -76,6 +76,7 @@ class Task(FastModel):
             models.Index(
                 fields=["parked", "lane", "-priority", "job", "id"], condition=Q(lane__isnull=False), name="task_due"
             ),
+            models.Index(fields=["queue", "due_at"], condition=Q(lane__isnull=False), name="task_longest_due"),
             models.Index(fields=["wake_at"], condition=Q(wake_at__isnull=False), name="task_timer"),
             models.Index(fields=["id"], condition=Q(revisable=True), name="task_revisable"),
             models.Index(fields=["wait", "job"], condition=Q(wait__gt=""), name="task_by_wait"),

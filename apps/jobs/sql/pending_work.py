@@ -49,6 +49,9 @@ class PendingWork(NamedTuple):
     unsettled_jobs: Annotated[bool, _any(f"{_UNSETTLED} ORDER BY settler, id")]
     jobs_without_settler: Annotated[bool, _any(f"{_UNSETTLED} AND settler = '' ORDER BY settler, id")]
     bulk_actions: Annotated[bool, _any("jobs_bulkaction WHERE finished_at IS NULL")]
+    notifications: Annotated[bool, _any("webhooks_webhook")]
+    pending_events: Annotated[bool, _any("webhooks_pendingevent WHERE due_at <= %(now)s ORDER BY due_at")]
+    due_counts: Annotated[bool, _any("webhooks_messagegroup WHERE until <= %(now)s ORDER BY until")]
 
 
 _QUERY = "SELECT " + ", ".join(get_args(hint)[1] for hint in get_type_hints(PendingWork, include_extras=True).values())

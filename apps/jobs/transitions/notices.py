@@ -16,5 +16,5 @@ def for_ended_jobs(jobs: Iterable[Job]) -> Iterator[Notice]:
         data = {name: getattr(job, name) for name in ("id", "name", "kind", "queue", "tags", "state", "counts")}
         data |= {"app": job.app_id, "reason": {"code": job.end_code, "message": job.end_message}}
         if job.end_code in _LIMITS:
-            yield "job.limit_reached", data
-        yield f"job.{job.state}", data
+            yield Notice("job.limit_reached", data)
+        yield Notice(f"job.{job.state}", data)

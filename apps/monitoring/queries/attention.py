@@ -98,6 +98,14 @@ def _schedules() -> Iterator[Concern]:
 
 def _webhooks() -> Iterator[Concern]:
     for webhook in Webhook.objects.filter(enabled=True, failing_since__isnull=False):
-        yield Concern("warning", f"Deliveries to webhook {webhook.pk} are failing. They are kept, and tried again.")
+        message = f"Deliveries to {_noun(webhook)} {webhook.pk} are failing. They are kept, and tried again."
+        yield Concern("warning", message, reverse("notification", args=[webhook.pk]), "Deliveries, for admins")
     for webhook in Webhook.objects.exclude(disabled_reason=""):
-        yield Concern("warning", f"Webhook {webhook.pk} is off, and new events are not kept. {webhook.disabled_reason}")
+        message = (
+            f"{_noun(webhook).title()} {webhook.pk} is off, and new events are not kept. {webhook.disabled_reason}"
+        )
+        yield Concern("warning", message, reverse("notification", args=[webhook.pk]), "Deliveries, for admins")
+
+
+def _noun(webhook: Webhook) -> str:
+    return "webhook" if webhook.kind == Webhook.Kind.WEBHOOK else "notification"

@@ -7,6 +7,7 @@ from apps.jobs.transitions.create import Draft
 from apps.policies.queries import PolicyResolver
 from apps.queues.models import Queue
 from apps.schedules.models import LAST_TIME, Schedule
+from apps.schedules.services import notices
 from apps.schedules.services.overlap import EarlierWork, lock_at_once
 from apps.schedules.services.starting import Occasion, Prepared, prepare, start
 from controlplane.core.cron import times
@@ -37,7 +38,8 @@ class Firing:
         if locked := stored.select_for_update(skip_locked=True).only(*LAST_TIME).first():
             schedule.take_last_time(locked)
         earlier = EarlierWork(schedule) if locked and schedule.overlap != Overlap.ALLOW else None
-        if earlier and schedule.overlap == Overlap.SKIP:
+        is_skipped = bool(earlier) and schedule.overlap == Overlap.SKIP
+        if earlier and is_skipped:
             schedule.last_note, schedule.is_failing = f"Skipped: {earlier} was {earlier.state}.", False
         elif locked and (not earlier or earlier.try_to_lock()) and self._try_to_lock_queues():
             schedule.last_note, schedule.is_failing = self._start(at, earlier, now, resolver)
@@ -49,6 +51,7 @@ class Firing:
         schedule.last_at = at
         schedule.next_at = next(iter(self.times), None) or times.after(schedule.cron, schedule.timezone, self._read_at)
         schedule.save(update_fields=["next_at", *LAST_TIME])
+        notices.report(schedule, now, is_skipped)
 
     def _try_to_lock_queues(self) -> bool:
         levels = names.lineage(self._prepared.job.queue) if isinstance(self._prepared, Draft) else ()

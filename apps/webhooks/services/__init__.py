@@ -1,1 +1,1 @@
-"""Editing webhooks, and delivering their events."""
+"""Editing notifications, and delivering their events."""

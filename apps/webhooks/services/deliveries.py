@@ -3,11 +3,11 @@
 from datetime import datetime, timedelta
 
 from django.db import transaction
-from django.db.models import Exists, OuterRef, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from apps.audit import services as audit
 from apps.webhooks.models import Delivery, Webhook
-from apps.webhooks.services.sending import DeliveryResult
+from apps.webhooks.services.answers import DeliveryResult
 
 BATCH = 100
 _LONGEST_WAIT = 600
@@ -24,7 +24,11 @@ def webhooks_with_due(now: datetime) -> QuerySet[Webhook]:
 
 
 def due(webhook: Webhook, now: datetime) -> list[Delivery]:
-    return list(webhook.deliveries.filter(next_at__lte=now).order_by("next_at", "id")[:BATCH])
+    waiting = webhook.deliveries.filter(next_at__lte=now)
+    if webhook.kind == Webhook.Kind.APPRISE:  # an incident that was resolved before it was opened would stay open
+        earlier = webhook.deliveries.filter(next_at__isnull=False, incident=OuterRef("incident"), id__lt=OuterRef("id"))
+        waiting = waiting.filter(Q(incident="") | ~Exists(earlier))
+    return list(waiting.order_by("next_at", "id")[:BATCH])
 
 
 def record(webhook: Webhook, delivery: Delivery, answer: DeliveryResult, now: datetime) -> None:

@@ -1,4 +1,4 @@
-"""Sends webhooks beside the scheduler, so that no receiver can hold up scheduling or another receiver.
+"""Sends notifications beside the scheduler, so that no receiver can hold up scheduling or another receiver.
 
 One thread does all the work on the database, through one connection. Another runs the event loop that waits for
 receivers.
@@ -22,6 +22,7 @@ from django.utils import timezone
 
 from apps.webhooks.models import Delivery, Webhook
 from apps.webhooks.services import deliveries, sending
+from apps.webhooks.services.apprise.sender import AppriseSender
 
 logger = logging.getLogger(__name__)
 
@@ -37,6 +38,7 @@ class _NextBatch(NamedTuple):
 
     at: float = 0
     rest: float = 0
+    url: str = ""  # a new one need not wait
 
 
 class WebhookDispatcher:
@@ -44,6 +46,7 @@ class WebhookDispatcher:
         self._is_leading = is_leading
         self._loop = asyncio.new_event_loop()
         self._results: SimpleQueue[Callable[[], None]] = SimpleQueue()  # from the loop, for the database's thread
+        self._apprise = AppriseSender()
         self._busy: dict[int, bool] = {}  # whether it was failing, by webhook id
         self._turns: dict[int, _NextBatch] = {}
 
@@ -77,12 +80,13 @@ class WebhookDispatcher:
                 asyncio.run_coroutine_threadsafe(self._send_batch(webhook, batch), self._loop)
 
     def _turn(self, webhook: Webhook) -> _NextBatch:
-        return self._turns.get(webhook.pk, _NextBatch())
+        turn = self._turns.get(webhook.pk)
+        return turn if turn and turn.url == webhook.url else _NextBatch()
 
     async def _send_batch(self, webhook: Webhook, batch: list[Delivery]) -> None:
         tried, is_down = 0, False
         try:
-            async for delivery, answer in sending.send_batch(webhook, batch):
+            async for delivery, answer in sending.send_batch(webhook, batch, self._apprise):
                 self._results.put(partial(deliveries.record, webhook, delivery, answer, timezone.now()))
                 tried, is_down = tried + 1, answer.is_down
         except Exception:
@@ -94,7 +98,7 @@ class WebhookDispatcher:
         """A receiver that is down gets one try after each rest, however many deliveries wait."""
         del self._busy[webhook.pk]
         rest = min(max(1, 2 * self._turn(webhook).rest), _LONGEST_REST) if is_down else 0
-        self._turns[webhook.pk] = _NextBatch(time.monotonic() + rest, rest)
+        self._turns[webhook.pk] = _NextBatch(time.monotonic() + rest, rest, webhook.url)
         if has_more and self._is_leading():
             self._start_batches(deliveries.webhooks_with_due(timezone.now()).filter(id=webhook.pk))
 

@@ -2,51 +2,34 @@
 
 import asyncio
 import json
-import ssl
 import threading
 import time
 from collections.abc import AsyncIterator
 from concurrent.futures import Future
 from contextlib import AsyncExitStack
-from datetime import datetime
-from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import httpx
 from django.utils import timezone
-from django.utils.http import parse_http_date_safe
 from standardwebhooks import Webhook as Signer
 
 from apps.common.addresses import resolve
 from apps.webhooks.models import Delivery, Webhook
+from apps.webhooks.services.answers import NO_REDIRECTS, UNTRUSTED, DeliveryResult, authorities, read_retry_after
+from apps.webhooks.services.apprise.sender import AppriseSender
 from controlplane import __version__
 from controlplane.core.parsing.errors import BadValue
 
 TIMEOUT = 10  # seconds for the whole of a try, from the name's look-up to the answer's last header
-_LONGEST_RETRY_AFTER = 3600
-_UNTRUSTED = " For a private authority, set SSL_CERT_FILE or SSL_CERT_DIR for the scheduler."
 
 
-class DeliveryResult(NamedTuple):
-    status: int | None
-    error: str = ""
-    retry_after: float = 0  # seconds
-
-    @property
-    def is_delivered(self) -> bool:
-        return self.status is not None and 200 <= self.status < 300
-
-    @property
-    def is_down(self) -> bool:
-        """Whether other deliveries would fare no better."""
-        return self.status is None or self.status in (410, 429) or self.status >= 500
-
-
-async def send_batch(webhook: Webhook, batch: list[Delivery]) -> AsyncIterator[tuple[Delivery, DeliveryResult]]:
+async def send_batch(
+    webhook: Webhook, batch: list[Delivery], apprise: AppriseSender
+) -> AsyncIterator[tuple[Delivery, DeliveryResult]]:
     """It ends early if the receiver is down, or so slow that others would wait long for their turn."""
-    began = time.monotonic()
+    began, send = time.monotonic(), apprise.send if webhook.kind == Webhook.Kind.APPRISE else _try
     for delivery in batch:
-        yield delivery, (answer := await _try(webhook, delivery))
+        yield delivery, (answer := await send(webhook, delivery))
         if answer.is_down or time.monotonic() - began > TIMEOUT:
             return
 
@@ -75,9 +58,11 @@ async def _send(webhook: Webhook, delivery: Delivery) -> DeliveryResult:
         try:
             return _read(await _post(url.copy_with(host=address), url.raw_host.decode(), headers, body))
         except httpx.HTTPError as error:
-            problem = f"{type(error).__name__}: {error}"[:300]
+            # A garbled answer is quoted in the error, and may repeat the request with its secrets.
+            is_garbled = isinstance(error, httpx.ProtocolError)
+            problem = f"{type(error).__name__}: {'There was no valid HTTP answer.' if is_garbled else error}"[:300]
             if "CERTIFICATE_VERIFY_FAILED" in problem:
-                return DeliveryResult(None, problem + _UNTRUSTED)
+                return DeliveryResult(None, f"{problem} {UNTRUSTED}")
             if not isinstance(error, httpx.ConnectError):
                 break
     return DeliveryResult(None, problem)
@@ -108,7 +93,7 @@ async def _post(url: httpx.URL, name: str, headers: dict[str, str], body: str) -
 
         extensions, hooks = {"sni_hostname": name, "trace": trace}, {"response": [_drop_location]}
         async with (
-            httpx.AsyncClient(verify=_authorities(), timeout=None, trust_env=False, event_hooks=hooks) as http,
+            httpx.AsyncClient(verify=authorities(), timeout=None, trust_env=False, event_hooks=hooks) as http,
             http.stream("POST", url, content=body, headers=headers, extensions=extensions) as response,
         ):
             return response  # its body is not read
@@ -119,20 +104,6 @@ async def _drop_location(response: httpx.Response) -> None:
     response.headers.pop("Location", None)
 
 
-@cache
-def _authorities() -> ssl.SSLContext:
-    """Those of certifi, and those of the system, whose paths SSL_CERT_FILE and SSL_CERT_DIR override."""
-    context = httpx.create_ssl_context(trust_env=False)
-    context.load_default_certs()
-    return context
-
-
 def _read(response: httpx.Response) -> DeliveryResult:
     wait = read_retry_after(response.headers.get("Retry-After", ""), timezone.now())
-    return DeliveryResult(response.status_code, "Redirects are not followed." if response.is_redirect else "", wait)
-
-
-def read_retry_after(text: str, now: datetime) -> float:
-    """Seconds, or a date. Anything else asks for no wait."""
-    wait = float(text) if text.isascii() and text.isdigit() else (parse_http_date_safe(text) or 0) - now.timestamp()
-    return min(max(wait, 0), _LONGEST_RETRY_AFTER)
+    return DeliveryResult(response.status_code, NO_REDIRECTS if response.is_redirect else "", wait)

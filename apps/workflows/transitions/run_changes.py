@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 from django.db import transaction
@@ -13,6 +14,7 @@ from apps.jobs.models import Job
 from apps.webhooks import transitions as webhooks
 from apps.workflows.models import UNFINISHED, Run, Step
 from apps.workflows.queries.reasons import ending_of
+from controlplane.core.alerts.events import Scope
 from controlplane.core.workflows.conditions import skip_for
 from controlplane.wire.ends import RunId
 
@@ -153,7 +155,12 @@ def _write(rows: Collection[Any], fields: Collection[str]) -> None:
 def _notice(run: Run) -> webhooks.Notice:
     data = {"id": run.pk, "workflow": run.workflow, "state": run.state, "counts": run.counts}
     data |= {"schedule": run.schedule or None, "reason": {"code": run.end_code, "message": run.end_message}}
-    return f"run.{run.state}", data
+    return webhooks.Notice(f"run.{run.state}", data, partial(_scope, run.pk))
+
+
+def _scope(run: int) -> Scope:
+    jobs = list(Job.objects.filter(run=run).values_list("queue", "app", "tags"))
+    return Scope({job[0] for job in jobs}, {job[1] for job in jobs}, {tag for job in jobs for tag in job[2]})
 
 
 @contextmanager

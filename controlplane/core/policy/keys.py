@@ -352,6 +352,23 @@ SECTIONS: dict[str, tuple[Key, ...]] = {
             OnEdit.NEXT_ATTEMPT,
         ),
     ),
+    "Alerts": (
+        Key(
+            "alerts.max_wait",
+            Limit(Duration(instead_of_zero="null for no alert")),
+            None,
+            "Longest wait",
+            "Notify when a task has been due in the queue for longer than this, and has not started.",
+            is_for_queues=True,
+        ),
+        Key(
+            "alerts.max_runtime",
+            Limit(Duration(instead_of_zero="null for no alert")),
+            None,
+            "Longest run",
+            "Notify when a job is still running this long after it started. The job is not stopped.",
+        ),
+    ),
     "History": (
         Key(
             "history.retention",

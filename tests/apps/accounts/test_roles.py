@@ -50,6 +50,10 @@ WRITES = {
     ("PATCH", "webhooks/{id}/"): ("admin", {"enabled": False}),
     ("DELETE", "webhooks/{id}/"): ("admin", None),
     ("POST", "webhooks/{id}/ping/"): ("admin", None),
+    ("POST", "notifications/"): ("admin", {"url": "http://127.0.0.1:9/"}),
+    ("PATCH", "notifications/{id}/"): ("admin", {"enabled": False}),
+    ("DELETE", "notifications/{id}/"): ("admin", None),
+    ("POST", "notifications/{id}/test/"): ("admin", None),
     ("POST", "queues/"): ("operator", {"name": "new"}),
     ("PATCH", "queues/{name}/"): ("operator", {"state": "paused"}),
     ("DELETE", "queues/{name}/"): ("operator", None),
@@ -93,6 +97,9 @@ PAGES = {
     "/workflows/new/": ("operator", "operator"),
     "/workflows/hello/edit/": ("viewer", "operator"),
     "/workflows/hello/start/": ("submitter", "submitter"),
+    **dict.fromkeys(["/notifications/", "/notifications/{hook}/"], ("admin", None)),
+    **dict.fromkeys(["/notifications/new/", "/notifications/{hook}/edit/"], ("admin", "admin")),
+    **{f"/notifications/{{hook}}/{verb}/": (None, "admin") for verb in ("test", "switch")},
     "/tokens/": ("viewer", "viewer"),
     "/tokens/{token}/revoke/": (None, "admin"),
     "/policies/global/": ("viewer", "operator"),
@@ -123,6 +130,7 @@ def routes(rig, api, client):
         "tokens/": Token.objects.get().pk,
         "runs/{": run,
         "webhooks/": api.post("webhooks/", {"url": "http://127.0.0.1:9/"})["id"],
+        "notifications/": api.all("webhooks/")[0]["id"],
         "attempts/{": api.attempts(running)[0]["id"],
         "failures/": api.all("failures/")[0]["id"],
         "actions/": api.post("jobs/actions/", {"action": "cancel", "filter": {"tag": "none"}})["id"],
@@ -146,7 +154,7 @@ def test_each_role_may_do_just_what_it_should(routes, role):
     User.objects.filter(username="someone-else").update(password=make_password("the old one"))
     for method, route, path in routes:
         least, body = WRITES.get(
-            (method, route), ("admin" if route.startswith(("webhooks", "users")) else "viewer", None)
+            (method, route), ("admin" if route.startswith(("webhooks", "notifications", "users")) else "viewer", None)
         )
         path = path.replace("users/hello/password", "users/someone-else/password")
         with transaction.atomic():
@@ -162,6 +170,7 @@ def test_each_role_may_do_just_what_it_should(routes, role):
 def test_each_role_gets_just_the_pages_that_it_should(routes, api, client, sign_in, role):
     ids = {"job": api.all("jobs/")[0]["id"], "cause": api.all("failures/")[0]["id"], "token": Token.objects.get().pk}
     ids["run"] = api.all("runs/")[0]["id"]
+    ids["hook"] = api.all("webhooks/")[0]["id"]
     pages = {path.format(**ids): least for path, least in PAGES.items()}
     public = {None, "login", "logout", "sign-on", "sign-on-callback"}
     assert {resolve(path).url_name for path in pages} | public == {pattern.name for pattern in urlpatterns}

@@ -1,19 +1,17 @@
 import asyncio
-import shutil
 import socket
-import ssl
-import subprocess
 import threading
 
 import pytest
 from django.utils import timezone
 
 from apps.common.addresses import check_address, read_url
+from apps.webhooks.services import answers, sending
 from apps.webhooks.services import deliveries as store
-from apps.webhooks.services import sending
+from apps.webhooks.services.apprise.sender import AppriseSender
 from controlplane.core.parsing.errors import BadValue
 from tests.support.receiver import dripping, receiving
-from tests.support.servers import free_port, require
+from tests.support.servers import free_port
 from tests.support.waiting import until
 
 
@@ -35,7 +33,7 @@ def send(hook):
     """Whether the receiver was tried, and seemed to be up."""
 
     async def tries(webhook, batch):
-        return [tried async for tried in sending.send_batch(webhook, batch)]
+        return [tried async for tried in sending.send_batch(webhook, batch, AppriseSender())]
 
     answer = None
     for webhook in store.webhooks_with_due(timezone.now()).filter(id=hook["id"]):
@@ -165,7 +163,7 @@ def test_a_name_that_resolves_slowly_is_cut_off(api, hook, monkeypatch):
     ids=lambda value: str(value)[:30],
 )
 def test_retry_after_is_read(clock, asked, wait):
-    assert sending.read_retry_after(asked, timezone.now()) == wait
+    assert answers.read_retry_after(asked, timezone.now()) == wait
 
 
 def test_retry_after_holds_back_later_events_too_but_not_a_ping(clock, api, hook):
@@ -203,21 +201,6 @@ def test_410_turns_a_webhook_off_until_an_admin_turns_it_on(clock, api, hook):
     with receiving(hook["port"], hook["secret"]):
         assert send(hook)
     assert [delivery["state"] for delivery in deliveries(api, hook)] == ["delivered"] * 2
-
-
-@pytest.fixture
-def private_tls(tmp_path):
-    openssl, key, cert = require("openssl", package="openssl"), tmp_path / "key", tmp_path / "cert.pem"
-    make = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
-    make += " -addext subjectAltName=DNS:localhost"
-    subprocess.run([openssl, *make.split(), "-keyout", key, "-out", cert], check=True)
-    (tmp_path / "trusted").mkdir(), shutil.copy(cert, tmp_path / "trusted")
-    subprocess.run([openssl, "rehash", tmp_path / "trusted"], check=True)
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(cert, key)
-    sending._authorities.cache_clear()
-    yield context
-    sending._authorities.cache_clear()
 
 
 @pytest.mark.parametrize(
