@@ -23,7 +23,8 @@ app.Worker = app.subclass_with_self(MulliganWorker)
 app.user_options["worker"].update(
     click.Option(
         [f"--{flag.replace('_', '-')}"],
-        multiple=flag in ("label", "pass_env"),
+        multiple=flag in ("label", "pass_env", "mount", "hide"),
+        is_flag=flag == "sandbox",
         help="As for `mulligan worker`.",
     )
     for flag in EXTRA_FLAGS

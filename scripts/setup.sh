@@ -81,6 +81,7 @@ prepare_checks() {
   have_any_redis || missing+=(redis-server) # one that is too old is left alone, and the embedded Valkey stands in
   have_postgres || missing+=(postgresql)
   have_chromium || missing+=(chromium)
+  have bwrap || missing+=(bubblewrap)
   have git || missing+=(git)
   have curl || missing+=(curl)
   have openssl || missing+=(openssl)

@@ -17,6 +17,7 @@ from apps.common.inputs import (
 from controlplane.core.commands.app_spec import KINDS, TASK_PARAMETERS
 from controlplane.core.commands.functions import read_python, read_target, read_task_name
 from controlplane.core.commands.key_template import read_key
+from controlplane.core.commands.mounts import read_mount
 from controlplane.core.commands.parameters import TYPES, read_parameters
 from controlplane.core.commands.template import read_command
 from controlplane.core.parsing import names, units, values
@@ -82,6 +83,8 @@ def _check_task(fields: Mapping[str, Any], errors: FieldErrors) -> None:
         errors.add("python", "A task runs in its worker's interpreter. Start the worker with --python.")
     if fields.get("cwd"):
         errors.add("cwd", "A task runs in its worker's folder. Start the worker there.")
+    if fields.get("mounts"):
+        errors.add("mounts", "A task never runs in a sandbox, and sees what its worker sees. Leave this out.")
     if fields.get("parameters") not in (None, {}, TASK_PARAMETERS):
         errors.add("parameters", "A task's parameters are always args and kwargs. Leave this out.")
 
@@ -135,6 +138,11 @@ class AppInput(InputSerializer):
         ParsedField(names.variable, STRING), 100, "Secrets that a worker must offer with --pass-env."
     )
     cwd = ParsedField(short_text(4096), STRING, allow_null=True)
+    mounts = BoundedListField(
+        ParsedField(lambda value: str(read_mount(value)), STRING),
+        100,
+        "What a sandbox shows besides cwd: PATH to read, or PATH:rw to write.",
+    )
     ready = ParsedField(_read_ready, _READY, "When an attempt counts as started up; by default spawn.")
     requires = ParsedField(read_requires, REQUIRES)
     concurrency = ConcurrencyInput(

@@ -71,7 +71,7 @@ def _of_other_kind(base: dict[str, Any], given: dict[str, Any]) -> dict[str, Any
         return {}
     dropped: dict[str, Any] = dict.fromkeys([*KINDS, "python"]) | {"command": []}
     if kind.endswith("_task"):
-        return dropped | {"parameters": {}, "cwd": None}
+        return dropped | {"parameters": {}, "cwd": None, "mounts": []}
     return dropped | ({"parameters": {}} if _is_task(base) else {})
 
 

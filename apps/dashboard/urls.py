@@ -82,7 +82,9 @@ urlpatterns = [
     path("queues/", queues.queue_list, name="queues"),
     re_path(r"^queues/(?P<name>[^/]+)/(?P<action>pause|resume|close-breaker)/$", queues.act, name="queue-action"),
     path("workers/", workers.worker_list, name="workers"),
-    re_path(r"^workers/(?P<name>[^/]+)/(?P<action>drain|resume|unquarantine)/$", workers.act, name="worker-action"),
+    re_path(
+        r"^workers/(?P<name>[^/]+)/(?P<action>drain|resume|unquarantine|remove)/$", workers.act, name="worker-action"
+    ),
     path("usage/", usage.usage, name="usage"),
     path("usage.csv", usage.export, name="usage-export"),
     path("policies/", policies.policy_list, name="policies"),

@@ -20,6 +20,7 @@ from apps.queues.services import create_queue
 from apps.schedules.services.editing import create_schedule
 from apps.workflows.models import Workflow
 from apps.workflows.services.editing import create_workflow
+from controlplane.core.commands.mounts import Mount
 
 _PROGRAM = [sys.executable, "-I", str(Path(__file__).with_name("program.py"))]
 
@@ -72,11 +73,13 @@ def install() -> None:
     for program, (queue, parameters) in _APPS.items():
         runs: dict[str, Any] = {"command": [*_PROGRAM, program, *(f"{{{{{parameter}}}}}" for parameter in parameters)]}
         about = {"description": getattr(programs, program).__doc__, **_SETTINGS.get(program, {})}
+        runs["mounts"] = [str(Mount(str(Path(__file__).parent)))]
         _define(actor, f"demo-{program}", runs, about | {"parameters": parameters, "queue": queue})
     for name, (queue, parameters) in _FUNCTIONS.items():
         about = {"description": getattr(functions, name).__doc__, "parameters": parameters, "queue": queue}
         # From this folder, since the worker's own may hold another package named apps.
         runs = {"function": f"{functions.__name__}:{name}", "cwd": str(Path(__file__).parents[2])}
+        runs["mounts"] = [str(Mount(runs["cwd"]))]  # a sandbox would otherwise let it write there
         _define(actor, f"demo-{name}", runs, about)
     if is_first_time:
         job = {"app": "demo-fetch", "params": {"source": "prices"}, "tags": ["demo"]}

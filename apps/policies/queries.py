@@ -1,10 +1,14 @@
 """The policies in force, read once for each queue and app."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, Protocol
+
+from django.db.models import Q
 
 from apps.policies import models
 from controlplane.core.policy.resolution import Layer, Policy, resolve, scopes_for, warnings
+from controlplane.core.scheduling.sandboxes import NETWORK, REQUIRED, SandboxRules
 
 
 class HasPolicy(Protocol):
@@ -35,6 +39,11 @@ class PolicyResolver:
         self._revisions = {scope: row.revision for scope, row in rows.items()} | self._revisions
         layers = {scope: row.layer for scope, row in rows.items()} | self._proposed
         return resolve(layers[scope] for scope in scopes if scope in layers)
+
+    @cached_property
+    def sandbox_rules(self) -> SandboxRules:
+        has_a_say = Q(values__has_any_keys=[REQUIRED, NETWORK]) | Q(locked__icontains='"sandbox.')
+        return SandboxRules({row.scope: row.layer for row in models.Policy.objects.filter(has_a_say)})
 
     def is_stale(self) -> bool:
         stored = models.Policy.objects.filter(scope__in=self._revisions).values_list("scope", "revision")

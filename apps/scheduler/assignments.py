@@ -130,6 +130,7 @@ def _assignment(
         ready=placeholders.ready_of(spec, filling),
         group=group,
         is_ahead=attempt.is_ahead,
+        mounts=spec.mounts,
     )
 
 

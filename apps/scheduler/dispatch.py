@@ -10,8 +10,10 @@ import msgspec
 from apps.jobs.models import Attempt
 from apps.jobs.queries.cluster import ClusterSnapshot, Windows, load_cluster, with_occupants
 from apps.jobs.sql import bulk
+from apps.jobs.sql.pending_work import has_unapplied_revisions
 from apps.jobs.transitions.start import assign, mark_probes
 from apps.jobs.transitions.unit_of_work import UnitOfWork
+from apps.policies.queries import PolicyResolver
 from apps.scheduler import expiry, groups
 from apps.scheduler.assignments import assignments_for
 from apps.scheduler.lookahead import LookaheadController
@@ -49,7 +51,7 @@ class Dispatcher:
         self.queued_seconds, self.is_stuck, self.next_turn_in, room = 0, False, None, _BATCH
         if self._is_idle and not (current.pending.due_tasks or current.ended):
             return None
-        snapshot = load_cluster(current.now, self._windows, self._app_rates)
+        snapshot = load_cluster(current.now, self._windows, self._app_rates, current.resolver)
         # Not kept until the starts are counted: after an error in between, the database is asked again.
         self._windows, self._app_rates = {}, AppRates()
         lines = self._parking.read_lanes(current, snapshot.cluster, lambda: min(room, _BATCH))
@@ -116,6 +118,9 @@ class Dispatcher:
                 probe.record(attempts)
             return list(zip(attempts, assignments_for(attempts), strict=True))
 
+        if placements and _have_sandbox_rules_changed(current):
+            current.has_more_work = True
+            return []
         started, placements = [], expiry.without_expiring(current, placements)
         for _, assigned in current.change_jobs(placements, lambda placement: placement.candidate.job, write):
             for attempt, assignment in assigned:
@@ -131,6 +136,11 @@ class Dispatcher:
                 changed.append(worker := snapshot.workers[node.name])
                 worker.hold = msgspec.to_builtins(planned.holds.get(node.name))
         current.writer.commit(changed, lambda batch: bulk.update(batch, ["hold"]), lambda _: None, current.now)
+
+
+def _have_sandbox_rules_changed(current: SchedulerPass) -> bool:
+    """An edit is noticed at the start of a pass. A job that was submitted right after one must not get ahead of it."""
+    return has_unapplied_revisions() and PolicyResolver().sandbox_rules != current.resolver.sandbox_rules
 
 
 def _without(lines: Sequence[LaneTasks], jobs: Collection[int]) -> list[LaneTasks]:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from django.conf import settings
+from django.db.models import Max
 
 from apps.jobs.models import Attempt
 from apps.jobs.sql import bulk
@@ -93,6 +94,9 @@ class WorkerRegistry:
 def _register(current: SchedulerPass, worker: Worker, incarnation: str, heartbeat: Heartbeat) -> None:
     if worker.pk:
         current.publisher.retire(worker.name, worker.incarnation)
+    else:  # it may have been removed while it was lost, and not have seen the last numbers that it was given
+        given = Attempt.objects.filter(incarnation=incarnation).aggregate(last=Max("assignment"))
+        worker.last_assignment = given["last"] or 0
     worker.incarnation, worker.release = incarnation, heartbeat.release
     worker.set_offer(heartbeat.offer)
     worker.presence, worker.started_at = Worker.Presence.ONLINE, current.now

@@ -13,6 +13,7 @@ from apps.jobs.transitions.start import may_go_ahead
 from apps.scheduler.scheduler_pass import SchedulerPass
 from controlplane.core.outcomes import Outcome
 from controlplane.core.scheduling import fleet, queues
+from controlplane.core.scheduling.lanes import Lane
 from controlplane.core.scheduling.lookahead import AppTimings, suits_lane
 from controlplane.core.scheduling.planner import Cluster, LaneTasks, Placement
 
@@ -124,6 +125,7 @@ class LookaheadController:
                     for line in lines
                 )
                 is_barred = any(app in node.quarantined_for or app in cluster.app_rates for _, app in held)
+                is_barred |= any(node.why_barred(Lane(queue, app=app)) for queue, app in held if node.barred_by)
                 if node.unavailable or is_paused or is_overtaken or is_barred:
                     current.publisher.orders_for(node.name, snapshot.workers[node.name].incarnation).recall = True
 

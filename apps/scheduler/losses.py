@@ -71,7 +71,9 @@ def end_orphans(current: SchedulerPass, listening_since: datetime) -> None:
     workers = Worker.objects.in_bulk({name for name, _ in orphans}, field_name="name")
     for (name, incarnation), attempts in orphans.items():
         worker = workers.get(name)
-        if worker is None or worker.incarnation != incarnation:
+        if worker is None:
+            end_unreported(current, attempts, Outcome.LOST, "The worker was gone, and has been removed.")
+        elif worker.incarnation != incarnation:
             end_unreported(current, attempts, Outcome.LOST, "The worker restarted.")
         elif worker.presence == Worker.Presence.OFFLINE:
             end_unreported(current, attempts, Outcome.STOPPED, "The worker shut down before it could start.")

@@ -19,6 +19,7 @@ from controlplane.core.scheduling.fleet import Node, Offer
 from controlplane.core.scheduling.lanes import Lane
 from controlplane.core.scheduling.parked import ParkedLanes
 from controlplane.core.scheduling.planner import Cluster, LaneTasks, Placement
+from controlplane.core.scheduling.sandboxes import SandboxRules
 
 MOST_UNPLACEABLE = 50  # lanes that are not parked
 _MOST_READ = 200
@@ -34,7 +35,7 @@ class LaneParking:
         self._parked = ParkedLanes()
         self._known_up_to: str | None = ""  # a new leader reads the parked lanes by their keys; none once it has all
         self._unread: dict[str, None] = {}  # parked, and not yet remembered
-        self._judged_against: dict[str, Offer] = {}
+        self._judged_against: dict[str, tuple[Offer, SandboxRules | None]] = {}
         self._unparked: dict[str, LaneTasks] = {}
         self._surplus: list[LaneHead] = []
 
@@ -73,9 +74,9 @@ class LaneParking:
 
     def _refresh(self, current: SchedulerPass, nodes: Sequence[Node]) -> None:
         available = [node for node in nodes if not node.unavailable]
-        if new := [node for node in available if self._judged_against.get(node.name) != node.offer]:
+        if new := [node for node in available if self._judged_against.get(node.name) != (node.offer, node.barred_by)]:
             self._parked.reconsider(new)
-        self._judged_against = {node.name: node.offer for node in available}
+        self._judged_against = {node.name: (node.offer, node.barred_by) for node in available}
         if self._known_up_to is not None:
             heads = backlog.heads(parked=True, after=self._known_up_to, most=2 * _BATCH)
             self._unread |= dict.fromkeys(head.lane for head in heads)

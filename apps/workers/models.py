@@ -111,6 +111,10 @@ class Worker(models.Model):
         return [*([] if "task_list" in self.offer else ["command"]), *self.offer.get("runs", ())]
 
     @property
+    def has_sandbox(self) -> bool:
+        return bool(self.offer.get("sandbox"))
+
+    @property
     def state(self) -> str:
         draining = self.presence == self.Presence.ONLINE and (self.drained or self.shutting_down)
         return "draining" if draining else self.presence

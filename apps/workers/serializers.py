@@ -56,6 +56,7 @@ class WorkerSerializer(serializers.ModelSerializer[Worker]):
     pass_env = serializers.ListField(source="offer.secrets", child=serializers.CharField())
     runs = serializers.ListField(child=serializers.CharField(), help_text="Of command, function, celery and django.")
     project = ProjectSerializer(allow_null=True, help_text="If it runs a project's own tasks.")
+    sandbox = serializers.BooleanField(source="has_sandbox", help_text="Whether it runs everything in a sandbox.")
     unavailable = serializers.SerializerMethodField()
     log_backlog = serializers.IntegerField(help_text="Bytes of output that it has yet to deliver.")
     quarantined_apps = serializers.ListField(child=serializers.CharField())
@@ -66,7 +67,7 @@ class WorkerSerializer(serializers.ModelSerializer[Worker]):
         fields = read_only_fields = (
             *("name", "host", "version", "state", "unavailable", "queues", "labels", "slots", "running"),
             *("cpus", "memory", "gpus", "pass_env", "runs", "drain_deadline", "started_at", "seen_at"),
-            *("log_backlog", "quarantined_apps", "quarantines", "project"),
+            *("log_backlog", "quarantined_apps", "quarantines", "project", "sandbox"),
         )
 
     def get_unavailable(self, worker: Worker) -> str | None:

@@ -6,9 +6,11 @@ from django.utils import timezone
 from apps.accounts.models import Role
 from apps.accounts.permissions import Actor
 from apps.audit import services as audit
+from apps.common.lookups import find
 from apps.common.wake import wake_scheduler
 from apps.workers.models import Quarantine, Worker
 from apps.workers.serializers import DrainInput, UnquarantineInput
+from controlplane.core.parsing.errors import Conflict
 
 
 @transaction.atomic
@@ -28,6 +30,18 @@ def drain(actor: Actor, worker: Worker, data: object) -> None:
 def resume(actor: Actor, worker: Worker) -> None:
     actor.require(Role.OPERATOR, "resume a worker")
     _set_drain(actor, worker, False, None)
+
+
+@transaction.atomic
+def remove(actor: Actor, worker: Worker) -> None:
+    """Attempts name their worker as text, so their history stays."""
+    actor.require(Role.OPERATOR, "remove a worker")
+    worker = find(Worker.objects.select_for_update(), name=worker.name)
+    if worker.presence == Worker.Presence.ONLINE:
+        raise Conflict(f"Worker {worker.name} is {worker.state}. Stop it first, or wait until it is lost.", "online")
+    worker.delete()
+    audit.record(actor, "worker.remove", f"worker:{worker.name}")
+    wake_scheduler()
 
 
 @transaction.atomic

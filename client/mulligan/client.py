@@ -270,6 +270,10 @@ class Client:
     def resume(self, name: str) -> Worker:
         return cast(Worker, self.call("POST", route("workers", name, "resume")))
 
+    def remove_worker(self, name: str) -> None:
+        """For one that is offline or lost. Its attempts stay on record."""
+        self.call("DELETE", route("workers", name))
+
     def users(self) -> Iterator[User]:
         return self.api.each("users/")
 

@@ -16,6 +16,7 @@ from mulligan.errors import BY_KIND, NotInTask, TaskError
 
 SOCKET = "MULLIGAN_TASK_SOCKET"
 TOKEN = "MULLIGAN_TASK_TOKEN"
+SCRATCH = "MULLIGAN_SCRATCH"
 
 _PROGRESS_INTERVAL = 0.1
 
@@ -51,6 +52,7 @@ class Task:
         self.is_driver = self.index < 0
         self.rank = None if self.is_driver else self.index
         self.generation = int(environ.get("MULLIGAN_GENERATION", 1))
+        self.scratch = Path(environ[SCRATCH]) if SCRATCH in environ else None  # a worker of 0.1.0 makes none
         self._unfinished: _Unfinished | None = None
         self._progress_shown: tuple[float | None, str] | None = None  # the whole percent, and the message
         self._progress_due = 0.0

@@ -209,6 +209,7 @@ class Worker(TypedDict):
     slots: int
     running: int
     runs: list[str]
+    sandbox: bool
     project: Project | None
     log_backlog: int
     quarantined_apps: list[str]

@@ -27,6 +27,7 @@ _BY_SERVICE_MANAGER = "Let a service manager, such as systemd, do that."
 _REFUSED = {
     **dict.fromkeys(("-D", "--detach", "--pidfile", "--uid", "--gid", "--umask", "--executable"), _BY_SERVICE_MANAGER),
     **dict.fromkeys(("--purge", "--discard"), "Run `celery purge` first, and cancel waiting jobs on the Jobs page."),
+    **dict.fromkeys(("--sandbox", "--mount", "--hide"), flags.NO_SANDBOX_FOR_PROJECTS),
 }
 _AHEAD = "Short tasks are sent ahead by themselves; see --no-lookahead."
 # With the number of values, and what takes its place.
@@ -74,6 +75,7 @@ def celery(
     min_free_disk: flags.MinFreeDisk = None,
     workdir: flags.Workdir = None,
     lookahead: flags.Lookahead = True,
+    idle_exit: flags.IdleExit = None,
 ) -> None:
     """Run a Celery project's tasks, in place of `celery worker`.
 
@@ -105,6 +107,7 @@ def celery(
         min_free_disk=min_free_disk,
         workdir=workdir,
         lookahead=lookahead,
+        idle_exit=idle_exit,
         project=Project("celery", arguments, users_python(python), env, slots is not None, notes),
     )
     flags.run_worker(options)

@@ -10,7 +10,7 @@ from controlplane.core.parsing.units import format_count
 from mulligan.types import Queue, Worker
 
 queues = typer.Typer(help="List queues, or pause and resume one.")
-workers = typer.Typer(help="List workers, or drain and resume one.")
+workers = typer.Typer(help="List workers, or drain, resume or remove one.")
 
 
 @queues.callback(invoke_without_command=True)
@@ -80,6 +80,15 @@ def unquarantine(name: str, as_json: AsJson = False) -> None:
     _show_workers(connect().call("POST", route("workers", name, "unquarantine")), as_json)
 
 
+@workers.command()
+def remove(names: Annotated[list[str], typer.Argument(metavar="NAME...")]) -> None:
+    """Forget workers that are offline or lost. Their attempts stay on record."""
+    client = connect()
+    for name in names:
+        client.remove_worker(name)
+        say(f"Removed worker {name}.")
+
+
 def _show_queues(found: list[Queue] | Queue, as_json: bool) -> None:
     if as_json:
         return print_json(found)
@@ -98,7 +107,8 @@ def _show_queues(found: list[Queue] | Queue, as_json: bool) -> None:
 def _what_it_runs(worker: Worker) -> str:
     if project := worker.get("project"):
         return f"{project['kind']} ({format_count(project['tasks'], 'task')})"
-    return ",".join(worker.get("runs", ["command"]))  # an older server does not say
+    runs = ",".join(worker.get("runs", ["command"]))  # an older server does not say
+    return f"{runs} (sandbox)" if worker.get("sandbox") else runs
 
 
 def _show_workers(found: list[Worker] | Worker, as_json: bool) -> None:

@@ -9,6 +9,7 @@ from typer import Option
 
 from controlplane.cli import worker_flags as flags
 from controlplane.cli.local_function import users_python
+from controlplane.core.parsing.errors import FieldError, Invalid
 
 app = typer.Typer()
 
@@ -30,8 +31,12 @@ def django(
     min_free_disk: flags.MinFreeDisk = None,
     workdir: flags.Workdir = None,
     lookahead: flags.Lookahead = True,
+    idle_exit: flags.IdleExit = None,
+    sandbox: Annotated[bool, Option("--sandbox", hidden=True)] = False,
 ) -> None:
     """Run the tasks of a Django site whose TASKS setting uses Mulligan. SIGHUP imports the site again."""
+    if sandbox:
+        raise Invalid(FieldError("--sandbox", f"This cannot be honoured. {flags.NO_SANDBOX_FOR_PROJECTS}"))
     env = dict(os.environ)
     from controlplane.worker.directory import free_name
     from controlplane.worker.options import Project, read_options
@@ -50,6 +55,7 @@ def django(
         min_free_disk=min_free_disk,
         workdir=workdir,
         lookahead=lookahead,
+        idle_exit=idle_exit,
         project=Project("django", [settings or "", backend or "", *served], users_python(python), env),
     )
     flags.run_worker(options)

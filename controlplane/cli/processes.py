@@ -31,6 +31,9 @@ def up(
     demo: Annotated[bool, Option("--demo", help="Add example apps and queues, and a trickle of jobs.")] = False,
     project: Annotated[str | None, Option("-A", "--app", help="Run this Celery app's tasks.")] = None,
     python: flags.Python = None,
+    sandbox: flags.Sandbox = False,
+    mount: flags.Mount = None,
+    hide: flags.Hide = None,
 ) -> None:
     """Run all of Mulligan on this machine: Redis, web, scheduler and workers.
 
@@ -38,17 +41,26 @@ def up(
     """
     env = dict(os.environ)  # before Mulligan's own Django and Celery change it
     from controlplane.cli import up
+    from controlplane.worker.options import read_sandbox
 
+    errors = FieldErrors()
+    if sandbox and project:
+        errors.add("--sandbox", f"This cannot be honoured with -A. {flags.NO_SANDBOX_FOR_PROJECTS}")
+    read_sandbox(sandbox, mount or (), hide or (), errors)
+    errors.raise_any()
+    of_sandbox = ["--sandbox"] * sandbox + [f"--mount={path}" for path in mount or ()]
+    of_sandbox += [f"--hide={path}" for path in hide or ()]
     extra, celery_worker = [*context.args, *(["--python", python] if python else [])], None
     if project:
         sort_flags(extra)  # what it refuses is refused before anything starts
         celery_worker = up.CeleryWorker(project, [*(["--slots", str(slots)] if slots else []), *extra], env)
     elif extra:
         flag = extra[0].partition("=")[0]
-        close = get_close_matches(flag, ["--port", "--workers", "--slots", "--demo"], 1, 0.75)
+        close = get_close_matches(flag, ["--port", "--workers", "--slots", "--demo", "--sandbox"], 1, 0.75)
         advice = f"Did you mean {close[0]}?" if close else "The flags of a Celery worker need -A, which names its app."
         context.fail(f"{flag} is not understood. {advice}")
-    up.run(port, workers if workers is not None else 0 if project and not demo else 2, slots, demo, celery_worker)
+    count = workers if workers is not None else 0 if project and not demo else 2
+    up.run(port, count, slots, demo, celery_worker, of_sandbox)
 
 
 @app.command()
@@ -111,6 +123,10 @@ def worker(
     min_free_disk: flags.MinFreeDisk = None,
     workdir: flags.Workdir = None,
     lookahead: flags.Lookahead = True,
+    sandbox: flags.Sandbox = False,
+    mount: flags.Mount = None,
+    hide: flags.Hide = None,
+    idle_exit: flags.IdleExit = None,
 ) -> None:
     """Run programs and functions. SIGTERM drains it; a second one stops them. SIGHUP reloads functions."""
     from controlplane.worker.options import read_options
@@ -128,6 +144,10 @@ def worker(
         min_free_disk=min_free_disk,
         workdir=workdir,
         lookahead=lookahead,
+        sandbox=sandbox,
+        mount=mount or (),
+        hide=hide or (),
+        idle_exit=idle_exit,
     )
     flags.run_worker(options)
 

@@ -5,7 +5,7 @@ import shutil
 import signal
 import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -36,7 +36,14 @@ class CeleryWorker(NamedTuple):
     env: Mapping[str, str]  # as the user had it
 
 
-def run(port: int, workers: int, slots: int | None, demo: bool, celery: CeleryWorker | None = None) -> None:
+def run(
+    port: int,
+    workers: int,
+    slots: int | None,
+    demo: bool,
+    celery: CeleryWorker | None = None,
+    flags: Sequence[str] = (),
+) -> None:
     held = lock(config.private_dir(config.data_dir()) / "up.lock", patience=3)
     if held is None:
         raise config.ConfigError(f"`mulligan up` is already running on {config.data_dir()}.")
@@ -47,6 +54,7 @@ def run(port: int, workers: int, slots: int | None, demo: bool, celery: CeleryWo
     signals: list[int] = []
     supervisor, began = Supervisor([held]), datetime.now(UTC)
     slots = slots or (_DEMO_SLOTS if demo else None)
+    flags = [*flags, *(["--slots", str(slots)] if slots else [])]  # for the plain workers
     names = [f"local-{number}" for number in range(1, workers + 1)]
     every_worker = [*names, _CELERY]
     _handle_signals(signals, lambda: supervisor.send(every_worker, signal.SIGHUP))
@@ -57,7 +65,7 @@ def run(port: int, workers: int, slots: int | None, demo: bool, celery: CeleryWo
         supervisor.start("web", [*_MULLIGAN, "web", "--bind", f"127.0.0.1:{port}"])
         supervisor.start("scheduler", [*_MULLIGAN, "scheduler"])
         for name in names:
-            supervisor.start(name, [*_MULLIGAN, "worker", "--name", name, *(["--slots", str(slots)] if slots else [])])
+            supervisor.start(name, [*_MULLIGAN, "worker", "--name", name, *flags])
         if celery:
             supervisor.start(_CELERY, [*_MULLIGAN, "celery", "-A", celery.app, *celery.flags], env=celery.env)
         api = Api(_local_login(f"http://127.0.0.1:{port}"))

@@ -17,7 +17,16 @@ PassEnv = Annotated[list[str] | None, Option(metavar="NAME", help="Offer this se
 MinFreeDisk = Annotated[str | None, Option(metavar="SIZE", help="Take no work below this (100MiB).")]
 Workdir = Annotated[str | None, Option(metavar="DIR", help="Where jobs run; by default here.")]
 Lookahead = Annotated[bool, Option(help="Accept short attempts before a slot is free.")]
+Sandbox = Annotated[bool, Option("--sandbox", help="Run programs and functions under bubblewrap.")]
+Mount = Annotated[list[str] | None, Option(metavar="PATH[:rw]", help="Show this in every sandbox; may be repeated.")]
+Hide = Annotated[list[str] | None, Option(metavar="PATH", help="Keep this out of every sandbox; may be repeated.")]
+IdleExit = Annotated[str | None, Option(metavar="DURATION", help="Exit after this long without work, such as 10m.")]
 Python = Annotated[str | None, Option(metavar="PATH", help="The project's interpreter; by default the active one.")]
+
+NO_SANDBOX_FOR_PROJECTS = (
+    "A project's tasks need its worker's environment, settings and services, which a sandbox would hide. "
+    "Run this worker in a container, or under a user of its own."
+)
 
 
 def run_worker(options: "Options") -> None:

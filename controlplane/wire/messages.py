@@ -43,6 +43,7 @@ class AttemptLimits(Message):
     max_attempts: int | None = None
     max_memory: int | None = None
     idle_timeout: float = 0
+    network: bool = True  # sandbox.network; false is sent only to a worker with a sandbox
     soft_timeout: float | None = None  # no key: a project's worker sets it, from Celery's soft_time_limit
 
 
@@ -104,6 +105,7 @@ class Assignment(Message):
     group: Membership | None = None
     is_ahead: bool = False  # prefetched: it waits briefly for a slot, or is handed back
     function: FunctionCall | None = None
+    mounts: list[str] = []  # what its app wants shown, if the worker has a sandbox
 
 
 class Ack(Message):

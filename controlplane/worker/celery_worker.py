@@ -23,7 +23,10 @@ from controlplane.worker.service import WorkerService
 logger = logging.getLogger(__name__)
 
 # The flags that `celery worker` lacks; its -n, -Q and -c stand for --name, --queues and --slots.
-EXTRA_FLAGS = ("name", "slots", "label", "host", "cpus", "memory", "gpus", "pass_env", "min_free_disk")
+EXTRA_FLAGS = (
+    *("name", "slots", "label", "host", "cpus", "memory", "gpus", "pass_env", "min_free_disk"),
+    *("sandbox", "mount", "hide", "idle_exit"),
+)
 _RECONNECT_EVERY = 0.5
 
 
@@ -91,7 +94,8 @@ class MulliganWorker(Worker):  # type: ignore[misc]
     def emit_banner(self) -> None:
         offer = self.mulligan.offer
         queues = ", ".join(offer.queues) or "every queue"
-        logger.info("Worker %s serves %s with %s.", self.mulligan.name, queues, format_count(offer.slots, "slot"))
+        slots = format_count(offer.slots, "slot") + (", in sandboxes" if offer.sandbox else "")
+        logger.info("Worker %s serves %s with %s.", self.mulligan.name, queues, slots)
         for warning in self.mulligan.warnings:
             logger.warning("%s", warning)
 

@@ -1,4 +1,4 @@
-"""A worker's directory, which is kept between starts: its lock, unconfirmed reports and logs, and result files."""
+"""A worker's directory, which is kept between starts: its lock, unconfirmed reports and logs, results and scratch."""
 
 import fcntl
 import os
@@ -11,6 +11,7 @@ from pathlib import Path
 
 from controlplane import config
 from controlplane.worker.processes import descendants, tags
+from controlplane.worker.scratch import SCRATCH
 
 _REMEMBERED_INCARNATIONS = 20
 
@@ -56,7 +57,8 @@ class WorkerDirectory:
             )
         self.lock = descriptor
         self.spool, self.logs = self.path / "spool", self.path / "logs"
-        self.results, self.bin = self.path / "results", self.path / "bin"
+        self.results, self.bin, self.scratch = self.path / "results", self.path / "bin", self.path / SCRATCH
+        self._serials = count(1)
         self.socket = config.socket_path(self.path / "task.sock")
         self.marker = f"{self.results}{os.sep}"
         self._command = f"{self.bin}{os.sep}mulligan"
@@ -89,7 +91,7 @@ class WorkerDirectory:
         self._make_files()
 
     def _make_files(self) -> None:
-        for folder in (self.spool, self.logs, self.results, self.bin):
+        for folder in (self.spool, self.logs, self.results, self.bin, self.scratch):
             config.private_dir(folder).chmod(0o700)
         config.write_private(self.path / "incarnations", "\n".join([*self.replaces, self.incarnation]))
         # Only this command joins the programs' PATH, so that their `python` is not changed to ours.
@@ -101,6 +103,6 @@ class WorkerDirectory:
     def result_file(self, number: int) -> str:
         return f"{self.marker}{self.incarnation}-{number}.json"
 
-    def process_marker(self, serial: int) -> str:
-        """Marks a function's process as a result file marks a program. Their tags count down, to stay apart."""
-        return f"{self.marker}{self.incarnation}-process-{-serial % tags.PER_WORKER}.json"
+    def new_marker(self) -> str:
+        """Marks a function's process or a sandbox as a result file marks a program. Their tags count down."""
+        return f"{self.marker}{self.incarnation}-process-{-next(self._serials) % tags.PER_WORKER}.json"

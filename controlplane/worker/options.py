@@ -2,11 +2,15 @@
 
 import math
 import os
+import shutil
 import socket
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from msgspec.structs import replace
+
+from controlplane.core.commands.mounts import Mount, read_mount
 from controlplane.core.parsing import names, units, values
 from controlplane.core.parsing.errors import BadValue, FieldErrors, quote
 from controlplane.core.policy import unit_warnings
@@ -30,12 +34,21 @@ class Project:
 
 
 @dataclass(frozen=True, slots=True)
+class SandboxOptions:
+    bwrap: str  # its path
+    mounts: Sequence[Mount]
+    hidden: Sequence[Path]
+
+
+@dataclass(frozen=True, slots=True)
 class Options:
     name: str
     offer: Offer
     workdir: Path
     min_free_disk: int
     project: Project | None = None
+    sandbox: SandboxOptions | None = None
+    idle_exit: float | None = None
 
     @property
     def warnings(self) -> list[str]:
@@ -61,6 +74,10 @@ def read_options(
     workdir: str | None = None,
     lookahead: bool = True,
     project: Project | None = None,
+    sandbox: bool = False,
+    mount: Sequence[str] = (),
+    hide: Sequence[str] = (),
+    idle_exit: str | None = None,
 ) -> Options:
     """Also raises this process's limit on open files to what the slots need."""
     cores = machine.cpus()
@@ -89,9 +106,44 @@ def read_options(
     folder = Path(workdir or ".").expanduser().absolute()
     if not folder.is_dir():
         errors.add("--workdir", f"{folder} is not a folder.")
+    with errors.at("--idle-exit"):
+        idle_time = None if idle_exit is None else _idle_time(idle_exit)
+    of_sandbox = read_sandbox(sandbox, mount, hide, errors)
     errors.raise_any()
     offer = Offer(str(host), slot_count, served, labels, secrets, cpu_count, memory_bytes, devices, lookahead, _RUNS)
-    return Options(str(name), offer, folder, least_disk, project)
+    return Options(str(name), replace(offer, sandbox=sandbox), folder, least_disk, project, of_sandbox, idle_time)
+
+
+def read_sandbox(
+    is_wanted: bool, mount: Sequence[str], hide: Sequence[str], errors: FieldErrors
+) -> SandboxOptions | None:
+    if not is_wanted:
+        for flag in ["--mount"] * bool(mount) + ["--hide"] * bool(hide):
+            errors.add(flag, "It has no effect without --sandbox. Add that, or leave this out.")
+        return None
+    if not (bwrap := shutil.which("bwrap") or ""):
+        errors.add("--sandbox", "It needs Linux and bubblewrap, and bwrap is not on the PATH. Install bubblewrap.")
+    mounts, hidden = [], []
+    for given in mount:
+        with errors.at("--mount"):
+            mounts.append(read_mount(os.path.expanduser(given), relative_to=str(Path.cwd())))  # noqa: PTH111
+            _existing(mounts[-1].path)
+    for given in hide:
+        with errors.at("--hide"):
+            hidden.append(_existing(given))
+    return SandboxOptions(str(Path(bwrap).absolute()), mounts, hidden)
+
+
+def _existing(given: str) -> Path:
+    if not os.access(path := Path(given).expanduser().absolute(), os.F_OK):
+        raise BadValue(f"{path} does not exist.")
+    return path
+
+
+def _idle_time(given: str) -> float:
+    if (seconds := units.duration(given)) < 1:
+        raise BadValue(f"{quote(given)} is too short. Give 1s or more, such as 10m, or leave it out to stay for ever.")
+    return seconds
 
 
 def _default_slots(cores: float) -> int:

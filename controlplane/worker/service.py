@@ -40,7 +40,7 @@ class WorkerService:
     ) -> None:
         self._reconnect, self._on_exit = reconnect, on_exit
         self._directory = WorkerDirectory(options.name)
-        self._guardian = Guardian(self._directory.marker, keep_open=[self._directory.lock])
+        self._guardian = Guardian(self._directory.marker, [self._directory.lock], self._directory.path)
         self._channel = Channel(redis_url)
         logs, members = LogQueue(self._directory.logs), MemberRegistry(self._channel)
         self._processes = ProcessExecutor(self._directory, options, logs, self._guardian, members)
@@ -54,6 +54,7 @@ class WorkerService:
             logs,
             on_lease=self._guardian.extend_lease,
             on_group_status=members.update_status,
+            idle_exit=options.idle_exit,
         )
         self.queue = orders_queue(options.name, self._directory.incarnation)
         self._thread = threading.Thread(target=self._serve, name="uplink", daemon=True)

@@ -16,6 +16,11 @@ class WorkerViewSet(NamedResource[Worker]):
     queryset = workers.workers_with_load()
     serializer_class = WorkerSerializer
 
+    def destroy(self, request: Request, name: str) -> Response:
+        """Remove one that is offline or lost. Its attempts stay on record, and any that it still holds are lost."""
+        services.remove(self.actor, self.get_object())
+        return Response(status=204)
+
     @extend_schema(request=DrainInput)
     @action(detail=True, methods=["post"])
     def drain(self, request: Request, name: str) -> Response:

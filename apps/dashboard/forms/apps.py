@@ -47,6 +47,7 @@ class AppForm(ServiceForm):
     task = text("Task", "Its name, as a worker's project declares it.", "shop.tasks.send_receipt", strip=False)
     python = text("Python", "A path, or a name on the PATH. By default the worker's.", ".venv/bin/python")
     cwd = text("Folder", "By default the worker's.")
+    mounts = text("Mounts", "What a sandbox shows besides the folder. Add :rw to write.", "/data/models /data/out:rw")
     queue = choice("Queue", (), "For jobs that name none.")
     rate_limit = text("Rate limit", "Starts, evenly spaced over all workers, such as 10/m.", "no limit")
     concurrency_key = text(
@@ -99,6 +100,7 @@ class AppForm(ServiceForm):
             "parameters": parameters,
             "ready": {"output": typed["pattern"]} if typed["ready"] == "output" else typed["ready"],
             "cwd": typed["cwd"] or None,
+            "mounts": self.words("mounts"),
             **self._what_runs(),
             "rate_limit": typed["rate_limit"] or None,
             "concurrency": _concurrency(typed),
@@ -116,7 +118,7 @@ class AppForm(ServiceForm):
         """Only the chosen kind. The other's fields are hidden, and keep what was typed in them."""
         typed = self.cleaned_data
         if typed["runs"] in PROJECT_LABELS:
-            return {f"{typed['runs']}_task": typed["task"], "cwd": None}
+            return {f"{typed['runs']}_task": typed["task"], "cwd": None, "mounts": []}
         if (typed["runs"] or ("command" if typed["command"] else "function")) == "function":
             return {"function": typed["function"], "python": typed["python"] or None}
         if not (command := self.words("command")):
@@ -131,6 +133,7 @@ def _as_typed(app: App) -> dict[str, Any]:
         "description": spec.description.replace("\r", " ").replace("\n", " "),
         "queue": spec.queue,
         "cwd": spec.cwd,
+        "mounts": shlex.join(spec.mounts),
         "name": app.name,
         "archived": app.archived,
         "rate_limit": app.rate_limit,

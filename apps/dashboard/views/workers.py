@@ -1,5 +1,6 @@
 from datetime import timedelta
 
+from django.contrib import messages
 from django.contrib.auth.decorators import login_required
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
@@ -49,6 +50,9 @@ def act(request: HttpRequest, name: str, action: str) -> HttpResponse:
             services.unquarantine(actor, worker, {"app": request.POST.get("app", "")})
         elif action == "drain":
             services.drain(actor, worker, {"deadline": request.POST.get("deadline", "").strip() or None})
+        elif action == "remove":
+            services.remove(actor, worker)
+            messages.success(request, f"Removed worker {name}. Its attempts stay on record.")
         else:
             services.resume(actor, worker)
     return redirect("workers")

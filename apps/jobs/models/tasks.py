@@ -104,6 +104,10 @@ class Task(FastModel):
         """Whether this is an array's newest row, not yet started, which queues on behalf of the tasks with no row."""
         return self.job.behaviour.makes_tasks_lazily and 0 <= self.index == self.job.made - 1 and not self.attempt_count
 
+    def set_needs(self, needs: dict[str, Any]) -> None:
+        """After a re-put they name its job's queue too, whose policy may call for a sandbox."""
+        self.needs = needs if self.queue == self.job.queue else needs | {"first_queue": self.job.queue}
+
     def as_lane(self) -> Lane:
         needs, job = msgspec.convert(self.needs, Needs), self.job_id if self.has_own_lane else 0
         lane = Lane(self.queue, needs, self.stay_on, self.leave, self.may_return, job, self.is_driver, app=self.app)

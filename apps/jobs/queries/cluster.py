@@ -11,6 +11,7 @@ from apps.common.lookups import in_subtree
 from apps.jobs.models import Attempt
 from apps.jobs.models.kinds import BEHAVIOURS
 from apps.jobs.sql.cluster import read_cluster
+from apps.policies.queries import PolicyResolver
 from apps.queues.models import Breaker, Queue
 from apps.workers.models import Quarantine, Worker
 from controlplane.core.parsing import names, units
@@ -42,7 +43,9 @@ class ClusterSnapshot:
     limited: Counter[str]  # by worker: its live attempts of apps that have a rate limit
 
 
-def load_cluster(now: datetime, windows: Windows | None = None, rates: AppRates | None = None) -> ClusterSnapshot:
+def load_cluster(
+    now: datetime, windows: Windows | None = None, rates: AppRates | None = None, resolver: PolicyResolver | None = None
+) -> ClusterSnapshot:
     """`windows` and `rates`, from an earlier snapshot and kept up to date, spare a count of the recent starts."""
     live, online, quarantines, queues, breakers, leases, app_limits = read_cluster()
     workers = {worker.name: worker for worker in online}
@@ -63,6 +66,7 @@ def load_cluster(now: datetime, windows: Windows | None = None, rates: AppRates 
     drivers = [Driver(*row[2:4]) for row in live if row[1] == DRIVER]
     if quarantines:
         prefetch_related_objects(quarantines, "worker")
+    rules = (resolver or PolicyResolver()).sandbox_rules
     nodes = [
         Node(
             name,
@@ -72,6 +76,7 @@ def load_cluster(now: datetime, windows: Windows | None = None, rates: AppRates 
             msgspec.convert(worker.hold, Hold | None),
             worker.is_fit,
             frozenset(row.app for row in quarantines if row.worker_id == worker.pk),
+            barred_by=rules if rules.layers and not offers[name].sandbox else None,
         )
         for name, worker in sorted(workers.items())
     ]

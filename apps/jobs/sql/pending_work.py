@@ -60,3 +60,7 @@ _QUERY = "SELECT " + ", ".join(get_args(hint)[1] for hint in get_type_hints(Pend
 def read_pending_work(now: datetime) -> PendingWork:
     [(timer, expiry, *flags)] = fetch(_QUERY, {"now": now, "cutoff": now - timedelta(seconds=settings.WORKER_TIMEOUT)})
     return PendingWork(timer and rows.to_datetime(timer), expiry and rows.to_datetime(expiry), *map(bool, flags))
+
+
+def has_unapplied_revisions() -> bool:
+    return bool(fetch("SELECT 1 FROM policies_revision WHERE NOT applied LIMIT 1", ()))

@@ -236,7 +236,7 @@ def _wait_for_retry(changes: UnitOfWork, task: Task, attempt: Attempt, decision:
     task.spent, task.queue = msgspec.to_builtins(decision.spent), decision.queue
     has_moved = attempt.version != task.job.version_for(task.is_driver)
     memory = task.job.needs(task.is_driver).get("memory", 0) if has_moved else attempt.memory
-    task.needs = task.needs | {"memory": max(decision.spent.memory, memory)}
+    task.set_needs(task.needs | {"memory": max(decision.spent.memory, memory)})
     task.stay_on = attempt.worker if decision.action == Action.RETRY_LOCAL else ""
     task.leave = attempt.worker if decision.action == Action.REPUT else ""
     task.message, task.revisable = decision.reason, True

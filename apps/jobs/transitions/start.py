@@ -86,6 +86,9 @@ def _start(changes: UnitOfWork, task: Task, allocation: Allocation, worker: Work
     spent = msgspec.convert(task.spent, Budgets)
     # A driver lasts as long as all the tasks together, so the time that one of them may take does not bind it.
     timeout = None if task.is_driver else timeout_for(spent, policy)
+    terms = {field: policy[name] for field, name in _LIMITS.items()} | {"timeout": timeout}
+    if worker.offer.get("sandbox"):
+        terms["network"] = changes.confinement(task).has_network
     worker.last_assignment += 1
     attempt = rows.new(
         Attempt,
@@ -101,7 +104,7 @@ def _start(changes: UnitOfWork, task: Task, allocation: Allocation, worker: Work
         cpus=needs.cpus,
         memory=needs.memory,
         gpus=list(allocation.gpus),
-        terms={field: policy[name] for field, name in _LIMITS.items()} | {"timeout": timeout},
+        terms=terms,
         app=task.app,
         version=job.version_for(task.is_driver),
         round=job.round,

@@ -23,6 +23,7 @@ from apps.webhooks import transitions
 from controlplane.core.outcomes import Outcome
 from controlplane.core.policy.resolution import Policy
 from controlplane.core.scheduling.concurrency import claim_on
+from controlplane.core.scheduling.sandboxes import Confinement
 
 Rows = TypeVar("Rows", bound=QuerySet[Any])
 
@@ -79,6 +80,9 @@ class UnitOfWork:
 
     def policy(self, job: Job) -> Policy:
         return self._resolver.for_job(job)
+
+    def confinement(self, task: Task) -> Confinement:
+        return self._resolver.sandbox_rules.of(task.app, task.queue, task.job.queue)
 
     def expiry(self, job: Job) -> datetime | None:
         # Its own policy may be why it has ended as an internal error.

@@ -63,7 +63,7 @@ def _follow_needs(changes: UnitOfWork, jobs: list[Job]) -> None:
         job = task.job
         if task.state not in WAITING and not job.behaviour.runs_together:
             continue
-        task.needs = job.needs(task.is_driver)
+        task.set_needs(job.needs(task.is_driver))
         if grown := task.spent.get("memory"):
             task.needs["memory"] = max(grown, task.needs.get("memory", 0))
         if "company_needs" in task.in_group:

@@ -28,6 +28,7 @@ class AppSpec(msgspec.Struct, frozen=True, kw_only=True):
     env: dict[str, str] = {}
     pass_env: list[str] = []
     cwd: str | None = None
+    mounts: list[str] = []  # for a worker with a sandbox: the folders to show besides `cwd`
     ready: str | dict[str, str] = "spawn"
     requires: dict[str, Any] = {}
     concurrency: dict[str, Any] | None = None  # {key, limit}, where the key is a template

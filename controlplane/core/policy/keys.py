@@ -41,8 +41,11 @@ class Key:
     meaning: str
     on_edit: OnEdit = OnEdit.NOTHING_MORE
     is_for_queues: bool = False  # it is about more than one job, so only global and queues may set it
+    is_for_jobs: bool = True  # if not, a submitter has no say in it
 
     def fits(self, scope: str) -> bool:
+        if scope.startswith("job:") and not self.is_for_jobs:
+            return False
         return not (self.is_for_queues and scope.startswith(("app:", "job:")))
 
     def read(self, value: object) -> Any:
@@ -324,6 +327,24 @@ SECTIONS: dict[str, tuple[Key, ...]] = {
             "Log limit",
             "The output kept for each stream: half from its start and half from its end.",
             OnEdit.NEXT_ATTEMPT,
+        ),
+    ),
+    "Sandbox": (
+        Key(
+            "sandbox.required",
+            Switch(),
+            False,
+            "Required",
+            "Run only on workers that were started with --sandbox.",
+            is_for_jobs=False,
+        ),
+        Key(
+            "sandbox.network",
+            Switch(),
+            True,
+            "Network",
+            "When off, an attempt has only a loopback of its own, and so requires a sandbox.",
+            is_for_jobs=False,
         ),
     ),
     "Function processes": (

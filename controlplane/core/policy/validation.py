@@ -20,6 +20,8 @@ def read_values(
             continue
         with errors.at(name):
             found[name] = KEYS[name].read(value)
+            if not (KEYS[name].fits(own.scope) or KEYS[name].is_for_queues):
+                raise BadValue("A job has no say in this. Set it for its app or its queue.")
             if not KEYS[name].fits(own.scope):
                 raise BadValue("It is about more than one job, so only global and queues may set it.")
             if name in own.values and own.values[name] == found[name]:

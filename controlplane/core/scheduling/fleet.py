@@ -7,6 +7,7 @@ from msgspec import Struct
 from controlplane.core.parsing import names
 from controlplane.core.scheduling.lanes import Lane
 from controlplane.core.scheduling.needs import Needs
+from controlplane.core.scheduling.sandboxes import SandboxRules
 
 # By the kind of project: the label that tells projects apart, since their tasks and queues may have the same names.
 PROJECT_LABELS = {"celery": "celery.broker", "django": "django.project"}
@@ -26,6 +27,7 @@ class Offer(Struct, frozen=True):
     takes_ahead: bool = False
     runs: tuple[str, ...] = ()  # the kinds of app that it runs besides commands
     tasks: frozenset[str] | None = None  # those that its project declares; a project's worker runs nothing else
+    sandbox: bool = False  # it runs everything in one
 
     def serves(self, queue: str) -> bool:
         if self.tasks is not None:  # a dot in a Celery queue's name means nothing to Celery's workers
@@ -110,8 +112,16 @@ class Node(Struct, frozen=True):
     is_expected: bool = False  # it is only silent, and will soon be back or lost
     quarantined_for: frozenset[str] = frozenset()  # the apps for which it is quarantined
     ahead: int = 0  # how many of the slots in `free` are only places in its line
+    barred_by: SandboxRules | None = None  # if it has no sandbox, and some policy has a say on that
 
     def could_run(self, lane: Lane) -> bool:
+        return self.suits(lane) and not (self.barred_by and self.why_barred(lane))
+
+    def why_barred(self, lane: Lane) -> str:
+        """The setting that calls for a sandbox, if the worker has none."""
+        return self.barred_by.of(lane.app, lane.queue, lane.needs.first_queue).why if self.barred_by else ""
+
+    def suits(self, lane: Lane) -> bool:
         return self.offer.serves(lane.queue) and self.offer.fits(lane.needs) and lane.host in ("", self.offer.host)
 
 

@@ -19,6 +19,7 @@ class Needs(Struct, frozen=True, omit_defaults=True):
     gpus: int = 0
     runs: str = ""  # the kind of app, unless it is a command, which every worker runs
     task: str = ""  # the name under which the worker's project must declare it
+    first_queue: str = ""  # its job's, after a re-put to another; it may still call for a sandbox
 
 
 def needs_of(requires: Mapping[str, Any], pass_env: Iterable[str], runs: str = "", task: str = "") -> Needs:

@@ -11,7 +11,6 @@ from msgspec.structs import replace
 from controlplane.core.scheduling import fleet, queues
 from controlplane.core.scheduling.fleet import Node, Room
 from controlplane.core.scheduling.lanes import Candidate, Lane
-from controlplane.core.scheduling.needs import Needs
 from controlplane.core.scheduling.planner import Cluster
 
 _FRONT = 5  # lanes of each queue, which may hold room though they do not fit
@@ -108,7 +107,7 @@ def _has_room(entry: _ParkedLane, running: Mapping[int, int]) -> bool:
 
 
 def _without_amounts(lane: Lane) -> Lane:
-    needs = Needs(lane.needs.labels, lane.needs.secrets, runs=lane.needs.runs, task=lane.needs.task)
+    needs = replace(lane.needs, cpus=0, memory=0, gpus=0)
     return replace(lane, needs=needs, job=0, company=0, company_needs=None)
 
 

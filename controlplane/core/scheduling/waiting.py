@@ -88,6 +88,11 @@ def why_unplaceable(lane: Lane, nodes: Sequence[Node]) -> Reason:
         code = "no_workers" if all(node.unavailable for node in serving) else "no_matching_worker"
         return Reason(code, f"No worker that could run it takes work now: {reasons}.")
 
+    if why := _why_no_sandbox(lane, serving):
+        return Reason("no_matching_worker", why)
+    with_sandbox = " with a sandbox" if any(node.why_barred(lane) for node in serving) else ""
+    serving = [node for node in serving if not node.why_barred(lane)]
+
     without_kind = replace(lane.needs, runs="")
     if outdated := [node.name for node in serving if node.offer.fits(without_kind)]:
         which = "these workers" if outdated[1:] else "that worker"
@@ -101,10 +106,25 @@ def why_unplaceable(lane: Lane, nodes: Sequence[Node]) -> Reason:
     wants = list(_wants(lane.needs, offers))
     missing = [want for want in wants if not any(map(want.met_by, offers))]
     pronoun = "all of that" if not missing else "it" if len(missing) == 1 else "them"
-    nobody = f"none of {len(offers):,} workers has" if offers[1:] else "the only worker does not have"
+    nobody = (
+        f"none of {len(offers):,} workers{with_sandbox} has"
+        if offers[1:]
+        else f"the only worker{with_sandbox} does not have"
+    )
     listed = " and ".join(want.phrase for want in missing or wants)
     largest = "".join(f" The most on one worker is {want.most}." for want in missing if want.most)
     return Reason("no_matching_worker", f"Needs {listed}; {nobody} {pronoun}.{largest}")
+
+
+def _why_no_sandbox(lane: Lane, serving: Sequence[Node]) -> str:
+    """Empty unless it needs one, and none of the workers has one."""
+    if not all(node.why_barred(lane) for node in serving):
+        return ""
+    needs = f"Needs a sandbox, because {serving[0].why_barred(lane)}"
+    if lane.needs.task:
+        return f"{needs}; a {lane.needs.runs.title()} worker never has one. Change that policy for this app or queue."
+    lack = f"{_some([node.name for node in serving])} {'have' if serving[1:] else 'has'} none"
+    return f"{needs}; {lack}. Start a worker with --sandbox."
 
 
 def _is_of_its_kind(offer: Offer, needs: Needs) -> bool:

@@ -29,15 +29,18 @@ class ProcessExecutor:
         self, directory: WorkerDirectory, options: Options, logs: LogQueue, guardian: Guardian, members: MemberRegistry
     ) -> None:
         self._directory, self._logs, self._members = directory, logs, members
+        self._socket = TaskSocket(directory.socket)
         self._host = Host(directory, options, guardian)
         self.pool = ProcessPool(self._host)
-        self._socket = TaskSocket(directory.socket)
         self._repairer = DirectoryRepairer(directory, self._socket)
         self._socket.on_tick = self._repairer.repair
+        if self._host.sandboxes:  # a warm one still has the files that were deleted
+            self._repairer.on_repair = self.pool.renew
 
     def close(self) -> None:
         self.pool.close()
         self._socket.close()
+        self._host.cleaner.close()
 
     def running(self) -> list[AttemptContext]:
         return self._socket.running()
@@ -89,10 +92,11 @@ class ProcessExecutor:
         """Add the result and mask secrets. A failure while the worker's own files were missing counts as lost."""
         secrets, ignored = context.secrets, ""
         try:
-            written = take_result(result_file, secrets)
+            written = take_result(result_file, secrets, bool(self._host.sandboxes))
             report.result = report.result or written
         except BadValue as error:
             ignored = "" if report.result else str(error)
+            self._host.cleaner.remove(result_file)  # it may be anything, even a folder
         if report.outcome != Outcome.SUCCEEDED or not self._directory.has_results():
             self._repairer.repair()
         if (

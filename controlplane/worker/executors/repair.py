@@ -2,6 +2,7 @@
 
 import logging
 import threading
+from collections.abc import Callable
 
 from controlplane import config
 from controlplane.worker.clock import clock
@@ -15,6 +16,7 @@ class DirectoryRepairer:
     def __init__(self, directory: WorkerDirectory, socket: TaskSocket) -> None:
         self.damaged_at = float("-inf")  # when something that programs use was last found missing
         self.results_lost_at = float("-inf")
+        self.on_repair: Callable[[], None] = lambda: None
         self._directory, self._socket = directory, socket
         self._lock = threading.Lock()
         self._is_failing = False
@@ -38,6 +40,7 @@ class DirectoryRepairer:
             else:
                 logger.warning("Files in %s were missing, and have been made again.", self._directory.path)
                 self._is_failing = False
+                self.on_repair()
 
     def _is_intact(self) -> bool:
         return self._directory.is_intact() and self._socket.is_reachable()

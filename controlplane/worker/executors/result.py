@@ -1,5 +1,6 @@
 """Checks and masks a result: what a function returns, or what a program writes to MULLIGAN_RESULT_FILE."""
 
+import errno
 import json
 import os
 import re
@@ -15,14 +16,17 @@ from controlplane.worker.runner.results import MAX_BYTES
 _MAYBE_UNSTORABLE = re.compile(r"NaN|Infinity|\\u0000|[\ud800-\udfff]")
 
 
-def take_result(path: str, secrets: SecretMasker) -> str | None:
+def take_result(path: str, secrets: SecretMasker, is_sandboxed: bool) -> str | None:
     """The result as compact, masked JSON, or None if there is none. The file is removed."""
     try:
         # Without O_NONBLOCK, a pipe left under this name would hold the slot for ever.
-        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        # A link from a sandbox would have the worker read a file that the program may not.
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | (os.O_NOFOLLOW if is_sandboxed else 0))
     except (FileNotFoundError, NotADirectoryError):
         return None
     except OSError as error:
+        if error.errno == errno.ELOOP:
+            raise BadValue("it is a link. Write or copy the result there.") from error
         raise BadValue(f"it cannot be read ({error.strerror}).") from error
     try:
         if not stat.S_ISREG(os.fstat(descriptor).st_mode):

@@ -21,7 +21,9 @@ import threading
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 
+from controlplane.worker import scratch
 from controlplane.worker.clock import clock
 from controlplane.worker.processes import descendants, tags
 
@@ -32,9 +34,12 @@ _REST = 0.02  # or a busy worker would wake it twice for every attempt
 
 
 class Guardian:
-    def __init__(self, marker: str = "", keep_open: Sequence[int] = ()) -> None:
-        """`keep_open` are locks that must not be released until the programs are gone."""
-        self._marker = marker
+    def __init__(self, marker: str = "", keep_open: Sequence[int] = (), directory: Path | None = None) -> None:
+        """`keep_open` are locks that must not be released until the programs are gone.
+
+        The scratch folders in a worker's `directory` are removed after that.
+        """
+        self._marker, self._directory = marker, directory
         self._keep_open = keep_open
         self._sessions: dict[int, str] = {}  # the line that was sent for each
         self._exclusive: set[str] = set()
@@ -78,7 +83,7 @@ class Guardian:
             self._process.communicate()
 
     def _spawn(self) -> subprocess.Popen[bytes]:
-        command = [sys.executable, "-P", "-m", __name__, self._marker, str(os.getpid())]
+        command = [sys.executable, "-P", "-m", __name__, self._marker, str(os.getpid()), str(self._directory or "")]
         with tags.starting(""):
             return subprocess.Popen(
                 command, stdin=subprocess.PIPE, bufsize=0, start_new_session=True, pass_fds=self._keep_open
@@ -126,5 +131,13 @@ def _parse(line: str) -> tuple[str, str, str]:
     return line[0], number, json.loads(detail or '""')
 
 
+def _remove_scratch(directory: Path) -> None:
+    scratch.discard_all(directory)
+    os.closerange(3, os.sysconf("SC_OPEN_MAX"))  # the locks: the worker's next start need not wait for the rest
+    scratch.empty_trash(directory / scratch.TRASH)
+
+
 if __name__ == "__main__":
     _guard(sys.argv[1], int(sys.argv[2]))
+    for directory in filter(None, sys.argv[3:]):
+        _remove_scratch(Path(directory))

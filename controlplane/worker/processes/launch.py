@@ -4,19 +4,25 @@ import errno
 import marshal
 import os
 import pwd
+import select
 import shutil
 import socket
 import subprocess
 import sys
+import time
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Self
+
+import psutil
 
 from controlplane.core.parsing.errors import quote
 from controlplane.wire.messages import STREAMS, Assignment
 from controlplane.worker.processes import descendants
 
 _INHERITED = ("PATH", "HOME", "LANG", "TZ", "TMPDIR")
+_POLL = 0.005
 
 
 class LaunchError(Exception):
@@ -52,7 +58,14 @@ def environment(assignment: Assignment, base: dict[str, str], bin_dir: Path, has
 class Program(subprocess.Popen[bytes]):
     """A started program. Its `pipes` are bare descriptors, since file objects are slow for short programs."""
 
-    def __init__(self, argv: list[str], env: dict[str, str], cwd: Path, stdin: int = subprocess.DEVNULL) -> None:
+    def __init__(
+        self,
+        argv: list[str],
+        env: dict[str, str],
+        cwd: Path,
+        stdin: int = subprocess.DEVNULL,
+        pass_fds: Sequence[int] = (),
+    ) -> None:
         self.pipes: list[int] = []
         self.cpu_seconds = 0.0  # known once it has been reaped
         theirs: list[int] = []
@@ -63,11 +76,18 @@ class Program(subprocess.Popen[bytes]):
                 theirs.append(other)
             # start_new_session keeps the fast vfork path; preexec_fn would lose it and can deadlock.
             super().__init__(
-                argv, env=env, cwd=str(cwd), stdin=stdin, stdout=theirs[0], stderr=theirs[1], start_new_session=True
+                argv,
+                env=env,
+                cwd=str(cwd),
+                stdin=stdin,
+                stdout=theirs[0],
+                stderr=theirs[1],
+                start_new_session=True,
+                pass_fds=pass_fds,
             )
         except (OSError, ValueError) as error:
             theirs += self.pipes
-            raise _launch_error(error, argv[0], env, cwd) from error
+            raise launch_error(error, argv[0], env, cwd) from error
         finally:
             close_all(*theirs)
         self.exit_signal = open_exit_signal(self.pid)
@@ -101,6 +121,25 @@ def open_exit_signal(pid: int) -> int | None:
         return os.pidfd_open(pid)
     except (AttributeError, OSError):
         return None
+
+
+def has_exited(pid: int, exit_signal: int | None, patience: float = 0) -> bool:
+    """It does not reap the process, so it need not be a child."""
+    if exit_signal is not None:
+        return is_readable(exit_signal, patience)
+    deadline = time.monotonic() + patience
+    with suppress(psutil.NoSuchProcess):
+        while descendants.alive([psutil.Process(pid)]):
+            if time.monotonic() >= deadline:
+                return False
+            time.sleep(_POLL)
+    return True
+
+
+def is_readable(descriptor: int, timeout: float) -> bool:
+    poller = select.poll()
+    poller.register(descriptor, select.POLLIN)
+    return bool(poller.poll(max(0, timeout) * 1000))
 
 
 def close_all(*descriptors: int | None) -> None:
@@ -141,10 +180,10 @@ class DeferredProgram:
                 if code := self._socket.recv(16):
                     raise OSError(int(code), os.strerror(int(code)))
         except OSError as error:
-            raise _launch_error(error, self._argv[0], self._env, self._cwd) from error
+            raise launch_error(error, self._argv[0], self._env, self._cwd) from error
 
 
-def _launch_error(error: OSError | ValueError, program: str, env: dict[str, str], cwd: Path) -> LaunchError:
+def launch_error(error: OSError | ValueError, program: str, env: dict[str, str], cwd: Path) -> LaunchError:
     if isinstance(error, OSError):
         return LaunchError(_explain(error, program, env, cwd))
     return LaunchError(f"Cannot start {quote(program)}: {error}.")

@@ -32,6 +32,7 @@ from controlplane.worker.directory import WorkerDirectory
 from controlplane.worker.interfaces import Executor, never_started
 from controlplane.worker.logs.log_queue import LogQueue
 from controlplane.worker.protocol.duplicates import DuplicateFilter
+from controlplane.worker.protocol.idle_exit import IdleExit
 from controlplane.worker.protocol.lease import WorkerLease
 from controlplane.worker.protocol.outbox import Outbox
 from controlplane.worker.protocol.requests import RequestTracker
@@ -63,6 +64,7 @@ class Agent:
         *,
         on_lease: Callable[[float], None],
         on_group_status: Callable[[Mapping[str, GroupStatus]], None],
+        idle_exit: float | None = None,
     ) -> None:
         """`on_lease` gets each new end of the lease, and `on_group_status` the groups' status by rendezvous."""
         self.name = name
@@ -77,7 +79,7 @@ class Agent:
         self.work_in_hand = 0  # other than attempts, which a drain also waits for
         self._lock = threading.RLock()
         self._pool = ThreadPoolExecutor(offer.slots, thread_name_prefix="attempt")
-        self._duplicates, self._lease = DuplicateFilter(), WorkerLease()
+        self._duplicates, self._lease, self._idle = DuplicateFilter(), WorkerLease(), IdleExit(idle_exit, clock())
         self._outbox, self._requests, self._spool = Outbox(), RequestTracker(), Spool(directory.spool)
         self._queued: dict[int, Assignment] = {}
         self._ahead: dict[int, tuple[Assignment, float]] = {}  # with the time at which each is handed back
@@ -130,6 +132,7 @@ class Agent:
         for assignment in assignments:
             if not self._duplicates.claim(assignment.number):
                 continue
+            self._note_work()
             if assignment.is_ahead:
                 self._ahead[assignment.number] = assignment, clock() + HANDED_BACK_AFTER
                 self.wakeup.set()
@@ -147,6 +150,20 @@ class Agent:
                 self._stop(number)
         if not was_in_touch and self._lease.in_touch(clock()):
             logger.info("In touch with the scheduler.")
+            self._beat_soon()
+        # The list also has a group's members that keep their room here, and have not been sent yet.
+        if ack.live or self._has_work() or not was_in_touch:
+            self._note_work()
+        elif self._idle.is_confirmed_by(ack) and not self._draining:
+            logger.info("Leaving: it has had no work for as long as --idle-exit allows.")
+            self.drain()
+
+    def _has_work(self) -> bool:
+        held = self._queued or self._ahead or self._running or self.work_in_hand
+        return bool(held or self._outbox or self.logs.backlog)
+
+    def _note_work(self) -> None:
+        if self._idle.note_work(clock()):
             self._beat_soon()
 
     def _stop(self, number: int) -> None:
@@ -195,6 +212,7 @@ class Agent:
         return taken
 
     def _finish(self, report: Finished) -> None:
+        self._note_work()
         self._requests.abandon(report.ticket)
         self._spool.keep(SpoolRecord(report))
         self._busy_at = now = clock()
@@ -297,6 +315,7 @@ class Agent:
         with self._lock:
             self._start_queued()
             now, self._sender_wakes_at = clock(), float("inf")
+            self._beat_now |= self._idle.is_due(now) and not self._has_work()
             due = leaving or self._beat_now or self._lease.next_beat_at(now) <= now or self._outbox.overdue(now)
             heartbeat = self._heartbeat(now, leaving) if due else None
             reports = self._outbox.take(now, self.heard_at, with_heartbeat=due, is_last=leaving)
@@ -321,8 +340,11 @@ class Agent:
     def _heartbeat(self, now: float, leaving: bool) -> Heartbeat:
         self._beat_now = False
         finished = [ticket.number for ticket in self._outbox.finishes() if ticket.incarnation == self.incarnation]
+        if self._has_work():
+            self._idle.note_work(now)
+        self._idle.note_beat(beat := self._lease.beat(now), now)
         return Heartbeat(
-            beat=self._lease.beat(now),
+            beat=beat,
             release=__version__,
             offer=self.offer,
             holds=[*self._queued, *self._ahead, *self._running, *finished],
@@ -330,7 +352,7 @@ class Agent:
             expected=sorted(self._duplicates.expected),
             highest=self._duplicates.highest,
             in_touch=self._lease.in_touch(now),
-            draining=self._draining,
+            draining=self._draining or self._idle.is_announced,
             leaving=leaving,
             short_of_disk=self._short_of_disk,
             log_backlog=self.logs.backlog,

@@ -65,6 +65,7 @@ WRITES = {
     ("DELETE", "tokens/{id}/"): ("admin", None),
     ("POST", "workers/{name}/drain/"): ("operator", None),
     ("POST", "workers/{name}/resume/"): ("operator", None),
+    ("DELETE", "workers/{name}/"): ("operator", None),
 }
 # A submission is its own record, and a preview changes nothing.
 UNAUDITED = ("jobs/", "jobs/bulk/", "workflows/{name}/runs/", "policies/{scope}/preview/")
@@ -77,7 +78,7 @@ PAGES = {
     **dict.fromkeys(["/schedules/new/", "/schedules/hello/edit/", "/schedules/hello/run/"], ("operator", "operator")),
     **{f"/jobs/{{job}}/{verb}/": (None, "operator") for verb in ("cancel", "retry", "run-now", "rescale")},
     **{f"/queues/hello/{verb}/": (None, "operator") for verb in ("pause", "resume", "close-breaker")},
-    **{f"/workers/hello/{verb}/": (None, "operator") for verb in ("drain", "resume", "unquarantine")},
+    **{f"/workers/hello/{verb}/": (None, "operator") for verb in ("drain", "resume", "unquarantine", "remove")},
     "/jobs/{job}/result.json": ("viewer", None),
     "/jobs/actions/": (None, "submitter"),
     "/failures/{cause}/retry/": (None, "submitter"),
@@ -126,6 +127,7 @@ def routes(rig, api, client):
     run = api.post("workflows/hello/runs/")["id"]
     api.post(f"runs/{run}/cancel/")
     api.post("users/", {"name": "hello"})
+    Worker.objects.update(presence="lost")  # so that it can be removed
     rows = {
         "tokens/": Token.objects.get().pk,
         "runs/{": run,

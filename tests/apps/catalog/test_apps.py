@@ -27,7 +27,7 @@ def test_a_worker_is_told_all_that_the_program_should_see(rig, api):
     [assignment] = worker.holds.values()
     assert assignment.argv == ["convert", "a b.png", "-resize", "800", "out/0.png"]
     assert (assignment.gpus, assignment.terms.timeout) == (["7"], 60)
-    assert assignment.env == {
+    assert {name: value for name, value in assignment.env.items() if not name.endswith("_THREADS")} == {
         "MODE": "fast",
         "MULLIGAN_JOB_ID": str(job),
         "MULLIGAN_TASK_INDEX": "0",

@@ -101,15 +101,23 @@ class FunctionAttempt:
         return None
 
     def _call(self, process: FunctionProcess, own_env: dict[str, str]) -> Finished:
+        with self._pool.host.attempt_files(self._context, own_env, process.sandbox) as variables:
+            report, has_ended = self._exchange(process, own_env[descendants.MARKER], variables)
+        if has_ended:  # only now, since the result file may have been in its sandbox
+            self._close(process)
+        return report
+
+    def _exchange(self, process: FunctionProcess, marker: str, variables: dict[str, str]) -> tuple[Finished, bool]:
+        """The report, and whether the process has ended."""
         call = self._assignment.function
         assert call
         # If the worker freezes after the lease check, the guardian kills the process before the call reaches it.
-        process.tree.begin_attempt(own_env[descendants.MARKER], self._terms.exclusive)
+        process.tree.begin_attempt(marker, self._terms.exclusive)
         if not self._context.may_start(self._stop):
             process.tree.end_attempt()
-            return never_started(self._context.ticket)
+            return never_started(self._context.ticket), False
         request = {"target": call.target, "arguments": msgspec.Raw(call.arguments), "envelope": call.envelope}
-        process.connection.send(request | {"env": call.env | own_env, "command": self._context.command})
+        process.connection.send(request | {"env": call.env | variables, "command": self._context.command})
         self._context.pid = process.pid
         if self._assignment.ready == "spawn" or self._family.is_ready_on_import:
             self._context.become_ready()
@@ -123,11 +131,9 @@ class FunctionAttempt:
         is_wanted = self._idle_timeout and not is_used_up(process, self._terms, self._assignment.memory)
         if reply and is_wanted and not reply.is_spent:
             process.tree.end_attempt()
-            return monitor.report()
+            return monitor.report(), False
         monitor.end_process(self._stop)
-        report = monitor.report()
-        self._close(process)
-        return report
+        return monitor.report(), True
 
     def _close(self, process: FunctionProcess) -> None:
         self._process = None

@@ -5,7 +5,6 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from itertools import count
 
 from controlplane.wire.messages import Assignment, AttemptLimits
 from controlplane.worker.clock import clock
@@ -45,7 +44,7 @@ _Unused = tuple[Family, FunctionProcess]
 
 class ProcessPool:
     def __init__(self, host: Host) -> None:
-        self._host, self._serials, self._lock = host, count(1), threading.Lock()
+        self.host, self._lock = host, threading.Lock()
         self.slots = host.offer.slots
         self._current: dict[ProcessKey, Family] = {}
         self._families: set[Family] = set()  # the outdated ones too
@@ -76,7 +75,7 @@ class ProcessPool:
 
     def fork(self, family: Family) -> FunctionProcess | None:
         if family.can_fork and (template := family.template):
-            if fork := template.fork(self._new_marker()):
+            if fork := template.fork(self.host.directory.new_marker()):
                 return fork
             family.can_fork = False
             template.kill_alone()
@@ -92,7 +91,7 @@ class ProcessPool:
             return family.first_import.is_set() and not family.can_fork
 
     def start_interpreter(self, family: Family) -> Interpreter:
-        return Interpreter(self._host, family.key, self._new_marker())
+        return Interpreter(self.host, family.key, self.host.directory.new_marker())
 
     def keep_as_template(self, family: Family, interpreter: Interpreter) -> bool:
         with self._lock:
@@ -115,7 +114,7 @@ class ProcessPool:
             with self._ending:  # one of them may be on its way out already
                 self._end_all(lambda unused: [(f, p) for f, p in unused if f is not own and gpus & set(f.key.gpus)])
         if assignment.memory or (own and not own.first_import):
-            most = (self._host.offer.memory - assignment.memory) / 2
+            most = (self.host.offer.memory - assignment.memory) / 2
             self._end_all(lambda unused: _beyond(most, [(f, p) for f, p in unused if f is not own]))
 
     # For the worker
@@ -135,18 +134,16 @@ class ProcessPool:
         self._end_all(list)
 
     def _key(self, assignment: Assignment) -> ProcessKey:
-        call, cwd = assignment.function, self._host.folder(assignment)
+        call, cwd = assignment.function, self.host.folder(assignment)
         assert call
         try:
             folder_id = (status := cwd.stat()).st_dev, status.st_ino
         except (OSError, ValueError):
             folder_id = 0, 0  # the start of its interpreter will say what is wrong
-        env = tuple(self._host.environment(assignment).items())
+        env = tuple(self.host.environment(assignment).items())
         runs = tuple(assignment.argv or ("function", call.target))
-        return ProcessKey(call.app, call.version, runs, call.python, cwd, folder_id, env, tuple(assignment.gpus))
-
-    def _new_marker(self) -> str:
-        return self._host.directory.process_marker(next(self._serials))
+        view = self.host.view(assignment) if self.host.sandboxes else None
+        return ProcessKey(call.app, call.version, runs, call.python, cwd, folder_id, env, tuple(assignment.gpus), view)
 
     def _pop_idle(self, family: Family) -> FunctionProcess | None:
         with self._lock:

@@ -1,7 +1,6 @@
 """A process that has imported a function, or is doing so: a new interpreter, or a fork of one."""
 
 import os
-import select
 import signal
 import socket
 import sys
@@ -9,23 +8,29 @@ import threading
 import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import msgspec
-import psutil
 
 from controlplane.core.outcomes import Raised
+from controlplane.wire.base import Count
 from controlplane.wire.messages import STREAMS
 from controlplane.wire.projects import TaskEnd
 from controlplane.worker import runner
 from controlplane.worker.clock import clock
 from controlplane.worker.executors.host import Host
 from controlplane.worker.processes import descendants, launch, tags
+from controlplane.worker.sandbox.factory import ATTEMPTS, Sandbox
+from controlplane.worker.sandbox.layout import View
+from controlplane.worker.sandbox.program import SandboxedProgram, expect_sender, sender_of
 
 _RUNNER = str(Path(runner.__file__).with_name("start.py").resolve())
 _READ_BYTES = 256 * 1024
 _PATIENCE = 10.0  # for a process that has nothing else to do
 _POLL = 0.005
+
+# Bounded, since a number that the scheduler refuses would hold up the reports that travel with it.
+_CpuTime = Annotated[float, msgspec.Meta(ge=0, le=2**60)]
 
 
 class ProcessKey(NamedTuple):
@@ -39,6 +44,7 @@ class ProcessKey(NamedTuple):
     folder_id: tuple[int, int]  # a deployment may give the same path to another folder
     env: tuple[tuple[str, str], ...]
     gpus: tuple[str, ...]
+    view: View | None  # of its sandbox
 
 
 class Reply(msgspec.Struct):
@@ -50,9 +56,9 @@ class Reply(msgspec.Struct):
     result: str | None = None
     invalid_result: str = ""
     exit_code: int | None = None
-    memory: int = 0
-    cpu_before: float = 0  # the process's CPU time before the request,
-    cpu_seconds: float = 0  # and after it
+    memory: Count = 0
+    cpu_before: _CpuTime = 0  # the process's CPU time before the request,
+    cpu_seconds: _CpuTime = 0  # and after it
     is_spent: bool = False  # the call has left something behind
     daemon_threads: list[str] = []
     pid: int = 0
@@ -92,8 +98,14 @@ class Connection:
     def await_reply(self) -> Reply | None:
         deadline = clock() + _PATIENCE
         while not (reply := self.receive()) and self.signals and clock() < deadline:
-            _is_readable(self.signals[0], deadline - clock())
+            launch.is_readable(self.signals[0], deadline - clock())
         return reply
+
+    def expect_sender(self) -> None:
+        expect_sender(self._socket)
+
+    def await_sender(self) -> int | None:
+        return sender_of(self._socket)
 
     def ask_to_exit(self) -> None:
         with suppress(OSError):
@@ -109,6 +121,7 @@ class FunctionProcess:
     """What both kinds have in common."""
 
     exit_signal: int | None
+    sandbox: Sandbox | None = None  # a template shares its own with its forks
 
     def __init__(self, host: Host, marker: str, pid: int, pipes: list[int], connection: Connection) -> None:
         self.pid, self.pipes, self.connection = pid, pipes, connection
@@ -132,7 +145,7 @@ class FunctionProcess:
     def discard_output(self) -> None:
         """What it printed while it was idle belongs to no attempt."""
         for pipe in self.pipes:
-            if _is_readable(pipe, 0):
+            if launch.is_readable(pipe, 0):
                 os.read(pipe, 2**20)
 
     def close(self) -> None:
@@ -149,9 +162,18 @@ class Interpreter(FunctionProcess):
     def __init__(self, host: Host, key: ProcessKey, marker: str) -> None:
         env = ({} if key.python else launch.own_libraries()) | dict(key.env) | {descendants.MARKER: marker}
         argv, connection = [key.python or sys.executable, "-u", _RUNNER, *key.runs], Connection()
-        with connection.theirs, ExitStack() as unless_started, tags.starting(marker):
+        self._program: launch.Program | SandboxedProgram
+        with connection.theirs, ExitStack() as unless_started:
             unless_started.callback(connection.close)
-            self._program = launch.Program(argv, env, key.cwd, connection.theirs.fileno())
+            if host.sandboxes and key.view:
+                self.sandbox = host.sandboxes.open(key.view, marker, connection.theirs.fileno())
+                self._program = program = self.sandbox.program
+                unless_started.callback(launch.close_all, *program.pipes, program.exit_signal)
+                unless_started.callback(self.sandbox.close)
+                program.start(argv, env | {descendants.MARKER: f"{ATTEMPTS}/import.json"}, key.view.cwd)
+            else:
+                with tags.starting(marker):
+                    self._program = launch.Program(argv, env, key.cwd, connection.theirs.fileno())
             unless_started.pop_all()
         self.exit_signal, self._lock = self._program.exit_signal, threading.Lock()
         super().__init__(host, marker, self._program.pid, self._program.pipes, connection)
@@ -161,29 +183,39 @@ class Interpreter(FunctionProcess):
             self.cpu_seconds = max(self.cpu_seconds, self._program.cpu_seconds)
         return code
 
+    def close(self) -> None:
+        super().close()
+        if self.sandbox:
+            self.sandbox.close()
+
     def kill_alone(self) -> None:
         """It is not reaped yet, so its id cannot pass to a stranger while its forks run on."""
-        os.kill(self.pid, signal.SIGKILL)
+        with suppress(ProcessLookupError):  # its whole sandbox has been killed
+            os.kill(self.pid, signal.SIGKILL)
 
     def fork(self, marker: str) -> "Fork | None":
         """None if the template has died or hangs."""
         connection = Connection()
         with connection.theirs, ExitStack() as theirs, ExitStack() as unless_started:
             unless_started.callback(connection.close)
-            pipes, ends = [], [connection.theirs.fileno()]
+            pid, pipes, ends = None, [], [connection.theirs.fileno()]
             for _ in STREAMS:
                 ours, other = os.pipe()
                 unless_started.callback(os.close, ours)
                 theirs.callback(os.close, other)
                 pipes.append(ours)
                 ends.append(other)
+            if self.sandbox:
+                connection.expect_sender()
             with self._lock:
                 self.connection.send({"tag": tags.for_fork(marker)}, ends)
             connection.theirs.close()
+            if self.sandbox and not (pid := connection.await_sender()):
+                return None
             if not (reply := connection.await_reply()):
                 return None
             unless_started.pop_all()
-        return Fork(self._host, marker, reply.pid, pipes, connection, self)
+        return Fork(self._host, marker, (pid or reply.pid, reply.pid), pipes, connection, self)
 
     def reap(self, pid: int) -> tuple[int, float]:
         """The exit code and CPU time of a fork that has ended. They are lost if the template has died first."""
@@ -198,29 +230,23 @@ class Interpreter(FunctionProcess):
 
 class Fork(FunctionProcess):
     def __init__(
-        self, host: Host, marker: str, pid: int, pipes: list[int], connection: Connection, template: Interpreter
+        self,
+        host: Host,
+        marker: str,
+        pids: tuple[int, int],
+        pipes: list[int],
+        connection: Connection,
+        template: Interpreter,
     ) -> None:
+        """`pids` are its id for the worker and for its template. They differ in a sandbox."""
+        pid, self._pid_inside = pids
         super().__init__(host, marker, pid, pipes, connection)
         self.exit_signal, self.template, self.is_loaded = launch.open_exit_signal(pid), template, True
-        self.shared_memory = template.memory
+        self.shared_memory, self.sandbox = template.memory, template.sandbox
         self._exit_code: int | None = None
 
     def poll(self) -> int | None:
-        if self._exit_code is None and self._has_exited():
-            self._exit_code, used = self.template.reap(self.pid)
+        if self._exit_code is None and launch.has_exited(self.pid, self.exit_signal):
+            self._exit_code, used = self.template.reap(self._pid_inside)
             self.cpu_seconds = max(self.cpu_seconds, used)
         return self._exit_code
-
-    def _has_exited(self) -> bool:
-        if self.exit_signal is not None:
-            return _is_readable(self.exit_signal, 0)
-        try:
-            return not descendants.alive([psutil.Process(self.pid)])
-        except psutil.NoSuchProcess:
-            return True
-
-
-def _is_readable(descriptor: int, timeout: float) -> bool:
-    poller = select.poll()
-    poller.register(descriptor, select.POLLIN)
-    return bool(poller.poll(max(0, timeout) * 1000))

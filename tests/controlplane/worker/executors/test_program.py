@@ -35,7 +35,7 @@ def test_a_program_gets_a_clean_environment_and_no_input(run, heard, tmp_path):
         "LOGNAME",
         "SHELL",
         "PYTHONUNBUFFERED",
-    } | {f"MULLIGAN_{name}" for name in ("RESULT_FILE", "TASK_SOCKET", "TASK_TOKEN")}
+    } | {f"MULLIGAN_{name}" for name in ("RESULT_FILE", "SCRATCH", "TASK_SOCKET", "TASK_TOKEN")}
     assert (cwd, typed) == (str(tmp_path), "")
 
 

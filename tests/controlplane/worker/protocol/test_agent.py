@@ -54,10 +54,10 @@ class Scheduler:
 def start(options, home, executor, guardian, members):
     agents = []
 
-    def start_agent():
+    def start_agent(**more):
         executor._logs = logs = LogQueue(home.logs)  # each start reads the folder afresh
         callbacks = {"on_lease": guardian.extend_lease, "on_group_status": members.update_status}
-        agents.append(Agent("w", options.offer, home, executor, logs, **callbacks))
+        agents.append(Agent("w", options.offer, home, executor, logs, **callbacks, **more))
         return Scheduler(agents[-1])
 
     yield start_agent
@@ -211,3 +211,33 @@ def test_what_was_sent_ahead_is_handed_back_unstarted(start, ledger, tmp_path, m
     scheduler.order(assignments=[Assignment(3, ["true"], AttemptLimits(), is_ahead=True)])
     scheduler.order(recall=is_recalled)
     assert (scheduler.finish_of(3).outcome, scheduler.finish_of(3).duration) == ("stopped", None)
+
+
+def announced_exit(scheduler):
+    return until(lambda: (heartbeat := scheduler.hear()).draining and heartbeat, "the worker to say that it is idle")
+
+
+def test_an_idle_worker_runs_what_was_assigned_before_it_was_heard_and_leaves_later(start, ledger):
+    scheduler = start(idle_exit=0.3)
+    scheduler.acknowledge()
+    heartbeat = announced_exit(scheduler)
+    scheduler.assign(1)
+    scheduler.order(ack=Ack(heartbeat.beat, 1, [1], 600))
+    assert (scheduler.finish_of(1).outcome, ledger(), scheduler.hear().draining) == ("succeeded", ["1"], False)
+    scheduler.confirm()
+    heartbeat = announced_exit(scheduler)
+    assert not scheduler.agent.drained  # until the scheduler has heard
+    scheduler.order(ack=Ack(heartbeat.beat, 1, [], 600))
+    assert scheduler.agent.drained
+
+
+@pytest.mark.parametrize("doubt", ["an assignment on its way", "an answer to an earlier heartbeat"])
+def test_an_idle_worker_stays_while_the_scheduler_may_count_on_it(start, doubt):
+    scheduler = start(idle_exit=0.3)
+    scheduler.acknowledge()
+    earlier, heartbeat = scheduler.hear(), announced_exit(scheduler)
+    ack = (
+        Ack(heartbeat.beat, 1, [1], 600) if "assignment" in doubt else Ack(earlier.beat - earlier.draining, 0, [], 600)
+    )
+    scheduler.order(ack=ack)
+    assert not scheduler.agent.drained

@@ -1,0 +1,1 @@
+"""Runs programs and functions under bubblewrap, for `mulligan worker --sandbox`."""
