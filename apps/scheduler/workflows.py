@@ -1,6 +1,7 @@
 """Carries runs on: hears of their jobs' ends, and submits the jobs of the steps that are then due."""
 
 from dataclasses import replace
+from datetime import datetime, timedelta
 from functools import partial
 
 from apps.accounts.permissions import SYSTEM
@@ -11,7 +12,7 @@ from apps.scheduler.scheduler_pass import SchedulerPass
 from apps.scheduler.timers import oldest_and_latest
 from apps.workflows.models import Step
 from apps.workflows.services.drafting import draft_of
-from apps.workflows.services.starting import Prepared, start_steps
+from apps.workflows.services.starting import Prepared, start_steps, wake_steps_with_room
 from apps.workflows.transitions import control, progress
 from apps.workflows.transitions.run_changes import changing_runs
 from controlplane.core.parsing.errors import Invalid
@@ -19,6 +20,7 @@ from controlplane.core.parsing.errors import Invalid
 _STEPS_AT_ONCE = 200
 _MOST_IN_HAND = 500
 _LARGE_AT_ONCE = 4  # each may hold some tens of MiB
+_LOOK_FOR_ROOM = timedelta(seconds=0.5)
 
 
 class RunAdvancer:
@@ -28,10 +30,13 @@ class RunAdvancer:
         self._work = IncrementalRunner()
         self._in_hand: dict[int, Step] = {}
         self._prepared: list[Prepared] = []
+        self._looked_for_room_at: datetime | None = None
 
     def advance(self, current: SchedulerPass) -> None:
         if current.pending.run_notices:
             _heed_notices(current)
+        if current.pending.steps_without_room:
+            self._look_for_room(current)
         if current.pending.due_steps and len(self._in_hand) < _MOST_IN_HAND:
             self._take_due(current)
         try:
@@ -41,16 +46,24 @@ class RunAdvancer:
             self._work, self._in_hand, self._prepared = IncrementalRunner(), {}, []
             raise
 
+    def _look_for_room(self, current: SchedulerPass) -> None:
+        if self._looked_for_room_at is None or abs(current.now - self._looked_for_room_at) >= _LOOK_FOR_ROOM:
+            self._looked_for_room_at = current.now
+            current.write(partial(wake_steps_with_room, current.now))
+
     def _take_due(self, current: SchedulerPass) -> None:
         room = _LARGE_AT_ONCE - sum(step.is_large for step in self._in_hand.values())
-        due = Step.objects.filter(due_at__lte=current.now).exclude(id__in=self._in_hand).select_related("run")
+        due = Step.objects.filter(due_at__lte=current.now).exclude(id__in=self._in_hand).order_by("due_at", "id")
         due = due.filter(is_large=False) if room <= 0 else due
+        # Only the ids at first, since a large step's row may take 2 MiB.
+        listed = sorted(oldest_and_latest(due.values_list("due_at", "id", "is_large"), _STEPS_AT_ONCE))
+        large = [pk for _, pk, is_large in listed if is_large]
+        large = list(dict.fromkeys([*large[:1], *large[-1:], *large]))[:room]  # the latest need not wait for a flood
+        small = [pk for _, pk, is_large in listed if not is_large]
         reader = SubmissionReader(SYSTEM, current.resolver)
-        for step in oldest_and_latest(due.order_by("due_at", "id"), _STEPS_AT_ONCE):
-            room -= step.is_large
-            if room >= 0 or not step.is_large:
-                self._in_hand[step.pk] = step
-                self._work.start(step.pk, self._prepare(step, reader), partial(self._give_up, step))
+        for step in due.filter(id__in=[*large, *small]).select_related("run"):
+            self._in_hand[step.pk] = step
+            self._work.start(step.pk, self._prepare(step, reader), partial(self._give_up, step))
 
     def _prepare(self, step: Step, reader: SubmissionReader) -> Steps:
         yield

@@ -115,6 +115,7 @@ class Step(models.Model):
     message = models.TextField(blank=True)
     job = models.BigIntegerField(null=True)  # an id, so that pruning need not look here
     due_at = models.DateTimeField(null=True)  # from when its conditions are met until it has a job
+    full_queue = models.CharField(max_length=names.MAX_LENGTH, blank=True)  # it is not due until this one has room
     started_at = models.DateTimeField(null=True)
     ended_at = models.DateTimeField(null=True)
 
@@ -125,7 +126,10 @@ class Step(models.Model):
                 condition=Q(due_at__isnull=True) | Q(state="pending", job__isnull=True), name="step_is_due_without_job"
             ),
         ]
-        indexes = [models.Index(fields=["due_at"], condition=Q(due_at__isnull=False), name="step_due")]
+        indexes = [
+            models.Index(fields=["due_at"], condition=Q(due_at__isnull=False), name="step_due"),
+            models.Index(fields=["full_queue", "id"], condition=Q(full_queue__gt=""), name="step_without_room"),
+        ]
 
     def __str__(self) -> str:
         return f"step {self.name} of run {self.run_id}"

@@ -19,6 +19,7 @@ from controlplane.core.scheduling.needs import needs_of
 from controlplane.wire.messages import GroupStatus
 
 UNREADABLE = "unreadable"  # the end code of a job whose message can never be run
+REPLACED = "replaced"  # and of a step's job that its run has gone on without
 
 
 class GroupState(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -196,7 +197,8 @@ class Job(FastModel):
     @property
     def can_be_retried(self) -> bool:
         has_more_to_do = self.state != State.SUCCEEDED or State.FAILED in self.counts
-        return self.is_finished and has_more_to_do and not self.is_being_pruned and self.end_code != UNREADABLE
+        is_barred = self.is_being_pruned or self.end_code in (UNREADABLE, REPLACED)
+        return self.is_finished and has_more_to_do and not is_barred
 
     @property
     def will_run_driver(self) -> bool:

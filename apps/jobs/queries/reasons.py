@@ -26,7 +26,7 @@ END_CODES = (
     *("completed", "retries_exhausted", "rule", "lost_too_often", "process_failure_limit", "init_failure_limit"),
     *("too_many_failed_members", "member_failed", "allocation_timeout"),
     *("driver_failed", "failed_tasks", "deadline", "dependency_failed", "cancelled", "internal_error"),
-    *("expired", "revoked", "unreadable", "archived", "handed_back"),
+    *("expired", "revoked", "unreadable", "archived", "handed_back", "replaced"),
 )
 WAIT_CODES = tuple(wait for wait in Wait.values if wait != Wait.HELD)
 CODES = ("running", "init_cap", *WAIT_CODES, *DUE_CODES, *END_CODES)

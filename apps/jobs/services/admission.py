@@ -24,7 +24,7 @@ def admit(queues: Iterable[str]) -> None:
     # The lock keeps parallel submissions from each seeing the same last place.
     for queue in strict.select_for_update().order_by("name"):
         if queue.state == Queue.State.CLOSED:
-            raise Conflict(f"Queue {queue.name} is closed: it finishes what it has and takes no more.", "queue_closed")
+            raise _closed(queue)
         assert queue.max_pending is not None
         waiting = Job.objects.filter(in_subtree(queue.name), state__in=WAITING)[: queue.max_pending].count()
         if waiting + arriving[queue.name] > queue.max_pending:
@@ -33,6 +33,16 @@ def admit(queues: Iterable[str]) -> None:
                 f"{waiting:,} wait already, and max_pending is {queue.max_pending:,}.",
                 "queue_full",
             )
+
+
+def require_open(name: str) -> None:
+    """For jobs that are let past `max_pending`. It takes no lock."""
+    if closed := Queue.objects.filter(name__in=names.lineage(name), state=Queue.State.CLOSED).first():
+        raise _closed(closed)
+
+
+def _closed(queue: Queue) -> Conflict:
+    return Conflict(f"Queue {queue.name} is closed: it finishes what it has and takes no more.", "queue_closed")
 
 
 class Room:

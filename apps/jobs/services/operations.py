@@ -59,9 +59,13 @@ def use_latest(actor: Actor, job: Job) -> None:
 
 
 def readmit(queue: str, count: int = 1) -> None:
+    require_queue(queue)
+    admit([queue] * count)
+
+
+def require_queue(queue: str) -> None:
     if not Queue.objects.filter(name=queue).exists():
         raise Conflict(f"There is no queue {queue} any more. Make it again, then retry.", "no_queue")
-    admit([queue] * count)
 
 
 def run_now(actor: Actor, job: Job) -> None:

@@ -35,6 +35,7 @@ class PendingWork(NamedTuple):
     dependencies: Annotated[bool, _any("jobs_dependency WHERE unheeded ORDER BY id")]
     run_notices: Annotated[bool, _any("jobs_runnotice ORDER BY id")]
     due_steps: Annotated[bool, _any("workflows_step WHERE due_at <= %(now)s ORDER BY due_at")]
+    steps_without_room: Annotated[bool, _any("workflows_step WHERE full_queue > '' ORDER BY full_queue, id")]
     key_notices: Annotated[bool, _any("jobs_keynotice ORDER BY id")]
     deferred_work: Annotated[bool, _any("jobs_job WHERE has_deferred_work ORDER BY id")]
     due_tasks: Annotated[bool, _any("jobs_task WHERE lane IS NOT NULL ORDER BY parked, lane")]

@@ -7,7 +7,7 @@ from django.db.models import Q
 
 from apps.catalog.models import Definition
 from apps.jobs.models import UNFINISHED, WAITING, Attempt, Dependency, Job, State, Wait
-from apps.jobs.models.jobs import UNREADABLE
+from apps.jobs.models.jobs import REPLACED, UNREADABLE
 from apps.jobs.models.tasks import TaskQuerySet
 from apps.jobs.sql import bulk
 from apps.jobs.transitions import celery_ends, completion, expiry, groups, task_creation, waits
@@ -36,6 +36,8 @@ def retry(changes: UnitOfWork, job: Job, by: str) -> None:
         raise Conflict(f"Job {job.pk} is past its history.retention, and is being deleted.", "not_retryable")
     if job.end_code == UNREADABLE:
         raise Conflict(f"The message of job {job.pk} cannot be read, so it cannot run. Send it anew.", "not_retryable")
+    if job.end_code == REPLACED:
+        raise Conflict(f"Job {job.pk} is no longer a step of its run. Retry run {job.run} instead.", "not_retryable")
     if not job.can_be_retried:
         raise Conflict(
             f"Job {job.pk} is {job.state}. Only what failed or was cancelled can be retried.", "not_retryable"
@@ -60,6 +62,16 @@ def retry(changes: UnitOfWork, job: Job, by: str) -> None:
     else:
         _rerun_unsuccessful(changes, job, dependencies)
     completion.review(changes, [job])
+
+
+def mark_replaced(changes: UnitOfWork, job: Job, by: str) -> None:
+    """For a step's job that its run goes on without. A later retry of it, as in bulk, would do the step twice."""
+    if not job.is_finished:  # someone has just retried it alone
+        cancel(changes, job, by)
+    if job.end_code != "internal_error":  # that code keeps retention from reading its policy
+        message = f"Run {job.run} was retried without this job, which cannot run again."
+        job.end_code, job.end_message = REPLACED, f"{job.end_message} {message}"
+        changes.note(job, REPLACED, message, by=by)
 
 
 def retry_singles(changes: UnitOfWork, jobs: list[Job], by: str) -> list[Job]:

@@ -53,10 +53,14 @@ def reason_of(run: Run, statuses: Sequence[StepStatus]) -> Reason:
     sentences = [_progress(run)]
     if failed := [status.step for status in statuses if status.step.state == State.FAILED]:
         sentences.append(_end_of(failed[0], len(failed) - 1))
-    if active := [status for status in statuses if status.step.state == State.RUNNING or status.step.due_at]:
+    if active := [status for status in statuses if _is_under_way(status.step)]:
         others = f" and {len(active) - 1:,} more are" if active[1:] else " is"
         sentences.append(f"Step {active[0].step.name}{others} under way: {active[0].reason.message}")
     return Reason("running", " ".join(sentences))
+
+
+def _is_under_way(step: Step) -> bool:
+    return bool(step.state == State.RUNNING or step.due_at or step.full_queue)
 
 
 def step_statuses(run: Run, now: datetime) -> list[StepStatus]:

@@ -1,9 +1,8 @@
 """Checks a workflow's steps as submissions, as far as that can be done before their references have values."""
 
+import json
 from collections.abc import Collection
 from typing import Any
-
-import msgspec
 
 from apps.accounts.permissions import Actor
 from apps.jobs.serializers.inputs import JobInput
@@ -23,7 +22,9 @@ _FIELDS = (*JobInput().fields, "each", "after")
 
 def check_steps(actor: Actor, given: list[Any], parameters: Collection[str] | None) -> list[str]:
     """Returns the apps that they run. Each error's field begins with the position of its step."""
-    if (size := len(msgspec.json.encode(given))) > _MOST_BYTES:
+    # Half of a surrogate pair cannot be encoded. It is refused below, at its field.
+    size = len(json.dumps(given, ensure_ascii=False, separators=(",", ":")).encode(errors="replace"))
+    if size > _MOST_BYTES:
         raise BadValue(f"The steps take {size:,} bytes. The limit is {format_size(_MOST_BYTES)}.")
     if error := next(values.unstorable(given), None):
         raise Invalid(error)

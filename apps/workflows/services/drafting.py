@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any
 
-from apps.jobs.models import Job, Task
+from apps.jobs.models import Job, State, Task
 from apps.jobs.services.reader import SubmissionReader
 from apps.jobs.transitions.create import Draft
 from apps.workflows.models import Step
@@ -19,6 +19,7 @@ MAX_BYTES = 10 * 2**20  # of the results that a step refers to, and again of wha
 
 _RESULTS_AT_ONCE = 10  # each may take 1 MiB
 _ITEMS_AT_ONCE = 500
+_RUN_AGAIN = "A step that has succeeded never runs twice, so start a new run."
 
 
 def draft_of(step: Step, reader: SubmissionReader) -> Generator[None, None, Draft]:
@@ -75,6 +76,14 @@ def _of_item(error: FieldError) -> FieldError:
     return replace(error, field=f"each.{position}.params{dot}{rest}")
 
 
+def _require_kept_results(array: Job, name: str) -> None:
+    """A null in place of one would pass for what the task gave."""
+    lost = array.tasks.without_driver().filter(result_error__gt="", state=State.SUCCEEDED).order_by("index")
+    for index, why in lost.values_list("index", "result_error")[:1]:
+        task = f"{array.behaviour.task_noun} {index}"
+        raise BadValue(f"The result of {task} of step {name} was ignored: {why} {_RUN_AGAIN}")
+
+
 class _Sources:
     """The values that a step's references begin with."""
 
@@ -103,21 +112,28 @@ class _Sources:
     def _gather(self) -> Iterator[None]:
         singles, arrays = {}, {}
         parents = self._run.steps.filter(name__in={source[1] for source in self._wanted})
-        for name, state, message, job in parents.values_list("name", "state", "message", "job"):
+        for name, state, message, job, is_array in parents.values_list("name", "state", "message", "job", "is_array"):
             known: dict[str, Any] = {"state": state, "reason": message, "job": job}
             known |= {} if job else {"result": None, "results": []}
             self._values |= {("steps", name, field): value for field, value in known.items()}
             if job and ("steps", name, "result") in self._wanted:
+                if is_array:  # it had begun when a retry took the workflow's present steps
+                    raise BadValue(f"In this run, step {name} has a result for each task, and not one. {_RUN_AGAIN}")
                 singles[job] = name
             if job and ("steps", name, "results") in self._wanted:
                 arrays[job] = name
         unread = iter(singles)
         while some := list(islice(unread, _RESULTS_AT_ONCE)):
-            for job, result in Task.objects.filter(job__in=some, index=0).values_list("job", "result"):
+            stored = Task.objects.filter(job__in=some, index=0).values_list("job", "state", "result", "result_error")
+            for job, state, result, ignored in stored:
+                if ignored and state == State.SUCCEEDED:
+                    raise BadValue(f"The result of step {singles[job]} was ignored: {ignored} {_RUN_AGAIN}")
                 self._budget.charge(result, f"the result of step {singles[job]}")
                 self._values["steps", singles[job], "result"] = result
-            yield
+            if len(singles) > _RESULTS_AT_ONCE:  # else it is no large step, and hundreds could pause with results held
+                yield
         for array in Job.objects.filter(id__in=arrays, is_being_pruned=False) if arrays else ():
+            _require_kept_results(array, arrays[array.pk])
             gathered = self._values["steps", arrays[array.pk], "results"] = []
             for more in results.in_slices(array):
                 self._budget.charge(more, f"the results of step {arrays[array.pk]}")

@@ -1,6 +1,5 @@
 """What people may do with runs: start, cancel and retry them."""
 
-from collections import Counter
 from collections.abc import Collection
 from datetime import datetime
 from typing import Any
@@ -15,12 +14,13 @@ from apps.common.lookups import find
 from apps.common.wake import wake_scheduler
 from apps.jobs.models import Dependency
 from apps.jobs.services import idempotency
-from apps.jobs.services.operations import readmit
+from apps.jobs.services.admission import require_open
+from apps.jobs.services.operations import require_queue
 from apps.jobs.services.versions import MovePlanner
 from apps.jobs.transitions import control as job_control
 from apps.jobs.transitions import versions
 from apps.jobs.transitions.unit_of_work import unit_of_work
-from apps.workflows.models import Run, Workflow
+from apps.workflows.models import UNSUCCESSFUL, Run, Workflow
 from apps.workflows.queries.runs import visible_workflows
 from apps.workflows.serializers import RetryRunInput, StartRunInput
 from apps.workflows.transitions import control
@@ -86,10 +86,12 @@ def retry(actor: Actor, run: Run, data: object) -> None:
         control.catch_up(changes, run := _locked(changes.runs, run))
     if not run.can_be_retried:
         raise Conflict(f"No step of run {run.pk} has failed or was cancelled, so none can be retried.", "not_retryable")
+    unsuccessful = set(filter(None, run.steps.filter(state__in=UNSUCCESSFUL).values_list("job", flat=True)))
     if fields.get("latest") and (workflow := Workflow.objects.filter(name=run.workflow).first()):
         _adopt(actor, run, workflow)
     with changing_runs([run.pk], now) as changes:
-        _retry_jobs(control.retry(changes, changes.runs[run.pk]), fields.get("latest", False), actor.name, now)
+        again = control.retry(changes, changes.runs[run.pk])
+        _retry_jobs(again, unsuccessful.difference(again), fields.get("latest", False), actor.name, now)
     audit.record(actor, "run.retry", f"run:{run.pk}", fields)
     wake_scheduler()
 
@@ -106,13 +108,18 @@ def _adopt(actor: Actor, run: Run, workflow: Workflow) -> None:
     control.replace_steps(run, workflow.nodes)
 
 
-def _retry_jobs(ids: Collection[int], latest: bool, by: str, now: datetime) -> None:
+def _retry_jobs(ids: Collection[int], replaced: set[int], latest: bool, by: str, now: datetime) -> None:
     parents = Dependency.objects.filter(job__in=ids).values_list("parent", flat=True)
-    with unit_of_work([*ids, *parents], now) as changes:
+    with unit_of_work([*ids, *replaced, *parents], now) as changes:
+        for job in changes.jobs.values():
+            if job.pk in replaced:
+                job_control.mark_replaced(changes, job, by)
         # Someone may just have retried one of them alone.
         jobs = [job for job in changes.jobs.values() if job.pk in ids and job.is_finished]
-        for queue, count in sorted(Counter(job.queue for job in jobs).items()):
-            readmit(queue, count)
+        # They pass max_pending, or else a run with more failed steps than that could never be retried.
+        for queue in sorted({job.queue for job in jobs}):
+            require_queue(queue)
+            require_open(queue)
         for job in job_control.retry_singles(changes, jobs, by):
             job_control.retry(changes, job, by)
         if latest:

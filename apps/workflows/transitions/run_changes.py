@@ -21,8 +21,10 @@ from controlplane.wire.ends import RunId
 State = Step.State
 StepKey = tuple[int, str]  # a run's id and a step's name
 
-_STEP_FIELDS = ("ends", "state", "code", "message", "job", "due_at", "started_at", "ended_at")
+_STEP_FIELDS = ("ends", "state", "code", "message", "job", "due_at", "full_queue", "started_at", "ended_at")
 _RUN_FIELDS = ("params", "state", "counts", "end_code", "end_message", "retries", "ended_at")
+_STEPS_REACHED = 2000  # by the ends in one of the scheduler's transactions, not counting those that reach few
+_FEW_STEPS = 10
 
 
 class RunChanges:
@@ -39,11 +41,23 @@ class RunChanges:
         self._untold: dict[int, Step] = {}  # their followers have yet to hear of a new end, or that there is none
         self._moved_runs: dict[int, Run] = {}
         self._ended_runs: list[Run] = []
+        self._reached: Counter[int] = Counter()  # by run
 
     def others_hold(self, wanted: set[int]) -> set[int]:
         """Of the runs that were to be locked, those that were left out although they exist."""
         missing = wanted - self.runs.keys()
         return missing and set(Run.objects.filter(id__in=missing).values_list("id", flat=True))
+
+    def may_end(self, step: Step, has_succeeded: bool = False) -> bool:
+        """Whether this transaction has room for the steps that the end reaches. Any but a success may reach all."""
+        run = step.run
+        reach = len(step.followers) if has_succeeded or not step.followers else run.size
+        if reach <= _FEW_STEPS or self._reached[run.pk] == run.size:
+            return True
+        if self._reached.total() >= _STEPS_REACHED:
+            return False
+        self._reached[run.pk] = min(run.size, self._reached[run.pk] + reach)
+        return True
 
     def steps(self, keys: Collection[StepKey]) -> dict[StepKey, Step]:
         """Those that exist in the locked runs. Runs that are at the same steps share a query."""
@@ -76,7 +90,7 @@ class RunChanges:
         if state != step.state:
             run.counts = dict(Counter(run.counts) + Counter([state]) - Counter([step.state]))
             step.ended_at = None if state in UNFINISHED else self.now
-        step.state, step.code, step.message, step.due_at = state, code, message, None
+        step.state, step.code, step.message, step.due_at, step.full_queue = state, code, message, None, ""
         vars(step).update(fields)
         self._changed[step.pk], self._moved_runs[run.pk] = step, run
         if step.end != end:

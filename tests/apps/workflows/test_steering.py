@@ -139,6 +139,34 @@ def test_a_retry_with_latest_runs_the_fixed_app_or_says_why_it_cannot(runs):
     assert [runs.job(name)["version"] for name in ("extract", "clean", "load")] == [1, 1, 3]
 
 
+def test_a_job_that_a_retry_has_replaced_stops_first_and_never_runs_again(runs):
+    runs.start([step("load", params={"v": 1})])
+    old = runs.step("load")["job"]
+    runs.act("cancel")
+    runs.api.patch("workflows/flow/", {"steps": [step("load", params={"v": 2})]})
+    runs.act("retry", latest=True)
+    assert (runs.worker.jobs, runs.step("load")["reason"]["code"]) == ([old], "dependency")
+    runs.worker.fail(old)
+    runs.finish("load")
+    assert f"Retry run {runs.id}" in runs.api.refused(409, "POST", f"jobs/{old}/retry/")
+    runs.api.post("jobs/actions/", {"action": "retry", "filter": {"app": "any"}})
+    runs.rig.run()
+    assert (runs.run["state"], runs.worker.jobs) == ("succeeded", [])
+
+
+def test_a_run_can_be_retried_though_more_steps_failed_than_may_wait_in_their_queue(runs):
+    runs.api.queue("small", max_pending=1)
+    runs.start([step(name, queue="small") for name in "abc"])
+    for name in "abc":
+        runs.rig.advance(1)
+        runs.fail(name)
+    runs.api.patch("queues/small/", {"state": "closed"})
+    assert "Queue small is closed" in runs.api.refused(409, "POST", f"runs/{runs.id}/retry/")
+    runs.api.patch("queues/small/", {"state": "open"})
+    runs.act("retry")
+    assert set(runs.states.values()) == {"running"}
+
+
 def test_a_run_succeeds_once_its_failed_step_is_taken_out(runs):
     runs.start([step("a"), step("b")])
     runs.finish("a")
