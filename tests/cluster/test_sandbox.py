@@ -29,23 +29,20 @@ if __name__ == "__main__":
 
 
 @pytest.fixture
-def start(cluster, request):
-    """A worker that serves a queue of its own name, in the folder that holds its data folder."""
+def name(cluster, request):
+    """For a worker and a queue of the test's own. Workers run in the folder that holds their data folder."""
     name = request.node.name[5:25].replace("_", "")
 
-    def start_worker(*flags):
-        cluster.api.post("queues/", {"name": name})
-        cluster.start_workers(**{name: ["--queues", name, *flags]})
-        return name
-
-    yield start_worker
+    cluster.api.post("queues/", {"name": name})
+    yield name
     if name in cluster.processes:
         cluster.shut_down(name)
+        until(lambda: cluster.api.http.delete(f"workers/{name}/").status_code in (204, 404), "its removal")
 
 
-def test_sandboxed_jobs_find_neither_the_redis_url_nor_the_data_folder(cluster, start):
+def test_sandboxed_jobs_find_neither_the_redis_url_nor_the_data_folder(cluster, name):
     require("bwrap", package="bubblewrap")
-    name = start("--sandbox")
+    cluster.start_workers(**{name: ["--queues", name, "--sandbox"]})
     cluster.api.patch(f"policies/queue:{name}/", {"values": {"sandbox.required": True}})
     (cluster.folder / "search.py").write_text(SEARCH)
     places = {"data": cluster.worker_env["MULLIGAN_DATA_DIR"], "socket": str(cluster.redis.socket)}
@@ -70,9 +67,9 @@ def test_sandboxed_jobs_find_neither_the_redis_url_nor_the_data_folder(cluster, 
     cluster.start_workers(**{name: ["--queues", name]})  # or the attempt would stay live until the timeout
 
 
-def test_an_idle_worker_leaves_and_can_be_removed(cluster, start):
-    name = start("--idle-exit", "3s")
-    job = cluster.submit("sleep 3.5", queue=name)
+def test_an_idle_worker_leaves_and_can_be_removed(cluster, name):
+    job = cluster.submit("sleep 1.5", queue=name)
+    cluster.start_workers(**{name: ["--queues", name, "--idle-exit", "1s"]})
     assert (cluster.processes[name].wait(60), job.outcomes) == (0, ["succeeded"])
     until(lambda: cluster.api.get(f"workers/{name}/")["state"] == "offline", "its last message")
     assert mulligan(cluster.env, "workers", "remove", name).returncode == 0
