@@ -13,8 +13,11 @@ from apps.jobs.queries import logs
 from apps.scheduler.scheduler_pass import SchedulerPass
 from apps.webhooks.models import MessageGroup, PendingEvent, Webhook
 from apps.webhooks.services import grouping
+from controlplane.core.failures.causes import error_line
+from controlplane.core.parsing.values import storable
 
 _BATCH = 200
+_SEARCHED = 8 * 1024
 _ADDRESSES_AT_ONCE = 10
 _ASK_AGAIN = timedelta(seconds=1)
 _CAUSE_PATIENCE = timedelta(seconds=2 * logs.PATIENCE)
@@ -51,18 +54,19 @@ def _add_events(current: SchedulerPass) -> bool:
 def _add(due: Sequence[PendingEvent], now: datetime) -> None:
     jobs = _failed_jobs(due)
     attempts = _last_failures(set(jobs.values()))
-    causes = Cause.objects.in_bulk({cause for cause, _ in attempts.values() if cause})
+    causes = Cause.objects.in_bulk({attempt.cause_id for attempt in attempts.values() if attempt.cause_id})
+    lines = _error_lines([attempt for attempt in attempts.values() if attempt.cause_id])
     ready, early = [], []
     for each in due:
-        cause, is_awaited = attempts.get(jobs.get(each.pk, 0), (None, False))
-        if is_awaited and now - each.created_at < _CAUSE_PATIENCE:
+        attempt = attempts.get(jobs.get(each.pk, 0))
+        if attempt and attempt.needs_cause and now - each.created_at < _CAUSE_PATIENCE:
             early.append(each.pk)
             continue
-        if found := causes.get(cause):
-            # The sample may be another job's, with other numbers and paths in it.
-            line = found.sample["line"] if found.sample["job"] == jobs[each.pk] else found.line
-            is_new = each.created_at - found.first_seen < _NEW_FOR
-            each.data = each.data | {"cause": {"id": found.pk, "line": line, "is_new": is_new}}
+        if attempt and (cause := causes.get(attempt.cause_id)):
+            is_new = each.created_at - cause.first_seen < _NEW_FOR
+            each.data = each.data | {
+                "cause": {"id": cause.pk, "line": lines.get(attempt.pk, cause.line), "is_new": is_new}
+            }
         ready.append(each)
     PendingEvent.objects.filter(id__in=early).update(due_at=now + _ASK_AGAIN)
     grouping.add_events(ready, now)
@@ -80,8 +84,8 @@ def _failed_jobs(due: Sequence[PendingEvent]) -> dict[int, int]:
     }
 
 
-def _last_failures(jobs: Collection[int]) -> dict[int, tuple[int | None, bool]]:
-    """By job: the cause of the attempt that failed it, and whether that is still to be found.
+def _last_failures(jobs: Collection[int]) -> dict[int, Attempt]:
+    """By job, the attempt that failed it.
 
     Each subquery reads one entry of an index, since an array may have a million attempts.
     """
@@ -90,5 +94,13 @@ def _last_failures(jobs: Collection[int]) -> dict[int, tuple[int | None, bool]]:
     counted = Attempt.objects.filter(job=OuterRef("pk"), counted=True).order_by("-ended_at")
     chosen = Coalesce(Subquery(fatal.values("id")[:1]), Subquery(counted.values("id")[:1]))
     ids = list(Job.objects.filter(id__in=jobs).annotate(attempt=chosen).values_list("attempt", flat=True))
-    found = Attempt.objects.filter(id__in=ids).values_list("job", "cause", "needs_cause")
-    return {job: (cause, is_awaited) for job, cause, is_awaited in found}
+    return {attempt.job_id: attempt for attempt in Attempt.objects.filter(id__in=ids)}
+
+
+def _error_lines(attempts: Sequence[Attempt]) -> dict[int, str]:
+    """Each program's own, since its cause's has the numbers and paths masked. An exception is in the job's reason."""
+    programs = [attempt for attempt in attempts if not attempt.raised]
+    tails = logs.tails([each for each in programs if (each.stdout_size, each.stderr_size) != (0, 0)], _SEARCHED)
+    return {
+        each.pk: storable(error_line(each.outcome, each.detail, *tails.get(each.pk, (b"", b"")))) for each in programs
+    }

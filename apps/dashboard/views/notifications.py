@@ -6,6 +6,7 @@ from django.contrib.auth.decorators import login_required
 from django.db.models import Count, OuterRef, Subquery
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
+from django.utils import timezone
 from django.views.decorators.cache import never_cache
 from django.views.decorators.debug import sensitive_post_parameters
 from django.views.decorators.http import require_POST, require_safe
@@ -54,6 +55,7 @@ def notification_page(request: HttpRequest, pk: str) -> HttpResponse:
         "notification": notification,
         "counting": notification.groups.filter(count__gt=0).order_by("until")[:PAGE],
         "deliveries": found[:PAGE],
+        "now": timezone.now(),
         "older": found[PAGE - 1].pk if found[PAGE:] else None,
     }
     return render(request, "notifications/notification.html", context)

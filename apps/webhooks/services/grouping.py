@@ -17,7 +17,8 @@ _FIELDS = [field.name for field in fields(Group)]
 
 def add_events(pending: Sequence[PendingEvent], now: datetime) -> None:
     recipients = {recipient for each in pending for recipient in each.recipients}
-    for webhook in Webhook.objects.filter(id__in=recipients):
+    # Locked, or the deletion of one would fail the commit, and the others would lose their messages.
+    for webhook in Webhook.objects.filter(id__in=recipients).order_by("id").select_for_update(no_key=True):
         own = [each for each in pending if webhook.pk in each.recipients]
         with _grouping(webhook, now) as grouper:
             for each in own:

@@ -85,7 +85,7 @@ def _why(event: str, data: dict[str, Any]) -> str:
     if event == PING:
         return "Notifications reach this address."
     if event in ENDS:
-        return f"{one_line(data['ending'])} It lasted {format_duration(data['lasted'])}."
+        return f"{one_line(data['ending'])} The alert lasted {format_duration(data['lasted'])}."
     if event == "worker.lost":
         return "Its heartbeats have stopped. Its attempts count as lost."
     return one_line(data["reason"]["message"] if "reason" in data else data["evidence"])

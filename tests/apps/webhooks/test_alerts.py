@@ -58,6 +58,17 @@ def test_a_message_says_what_failed_and_why_once_the_log_has_arrived(rig, api):
     ]
 
 
+def test_a_message_quotes_its_own_job_s_error_and_not_that_of_a_later_one(rig, api):
+    mail, worker = Address(api), rig.join("w", slots=2)
+    jobs = rig.submit(), rig.submit()
+    for job in jobs:
+        worker.ship(worker.number(job), 0, b"No file part-%d.csv" % job, "stderr")
+    worker.send(*(worker.report(job, "exit", exit_code=1, stderr_size=len(f"No file part-{job}.csv")) for job in jobs))
+    rig.run()
+    [told] = mail.news()
+    assert f"Error: No file part-{told['payload']['data']['id']}.csv" in told["message"]["body"]
+
+
 def test_a_thousand_failures_of_one_cause_are_a_message_and_a_count_across_a_restart(rig, api):
     mail, machine = Address(api, events=["job.failed", "cause.new"]), hook(api, events=["job.failed"])
     worker = rig.join("w", slots=250)
@@ -130,7 +141,7 @@ def test_a_job_that_runs_too_long_is_told_once_and_a_service_is_not(rig, api):
     rig.advance(30)
     assert mail.titles() == [f"Job {slow} of hello is running too long"]
     worker.finish(slow), rig.jump(5)
-    assert mail.news()[0]["message"]["body"].startswith("It succeeded. It lasted 25 s.")
+    assert mail.news()[0]["message"]["body"].startswith("It succeeded. The alert lasted 25 s.")
     assert len({*Delivery.objects.values_list("incident", flat=True)}) == 1
 
 
@@ -172,7 +183,7 @@ def test_quarantines_breakers_and_new_causes_say_when_they_are_over(rig, api):
     rig.jump(3)
     assert mail.types() == ["worker.quarantined", "breaker.opened", "cause.new"]
     api.post("workers/bad/unquarantine/"), api.post("queues/default/close-breaker/"), rig.jump(5)
-    assert sorted(each["message"]["body"].partition(" It lasted")[0] for each in mail.news()) == [
+    assert sorted(each["message"]["body"].partition(" The alert lasted")[0] for each in mail.news()) == [
         "Its jobs start as usual again.",
         f"Released by {api.all('audit/')[0]['user']}.",
     ]
