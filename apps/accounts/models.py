@@ -84,6 +84,22 @@ class Team(models.Model):
     def __str__(self) -> str:
         return self.name
 
+    @property
+    def members(self) -> list[str]:
+        """Those who were added by hand."""
+        return sorted(each.user.username for each in self.memberships.all() if not each.from_sign_on)
+
+    @property
+    def sign_on_members(self) -> list[str]:
+        return sorted(each.user.username for each in self.memberships.all() if each.from_sign_on)
+
+    @property
+    def roles(self) -> list[dict[str, str]]:
+        """Its grants, as they are given and shown."""
+        return [
+            {"queue": grant.queue, "role": grant.role} for grant in sorted(self.grants.all(), key=lambda g: g.queue)
+        ]
+
 
 class Membership(models.Model):
     """A user may be in a team twice: once by hand, and once because the sign-on provider says so."""

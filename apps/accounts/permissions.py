@@ -9,7 +9,7 @@ from django.db.models import Q
 from django.http import HttpRequest
 
 from apps.accounts.models import Grant, Role, Token, User
-from apps.common.lookups import in_subtree
+from apps.common.lookups import in_subtrees
 from controlplane.core.parsing import names
 
 _RANK = {role: rank for rank, role in enumerate(Role.values)}
@@ -37,9 +37,7 @@ class Access:
 
     def rows(self, queue: str | None = "queue", app: str | None = "app") -> Q:
         """The same test as a filter, given the names of the two columns. None is for a table that lacks one."""
-        found = Q()
-        if queue and self.queues is not None:
-            found = Q(*(in_subtree(top, queue) for top in self.queues), _connector=Q.OR) or Q(pk__in=())
+        found = in_subtrees(self.queues, queue) if queue and self.queues is not None else Q()
         if app and self.apps is not None:
             found &= Q(**{f"{app}__in": self.apps})
         return found
@@ -90,6 +88,10 @@ class Actor:
             return
         where = "" if not self.grants else f" on queue {queue}" if queue else " on the whole cluster"
         raise PermissionDenied(f"It takes the {role} role{where} to {deed}, and you have {self.role_on(queue)}.")
+
+    def require_on_all(self, role: Role, deed: str, queues: Iterable[str]) -> None:
+        for queue in sorted(queues):
+            self.require_role(role, deed, queue)
 
     def require(self, role: Role, deed: str, app: str = "", queue: str = "") -> None:
         """Without `app`, the deed reaches every app, so a token that is held to some may not do it."""

@@ -5,10 +5,19 @@ from django.core.exceptions import ValidationError
 from django.core.validators import validate_email
 from rest_framework import serializers
 
-from apps.accounts.models import Role, Token, User
-from apps.common.inputs import STRING, BoundedListField, InputSerializer, ParsedField, short_text
-from controlplane.core.parsing import values
+from apps.accounts.models import Grant, Role, Team, Token, User
+from apps.accounts.queries import team_warnings
+from apps.common.inputs import STRING, BoundedListField, InputSerializer, ParsedField, short_text, typed_field
+from controlplane.core.parsing import names, values
 from controlplane.core.parsing.errors import BadValue, quote
+from controlplane.core.policy.value_types import Choice
+
+GRANT = {
+    "type": "object",
+    "properties": {"queue": STRING, "role": {"type": "string", "enum": list(map(str, Grant.ROLES))}},
+    "required": ["queue", "role"],
+    "description": "A role on a queue and all below it.",
+}
 
 _BOOLEAN = {"type": "boolean"}
 _LONGEST_PASSWORD = 1000
@@ -113,3 +122,34 @@ class TokenSerializer(serializers.ModelSerializer[Token]):
         fields = read_only_fields = (
             *("id", "name", "hint", "user", "role", "apps", "created_at", "expires_at", "last_used_at"),
         )
+
+
+class GrantInput(InputSerializer):
+    queue = ParsedField(names.queue, STRING, required=True)
+    role = typed_field(Choice(*map(str, Grant.ROLES)), required=True)
+
+
+class TeamInput(InputSerializer):
+    name = ParsedField(names.team, STRING, required=True)
+    members = BoundedListField(
+        ParsedField(read_username, STRING),
+        1000,
+        "User names. One that is new is made, with the role member and no password.",
+    )
+    grants = BoundedListField(ParsedField(GrantInput.read, GRANT), 100)
+
+
+class TeamSerializer(serializers.ModelSerializer[Team]):
+    members = serializers.ListField(child=serializers.CharField())
+    sign_on_members = serializers.ListField(
+        child=serializers.CharField(), help_text="Those whom the sign-on provider has put in it."
+    )
+    grants = serializers.ListField(child=ParsedField(dict, GRANT), source="roles")
+    warnings = serializers.SerializerMethodField()
+
+    class Meta:
+        model = Team
+        fields = read_only_fields = ("name", "members", "sign_on_members", "grants", "warnings")
+
+    def get_warnings(self, team: Team) -> list[str]:
+        return team_warnings(team)

@@ -21,6 +21,7 @@ from apps.api.views.notifications import NotificationViewSet
 from apps.api.views.policies import PolicyViewSet
 from apps.api.views.queues import QueueViewSet
 from apps.api.views.schedules import ScheduleViewSet
+from apps.api.views.teams import TeamViewSet
 from apps.api.views.usage import UsageCsvView, UsageView
 from apps.api.views.users import TokenViewSet, UserViewSet
 from apps.api.views.webhooks import WebhookViewSet
@@ -43,6 +44,7 @@ router.register("runs", RunViewSet, "api-run")
 router.register("schedules", ScheduleViewSet, "api-schedule")
 router.register("tokens", TokenViewSet, "api-token")
 router.register("users", UserViewSet, "api-user")
+router.register("teams", TeamViewSet, "api-team")
 router.register("webhooks", WebhookViewSet, "api-webhook")
 router.register("workers", WorkerViewSet, "api-worker")
 router.register("workflows", WorkflowViewSet, "api-workflow")

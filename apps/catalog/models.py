@@ -10,6 +10,9 @@ from controlplane.core.commands.app_spec import AppSpec
 from controlplane.core.parsing import names
 from controlplane.core.policy import unit_warnings
 
+# The app under which `mulligan run` files its commands. Each of its jobs has a definition of its own.
+AD_HOC = "adhoc"
+
 
 class Definition(models.Model):
     """One version of an app. It never changes, so a job keeps the one that it has until someone moves it."""

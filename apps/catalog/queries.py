@@ -1,6 +1,6 @@
 """An app's versions, and what changed from one to the next."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from django.db.models import Q, QuerySet
@@ -14,6 +14,13 @@ from controlplane.core.commands.app_changes import Change, differences
 class Version(NamedTuple):
     definition: Definition
     changes: list[Change]
+
+
+def default_queues(apps: Collection[str]) -> dict[str, str]:
+    """By app, as they are now."""
+    return {
+        app.name: app.definition.parsed.queue for app in App.objects.filter(name__in=apps).select_related("definition")
+    }
 
 
 def versions_of(app: str) -> QuerySet[Definition]:

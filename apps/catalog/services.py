@@ -4,12 +4,15 @@ from itertools import count, islice
 from typing import Any
 
 import msgspec
+from django.core.exceptions import PermissionDenied
 from django.db import IntegrityError, transaction
 
 from apps.accounts.models import Role
 from apps.accounts.permissions import Actor
 from apps.audit import services as audit
+from apps.catalog.models import AD_HOC as AD_HOC
 from apps.catalog.models import App, Definition
+from apps.catalog.permissions import may_see, require_use
 from apps.catalog.queries import find_version
 from apps.catalog.serializers import AppInput, DjangoTaskInput, check_what_runs
 from apps.common.inputs import without
@@ -28,11 +31,8 @@ from controlplane.core.parsing.values import same, storable
 
 logger = logging.getLogger(__name__)
 
-# The app under which `mulligan run` files its commands. Each of its jobs has a definition of its own.
-AD_HOC = "adhoc"
 
-
-def _read(data: object, base: dict[str, Any], name: str = "") -> dict[str, Any]:
+def _read(actor: Actor, data: object, base: dict[str, Any], name: str = "") -> dict[str, Any]:
     """`base` with the given fields laid over it, checked as a whole."""
     errors = FieldErrors()
     given = AppInput.read(without(data, "created_at", "updated_at", "version"), errors, partial=bool(name))
@@ -60,7 +60,7 @@ def _read(data: object, base: dict[str, Any], name: str = "") -> dict[str, Any]:
         )
     if not fields.get("archived"):
         with errors.at("queue"):
-            QueueNames().check(fields["queue"])
+            QueueNames(actor).check(fields["queue"])
     errors.raise_any()
     return fields
 
@@ -95,7 +95,7 @@ def _save_version(app: App, by: str, spec: AppSpec, restored_from: int | None = 
 
 def register_app(actor: Actor, data: object) -> App:
     actor.require_role(Role.ADMIN, "register an app")
-    fields = _read(data, AppSpec().as_dict())
+    fields = _read(actor, data, AppSpec().as_dict())
     actor.require(Role.ADMIN, "register this app", fields["name"])
     try:
         with transaction.atomic():
@@ -116,7 +116,7 @@ def change_app(actor: Actor, name: str, data: object, restored_from: int | None 
     actor.require(Role.ADMIN, "change an app", name)
     app = find(App.objects.select_for_update(), name=name)
     stored = app.definition.parsed.as_dict()
-    fields = _read(data, stored | {"archived": app.archived, "rate_limit": app.rate_limit}, name)
+    fields = _read(actor, data, stored | {"archived": app.archived, "rate_limit": app.rate_limit}, name)
     changed = [field for field in stored if not same(fields[field], stored[field])]
     if app.rate_limit != fields["rate_limit"]:
         changed.append(f"rate_limit from {app.rate_limit or 'none'} to {fields['rate_limit'] or 'none'}")
@@ -247,12 +247,17 @@ def _make_apps(by: str, specs: Mapping[str, AppSpec]) -> None:
 @transaction.atomic
 def register_django_task(actor: Actor, data: object) -> dict[str, str]:
     """A submitter may, since such an app holds no code: a worker runs only what its own site declares."""
-    actor.require_role(Role.SUBMITTER, "register a Django task")
+    actor.require_anywhere(Role.SUBMITTER, "register a Django task")
     fields = DjangoTaskInput.read(data)
     task, default_queue = fields["task"], fields.get("default_queue", names.DEFAULT_QUEUE)
     spec = task_spec("django", task, default_queue, fields.get("description", ""))
-    app = apps_for_tasks(actor.name, {task: spec})[task]
-    actor.require(Role.SUBMITTER, f"submit to app {app.name}", app.name)  # a refusal undoes the above
     queue = names.queue_for(fields.get("queue", default_queue))
+    if spec.queue != names.DEFAULT_QUEUE:
+        actor.require_role(Role.SUBMITTER, "register a Django task", spec.queue)
+    app = apps_for_tasks(actor.name, {task: spec})[task]
+    actor.require(Role.SUBMITTER, f"submit to app {app.name}", app.name, queue)  # a refusal undoes the above
+    if not may_see(actor, app):
+        raise PermissionDenied(f"The name {app.name} is taken by an app that you may not use. Rename the task.")
+    require_use(actor, app)
     ensure_project_queues(actor.name, [queue])
     return {"app": app.name, "queue": queue}

@@ -1,8 +1,9 @@
+from collections.abc import Collection
 from typing import Any, TypeVar
 
 from django.db.models import Model, Q, QuerySet
 from django.db.models.functions import Left
-from django.db.models.lookups import Exact
+from django.db.models.lookups import Exact, In
 from django.http import Http404
 
 from controlplane.core.parsing.errors import quote
@@ -22,3 +23,11 @@ def find(rows: QuerySet[Row], **key: Any) -> Row:
 def in_subtree(queue: str, field: str = "queue") -> Q:
     # Not `startswith`: LIKE ignores case on SQLite, and queue names do not.
     return Q(**{field: queue}) | Q(Exact(Left(field, len(queue) + 1), f"{queue}."))
+
+
+def in_subtrees(queues: Collection[str], field: str = "queue") -> Q:
+    """With one term for each length of name, since SQLite refuses a condition of a thousand terms."""
+    found = Q(**{f"{field}__in": queues})
+    for length in sorted(set(map(len, queues))):
+        found |= Q(In(Left(field, length + 1), [f"{queue}." for queue in queues if len(queue) == length]))
+    return found

@@ -24,6 +24,7 @@ def _scopes(given: object) -> dict[str, Any]:
 
 class ConfigurationInput(InputSerializer):
     queues = _entries("As for POST queues/.")
+    teams = _entries("As for POST teams/. Only an admin's export has them.")
     apps = _entries("As for POST apps/.")
     policies = ParsedField(_scopes, OBJECT, "{values, locked} by scope.")
     workflows = _entries("As for POST workflows/.")

@@ -4,8 +4,11 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
+from apps.accounts.permissions import Access
 from apps.catalog.models import Definition
+from apps.catalog.permissions import apps_within
 from apps.catalog.queries import with_changes
+from apps.configuration.queries import visible_revisions
 from apps.history import queries
 from apps.history.queries import OutcomeCounts
 from apps.policies.models import Revision
@@ -53,21 +56,22 @@ class Chart:
     versions: list[VersionMark]
 
 
-def chart(window: str, now: datetime) -> Chart:
+def chart(access: Access, window: str, now: datetime) -> Chart:
     length, step = WINDOWS[window]
-    slots = queries.by_slot(length, step, now)
+    slots = queries.by_slot(access, length, step, now)
     begin, peak = next(iter(slots)), max(map(sum, slots.values()))
     columns = [
         Column(round((slot - begin) / length * 100, 2), _blocks(ended, peak), _title(now - slot, ended))
         for slot, ended in slots.items()
         if any(ended)
     ]
-    edits = Revision.objects.filter(created_at__gte=begin).exclude(policy__scope__startswith="job:")
+    edits = visible_revisions(access).filter(created_at__gte=begin)
     marks = [
         Mark(round((edit.created_at - begin) / length * 100, 2), edit, "; ".join(describe(edit.before, edit.after)))
         for edit in edits.select_related("policy").order_by("-id")[:_MOST_MARKS]
     ]
     new = Definition.objects.filter(number__gt=1, created_at__gte=begin).order_by("-created_at", "-id")
+    new = new if access.is_everything else new.filter(app_name__in=apps_within(access).values("name"))
     versions = [
         VersionMark(round((each.created_at - begin) / length * 100, 2), each, ", ".join(c.field for c in changes))
         for each, changes in with_changes(list(new[:_MOST_MARKS]))

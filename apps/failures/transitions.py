@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 
 from apps.common.counters import increment
 from apps.common.slots import SPANS, slot_of
-from apps.failures.models import Cause, Tally
+from apps.failures.models import Cause, Sighting, Tally
 from apps.jobs.models import Attempt, Job
 from apps.jobs.queries import logs
 from apps.webhooks.transitions import Notice, post
@@ -32,17 +32,19 @@ def assign_causes(attempts: Sequence[Attempt], now: datetime) -> None:
     )
     stored = Cause.objects.in_bulk(digests, field_name="digest")
     counts: Counter[tuple[object, ...]] = Counter()
+    queues = dict(Job.objects.filter(id__in={attempt.job_id for attempt in ready}).values_list("id", "queue"))
     for attempt, seen in found.items():
         attempt.cause, attempt.needs_cause = (cause := stored[seen.digest]), False
         if seen.last_seen >= cause.last_seen:
             cause.last_seen, cause.sample = seen.last_seen, seen.sample
-        where = (cause.pk, attempt.queue, attempt.worker, attempt.version or 0)
+        where = (cause.pk, attempt.queue, queues[attempt.job_id], attempt.worker, attempt.version or 0)
         counts.update((span, slot_of(seen.last_seen, span), *where) for span in SPANS)
     Cause.objects.bulk_update(stored.values(), ["last_seen", "sample"])
+    _record_sightings([(stored[seen.digest].pk, queues[attempt.job_id], seen) for attempt, seen in found.items()])
     for cause in stored.values():
         own = [attempt.pk for attempt in ready if attempt.cause_id == cause.pk]
         Attempt.objects.filter(id__in=own).update(cause=cause, needs_cause=False)
-    columns = ("span", "slot", "cause_id", "queue", "worker", "version")
+    columns = ("span", "slot", "cause_id", "queue", "job_queue", "worker", "version")
     increment(Tally, columns, {key: {"count": n} for key, n in counts.items()})
     if firsts := {seen.digest: attempt for attempt, seen in reversed(found.items()) if seen.digest in new}:
         post((_notice(stored[digest], attempt) for digest, attempt in reversed(firsts.items())), now)
@@ -53,6 +55,20 @@ def _notice(cause: Cause, first: Attempt) -> Notice:
     message = f"An attempt of job {first.job_id} failed: {cause.ending}. {cause.sample['line']}".strip()
     data = {"id": cause.pk, "app": cause.app, "queue": first.queue, "tags": tags, "job": first.job_id}
     return Notice("cause.new", data | {"reason": {"code": cause.outcome, "message": message}})
+
+
+def _record_sightings(found: Sequence[tuple[int, str, Cause]]) -> None:
+    """Each is a stored cause's id, a job's queue, and what one attempt showed."""
+    earlier = Sighting.objects.filter(cause__in={row[0] for row in found}, queue__in={row[1] for row in found})
+    stored = {(cause, queue): at for cause, queue, at in earlier.values_list("cause", "queue", "last_seen")}
+    latest: dict[tuple[int, str], Sighting] = {}
+    for cause, queue, seen in sorted(found, key=lambda row: row[2].last_seen):
+        if seen.last_seen >= stored.get((cause, queue), seen.last_seen):
+            row = latest.setdefault((cause, queue), Sighting(cause_id=cause, queue=queue, first_seen=seen.first_seen))
+            row.last_seen, row.sample = seen.last_seen, seen.sample
+    Sighting.objects.bulk_create(
+        latest.values(), update_conflicts=True, unique_fields=["cause", "queue"], update_fields=["last_seen", "sample"]
+    )
 
 
 def _cause(attempt: Attempt, output: tuple[bytes, ...]) -> Cause:

@@ -31,6 +31,7 @@ class RetryTally(models.Model):
 
     slot = models.DateTimeField()
     queue = models.CharField(max_length=names.MAX_LENGTH)
+    job_queue = models.CharField(max_length=names.MAX_LENGTH, default="", db_default="")  # differs after a re-put
     app = models.CharField(max_length=names.MAX_LENGTH)
     worker = models.CharField(max_length=names.MAX_LENGTH)
     version = models.PositiveIntegerField(default=0, db_default=0)  # of the app; 0 if it has none
@@ -43,7 +44,8 @@ class RetryTally(models.Model):
     class Meta:
         constraints = [
             models.UniqueConstraint(
-                fields=["slot", "queue", "app", "worker", "version", "retry", "in_place"], name="one_retry_tally"
+                fields=["slot", "queue", "job_queue", "app", "worker", "version", "retry", "in_place"],
+                name="one_retry_tally",
             )
         ]
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from django.db.models import Sum
 
+from apps.accounts.permissions import Access
 from apps.common.slots import slot_of, span_for
 from apps.history.models import Activity
 
@@ -33,12 +34,15 @@ def by_name(of: str, length: timedelta, now: datetime) -> dict[str, OutcomeCount
     }
 
 
-def by_slot(length: timedelta, step: int, now: datetime) -> dict[datetime, OutcomeCounts]:
+def by_slot(access: Access, length: timedelta, step: int, now: datetime) -> dict[datetime, OutcomeCounts]:
     """Every step up to now, the oldest first."""
     last = slot_of(now, step)
     slots = [last - timedelta(seconds=step * back) for back in reversed(range(int(length.total_seconds()) // step))]
     found: dict[datetime, list[OutcomeCounts]] = {slot: [] for slot in slots}
-    rows = Activity.objects.filter(of=Activity.Of.ALL, span=span_for(length), slot__range=(slots[0], now))
+    of = Activity.Of.ALL if access.queues is None else Activity.Of.QUEUE
+    rows = Activity.objects.filter(
+        access.rows("name", app=None), of=of, span=span_for(length), slot__range=(slots[0], now)
+    )
     for slot, *sums in rows.values_list("slot", *OutcomeCounts._fields):
         found[slot_of(slot, step)].append(OutcomeCounts(*sums))
     return {slot: total(parts) for slot, parts in found.items()}

@@ -1,19 +1,36 @@
+from django.db.models import QuerySet
+
+from apps.accounts.models import Role
+from apps.accounts.permissions import Actor
 from apps.queues.models import Queue
 from controlplane.core.parsing.errors import BadValue, quote, suggest
 
 
-class QueueNames:
-    """Checks that queues exist, asking the database once for each name."""
+def visible_queues(actor: Actor, role: Role = Role.VIEWER) -> QuerySet[Queue]:
+    return Queue.objects.filter(actor.access(role).rows("name", app=None))
 
-    def __init__(self) -> None:
+
+def queue_names(actor: Actor, role: Role = Role.VIEWER) -> list[str]:
+    """In the order of the tree."""
+    return sorted(visible_queues(actor, role).values_list("name", flat=True), key=lambda name: name.split("."))
+
+
+class QueueNames:
+    """Checks that queues exist and that the actor has a role on them, asking the database once for each name."""
+
+    def __init__(self, actor: Actor, role: Role = Role.SUBMITTER) -> None:
+        self._actor, self._role = actor, role
         self._problems: dict[str, str] = {}
 
     def check(self, name: str) -> None:
         if name not in self._problems:
-            self._problems[name] = ""
-            if not Queue.objects.filter(name=name).exists():
+            problem, visible = "", visible_queues(self._actor)
+            if visible.filter(name=name).exists():
+                self._actor.require_role(self._role, "send jobs there", name)
+            else:
                 # A bulk call may name thousands, and a suggestion is slow to find.
-                known = Queue.objects.values_list("name", flat=True)[:1000] if len(self._problems) < 50 else ()
-                self._problems[name] = f"There is no queue {quote(name)}.{suggest(name, known)}"
+                known = visible.values_list("name", flat=True)[:1000] if len(self._problems) < 50 else ()
+                problem = f"There is no queue {quote(name)}.{suggest(name, known)}"
+            self._problems[name] = problem
         if self._problems[name]:
             raise BadValue(self._problems[name])

@@ -10,6 +10,7 @@ from apps.common.lookups import find
 from apps.common.wake import wake_scheduler
 from apps.policies.models import Policy
 from apps.queues.models import Breaker, Queue
+from apps.queues.queries import visible_queues
 from apps.queues.serializers import LOAD_FIELDS, QueueInput
 from controlplane.core.parsing import names
 from controlplane.core.parsing.errors import Conflict, FieldErrors
@@ -35,8 +36,9 @@ def ensure_project_queues(by: str, wanted: Collection[str]) -> None:
 
 @transaction.atomic
 def create_queue(actor: Actor, data: object) -> Queue:
-    actor.require(Role.OPERATOR, "make a queue")
+    actor.require_anywhere(Role.OPERATOR, "make a queue")
     fields = QueueInput.read(data)
+    actor.require(Role.OPERATOR, "make a queue", queue=fields["name"])
     queue, created = Queue.objects.get_or_create(name=fields.pop("name"), defaults=fields)
     if not created:
         raise Conflict(f"Queue {queue.name} exists already. Change it with PATCH.", "exists")
@@ -45,10 +47,16 @@ def create_queue(actor: Actor, data: object) -> Queue:
     return queue
 
 
+def lock_queue(actor: Actor, name: str, deed: str) -> Queue:
+    actor.require_anywhere(Role.OPERATOR, deed)
+    queue = find(visible_queues(actor).select_for_update(), name=name)
+    actor.require(Role.OPERATOR, deed, queue=name)
+    return queue
+
+
 @transaction.atomic
 def change_queue(actor: Actor, name: str, data: object) -> Queue:
-    actor.require(Role.OPERATOR, "change a queue")
-    queue = find(Queue.objects.select_for_update(), name=name)
+    queue = lock_queue(actor, name, "change a queue")
     errors = FieldErrors()
     fields = QueueInput.read(without(data, "breaker", *LOAD_FIELDS), errors, partial=True)
     if fields.pop("name", name) != name:
@@ -65,7 +73,7 @@ def change_queue(actor: Actor, name: str, data: object) -> Queue:
 
 @transaction.atomic
 def close_breaker(actor: Actor, queue: Queue) -> None:
-    actor.require(Role.OPERATOR, "close a breaker")
+    actor.require(Role.OPERATOR, "close a breaker", queue=queue.name)
     if Breaker.objects.filter(queue=queue).delete()[0]:
         audit.record(actor, "queue.close-breaker", f"queue:{queue.name}")
     wake_scheduler()

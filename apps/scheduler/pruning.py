@@ -6,7 +6,7 @@ from typing import Any
 from django.db.models import QuerySet
 
 from apps.common.slots import MINUTES_KEPT
-from apps.failures.models import Cause, Tally
+from apps.failures.models import Cause, Sighting, Tally
 from apps.history.models import Activity, RetryTally
 from apps.jobs.models import BulkAction, Revocation
 from apps.usage.models import HOURS_KEPT, Usage
@@ -33,6 +33,7 @@ def prune(now: datetime, retention: float | None) -> None:
             Activity.objects.filter(of__in=Activity.Of.values, span=HOUR, slot__lt=before),
             Tally.objects.filter(span=HOUR, slot__lt=before),
             RetryTally.objects.filter(slot__lt=before),
+            Sighting.objects.filter(last_seen__lt=before),
             Cause.objects.filter(last_seen__lt=before),
             BulkAction.objects.filter(finished_at__lt=before),
             Quarantine.objects.filter(ended_at__lt=before),

@@ -16,7 +16,7 @@ from controlplane.core.policy.resolution import Policy
 from controlplane.core.scheduling.lanes import Lane
 from controlplane.core.scheduling.misses import Misses, after_visit
 from controlplane.core.scheduling.planner import Cluster
-from controlplane.core.scheduling.waiting import why_unplaceable
+from controlplane.core.scheduling.waiting import as_seen, why_unplaceable
 
 _MOST_JOBS = 500
 _MOST_JOBS_IN_A_LANE = 100
@@ -93,7 +93,8 @@ def _count_misses(now: datetime, front: _LaneFront, lane: Lane, missed: bool, cl
         until = None if seconds is None else datetime.fromtimestamp(seconds, UTC)
         # A backoff that has run out needs no write to say so.
         if until != watched.recorded_until and (until or (watched.recorded_until and watched.recorded_until > now)):
-            why = why or why_unplaceable(lane, cluster.nodes).message
+            # It is stored, for all who may see the job.
+            why = why or why_unplaceable(lane, as_seen(cluster.nodes, lane, lambda _: False)).message
             began = watched.misses.backoff_since not in (None, before.backoff_since)
             news[job] = SetAside(until, began, watched.policy["scheduling_backoff.interval"], why)
             watched.recorded_until = until

@@ -13,6 +13,7 @@ class Usage(models.Model):
     span = models.PositiveIntegerField()
     slot = models.DateTimeField()
     queue = models.CharField(max_length=names.MAX_LENGTH)
+    job_queue = models.CharField(max_length=names.MAX_LENGTH, default="", db_default="")  # differs after a re-put
     app = models.CharField(max_length=names.MAX_LENGTH)
     user = models.TextField(blank=True)  # or "schedule NAME"; empty for a Celery message
     attempts = models.BigIntegerField(default=0)
@@ -22,7 +23,9 @@ class Usage(models.Model):
     lost_seconds = models.FloatField(default=0)  # the run time of the failed attempts
 
     class Meta:
-        constraints = [models.UniqueConstraint(fields=["span", "slot", "queue", "app", "user"], name="one_usage")]
+        constraints = [
+            models.UniqueConstraint(fields=["span", "slot", "queue", "app", "user", "job_queue"], name="one_usage")
+        ]
 
     def __str__(self) -> str:
         return f"{self.app} in {self.queue} at {self.slot}"

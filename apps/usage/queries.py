@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from django.db.models import Q, Sum
 
+from apps.accounts.permissions import Access
 from apps.common.lookups import in_subtree
 from apps.common.slots import slot_of
 from apps.jobs.models import Attempt
@@ -36,6 +37,7 @@ def total(parts: Iterable[Amounts]) -> Amounts:
 class Scope:
     """A window whose ends are those of stored slots, and whose usage is asked for."""
 
+    access: Access
     since: datetime
     until: datetime
     queue: str = ""
@@ -65,6 +67,7 @@ def charged_to(schedule: str, username: str | None) -> str:
 def usage_by(by: Sequence[str], scope: Scope, now: datetime) -> dict[tuple[str, ...], Amounts]:
     """By the values of some `DIMENSIONS`, with the longest run time first."""
     stored = Usage.objects.filter(_slots(scope), scope.condition, Q(user=scope.user) if scope.user else Q())
+    stored = stored.filter(scope.access.rows("job_queue", app=None))
     parts: dict[tuple[str, ...], list[Amounts]] = {}
     for row in stored.values_list(*by).annotate(*(Sum(name) for name in Amounts._fields)):
         parts[row[: len(by)]] = [Amounts(*row[len(by) :])]
@@ -86,6 +89,7 @@ def _slots(scope: Scope) -> Q:
 def _still_running(scope: Scope, now: datetime) -> Iterator[tuple[dict[str, str], float]]:
     """Or a service would count for nothing until it stops."""
     live = Attempt.objects.filter(scope.condition, ended_at=None, started_at__lt=scope.until)
+    live = live.filter(scope.access.rows("job__queue", app=None))
     for queue, app, schedule, owner, start in live.values_list(
         "queue", "app", "job__schedule", "job__owner__username", "started_at"
     ):

@@ -44,7 +44,7 @@ def read_query(actor: Actor, query: Mapping[str, str], now: datetime) -> tuple[l
     apps = actor.apps or None
     if "app" in given:
         apps = (given["app"],) if apps is None or given["app"] in apps else ()
-    scope = Scope(*widened(since, until, now), given.get("queue", ""), apps, given.get("user", ""))
+    scope = Scope(actor.access(), *widened(since, until, now), given.get("queue", ""), apps, given.get("user", ""))
     return given.get("by", list(DIMENSIONS)), scope
 
 

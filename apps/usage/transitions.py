@@ -20,8 +20,8 @@ def record(ended: Iterable[Attempt]) -> None:
     for attempt, job in attempts:
         has_failed = attempt.has_failed or attempt.outcome == Outcome.LOST
         if attempt.ended_at and (attempt.started_at or has_failed):
-            account = attempt.queue, attempt.app, charged_to(job.schedule, usernames.get(job.owner_id or 0))
+            account = attempt.queue, attempt.app, charged_to(job.schedule, usernames.get(job.owner_id or 0)), job.queue
             start, end = (attempt.started_at or attempt.ended_at).timestamp(), attempt.ended_at.timestamp()
             is_wasted = has_failed and not job.behaviour.runs_until_stopped  # a replica has served until then
             spent.append(Spent(account, start, end, attempt.cpu_seconds or 0, has_failed, is_wasted))
-    increment(Usage, KEYS, roll_up(spent))
+    increment(Usage, (*KEYS, "job_queue"), roll_up(spent))

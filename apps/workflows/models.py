@@ -16,6 +16,7 @@ class Workflow(models.Model):
     parameters = models.JSONField(default=dict)
     steps = models.JSONField()  # as they were given
     apps = models.JSONField(default=list)  # those that the steps and their drivers run
+    targets = models.JSONField(default=list)  # each [app, queue] among the steps; no queue means the app's own
     created_at = models.DateTimeField(auto_now_add=True)
     updated_at = models.DateTimeField(auto_now=True)
 
@@ -103,6 +104,7 @@ class Step(models.Model):
     position = models.PositiveIntegerField()
     name = models.CharField(max_length=names.MAX_LENGTH)
     app = models.CharField(max_length=names.MAX_LENGTH)
+    queue = models.CharField(max_length=names.MAX_LENGTH)  # fixed when the run starts, since it says who may see it
     spec = models.JSONField()  # the fields of its job, with their references, and `each`
     is_array = models.BooleanField()  # or any other job that has a result for each task
     is_large = models.BooleanField()  # making its job may take many results into memory

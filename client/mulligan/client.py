@@ -31,6 +31,7 @@ from mulligan.types import (
     Run,
     Schedule,
     ScheduleRun,
+    Team,
     User,
     Worker,
     Workflow,
@@ -289,6 +290,16 @@ class Client:
 
     def delete_user(self, name: str) -> None:
         self.call("DELETE", route("users", name))
+
+    def teams(self) -> Iterator[Team]:
+        return self.api.each("teams/")
+
+    def team(self, name: str) -> Team:
+        return cast(Team, self.call("GET", route("teams", name)))
+
+    def change_team(self, name: str, **fields: object) -> Team:
+        """`members` and `grants` each replace the list that it had. `apply` also makes teams."""
+        return cast(Team, self.call("PATCH", route("teams", name), fields))
 
     def policy(self, scope: str) -> Policy:
         return cast(Policy, self.call("GET", route("policies", scope)))

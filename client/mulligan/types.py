@@ -295,6 +295,19 @@ class ScheduleRun(TypedDict):
     run: int | None
 
 
+class Grant(TypedDict):
+    queue: str
+    role: Literal["viewer", "submitter", "operator"]
+
+
+class Team(TypedDict):
+    name: str
+    members: list[str]
+    sign_on_members: list[str]
+    grants: list[Grant]
+    warnings: list[str]
+
+
 class Applied(TypedDict):
     changes: list[dict[str, Any]]
     warnings: list[str]

@@ -21,6 +21,7 @@ from controlplane.cli import (
     schedules,
     submitting,
     task,
+    teams,
     usage,
     users,
     workflows,
@@ -61,6 +62,7 @@ app.add_typer(schedules.app, name="schedule", hidden=True)
 app.add_typer(users.users, name="users")
 app.add_typer(users.tokens, name="tokens")
 app.add_typer(notifications.app, name="notifications")
+app.add_typer(teams.app, name="teams")
 app.add_typer(task.app, name="task")
 
 

@@ -13,7 +13,7 @@ KEYS = ("span", "slot", "queue", "app", "user")
 class Spent(NamedTuple):
     """One ended attempt. Its times are Unix times."""
 
-    account: tuple[str, str, str]  # its queue, app and user
+    account: tuple[str, ...]  # its queue, app and user, and any further keys
     start: float
     end: float
     cpu_seconds: float
@@ -23,7 +23,7 @@ class Spent(NamedTuple):
 
 def roll_up(attempts: Iterable[Spent]) -> dict[tuple[object, ...], dict[str, float]]:
     """The amounts to add, by `KEYS`. An attempt is counted where it ended, and its CPU time is spread evenly."""
-    hours: dict[tuple[int, tuple[str, str, str]], dict[str, float]] = defaultdict(lambda: defaultdict(int))
+    hours: dict[tuple[int, tuple[str, ...]], dict[str, float]] = defaultdict(lambda: defaultdict(int))
     for each in attempts:
         start, last = min(each.start, each.end), int(each.end // HOUR)
         for hour in range(int(start // HOUR), last + 1):

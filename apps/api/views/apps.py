@@ -8,6 +8,7 @@ from apps.api import pagination
 from apps.api.views.base import NamedResource, Resource
 from apps.catalog import queries, services
 from apps.catalog.models import App
+from apps.catalog.permissions import visible_apps
 from apps.catalog.serializers import (
     AppInput,
     AppSerializer,
@@ -24,14 +25,12 @@ _NUMBER = OpenApiParameter("number", int, "path")
 class AppViewSet(NamedResource[App]):
     """An app is a program or a function. To register one is to run code on workers, so it takes an admin."""
 
-    queryset = App.objects.select_related("definition")
+    queryset = App.objects.none()
     serializer_class = AppSerializer
 
     def get_queryset(self) -> QuerySet[App]:
-        apps = super().get_queryset()
-        if self.action == "list":
-            apps = apps.exclude(name=services.AD_HOC)
-        return apps.filter(name__in=self.actor.apps) if self.actor.apps else apps
+        apps = visible_apps(self.actor).select_related("definition")
+        return apps.exclude(name=services.AD_HOC) if self.action == "list" else apps
 
     @extend_schema(request=AppInput)
     def create(self, request: Request) -> Response:

@@ -1,7 +1,7 @@
 from django.db.models import QuerySet
 from rest_framework import mixins
 
-from apps.accounts.models import Role
+from apps.accounts.queries import visible_entries
 from apps.api.pagination import NewestFirst
 from apps.api.views.base import Resource
 from apps.audit.models import Entry
@@ -16,5 +16,4 @@ class AuditViewSet(mixins.ListModelMixin, Resource[Entry]):
     pagination_class = NewestFirst
 
     def get_queryset(self) -> QuerySet[Entry]:
-        self.actor.require(Role.VIEWER, "read the audit log")
-        return Entry.objects.all()
+        return visible_entries(self.actor)

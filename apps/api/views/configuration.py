@@ -3,7 +3,6 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
-from apps.accounts.models import Role
 from apps.accounts.permissions import actor_of
 from apps.api.parsing import body
 from apps.configuration.serializers import AppliedSerializer, ApplyQuery, ConfigurationInput
@@ -15,8 +14,7 @@ class ConfigurationView(APIView):
     @extend_schema(responses=ConfigurationInput)
     def get(self, request: Request) -> Response:
         """Queues, apps, policies, workflows and schedules, without what is at its default."""
-        actor_of(request).require(Role.VIEWER, "export the configuration")
-        return Response(export())
+        return Response(export(actor_of(request)))
 
     @extend_schema(request=ConfigurationInput, responses=AppliedSerializer, parameters=[ApplyQuery])
     def post(self, request: Request) -> Response:

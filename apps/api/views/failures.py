@@ -34,7 +34,8 @@ class FailureViewSet(Resource[Cause]):
     @extend_schema(parameters=[SelectionQuery], responses=CauseDetailSerializer)
     def retrieve(self, request: Request, id: str) -> Response:
         [summary] = causes.summaries(self._selection(), only=self.get_object())
-        return Response(CauseDetailSerializer(summary, context={"rule": causes.draft_rule(summary.cause)}).data)
+        rule = causes.draft_rule(summary.cause, self.actor.access())
+        return Response(CauseDetailSerializer(summary, context={"rule": rule}).data)
 
     @extend_schema(parameters=[SelectionQuery], request=RetryInput, responses=BulkActionSerializer)
     @action(detail=True, methods=["post"])

@@ -81,7 +81,7 @@ class JobViewSet(Resource[Job]):
         matching = filter_jobs(whole_jobs, request.query_params, now, pagination.PARAMETERS)
         paginator = pagination.NewestFirst()
         jobs: Any = paginator.paginate_queryset(matching, request)
-        statuses, calls = Explainer(now).statuses(jobs), celery_calls(jobs)
+        statuses, calls = Explainer(now, access=self.actor.access()).statuses(jobs), celery_calls(jobs)
         return paginator.get_paginated_response(
             [_BRIEF.to_representation(JobWithStatus(job, statuses[job.pk], celery=calls.get(job.pk))) for job in jobs]
         )
@@ -192,12 +192,14 @@ class JobViewSet(Resource[Job]):
         [draft], poll.status = receipt.drafts, 201
         if not draft.job.is_over and poll.hold(poll.job):
             return Response()
-        status = Explainer(timezone.now(), before).of_new(draft.job, draft.tasks, draft.dependencies)
+        status = Explainer(timezone.now(), before, self.actor.access()).of_new(
+            draft.job, draft.tasks, draft.dependencies
+        )
         shown = JobWithStatus(draft.job, status, resolver=receipt.resolver, dependencies=draft.dependencies)
         return Response(_DETAILED.to_representation(shown), 201)
 
     def _job(self, job_id: int, poll: LongPoll | None = None) -> Response:
-        job = detail.find_job(job_id, self.actor.apps)
+        job = detail.find_job(job_id, access := self.actor.access())
         if poll and not job.is_over and poll.hold(job.pk):
             return Response()
         known: dict[str, Any] = {"owner": self.actor.user} if job.owner_id == self.actor.user.pk else {}
@@ -206,7 +208,8 @@ class JobViewSet(Resource[Job]):
         if ended := detail.of_ended_single(job):
             shown = JobWithStatus(job, ended.status, only_task=ended.task, dependencies=ended.dependencies, **known)
         else:
-            shown = JobWithStatus(job, Explainer(timezone.now()).statuses([job])[job.pk], **known)
+            status = Explainer(timezone.now(), access=access).statuses([job])[job.pk]
+            shown = JobWithStatus(job, status, **known)
         return Response(_DETAILED.to_representation(shown), poll.status if poll else 200)
 
 
@@ -217,8 +220,7 @@ class BulkActionViewSet(mixins.RetrieveModelMixin, Resource[BulkAction]):
     serializer_class = BulkActionSerializer
 
     def get_queryset(self) -> QuerySet[BulkAction]:
-        actions = BulkAction.objects.defer("dependants")
-        return actions.filter(user=self.actor.user) if self.actor.apps else actions
+        return bulk_actions.visible_actions(self.actor)
 
     @extend_schema(request=BulkActionInput, responses={200: BulkActionSerializer})
     def create(self, request: Request) -> Response:
@@ -233,7 +235,7 @@ class AttemptViewSet(mixins.RetrieveModelMixin, Resource[Attempt]):
     serializer_class = AttemptSerializer
 
     def get_queryset(self) -> QuerySet[Attempt]:
-        return Attempt.objects.filter(job__app__in=self.actor.apps) if self.actor.apps else Attempt.objects.all()
+        return Attempt.objects.filter(self.actor.access().rows("job__queue", "job__app"))
 
     # Generated clients read the first type, and fail on text that is declared as binary.
     @extend_schema(parameters=[LogQuery, *_LOG_HEADERS], responses={(200, _BYTES, "text/plain"): OpenApiTypes.BINARY})

@@ -31,8 +31,7 @@ class StatusView(APIView):
     @extend_schema(responses=StatusSerializer)
     def get(self, request: Request) -> Response:
         """The database, Redis, the scheduler, the workers, and work that needs attention."""
-        held = actor_of(request).apps
-        checks = [check for check in run_checks(timezone.now()) if not (held and check.name == "work")]
+        checks = list(run_checks(actor_of(request), timezone.now()))
         return Response(StatusSerializer({"version": __version__, "checks": checks}).data)
 
 
@@ -40,5 +39,5 @@ class MetricsView(APIView):
     schema = None
 
     def get(self, request: Request) -> HttpResponse:
-        actor_of(request).require(Role.VIEWER, "read the metrics")
-        return HttpResponse(generate_latest(Metrics()), "text/plain; version=0.0.4; charset=utf-8")
+        (actor := actor_of(request)).require(Role.MEMBER, "read the metrics")
+        return HttpResponse(generate_latest(Metrics(actor)), "text/plain; version=0.0.4; charset=utf-8")

@@ -49,8 +49,8 @@ class PolicyViewSet(Resource[Policy]):
     @action(detail=True, methods=["post"])
     def preview(self, request: Request, scope: str) -> Response:
         """What a PATCH with this body would do now, and would have done to recent history. Nothing is written."""
-        before = policies.read(scope)
-        self.actor.require(Role.VIEWER, "preview this policy", before.scope.app)
+        before = policies.read(self.actor, scope)
+        self.actor.require(Role.MEMBER, "preview this policy", before.scope.app)
         return Response(PreviewSerializer(preview(before, policies.propose(before, self.body)[0], timezone.now())).data)
 
     @extend_schema(responses=RevisionSerializer(many=True))
@@ -61,9 +61,9 @@ class PolicyViewSet(Resource[Policy]):
         return self.page(rows, RevisionSerializer, NewestFirst)
 
     def _read(self, scope: str) -> policies.ScopePolicy:
-        standing = policies.read(scope)
+        standing = policies.read(self.actor, scope)
         if standing.scope.app:
-            self.actor.require(Role.VIEWER, "read this policy", standing.scope.app)
+            self.actor.require(Role.MEMBER, "read this policy", standing.scope.app)
         return standing
 
     def _answer(self, standing: policies.ScopePolicy) -> Response:

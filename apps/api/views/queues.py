@@ -1,5 +1,6 @@
 from typing import Any
 
+from django.db.models import QuerySet
 from django.utils import timezone
 from drf_spectacular.utils import extend_schema
 from rest_framework.decorators import action
@@ -12,13 +13,14 @@ from apps.jobs.queries.cluster import load_cluster
 from apps.jobs.queries.demand import Load, queue_loads
 from apps.queues import services
 from apps.queues.models import Queue
+from apps.queues.queries import visible_queues
 from apps.queues.serializers import QueueInput, QueueSerializer
 
 
 class QueueViewSet(NamedResource[Queue]):
     """Queues form a tree by their dotted names."""
 
-    queryset = Queue.objects.select_related("breaker")
+    queryset = Queue.objects.none()
     serializer_class = QueueSerializer
 
     def get_serializer(self, *shown: Any, **options: Any) -> Any:
@@ -28,6 +30,9 @@ class QueueViewSet(NamedResource[Queue]):
             for queue in shown[0] if options.get("many") else shown:
                 vars(queue).update(loads.get(queue.name, Load())._asdict())
         return super().get_serializer(*shown, **options)
+
+    def get_queryset(self) -> QuerySet[Queue]:
+        return visible_queues(self.actor).select_related("breaker")
 
     @extend_schema(request=QueueInput)
     def create(self, request: Request) -> Response:

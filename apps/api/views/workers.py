@@ -1,3 +1,6 @@
+from typing import Any
+
+from django.db.models import QuerySet
 from drf_spectacular.utils import extend_schema
 from rest_framework.decorators import action
 from rest_framework.request import Request
@@ -13,13 +16,22 @@ from apps.workers.serializers import DrainInput, UnquarantineInput, WorkerSerial
 class WorkerViewSet(NamedResource[Worker]):
     """A worker appears here with its first heartbeat."""
 
-    queryset = workers.workers_with_load()
+    queryset = Worker.objects.none()
     serializer_class = WorkerSerializer
 
     def destroy(self, request: Request, name: str) -> Response:
         """Remove one that is offline or lost. Its attempts stay on record, and any that it still holds are lost."""
         services.remove(self.actor, self.get_object())
         return Response(status=204)
+
+    def get_queryset(self) -> QuerySet[Worker]:
+        return workers.visible_workers(self.actor.access())
+
+    def get_object(self) -> Worker:
+        return workers.as_seen([super().get_object()], self.actor.access())[0]
+
+    def paginate_queryset(self, queryset: Any) -> list[Any]:
+        return workers.as_seen(super().paginate_queryset(queryset) or (), self.actor.access())
 
     @extend_schema(request=DrainInput)
     @action(detail=True, methods=["post"])

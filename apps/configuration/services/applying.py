@@ -1,5 +1,6 @@
 """Making what is stored agree with a document, through the services that the other routes use."""
 
+import json
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -8,21 +9,23 @@ from django.db import transaction
 from django.http import Http404
 from django.utils import timezone
 
-from apps.accounts.models import Role
+from apps.accounts.models import Role, Team
 from apps.accounts.permissions import Actor
+from apps.accounts.queries import team_warnings, visible_teams
 from apps.catalog import services as catalog
 from apps.catalog.models import App
+from apps.catalog.permissions import visible_apps
 from apps.configuration.serializers import ConfigurationInput
-from apps.configuration.services import policies
+from apps.configuration.services import policies, teams
 from apps.configuration.services.exporting import APP_DEFAULTS, QUEUE_DEFAULTS, export
 from apps.configuration.services.preview import QUICK, rehearsal
 from apps.queues import services as queues
-from apps.queues.models import Queue
+from apps.queues.queries import visible_queues
 from apps.schedules.models import Schedule
-from apps.schedules.queries import with_workflows
+from apps.schedules.queries import visible_schedules, with_workflows
 from apps.schedules.services import editing as schedules
 from apps.workflows.models import Workflow
-from apps.workflows.queries.runs import archived_apps, warnings_of
+from apps.workflows.queries.runs import archived_apps, visible_workflows, warnings_of
 from apps.workflows.services import editing as workflows
 from controlplane.core.parsing import names, values
 from controlplane.core.parsing.errors import BadValue, FieldError, FieldErrors, Invalid
@@ -30,6 +33,7 @@ from controlplane.core.parsing.units import format_count
 from controlplane.core.policy.resolution import GLOBAL
 
 Row = TypeVar("Row")
+_UNCHANGED = object()  # it keeps its place in the list, by which errors name the others
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,24 +46,54 @@ class ApplyResult:
 @transaction.atomic
 def apply(actor: Actor, data: object, dry_run: bool = False, comment: str = "") -> ApplyResult:
     """An entry that is listed is set whole. One that is not is left alone."""
-    actor.require(Role.OPERATOR, "apply a configuration")
-    errors, before = FieldErrors(), export()
+    actor.require_anywhere(Role.OPERATOR, "apply a configuration")
+    actor.require(Role.MEMBER, "apply a configuration")
+    errors, before = FieldErrors(), export(actor)
     document = ConfigurationInput.read(data, errors)
+    if not actor.has(Role.OPERATOR):
+        document = _without_unchanged(document, before)
     _apply_list(actor, errors, "queues", document, names.queue, _apply_queue)
+    groups = _apply_list(actor, errors, "teams", document, names.team, _apply_team)
     apps = _apply_list(actor, errors, "apps", document, names.app, _apply_app)
     warnings = _apply_policies(actor, errors, document.get("policies", {}), comment)
     flows = _apply_list(actor, errors, "workflows", document, names.workflow, _apply_workflow)
     listed = _apply_list(actor, errors, "schedules", document, names.schedule, _apply_schedule)
     errors.raise_any()
+    warnings += [f"team:{team}: {warning}" for team in groups for warning in team_warnings(team)]
     warnings += [f"app:{app}: {warning}" for app in apps for warning in app.warnings]
     archived = archived_apps()
     warnings += [f"workflow:{flow}: {warning}" for flow in flows for warning in warnings_of(flow, archived)]
     # The params of a schedule that is not listed may no longer fit.
     others = with_workflows(Schedule.objects.filter(workflow__in=flows).exclude(name__in=[*map(str, listed)]))
     warnings += [f"schedule:{schedule}: {warning}" for schedule in [*listed, *others] for warning in schedule.warnings]
-    applied = ApplyResult(list(_differences(before, export())), listed, warnings)
+    applied = ApplyResult(list(_differences(before, export(actor))), listed, warnings)
     transaction.set_rollback(dry_run)
     return applied
+
+
+def _without_unchanged(document: Mapping[str, Any], exported: Mapping[str, Any]) -> dict[str, Any]:
+    """A team's export also holds what they may only read, such as apps. They can apply it while that stays as it is."""
+    found = dict(document)
+    for section in document.keys() & exported.keys():
+        given, stored = document[section], exported[section]
+        if section == "policies":
+            found[section] = {name: own for name, own in given.items() if not _is_alike(own, stored.get(name, {}))}
+        else:
+            by_name = {entry["name"]: entry for entry in stored}
+            found[section] = [
+                _UNCHANGED if isinstance(own, dict) and _is_alike(own, by_name.get(str(own.get("name")))) else own
+                for own in given
+            ]
+    return found
+
+
+def _is_alike(given: object, stored: object) -> bool:
+    """`mulligan apply` sends most scalars as text."""
+    if isinstance(given, dict) and isinstance(stored, dict):
+        return given.keys() == stored.keys() and all(_is_alike(given[name], stored[name]) for name in given)
+    if isinstance(given, list) and isinstance(stored, list):
+        return len(given) == len(stored) and all(map(_is_alike, given, stored))
+    return values.same(given, stored) or (isinstance(stored, bool | float) and given == json.dumps(stored))
 
 
 def _apply_list(
@@ -72,6 +106,8 @@ def _apply_list(
 ) -> list[Row]:
     seen, rows = set(), []
     for position, entry in enumerate(document.get(section, ())):
+        if entry is _UNCHANGED:
+            continue
         with errors.at(f"{section}.{position}"), transaction.atomic():
             if "name" not in values.mapping(entry):
                 raise Invalid(FieldError("name", "This field is required.", "required"))
@@ -83,28 +119,34 @@ def _apply_list(
 
 
 def _apply_queue(actor: Actor, name: str, entry: dict[str, Any]) -> object:
-    if not Queue.objects.filter(name=name).exists():
+    if not visible_queues(actor).filter(name=name).exists():
         return queues.create_queue(actor, entry)
     # Not the state: a routine apply must not undo a pause that someone made in an emergency.
     return queues.change_queue(actor, name, {f: v for f, v in QUEUE_DEFAULTS.items() if f != "state"} | entry)
 
 
+def _apply_team(actor: Actor, name: str, entry: dict[str, Any]) -> Team:
+    if not visible_teams(actor).filter(name=name).exists():
+        return teams.create_team(actor, entry)
+    return teams.change_team(actor, name, teams.DEFAULTS | entry)
+
+
 def _apply_app(actor: Actor, name: str, entry: dict[str, Any]) -> App:
     entry = {field: value for field, value in entry.items() if field != "warnings"}  # it may be what GET gave
-    if not (app := App.objects.filter(name=name).first()):
+    if not (app := visible_apps(actor).filter(name=name).first()):
         return catalog.register_app(actor, entry)
     return catalog.change_app(actor, name, APP_DEFAULTS | {"rate_limit": app.declared_rate_limit or None} | entry)
 
 
 def _apply_workflow(actor: Actor, name: str, entry: dict[str, Any]) -> Workflow:
     _require(entry, "steps")
-    if not Workflow.objects.filter(name=name).exists():
+    if not visible_workflows(actor).filter(name=name).exists():
         return workflows.create_workflow(actor, entry)
     return workflows.change_workflow(actor, name, workflows.DEFAULTS | entry)
 
 
 def _apply_schedule(actor: Actor, name: str, entry: dict[str, Any]) -> Schedule:
-    if not Schedule.objects.filter(name=name).exists():
+    if not visible_schedules(actor).filter(name=name).exists():
         return schedules.create_schedule(actor, entry)
     _require(entry, "cron", "workflow" if "workflow" in entry else "job")
     return schedules.change_schedule(
@@ -127,7 +169,7 @@ def _apply_policies(actor: Actor, errors: FieldErrors, wanted: Mapping[str, Any]
                 warnings += _apply_policy(actor, scope, values.mapping(wanted[scope] or {}), comment)
                 refused.remove(scope)
     for scope in set(inward) - refused:
-        warnings += [f"{scope}: {warning}" for warning in policies.read(scope).warnings]
+        warnings += [f"{scope}: {warning}" for warning in policies.read(actor, scope).warnings]
     return sorted(warnings)
 
 
@@ -138,7 +180,7 @@ def _apply_policy(actor: Actor, scope: str, entry: dict[str, Any], comment: str)
     errors.only(entry, ("values", "locked"))
     errors.raise_any()
     try:
-        before = policies.read(scope)
+        before = policies.read(actor, scope)
     except Http404 as error:
         raise BadValue(str(error)) from None
     given = entry.get("values") or {}

@@ -3,13 +3,21 @@
 from collections.abc import Mapping
 from typing import Any
 
+from apps.accounts.models import Role
+from apps.accounts.permissions import Actor
+from apps.accounts.queries import visible_teams
 from apps.catalog import services as catalog
 from apps.catalog.models import App
+from apps.catalog.permissions import visible_apps
+from apps.configuration.services import teams
 from apps.policies.models import Policy
 from apps.queues.models import Queue
+from apps.queues.queries import visible_queues
 from apps.schedules.models import Schedule
+from apps.schedules.queries import visible_schedules
 from apps.schedules.services import editing as schedules
 from apps.workflows.models import Workflow
+from apps.workflows.queries.runs import visible_workflows
 from apps.workflows.services import editing as workflows
 from controlplane.core.commands.app_spec import AppSpec
 from controlplane.core.parsing.units import write_size
@@ -22,18 +30,23 @@ APP_DEFAULTS = AppSpec().as_dict() | {"archived": False, "rate_limit": None}
 _HOLD_PARAMETERS = ("default", "params", "items", "each")
 
 
-def export() -> dict[str, Any]:
-    queues = sorted(Queue.objects.all(), key=lambda queue: queue.name.split("."))
-    apps = sorted(App.objects.exclude(name=catalog.AD_HOC).select_related("definition"), key=str)
+def export(actor: Actor) -> dict[str, Any]:
+    """What the actor may see of it."""
+    actor.require(Role.MEMBER, "export the configuration")
+    queues = sorted(visible_queues(actor), key=lambda queue: queue.name.split("."))
+    apps = sorted(visible_apps(actor).exclude(name=catalog.AD_HOC).select_related("definition"), key=str)
     scopes = [GLOBAL, *(f"queue:{queue}" for queue in queues), *(f"app:{app}" for app in apps)]
     policies = Policy.objects.in_bulk(scopes, field_name="scope")
-    stored_workflows = [_workflow_entry(workflow) for workflow in sorted(Workflow.objects.all(), key=str)]
+    stored_workflows = [_workflow_entry(workflow) for workflow in sorted(visible_workflows(actor), key=str)]
+    listed = sorted(visible_teams(actor), key=str) if actor.has(Role.ADMIN) else []
+    stored_teams = [_entry(team.name, teams.definition_of(team), teams.DEFAULTS) for team in listed]
     return {
         "queues": [_entry(queue.name, vars(queue), QUEUE_DEFAULTS) for queue in queues],
+        **({"teams": stored_teams} if stored_teams else {}),
         "apps": [_app_entry(app) for app in apps],
         "policies": {scope: own for scope in scopes if scope in policies and (own := _policy(policies[scope]))},
         **({"workflows": stored_workflows} if stored_workflows else {}),  # 0.1.0 would refuse the section
-        "schedules": [_schedule_entry(schedule) for schedule in sorted(Schedule.objects.all(), key=str)],
+        "schedules": [_schedule_entry(schedule) for schedule in sorted(visible_schedules(actor), key=str)],
     }
 
 

@@ -32,10 +32,15 @@ class StaleRevision(Conflict):
 class ScopePolicy:
     """A scope's policy: what it inherits, and what it sets itself."""
 
+    actor: Actor  # who has read it
     scope: Scope
     revision: int
     inherited: Policy
     own: Layer
+
+    @property
+    def is_editable(self) -> bool:
+        return self.actor.has(Role.OPERATOR, self.scope.queue)
 
     @property
     def effective(self) -> Policy:
@@ -54,9 +59,9 @@ class ScopePolicy:
         return {"values": dict(self.own.values), "locked": list(self.own.locked)}
 
 
-def read(scope_name: str) -> ScopePolicy:
-    scope = find_scope(scope_name)
-    return _standing(scope, models.Policy.objects.filter(scope=scope.name).first() or _unedited(scope))
+def read(actor: Actor, scope_name: str) -> ScopePolicy:
+    scope = find_scope(actor, scope_name)
+    return _standing(actor, scope, models.Policy.objects.filter(scope=scope.name).first() or _unedited(scope))
 
 
 def _unedited(scope: Scope) -> models.Policy:
@@ -64,8 +69,8 @@ def _unedited(scope: Scope) -> models.Policy:
     return models.Policy(scope=scope.name, values=scope.job.policy if scope.job else {})
 
 
-def _standing(scope: Scope, row: models.Policy) -> ScopePolicy:
-    return ScopePolicy(scope, row.revision, PolicyResolver().resolve(scope.earlier), row.layer)
+def _standing(actor: Actor, scope: Scope, row: models.Policy) -> ScopePolicy:
+    return ScopePolicy(actor, scope, row.revision, PolicyResolver().resolve(scope.earlier), row.layer)
 
 
 def propose(standing: ScopePolicy, data: object) -> tuple[ScopePolicy, str]:
@@ -73,8 +78,9 @@ def propose(standing: ScopePolicy, data: object) -> tuple[ScopePolicy, str]:
     errors = FieldErrors()
     given = PolicyInput.read(data, errors)
     own = standing.own
+    queues = QueueNames(standing.actor, Role.SUBMITTER if standing.is_editable else Role.VIEWER)  # or it is a preview
     with errors.at("values"):
-        values = read_values(given.get("values", {}), standing.inherited, QueueNames().check, own)
+        values = read_values(given.get("values", {}), standing.inherited, queues.check, own)
     unset = set(given.get("unset", ()))
     for name in sorted(unset.intersection(given.get("values", ()))):
         errors.add("unset", f"{name} is in values too. Set it or unset it, not both.")
@@ -124,10 +130,15 @@ def snapshot_at(standing: ScopePolicy, number: int) -> dict[str, Any]:
     return dict(following.before)
 
 
+def scope_to_edit(actor: Actor, scope_name: str) -> Scope:
+    actor.require_anywhere(Role.OPERATOR, "edit a policy")
+    scope = find_scope(actor, scope_name)
+    actor.require(Role.OPERATOR, "edit this policy", scope.app, scope.queue)
+    return scope
+
+
 def _lock(actor: Actor, scope_name: str, expected_revision: int | None) -> tuple[models.Policy, ScopePolicy]:
-    actor.require_role(Role.OPERATOR, "edit a policy")
-    scope = find_scope(scope_name)
-    actor.require(Role.OPERATOR, "edit this policy", scope.app)
+    scope = scope_to_edit(actor, scope_name)
     models.Policy.objects.bulk_create([_unedited(scope)], ignore_conflicts=True)
     row = models.Policy.objects.select_for_update().get(scope=scope.name)
     if expected_revision not in (None, row.revision):
@@ -135,7 +146,7 @@ def _lock(actor: Actor, scope_name: str, expected_revision: int | None) -> tuple
             f"{scope.name} is at revision {row.revision}, not {expected_revision}. Read it again, then retry.",
             "stale_revision",
         )
-    return row, _standing(scope, row)
+    return row, _standing(actor, scope, row)
 
 
 def _save(actor: Actor, row: models.Policy, before: ScopePolicy, after: ScopePolicy, comment: str) -> ScopePolicy:

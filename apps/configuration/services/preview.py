@@ -21,13 +21,12 @@ class Preview:
 
 
 def preview(before: ScopePolicy, after: ScopePolicy, now: datetime, most: int = THOROUGH) -> Preview:
-    """`most` bounds the rows of each kind that are read."""
+    """`most` bounds the rows of each kind that are read. Only jobs that the reader may see are counted."""
     keys = changed_keys(before.snapshot, after.snapshot)
-    history = replay_history(after.scope.name, keys, PolicyResolver(after.own), now, most)
+    history = replay_history(after.scope.name, after.actor.access(), keys, PolicyResolver(after.own), now, most)
     return Preview(rehearsal(before, after, now, most), history, after.warnings)
 
 
 def rehearsal(before: ScopePolicy, after: ScopePolicy, now: datetime, most: int = THOROUGH) -> PresentEffect:
-    return rehearse(
-        after.scope.name, changed_keys(before.snapshot, after.snapshot), PolicyResolver(after.own), now, most
-    )
+    keys = changed_keys(before.snapshot, after.snapshot)
+    return rehearse(after.scope.name, after.actor.access(), keys, PolicyResolver(after.own), now, most)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import groupby
 
+from apps.accounts.permissions import Access
 from apps.common.read_only import read_only
 from apps.configuration.queries import in_scope
 from apps.jobs.models import Attempt, Event, Job
@@ -25,8 +26,11 @@ class HistoryEffect(Effect):
 
 
 @read_only()
-def replay_history(scope: str, keys: set[str], resolver: PolicyResolver, now: datetime, most: int) -> HistoryEffect:
-    recent = Attempt.objects.filter(in_scope(scope, "job__"), assigned_at__gte=now - timedelta(days=DAYS))
+def replay_history(
+    scope: str, access: Access, keys: set[str], resolver: PolicyResolver, now: datetime, most: int
+) -> HistoryEffect:
+    theirs = in_scope(scope, "job__") & access.rows("job__queue", "job__app")
+    recent = Attempt.objects.filter(theirs, assigned_at__gte=now - timedelta(days=DAYS))
     if not keys & {"attempt.timeout", "limits.deadline"}:  # only these can touch a job that never failed
         recent = recent.filter(decision__isnull=False)
     latest = list(recent.order_by("-id").values_list("job", flat=True)[:most])

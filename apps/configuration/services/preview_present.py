@@ -6,6 +6,7 @@ from datetime import datetime
 
 from django.db.models import QuerySet
 
+from apps.accounts.permissions import Access
 from apps.common.read_only import read_only
 from apps.configuration.queries import in_scope
 from apps.jobs.models import UNFINISHED, WAITING, Job, State, Task
@@ -29,7 +30,9 @@ class PresentEffect:
 
 
 @read_only()
-def rehearse(scope: str, keys: set[str], resolver: PolicyResolver, now: datetime, most: int) -> PresentEffect:
+def rehearse(
+    scope: str, access: Access, keys: set[str], resolver: PolicyResolver, now: datetime, most: int
+) -> PresentEffect:
     found, changes = PresentEffect(), UnitOfWork(now, resolver, {}, is_dry=True)
     if not keys:
         return found
@@ -39,14 +42,13 @@ def rehearse(scope: str, keys: set[str], resolver: PolicyResolver, now: datetime
         found.sampled |= len(rows) > most
         return [changes.jobs.setdefault(job.pk, job) for job in rows[:most] if not job.is_finished]
 
-    jobs = Job.objects.filter(in_scope(scope))
+    jobs = Job.objects.filter(in_scope(scope), access.rows())
     unfinished = take(jobs.filter(state__in=UNFINISHED))
     found.jobs_overriding = sum(_overrides(job, scope, keys, resolver) for job in unfinished)
     if OnEdit.JUDGE_FAILING_JOBS in effects_of(keys):
         completion.review(changes, take(jobs.filter(is_troubled=True)))
-    waiting = list(
-        Task.objects.filter(in_scope(scope, "job__"), revisable=True).defer("result").order_by("id")[: most + 1]
-    )
+    tasks = Task.objects.filter(in_scope(scope, "job__"), access.rows("job__queue", "job__app"), revisable=True)
+    waiting = list(tasks.defer("result").order_by("id")[: most + 1])
     found.sampled |= len(waiting) > most
     for first in range(0, min(most, len(waiting)), REVISED_TOGETHER):
         batch = waiting[first : first + REVISED_TOGETHER]

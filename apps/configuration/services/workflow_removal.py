@@ -2,19 +2,16 @@
 
 from django.db import transaction
 
-from apps.accounts.models import Role
 from apps.accounts.permissions import Actor
 from apps.audit import services as audit
-from apps.common.lookups import find
 from apps.schedules.models import Schedule
-from apps.workflows.queries.runs import visible_workflows
+from apps.workflows.services.editing import lock_workflow
 from controlplane.core.parsing.errors import Conflict
 
 
 @transaction.atomic
 def delete_workflow(actor: Actor, name: str) -> None:
-    actor.require_role(Role.OPERATOR, "delete a workflow")
-    workflow = find(visible_workflows(actor).select_for_update(), name=name)
+    workflow = lock_workflow(actor, name, "delete a workflow")
     if users := Schedule.objects.filter(workflow=workflow).order_by("name").values_list("name", flat=True)[:10]:
         uses = "; ".join(f"schedule {schedule} starts it" for schedule in users)
         raise Conflict(f"Workflow {name} cannot be deleted: {uses}. Change or delete the schedule first.", "in_use")

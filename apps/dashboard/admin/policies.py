@@ -7,7 +7,7 @@ from django.contrib import admin, messages
 from django.db.models import QuerySet
 from django.http import HttpRequest
 
-from apps.accounts.permissions import actor_of
+from apps.accounts.permissions import SYSTEM, actor_of
 from apps.configuration.services import policies
 from apps.dashboard.forms.policies import PolicyForm, lock_name
 from apps.policies.models import Policy, Revision
@@ -37,7 +37,8 @@ class PolicyAdminForm(PolicyForm, forms.ModelForm):  # type: ignore[type-arg]
         fields = ()
 
     def __init__(self, *args: Any, instance: Policy, **kwargs: Any) -> None:
-        super().__init__(*args, standing=policies.read(instance.scope), instance=instance, **kwargs)
+        # All who get here are cluster-wide operators.
+        super().__init__(*args, standing=policies.read(SYSTEM, instance.scope), instance=instance, **kwargs)
 
     def clean(self) -> None:
         super().clean()

@@ -8,7 +8,6 @@ from django import forms
 from apps.catalog.models import App
 from apps.dashboard.forms.base import Row, ServiceForm, choice, rows_of, text
 from apps.dashboard.forms.parameters import default_as_typed, parameter_field, read_json, read_typed_params
-from apps.queues.models import Queue
 from controlplane.core.commands.parameters import MAY_BE_OPTION, as_text
 from controlplane.core.parsing import units, values
 from controlplane.core.parsing.errors import FieldError, FieldErrors, Invalid
@@ -18,10 +17,6 @@ PARAMETER_COLUMNS = ("name", "type", "needed", "default", "choices", "min", "max
 _AMOUNTS = ("cpus", "memory", "gpus")
 _CONCURRENCY_FIELDS = {"concurrency.key": "concurrency_key", "concurrency.limit": "concurrency_limit"}
 _KINDS = {"command": "a command", "function": "a Python function", "celery": "a Celery task", "django": "a Django task"}
-
-
-def _queue_names() -> list[str]:
-    return list(Queue.objects.order_by("name").values_list("name", flat=True))
 
 
 def _concurrency(typed: Mapping[str, Any]) -> dict[str, Any] | None:
@@ -72,9 +67,10 @@ class AppForm(ServiceForm):
     }
     shown_at |= _CONCURRENCY_FIELDS
 
-    def __init__(self, data: Any, app: App | None) -> None:
+    def __init__(self, data: Any, app: App | None, queues: list[str]) -> None:
         super().__init__(data, initial=_as_typed(app) if app else {"queue": "default"})
-        self.fields["queue"].choices = [(name, name) for name in _queue_names()]  # type: ignore[attr-defined]
+        own = [app.definition.parsed.queue] if app else []  # a member may not see that of a shared app
+        self.fields["queue"].choices = [(name, name) for name in dict.fromkeys(queues + own)]  # type: ignore[attr-defined]
         self._described = app.definition.parsed.description if app else ""
         self.fields["name"].disabled = app is not None
         if app is None:
@@ -197,14 +193,14 @@ class SubmitForm(ServiceForm):
 
     shown_at = dict.fromkeys(("array", "group", "service"), "size") | _CONCURRENCY_FIELDS
 
-    def __init__(self, data: Any, app: App, key: str) -> None:
+    def __init__(self, data: Any, app: App, queues: list[str], key: str) -> None:
         spec = app.definition.parsed
         super().__init__(data, initial={"queue": spec.queue, "key": key})
         self.app = app
-        self.fields["queue"].choices = [(name, name) for name in _queue_names()]  # type: ignore[attr-defined]
         if spec.concurrency:
             self.fields["concurrency_key"].help_text += f" By default the app's, {spec.concurrency['key']}."
         parameters = {f"params.{name}": parameter_field(name, parameter) for name, parameter in spec.parameters.items()}
+        self.fields["queue"].choices = [(name, name) for name in queues]  # type: ignore[attr-defined]
         if spec.task:
             parameters = {
                 "params.args": text("Arguments", "A JSON list.", '[42, "pdf"]', 2),

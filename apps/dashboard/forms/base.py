@@ -4,6 +4,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from django import forms
+from django.core.exceptions import PermissionDenied
 from django.http import QueryDict
 
 from controlplane.core.parsing.errors import Conflict, FieldError, Invalid, quote
@@ -50,7 +51,7 @@ class ServiceForm(forms.Form):
     def showing_errors(self) -> Iterator[None]:
         try:
             yield
-        except Conflict as error:
+        except (Conflict, PermissionDenied) as error:  # the latter for a queue that was typed
             self.add_error(None, str(error))
         except Invalid as error:
             for found in error.errors:

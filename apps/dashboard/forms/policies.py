@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from django import forms
+from django.core.exceptions import PermissionDenied
 
 from apps.configuration.services import policies
 from apps.configuration.services.policies import ScopePolicy
@@ -74,6 +75,8 @@ class PolicyForm(_KeyFields):  # type: ignore[misc]
     def clean(self) -> None:
         try:
             self.proposed, _ = policies.propose(self.standing, self.change())
+        except PermissionDenied as error:
+            self.add_error(None, str(error))
         except Invalid as error:
             for found in error.errors:
                 name, message = found.field.removeprefix("values."), found.message

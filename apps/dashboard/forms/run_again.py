@@ -18,8 +18,8 @@ from controlplane.core.scheduling.waiting import format_needs
 class RunAgainForm(SubmitForm):
     """A field that is left as it was gives the job's own value, which its text may not show exactly."""
 
-    def __init__(self, data: Any, app: App, key: str, job: Job) -> None:
-        super().__init__(data, app, key)
+    def __init__(self, data: Any, app: App, queues: list[str], key: str, job: Job) -> None:
+        super().__init__(data, app, queues, key)
         self.job, self._given = job, submission_of(job)
         self._shape = self._given.get(job.kind, {})
         size = self._shape.get("size", self._shape.get("replicas"))

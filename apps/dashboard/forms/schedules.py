@@ -4,9 +4,10 @@ from uuid import uuid4
 
 from django import forms
 
+from apps.accounts.permissions import Actor
 from apps.dashboard.forms.base import ServiceForm, choice, text
 from apps.schedules.models import Schedule
-from apps.workflows.models import Workflow
+from apps.workflows.queries.runs import visible_workflows
 from controlplane.core.parsing import values
 from controlplane.core.parsing.errors import FieldErrors
 
@@ -35,14 +36,14 @@ class ScheduleForm(ServiceForm):
         4,
     )
 
-    def __init__(self, data: Any, schedule: Schedule | None) -> None:
+    def __init__(self, data: Any, schedule: Schedule | None, actor: Actor) -> None:
         stored = {}
         if schedule:
             as_json = {field: _written(getattr(schedule, field)) for field in ("job", "params")}
             stored = vars(schedule) | as_json | {"workflow": schedule.workflow_id}
         super().__init__(data, initial=stored)
         self.fields["name"].disabled = schedule is not None
-        names = Workflow.objects.order_by("name").values_list("name", "name")
+        names = visible_workflows(actor).order_by("name").values_list("name", "name")
         self.fields["workflow"].choices = [("", "none"), *names]  # type: ignore[attr-defined]
 
     def body(self) -> dict[str, Any]:

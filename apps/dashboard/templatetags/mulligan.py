@@ -84,7 +84,7 @@ def pairs(mapping: dict[str, object]) -> list[tuple[str, object]]:
 @register.simple_tag
 def site_sections() -> tuple[str, ...]:
     daily = ("overview", "jobs", "workflows", "failures", "retries", "queues", "workers", "usage")
-    return *daily, "policies", "apps", "schedules", "audit", "tokens"
+    return *daily, "policies", "apps", "schedules", "audit", "teams", "tokens"
 
 
 @register.filter

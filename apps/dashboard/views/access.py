@@ -9,8 +9,8 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST, require_safe
 
 from apps.accounts.permissions import actor_of
+from apps.accounts.queries import visible_entries
 from apps.accounts.services import tokens as services
-from apps.audit.models import Entry
 from apps.dashboard.forms.cluster import TokenForm
 from apps.dashboard.views.common import PAGE, form_page, number, posted
 
@@ -45,6 +45,7 @@ def revoke(request: HttpRequest, token_id: str) -> HttpResponse:
 @require_safe
 @login_required
 def audit(request: HttpRequest) -> HttpResponse:
-    entries = list(Entry.objects.filter(id__lt=number(request, "before") or 2**62).order_by("-id")[: PAGE + 1])
+    visible = visible_entries(actor_of(request))
+    entries = list(visible.filter(id__lt=number(request, "before") or 2**62).order_by("-id")[: PAGE + 1])
     context = {"section": "audit", "entries": entries[:PAGE], "older": entries[PAGE - 1].pk if entries[PAGE:] else None}
     return render(request, "access/audit.html", context)

@@ -3,6 +3,7 @@ import uuid
 
 from django.contrib import messages
 from django.contrib.auth.decorators import login_required
+from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_safe
@@ -11,17 +12,21 @@ from apps.accounts.models import Role
 from apps.accounts.permissions import actor_of
 from apps.catalog import services
 from apps.catalog.models import App
+from apps.catalog.permissions import apps_with_role, require_use, visible_apps
 from apps.common.lookups import find
 from apps.dashboard.forms.apps import AppForm, SubmitForm
 from apps.dashboard.forms.run_again import RunAgainForm
 from apps.dashboard.views.common import form_page, number, posted
-from apps.jobs.models import Job
 from apps.jobs.services import submission
+from apps.jobs.services.operations import visible_jobs
+from apps.queues.queries import queue_names
 from controlplane.core.commands.parameters import TYPES
 from controlplane.core.scheduling.needs import needs_of
 from controlplane.core.scheduling.waiting import format_needs
 
-_APPS = App.objects.exclude(name=services.AD_HOC).select_related("definition")
+
+def _apps(request: HttpRequest) -> QuerySet[App]:
+    return visible_apps(actor_of(request)).exclude(name=services.AD_HOC).select_related("definition")
 
 
 @require_safe
@@ -30,24 +35,24 @@ def app_list(request: HttpRequest) -> HttpResponse:
     actor = actor_of(request)
     rows = [
         (app, spec, shlex.join(spec.command), format_needs(needs_of(spec.requires, spec.pass_env)))
-        for app in _APPS.order_by("archived", "name")
+        for app in _apps(request).order_by("archived", "name")
         if (spec := app.definition.parsed)
     ]
     context = {
         "section": "apps",
         "rows": rows,
         "may_edit": actor.has(Role.ADMIN),
-        "may_submit": actor.has(Role.SUBMITTER),
+        "usable": apps_with_role(actor, Role.SUBMITTER, or_shared=True),
     }
     return render(request, "apps/list.html", context)
 
 
 @form_page
 def edit(request: HttpRequest, name: str = "") -> HttpResponse:
-    actor, app = actor_of(request), find(_APPS, name=name) if name else None
+    actor, app = actor_of(request), find(_apps(request), name=name) if name else None
     if app is None or request.method == "POST":
         actor.require_role(Role.ADMIN, "register or change an app")
-    form = AppForm(posted(request), app)
+    form = AppForm(posted(request), app, queue_names(actor))
     if form.is_valid():
         with form.showing_errors():
             saved = services.change_app(actor, name, form.body()) if app else services.register_app(actor, form.body())
@@ -61,13 +66,15 @@ def edit(request: HttpRequest, name: str = "") -> HttpResponse:
 
 @form_page
 def submit(request: HttpRequest, name: str) -> HttpResponse:
-    actor, app = actor_of(request), find(_APPS, name=name)
-    actor.require_role(Role.SUBMITTER, "submit a job")
+    actor, app = actor_of(request), find(_apps(request), name=name)
+    actor.require_anywhere(Role.SUBMITTER, "submit a job")
+    require_use(actor, app)
+    queues = queue_names(actor, Role.SUBMITTER)
     if (earlier := number(request, "from")) is None:
-        form = SubmitForm(posted(request), app, uuid.uuid4().hex)
+        form = SubmitForm(posted(request), app, queues, uuid.uuid4().hex)
     else:
-        job = find(Job.objects.filter(app=app, message_size=0, is_being_pruned=False), id=earlier)
-        form = RunAgainForm(posted(request), app, uuid.uuid4().hex, job)
+        job = find(visible_jobs(actor).filter(app=app, message_size=0, is_being_pruned=False), id=earlier)
+        form = RunAgainForm(posted(request), app, queues, uuid.uuid4().hex, job)
     if form.is_valid():
         with form.showing_errors():
             body = form.body()

@@ -36,7 +36,7 @@ def selected(request: HttpRequest) -> tuple[Selection, dict[str, Any]]:
     try:
         return Selection.read(actor_of(request), {name: request.GET.get(name, "") for name in _FILTERS}, now), context
     except Invalid as error:
-        return Selection(now, now, apps=()), {**context, "errors": error.errors}
+        return Selection(actor_of(request).access(), now, now, apps=()), {**context, "errors": error.errors}
 
 
 def number(request: HttpRequest, name: str) -> int | None:

@@ -7,11 +7,12 @@ from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 
 from apps.accounts.models import Role
-from apps.accounts.permissions import actor_of
+from apps.accounts.permissions import Actor, actor_of
+from apps.catalog.permissions import apps_with_role
 from apps.common.lookups import find
 from apps.dashboard.views.common import report_action, selected, showing_refusals
 from apps.failures import services
-from apps.failures.models import Cause
+from apps.failures.models import Sighting
 from apps.failures.queries import causes
 
 
@@ -20,21 +21,32 @@ from apps.failures.queries import causes
 def failure_list(request: HttpRequest) -> HttpResponse:
     selection, context = selected(request)
     actor = actor_of(request)
+    summaries = causes.summaries(selection)
     context |= {
         "section": "failures",
-        "summaries": causes.summaries(selection),
+        "summaries": summaries,
         "most": causes.MOST_LISTED,
-        "may_retry": actor.has(Role.SUBMITTER),
-        "may_edit": actor.has(Role.OPERATOR),
+        "may_retry": actor.has_anywhere(Role.SUBMITTER),
+        "rule_scopes": _rule_scopes(actor, summaries),
     }
     return render(request, "failures/list.html", context)
+
+
+def _rule_scopes(actor: Actor, summaries: list[causes.Summary]) -> dict[int, str]:
+    """By cause, the policy in which to draft a rule: its app's, or for a shared app, that of a team's own queue."""
+    if actor.has(Role.OPERATOR):
+        return {each.cause.pk: f"app:{each.cause.app}" for each in summaries}
+    own = Sighting.objects.filter(actor.access(Role.OPERATOR).rows(app=None), cause__in=[s.cause for s in summaries])
+    apps = apps_with_role(actor, Role.OPERATOR)
+    latest = own.order_by("last_seen").values_list("cause", "cause__app", "queue")
+    return {cause: f"app:{app}" if app in apps else f"queue:{queue}" for cause, app, queue in latest}
 
 
 @require_POST
 @login_required
 def retry(request: HttpRequest, cause_id: str) -> HttpResponse:
     with showing_refusals(request):
-        cause = find(Cause.objects.all(), id=int(cause_id))
+        cause = find(causes.visible_causes(actor_of(request)), id=int(cause_id))
         options = {"latest": "latest" in request.POST}
         report_action(request, services.retry(actor_of(request), cause, selected(request)[0], options))
     return redirect(f"{reverse('failures')}?{urlencode(request.GET)}")

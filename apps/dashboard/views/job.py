@@ -11,7 +11,8 @@ from django.utils import timezone
 from django.views.decorators.http import require_POST, require_safe
 
 from apps.accounts.models import Role
-from apps.accounts.permissions import Actor, actor_of
+from apps.accounts.permissions import Access, Actor, actor_of
+from apps.catalog.permissions import may_use
 from apps.common.lookups import find
 from apps.dashboard.grid import grid
 from apps.dashboard.timeline import Timeline, ranks_timeline, timeline
@@ -50,9 +51,10 @@ _SKIPPABLE = ("retry_backoff", "launch_delay", "not_before")
 @require_safe
 @login_required
 def job_page(request: HttpRequest, job_id: str) -> HttpResponse:
-    now = timezone.now()
-    job = find(Job.objects.select_related("app", "definition", "owner"), id=int(job_id))
-    status = Explainer(now).statuses([job])[job.pk]
+    now, actor = timezone.now(), actor_of(request)
+    access = actor.access()
+    job = find(Job.objects.filter(access.rows()).select_related("app", "definition", "owner"), id=int(job_id))
+    status = Explainer(now, access=access).statuses([job])[job.pk]
     task = _chosen_task(job, number(request, "task"))
     attempts = _attempts(job, task)
     shown = _shown_attempt(job, attempts, number(request, "attempt") if task else None)
@@ -60,18 +62,17 @@ def job_page(request: HttpRequest, job_id: str) -> HttpResponse:
     streams = [_log(shown, stream, now, sought) for stream in STREAMS] if shown else []
     resolver = PolicyResolver()
     policy = resolver.for_job(job)
-    actor = actor_of(request)
-    newer = newer_versions(job) if job.can_be_retried or not job.is_finished else []
-    context = _what_runs(job, task) | {
+    newer = newer_versions(job, access) if job.can_be_retried or not job.is_finished else []
+    context = _what_runs(job, task, access) | {
         "section": "jobs",
         "job": job,
         "status": status,
         "actions": _actions(actor, job, status, bool(newer)),
         "newer": newer,
-        "dependants": detail.count_failed_dependants(job, _MOST_DEPENDANTS + 1),
+        "dependants": detail.count_failed_dependants(job, access, _MOST_DEPENDANTS + 1),
         "most_dependants": _MOST_DEPENDANTS,
-        "may_run_again": actor.has(Role.SUBMITTER) and resubmission.is_possible(job),
-        "may_rescale": job.behaviour.is_scalable and not job.is_finished and actor.has(Role.OPERATOR),
+        "may_run_again": resubmission.is_possible(job) and may_use(actor, job.app),
+        "may_rescale": job.behaviour.is_scalable and not job.is_finished and actor.has(Role.OPERATOR, job.queue),
         "grid": job.behaviour.has_many_tasks and grid(job, request.GET.get("state", ""), number(request, "from") or 0),
         "task": task,
         "noun": job.behaviour.task_noun,
@@ -104,7 +105,8 @@ def job_page(request: HttpRequest, job_id: str) -> HttpResponse:
 @require_safe
 @login_required
 def result(request: HttpRequest, job_id: str) -> HttpResponse:
-    task = find(Task.objects.filter(job=int(job_id)), index=number(request, "task") or 0)
+    job = detail.find_job(int(job_id), actor_of(request).access())
+    task = find(job.tasks.all(), index=number(request, "task") or 0)
     headers = {"Content-Disposition": f'attachment; filename="job-{job_id}-task-{task.index}-result.json"'}
     return JsonResponse(task.result, safe=False, headers=headers, json_dumps_params={"ensure_ascii": False})
 
@@ -145,7 +147,7 @@ def _shown_attempt(job: Job, attempts: list[Attempt], wanted: int | None) -> Att
     return next(iter([attempt for attempt in attempts if attempt.number == wanted] + telling + attempts), None)
 
 
-def _what_runs(job: Job, task: Task | None) -> dict[str, Any]:
+def _what_runs(job: Job, task: Task | None, access: Access) -> dict[str, Any]:
     of_driver = bool(task and task.is_driver)
     spec = (job.driver_definition if of_driver and job.driver_definition else job.definition).parsed
     params = task.params if task else job.params
@@ -154,7 +156,11 @@ def _what_runs(job: Job, task: Task | None) -> dict[str, Any]:
     argv = template.render(spec.command, unknown | for_placeholders(spec.parameters, params))
     context = {"spec": spec, "params": params, "needs": format_needs(needs)}
     if call := calls.celery_calls([job]).get(job.pk):
-        return context | {"command": call.format(spec.task), "celery": call, "relatives": calls.relatives(job, call)}
+        return context | {
+            "command": call.format(spec.task),
+            "celery": call,
+            "relatives": calls.relatives(job, call, access),
+        }
     if spec.task:
         return context | {"command": format_call(spec.task, params.get("kwargs", {}), params.get("args", ()))}
     return context | {"command": format_call(spec.function, params) if spec.function else shlex.join(argv)}
@@ -173,10 +179,10 @@ def _log(attempt: Attempt, stream: str, now: datetime, sought: str) -> dict[str,
 
 def _actions(actor: Actor, job: Job, status: Status, is_outdated: bool) -> list[tuple[str, str]]:
     """Only what this person may do, and what makes sense now."""
-    may_end = actor.has(operations.role_to_cancel_or_retry(actor, job))
+    may_end = actor.has(operations.role_to_cancel_or_retry(actor, job), job.queue)
     offered = {
         ("use-latest", "Move to the latest version"): may_end and is_outdated and job.state in WAITING,
-        ("run-now", "Run now"): actor.has(Role.OPERATOR) and status.reason.code in _SKIPPABLE,
+        ("run-now", "Run now"): actor.has(Role.OPERATOR, job.queue) and status.reason.code in _SKIPPABLE,
         ("retry", "Retry"): may_end and job.can_be_retried,
         ("cancel", "Cancel"): may_end and not job.is_finished,
     }
@@ -186,7 +192,8 @@ def _actions(actor: Actor, job: Job, status: Status, is_outdated: bool) -> list[
 @require_POST
 @login_required
 def act(request: HttpRequest, job_id: str, action: str) -> HttpResponse:
-    actor, job = actor_of(request), find(Job.objects.all(), id=int(job_id))
+    actor = actor_of(request)
+    job = detail.find_job(int(job_id), actor.access())
     with showing_refusals(request):
         if action == "rescale":
             operations.change(actor, job, {"service": {"replicas": request.POST.get("replicas", "")}})

@@ -20,6 +20,7 @@ from apps.jobs.queries.reasons import Explainer
 from apps.jobs.queries.search import apply_search, has_words
 from apps.jobs.queries.versions import outdated
 from apps.jobs.services import bulk_actions
+from apps.jobs.services.operations import visible_jobs
 from controlplane.core.parsing.errors import Invalid
 
 _COUNT_UP_TO = 1000
@@ -40,11 +41,11 @@ def job_list(request: HttpRequest) -> HttpResponse:
     filters = request.GET.copy()
     filters.pop("before", None)
     states, text = filters.pop("state", []), filters.pop("q", [""])[-1]
-    searched = apply_search(Job.objects.all(), text, filters)
+    searched = apply_search(visible := visible_jobs(actor), text, filters)
     is_unfiltered = not (filters or text.strip())
-    newest = before or (Job.objects.order_by("-id").values_list("id", flat=True).first() or 0) + 1
+    newest = before or (visible.order_by("-id").values_list("id", flat=True).first() or 0) + 1
     # A word costs a look at every name, so a page looks at only so many, and offers to go further back.
-    floor = max(0, newest - _SEARCHED_FOR_WORDS) if (is_by_name := has_words(text)) else 0
+    floor = _search_floor(actor, visible, newest) if (is_by_name := has_words(text)) else 0
     searched = searched.filter(id__gte=floor, id__lt=newest) if is_by_name else searched
     errors = []
     try:
@@ -56,8 +57,8 @@ def job_list(request: HttpRequest) -> HttpResponse:
         errors, in_any_state, matching = list(error.errors), Job.objects.none(), Job.objects.none()
 
     jobs = list(matching.filter(id__lt=newest).defer("params", "policy", "requires").order_by("-id")[: PAGE + 1])
-    statuses = Explainer(now).statuses(jobs[:PAGE])
-    totals = counts.by_state(counts.totals())
+    statuses = Explainer(now, access=actor.access()).statuses(jobs[:PAGE])
+    totals = counts.by_state(counts.totals(actor.access()))
     behind = set(outdated(Job.objects.filter(id__in=[job.pk for job in jobs[:PAGE]])).values_list("id", flat=True))
     context = {
         "section": "jobs",
@@ -75,14 +76,22 @@ def job_list(request: HttpRequest) -> HttpResponse:
     return render(request, "jobs/list.html", context)
 
 
+def _search_floor(actor: Actor, visible: QuerySet[Job], newest: int) -> int:
+    """Other teams' jobs must not use up a member's search."""
+    if actor.access().is_everything:
+        return max(0, newest - _SEARCHED_FOR_WORDS)
+    earlier = visible.filter(id__lt=newest).order_by("-id").values_list("id", flat=True)
+    return next(iter(earlier[_SEARCHED_FOR_WORDS - 1 : _SEARCHED_FOR_WORDS]), 0)
+
+
 def _verbs(actor: Actor, behind: list[Job]) -> list[tuple[str, str]]:
     """Those about versions only if a job on the page could use them."""
     offered = {
         "retry-latest": any(job.can_be_retried for job in behind),
         "use-latest": any(job.state in WAITING for job in behind),
-        "run-now": actor.has(Role.OPERATOR),
+        "run-now": actor.has_anywhere(Role.OPERATOR),
     }
-    return [verb for verb in _VERBS.items() if offered.get(verb[0], True) and actor.has(Role.SUBMITTER)]
+    return [verb for verb in _VERBS.items() if offered.get(verb[0], True) and actor.has_anywhere(Role.SUBMITTER)]
 
 
 def _tabs(jobs: QuerySet[Job]) -> list[tuple[str, str]]:
@@ -93,7 +102,7 @@ def _tabs(jobs: QuerySet[Job]) -> list[tuple[str, str]]:
 
 
 def _recent_actions(request: HttpRequest, now: datetime) -> list[BulkAction]:
-    latest = BulkAction.objects.select_related("user").defer("dependants").order_by("-id")[:5]
+    latest = bulk_actions.visible_actions(actor_of(request)).select_related("user").order_by("-id")[:5]
     lately = now - timedelta(seconds=30)
     return [a for a in latest if not a.finished_at or (a.finished_at > lately and a.finished_at != a.created_at)]
 
@@ -117,7 +126,7 @@ def act(request: HttpRequest) -> HttpResponse:
         elif "confirmed" in request.POST:
             report_action(request, bulk_actions.start(actor, wanted | {"filter": _as_filter(request.GET)}))
         else:
-            count = bulk_actions.matching(actor, _as_filter(request.GET), timezone.now()).count()
+            count = bulk_actions.matching(actor, verb, _as_filter(request.GET), timezone.now()).count()
             context = {"section": "jobs", "verb": verb, "label": _VERBS.get(verb), "count": count, "back": back}
             return render(request, "jobs/confirm.html", context | {"filter": _as_filter(request.GET)})
     return redirect(back)

@@ -2,14 +2,14 @@ from typing import Any
 
 from django.contrib import messages
 from django.contrib.auth.decorators import login_required
+from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import redirect, render
 from django.utils import timezone
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
-from apps.accounts.models import Role
 from apps.accounts.permissions import actor_of
-from apps.catalog.models import App
+from apps.catalog.permissions import visible_apps
 from apps.common.lookups import find
 from apps.configuration.queries import scopes_with_celery_tasks
 from apps.configuration.services import policies
@@ -20,10 +20,9 @@ from apps.dashboard.forms.base import rows_of
 from apps.dashboard.forms.policies import PolicyForm, as_typed, lock_name
 from apps.dashboard.forms.rules import from_rows, to_rows
 from apps.dashboard.views.common import number
-from apps.failures.models import Cause
-from apps.failures.queries.causes import draft_rule
+from apps.failures.queries.causes import draft_rule, visible_causes
 from apps.policies.models import Policy, Revision
-from apps.queues.models import Queue
+from apps.queues.queries import queue_names
 from controlplane.core.failures.retry import describe_policy
 from controlplane.core.parsing.errors import Conflict, Invalid
 from controlplane.core.policy import rules
@@ -37,8 +36,9 @@ _REVISIONS_SHOWN = 30
 @require_safe
 @login_required
 def policy_list(request: HttpRequest) -> HttpResponse:
+    actor = actor_of(request)
     layers = {row.scope: row.layer for row in Policy.objects.exclude(scope__startswith="job:")}
-    apps = App.objects.filter(archived=False).select_related("definition").order_by("name")
+    apps = visible_apps(actor).filter(archived=False).select_related("definition").order_by("name")
     with_celery = scopes_with_celery_tasks(apps)
 
     def row(name: str, scopes: list[str]) -> dict[str, Any]:
@@ -52,10 +52,9 @@ def policy_list(request: HttpRequest) -> HttpResponse:
             "locked": own.locked,
         }
 
-    queues = sorted(Queue.objects.values_list("name", flat=True), key=lambda name: name.split("."))
     groups = {
         "Everywhere": [row("global", [GLOBAL])],
-        "Queues": [row(name, scopes_for(name)) for name in queues],
+        "Queues": [row(name, scopes_for(name)) for name in queue_names(actor)],
         "Apps": [row(app.name, scopes_for(app.definition.parsed.queue, app.name)) for app in apps],
     }
     return render(request, "policies/list.html", {"section": "policies", "groups": groups})
@@ -64,11 +63,11 @@ def policy_list(request: HttpRequest) -> HttpResponse:
 @require_http_methods(["GET", "HEAD", "POST"])
 @login_required
 def edit(request: HttpRequest, scope: str) -> HttpResponse:
-    if request.method != "POST":
-        return _page(request, _opened(request, policies.read(scope)))
     actor = actor_of(request)
-    actor.require_role(Role.OPERATOR, "edit a policy")
-    form = PolicyForm(_posted(request), standing=policies.read(scope))
+    if request.method != "POST":
+        return _page(request, _opened(request, policies.read(actor, scope)))
+    policies.scope_to_edit(actor, scope)
+    form = PolicyForm(_posted(request), standing=policies.read(actor, scope))
     if form.is_valid():
         if not form.is_stale and "confirmed" not in request.POST:
             harm = rehearsal(form.standing, form.proposed, timezone.now())
@@ -77,7 +76,7 @@ def edit(request: HttpRequest, scope: str) -> HttpResponse:
         try:
             saved = policies.change(actor, scope, form.change(), form.cleaned_data["based_on"])
         except (policies.StaleRevision, Invalid):  # this scope, or one above it, was changed a moment ago
-            form = PolicyForm(_posted(request), standing=policies.read(scope))
+            form = PolicyForm(_posted(request), standing=policies.read(actor, scope))
             form.full_clean()
         else:
             changed = saved.revision != form.standing.revision
@@ -92,7 +91,7 @@ def edit(request: HttpRequest, scope: str) -> HttpResponse:
 @login_required
 def effect(request: HttpRequest, scope: str) -> HttpResponse:
     """The side of the page that follows the form as it is typed. It writes nothing."""
-    form = PolicyForm(_posted(request), standing=policies.read(scope))
+    form = PolicyForm(_posted(request), standing=policies.read(actor_of(request), scope))
     return render(request, "policies/effect.html", _effect(form))
 
 
@@ -100,16 +99,16 @@ def effect(request: HttpRequest, scope: str) -> HttpResponse:
 @login_required
 def roll_back(request: HttpRequest, scope: str) -> HttpResponse:
     actor, wanted = actor_of(request), {"revision": request.POST.get("revision")}
-    actor.require_role(Role.OPERATOR, "edit a policy")
+    policies.scope_to_edit(actor, scope)
     try:
-        standing = policies.read(scope)
+        standing = policies.read(actor, scope)
         earlier, comment = policies.propose_rollback(standing, wanted)
         harm = rehearsal(standing, earlier, timezone.now())
         if harm.jobs_failing or harm.tasks_failing:
             typed = as_typed(earlier.snapshot) | {"based_on": standing.revision, "comment": comment}
             return _page(request, PolicyForm(typed, standing=standing), harm=harm)
         saved = policies.roll_back(actor, scope, wanted)
-    except (Invalid, Conflict) as error:
+    except (Invalid, Conflict, PermissionDenied) as error:
         messages.error(request, f"It cannot be rolled back. {error}")
     else:
         messages.success(request, f"Rolled back; the policy is at revision {saved.revision}.")
@@ -127,7 +126,8 @@ def _opened(request: HttpRequest, standing: policies.ScopePolicy) -> PolicyForm:
     form = PolicyForm(standing=standing)
     if (cause := number(request, "cause")) is None:
         return form
-    drafted = [draft_rule(find(Cause.objects.all(), id=cause)), *standing.own.values.get(RULES, ())]
+    rule = draft_rule(find(visible_causes(standing.actor), id=cause), standing.actor.access())
+    drafted = [rule, *standing.own.values.get(RULES, ())]
     messages.info(request, "A rule for that cause is drafted under Rules. Check its action, and save.")
     return PolicyForm(form.initial | {RULES: KEYS[RULES].kind.write(drafted)}, standing=standing)
 
@@ -142,7 +142,7 @@ def _page(
         "section": "policies",
         "scope": scope,
         "title": scope.name.replace(":", " ", 1),
-        "may_edit": actor_of(request).has(Role.OPERATOR),
+        "may_edit": form.standing.is_editable,
         "sections": {
             title: [_row(form, key) for key in keys] for title, keys in SECTIONS.items() if keys[0].fits(scope.name)
         },

@@ -19,7 +19,7 @@ from apps.jobs.queries import backlog
 from apps.jobs.queries.cluster import load_cluster
 from apps.jobs.queries.demand import Load, queue_loads
 from apps.queues import services
-from apps.queues.models import Queue
+from apps.queues.queries import visible_queues
 from controlplane.core.parsing import names
 
 _LOOKS = {"open": "succeeded", "paused": "backoff", "closed": "cancelled"}
@@ -28,30 +28,31 @@ _LOOKS = {"open": "succeeded", "paused": "backoff", "closed": "cancelled"}
 @require_safe
 @login_required
 def queue_list(request: HttpRequest) -> HttpResponse:
-    now = timezone.now()
+    now, actor = timezone.now(), actor_of(request)
     cluster = load_cluster(now).cluster
     loads = queue_loads(cluster, now).with_children
     ended = queries.by_name(Activity.Of.QUEUE, timedelta(hours=1), now)
     fronts: dict[str, float] = {}
     for head in backlog.heads() + backlog.heads(parked=True):
         fronts[head.queue] = min(head.due_since, fronts.get(head.queue, head.due_since))
-    rows = []
-    for queue in sorted(Queue.objects.all(), key=lambda queue: queue.name.split(".")):
+    rows, access = [], actor.access()
+    for queue in sorted(visible_queues(actor), key=lambda queue: queue.name.split(".")):
         own = partial(names.within, ancestor=queue.name)
         oldest = min((due_at for name, due_at in fronts.items() if own(name)), default=None)
         rows.append(
             {
                 "queue": queue,
+                "may_act": actor.has(Role.OPERATOR, queue.name),
                 "look": _LOOKS[queue.state],
-                "levels": range(queue.name.count(".")),
                 "load": loads.get(queue.name, Load()),
+                "levels": range(sum(map(access.has_queue, names.lineage(queue.name)[:-1]))),
                 "oldest": None if oldest is None else max(0, round(now.timestamp() - oldest)),
                 "ended": queries.total(part for name, part in ended.items() if own(name)),
                 "workers": sum(node.offer.serves(queue.name) for node in cluster.nodes if not node.unavailable),
                 "gate": cluster.gates.get(queue.name),
             }
         )
-    context = {"section": "queues", "rows": rows, "may_act": actor_of(request).has(Role.OPERATOR)}
+    context = {"section": "queues", "rows": rows, "may_make": actor.has_anywhere(Role.OPERATOR)}
     return render(request, "queues/list.html", context)
 
 
@@ -59,7 +60,7 @@ def queue_list(request: HttpRequest) -> HttpResponse:
 @login_required
 def act(request: HttpRequest, name: str, action: str) -> HttpResponse:
     if action == "close-breaker":
-        services.close_breaker(actor_of(request), find(Queue.objects.all(), name=name))
+        services.close_breaker(actor_of(request), find(visible_queues(actor_of(request)), name=name))
     else:
         services.change_queue(actor_of(request), name, {"state": "paused" if action == "pause" else "open"})
     return redirect("queues")
@@ -67,8 +68,10 @@ def act(request: HttpRequest, name: str, action: str) -> HttpResponse:
 
 @form_page
 def edit(request: HttpRequest, name: str = "") -> HttpResponse:
-    actor, queue = actor_of(request), find(Queue.objects.all(), name=name) if name else None
-    actor.require_role(Role.OPERATOR, "make or change a queue")
+    actor = actor_of(request)
+    actor.require_anywhere(Role.OPERATOR, "make or change a queue")
+    if queue := find(visible_queues(actor), name=name) if name else None:
+        actor.require_role(Role.OPERATOR, "change a queue", name)
     form = QueueForm(posted(request), queue)
     if form.is_valid():
         with form.showing_errors():

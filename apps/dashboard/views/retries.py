@@ -6,10 +6,11 @@ from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
+from apps.accounts.permissions import actor_of
 from apps.common.spreadsheets import UTF8_MARK, as_csv
 from apps.dashboard.views.common import PAGE, number, selected
-from apps.failures.models import Cause
 from apps.failures.queries import decisions, retries
+from apps.failures.queries.causes import visible_causes
 from apps.history.models import LAST_RETRY
 from apps.jobs.models import Attempt
 
@@ -46,7 +47,7 @@ def retry_history(request: HttpRequest) -> HttpResponse:
         "statistics": retries.statistics(selection),
         "last_row": LAST_RETRY,
         "waiting": decisions.waiting(selection, cause),
-        "cause": cause and Cause.objects.filter(id=cause).first(),
+        "cause": cause and visible_causes(actor_of(request)).filter(id=cause).first(),
         "attempts": page[:PAGE],
         "older": page[PAGE - 1].pk if page[PAGE:] else None,
     }

@@ -18,7 +18,7 @@ from apps.jobs.models import State
 from apps.workflows.models import Run, Step
 from apps.workflows.queries import previews, reasons
 from apps.workflows.queries.changes import changes_since
-from apps.workflows.queries.runs import visible_runs, visible_workflows
+from apps.workflows.queries.runs import has_role_on, visible_runs, visible_workflows
 from apps.workflows.services import runs
 
 _STATES = (*State.values, Step.State.SKIPPED.value)
@@ -41,7 +41,7 @@ def run_page(request: HttpRequest, run_id: str) -> HttpResponse:
     listed = [each for each in statuses if each.state == state] if state in _STATES else statuses
     page = steps.page_of(listed, number(request, "from"))
     rows = steps.rows_of([*page.items, centre])
-    may_steer = actor.has(runs.role_to_cancel_or_retry(actor, run))
+    may_steer = has_role_on(actor, runs.role_to_cancel_or_retry(actor, run), run)
     is_stopping = run.is_finished and any(each.job and each.job.is_stopping for each in statuses)
     changes = changes_since(run, workflow) if run.can_be_retried else None
     context = {
@@ -61,7 +61,7 @@ def run_page(request: HttpRequest, run_id: str) -> HttpResponse:
         "rows": rows,
         "may_retry": may_steer and run.can_be_retried,
         "may_cancel": may_steer and not run.is_finished,
-        "may_start": workflow and actor.has(Role.SUBMITTER),
+        "may_start": workflow and has_role_on(actor, Role.SUBMITTER, workflow),
         "refresh": _seconds_between_refreshes(run, is_stopping),
     }
     return render(request, "workflows/run.html", context)

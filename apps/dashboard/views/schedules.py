@@ -6,24 +6,25 @@ from django.views.decorators.http import require_POST, require_safe
 
 from apps.accounts.models import Role
 from apps.accounts.permissions import actor_of
-from apps.common.lookups import find
 from apps.dashboard.forms.schedules import RunScheduleForm, ScheduleForm
 from apps.dashboard.views.common import form_page, posted
-from apps.jobs.models import Job
-from apps.schedules.models import Schedule
-from apps.schedules.queries import with_workflows
+from apps.jobs.services.operations import visible_jobs
+from apps.schedules.queries import schedules_with_role, visible_schedules, with_workflows
 from apps.schedules.services import by_hand, editing
-from apps.workflows.models import Run
+from apps.schedules.services.roles import find_own
+from apps.workflows.queries.runs import visible_runs
 
 
 @require_safe
 @login_required
 def schedule_list(request: HttpRequest) -> HttpResponse:
-    schedules = list(with_workflows(Schedule.objects.order_by("name")))
-    of_jobs = dict(Job.objects.filter(id__in=[s.last_job or 0 for s in schedules]).values_list("id", "state"))
-    of_runs = dict(Run.objects.filter(id__in=[s.last_run or 0 for s in schedules]).values_list("id", "state"))
+    actor = actor_of(request)
+    schedules = list(with_workflows(visible_schedules(actor).order_by("name")))
+    of_jobs = dict(visible_jobs(actor).filter(id__in=[s.last_job or 0 for s in schedules]).values_list("id", "state"))
+    of_runs = dict(visible_runs(actor).filter(id__in=[s.last_run or 0 for s in schedules]).values_list("id", "state"))
     rows = [(each, of_jobs.get(each.last_job or 0), of_runs.get(each.last_run or 0)) for each in schedules]
-    context = {"section": "schedules", "rows": rows, "may_act": actor_of(request).has(Role.OPERATOR)}
+    context = {"section": "schedules", "rows": rows, "may_make": actor.has_anywhere(Role.OPERATOR)}
+    context["own"] = schedules_with_role(actor, Role.OPERATOR)
     return render(request, "schedules/list.html", context)
 
 
@@ -36,8 +37,8 @@ def switch(request: HttpRequest, name: str) -> HttpResponse:
 
 @form_page
 def run(request: HttpRequest, name: str) -> HttpResponse:
-    actor, schedule = actor_of(request), find(Schedule.objects.all(), name=name)
-    actor.require_role(Role.OPERATOR, "run a schedule")
+    actor = actor_of(request)
+    schedule = find_own(actor, name, "run a schedule")
     form = RunScheduleForm(posted(request), schedule)
     if form.is_valid():
         with form.showing_errors():
@@ -49,12 +50,13 @@ def run(request: HttpRequest, name: str) -> HttpResponse:
 
 @form_page
 def edit(request: HttpRequest, name: str = "") -> HttpResponse:
-    actor, schedule = actor_of(request), find(Schedule.objects.all(), name=name) if name else None
-    actor.require_role(Role.OPERATOR, "make or change a schedule")
+    actor = actor_of(request)
+    actor.require_anywhere(Role.OPERATOR, "make or change a schedule")
+    schedule = find_own(actor, name, "change a schedule") if name else None
     if "delete" in request.POST:
         editing.delete_schedule(actor, name)
         return redirect("schedules")
-    form = ScheduleForm(posted(request), schedule)
+    form = ScheduleForm(posted(request), schedule, actor)
     if form.is_valid():
         with form.showing_errors():
             body = form.body()

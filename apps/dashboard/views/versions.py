@@ -9,7 +9,7 @@ from django.views.decorators.http import require_POST, require_safe
 from apps.accounts.models import Role
 from apps.accounts.permissions import actor_of
 from apps.catalog import queries, services
-from apps.catalog.models import App
+from apps.catalog.permissions import visible_apps
 from apps.common.lookups import find
 from apps.dashboard.views import common
 from apps.jobs.models import WAITING
@@ -21,7 +21,8 @@ _COUNTED = 1000
 @require_safe
 @login_required
 def version_list(request: HttpRequest, name: str) -> HttpResponse:
-    actor, app = actor_of(request), find(App.objects.exclude(name=services.AD_HOC), name=name)
+    actor = actor_of(request)
+    app = find(visible_apps(actor).exclude(name=services.AD_HOC), name=name)
     earlier = queries.versions_of(name).filter(number__lt=common.number(request, "before") or 2**31)
     page = list(earlier.order_by("-number")[: common.PAGE + 1])
     context = {
@@ -29,11 +30,11 @@ def version_list(request: HttpRequest, name: str) -> HttpResponse:
         "app": app,
         "versions": queries.with_changes(page[: common.PAGE]),
         "older": page[common.PAGE - 1].number if page[common.PAGE :] else None,
-        "waiting": count_waiting_outdated(app, _COUNTED + 1),
+        "waiting": count_waiting_outdated(app, actor.access(), _COUNTED + 1),
         "counted": _COUNTED,
         "waiting_filter": urlencode({"state": ",".join(WAITING), "q": f"app:{name} outdated:true"}),
         "may_edit": actor.has(Role.ADMIN),
-        "may_move": actor.has(Role.SUBMITTER),
+        "may_move": actor.has_anywhere(Role.SUBMITTER),
     }
     return render(request, "apps/versions.html", context)
 
@@ -41,7 +42,7 @@ def version_list(request: HttpRequest, name: str) -> HttpResponse:
 @require_POST
 @login_required
 def restore(request: HttpRequest, name: str, number: str) -> HttpResponse:
-    before = find(App.objects.all(), name=name).definition
+    before = find(visible_apps(actor_of(request)), name=name).definition
     with common.showing_refusals(request):
         latest = services.restore_version(actor_of(request), name, int(number)).definition
         if latest == before:

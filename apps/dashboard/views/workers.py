@@ -13,7 +13,7 @@ from apps.common.lookups import find
 from apps.dashboard.views.common import showing_refusals
 from apps.history import queries
 from apps.history.models import Activity
-from apps.monitoring.queries.workers import workers_with_load
+from apps.monitoring.queries.workers import as_seen, quarantines_as_seen, visible_workers
 from apps.workers import services
 from apps.workers.models import Quarantine, Worker
 
@@ -24,9 +24,12 @@ _PAST = 10
 @require_safe
 @login_required
 def worker_list(request: HttpRequest) -> HttpResponse:
-    now = timezone.now()
-    workers = sorted(workers_with_load(), key=lambda worker: (worker.presence != Worker.Presence.ONLINE, worker.name))
-    ended = queries.by_name(Activity.Of.WORKER, timedelta(hours=1), now)
+    now, access = timezone.now(), actor_of(request).access()
+    workers = as_seen(visible_workers(access), access)
+    workers.sort(key=lambda worker: (worker.presence != Worker.Presence.ONLINE, worker.name))
+    # These count every team's attempts.
+    ended = queries.by_name(Activity.Of.WORKER, timedelta(hours=1), now) if access.is_everything else {}
+    past = Quarantine.objects.exclude(ended_at=None).filter(access.rows(app=None), worker__in=workers)
     context = {
         "fleet": queries.total(ended.values()),
         "section": "workers",
@@ -35,7 +38,8 @@ def worker_list(request: HttpRequest) -> HttpResponse:
             for w in workers
         ],
         "quarantines": [row for worker in workers for row in worker.active_quarantines],
-        "past": Quarantine.objects.exclude(ended_at=None).select_related("worker").order_by("-id")[:_PAST],
+        "past": quarantines_as_seen(past.select_related("worker").order_by("-id")[:_PAST], access),
+        "shows_failures": access.is_everything,
         "may_act": actor_of(request).has(Role.OPERATOR),
     }
     return render(request, "workers/list.html", context)
@@ -44,7 +48,8 @@ def worker_list(request: HttpRequest) -> HttpResponse:
 @require_POST
 @login_required
 def act(request: HttpRequest, name: str, action: str) -> HttpResponse:
-    actor, worker = actor_of(request), find(Worker.objects.all(), name=name)
+    actor = actor_of(request)
+    worker = find(visible_workers(actor.access()), name=name)
     with showing_refusals(request):
         if action == "unquarantine":
             services.unquarantine(actor, worker, {"app": request.POST.get("app", "")})

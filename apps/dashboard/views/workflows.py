@@ -5,6 +5,7 @@ from typing import Any
 
 from django.contrib import messages
 from django.contrib.auth.decorators import login_required
+from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.utils import timezone
@@ -22,8 +23,16 @@ from apps.dashboard.workflows.run_grid import run_grid
 from apps.workflows.models import Run, Workflow
 from apps.workflows.queries import history
 from apps.workflows.queries.reasons import brief_reason
-from apps.workflows.queries.runs import archived_apps, visible_runs, visible_workflows, warnings_of
+from apps.workflows.queries.runs import (
+    archived_apps,
+    has_role_on,
+    visible_runs,
+    visible_workflows,
+    warnings_of,
+    workflows_with_role,
+)
 from apps.workflows.services import editing, runs
+from apps.workflows.services.checking import require_for_workflow
 from controlplane.core.parsing import names
 from controlplane.core.parsing.errors import Conflict, FieldError, Invalid
 from controlplane.core.parsing.values import storable
@@ -46,7 +55,7 @@ def workflow_list(request: HttpRequest) -> HttpResponse:
         for each in found[:PAGE]
     ]
     context = {"rows": rows, "later": found[PAGE - 1].name if found[PAGE:] else None, "is_filtered": sought or after}
-    return _render(request, "list", context)
+    return _render(request, "list", context | {"startable": workflows_with_role(actor, Role.SUBMITTER)})
 
 
 @require_safe
@@ -95,14 +104,14 @@ def edit(request: HttpRequest, name: str = "") -> HttpResponse:
     actor = actor_of(request)
     workflow = find(visible_workflows(actor), name=name) if name else None
     if workflow is None or request.method == "POST":
-        actor.require_role(Role.OPERATOR, "make or change a workflow")
+        actor.require_anywhere(Role.OPERATOR, "make or change a workflow")
     if workflow and "delete" in request.POST:
         with showing_refusals(request):
             delete_workflow(actor, name)
             messages.success(request, f"Deleted workflow {name}.")
             return redirect("workflows")
     form = WorkflowForm(posted(request), workflow)
-    form.fields["definition"].widget.attrs["readonly"] = not actor.has(Role.OPERATOR)
+    form.fields["definition"].widget.attrs["readonly"] = not _may(actor, Role.OPERATOR, workflow)
     if "delete" not in request.POST and form.is_valid() and not form.is_stale and (saved := _save(actor, name, form)):
         messages.success(request, f"Saved workflow {saved}.")
         return redirect("workflow", saved.name)
@@ -116,6 +125,8 @@ def _save(actor: Actor, name: str, form: WorkflowForm) -> Workflow | None:
         return editing.create_workflow(actor, form.body())
     except Invalid as invalid:
         form.refuse(invalid.errors)
+    except PermissionDenied as refusal:  # for a queue that was typed
+        form.refuse([FieldError("", str(refusal))])
     except Conflict as conflict:
         taken = FieldError("name", "A workflow of this name exists already. Choose another, or edit that one.")
         form.refuse([taken if conflict.code == "exists" else FieldError("", str(conflict))])
@@ -126,7 +137,7 @@ def _save(actor: Actor, name: str, form: WorkflowForm) -> Workflow | None:
 def start(request: HttpRequest, name: str) -> HttpResponse:
     actor = actor_of(request)
     workflow = find(visible_workflows(actor), name=name)
-    actor.require_role(Role.SUBMITTER, "start a workflow")
+    require_for_workflow(actor, Role.SUBMITTER, "start this workflow", workflow)
     like = number(request, "like")
     earlier = find(visible_runs(actor).filter(workflow=workflow.name), id=like) if like else None
     form = StartForm(posted(request), workflow, uuid.uuid4().hex, earlier.params if earlier else {})
@@ -140,7 +151,12 @@ def start(request: HttpRequest, name: str) -> HttpResponse:
     return _render(request, "start", context | {"warnings": warnings_of(workflow, archived_apps())})
 
 
+def _may(actor: Actor, role: Role, workflow: Workflow | None) -> bool:
+    return has_role_on(actor, role, workflow) if workflow else actor.has_anywhere(role)
+
+
 def _render(request: HttpRequest, template: str, context: dict[str, Any]) -> HttpResponse:
-    actor = actor_of(request)
-    shared = {"section": "workflows", "may_edit": actor.has(Role.OPERATOR), "may_start": actor.has(Role.SUBMITTER)}
+    actor, workflow = actor_of(request), context.get("workflow")
+    may_edit, may_start = (_may(actor, role, workflow) for role in (Role.OPERATOR, Role.SUBMITTER))
+    shared = {"section": "workflows", "may_edit": may_edit, "may_start": may_start}
     return render(request, f"workflows/{template}.html", shared | context)

@@ -1,16 +1,17 @@
 """Causes of failure, with their counts and trends."""
 
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from django.db.models import F, Q, QuerySet, Sum
+from django.db.models import Exists, F, OuterRef, Q, QuerySet, Sum
 
-from apps.accounts.permissions import Actor
+from apps.accounts.permissions import Access, Actor
 from apps.catalog.models import App, Definition
 from apps.common.slots import slot_of
-from apps.failures.models import Cause, Tally
+from apps.failures.models import Cause, Sighting, Tally
 from apps.failures.queries.selection import Selection
 from apps.jobs.models import State
 from apps.jobs.queries import logs
@@ -47,7 +48,23 @@ class Summary:
 
 
 def visible_causes(actor: Actor) -> QuerySet[Cause]:
-    return Cause.objects.filter(app__in=actor.apps) if actor.apps else Cause.objects.all()
+    access = actor.access()
+    found = Cause.objects.filter(access.rows(queue=None))
+    own = Sighting.objects.filter(access.rows(app=None), cause=OuterRef("pk"))
+    return found if access.queues is None else found.filter(Exists(own))
+
+
+def _as_seen(ids: Collection[int], access: Access) -> dict[int, Cause]:
+    """With the times and the sample of the reader's own jobs, and without the causes that they never had."""
+    stored = Cause.objects.in_bulk(ids)
+    if access.queues is None:
+        return stored
+    seen: dict[int, Cause] = {}
+    for own in Sighting.objects.filter(access.rows(app=None), cause__in=ids).order_by("last_seen"):
+        cause = stored[own.cause_id]
+        cause.first_seen = min(own.first_seen, cause.first_seen) if cause.pk in seen else own.first_seen
+        cause.last_seen, cause.sample, seen[cause.pk] = own.last_seen, own.sample, cause
+    return seen
 
 
 def summaries(selection: Selection, only: Cause | None = None, most: int = MOST_LISTED) -> list[Summary]:
@@ -57,9 +74,9 @@ def summaries(selection: Selection, only: Cause | None = None, most: int = MOST_
     totals = (tallies.filter(cause=only) if only else tallies).values_list("cause").annotate(total=Sum("count"))
     counts = {only.pk: 0} if only else {}
     counts |= dict(totals.order_by("-total", "cause")[:most])
-    stored = Cause.objects.in_bulk(counts)
-    found = {pk: Summary(stored[pk], count, [0] * _BUCKETS) for pk, count in counts.items()}
-    listed = tallies.filter(cause__in=counts)
+    stored = _as_seen(counts, selection.access)
+    found = {pk: Summary(stored[pk], count, [0] * _BUCKETS) for pk, count in counts.items() if pk in stored}
+    listed = tallies.filter(cause__in=found)
     for cause, worker, version, count in listed.values_list("cause", "worker", "version").annotate(total=Sum("count")):
         found[cause].by_worker[worker] += count
         found[cause].by_version[version] += count
@@ -92,9 +109,10 @@ def _add_versions(selection: Selection, found: list[Summary]) -> None:
             summary.new_versions = {_bucket(selection, slot_of(at, selection.span)) for at in new}
 
 
-def draft_rule(cause: Cause) -> dict[str, Any]:
+def draft_rule(cause: Cause, access: Access) -> dict[str, Any]:
     """It reruns for free if retries have cured this cause, and else fails at once."""
-    latest = list(cause.attempts.annotate(task_state=F("task__state")).order_by("-id")[:_SAMPLED])
+    attempts = cause.attempts.filter(access.rows("job__queue", app=None))
+    latest = list(attempts.annotate(task_state=F("task__state")).order_by("-id")[:_SAMPLED])
     cured = any(attempt.task_state == State.SUCCEEDED for attempt in latest)
     if cause.exception:
         conditions = causes.draft_exception_rule(cause.exception)

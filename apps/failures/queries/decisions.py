@@ -6,9 +6,10 @@ from typing import Any
 
 from django.db.models import Q, QuerySet
 
+from apps.accounts.permissions import EVERYTHING, Access
 from apps.failures.queries.selection import Selection
 from apps.jobs.models import Attempt, Task, Wait
-from apps.jobs.queries.counts import queues_within
+from apps.jobs.queries.counts import jobs_within, queues_within
 from controlplane.core.outcomes import CHORD_UNLOCK, Outcome
 
 _MOST_WAITING = 1000
@@ -19,9 +20,11 @@ _COLUMNS = ("task", "number", "queue", "app", "worker", "outcome", "cause", "cau
 def decided(selection: Selection, cause: int | None = None) -> QuerySet[Attempt]:
     """Newest first, and within the window."""
     edge = Attempt.objects.filter(assigned_at__lt=selection.since).order_by("-assigned_at").values_list("id", flat=True)
-    rows = Attempt.objects.filter(
-        replace(selection, queue="").condition(), decision__isnull=False, id__gt=edge.first() or 0
+    # The queues go by their names, which an index can use.
+    wanted = replace(selection, queue="", access=EVERYTHING).condition() & jobs_within(
+        Access(selection.access.queues), "job__"
     )
+    rows = Attempt.objects.filter(wanted, decision__isnull=False, id__gt=edge.first() or 0)
     rows = rows.filter(queue__in=queues_within(selection.queue)) if selection.queue else rows
     rows = rows.exclude(_POLLS)
     return (rows.filter(cause=cause) if cause else rows).order_by("-id")
@@ -40,11 +43,12 @@ class WaitingRetries:
 def waiting(selection: Selection, cause: int | None = None) -> WaitingRetries:
     """Those that are due first, by where they last failed and why."""
     timers = Task.objects.filter(wake_at__isnull=False, wait=Wait.RETRY_BACKOFF).order_by("wake_at")
+    timers = timers.filter(selection.access.rows("job__queue", app=None))
     soonest = set(timers.values_list("id", "attempt_count")[:_MOST_WAITING])
     theirs = Attempt.objects.filter(task__in=[task for task, _ in soonest]).values(*_COLUMNS)
     rows: list[Any] = [
         row
-        for row in theirs.filter(selection.condition()).exclude(_POLLS)
+        for row in theirs.filter(selection.condition(job_queue_field="job__queue")).exclude(_POLLS)
         if (row["task"], row["number"]) in soonest and cause in (None, row["cause"])
     ]
     groups = {name: Counter(row[name] for row in rows).most_common(5) for name in ("queue", "app", "worker")}

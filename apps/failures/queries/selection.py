@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from django.db.models import Q
 
-from apps.accounts.permissions import Actor
+from apps.accounts.permissions import Access, Actor
 from apps.common.inputs import STRING, InputSerializer, ParsedField, typed_field
 from apps.common.lookups import in_subtree
 from apps.common.slots import slot_of, span_for
@@ -27,6 +27,7 @@ class SelectionQuery(InputSerializer):
 class Selection:
     """A window of time, and the queue, worker, apps and version to which a question about failures is limited."""
 
+    access: Access
     since: datetime
     now: datetime
     queue: str = ""
@@ -41,7 +42,9 @@ class Selection:
         if "app" in given:
             apps = (given["app"],) if apps is None or given["app"] in apps else ()
         since = now - timedelta(seconds=given.get("window", DAY))
-        return cls(since, now, given.get("queue", ""), given.get("worker", ""), apps, given.get("version"))
+        return cls(
+            actor.access(), since, now, given.get("queue", ""), given.get("worker", ""), apps, given.get("version")
+        )
 
     @property
     def span(self) -> int:
@@ -51,9 +54,10 @@ class Selection:
     def start(self) -> datetime:
         return slot_of(self.since, self.span)
 
-    def condition(self, app_field: str = "app") -> Q:
+    def condition(self, app_field: str = "app", job_queue_field: str = "job_queue") -> Q:
         """For rows that have a queue, a worker and a version."""
-        found = in_subtree(self.queue) if self.queue else Q()
+        found = self.access.rows(job_queue_field, app=None)
+        found &= in_subtree(self.queue) if self.queue else Q()
         found &= Q(worker=self.worker) if self.worker else Q()
         found &= Q(version=self.version) if self.version else Q()
         return found if self.apps is None else found & Q(**{f"{app_field}__in": self.apps})

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from apps.accounts.permissions import Access
 from apps.jobs.models import Job, TaskMessage
 from controlplane.core.commands.functions import format_call, format_celery_call
 
@@ -48,13 +49,14 @@ def arguments_of(jobs: Sequence[Job]) -> dict[int, str]:
     return found
 
 
-def relatives(job: Job, call: CeleryCall) -> Relatives:
+def relatives(job: Job, call: CeleryCall, access: Access) -> Relatives:
     """An id may have several jobs, and a task's job is always newer than that of the task that sent it."""
     shown = Job.objects.only("name", "app", "state", "is_stopping").order_by("id")
-    earlier = TaskMessage.objects.filter(celery_id=call.parent_id, job__lt=job.pk).values_list("job", flat=True)
+    messages = TaskMessage.objects.filter(access.rows("job__queue", "job__app"))
+    earlier = messages.filter(celery_id=call.parent_id, job__lt=job.pk).values_list("job", flat=True)
     parent = shown.filter(id=max(earlier, default=0)).first() if call.parent_id else None
     # In no order, which would sort all of a large chord.
-    sent = TaskMessage.objects.filter(parent_id__gt="", parent_id=call.id).values_list("job", flat=True)
+    sent = messages.filter(parent_id__gt="", parent_id=call.id).values_list("job", flat=True)
     ids = sorted(child for child in sent[: _CHILDREN_COUNTED + 1] if child > job.pk)
     children = list(shown.filter(id__in=ids[:_CHILDREN_SHOWN]))
     return Relatives(parent, children, min(len(ids), _CHILDREN_COUNTED), len(ids) > _CHILDREN_COUNTED)

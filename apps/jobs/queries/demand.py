@@ -10,6 +10,7 @@ from django.db.models import Count, F, IntegerField, Q, QuerySet, Sum
 from django.db.models.fields.json import KT
 from django.db.models.functions import Cast
 
+from apps.accounts.permissions import EVERYTHING
 from apps.catalog.models import App
 from apps.jobs.models import WAITING, Attempt, Job, JobKind, Task
 from apps.jobs.queries import backlog, counts
@@ -52,7 +53,7 @@ def _with_many_tasks() -> QuerySet[Job]:
 def _waiting() -> Counter[str]:
     """By the queue to which their jobs were submitted. The stored totals count each waiting job as one."""
     found: Counter[str] = Counter()
-    for (queue, state), count in counts.totals().items():
+    for (queue, state), count in counts.totals(EVERYTHING).items():
         found[queue] += count * (state in WAITING)
     tasks = [Sum(Cast(KT(f"counts__{state}"), IntegerField()), default=0) for state in WAITING]
     sums = {"pending": tasks[0], "backoff": tasks[1], "jobs": Count("id", filter=Q(state__in=WAITING))}

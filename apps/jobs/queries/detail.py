@@ -1,8 +1,8 @@
 """One job, read with prepared statements: this lies between the end of every call and its caller."""
 
-from collections.abc import Collection
 from typing import NamedTuple
 
+from apps.accounts.permissions import Access
 from apps.common.lookups import find
 from apps.jobs.models import Attempt, Dependency, Job, Task
 from apps.jobs.queries.reasons import Status
@@ -18,10 +18,10 @@ class Ended(NamedTuple):
     dependencies: list[Dependency]
 
 
-def find_job(job_id: int, apps: Collection[str]) -> Job:
-    """Or a 404. If there are `apps`, only their jobs are seen."""
+def find_job(job_id: int, access: Access) -> Job:
+    """Or a 404."""
     for job in rows.by_id(Job, [job_id]):
-        if not apps or job.app_id in apps:
+        if access.includes(job.queue, job.app_id):
             return job
     return find(Job.objects.none(), id=job_id)
 
@@ -41,6 +41,14 @@ def of_ended_single(job: Job) -> Ended | None:
     return Ended(status, task, dependencies)
 
 
-def count_failed_dependants(job: Job, most: int) -> int:
+def failed_dependants(job: Job, access: Access, most: int = 2**31 - 1) -> list[int]:
+    """Without those in other teams' queues."""
+    ids = dependants.failed_because_of(job.pk, most)
+    if access.queues is None:
+        return ids
+    return sorted(Job.objects.filter(access.rows(app=None), id__in=ids).values_list("id", flat=True))
+
+
+def count_failed_dependants(job: Job, access: Access, most: int) -> int:
     """Those that a retry with dependants would revive, counted up to `most`."""
-    return len(dependants.failed_because_of(job.pk, most)) if job.has_dependants and job.can_be_retried else 0
+    return len(failed_dependants(job, access, most)) if job.has_dependants and job.can_be_retried else 0

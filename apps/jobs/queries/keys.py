@@ -1,7 +1,8 @@
 """Why a job waits for its concurrency key."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 
+from apps.accounts.permissions import Access
 from apps.jobs.models import Job
 from apps.jobs.sql import keys
 from controlplane.core.parsing.errors import quote
@@ -12,11 +13,16 @@ _NAMED = 3
 
 
 class KeyHolders:
-    """Who holds the keys that some jobs wait for, and who is first in line, from two queries."""
+    """Who holds the keys that some jobs wait for, and who is first in line, from up to three queries."""
 
-    def __init__(self, jobs: Iterable[Job]) -> None:
+    def __init__(self, jobs: Collection[Job], access: Access | None) -> None:
+        """Only jobs within `access` are named; without it, only those in the queues of `jobs`."""
         claims = {job.key_claim for job in jobs if job.key_claim and not job.holds_key}
         self._holders, self._next = keys.holders(claims), keys.waiters(claims, 1)
+        access = access or Access(tuple({job.queue for job in jobs}))
+        others = {each.job for own in (*self._holders.values(), *self._next.values()) for each in own}
+        hidden = Job.objects.none() if access.is_everything else Job.objects.exclude(access.rows())
+        self._hidden = set(hidden.filter(id__in=others).values_list("id", flat=True))
 
     def explain(self, job: Job) -> str:
         """The only sentence that names other jobs of a key. They share its top-level queue, but perhaps no other."""
@@ -26,15 +32,15 @@ class KeyHolders:
         if len(holders) >= limit:
             whose = "" if limit == job.concurrency_limit else ", set by a holder"
             verb = "hold" if holders[1:] else "holds"
-            return f"{waiting}, which {_format_jobs(holders)} {verb}. The limit is {limit:,}{whose}."
+            return f"{waiting}, which {self._format_jobs(holders)} {verb}. The limit is {limit:,}{whose}."
         first = next((each for each in self._next.get(claim, ()) if each.job != job.pk), None)
         if first is None:
             return f"{waiting}, which the scheduler is about to give it."
-        held = f" It is held by {_format_jobs(holders)}." if holders else ""
-        return f"{waiting}, behind job {first.job}, whose limit is {first.limit:,}.{held}"
+        held = f" It is held by {self._format_jobs(holders)}." if holders else ""
+        return f"{waiting}, behind {self._format_jobs([first])}, whose limit is {first.limit:,}.{held}"
 
-
-def _format_jobs(jobs: list[Contender]) -> str:
-    ids = [str(each.job) for each in jobs[:_NAMED]]
-    *others, last = ids + [format_count(len(jobs) - _NAMED, "other")] * (len(jobs) > _NAMED)
-    return f"jobs {', '.join(others)} and {last}" if others else f"job {last}"
+    def _format_jobs(self, jobs: list[Contender]) -> str:
+        if not (ids := [str(each.job) for each in jobs if each.job not in self._hidden][:_NAMED]):
+            return f"{len(jobs):,} jobs of other queues" if jobs[1:] else "a job of another queue"
+        *others, last = ids + [format_count(len(jobs) - len(ids), "other")] * (len(jobs) > len(ids))
+        return f"jobs {', '.join(others)} and {last}" if others else f"job {last}"

@@ -8,6 +8,7 @@ from functools import cached_property
 from django.db.models import Exists, F, OuterRef, Q, Subquery
 from django.db.models.functions import Coalesce
 
+from apps.accounts.permissions import Access
 from apps.jobs.models import WAITING, Dependency, Job, State, Task, Wait
 from apps.jobs.queries import backlog, progress
 from apps.jobs.queries.cluster import ClusterSnapshot, load_cluster
@@ -15,7 +16,7 @@ from apps.jobs.queries.keys import KeyHolders
 from controlplane.core.parsing.units import format_count, format_duration
 from controlplane.core.progress import Progress
 from controlplane.core.scheduling.lanes import DRIVER, Lane
-from controlplane.core.scheduling.waiting import UNPLACEABLE, Reason, explain
+from controlplane.core.scheduling.waiting import UNPLACEABLE, Reason, as_seen, explain
 
 DUE_CODES = (
     *UNPLACEABLE,
@@ -52,8 +53,9 @@ class Status:
 class Explainer:
     """Works out jobs' statuses, reading the cluster at most once."""
 
-    def __init__(self, now: datetime, snapshot: ClusterSnapshot | None = None) -> None:
-        self._now = now
+    def __init__(self, now: datetime, snapshot: ClusterSnapshot | None = None, access: Access | None = None) -> None:
+        """A reason names other jobs and queues only within `access`; without it, only within the job's own queue."""
+        self._now, self._access = now, access
         if snapshot:
             self._snapshot = snapshot
         self._lanes: dict[Lane, Reason] = {}
@@ -66,7 +68,7 @@ class Explainer:
         unmet = Dependency.objects.filter(job__in=blocked, result="").annotate(is_stopping=F("parent__is_stopping"))
         for dependency in unmet.order_by("id") if blocked else ():
             awaited.setdefault(dependency.job_id, []).append(dependency)
-        reached, keys = progress.of_jobs(jobs), KeyHolders(jobs)
+        reached, keys = progress.of_jobs(jobs), KeyHolders(jobs, self._access)
         return {
             job.pk: replace(
                 self._status(job, tasks.get(job.pk), awaited.get(job.pk, []), keys), progress=reached[job.pk]
@@ -77,7 +79,7 @@ class Explainer:
     def of_new(self, job: Job, tasks: Sequence[Task], dependencies: Sequence[Dependency]) -> Status:
         """From the rows that have just been written, in their order."""
         awaited = [dependency for dependency in dependencies if not dependency.result]
-        status = self._status(job, next(iter(tasks), None), awaited, KeyHolders([job]))
+        status = self._status(job, next(iter(tasks), None), awaited, KeyHolders([job], self._access))
         return replace(status, progress=job.behaviour.progress(job, None))
 
     def matching(self, code: str) -> Q:
@@ -158,7 +160,10 @@ class Explainer:
 
     def _of_lane(self, lane: Lane) -> Reason:
         if lane not in self._lanes:
-            reason = explain(lane, self._snapshot.cluster)
+            cluster, access = self._snapshot.cluster, self._access or Access((lane.queue,))
+            if access.queues is not None:
+                cluster = replace(cluster, nodes=as_seen(cluster.nodes, lane, access.has_queue))
+            reason = explain(lane, cluster)
             # With no scheduler listening, what the database says of workers is stale.
             if not self._snapshot.has_scheduler and self._snapshot.workers and reason.code != "queue_paused":
                 reason = Reason("no_scheduler", "No scheduler is running. Start one with `mulligan scheduler`.")

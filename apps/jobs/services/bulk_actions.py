@@ -16,12 +16,12 @@ from apps.accounts.permissions import Actor, actor_for
 from apps.audit import services as audit
 from apps.common.wake import wake_scheduler
 from apps.jobs.models import BulkAction, Dependency, Job
+from apps.jobs.queries.counts import jobs_within
+from apps.jobs.queries.detail import failed_dependants
 from apps.jobs.queries.filters import filter_jobs
 from apps.jobs.queries.search import apply_search
 from apps.jobs.serializers.inputs import BulkActionInput
-from apps.jobs.services import operations
 from apps.jobs.services.bulk_batch import Batch
-from apps.jobs.sql.dependants import failed_because_of
 from apps.jobs.transitions.unit_of_work import ROWS_AT_ONCE, unit_of_work
 from controlplane.core.parsing import values
 from controlplane.core.parsing.errors import FieldErrors
@@ -34,21 +34,21 @@ _MANY_ITEMS = Q(has_items=True, size__gt=ROWS_AT_ONCE)
 
 
 def start(actor: Actor, data: object) -> BulkAction:
-    actor.require_role(Role.SUBMITTER, "act on jobs")
+    actor.require_anywhere(Role.SUBMITTER, "act on jobs")
     given, now, errors = BulkActionInput.read(data), timezone.now(), FieldErrors()
     if given["action"] == BulkAction.Verb.RUN_NOW:
-        actor.require_role(Role.OPERATOR, "skip jobs' waits")
+        actor.require_anywhere(Role.OPERATOR, "skip jobs' waits")
     if given.get("latest") and given["action"] != BulkAction.Verb.RETRY:
         errors.add("latest", "Only a retry takes this. To move jobs that wait, give the action use-latest alone.")
     with errors.at("filter"):
-        found = matching(actor, given["filter"], now).aggregate(count=Count("id"), last=Max("id"))
+        found = matching(actor, given["action"], given["filter"], now).aggregate(count=Count("id"), last=Max("id"))
     errors.raise_any()
     return _begin(actor, BulkAction(**given, matched=found["count"], last_job=found["last"] or 0, created_at=now))
 
 
 def retry_dependants(actor: Actor, job: Job, latest: bool) -> BulkAction:
     """Call it in the transaction that has retried the job."""
-    ids = failed_because_of(job.pk)
+    ids = failed_dependants(job, actor.access())
     action = BulkAction(action=BulkAction.Verb.RETRY, latest=latest, filter={"dependants_of": job.pk}, dependants=ids)
     action.matched, action.last_job, action.created_at = len(ids), max(ids, default=0), timezone.now()
     return _begin(actor, action)
@@ -75,7 +75,7 @@ def _take_large_jobs(action: BulkAction, now: datetime) -> None:
         action.large_jobs = list(large.order_by("id").values_list("id", flat=True))
         _take(action, action.large_jobs, now)
     elif action.latest:  # a dependant has few rows, and is retried in its turn, after its parents
-        large = matching(_actor(action), {"reason": "dependency_failed"}, now).filter(_MANY_ITEMS)
+        large = matching(_actor(action), action.action, {"reason": "dependency_failed"}, now).filter(_MANY_ITEMS)
         ids = sorted(set(large.values_list("id", flat=True)).intersection(action.dependants))
         action.large_jobs = [job.pk for job in _carry_out(action, ids, now, Batch.move_only) or ()]
     action.save(update_fields=_PROGRESS)
@@ -102,7 +102,9 @@ def _actor(action: BulkAction) -> Actor:
 
 def _ahead(action: BulkAction, now: datetime) -> QuerySet[Job]:
     """With a list of dependants, this is wider than the list."""
-    jobs = matching(_actor(action), action.filter, now) if action.dependants is None else Job.objects.all()
+    jobs = (
+        matching(_actor(action), action.action, action.filter, now) if action.dependants is None else Job.objects.all()
+    )
     return jobs.exclude(id__in=action.large_jobs or ()).filter(id__gt=action.after_job, id__lte=action.last_job)
 
 
@@ -138,8 +140,16 @@ def _carry_out(
     return list(batch.refusals)
 
 
-def matching(actor: Actor, filters: Mapping[str, Any], now: datetime) -> QuerySet[Job]:
-    """A submitter's are only their own."""
+def visible_actions(actor: Actor) -> QuerySet[BulkAction]:
+    """A filter may name any job, so those who do not see all jobs see only their own actions."""
+    actions = BulkAction.objects.defer("dependants")
+    if actor.access().is_everything:
+        return actions
+    return actions.filter(user=actor.user, **({"role": Role.MEMBER} if actor.cap == Role.MEMBER else {}))
+
+
+def matching(actor: Actor, verb: str, filters: Mapping[str, Any], now: datetime) -> QuerySet[Job]:
+    """Of the jobs that the actor may do this to. A submitter's are only their own."""
     errors, query = FieldErrors(), QueryDict(mutable=True)
     for name, given in filters.items():
         with errors.at(name):
@@ -147,8 +157,10 @@ def matching(actor: Actor, filters: Mapping[str, Any], now: datetime) -> QuerySe
             if not any(text.strip(", ") for text in query.getlist(name)):
                 errors.add(name, "It is empty, and would match every job. Give a value, or leave it out.")
     errors.raise_any()
-    own = Q() if actor.has(Role.OPERATOR) else Q(owner=actor.user)
-    jobs = operations.visible_jobs(actor).filter(own)
+    allowed = jobs_within(actor.access(Role.OPERATOR))
+    if not actor.has(Role.OPERATOR) and verb != BulkAction.Verb.RUN_NOW:
+        allowed |= Q(jobs_within(actor.access(Role.SUBMITTER)), owner=actor.user)
+    jobs = Job.objects.filter(allowed)
     return filter_jobs(apply_search(jobs, " ".join(query.pop("q", [])), query), query, now)
 
 

@@ -72,7 +72,7 @@ class Batch:
         self._move(moves)
 
     def _plan(self, jobs: list[Job]) -> dict[Job, versions.Move | None]:
-        planner, moves = MovePlanner(jobs), dict[Job, versions.Move | None]()
+        planner, moves = MovePlanner(jobs, self._actor.access()), dict[Job, versions.Move | None]()
         self._each(jobs, lambda job: moves.setdefault(job, planner.plan(job)))
         return moves
 

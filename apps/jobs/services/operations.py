@@ -11,6 +11,7 @@ from apps.accounts.permissions import Actor
 from apps.audit import services as audit
 from apps.common.wake import wake_scheduler
 from apps.jobs.models import Job, JobKind
+from apps.jobs.queries.counts import jobs_within
 from apps.jobs.serializers.inputs import JobChangeInput
 from apps.jobs.services.admission import admit
 from apps.jobs.services.versions import move_to_latest, require_unfinished
@@ -21,7 +22,8 @@ from controlplane.core.parsing.errors import Conflict, FieldErrors
 
 
 def visible_jobs(actor: Actor) -> QuerySet[Job]:
-    return Job.objects.filter(app__in=actor.apps) if actor.apps else Job.objects.all()
+    """A job belongs to the queue that it was submitted to, wherever a re-put takes its tasks."""
+    return Job.objects.filter(jobs_within(actor.access()))
 
 
 def role_to_cancel_or_retry(actor: Actor, job: Job) -> Role:
@@ -42,7 +44,7 @@ def retry(actor: Actor, job: Job, latest: bool = False) -> None:
     def retry(changes: UnitOfWork, locked: Job, by: str) -> None:
         control.retry(changes, locked, by)
         if latest:
-            move_to_latest(changes, locked, by)
+            move_to_latest(changes, locked, by, actor.access())
 
     parents = job.dependencies.values_list("parent_id", flat=True)
     _apply(retry, actor, job, *parents, details="with the latest version" * latest)
@@ -53,7 +55,7 @@ def use_latest(actor: Actor, job: Job) -> None:
 
     def use_latest(changes: UnitOfWork, locked: Job, by: str) -> None:
         require_unfinished(locked)
-        move_to_latest(changes, locked, by)
+        move_to_latest(changes, locked, by, actor.access())
 
     _apply(use_latest, actor, job)
 
@@ -69,12 +71,12 @@ def require_queue(queue: str) -> None:
 
 
 def run_now(actor: Actor, job: Job) -> None:
-    actor.require(Role.OPERATOR, "skip a job's wait", job.app_id)
+    actor.require(Role.OPERATOR, "skip a job's wait", job.app_id, job.queue)
     _apply(control.run_now, actor, job)
 
 
 def change(actor: Actor, job: Job, data: object) -> None:
-    actor.require(Role.OPERATOR, "change a job", job.app_id)
+    actor.require(Role.OPERATOR, "change a job", job.app_id, job.queue)
     errors = FieldErrors()
     fields = JobChangeInput.read(data, errors)
     for kind in (JobKind.ARRAY, JobKind.SERVICE):
@@ -95,7 +97,9 @@ def change(actor: Actor, job: Job, data: object) -> None:
 
 def require_own_or_operator(actor: Actor, job: Job, verb: str) -> None:
     role = role_to_cancel_or_retry(actor, job)
-    actor.require(role, f"{verb} a job" if role == Role.SUBMITTER else f"{verb} another user's job", job.app_id)
+    actor.require(
+        role, f"{verb} a job" if role == Role.SUBMITTER else f"{verb} another user's job", job.app_id, job.queue
+    )
 
 
 @transaction.atomic

@@ -6,13 +6,13 @@ from typing import Any
 from apps.accounts.models import Role
 from apps.accounts.permissions import Actor
 from apps.catalog.models import App
+from apps.catalog.permissions import may_see, require_use, visible_apps
 from apps.catalog.serializers import check_what_runs
 from apps.catalog.services import ad_hoc_app
 from apps.jobs.models import Dependency, Job
 from apps.jobs.queries.items import read_in_slices
 from apps.jobs.serializers.inputs import MAX_BULK, BulkInput, JobInput, RunInput
 from apps.jobs.services import concurrency, shapes
-from apps.jobs.services.operations import visible_jobs
 from apps.jobs.transitions.create import Draft
 from apps.policies.queries import PolicyResolver
 from apps.queues.queries import QueueNames
@@ -32,7 +32,7 @@ class SubmissionReader:
     def __init__(self, actor: Actor, resolver: PolicyResolver | None = None) -> None:
         self.resolver = resolver or PolicyResolver()
         self._actor = actor
-        self._queues = QueueNames()
+        self._queues = QueueNames(actor)
         self._apps: dict[str, App | str] = {}
         self._parents: set[int] = set()
 
@@ -94,6 +94,8 @@ class SubmissionReader:
         queue: str = fields.get("queue") or (app.definition.parsed.queue if app else "")
         if queue:
             with errors.at("queue"):
+                if app and "queue" not in fields and not self._actor.access().has_queue(queue):
+                    raise BadValue(_own_queue_needed(self._actor, app))
                 self._queues.check(queue)
         columns = shapes.read_shape(fields, errors, is_step)
         if app:
@@ -141,9 +143,11 @@ class SubmissionReader:
         }
 
     def _app(self, name: str) -> App:
-        self._actor.require(Role.SUBMITTER, f"submit to app {name}", name)
+        self._actor.require(Role.MEMBER, f"submit to app {name}", name)  # the role is checked with the queue
         if name not in self._apps:
             app = App.objects.select_related("definition").filter(name=name).first()
+            if app := app if app and may_see(self._actor, app) else None:
+                require_use(self._actor, app)
             self._apps[name] = app if app and not app.archived else self._why_not(name, app)
         if isinstance(found := self._apps[name], str):
             raise BadValue(found)
@@ -153,17 +157,27 @@ class SubmissionReader:
         if archived:
             return f"App {name} is archived, and takes no new jobs."
         may_suggest = len(self._apps) < 50 and not self._actor.apps
-        known = App.objects.filter(archived=False).values_list("name", flat=True)[:1000] if may_suggest else ()
-        return f"There is no app {quote(name)}.{suggest(name, known)}"
+        known = visible_apps(self._actor).filter(archived=False) if may_suggest else App.objects.none()
+        return f"There is no app {quote(name)}.{suggest(name, known.values_list('name', flat=True)[:1000])}"
 
     def _check_parents(self, ids: list[int], errors: FieldErrors) -> None:
         if unseen := set(ids) - self._parents:
-            self._parents.update(visible_jobs(self._actor).filter(id__in=unseen).values_list("id", flat=True))
+            found = Job.objects.filter(self._actor.access().rows(), id__in=unseen)
+            for parent, queue in found.values_list("id", "queue"):
+                self._actor.require_role(Role.SUBMITTER, f"depend on job {parent}", queue)
+                self._parents.add(parent)
         for position, parent in enumerate(ids):
             if parent not in self._parents:
                 errors.add(f"depends_on.{position}.job", f"There is no job {parent}.")
             elif parent in ids[:position]:
                 errors.add(f"depends_on.{position}.job", f"Job {parent} is listed twice. Keep one condition.")
+
+
+def _own_queue_needed(actor: Actor, app: App) -> str:
+    usable = ", ".join((actor.access(Role.SUBMITTER).queues or ())[:5])
+    return (
+        f"App {app} goes to queue {app.definition.parsed.queue} by default, which is not yours. Give one of: {usable}."
+    )
 
 
 def _pinned(job: Job, fields: dict[str, Any]) -> list[str]:

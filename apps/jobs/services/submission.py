@@ -56,12 +56,12 @@ class Receipt:
 
 
 def submit(actor: Actor, data: object, key: str | None = None) -> Receipt:
-    actor.require_role(Role.SUBMITTER, "submit a job")
+    actor.require_anywhere(Role.SUBMITTER, "submit a job")
     return _once(actor, data, key, lambda reader: [reader.job(data)])
 
 
 def submit_bulk(actor: Actor, data: object, key: str | None = None) -> Receipt:
-    actor.require_role(Role.SUBMITTER, "submit jobs")
+    actor.require_anywhere(Role.SUBMITTER, "submit jobs")
     return _once(actor, data, key, lambda reader: reader.bulk(data))
 
 

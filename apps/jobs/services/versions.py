@@ -6,7 +6,9 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any
 
-from apps.catalog.models import App, Definition
+from apps.accounts.permissions import EVERYTHING, Access
+from apps.catalog.models import Definition
+from apps.catalog.permissions import apps_within
 from apps.jobs.models import Attempt, ItemPage, Job, State
 from apps.jobs.queries.resubmission import has_own_key
 from apps.jobs.services import concurrency
@@ -27,12 +29,12 @@ _TASKS_AT_ONCE = 500
 _DRIVER = "driver."
 
 
-def move_to_latest(changes: UnitOfWork, job: Job, by: str) -> bool:
+def move_to_latest(changes: UnitOfWork, job: Job, by: str, access: Access = EVERYTHING) -> bool:
     """Move a locked job to its app's latest version. Returns False if it was there already.
 
     Raises `Invalid` if its params or items no longer fit, and `Conflict` if it is running. Nothing has changed then.
     """
-    if planned := MovePlanner([job]).plan(job):
+    if planned := MovePlanner([job], access).plan(job):
         versions.move(changes, [planned], by)
     return planned is not None
 
@@ -46,13 +48,14 @@ def require_unfinished(job: Job) -> None:
 class MovePlanner:
     """Works out the moves of some locked jobs, with a few queries for all."""
 
-    def __init__(self, jobs: Collection[Job]) -> None:
+    def __init__(self, jobs: Collection[Job], access: Access) -> None:
+        """A job keeps its version of another team's app."""
         drivers = [job for job in jobs if job.driver_definition_id]
         used = Definition.objects.in_bulk(
             {*(job.definition_id for job in jobs), *(job.driver_definition_id for job in drivers)}
         )
-        apps = App.objects.filter(name__in={each.app_name for each in used.values()}).select_related("definition")
-        self._latest = {app.name: app.definition for app in apps}
+        apps = apps_within(Access(access.queues)).filter(name__in={each.app_name for each in used.values()})
+        self._latest = {app.name: app.definition for app in apps.select_related("definition")}
         live = Attempt.objects.filter(job__in=[job for job in jobs if not job.is_finished], ended_at=None, stop="")
         self._running = set(live.values_list("job", flat=True))
         for job in jobs:

@@ -6,19 +6,21 @@ from typing import NamedTuple
 
 from django.urls import reverse
 
+from apps.accounts.permissions import Access, Actor
 from apps.jobs.models import Job, State
 from apps.jobs.queries import backlog
 from apps.jobs.queries.budgets import gauges
 from apps.jobs.queries.cluster import ClusterSnapshot, load_cluster
 from apps.jobs.queries.counts import Counts
+from apps.monitoring.queries.workers import quarantines_as_seen, visible_workers
 from apps.policies.queries import PolicyResolver
-from apps.schedules.models import Schedule
+from apps.schedules.queries import visible_schedules
 from apps.webhooks.models import Webhook
 from apps.workers.models import Lease, Quarantine, Worker
 from controlplane.core.parsing.units import format_count
 from controlplane.core.scheduling import queues
 from controlplane.core.scheduling.planner import is_placeable
-from controlplane.core.scheduling.waiting import why_unplaceable
+from controlplane.core.scheduling.waiting import as_seen, why_unplaceable
 
 _MOST_OF_A_KIND = 5
 _JOBS_LOOKED_AT = 50
@@ -34,18 +36,19 @@ class Concern(NamedTuple):
     label: str = ""
 
 
-def concerns(counts: Counts, now: datetime) -> list[Concern]:
+def concerns(actor: Actor, counts: Counts, now: datetime) -> list[Concern]:
+    """`counts` are those that the actor may see."""
     if not Lease.is_held(now):  # what the database says of workers is then stale
         return [Concern("error", "No scheduler is running, so nothing starts. Start one with `mulligan scheduler`.")]
-    snapshot = load_cluster(now)
+    snapshot, access = load_cluster(now), actor.access()
     kinds = (
         _queues(snapshot, counts),
-        _breakers(snapshot),
-        _workers(snapshot, now),
-        _unplaceable(snapshot),
-        _jobs(now),
-        _schedules(),
-        _webhooks(),
+        _breakers(snapshot, access),
+        _workers(snapshot, now, access),
+        _unplaceable(snapshot, access),
+        _jobs(now, access),
+        _schedules(actor),
+        _webhooks() if access.is_everything else (),
     )
     return [concern for kind in kinds for concern, _ in zip(kind, range(_MOST_OF_A_KIND), strict=False)]
 
@@ -60,39 +63,43 @@ def _queues(snapshot: ClusterSnapshot, counts: Counts) -> Iterator[Concern]:
                 yield Concern("warning", f"Queue {queue} is paused, with {waiting}.", reverse("queues"), "Queues")
 
 
-def _breakers(snapshot: ClusterSnapshot) -> Iterator[Concern]:
+def _breakers(snapshot: ClusterSnapshot, access: Access) -> Iterator[Concern]:
     for queue, gate in snapshot.cluster.gates.items():
-        yield Concern("error", gate.message, f"{reverse('failures')}?window=1h&queue={queue}", "See what fails")
+        if access.has_queue(queue):
+            yield Concern("error", gate.message, f"{reverse('failures')}?window=1h&queue={queue}", "See what fails")
 
 
-def _workers(snapshot: ClusterSnapshot, now: datetime) -> Iterator[Concern]:
-    for row in snapshot.quarantines:
+def _workers(snapshot: ClusterSnapshot, now: datetime, access: Access) -> Iterator[Concern]:
+    workers = visible_workers(access).prefetch_related(None).values("id")
+    known = {row["id"] for row in workers} if snapshot.quarantines else ()
+    for row in quarantines_as_seen([row for row in snapshot.quarantines if row.worker_id in known], access):
         if row.state in (Quarantine.State.HELD, Quarantine.State.PROBING):
             message = f"{row.worker} is in quarantine for {row.app}. {row.evidence}"
             yield Concern("warning", message, reverse("workers"), "Evidence")
-    for worker in Worker.objects.filter(presence=Worker.Presence.LOST, seen_at__gt=now - timedelta(hours=1)):
+    lost = Worker.objects.filter(presence=Worker.Presence.LOST, seen_at__gt=now - timedelta(hours=1))
+    for worker in lost.filter(id__in=workers):
         yield Concern("warning", f"Worker {worker} is lost.", reverse("workers"), "Workers")
 
 
-def _unplaceable(snapshot: ClusterSnapshot) -> Iterator[Concern]:
-    for line in backlog.lines():
-        if not is_placeable(line.lane, snapshot.cluster.nodes):
-            code, why = why_unplaceable(line.lane, snapshot.cluster.nodes)
-            if code != "no_workers":
-                job = line.first.job
-                yield Concern("warning", f"Job {job} cannot start. {why}", reverse("job", args=[job]), f"Job {job}")
+def _unplaceable(snapshot: ClusterSnapshot, access: Access) -> Iterator[Concern]:
+    nodes = snapshot.cluster.nodes
+    stuck = {line.first.job: line.lane for line in backlog.lines() if not is_placeable(line.lane, nodes)}
+    for job in Job.objects.filter(access.rows(), id__in=stuck).order_by("id").values_list("id", flat=True):
+        code, why = why_unplaceable(stuck[job], as_seen(nodes, stuck[job], access.has_queue))
+        if code != "no_workers":
+            yield Concern("warning", f"Job {job} cannot start. {why}", reverse("job", args=[job]), f"Job {job}")
 
 
-def _jobs(now: datetime) -> Iterator[Concern]:
+def _jobs(now: datetime, access: Access) -> Iterator[Concern]:
     resolver = PolicyResolver()
-    for job in Job.objects.filter(is_troubled=True).order_by("-id")[:_JOBS_LOOKED_AT]:
+    for job in Job.objects.filter(access.rows(), is_troubled=True).order_by("-id")[:_JOBS_LOOKED_AT]:
         if near := [gauge for gauge in gauges(job, resolver.for_job(job), now) if (gauge.percent or 0) >= _NEAR]:
             message = f"{job} is near a limit: {near[0].reading} for {near[0].key}."
             yield Concern("warning", message, reverse("job", args=[job.pk]), f"Job {job.pk}")
 
 
-def _schedules() -> Iterator[Concern]:
-    for schedule in Schedule.objects.filter(is_failing=True):
+def _schedules(actor: Actor) -> Iterator[Concern]:
+    for schedule in visible_schedules(actor).filter(is_failing=True):
         yield Concern("error", f"Schedule {schedule}: {schedule.last_note[:300]}", reverse("schedules"), "Schedules")
 
 

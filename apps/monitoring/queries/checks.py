@@ -8,9 +8,11 @@ from django.conf import settings
 from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
 
+from apps.accounts.permissions import Access, Actor
 from apps.common.database import check_database
 from apps.jobs.queries import counts
 from apps.monitoring.queries.attention import concerns
+from apps.monitoring.queries.workers import as_seen, visible_workers
 from apps.workers.models import Lease, Worker
 from controlplane import __version__, mounts
 from controlplane.core.parsing.units import format_count
@@ -26,29 +28,35 @@ class Check(NamedTuple):
     message: str
 
 
-def run_checks(now: datetime) -> Iterator[Check]:
+def run_checks(actor: Actor, now: datetime) -> Iterator[Check]:
+    """Members get those that bear on their own jobs."""
     executor = MigrationExecutor(connection)
     if executor.migration_plan(executor.loader.graph.leaf_nodes()):
         yield Check("database", "error", "It is not set up for this release. Run `mulligan migrate` on the server.")
         return
-    yield from _named("database", check_database()) or [Check("database", "ok", f"{connection.display_name} answers.")]
-    yield from _named("data folder", mounts.check_data_folder())
-    yield from _named("redis", check_redis(settings.REDIS_URL)) or [Check("redis", "ok", "It answers.")]
+    if (access := actor.access()).queues is None:
+        yield from _servers()
     if not Lease.is_held(now):
         yield Check("scheduler", "error", "None is running, so nothing starts. Start one with `mulligan scheduler`.")
         return
     yield Check("scheduler", "ok", f"The leader is on {Lease.objects.get().host}.")
-    yield from _workers(now)
-    for concern in concerns(counts.totals(), now):
+    yield from _workers(now, access)
+    for concern in concerns(actor, counts.totals(access), now) if access.apps is None else ():
         yield Check("work", concern.level, concern.message)
+
+
+def _servers() -> Iterator[Check]:
+    yield from _named("database", check_database()) or [Check("database", "ok", f"{connection.display_name} answers.")]
+    yield from _named("data folder", mounts.check_data_folder())
+    yield from _named("redis", check_redis(settings.REDIS_URL)) or [Check("redis", "ok", "It answers.")]
 
 
 def _named(name: str, found: list[Finding]) -> list[Check]:
     return [Check(name, finding.level, finding.message) for finding in found]
 
 
-def _workers(now: datetime) -> Iterator[Check]:
-    online = list(Worker.objects.filter(presence=Worker.Presence.ONLINE).order_by("name"))
+def _workers(now: datetime, access: Access) -> Iterator[Check]:
+    online = as_seen(visible_workers(access).filter(presence=Worker.Presence.ONLINE).order_by("name"), access)
     if fit := [worker for worker in online if not worker.why_unavailable(now)]:
         slots = format_count(sum(worker.offer["slots"] for worker in fit), "slot")
         yield Check("workers", "ok", f"{format_count(len(fit), 'worker')} with {slots}.")

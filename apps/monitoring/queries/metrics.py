@@ -12,13 +12,15 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
+from apps.accounts.permissions import Access, Actor
 from apps.jobs.models import State
 from apps.jobs.queries import backlog, counts
 from apps.jobs.queries.cluster import load_cluster
 from apps.jobs.queries.demand import Load, queue_loads
 from apps.monitoring.models import PASS_BUCKETS, Total
 from apps.monitoring.queries.workers import workers_with_load
-from apps.queues.models import Breaker, Queue
+from apps.queues.models import Breaker
+from apps.queues.queries import queue_names
 from apps.webhooks.models import Delivery
 from apps.workers.models import Lease
 from controlplane.core.failures.retry import FINAL, Action
@@ -34,14 +36,21 @@ _COUNTERS: dict[str, tuple[str, str, list[str]]] = {
 
 
 class Metrics(Collector):
-    """Reads every metric from the database when it is scraped."""
+    """Reads every metric from the database when it is scraped. A member gets only those of their queues."""
+
+    def __init__(self, actor: Actor) -> None:
+        self._actor = actor
 
     def collect(self) -> Iterator[Metric]:
-        now, queues = timezone.now(), list(Queue.objects.order_by("name").values_list("name", flat=True))
+        now, queues = timezone.now(), sorted(queue_names(self._actor))
         yield _gauge("scheduler_up", "Whether a scheduler leads.", [], {(): Lease.is_held(now)})
-        yield from _of_queues(queues, now)
+        totals = {(row.metric, row.queue, row.label): row.value for row in Total.objects.all()}
+        yield from _of_queues(queues, access := self._actor.access(), now)
+        yield from _of_totals(queues, totals)
+        if not access.is_everything:
+            return
         yield from _of_workers()
-        yield from _of_totals(queues)
+        yield _of_passes(totals)
         pending = Delivery.objects.filter(next_at__isnull=False).values_list("webhook").annotate(Count("id"))
         by_webhook = {(str(webhook),): count for webhook, count in pending}
         yield _gauge("webhook_pending", "Deliveries that wait.", ["webhook"], by_webhook)
@@ -54,11 +63,12 @@ def _gauge(name: str, meaning: str, labels: list[str], samples: Mapping[Any, flo
     return family
 
 
-def _of_queues(queues: list[str], now: datetime) -> Iterator[Metric]:
-    totals, broken = counts.totals(), set(Breaker.objects.values_list("queue", flat=True))
+def _of_queues(queues: list[str], access: Access, now: datetime) -> Iterator[Metric]:
+    totals, broken = counts.totals(access), set(Breaker.objects.values_list("queue", flat=True))
     oldest = {(queue,): 0.0 for queue in queues}
     for head in backlog.heads() + backlog.heads(parked=True):
-        oldest[head.queue,] = max(oldest.get((head.queue,), 0), now.timestamp() - head.due_since)
+        if access.has_queue(head.queue):
+            oldest[head.queue,] = max(oldest.get((head.queue,), 0), now.timestamp() - head.due_since)
     jobs = {(queue, state): totals[queue, state] for queue in queues for state in State.values}
     own = queue_loads(load_cluster(now).cluster, now).own
     depths, running, wanted = ({(queue,): own.get(queue, Load())[at] for queue in queues} for at in range(3))
@@ -81,16 +91,18 @@ def _of_workers() -> Iterator[Metric]:
     yield _gauge("quarantined", "1 for each app that is kept from a worker.", ["worker", "app"], held)
 
 
-def _of_totals(queues: Iterable[str]) -> Iterator[Metric]:
-    totals = {(row.metric, row.queue, row.label): row.value for row in Total.objects.all()}
+def _of_totals(queues: Iterable[str], totals: Mapping[tuple[str, str, str], float]) -> Iterator[Metric]:
     for name, (meaning, label, values) in _COUNTERS.items():
         family = CounterMetricFamily(f"mulligan_{name}", meaning, labels=["queue", label] if label else ["queue"])
         for queue in queues:
             for value in values:
                 family.add_metric([queue, value], totals.get((name, queue, value), 0))
         yield family
+
+
+def _of_passes(totals: Mapping[tuple[str, str, str], float]) -> Metric:
     passes = accumulate(totals.get(("passes", "", str(bound)), 0) for bound in PASS_BUCKETS)
-    yield HistogramMetricFamily(
+    return HistogramMetricFamily(
         "mulligan_scheduler_pass_seconds",
         "How long the scheduler's passes take.",
         list(zip(map(floatToGoString, PASS_BUCKETS), passes, strict=True)),

@@ -7,7 +7,6 @@ from datetime import datetime
 from django.db import IntegrityError, transaction
 from django.utils import timezone
 
-from apps.accounts.models import Role
 from apps.accounts.permissions import Actor
 from apps.audit import services as audit
 from apps.common.lookups import find
@@ -16,9 +15,9 @@ from apps.jobs.models import Submission
 from apps.jobs.services import idempotency
 from apps.policies.queries import PolicyResolver
 from apps.schedules.models import LAST_TIME, Schedule
-from apps.schedules.queries import visible_schedules
 from apps.schedules.serializers import RunScheduleInput
 from apps.schedules.services.overlap import EarlierWork
+from apps.schedules.services.roles import find_own, require_for_schedule
 from apps.schedules.services.starting import Occasion, Prepared, prepare, start
 from apps.workflows.models import Run
 from controlplane.core.cron import due_time
@@ -38,8 +37,8 @@ class Started:
 
 def run_schedule(actor: Actor, name: str, data: object, key: str | None = None) -> Started:
     """It may be paused, and its next due time stays. The same key again gives the same job or run."""
-    actor.require_role(Role.OPERATOR, "run a schedule")
-    schedule = find(visible_schedules(actor), name=name)
+    schedule = find_own(actor, name, "run a schedule")
+    require_for_schedule(actor, "run this schedule", schedule)
     digest = "" if key is None else idempotency.digest_for(key, ["schedule", name, data])
     if repeat := _repeated(actor, key, digest):
         return repeat

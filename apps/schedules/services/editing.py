@@ -12,6 +12,7 @@ from apps.jobs.services import submission
 from apps.schedules.models import Schedule
 from apps.schedules.queries import visible_schedules
 from apps.schedules.serializers import ScheduleInput, ScheduleSerializer
+from apps.schedules.services.roles import find_own, has_work_of_others, require_for_schedule
 from apps.workflows.models import Workflow
 from apps.workflows.queries.runs import visible_workflows
 from controlplane.core.cron import due_time, times
@@ -24,24 +25,36 @@ _READ_ONLY = set(ScheduleSerializer.Meta.fields) - set(FIELDS)
 
 
 def create_schedule(actor: Actor, data: object) -> Schedule:
-    actor.require_role(Role.OPERATOR, "make a schedule")
+    actor.require_anywhere(Role.OPERATOR, "make a schedule")
     schedule = Schedule(**DEFAULTS, job={})
     _edit(actor, schedule, data)
+    require_for_schedule(actor, "make this schedule", schedule)
+    if has_work_of_others(actor, schedule.name):
+        raise _name_taken(schedule.name)
     try:
         with transaction.atomic():
             _hold_workflow(schedule)
             schedule.save(force_insert=True)
             audit.record(actor, "schedule.make", f"schedule:{schedule}", f"{schedule.cron} in {schedule.timezone}")
     except IntegrityError:
+        if not visible_schedules(actor).filter(name=schedule.name).exists():
+            raise _name_taken(schedule.name) from None
         raise Conflict(f"Schedule {schedule} exists already. Change it with PATCH.", "exists") from None
     return schedule
 
 
+def _name_taken(name: str) -> Conflict:
+    return Conflict(
+        f"The name {name} is taken, since all teams share the names of schedules. Choose another.", "exists"
+    )
+
+
 @transaction.atomic
 def change_schedule(actor: Actor, name: str, data: object) -> Schedule:
-    actor.require_role(Role.OPERATOR, "change a schedule")
-    schedule = find(visible_schedules(actor).select_for_update(), name=name)
+    schedule = find_own(actor, name, "change a schedule", lock=True)
     if changed := _edit(actor, schedule, data):
+        if schedule.enabled or changed != ["enabled"]:
+            require_for_schedule(actor, "change this schedule", schedule)
         _hold_workflow(schedule)
         schedule.save()
         audit.record(actor, "schedule.change", f"schedule:{schedule}", ", ".join(changed))
@@ -50,8 +63,7 @@ def change_schedule(actor: Actor, name: str, data: object) -> Schedule:
 
 @transaction.atomic
 def delete_schedule(actor: Actor, name: str) -> None:
-    actor.require_role(Role.OPERATOR, "delete a schedule")
-    find(visible_schedules(actor), name=name).delete()
+    find_own(actor, name, "delete a schedule").delete()
     audit.record(actor, "schedule.delete", f"schedule:{name}")
 
 

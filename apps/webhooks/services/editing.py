@@ -14,7 +14,7 @@ from django.db.models import Min, QuerySet
 from django.utils import timezone
 
 from apps.accounts.models import Role
-from apps.accounts.permissions import Actor
+from apps.accounts.permissions import SYSTEM, Actor
 from apps.audit import services as audit
 from apps.common.addresses import read_url
 from apps.common.inputs import without
@@ -95,7 +95,7 @@ def _read_notification(data: object, stored: Webhook | None) -> dict[str, Any]:
         if not fields["events"]:
             errors.add("events", "Choose at least one event. To send nothing, turn the notification off.")
         fields["events"] = with_ends(fields["events"], stored.events if stored else ())
-    known = QueueNames()
+    known = QueueNames(SYSTEM)
     for queue in set(fields.get("queues", ())) - set(stored.queues if stored else ()):
         with errors.at("queues"):
             known.check(queue)

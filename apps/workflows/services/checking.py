@@ -4,10 +4,14 @@ import json
 from collections.abc import Collection
 from typing import Any
 
+from apps.accounts.models import Role
 from apps.accounts.permissions import Actor
 from apps.jobs.serializers.inputs import JobInput
 from apps.jobs.services.concurrency import ONE_KEY
+from apps.jobs.services.reach import require_reach
 from apps.jobs.services.reader import SubmissionReader
+from apps.workflows.models import Workflow
+from apps.workflows.queries.runs import queues_of_workflow
 from controlplane.core.commands.app_spec import AppSpec
 from controlplane.core.commands.key_template import parameters_in
 from controlplane.core.parsing import names, values
@@ -18,6 +22,13 @@ from controlplane.core.workflows.steps import Node, read_steps
 _MOST_BYTES = 2 * 2**20  # each run has a copy
 _ENOUGH_ERRORS = 100
 _FIELDS = (*JobInput().fields, "each", "after")
+
+
+def require_for_workflow(actor: Actor, role: Role, deed: str, workflow: Workflow) -> None:
+    """The role on the queue of every step, and the use of all else that they reach."""
+    if not actor.has(role):
+        actor.require_on_all(role, deed, queues_of_workflow(workflow))
+        require_reach(actor, deed, workflow.steps)
 
 
 def check_steps(actor: Actor, given: list[Any], parameters: Collection[str] | None) -> list[str]:

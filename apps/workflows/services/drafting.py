@@ -33,7 +33,7 @@ def draft_of(step: Step, reader: SubmissionReader) -> Generator[None, None, Draf
     else:
         job = yield from _as_array(each, spec, renderer)
     try:
-        draft = yield from reader.job_in_slices(job | {"name": step.name}, is_step=True)
+        draft = yield from reader.job_in_slices(job | {"name": step.name, "queue": step.queue}, is_step=True)
     except Invalid as invalid:
         raise Invalid(*(error if each is None else _of_item(error) for error in invalid.errors)) from None
     return draft

@@ -8,9 +8,9 @@ from apps.audit import services as audit
 from apps.common.inputs import without
 from apps.common.lookups import find
 from apps.workflows.models import Workflow
-from apps.workflows.queries.runs import visible_workflows
+from apps.workflows.queries.runs import queues_of_workflow, target_of, visible_workflows
 from apps.workflows.serializers import WorkflowInput, WorkflowSerializer
-from apps.workflows.services.checking import check_steps
+from apps.workflows.services.checking import check_steps, require_for_workflow
 from controlplane.core.parsing.errors import Conflict, FieldErrors
 from controlplane.core.parsing.values import same
 
@@ -20,14 +20,18 @@ _READ_ONLY = set(WorkflowSerializer.Meta.fields) - set(FIELDS)
 
 
 def create_workflow(actor: Actor, data: object) -> Workflow:
-    actor.require_role(Role.OPERATOR, "make a workflow")
+    actor.require_anywhere(Role.OPERATOR, "make a workflow")
     workflow = Workflow()
     _edit(actor, workflow, data)
+    require_for_workflow(actor, Role.OPERATOR, "make this workflow", workflow)
     try:
         with transaction.atomic():
             workflow.save(force_insert=True)
             audit.record(actor, "workflow.make", f"workflow:{workflow}", {"apps": workflow.apps})
     except IntegrityError:
+        if not visible_workflows(actor).filter(name=workflow.name).exists():
+            why = f"The name {workflow} is taken, since all teams share the names of workflows. Choose another."
+            raise Conflict(why, "exists") from None
         raise Conflict(f"Workflow {workflow} exists already. Change it with PATCH.", "exists") from None
     return workflow
 
@@ -35,11 +39,18 @@ def create_workflow(actor: Actor, data: object) -> Workflow:
 @transaction.atomic
 def change_workflow(actor: Actor, name: str, data: object) -> Workflow:
     """Runs that have started keep the steps that they have."""
-    actor.require_role(Role.OPERATOR, "change a workflow")
-    workflow = find(visible_workflows(actor).select_for_update(), name=name)
+    workflow = lock_workflow(actor, name, "change a workflow")
     if changed := _edit(actor, workflow, data):
+        require_for_workflow(actor, Role.OPERATOR, "change this workflow", workflow)
         workflow.save()
         audit.record(actor, "workflow.change", f"workflow:{workflow}", ", ".join(changed))
+    return workflow
+
+
+def lock_workflow(actor: Actor, name: str, deed: str) -> Workflow:
+    actor.require_anywhere(Role.OPERATOR, deed)
+    workflow = find(visible_workflows(actor).select_for_update(), name=name)
+    actor.require_on_all(Role.OPERATOR, deed, queues_of_workflow(workflow))
     return workflow
 
 
@@ -54,5 +65,6 @@ def _edit(actor: Actor, workflow: Workflow, data: object) -> list[str]:
         are_known = not any(error.field.startswith("parameters") for error in errors.found)
         with errors.at("steps"):
             workflow.apps = check_steps(actor, workflow.steps, workflow.parameters if are_known else None)
+            workflow.targets = sorted(set(map(target_of, workflow.steps)))
     errors.raise_any()
     return changed

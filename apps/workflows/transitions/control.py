@@ -96,6 +96,7 @@ def replace_steps(run: Run, nodes: Sequence[Node]) -> None:
         if old.state in (State.RUNNING, State.SUCCEEDED):  # its job stays as it is
             step.app, step.spec, step.is_array = old.app, old.spec, old.is_array
         if same(step.spec, old.spec):
+            step.queue = old.queue
             vars(step).update({field: getattr(old, field) for field in _PROGRESS})
     if running := [step.name for step in before.values() if step.state == State.RUNNING]:
         raise Conflict(

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from apps.workflows.models import Run, Step
-from controlplane.core.parsing import names
+from apps.workflows.queries.runs import queues_of, target_of
 from controlplane.core.workflows.steps import Node, followers_of
 
 _FEW_REFERENCES = 10
@@ -22,13 +22,15 @@ def create(run: Run, nodes: Sequence[Node], now: datetime) -> None:
 
 
 def new_steps(run: Run, nodes: Sequence[Node]) -> list[Step]:
-    followers = followers_of(nodes)
+    followers, targets = followers_of(nodes), {node.name: target_of(node.spec) for node in nodes}
+    queues = queues_of({name: [target] for name, target in targets.items()})
     return [
         Step(
             run=run,
             position=position,
             name=node.name,
-            app=names.app(node.spec["app"]),
+            app=targets[node.name][0],
+            queue=min(queues[node.name]),
             spec=node.spec,
             is_array=node.is_array,
             is_large=_is_large(node),

@@ -40,6 +40,10 @@ def workflow(value: object) -> str:
     return _matching(value, _NAME, "a workflow name", "letters, digits, _, . and -")
 
 
+def team(value: object) -> str:
+    return _matching(value, _NAME, "a team name", "letters, digits, _, . and -")
+
+
 def step(value: object) -> str:
     """With no dots, which part a reference's path."""
     return _matching(value, _STEP, "a step name", "letters, digits, _ and -")

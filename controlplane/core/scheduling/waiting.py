@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from controlplane.core.parsing import names
 from controlplane.core.parsing.units import format_count, format_size
 from controlplane.core.scheduling import drivers, fleet, queues
-from controlplane.core.scheduling.fleet import PROJECT_LABELS, Node, Offer, Room
+from controlplane.core.scheduling.fleet import PROJECT_LABELS, Hold, Node, Offer, Room
 from controlplane.core.scheduling.group_requests import GroupRequest
 from controlplane.core.scheduling.lanes import Lane
 from controlplane.core.scheduling.needs import Needs
@@ -15,6 +16,7 @@ from controlplane.core.scheduling.planner import Cluster, is_placeable
 
 # The codes under which no worker could take the task even if all were idle.
 UNPLACEABLE = ("no_workers", "no_matching_worker")
+_OTHERS = "other queues"  # no queue can have this name
 
 
 class Reason(NamedTuple):
@@ -22,6 +24,21 @@ class Reason(NamedTuple):
 
     code: str
     message: str
+
+
+def as_seen(nodes: Sequence[Node], lane: Lane, may_see: Callable[[str], bool]) -> list[Node]:
+    """The workers with no name of a queue, and no id of a job, that the reader of a lane's reason may not know."""
+
+    def seen(node: Node) -> Node:
+        served = [name if may_see(name) or names.within(lane.queue, name) else _OTHERS for name in node.offer.queues]
+        hold = replace(node.hold, job=0) if node.hold and not may_see(node.hold.queue) else node.hold
+        return replace(node, offer=replace(node.offer, queues=tuple(served)), hold=hold)
+
+    return list(map(seen, nodes))
+
+
+def _holder(hold: Hold) -> str:
+    return f"job {hold.job}" if hold.job else "a job of another queue"
 
 
 def explain(lane: Lane, cluster: Cluster) -> Reason:
@@ -217,13 +234,13 @@ def _why_no_room_for_all(group_request: GroupRequest, nodes: Sequence[Node]) -> 
         )
     if held:
         return Reason(
-            "workers_busy", f"{_format_group_request(group_request)}; the free room is held for job {held.job}."
+            "workers_busy", f"{_format_group_request(group_request)}; the free room is held for {_holder(held)}."
         )
     return Reason("starting", "There is room; the scheduler is about to fill it.")
 
 
 def _why_no_room(lane: Lane, nodes: Sequence[Node]) -> Reason:
-    own = [f"{node.name} for job {node.hold.job}" for node in nodes if node.hold and node.hold.lane == lane.key]
+    own = [f"{node.name} for {_holder(node.hold)}" for node in nodes if node.hold and node.hold.lane == lane.key]
     held = f" Room is being held on {_some(own)}." if own else ""
     with_slot = [node for node in nodes if node.free.slots > 0]
     if not with_slot:
@@ -240,7 +257,7 @@ def _why_no_room(lane: Lane, nodes: Sequence[Node]) -> Reason:
             f"has {_format_amounts(lane.needs, nearest.free)} free.{held}",
         )
     kept = [
-        f"{node.name} is held for job {node.hold.job}"
+        f"{node.name} is held for {_holder(node.hold)}"
         for node in roomy
         if node.hold
         and node.hold.lane != lane.key

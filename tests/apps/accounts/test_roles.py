@@ -54,6 +54,9 @@ WRITES = {
     ("PATCH", "notifications/{id}/"): ("admin", {"enabled": False}),
     ("DELETE", "notifications/{id}/"): ("admin", None),
     ("POST", "notifications/{id}/test/"): ("admin", None),
+    ("POST", "teams/"): ("admin", {"name": "new"}),
+    ("PATCH", "teams/{name}/"): ("admin", {"members": ["ana"]}),
+    ("DELETE", "teams/{name}/"): ("admin", None),
     ("POST", "queues/"): ("operator", {"name": "new"}),
     ("PATCH", "queues/{name}/"): ("operator", {"state": "paused"}),
     ("DELETE", "queues/{name}/"): ("operator", None),
@@ -101,6 +104,8 @@ PAGES = {
     **dict.fromkeys(["/notifications/", "/notifications/{hook}/"], ("admin", None)),
     **dict.fromkeys(["/notifications/new/", "/notifications/{hook}/edit/"], ("admin", "admin")),
     **{f"/notifications/{{hook}}/{verb}/": (None, "admin") for verb in ("test", "switch")},
+    "/teams/": ("viewer", None),
+    **dict.fromkeys(["/teams/new/", "/teams/hello/edit/"], ("admin", "admin")),
     "/tokens/": ("viewer", "viewer"),
     "/tokens/{token}/revoke/": (None, "admin"),
     "/policies/global/": ("viewer", "operator"),
@@ -113,6 +118,7 @@ PAGES = {
 def routes(rig, api, client):
     """Every route in the schema, with a path that names something real."""
     api.queue("hello")
+    api.post("teams/", {"name": "hello"})
     worker = rig.join("hello")
     failed, running = rig.submit(), rig.submit()
     worker.fail()

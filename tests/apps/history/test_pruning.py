@@ -1,5 +1,6 @@
 from django.apps import apps
 
+from apps.accounts.permissions import EVERYTHING
 from apps.jobs.models import Job, JobCount
 from apps.jobs.queries import counts
 
@@ -27,7 +28,7 @@ def test_a_finished_job_goes_whole_and_in_batches_once_its_retention_has_passed(
         for model in apps.all_models[name].values()
         if model is not JobCount and model.objects.exists()
     }
-    assert (left, counts.totals()) == (set(), {})
+    assert (left, counts.totals(EVERYTHING)) == (set(), {})
 
 
 def test_a_change_of_retention_reaches_jobs_that_have_ended(rig, api):

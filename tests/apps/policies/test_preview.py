@@ -6,6 +6,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
+from apps.accounts.permissions import SYSTEM
 from apps.configuration.services import policies
 from apps.configuration.services.preview import preview as preview_of
 from apps.jobs.models import Attempt, Job, Task
@@ -72,7 +73,7 @@ def test_what_a_limit_stopped_is_unknown_under_a_higher_one(rig, api):
 
 def test_a_large_history_is_sampled_and_says_so(api, three_runs_each):
     three_runs_each(Outcome.SUCCEEDED)
-    before = policies.read("global")
+    before = policies.read(SYSTEM, "global")
     found = preview_of(before, policies.propose(before, {"values": {"retry.lost": 0}})[0], timezone.now(), most=10)
     assert (found.history.sampled, found.history.jobs, found.history.attempts) == (True, 3, 9)
 

@@ -7,6 +7,7 @@ from functools import partial
 
 import pytest
 
+from apps.accounts.permissions import EVERYTHING
 from apps.jobs.models import UNFINISHED, WAITING, Attempt, Job, JobKind, State, Task
 from apps.jobs.queries import counts
 from controlplane.core.outcomes import Outcome
@@ -131,7 +132,7 @@ def check_books():
         assert job.counts == +states
         assert job.driver_state == next((task.state for task in own if task.is_driver), "")
         assert job.init_failures + job.process_failures == sum(a.counted for a in attempts if a.job_id == job.pk)
-    assert counts.totals() == Counter(Job.objects.values_list("queue", "state"))
+    assert counts.totals(EVERYTHING) == Counter(Job.objects.values_list("queue", "state"))
     holders = Job.objects.filter(holds_key=True)
     assert all(len(holders) <= job.concurrency_limit and not job.is_over for job in holders)
     without_key = Job.objects.filter(concurrency_key="k", holds_key=False)
