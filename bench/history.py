@@ -9,7 +9,7 @@ FOUNDERS = 200
 _WEEKS = 4 * 7 * 86400
 _TABLES = ("jobs_job", "jobs_task", "jobs_attempt", "jobs_event", "jobs_tag", "jobs_logchunk")
 _ROLL_UPS = """
-    TRUNCATE history_jobcount, history_activity, history_retrytally, failures_tally;
+    TRUNCATE history_jobcount, history_activity, history_retrytally, failures_tally, failures_sighting;
     INSERT INTO history_jobcount (queue, state, change) SELECT queue, state, count(*) FROM jobs_job GROUP BY 1, 2;
     CREATE TEMP TABLE sums AS
         SELECT span, date_bin(span * interval '1s', ended_at, 'epoch') slot, queue, app, worker, cause_id, retry,
@@ -21,11 +21,13 @@ _ROLL_UPS = """
             sum(n * (action = 'fail')::int)
         FROM sums, LATERAL (VALUES ('all', ''), ('queue', queue), ('worker', worker)) names (kind, name)
         GROUP BY 1, 2, 3, 4;
-    INSERT INTO history_retrytally (slot, queue, app, worker, retry, in_place, tried, saved, wasted)
-        SELECT slot, queue, app, worker, retry, in_place, sum(n), sum(n * (action = 'none')::int), 0
-        FROM sums WHERE span = 3600 AND retry > 0 GROUP BY 1, 2, 3, 4, 5, 6;
-    INSERT INTO failures_tally (span, slot, cause_id, queue, worker, count)
-        SELECT span, slot, cause_id, queue, worker, sum(n) FROM sums WHERE cause_id > 0 GROUP BY 1, 2, 3, 4, 5;
+    INSERT INTO history_retrytally (slot, queue, job_queue, app, worker, retry, in_place, tried, saved, wasted)
+        SELECT slot, queue, queue, app, worker, retry, in_place, sum(n), sum(n * (action = 'none')::int), 0
+        FROM sums WHERE span = 3600 AND retry > 0 GROUP BY 1, 2, 4, 5, 6, 7;
+    INSERT INTO failures_tally (span, slot, cause_id, queue, job_queue, worker, count)
+        SELECT span, slot, cause_id, queue, queue, worker, sum(n) FROM sums WHERE cause_id > 0 GROUP BY 1, 2, 3, 4, 6;
+    INSERT INTO failures_sighting (cause_id, queue, first_seen, last_seen, sample)
+        SELECT DISTINCT cause_id, queue, first_seen, last_seen, sample FROM sums JOIN failures_cause ON id = cause_id;
 """
 
 
@@ -51,7 +53,8 @@ def run_founders(seed: Seed) -> str:
         return str(cluster.env["MULLIGAN_DATABASE_URL"].rpartition("/")[2])
 
 
-def grow(url: str, copies: int, over: float = _WEEKS, then: str = "") -> None:
+def grow(url: str, copies: int, over: float = _WEEKS, then: str = "", edit: str = "") -> None:
+    """`edit` is SQL that runs before the indexes and roll-ups are made, and `then` after."""
     with psycopg.connect(url, autocommit=True) as database:
         database.execute("SET session_replication_role = replica; SET maintenance_work_mem = '512MB'")
         strides = {
@@ -77,6 +80,8 @@ def grow(url: str, copies: int, over: float = _WEEKS, then: str = "") -> None:
                 f"LATERAL (SELECT {cells} FROM founders OFFSET 0) copy; DROP TABLE founders"
             )
             database.execute(f"SELECT setval(pg_get_serial_sequence('{table}', 'id'), max(id)) FROM {table}")
+        if edit:
+            database.execute(edit)
         for _, definition in indexes:
             database.execute(definition)
         database.execute(_ROLL_UPS + then)

@@ -1,4 +1,4 @@
-"""Pages and list routes on PostgreSQL, with a short and a long history: python -m bench.pages [pages|bulk]"""
+"""Pages and list routes on PostgreSQL, with a short and a long history: python -m bench.pages [pages|teams|bulk]"""
 
 import os
 import statistics
@@ -17,6 +17,13 @@ _AS_IF_RUNNING = """
     UPDATE scheduler_lease SET expires_at = now() + interval '1d';
     UPDATE workers_worker SET seen_at = now() + interval '1d';
 """
+# About 1,000 jobs each: those of `small` all through the history, and those below `lab` only in its oldest tenth.
+_SMALL_QUEUES = """
+    UPDATE jobs_job SET queue = 'lab.' || id % 3 WHERE id % 97 = 0 AND id < 100000;
+    UPDATE jobs_job SET queue = 'small' WHERE id % 997 = 0;
+    UPDATE jobs_attempt SET queue = job.queue FROM jobs_job job WHERE job.id = job_id AND job.queue ~ '^(small|lab)';
+"""
+_TEAMS = {"small": ["small"], "lab": ["lab", "lab.0", "lab.1", "lab.2"], "etl": []}  # with the queues to make
 
 
 def paths() -> list[str]:
@@ -46,35 +53,38 @@ def paths() -> list[str]:
     ]
 
 
-def measure(url: str, databases: list[str]) -> None:
-    """In this process, so that the queries can be counted. The databases take turns, so noise hits both."""
+def set_up(url: str) -> None:
     os.environ |= {"MULLIGAN_DATABASE_URL": url, "DJANGO_SETTINGS_MODULE": "controlplane.settings"}
     import django
 
     django.setup()
+
+
+def measure(listed: list[str], cases: list[tuple[str, str]]) -> dict[str, list[tuple[float, int]]]:
+    """By path, the median ms and the queries for each database and user.
+
+    In this process, so that the queries can be counted. The cases take turns, so noise hits all.
+    """
     from django.db import connection
     from django.test import Client
     from django.test.utils import CaptureQueriesContext
 
     from apps.accounts.models import User
 
-    times: dict[tuple[str, str], list[float]] = {}
-    queries, listed = {}, paths()
-    for database in databases * _ROUNDS:
+    times: dict[tuple[str, tuple[str, str]], list[float]] = {}
+    queries = {}
+    for case in cases * _ROUNDS:
         connection.close()
-        connection.settings_dict["NAME"] = database
+        connection.settings_dict["NAME"], user = case
         browser = Client(headers={"Host": "localhost"})
-        browser.force_login(User.objects.get(username="ada"))
+        browser.force_login(User.objects.get(username=user))
         for path in listed:
             with CaptureQueriesContext(connection) as asked:
                 began = time.perf_counter()
                 assert browser.get(path).status_code == 200, path
-                times.setdefault((path, database), []).append((time.perf_counter() - began) * 1000)
-            queries[path, database] = len(asked)
-    print(f"median ms at {SIZES[0]:,} and {SIZES[1]:,} jobs, ratio, queries")
-    for path in listed:
-        short, long = (statistics.median(times[path, database]) for database in databases)
-        print(f"{short:7.0f} {long:7.0f} {long / short:5.2f}", *(f"{queries[path, db]:3}" for db in databases), path)
+                times.setdefault((path, case), []).append((time.perf_counter() - began) * 1000)
+            queries[path, case] = len(asked)
+    return {path: [(statistics.median(times[path, case]), queries[path, case]) for case in cases] for path in listed}
 
 
 def pages(postgres: Postgres, seed: Seed) -> None:
@@ -83,7 +93,35 @@ def pages(postgres: Postgres, seed: Seed) -> None:
         postgres.execute(f"CREATE DATABASE jobs{size} TEMPLATE {founders}")
         grow(postgres.url(f"jobs{size}"), size // FOUNDERS, then=_AS_IF_RUNNING)
     os.environ["MULLIGAN_DATA_DIR"] = str(seed.folder)
-    measure(postgres.url(founders), [f"jobs{size}" for size in SIZES])
+    set_up(postgres.url(founders))
+    print(f"median ms at {SIZES[0]:,} and {SIZES[1]:,} jobs, ratio, queries")
+    for path, ((short, few), (long, many)) in measure(paths(), [(f"jobs{size}", "ada") for size in SIZES]).items():
+        print(f"{short:7.0f} {long:7.0f} {long / short:5.2f} {few:3} {many:3}", path)
+
+
+def teams(postgres: Postgres, seed: Seed) -> None:
+    """An admin, beside members of one small queue, of three small ones, and of two that hold most jobs."""
+    postgres.execute(f"CREATE DATABASE teams TEMPLATE {run_founders(seed)}")
+    grow(postgres.url("teams"), SIZES[-1] // FOUNDERS, then=_AS_IF_RUNNING, edit=_SMALL_QUEUES)
+    os.environ["MULLIGAN_DATA_DIR"] = str(seed.folder)
+    set_up(postgres.url("teams"))
+    from django.db import connection
+
+    from apps.accounts.models import Team, User
+    from apps.queues.services import ensure_queue
+
+    connection.close()
+    connection.settings_dict["NAME"] = "teams"
+    for name, queues in _TEAMS.items():
+        for queue in queues:
+            ensure_queue(queue)
+        team = Team.objects.create(name=name)
+        team.grants.create(queue=name, role="operator")
+        team.memberships.create(user=User.objects.create(username=name, role="member"))
+    listed = [path for path in paths() if "jobs/5/" not in path]
+    print(f"median ms and queries at {SIZES[-1]:,} jobs, for an admin and for members of {', '.join(_TEAMS)}")
+    for path, found in measure(listed, [("teams", user) for user in ("ada", *_TEAMS)]).items():
+        print(*(f"{ms:7.0f} {count:3}" for ms, count in found), path)
 
 
 def bulk(postgres: Postgres, seed: Seed) -> None:
@@ -99,6 +137,6 @@ def bulk(postgres: Postgres, seed: Seed) -> None:
 
 if __name__ == "__main__":
     with Postgres() as server, Seed(server) as migrated:
-        for scenario in (pages, bulk):
+        for scenario in (pages, teams, bulk):
             if scenario.__name__ in (sys.argv[1:] or [scenario.__name__]):
                 scenario(server, migrated)
