@@ -91,7 +91,7 @@ class Explainer:
         if code == "init_cap":
             return Q(is_capped=True)
         if code == Wait.KEY:
-            return Q(key_claim__isnull=False, holds_key__in=[False], ended_at=None)
+            return Q(state=State.PENDING, key_claim__isnull=False, holds_key=False)
         tasks = Task.objects.filter(job=OuterRef("pk"))
         if code == Wait.STOPPING:
             return Q(Exists(tasks.filter(state=OuterRef("state"), wait=code)), state__in=WAITING)

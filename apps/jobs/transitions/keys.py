@@ -21,8 +21,10 @@ def grant(changes: UnitOfWork, claims: Mapping[int, str]) -> None:
         job.holds_key = True
         changes.note(job, "key_granted", f"It holds the key {quote(job.concurrency_key)}.")
         job.has_deferred_work |= _has_many_waiting(job)
-    for task in changes.tasks(job__in=jobs, index__lte=0, wait=Wait.KEY):
-        waits.begin(changes, task)
+    # Not filtered by the wait, or the database might read every task that waits for any key.
+    for task in changes.tasks(job__in=jobs, index__lte=0):
+        if task.wait == Wait.KEY:
+            waits.begin(changes, task)
 
 
 def _has_many_waiting(job: Job) -> bool:
