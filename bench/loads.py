@@ -93,7 +93,7 @@ def many_keys(cluster: Cluster, _: Relay) -> None:
 
 def one_key(cluster: Cluster, _: Relay) -> None:
     submit_keyed(cluster, [0] * BACKLOG)
-    _await_count(cluster, 1000, f"jobs_attempt WHERE app = 'true' AND {_HAS_ENDED}")
+    _await_count(cluster, 200, f"jobs_attempt WHERE app = 'true' AND {_HAS_ENDED}")
 
 
 def stalled_web_clients(cluster: Cluster, _: Relay) -> None:
