@@ -32,6 +32,7 @@ def team_warnings(team: Team) -> list[str]:
 def visible_entries(actor: Actor) -> QuerySet[Entry]:
     """Of the audit log. A member sees those of their queues, and their own."""
     actor.require(Role.MEMBER, "read the audit log")
-    # Not through the `member` token of someone who has done more than it may see.
-    own = Q(user=actor.name) if actor.user.role == Role.MEMBER else Q()
+    # Not through the `member` token of someone who has done more than it may see. Nor those of a deleted
+    # user who had the same name.
+    own = Q(user=actor.name, at__gte=actor.user.date_joined) if actor.user.role == Role.MEMBER else Q()
     return Entry.objects.filter(actor.access().rows(app=None) | own)

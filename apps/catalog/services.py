@@ -12,7 +12,7 @@ from apps.accounts.permissions import Actor
 from apps.audit import services as audit
 from apps.catalog.models import AD_HOC as AD_HOC
 from apps.catalog.models import App, Definition
-from apps.catalog.permissions import may_see, require_use
+from apps.catalog.permissions import may_see, owning_queue, require_use
 from apps.catalog.queries import find_version
 from apps.catalog.serializers import AppInput, DjangoTaskInput, check_what_runs
 from apps.common.inputs import without
@@ -93,6 +93,11 @@ def _save_version(app: App, by: str, spec: AppSpec, restored_from: int | None = 
     app.definition.save()
 
 
+def _state_of(app: App) -> dict[str, Any]:
+    own = audit.fields_of(app, "archived", "rate_limit")
+    return app.definition.parsed.as_dict() | own | {"version": app.definition.number}
+
+
 def register_app(actor: Actor, data: object) -> App:
     actor.require_role(Role.ADMIN, "register an app")
     fields = _read(actor, data, AppSpec().as_dict())
@@ -100,13 +105,14 @@ def register_app(actor: Actor, data: object) -> App:
     try:
         with transaction.atomic():
             Policy.ensure(f"app:{fields['name']}")
-            audit.record(actor, "app.register", f"app:{fields['name']}")
             name, rate_limit, spec = fields["name"], fields.get("rate_limit"), msgspec.convert(fields, AppSpec)
             first = _definition(actor.name, spec, app_name=name, number=1, rate_limit=rate_limit)
             first.save()
-            return App.objects.create(
+            app = App.objects.create(
                 name=name, definition=first, archived=fields.get("archived", False), rate_limit=rate_limit
             )
+            audit.record(actor, "app.register", f"app:{name}", after=_state_of(app), queue=owning_queue(app))
+            return app
     except IntegrityError:
         raise Conflict(f"App {fields['name']} exists already. Change it with PATCH.", "exists") from None
 
@@ -115,7 +121,7 @@ def register_app(actor: Actor, data: object) -> App:
 def change_app(actor: Actor, name: str, data: object, restored_from: int | None = None) -> App:
     actor.require(Role.ADMIN, "change an app", name)
     app = find(App.objects.select_for_update(), name=name)
-    stored = app.definition.parsed.as_dict()
+    stored, before, first_queue = app.definition.parsed.as_dict(), _state_of(app), owning_queue(app)
     fields = _read(actor, data, stored | {"archived": app.archived, "rate_limit": app.rate_limit}, name)
     changed = [field for field in stored if not same(fields[field], stored[field])]
     if app.rate_limit != fields["rate_limit"]:
@@ -124,14 +130,13 @@ def change_app(actor: Actor, name: str, data: object, restored_from: int | None 
         wake_scheduler()
     if changed:
         _save_version(app, actor.name, msgspec.convert(fields, AppSpec), restored_from)
-    if changed := changed + ["archived"] * (app.archived != fields["archived"]):
-        details = ", ".join(changed)  # names only: env may hold secrets
-        if restored_from:
-            audit.record(actor, "app.restore", f"app:{name}", f"version {restored_from}: {details}")
-        else:
-            audit.record(actor, "app.change", f"app:{name}", details)
+    changed += ["archived"] * (app.archived != fields["archived"])
     app.archived = fields["archived"]
     app.save()
+    if details := ", ".join(changed):  # names only: env may hold secrets
+        action, details = ("restore", f"version {restored_from}: {details}") if restored_from else ("change", details)
+        queues = (first_queue, owning_queue(app))
+        audit.record(actor, f"app.{action}", f"app:{name}", details, before=before, after=_state_of(app), queue=queues)
     return app
 
 
@@ -159,9 +164,10 @@ def _follow_rate(by: str, name: str, rate: str) -> None:
     is_operators = app.declared_rate_limit is None and app.rate_limit  # set before any worker declared it
     if not is_operators and app.rate_limit != (rate or None):
         change = f"rate_limit from {app.rate_limit or 'none'} to {rate or 'none'}, as its code declares"
-        audit.record(None, "app.change", f"app:{name}", change)
-        app.rate_limit = rate or None
+        before, app.rate_limit = _state_of(app), rate or None
         _save_version(app, by, app.definition.parsed)
+        after = _state_of(app)
+        audit.record(None, "app.change", f"app:{name}", change, before=before, after=after, queue=owning_queue(app))
     app.declared_rate_limit = rate
     app.save()
 

@@ -43,8 +43,13 @@ def create_queue(actor: Actor, data: object) -> Queue:
     if not created:
         raise Conflict(f"Queue {queue.name} exists already. Change it with PATCH.", "exists")
     ensure_queue(queue.name)
-    audit.record(actor, "queue.make", f"queue:{queue.name}", fields)
+    audit.record(actor, "queue.make", f"queue:{queue.name}", fields, after=state_of(queue), queue=queue.name)
     return queue
+
+
+def state_of(queue: Queue) -> dict[str, object]:
+    """For the audit log."""
+    return audit.fields_of(queue, *QueueInput().fields)
 
 
 def lock_queue(actor: Actor, name: str, deed: str) -> Queue:
@@ -63,7 +68,8 @@ def change_queue(actor: Actor, name: str, data: object) -> Queue:
         errors.add("name", "A queue cannot be renamed. Make a new one.")
     errors.raise_any()
     if changed := {field: value for field, value in fields.items() if value != getattr(queue, field)}:
-        audit.record(actor, "queue.change", f"queue:{name}", changed)
+        before = audit.fields_of(queue, *changed)
+        audit.record(actor, "queue.change", f"queue:{name}", changed, before=before, after=changed, queue=name)
     for field, value in fields.items():
         setattr(queue, field, value)
     queue.save()
@@ -74,6 +80,7 @@ def change_queue(actor: Actor, name: str, data: object) -> Queue:
 @transaction.atomic
 def close_breaker(actor: Actor, queue: Queue) -> None:
     actor.require(Role.OPERATOR, "close a breaker", queue=queue.name)
-    if Breaker.objects.filter(queue=queue).delete()[0]:
-        audit.record(actor, "queue.close-breaker", f"queue:{queue.name}")
+    if (breaker := Breaker.objects.filter(queue=queue).first()) and breaker.delete()[0]:
+        before, after = {"breaker": breaker.state}, {"breaker": "closed"}
+        audit.record(actor, "queue.close-breaker", f"queue:{queue.name}", before=before, after=after, queue=queue.name)
     wake_scheduler()

@@ -17,9 +17,16 @@ from controlplane.core.parsing.errors import Conflict
 def unquarantine(actor: Actor, worker: Worker, data: object) -> None:
     actor.require(Role.OPERATOR, "release a worker")
     active = worker.quarantines.filter(Quarantine.ACTIVE, **UnquarantineInput.read(data))
+    before = _quarantines_of(worker)
     if active.update(ended_at=timezone.now(), ending=f"Released by {actor.name}."):
-        audit.record(actor, "worker.unquarantine", f"worker:{worker.name}", data)
+        audit.record(
+            actor, "worker.unquarantine", f"worker:{worker.name}", data, before=before, after=_quarantines_of(worker)
+        )
     wake_scheduler()
+
+
+def _quarantines_of(worker: Worker) -> dict[str, object]:
+    return {"quarantined_apps": sorted(worker.quarantines.filter(Quarantine.ACTIVE).values_list("app", flat=True))}
 
 
 def drain(actor: Actor, worker: Worker, data: object) -> None:
@@ -39,14 +46,19 @@ def remove(actor: Actor, worker: Worker) -> None:
     worker = find(Worker.objects.select_for_update(), name=worker.name)
     if worker.presence == Worker.Presence.ONLINE:
         raise Conflict(f"Worker {worker.name} is {worker.state}. Stop it first, or wait until it is lost.", "online")
+    before = audit.fields_of(worker, "name", "state", "seen_at")
+    audit.record(actor, "worker.remove", f"worker:{worker.name}", before=before)
     worker.delete()
-    audit.record(actor, "worker.remove", f"worker:{worker.name}")
     wake_scheduler()
 
 
 @transaction.atomic
 def _set_drain(actor: Actor, worker: Worker, drained: bool, deadline: datetime | None) -> None:
-    Worker.objects.filter(id=worker.pk).update(drained=drained, drain_deadline=deadline)
+    row, after = Worker.objects.filter(id=worker.pk), {"drained": drained, "drain_deadline": deadline}
+    before = row.select_for_update(no_key=True).values(*after).first()
+    row.update(**after)
     action = "worker.drain" if drained else "worker.resume"
-    audit.record(actor, action, f"worker:{worker.name}", deadline and {"deadline": deadline})
+    audit.record(
+        actor, action, f"worker:{worker.name}", deadline and {"deadline": deadline}, before=before, after=after
+    )
     wake_scheduler()

@@ -158,9 +158,9 @@ def _save(actor: Actor, row: models.Policy, before: ScopePolicy, after: ScopePol
     row.revisions.create(
         number=row.revision, author=actor.name, comment=comment, before=before.snapshot, after=after.snapshot
     )
-    audit.record(
-        actor, "policy.change", row.scope, "; ".join([*describe(before.snapshot, after.snapshot), comment]).strip("; ")
-    )
+    old, new = before.snapshot, after.snapshot
+    details = "; ".join([*describe(old, new), comment]).strip("; ")
+    audit.record(actor, "policy.change", row.scope, details, before=old, after=new, queue=after.scope.queue)
     if job := after.scope.job:
         set_policy(job.pk, row.values)
     wake_scheduler()

@@ -19,7 +19,7 @@ from apps.jobs.services.operations import visible_jobs
 from apps.policies.models import Policy
 from apps.queues.models import Queue
 from apps.queues.queries import visible_queues
-from apps.queues.services import lock_queue
+from apps.queues.services import lock_queue, state_of
 from apps.schedules.models import Schedule
 from apps.schedules.queries import visible_schedules
 from apps.workflows.models import Run, Step, Workflow
@@ -51,8 +51,8 @@ def delete_queue(actor: Actor, name: str) -> None:
     scope = f"queue:{name}"
     emptied = {"unset": list(policies.read(actor, scope).own.values), "locked": [], "comment": "The queue was deleted."}
     policies.change(actor, scope, emptied)
+    audit.record(actor, "queue.delete", scope, before=state_of(queue), queue=name)
     queue.delete()
-    audit.record(actor, "queue.delete", scope)
 
 
 class _Use(NamedTuple):

@@ -5,7 +5,8 @@ from django.db import transaction
 from apps.accounts.permissions import Actor
 from apps.audit import services as audit
 from apps.schedules.models import Schedule
-from apps.workflows.services.editing import lock_workflow
+from apps.workflows.queries.runs import queues_of_workflow
+from apps.workflows.services.editing import lock_workflow, state_of
 from controlplane.core.parsing.errors import Conflict
 
 
@@ -15,5 +16,6 @@ def delete_workflow(actor: Actor, name: str) -> None:
     if users := Schedule.objects.filter(workflow=workflow).order_by("name").values_list("name", flat=True)[:10]:
         uses = "; ".join(f"schedule {schedule} starts it" for schedule in users)
         raise Conflict(f"Workflow {name} cannot be deleted: {uses}. Change or delete the schedule first.", "in_use")
+    queues = queues_of_workflow(workflow)
+    audit.record(actor, "workflow.delete", f"workflow:{name}", before=state_of(workflow), queue=queues)
     workflow.delete()
-    audit.record(actor, "workflow.delete", f"workflow:{name}")

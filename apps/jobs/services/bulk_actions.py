@@ -41,9 +41,12 @@ def start(actor: Actor, data: object) -> BulkAction:
     if given.get("latest") and given["action"] != BulkAction.Verb.RETRY:
         errors.add("latest", "Only a retry takes this. To move jobs that wait, give the action use-latest alone.")
     with errors.at("filter"):
-        found = matching(actor, given["action"], given["filter"], now).aggregate(count=Count("id"), last=Max("id"))
+        jobs = matching(actor, given["action"], given["filter"], now)
     errors.raise_any()
-    return _begin(actor, BulkAction(**given, matched=found["count"], last_job=found["last"] or 0, created_at=now))
+    by_queue = list(jobs.order_by().values_list("queue").annotate(Count("id"), Max("id")))
+    action = BulkAction(**given, matched=sum(count for _, count, _ in by_queue), created_at=now)
+    action.last_job = max((last for _, _, last in by_queue), default=0)
+    return _begin(actor, action, [queue for queue, _, _ in by_queue])
 
 
 def retry_dependants(actor: Actor, job: Job, latest: bool) -> BulkAction:
@@ -51,15 +54,20 @@ def retry_dependants(actor: Actor, job: Job, latest: bool) -> BulkAction:
     ids = failed_dependants(job, actor.access())
     action = BulkAction(action=BulkAction.Verb.RETRY, latest=latest, filter={"dependants_of": job.pk}, dependants=ids)
     action.matched, action.last_job, action.created_at = len(ids), max(ids, default=0), timezone.now()
-    return _begin(actor, action)
+    return _begin(
+        actor, action, [job.queue, *Job.objects.filter(id__in=ids).values_list("queue", flat=True).distinct()]
+    )
 
 
 @transaction.atomic
-def _begin(actor: Actor, action: BulkAction) -> BulkAction:
+def _begin(actor: Actor, action: BulkAction, queues: list[str]) -> BulkAction:
     action.user, action.role, action.apps = actor.user, actor.cap, list(actor.apps)
     action.save()
     details = action.filter | ({"latest": True} if action.latest else {})
-    audit.record(actor, f"jobs.{action.action}", format_count(action.matched, "job"), details)
+    after = audit.fields_of(action, "id", "action", "filter", "latest", "matched")
+    audit.record(
+        actor, f"jobs.{action.action}", format_count(action.matched, "job"), details, after=after, queue=queues
+    )
     _take_large_jobs(action, action.created_at)
     # The retried job is locked already, so to wait for its dependants' other parents could deadlock.
     advance(action, action.created_at, may_wait=action.dependants is None)

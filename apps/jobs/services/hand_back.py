@@ -42,7 +42,8 @@ def exchange(actor: Actor, data: object) -> dict[str, Any]:
             overtaken = _record(actor, jobs, fields) if done else []
             batch = [] if workers else _first(jobs.movable().filter(id__gt=fields.get("after", 0)))
             given = {"given_out": len(batch), "from": batch[0].pk, "to": batch[-1].pk} if batch else {}
-            audit.record(actor, "celery.hand-back", "jobs", {"broker": broker} | done | given)
+            exchanged = {"broker": broker} | done | given
+            audit.record(actor, "celery.hand-back", "jobs", exchanged, after=exchanged)
     return {
         "messages": messages_for(job for job in batch if not job.is_finished),
         "settlements": msgspec.to_builtins(settlements_for([job for job in batch if job.is_finished])),

@@ -1,16 +1,18 @@
 """What people may do to a job that exists. REST and the pages both come through here."""
 
 from collections.abc import Callable
+from datetime import datetime
+from typing import Any
 
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Max, QuerySet
 from django.utils import timezone
 
 from apps.accounts.models import Role
 from apps.accounts.permissions import Actor
 from apps.audit import services as audit
 from apps.common.wake import wake_scheduler
-from apps.jobs.models import Job, JobKind
+from apps.jobs.models import WAITING, Job, JobKind
 from apps.jobs.queries.counts import jobs_within
 from apps.jobs.serializers.inputs import JobChangeInput
 from apps.jobs.services.admission import admit
@@ -72,7 +74,7 @@ def require_queue(queue: str) -> None:
 
 def run_now(actor: Actor, job: Job) -> None:
     actor.require(Role.OPERATOR, "skip a job's wait", job.app_id, job.queue)
-    _apply(control.run_now, actor, job)
+    _apply(control.run_now, actor, job, state_of=_wait_of)
 
 
 def change(actor: Actor, job: Job, data: object) -> None:
@@ -102,11 +104,28 @@ def require_own_or_operator(actor: Actor, job: Job, verb: str) -> None:
     )
 
 
+def _state_of(job: Job, now: datetime) -> dict[str, Any]:
+    own = audit.fields_of(job, "state", "priority", "max_running", "version")
+    return own | {"replicas" if job.kind == JobKind.SERVICE else "size": job.size, "retries_by_hand": job.round}
+
+
+def _wait_of(job: Job, now: datetime) -> dict[str, Any]:
+    timed = job.tasks.filter(state__in=WAITING, due_at__gt=now)
+    return {"state": job.state, **timed.aggregate(waits_until=Max("due_at"))}
+
+
 @transaction.atomic
 def _apply(
-    transition: Callable[[UnitOfWork, Job, str], None], actor: Actor, job: Job, *also_lock: int, details: object = None
+    transition: Callable[[UnitOfWork, Job, str], None],
+    actor: Actor,
+    job: Job,
+    *also_lock: int,
+    details: object = None,
+    state_of: Callable[[Job, datetime], dict[str, Any]] = _state_of,
 ) -> None:
     with unit_of_work([job.pk, *also_lock], timezone.now()) as changes:
-        transition(changes, changes.jobs[job.pk], actor.name)
-    audit.record(actor, f"job.{transition.__name__.replace('_', '-')}", f"job:{job.pk}", details)
+        before = state_of(job := changes.jobs[job.pk], changes.now)
+        transition(changes, job, actor.name)
+    action, after = f"job.{transition.__name__.replace('_', '-')}", state_of(job, changes.now)
+    audit.record(actor, action, f"job:{job.pk}", details, before=before, after=after, queue=job.queue)
     wake_scheduler()

@@ -70,7 +70,11 @@ def submit_command(actor: Actor, data: object, key: str | None = None) -> Receip
     with transaction.atomic():  # its definition is written while it is read
         receipt = _once(actor, data, key, lambda reader: [reader.command(data)])
         if receipt.is_new:
-            audit.record(actor, "job.run-command", f"job:{receipt.ids[0]}")
+            # Not its arguments, which may hold a secret: they go with the job, but the audit log is kept for ever.
+            job = Job.objects.select_related("definition").get(id=receipt.ids[0])
+            spec = job.definition.parsed
+            after = {"runs": spec.function or job.params["argv"][0], "cwd": spec.cwd}
+            audit.record(actor, "job.run-command", f"job:{job.pk}", after=after, queue=job.queue)
     return receipt
 
 

@@ -15,6 +15,7 @@ from apps.jobs.models import Submission
 from apps.jobs.services import idempotency
 from apps.policies.queries import PolicyResolver
 from apps.schedules.models import LAST_TIME, Schedule
+from apps.schedules.queries import queues_of_schedule
 from apps.schedules.serializers import RunScheduleInput
 from apps.schedules.services.overlap import EarlierWork
 from apps.schedules.services.roles import find_own, require_for_schedule
@@ -24,6 +25,8 @@ from controlplane.core.cron import due_time
 from controlplane.core.parsing.errors import Conflict, FieldErrors, Invalid
 
 Overlap = Schedule.Overlap
+
+_AUDITED = ("last_at", "last_job", "last_run")
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,6 +84,7 @@ def _start(actor: Actor, schedule: Schedule, prepared: Prepared, occasion: Occas
             "or set overlap: allow runs both, and replace cancels the earlier one.",
             "overlap",
         )
+    before = audit.fields_of(schedule, *_AUDITED)
     try:
         schedule.last_note = start(schedule, prepared, occasion, earlier, now, PolicyResolver())
     except Invalid as refusal:  # of what is stored, and not of this request
@@ -91,7 +95,10 @@ def _start(actor: Actor, schedule: Schedule, prepared: Prepared, occasion: Occas
         Submission.objects.create(
             user=actor.user, key=occasion.key, digest=occasion.digest, first_job_id=job, job_ids=[job]
         )
-    audit.record(actor, "schedule.run", f"schedule:{schedule}", schedule.last_note)
+    after, queues = audit.fields_of(schedule, *_AUDITED), queues_of_schedule(schedule)
+    audit.record(
+        actor, "schedule.run", f"schedule:{schedule}", schedule.last_note, before=before, after=after, queue=queues
+    )
     wake_scheduler()
     return Started(schedule.name, occasion.at, schedule.last_job, schedule.last_run, is_new=True)
 

@@ -10,7 +10,7 @@ from apps.common.inputs import without
 from apps.common.lookups import find
 from apps.jobs.services import submission
 from apps.schedules.models import Schedule
-from apps.schedules.queries import visible_schedules
+from apps.schedules.queries import queues_of_schedule, visible_schedules
 from apps.schedules.serializers import ScheduleInput, ScheduleSerializer
 from apps.schedules.services.roles import find_own, has_work_of_others, require_for_schedule
 from apps.workflows.models import Workflow
@@ -35,7 +35,8 @@ def create_schedule(actor: Actor, data: object) -> Schedule:
         with transaction.atomic():
             _hold_workflow(schedule)
             schedule.save(force_insert=True)
-            audit.record(actor, "schedule.make", f"schedule:{schedule}", f"{schedule.cron} in {schedule.timezone}")
+            when, queues = f"{schedule.cron} in {schedule.timezone}", queues_of_schedule(schedule)
+            audit.record(actor, "schedule.make", f"schedule:{schedule}", when, after=schedule.definition, queue=queues)
     except IntegrityError:
         if not visible_schedules(actor).filter(name=schedule.name).exists():
             raise _name_taken(schedule.name) from None
@@ -52,19 +53,25 @@ def _name_taken(name: str) -> Conflict:
 @transaction.atomic
 def change_schedule(actor: Actor, name: str, data: object) -> Schedule:
     schedule = find_own(actor, name, "change a schedule", lock=True)
+    before, queues = schedule.definition, queues_of_schedule(schedule)
     if changed := _edit(actor, schedule, data):
         if schedule.enabled or changed != ["enabled"]:
             require_for_schedule(actor, "change this schedule", schedule)
         _hold_workflow(schedule)
         schedule.save()
-        audit.record(actor, "schedule.change", f"schedule:{schedule}", ", ".join(changed))
+        after, queues = schedule.definition, queues | queues_of_schedule(schedule)
+        audit.record(
+            actor, "schedule.change", f"schedule:{name}", ", ".join(changed), before=before, after=after, queue=queues
+        )
     return schedule
 
 
 @transaction.atomic
 def delete_schedule(actor: Actor, name: str) -> None:
-    find_own(actor, name, "delete a schedule").delete()
-    audit.record(actor, "schedule.delete", f"schedule:{name}")
+    schedule = find_own(actor, name, "delete a schedule")
+    queues = queues_of_schedule(schedule)
+    audit.record(actor, "schedule.delete", f"schedule:{name}", before=schedule.definition, queue=queues)
+    schedule.delete()
 
 
 def _edit(actor: Actor, schedule: Schedule, data: object) -> list[str]:

@@ -47,7 +47,9 @@ def record(webhook: Webhook, delivery: Delivery, answer: DeliveryResult, now: da
     if answer.status == 410:
         with transaction.atomic():
             if unchanged.filter(enabled=True).update(enabled=False, disabled_reason=_GONE):
-                audit.record(None, "webhook.disable", str(webhook), _GONE)
+                audit.record(
+                    None, "webhook.disable", str(webhook), _GONE, before={"enabled": True}, after={"enabled": False}
+                )
     elif answer.is_down and answer.retry_after:
         unchanged.update(retry_after=now + timedelta(seconds=answer.retry_after))
 

@@ -160,5 +160,5 @@ def _ping(actor: Actor, webhook: Webhook, goes_first: bool) -> Delivery:
         delivery.next_at = first - timedelta(milliseconds=1)
     delivery.save()
     Webhook.objects.filter(id=webhook.pk).update(retry_after=None)  # an admin who tries it wants to know now
-    audit.record(actor, "webhook.ping", str(webhook))
+    audit.record(actor, "webhook.ping", str(webhook), after={"delivery": delivery.pk})
     return delivery

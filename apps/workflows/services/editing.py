@@ -27,7 +27,8 @@ def create_workflow(actor: Actor, data: object) -> Workflow:
     try:
         with transaction.atomic():
             workflow.save(force_insert=True)
-            audit.record(actor, "workflow.make", f"workflow:{workflow}", {"apps": workflow.apps})
+            details, after, queues = {"apps": workflow.apps}, state_of(workflow), queues_of_workflow(workflow)
+            audit.record(actor, "workflow.make", f"workflow:{workflow}", details, after=after, queue=queues)
     except IntegrityError:
         if not visible_workflows(actor).filter(name=workflow.name).exists():
             why = f"The name {workflow} is taken, since all teams share the names of workflows. Choose another."
@@ -40,11 +41,21 @@ def create_workflow(actor: Actor, data: object) -> Workflow:
 def change_workflow(actor: Actor, name: str, data: object) -> Workflow:
     """Runs that have started keep the steps that they have."""
     workflow = lock_workflow(actor, name, "change a workflow")
+    before, queues = state_of(workflow), queues_of_workflow(workflow)
     if changed := _edit(actor, workflow, data):
         require_for_workflow(actor, Role.OPERATOR, "change this workflow", workflow)
         workflow.save()
-        audit.record(actor, "workflow.change", f"workflow:{workflow}", ", ".join(changed))
+        after, queues = state_of(workflow), queues | queues_of_workflow(workflow)
+        audit.record(
+            actor, "workflow.change", f"workflow:{name}", ", ".join(changed), before=before, after=after, queue=queues
+        )
     return workflow
+
+
+def state_of(workflow: Workflow) -> dict[str, Any]:
+    """For the audit log. The steps go by name, so that it keeps only those that change."""
+    steps = {step["name"]: step for step in workflow.steps}
+    return audit.fields_of(workflow, "description", "parameters") | {"steps": steps, "order": list(steps)}
 
 
 def lock_workflow(actor: Actor, name: str, deed: str) -> Workflow:

@@ -77,8 +77,9 @@ def role_to_cancel_or_retry(actor: Actor, run: Run) -> Role:
 def cancel(actor: Actor, run: Run) -> None:
     _require_own_or_operator(actor, run, "cancel")
     with changing_runs([run.pk], timezone.now()) as changes:
-        control.cancel(changes, _locked(changes.runs, run), actor.name)
-    audit.record(actor, "run.cancel", f"run:{run.pk}")
+        before = _state_of(run := _locked(changes.runs, run))
+        control.cancel(changes, run, actor.name)
+    audit.record(actor, "run.cancel", f"run:{run.pk}", before=before, after=_state_of(run), queue=queues_of_run(run))
     wake_scheduler()
 
 
@@ -92,14 +93,20 @@ def retry(actor: Actor, run: Run, data: object) -> None:
         control.catch_up(changes, run := _locked(changes.runs, run))
     if not run.can_be_retried:
         raise Conflict(f"No step of run {run.pk} has failed or was cancelled, so none can be retried.", "not_retryable")
+    before, queues = _state_of(run), queues_of_run(run)
     unsuccessful = set(filter(None, run.steps.filter(state__in=UNSUCCESSFUL).values_list("job", flat=True)))
     if fields.get("latest") and (workflow := _present_workflow(actor, run)):
         _adopt(actor, run, workflow)
     with changing_runs([run.pk], now) as changes:
         again = control.retry(changes, changes.runs[run.pk])
         _retry_jobs(again, unsuccessful.difference(again), fields.get("latest", False), actor, now)
-    audit.record(actor, "run.retry", f"run:{run.pk}", fields)
+    after, queues = _state_of(changes.runs[run.pk]), queues | queues_of_run(run)
+    audit.record(actor, "run.retry", f"run:{run.pk}", fields, before=before, after=after, queue=queues)
     wake_scheduler()
+
+
+def _state_of(run: Run) -> dict[str, object]:
+    return {"state": run.state, "retries": run.retries, "steps": dict(run.counts)}
 
 
 def _present_workflow(actor: Actor, run: Run) -> Workflow | None:

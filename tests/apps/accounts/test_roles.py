@@ -174,6 +174,24 @@ def test_each_role_may_do_just_what_it_should(routes, role):
         assert is_audited == (allowed and method != "GET" and route not in UNAUDITED), (method, route)
 
 
+def test_every_change_is_recorded_with_a_before_and_an_after_and_its_queue(routes, api):
+    User.objects.filter(username="admin").update(password=make_password("the old one"))
+    for method, route, path in routes:
+        if method == "GET" or route in UNAUDITED:
+            continue
+        with transaction.atomic():
+            Entry.objects.all().delete()
+            api.call(method, path.replace("users/hello/password", "users/admin/password"), WRITES[method, route][1])
+            entries = list(Entry.objects.all())
+            transaction.set_rollback(True)
+        changes_nothing_here = route.endswith(("/run-now/", "/use-latest/", "/resume/", "runs/{id}/cancel/"))
+        assert entries, (method, route)
+        for entry in entries:
+            assert entry.before != entry.after or (changes_nothing_here and entry.before == {}), (method, route)
+            if route.startswith(("failures", "jobs", "queues", "runs", "schedules", "workflows")):
+                assert entry.queue, (method, route)
+
+
 @pytest.mark.parametrize("role", [None, *Role.above(Role.MEMBER)])
 def test_each_role_gets_just_the_pages_that_it_should(routes, api, client, sign_in, role):
     ids = {"job": api.all("jobs/")[0]["id"], "cause": api.all("failures/")[0]["id"], "token": Token.objects.get().pk}
