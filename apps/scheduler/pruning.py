@@ -3,6 +3,7 @@
 from datetime import datetime, timedelta
 from typing import Any
 
+from django.contrib.sessions.models import Session
 from django.db.models import QuerySet
 
 from apps.common.slots import MINUTES_KEPT
@@ -23,6 +24,7 @@ def prune(now: datetime, retention: float | None) -> None:
         Activity.objects.filter(of__in=Activity.Of.values, span=MINUTE, slot__lt=now - MINUTES_KEPT),
         Tally.objects.filter(span=MINUTE, slot__lt=now - MINUTES_KEPT),
         Usage.objects.filter(span=HOUR, slot__lt=now - HOURS_KEPT),
+        Session.objects.filter(expire_date__lt=now),  # each sign-on that is begun leaves one
     ]
     Revocation.objects.filter(created_at__lt=now - Revocation.KEPT_FOR).delete()
     in_use = {offer.get("task_list", "") for offer in Worker.objects.values_list("offer", flat=True)}
@@ -41,4 +43,4 @@ def prune(now: datetime, retention: float | None) -> None:
             Worker.objects.filter(seen_at__lt=now - _LONGEST_CHART, drained=False).exclude(presence="online"),
         ]
     for rows in old:
-        rows.model.objects.filter(id__in=list(rows.values_list("id", flat=True)[:_ROWS])).delete()
+        rows.model.objects.filter(pk__in=list(rows.values_list("pk", flat=True)[:_ROWS])).delete()

@@ -1,4 +1,5 @@
 from django.apps import apps
+from django.contrib.sessions.models import Session
 
 from apps.accounts.permissions import EVERYTHING
 from apps.jobs.models import Job, JobCount
@@ -69,3 +70,11 @@ def test_a_job_that_is_half_deleted_takes_no_dependant_and_no_retry(api):
     Job.objects.update(is_being_pruned=True)
     assert "no job" in api.refused(400, "POST", "jobs/", {"app": "hello", "depends_on": [{"job": job}]})
     assert "being deleted" in api.refused(409, "POST", f"jobs/{job}/retry/")
+
+
+def test_a_session_goes_once_it_has_expired(rig, sign_in):
+    sign_in("viewer")
+    rig.jump(13 * DAY)
+    assert Session.objects.exists()
+    rig.jump(2 * DAY)
+    assert not Session.objects.exists()
