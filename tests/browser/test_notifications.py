@@ -10,6 +10,7 @@ from tests.support.waiting import until
 
 def test_an_address_made_on_the_page_is_tested_and_gets_a_failure_by_mail(page, cluster):
     with mail_server() as (port, mails):
+        page.get_by_role("link", name="Settings").click()
         page.get_by_role("link", name="Notifications").click()
         page.get_by_role("link", name="Make a notification").click()
         page.get_by_label("Name").fill("On call")

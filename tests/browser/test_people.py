@@ -23,6 +23,7 @@ def check_looks(page):
 
 def test_an_admin_adds_a_user_who_changes_their_password_and_is_then_deactivated(cluster, page, visitor):
     name = "kim" * 40
+    page.get_by_role("link", name="Settings").click()
     page.get_by_role("link", name="Users").click()
     page.get_by_role("link", name="Add a user").click()
     page.get_by_label("Name").fill(name)

@@ -2,7 +2,7 @@ import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
-from apps.dashboard.templatetags.mulligan import site_sections
+from apps.dashboard.navigation import GROUPS
 from tests.support.cluster import gate
 from tests.support.waiting import until
 
@@ -198,7 +198,8 @@ def test_pages_pass_axe_and_do_not_scroll_sideways(cluster, page, scheme, width)
     flow, run = a_failed_run(cluster, scheme)
     page.emulate_media(color_scheme=scheme)
     page.set_viewport_size({"width": width, "height": 800})
-    lists = [f"/{name}/" for name in site_sections()[1:]]
+    routes = [entry.route for entries in GROUPS.values() for entry in entries]
+    lists = [f"/{route}/" for route in routes if route not in ("overview", "api-docs", "admin:index")]
     forms = ("/apps/script/edit/", "/apps/script/submit/", f"/queues/{queue}/edit/")
     forms += (f"/workflows/{flow}/runs/", f"/workflows/{flow}/edit/", f"/runs/{run}/?step=last")
     for path in ("/", *lists, *forms, f"/jobs/{job.id}/", f"/jobs/{array.id}/", f"/policies/queue:{queue}/"):

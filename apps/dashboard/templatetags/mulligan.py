@@ -7,12 +7,14 @@ from django.utils import timezone
 from django.utils.html import format_html
 
 from apps.audit.queries import changes_in
+from apps.dashboard import navigation
 from apps.dashboard.timeline import state_of
 from apps.jobs.models import Job
 from controlplane.core.outcomes import first_line
 from controlplane.core.parsing import units
 
 register = template.Library()
+register.simple_tag(navigation.links, name="navigation")
 register.filter("attempt_state", state_of)
 register.filter("changes", changes_in)
 register.filter("first_line", first_line)
@@ -79,12 +81,6 @@ def sparkline(counts: list[int], marked: Iterable[int] = ()) -> dict[str, object
 def pairs(mapping: dict[str, object]) -> list[tuple[str, object]]:
     """`.items` would find a key of that name first."""
     return sorted(mapping.items())
-
-
-@register.simple_tag
-def site_sections() -> tuple[str, ...]:
-    daily = ("overview", "jobs", "workflows", "failures", "retries", "queues", "workers", "usage")
-    return *daily, "policies", "apps", "schedules", "audit", "teams", "tokens"
 
 
 @register.filter
