@@ -101,7 +101,7 @@ class StepSerializer(serializers.Serializer[Any]):
     result_omitted = serializers.BooleanField(
         help_text="The results pass 4 MiB or 20,000 tasks, so read the job's; or retention has deleted the job."
     )
-    started_at = serializers.DateTimeField(allow_null=True, help_text="When its job was submitted.")
+    started_at = serializers.DateTimeField(allow_null=True, help_text="When its job was submitted, or last retried.")
     ended_at = serializers.DateTimeField(allow_null=True)
 
 

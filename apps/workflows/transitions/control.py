@@ -70,7 +70,7 @@ def retry(changes: RunChanges, run: Run) -> dict[int, Step]:
     A step that must first wait for another gets a new job later, since its values may differ by then.
     """
     steps = changes.all_steps(run)
-    earlier = {step.job: (step, step.started_at) for step in steps if step.job and step.state in UNSUCCESSFUL}
+    earlier = {step.job: step for step in steps if step.job and step.state in UNSUCCESSFUL}
     opened = [step for step in steps if step.state in UNSUCCESSFUL or step.job is None]
     for step in opened:
         changes.move(step, State.PENDING, job=None, started_at=None)
@@ -80,9 +80,9 @@ def retry(changes: RunChanges, run: Run) -> dict[int, Step]:
     changes.tell_followers()
     changes.count_retry(run)
     stored = Job.objects.filter(id__in=earlier, is_being_pruned=False).values_list("id", flat=True)
-    again = {job: earlier[job][0] for job in stored if earlier[job][0].due_at}
+    again = {job: earlier[job] for job in stored if earlier[job].due_at}
     for job, step in again.items():
-        changes.move(step, State.RUNNING, job=job, started_at=earlier[job][1])
+        changes.move(step, State.RUNNING, job=job, started_at=changes.now)
     return again
 
 

@@ -6,7 +6,7 @@ from datetime import datetime
 from apps.jobs.models import Job, RunNotice, State
 from apps.workflows.transitions.run_changes import changing_runs
 
-JOB_FIELDS = ("run", "name", "state", "is_stopping", "end_code", "end_message", "ended_at")
+JOB_FIELDS = ("run", "name", "state", "is_stopping", "end_code", "end_message", "retried_at", "ended_at")
 
 
 def heed(notices: Sequence[RunNotice], now: datetime) -> set[int]:

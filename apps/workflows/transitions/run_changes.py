@@ -100,7 +100,7 @@ class RunChanges:
         """Give a step the state of its job."""
         found = (job.state if job.is_finished else State.RUNNING, job.end_code, job.end_message)
         if found != (step.state, step.code, step.message):
-            self.move(step, *found, ended_at=job.ended_at)
+            self.move(step, *found, started_at=job.retried_at or step.started_at, ended_at=job.ended_at)
 
     def judge(self, step: Step) -> None:
         """Decide whether a step that has no job is skipped, waits or is due."""

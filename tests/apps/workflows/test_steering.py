@@ -60,6 +60,17 @@ def test_a_retry_of_the_steps_job_carries_the_run_on(runs):
     assert runs.states["b"] == "running"
 
 
+@pytest.mark.parametrize("retried", ["runs/{run}", "jobs/{job}"])
+def test_a_steps_time_leaves_out_the_wait_for_its_retry(runs, retried):
+    run = runs.start([step("a")])
+    runs.fail("a")
+    runs.rig.advance(20)
+    runs.api.post(f"{retried.format(run=run, job=runs.step('a')['job'])}/retry/")
+    runs.rig.run()
+    runs.finish("a")
+    assert runs.step("a")["started_at"] == runs.step("a")["ended_at"] != runs.run["created_at"]
+
+
 def test_a_step_can_be_retried_while_others_run(runs):
     runs.start([step("slow"), step("quick")])
     assert "none can be retried" in runs.api.refused(409, "POST", f"runs/{runs.id}/retry/")
