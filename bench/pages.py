@@ -17,13 +17,15 @@ _AS_IF_RUNNING = """
     UPDATE scheduler_lease SET expires_at = now() + interval '1d';
     UPDATE workers_worker SET seen_at = now() + interval '1d';
 """
-# About 1,000 jobs each: those of `small` all through the history, and those below `lab` only in its oldest tenth.
+# `small` gets 1,000 jobs all through the history. `lab` gets 1,000 and `old` 14,000, all in its oldest tenth.
 _SMALL_QUEUES = """
+    UPDATE jobs_job SET queue = 'old.' || id % 3 WHERE id % 7 = 0 AND id < 100000;
     UPDATE jobs_job SET queue = 'lab.' || id % 3 WHERE id % 97 = 0 AND id < 100000;
     UPDATE jobs_job SET queue = 'small' WHERE id % 997 = 0;
-    UPDATE jobs_attempt SET queue = job.queue FROM jobs_job job WHERE job.id = job_id AND job.queue ~ '^(small|lab)';
+    UPDATE jobs_attempt SET queue = job.queue FROM jobs_job job
+        WHERE job.id = job_id AND job.queue ~ '^(small|lab|old)';
 """
-_TEAMS = {"small": ["small"], "lab": ["lab", "lab.0", "lab.1", "lab.2"], "etl": []}  # with the queues to make
+_TEAMS = ("small", "lab", "old", "etl")
 
 
 def paths() -> list[str]:
@@ -100,7 +102,7 @@ def pages(postgres: Postgres, seed: Seed) -> None:
 
 
 def teams(postgres: Postgres, seed: Seed) -> None:
-    """An admin, beside members of one small queue, of three small ones, and of two that hold most jobs."""
+    """An admin, beside members of one small queue, three small ones, three idle ones, and two with most jobs."""
     postgres.execute(f"CREATE DATABASE teams TEMPLATE {run_founders(seed)}")
     grow(postgres.url("teams"), SIZES[-1] // FOUNDERS, then=_AS_IF_RUNNING, edit=_SMALL_QUEUES)
     os.environ["MULLIGAN_DATA_DIR"] = str(seed.folder)
@@ -112,9 +114,8 @@ def teams(postgres: Postgres, seed: Seed) -> None:
 
     connection.close()
     connection.settings_dict["NAME"] = "teams"
-    for name, queues in _TEAMS.items():
-        for queue in queues:
-            ensure_queue(queue)
+    for name in _TEAMS:
+        ensure_queue(name)
         team = Team.objects.create(name=name)
         team.grants.create(queue=name, role="operator")
         team.memberships.create(user=User.objects.create(username=name, role="member"))

@@ -17,7 +17,7 @@ from apps.api import long_poll, pagination
 from apps.api.long_poll import LongPoll
 from apps.api.views.base import IDEMPOTENCY_KEY, Resource
 from apps.jobs.models import Attempt, BulkAction, Job
-from apps.jobs.queries import detail, logs, tasks
+from apps.jobs.queries import counts, detail, logs, tasks
 from apps.jobs.queries.calls import celery_calls
 from apps.jobs.queries.cluster import load_cluster
 from apps.jobs.queries.filters import FILTERS, filter_jobs
@@ -79,9 +79,11 @@ class JobViewSet(Resource[Job]):
         now = timezone.now()
         whole_jobs = self.get_queryset().select_related("owner").prefetch_related("dependencies", "driver_definition")
         matching = filter_jobs(whole_jobs, request.query_params, now, pagination.PARAMETERS)
+        if (access := self.actor.access()).queues:
+            matching = matching.filter(id__lte=counts.newest_id(access))
         paginator = pagination.NewestFirst()
         jobs: Any = paginator.paginate_queryset(matching, request)
-        statuses, calls = Explainer(now, access=self.actor.access()).statuses(jobs), celery_calls(jobs)
+        statuses, calls = Explainer(now, access=access).statuses(jobs), celery_calls(jobs)
         return paginator.get_paginated_response(
             [_BRIEF.to_representation(JobWithStatus(job, statuses[job.pk], celery=calls.get(job.pk))) for job in jobs]
         )

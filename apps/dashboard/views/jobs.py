@@ -43,10 +43,13 @@ def job_list(request: HttpRequest) -> HttpResponse:
     states, text = filters.pop("state", []), filters.pop("q", [""])[-1]
     searched = apply_search(visible := visible_jobs(actor), text, filters)
     is_unfiltered = not (filters or text.strip())
-    newest = before or (visible.order_by("-id").values_list("id", flat=True).first() or 0) + 1
+    newest = before or counts.newest_id(actor.access()) + 1
     # A word costs a look at every name, so a page looks at only so many, and offers to go further back.
     floor = _search_floor(actor, visible, newest) if (is_by_name := has_words(text)) else 0
-    searched = searched.filter(id__gte=floor, id__lt=newest) if is_by_name else searched
+    if is_by_name:
+        searched = searched.filter(id__gte=floor, id__lt=newest)
+    elif not before:
+        searched = searched.filter(id__lt=newest)
     errors = []
     try:
         in_any_state = filter_jobs(searched, filters, now)

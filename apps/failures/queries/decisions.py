@@ -9,7 +9,7 @@ from django.db.models import Q, QuerySet
 from apps.accounts.permissions import EVERYTHING, Access
 from apps.failures.queries.selection import Selection
 from apps.jobs.models import Attempt, Task, Wait
-from apps.jobs.queries.counts import jobs_within, queues_within
+from apps.jobs.queries.counts import jobs_within, newest_id, queues_within
 from controlplane.core.outcomes import CHORD_UNLOCK, Outcome
 
 _MOST_WAITING = 1000
@@ -17,15 +17,18 @@ _POLLS = Q(app=CHORD_UNLOCK, outcome=Outcome.EXCEPTION, counted=False, cause=Non
 _COLUMNS = ("task", "number", "queue", "app", "worker", "outcome", "cause", "cause__line")
 
 
+def _of_own_jobs(selection: Selection) -> Q:
+    """By the queues' names, which an index can use."""
+    return jobs_within(Access(selection.access.queues), "job__")
+
+
 def decided(selection: Selection, cause: int | None = None) -> QuerySet[Attempt]:
     """Newest first, and within the window."""
     edge = Attempt.objects.filter(assigned_at__lt=selection.since).order_by("-assigned_at").values_list("id", flat=True)
-    # The queues go by their names, which an index can use.
-    wanted = replace(selection, queue="", access=EVERYTHING).condition() & jobs_within(
-        Access(selection.access.queues), "job__"
-    )
+    wanted = replace(selection, queue="", access=EVERYTHING).condition() & _of_own_jobs(selection)
     rows = Attempt.objects.filter(wanted, decision__isnull=False, id__gt=edge.first() or 0)
     rows = rows.filter(queue__in=queues_within(selection.queue)) if selection.queue else rows
+    rows = rows.filter(job__lte=newest_id(selection.access)) if selection.access.queues else rows
     rows = rows.exclude(_POLLS)
     return (rows.filter(cause=cause) if cause else rows).order_by("-id")
 
@@ -43,7 +46,7 @@ class WaitingRetries:
 def waiting(selection: Selection, cause: int | None = None) -> WaitingRetries:
     """Those that are due first, by where they last failed and why."""
     timers = Task.objects.filter(wake_at__isnull=False, wait=Wait.RETRY_BACKOFF).order_by("wake_at")
-    timers = timers.filter(selection.access.rows("job__queue", app=None))
+    timers = timers.filter(_of_own_jobs(selection))
     soonest = set(timers.values_list("id", "attempt_count")[:_MOST_WAITING])
     theirs = Attempt.objects.filter(task__in=[task for task, _ in soonest]).values(*_COLUMNS)
     rows: list[Any] = [

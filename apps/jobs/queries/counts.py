@@ -2,11 +2,11 @@
 
 from collections import Counter
 
-from django.db.models import Q, Sum
+from django.db.models import OuterRef, Q, Subquery, Sum
 
 from apps.accounts.permissions import Access
 from apps.common.lookups import in_subtrees
-from apps.jobs.models import JobCount
+from apps.jobs.models import Job, JobCount
 from apps.queues.models import Queue
 
 Counts = Counter[tuple[str, str]]  # by queue and state
@@ -34,3 +34,13 @@ def jobs_within(access: Access, job: str = "") -> Q:
     """As `access.rows`, for lists that need the index. With job="job__" it is for rows that belong to jobs."""
     of_apps = access.rows(queue=None, app=f"{job}app")
     return of_apps if access.queues is None else of_apps & Q(**{f"{job}queue__in": queues_within(*access.queues)})
+
+
+def newest_id(access: Access) -> int:
+    """No job that may be seen has a higher id. Without that bound, a list of old queues walks all the newer jobs."""
+    if access.queues is None:
+        return Job.objects.order_by("-id").values_list("id", flat=True).first() or 0
+    # A range and this order leave PostgreSQL only the index of queues; with `=` it may walk the ids.
+    own = Job.objects.filter(queue__gte=OuterRef("queue"), queue__lte=OuterRef("queue")).order_by("-queue", "-id")
+    latest = JobCount.objects.filter(access.rows(app=None)).values_list(Subquery(own.values("id")[:1]), flat=True)
+    return max(filter(None, latest), default=0)

@@ -11,7 +11,7 @@ from apps.jobs.models import Job, State
 from apps.jobs.queries import backlog
 from apps.jobs.queries.budgets import gauges
 from apps.jobs.queries.cluster import ClusterSnapshot, load_cluster
-from apps.jobs.queries.counts import Counts
+from apps.jobs.queries.counts import Counts, jobs_within
 from apps.monitoring.queries.workers import quarantines_as_seen, visible_workers
 from apps.policies.queries import PolicyResolver
 from apps.schedules.queries import visible_schedules
@@ -92,7 +92,7 @@ def _unplaceable(snapshot: ClusterSnapshot, access: Access) -> Iterator[Concern]
 
 def _jobs(now: datetime, access: Access) -> Iterator[Concern]:
     resolver = PolicyResolver()
-    for job in Job.objects.filter(access.rows(), is_troubled=True).order_by("-id")[:_JOBS_LOOKED_AT]:
+    for job in Job.objects.filter(jobs_within(access), is_troubled=True).order_by("-id")[:_JOBS_LOOKED_AT]:
         if near := [gauge for gauge in gauges(job, resolver.for_job(job), now) if (gauge.percent or 0) >= _NEAR]:
             message = f"{job} is near a limit: {near[0].reading} for {near[0].key}."
             yield Concern("warning", message, reverse("job", args=[job.pk]), f"Job {job.pk}")
