@@ -94,7 +94,7 @@ class SubmissionReader:
         queue: str = fields.get("queue") or (app.definition.parsed.queue if app else "")
         if queue:
             with errors.at("queue"):
-                if app and "queue" not in fields and not self._actor.access().has_queue(queue):
+                if app and queue == app.definition.parsed.queue and not self._actor.access().has_queue(queue):
                     raise BadValue(_own_queue_needed(self._actor, app))
                 self._queues.check(queue)
         columns = shapes.read_shape(fields, errors, is_step)

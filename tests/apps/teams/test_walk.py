@@ -17,6 +17,7 @@ from tests.support.teams import browser_of, fill, member, names_of, share
 
 MARKER, UNUSED = "walrus", "marmot"
 _RANDOM = re.compile(r'(name="(?:csrfmiddlewaretoken|key)" value=|nonce=)"[^"]*"')
+_NEW_ID = re.compile(r'^{"id":[0-9]+')  # PostgreSQL does not take one back in a rollback
 
 pytestmark = pytest.mark.slow
 
@@ -47,7 +48,7 @@ def send(caller, ask, names):
             answer = caller.post(path, json.loads(body), follow=True)
         text = answer.getvalue().decode()
         transaction.set_rollback(True)
-    return answer.status_code, _RANDOM.sub("", text)
+    return answer.status_code, _RANDOM.sub("", _NEW_ID.sub("", text) if ask.method == "POST" else text)
 
 
 def difference(one, other):
