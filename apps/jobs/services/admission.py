@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from django.db.models import Q, Sum
+from django.db.models import Q, QuerySet, Sum
 
 from apps.common.lookups import in_subtree
 from apps.jobs.models import WAITING, Job, JobCount
@@ -20,9 +20,8 @@ class QueueFull(Conflict):
 def admit(queues: Iterable[str]) -> None:
     """Refuse unless there is room for one job in each of `queues`. Call it in the transaction that adds them."""
     arriving = Counter(level for queue in queues for level in names.lineage(queue))
-    strict = Queue.objects.filter(Q(state=Queue.State.CLOSED) | Q(max_pending__isnull=False), name__in=arriving)
     # The lock keeps parallel submissions from each seeing the same last place.
-    for queue in strict.select_for_update().order_by("name"):
+    for queue in _strict(arriving).select_for_update():
         if queue.state == Queue.State.CLOSED:
             raise _closed(queue)
         assert queue.max_pending is not None
@@ -33,6 +32,21 @@ def admit(queues: Iterable[str]) -> None:
                 f"{waiting:,} wait already, and max_pending is {queue.max_pending:,}.",
                 "queue_full",
             )
+
+
+def lock_queues(queues: Iterable[str], may_wait: bool = True) -> bool:
+    """Take the locks of `admit` ahead of it. Returns whether it got them all.
+
+    Queues are always locked before jobs, and in the order of their names, so that two requests cannot deadlock.
+    """
+    strict = _strict({level for queue in queues for level in names.lineage(queue)})
+    locked = list(strict.select_for_update(skip_locked=not may_wait))
+    return may_wait or len(locked) == strict.count()
+
+
+def _strict(levels: Iterable[str]) -> QuerySet[Queue]:
+    has_limit = Q(state=Queue.State.CLOSED) | Q(max_pending__isnull=False)
+    return Queue.objects.filter(has_limit, name__in=levels).order_by("name")
 
 
 def require_open(name: str) -> None:

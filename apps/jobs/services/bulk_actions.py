@@ -21,6 +21,7 @@ from apps.jobs.queries.detail import failed_dependants
 from apps.jobs.queries.filters import filter_jobs
 from apps.jobs.queries.search import apply_search
 from apps.jobs.serializers.inputs import BulkActionInput
+from apps.jobs.services.admission import lock_queues
 from apps.jobs.services.bulk_batch import Batch
 from apps.jobs.transitions.unit_of_work import ROWS_AT_ONCE, unit_of_work
 from controlplane.core.parsing import values
@@ -68,6 +69,8 @@ def _begin(actor: Actor, action: BulkAction, queues: list[str]) -> BulkAction:
     audit.record(
         actor, f"jobs.{action.action}", format_count(action.matched, "job"), details, after=after, queue=queues
     )
+    if action.action == BulkAction.Verb.RETRY and action.dependants is None:
+        lock_queues(queues)  # all at once, since the two steps below may each need some
     _take_large_jobs(action, action.created_at)
     # The retried job is locked already, so to wait for its dependants' other parents could deadlock.
     advance(action, action.created_at, may_wait=action.dependants is None)
@@ -92,7 +95,7 @@ def _take_large_jobs(action: BulkAction, now: datetime) -> None:
 def advance(action: BulkAction, now: datetime, may_wait: bool = True) -> None:
     """Call it in a transaction, so that the jobs and the record of them change together.
 
-    Unless it `may_wait`, it does nothing while a request has locked one of the batch's jobs.
+    Unless it `may_wait`, it does nothing while a request has locked one of the batch's jobs or queues.
     """
     ahead, rows_of = _next(action, now)
     rows_before = accumulate((rows_of.get(job, 0) for job in ahead), initial=0)
@@ -128,6 +131,9 @@ def _next(action: BulkAction, now: datetime) -> tuple[list[int], dict[int, int]]
 
 
 def _take(action: BulkAction, ids: list[int], now: datetime, may_wait: bool = True) -> bool:
+    queues = Job.objects.filter(id__in=ids).values_list("queue", flat=True)
+    if action.action == BulkAction.Verb.RETRY and not lock_queues(queues, may_wait):
+        return False
     if (refused := _carry_out(action, ids, now, lambda batch: batch.apply(action), may_wait)) is not None:
         action.done += len(ids) - len(refused)
     return refused is not None

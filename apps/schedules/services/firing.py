@@ -3,15 +3,14 @@
 from collections.abc import Iterator
 from datetime import datetime
 
+from apps.jobs.services.admission import lock_queues
 from apps.jobs.transitions.create import Draft
 from apps.policies.queries import PolicyResolver
-from apps.queues.models import Queue
 from apps.schedules.models import LAST_TIME, Schedule
 from apps.schedules.services import notices
-from apps.schedules.services.overlap import EarlierWork, lock_at_once
+from apps.schedules.services.overlap import EarlierWork
 from apps.schedules.services.starting import Occasion, Prepared, prepare, start
 from controlplane.core.cron import times
-from controlplane.core.parsing import names
 from controlplane.core.parsing.errors import Conflict, Invalid
 
 Overlap = Schedule.Overlap
@@ -41,7 +40,7 @@ class Firing:
         is_skipped = bool(earlier) and schedule.overlap == Overlap.SKIP
         if earlier and is_skipped:
             schedule.last_note, schedule.is_failing = f"Skipped: {earlier} was {earlier.state}.", False
-        elif locked and (not earlier or earlier.try_to_lock()) and self._try_to_lock_queues():
+        elif locked and self._try_to_lock_queues() and (not earlier or earlier.try_to_lock()):
             schedule.last_note, schedule.is_failing = self._start(at, earlier, now, resolver)
         else:
             self.times = []  # someone has changed it, or holds what it needs; if it is still due, it is read again
@@ -54,8 +53,7 @@ class Firing:
         notices.report(schedule, now, is_skipped)
 
     def _try_to_lock_queues(self) -> bool:
-        levels = names.lineage(self._prepared.job.queue) if isinstance(self._prepared, Draft) else ()
-        return lock_at_once(Queue.objects.filter(name__in=levels, max_pending__isnull=False), no_key=True)
+        return not isinstance(self._prepared, Draft) or lock_queues([self._prepared.job.queue], may_wait=False)
 
     def _start(
         self, at: datetime, earlier: EarlierWork | None, now: datetime, resolver: PolicyResolver

@@ -42,11 +42,11 @@ class EarlierWork:
 
     def try_to_lock(self) -> bool:
         """All that `cancel` will change. A run goes before its jobs, and gets no more of them once it is locked."""
-        if not lock_at_once(Run.objects.filter(id__in=self._runs)):
+        if not _lock_at_once(Run.objects.filter(id__in=self._runs)):
             return False
         steps = Step.objects.filter(run__in=self._runs).exclude(state=Step.State.SUCCEEDED)
         jobs = [*filter(None, steps.values_list("job", flat=True)), *(job.pk for job in self._jobs)]
-        return lock_at_once(Job.objects.filter(id__in=jobs), no_key=True)
+        return _lock_at_once(Job.objects.filter(id__in=jobs), no_key=True)
 
     def cancel(self, by: str, now: datetime) -> list[int]:
         """Returns the jobs that have yet to stop."""
@@ -62,6 +62,6 @@ class EarlierWork:
         return sorted({*stopping, *(job.pk for job in changes.jobs.values() if job.is_stopping)})
 
 
-def lock_at_once(rows: QuerySet[Any], no_key: bool = False) -> bool:
+def _lock_at_once(rows: QuerySet[Any], no_key: bool = False) -> bool:
     """Returns whether it got them all. It never waits, since a bulk submission may hold a row for seconds."""
     return len(rows.select_for_update(skip_locked=True, no_key=no_key).values_list("pk")) == rows.count()

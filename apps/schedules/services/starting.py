@@ -10,7 +10,7 @@ from django.db import transaction
 from apps.accounts.models import User
 from apps.accounts.permissions import SYSTEM
 from apps.jobs.models import UNFINISHED, Dependency, Job
-from apps.jobs.services.admission import admit
+from apps.jobs.services.admission import admit, lock_queues
 from apps.jobs.services.reader import SubmissionReader
 from apps.jobs.transitions.create import Draft
 from apps.jobs.transitions.create import create as create_jobs
@@ -58,6 +58,8 @@ def start(
     if isinstance(prepared, Invalid):
         raise prepared
     params = schedule.params_at(occasion.at) if isinstance(prepared, Workflow) else {}
+    if replaced and isinstance(prepared, Draft):
+        lock_queues([prepared.job.queue])
     stopping = replaced.cancel(str(occasion.user or f"schedule {schedule}"), now) if replaced else []
     if isinstance(prepared, Workflow):
         run = Run(workflow=prepared.name, params=params, schedule=schedule.name, scheduled_at=occasion.at)

@@ -221,3 +221,18 @@ def test_a_bulk_action_goes_on_once_a_request_has_let_go_of_its_job(rig, api, mo
         rig.one_pass()
     rig.run()
     assert {api.state(job) for job in jobs} == {"cancelled"}
+
+
+@on_postgresql
+@pytest.mark.django_db(transaction=True, serialized_rollback=True)
+def test_a_bulk_retry_goes_on_once_a_request_has_let_go_of_its_queue(rig, api, monkeypatch):
+    api.patch("queues/default/", {"max_pending": 100})
+    jobs = api.submit_many(4)
+    api.post("jobs/actions/", {"action": "cancel", "filter": {"queue": "default"}})
+    monkeypatch.setattr("apps.jobs.services.bulk_actions._BATCH", 2)
+    api.post("jobs/actions/", {"action": "retry", "filter": {"queue": "default"}})
+    with locked_by_a_request(Queue, "default"):
+        rig.one_pass()
+        assert api.state(jobs[-1]) == "cancelled"
+    rig.run()
+    assert {api.state(job) for job in jobs} == {"pending"}
