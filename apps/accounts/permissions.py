@@ -108,6 +108,8 @@ def actor_for(user: User, cap: str = Role.ADMIN, apps: Iterable[str] = ()) -> Ac
 
     That role limits both the user's own and their teams'. As `member` it leaves the teams' whole, and nothing else.
     """
+    if not user.is_active:  # for a bulk action that is under way
+        return Actor(user, Role.MEMBER, tuple(apps), cap=cap)
     role = min(user.role, cap, key=_RANK.__getitem__)
     most = Role.OPERATOR if cap in (Role.MEMBER, Role.ADMIN) else cap
     grants: dict[str, str] = {}

@@ -1,6 +1,6 @@
 from django.db.models import Exists, OuterRef, Prefetch, Q, QuerySet
 
-from apps.accounts.models import Membership, Role, Team, Token
+from apps.accounts.models import Membership, Role, Team, Token, User
 from apps.accounts.permissions import Actor
 from apps.audit.models import Entry
 
@@ -32,7 +32,13 @@ def team_warnings(team: Team) -> list[str]:
 def visible_entries(actor: Actor) -> QuerySet[Entry]:
     """Of the audit log. A member sees those of their queues, and their own."""
     actor.require(Role.MEMBER, "read the audit log")
-    # Not through the `member` token of someone who has done more than it may see. Nor those of a deleted
-    # user who had the same name.
-    own = Q(user=actor.name, at__gte=actor.user.date_joined) if actor.user.role == Role.MEMBER else Q()
+    # Not through the `member` token of someone who has done more than it may see.
+    own = _made_by(actor.user) if actor.user.role == Role.MEMBER else Q()
     return Entry.objects.filter(actor.access().rows(app=None) | own)
+
+
+def _made_by(user: User) -> Q:
+    """Since they have had their name: a user who was deleted or renamed may have had it before."""
+    renamed = Entry.objects.filter(queue="", action="user.change", after__name=user.username).order_by("-id")
+    since = renamed.values_list("id", flat=True).first() or 0
+    return Q(user=user.username, at__gte=user.date_joined, id__gt=since)

@@ -102,7 +102,9 @@ def visible_tokens(actor: Actor) -> QuerySet[Token]:
 @transaction.atomic
 def revoke_token(actor: Actor, token_id: int) -> None:
     token = find(visible_tokens(actor), id=token_id)
-    if actor.cap != token.role and actor.cap not in Role.above(token.role):
+    # A member token has all that teams give, which is up to the operator role.
+    higher = Role.above(Role.SUBMITTER if token.role == Role.MEMBER else token.role)
+    if actor.cap != token.role and actor.cap not in higher:
         raise PermissionDenied(f"A token with the {actor.cap} role may not revoke one with the {token.role} role.")
     audit.record(actor, "token.revoke", f"user:{token.user}", str(token), before=_state_of(token))
     token.delete()

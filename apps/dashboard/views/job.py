@@ -62,7 +62,9 @@ def job_page(request: HttpRequest, job_id: str) -> HttpResponse:
     streams = [_log(shown, stream, now, sought) for stream in STREAMS] if shown else []
     resolver = PolicyResolver()
     policy = resolver.for_job(job)
-    newer = newer_versions(job, access) if job.can_be_retried or not job.is_finished else []
+    # Whoever could move the job is offered only the versions that they may run.
+    of_apps = actor.access(Role.SUBMITTER) if actor.has(Role.SUBMITTER, job.queue) else access
+    newer = newer_versions(job, of_apps) if job.can_be_retried or not job.is_finished else []
     context = _what_runs(job, task, access) | {
         "section": "jobs",
         "job": job,

@@ -6,6 +6,7 @@ from functools import partial
 
 from django.core.exceptions import PermissionDenied
 
+from apps.accounts.models import Role
 from apps.accounts.permissions import Actor
 from apps.jobs.models import BulkAction, Job
 from apps.jobs.services import operations
@@ -72,7 +73,7 @@ class Batch:
         self._move(moves)
 
     def _plan(self, jobs: list[Job]) -> dict[Job, versions.Move | None]:
-        planner, moves = MovePlanner(jobs, self._actor.access()), dict[Job, versions.Move | None]()
+        planner, moves = MovePlanner(jobs, self._actor.access(Role.SUBMITTER)), dict[Job, versions.Move | None]()
         self._each(jobs, lambda job: moves.setdefault(job, planner.plan(job)))
         return moves
 

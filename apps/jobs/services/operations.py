@@ -46,7 +46,7 @@ def retry(actor: Actor, job: Job, latest: bool = False) -> None:
     def retry(changes: UnitOfWork, locked: Job, by: str) -> None:
         control.retry(changes, locked, by)
         if latest:
-            move_to_latest(changes, locked, by, actor.access())
+            move_to_latest(changes, locked, by, actor.access(Role.SUBMITTER))
 
     parents = job.dependencies.values_list("parent_id", flat=True)
     _apply(retry, actor, job, *parents, details="with the latest version" * latest)
@@ -57,7 +57,7 @@ def use_latest(actor: Actor, job: Job) -> None:
 
     def use_latest(changes: UnitOfWork, locked: Job, by: str) -> None:
         require_unfinished(locked)
-        move_to_latest(changes, locked, by, actor.access())
+        move_to_latest(changes, locked, by, actor.access(Role.SUBMITTER))
 
     _apply(use_latest, actor, job)
 

@@ -49,7 +49,7 @@ class MovePlanner:
     """Works out the moves of some locked jobs, with a few queries for all."""
 
     def __init__(self, jobs: Collection[Job], access: Access) -> None:
-        """A job keeps its version of another team's app."""
+        """`access` is where the actor may submit. A job keeps its version of any other team's app."""
         drivers = [job for job in jobs if job.driver_definition_id]
         used = Definition.objects.in_bulk(
             {*(job.definition_id for job in jobs), *(job.driver_definition_id for job in drivers)}

@@ -18,7 +18,7 @@ from apps.schedules.models import LAST_TIME, Schedule
 from apps.schedules.queries import queues_of_schedule
 from apps.schedules.serializers import RunScheduleInput
 from apps.schedules.services.overlap import EarlierWork
-from apps.schedules.services.roles import find_own, require_for_schedule
+from apps.schedules.services.roles import find_own, require_for_schedule, require_to_replace
 from apps.schedules.services.starting import Occasion, Prepared, prepare, start
 from apps.workflows.models import Run
 from controlplane.core.cron import due_time
@@ -84,6 +84,8 @@ def _start(actor: Actor, schedule: Schedule, prepared: Prepared, occasion: Occas
             "or set overlap: allow runs both, and replace cancels the earlier one.",
             "overlap",
         )
+    if earlier:
+        require_to_replace(actor, "run this schedule", schedule)
     before = audit.fields_of(schedule, *_AUDITED)
     try:
         schedule.last_note = start(schedule, prepared, occasion, earlier, now, PolicyResolver())

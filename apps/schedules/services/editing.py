@@ -12,7 +12,7 @@ from apps.jobs.services import submission
 from apps.schedules.models import Schedule
 from apps.schedules.queries import queues_of_schedule, visible_schedules
 from apps.schedules.serializers import ScheduleInput, ScheduleSerializer
-from apps.schedules.services.roles import find_own, has_work_of_others, require_for_schedule
+from apps.schedules.services.roles import find_own, has_work_of_others, require_for_schedule, require_to_replace
 from apps.workflows.models import Workflow
 from apps.workflows.queries.runs import visible_workflows
 from controlplane.core.cron import due_time, times
@@ -57,6 +57,8 @@ def change_schedule(actor: Actor, name: str, data: object) -> Schedule:
     if changed := _edit(actor, schedule, data):
         if schedule.enabled or changed != ["enabled"]:
             require_for_schedule(actor, "change this schedule", schedule)
+        if schedule.enabled and schedule.overlap == Schedule.Overlap.REPLACE:
+            require_to_replace(actor, "change this schedule", schedule)
         _hold_workflow(schedule)
         schedule.save()
         after, queues = schedule.definition, queues | queues_of_schedule(schedule)

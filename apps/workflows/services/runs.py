@@ -143,7 +143,8 @@ def _retry_jobs(ids: Collection[int], replaced: set[int], latest: bool, actor: A
         for job in job_control.retry_singles(changes, jobs, by):
             job_control.retry(changes, job, by)
         if latest:
-            versions.move(changes, list(filter(None, map(MovePlanner(jobs, actor.access()).plan, jobs))), by)
+            planner = MovePlanner(jobs, actor.access(Role.SUBMITTER))
+            versions.move(changes, list(filter(None, map(planner.plan, jobs))), by)
 
 
 def _locked(runs: dict[int, Run], run: Run) -> Run:
