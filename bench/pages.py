@@ -81,6 +81,7 @@ def measure(listed: list[str], cases: list[tuple[str, str]]) -> dict[str, list[t
         browser = Client(headers={"Host": "localhost"})
         browser.force_login(User.objects.get(username=user))
         for path in listed:
+            connection.queries_log.clear()  # once it is full, every count reads 0
             with CaptureQueriesContext(connection) as asked:
                 began = time.perf_counter()
                 assert browser.get(path).status_code == 200, path
