@@ -110,7 +110,7 @@ class JobViewSet(Resource[Job]):
     def bulk(self, request: Request) -> Response:
         """Up to 10,000 jobs, all or nothing."""
         receipt = submission.submit_bulk(self.actor, self.body, request.headers.get(IDEMPOTENCY_KEY.name))
-        return Response({"ids": receipt.ids}, 201 if receipt.is_new else 200)
+        return Response({"ids": receipt.ids, "warnings": receipt.warnings}, 201 if receipt.is_new else 200)
 
     @extend_schema(request=JobChangeInput)
     def partial_update(self, request: Request, id: str) -> Response:

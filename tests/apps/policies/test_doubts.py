@@ -2,10 +2,6 @@
 
 import pytest
 
-from apps.accounts.models import Role, User
-from apps.accounts.permissions import Actor
-from apps.jobs.services import submission
-
 SMALL = {"memory": "8"}
 SAID = "requires.memory is 8 bytes"
 
@@ -81,9 +77,8 @@ def test_an_app_s_warning_reaches_its_jobs_and_can_be_sent_back(api, sign_in):
 
 
 def test_a_bulk_call_gives_each_warning_once_also_when_it_is_repeated(api):
-    actor = Actor(User.objects.create(username="many"), Role.ADMIN)
     amounts = [0, 8, 8, *range(100, 201)]
     body = {"jobs": [{"app": "hello", "requires": {"memory": amount}} for amount in amounts]}
-    first, again = (submission.submit_bulk(actor, body, "key").warnings for _ in range(2))
+    first, again = (api.post("jobs/bulk/", body, Idempotency_Key="key")["warnings"] for _ in range(2))
     assert first[0].startswith(f"jobs.1 and 1 more: {SAID}")
     assert (first[100:], again) == (["... and 2 more."], first)
