@@ -1,7 +1,8 @@
 """Making what is stored agree with a document, through the services that the other routes use."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -52,6 +53,7 @@ def apply(actor: Actor, data: object, dry_run: bool = False, comment: str = "") 
     document = ConfigurationInput.read(data, errors)
     if not actor.has(Role.OPERATOR):
         document = _without_unchanged(document, before)
+    _lock_queues(actor, document.get("queues", ()))
     _apply_list(actor, errors, "queues", document, names.queue, _apply_queue)
     groups = _apply_list(actor, errors, "teams", document, names.team, _apply_team)
     apps = _apply_list(actor, errors, "apps", document, names.app, _apply_app)
@@ -94,6 +96,15 @@ def _is_alike(given: object, stored: object) -> bool:
     if isinstance(given, list) and isinstance(stored, list):
         return len(given) == len(stored) and all(map(_is_alike, given, stored))
     return values.same(given, stored) or (isinstance(stored, bool | float) and given == json.dumps(stored))
+
+
+def _lock_queues(actor: Actor, entries: Iterable[object]) -> None:
+    """In the order of their names, as a submission does. The order of the file could deadlock with one."""
+    listed = []
+    for entry in entries:
+        with suppress(BadValue):  # it is reported when the entry is applied
+            listed.append(names.queue(values.mapping(entry).get("name")))
+    list(visible_queues(actor, Role.OPERATOR).filter(name__in=listed).order_by("name").select_for_update())
 
 
 def _apply_list(

@@ -50,3 +50,16 @@ def test_a_request_that_waits_for_a_queue_holds_no_job(api, path, body):
             free = len(Job.objects.select_for_update(skip_locked=True, no_key=True))
         request.result()
     assert free == 2
+
+
+def test_apply_locks_queues_by_name_whatever_their_order_in_the_file(api):
+    for name in "ab":
+        api.queue(name, max_pending=10)
+    with ThreadPoolExecutor() as pool:
+        with transaction.atomic():
+            Queue.objects.select_for_update().get(name="a")
+            request = pool.submit(post_apart, api, "configuration/", {"queues": [{"name": "b"}, {"name": "a"}]})
+            until(is_anyone_waiting)
+            is_free = Queue.objects.select_for_update(skip_locked=True).filter(name="b").exists()
+        request.result()
+    assert is_free
