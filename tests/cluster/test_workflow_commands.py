@@ -68,6 +68,7 @@ def test_a_failure_says_what_to_do_and_a_retry_finishes_the_run(cluster, client,
 
 
 def test_ctrl_c_cancels_a_run_only_if_asked(cluster, client, tmp_path):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it, and so would its children
     cluster.api.post("workflows/", {"name": "endless", "steps": [script("a", gate(tmp_path / "never"))]})
     for flags, state in (([], "running"), (["--cancel-on-interrupt"], "cancelled")):
         command = [*MULLIGAN, "workflow", "run", "endless", "--wait", *flags]

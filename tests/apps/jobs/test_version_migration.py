@@ -4,6 +4,7 @@ from importlib import import_module
 
 from django.apps import apps as registry
 
+from apps.audit.models import Entry
 from apps.catalog.models import Definition
 from apps.jobs.models import Attempt, Job
 
@@ -29,6 +30,8 @@ def test_definitions_jobs_and_attempts_get_the_numbers_that_they_would_have_had(
         api.post("jobs/run/", {"command": [word]}), api.patch("apps/lead/", {"archived": word == "one"})
     rig.submit(), rig.submit(driver={"app": "lead"}), api.patch("apps/hello/", {"command": ["last"]})
     expected = numbers()
+    for first in Definition.objects.filter(number=1):  # before versions, a registration was logged first
+        Entry.objects.filter(action="app.register", target=f"app:{first.app_name}").update(at=first.created_at)
     Definition.objects.update(app_name="", number=None, digest="")
     Job.objects.update(version=None), Attempt.objects.update(version=None)
     migration.number_definitions(registry, None), migration.number_jobs(registry, None)
