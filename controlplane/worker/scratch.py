@@ -1,4 +1,4 @@
-"""Removes attempts' scratch folders. One that is not empty moves to a trash folder, which is emptied in the background.
+"""Attempts' scratch folders. One that is not empty moves to a trash folder, which is emptied in the background.
 
 What they hold is not trusted: it may be read-only, nested without end, or full of links, and is never followed.
 """
@@ -7,6 +7,7 @@ import logging
 import os
 import secrets
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -51,6 +52,27 @@ class ScratchCleaner:
             known = left
             self._wakeup.wait()
             self._wakeup.clear()
+
+
+class ScratchFolder:
+    """It knows whether it has been used, so that a warm process need not make and remove one for each call."""
+
+    def __init__(self, parent: str, name: str) -> None:
+        self.name, self.path = name, f"{parent}/{name}"
+        os.mkdir(self.path, 0o700)  # noqa: PTH102 (a Path for each attempt is slow)
+        earlier = time.time() - 2  # a file system's clock is too coarse to tell a change made at once
+        os.utime(self.path, (earlier, earlier), follow_symlinks=False)
+        self._as_made = self._state()
+
+    def is_untouched(self) -> bool:
+        try:
+            return self._state() == self._as_made
+        except OSError:
+            return False
+
+    def _state(self) -> tuple[int, ...]:
+        found = os.lstat(self.path)
+        return found.st_ino, found.st_mode, found.st_mtime_ns, found.st_ctime_ns
 
 
 def discard_all(directory: Path) -> None:

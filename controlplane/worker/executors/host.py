@@ -16,7 +16,7 @@ from controlplane.worker.processes.index import ProcessIndex
 from controlplane.worker.processes.tree import ProcessTree
 from controlplane.worker.sandbox.factory import ATTEMPTS, BIN, TASK_SOCKET, Sandbox, SandboxFactory
 from controlplane.worker.sandbox.layout import View
-from controlplane.worker.scratch import ScratchCleaner
+from controlplane.worker.scratch import ScratchCleaner, ScratchFolder
 from controlplane.worker.task_api.context import AttemptContext
 from mulligan.task import SCRATCH, SOCKET
 
@@ -26,6 +26,7 @@ class Host:
         self.directory, self.offer, self.index = directory, options.offer, ProcessIndex()
         self._workdir, self._guardian, self._inherited = options.workdir, guardian, launch.inherited()
         self.cleaner, self._bin, self._scratch = ScratchCleaner(directory.path), directory.bin, str(directory.scratch)
+        self._kept: dict[int, ScratchFolder] = {}  # by the id of a warm process
         self.sandboxes = SandboxFactory(options, directory, self.cleaner, self.track) if options.sandbox else None
         if self.sandboxes:
             self._bin, self._inherited["TMPDIR"] = BIN, "/tmp"
@@ -46,33 +47,51 @@ class Host:
 
     @contextmanager
     def attempt_files(
-        self, context: AttemptContext, own_env: dict[str, str], sandbox: Sandbox | None
+        self, context: AttemptContext, own_env: dict[str, str], sandbox: Sandbox | None, warm_pid: int | None = None
     ) -> Iterator[dict[str, str]]:
-        """Gives the attempt its scratch folder for the block. Yields its variables, with the paths that it will see."""
+        """Gives the attempt its scratch folder for the block. Yields its variables, with the paths that it will see.
+
+        A warm process keeps an untouched folder for its next attempt, until `release_scratch`.
+        """
         if context.command:
             yield own_env
             return
         number = context.assignment.number
-        scratch = f"{sandbox.attempts if sandbox else self._scratch}/{number}"
-        self._make_scratch(scratch)
+        parent = sandbox.attempts if sandbox else self._scratch
+        scratch = self._kept_scratch(warm_pid) or self._make_scratch(parent, str(number))
         try:
             if sandbox:
-                inside = f"{ATTEMPTS}/{number}"
-                yield own_env | {SCRATCH: inside, MARKER: f"{inside}.json", SOCKET: TASK_SOCKET}
+                inside = {SCRATCH: f"{ATTEMPTS}/{scratch.name}", MARKER: f"{ATTEMPTS}/{number}.json"}
+                yield own_env | inside | {SOCKET: TASK_SOCKET}
             else:
-                yield own_env | {SCRATCH: scratch}
+                yield own_env | {SCRATCH: scratch.path}
         finally:
-            self.cleaner.remove(scratch)
+            if warm_pid and scratch.is_untouched():
+                self._kept[warm_pid] = scratch
+            else:
+                self.cleaner.remove(scratch.path)
             if sandbox:
                 with suppress(OSError):
-                    os.rename(f"{scratch}.json", own_env[MARKER])  # noqa: PTH104 (a Path for each attempt is slow)
+                    os.rename(f"{parent}/{number}.json", own_env[MARKER])  # noqa: PTH104 (a Path is slow)
 
-    def _make_scratch(self, path: str) -> None:
+    def release_scratch(self, warm_pid: int) -> None:
+        if scratch := self._kept.pop(warm_pid, None):
+            self.cleaner.remove(scratch.path)
+
+    def _kept_scratch(self, warm_pid: int | None) -> ScratchFolder | None:
+        if warm_pid not in self._kept:
+            return None
+        if self._kept[warm_pid].is_untouched():
+            return self._kept.pop(warm_pid)
+        self.release_scratch(warm_pid)
+        return None
+
+    def _make_scratch(self, parent: str, name: str) -> ScratchFolder:
         try:
             try:
-                os.mkdir(path, 0o700)  # noqa: PTH102 (a Path for each attempt is slow)
+                return ScratchFolder(parent, name)
             except FileNotFoundError:
                 self.directory.scratch.mkdir(mode=0o700, exist_ok=True)
-                Path(path).mkdir(mode=0o700)
+                return ScratchFolder(parent, name)
         except OSError as error:
-            raise launch.LaunchError(f"Cannot make its scratch folder {path}: {error.strerror}.") from error
+            raise launch.LaunchError(f"Cannot make its scratch folder {parent}/{name}: {error.strerror}.") from error

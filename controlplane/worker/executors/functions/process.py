@@ -154,6 +154,7 @@ class FunctionProcess:
         launch.close_all(*self.pipes, self.exit_signal)
         self.tree.close()
         self._host.index.forget(self._marker)
+        self._host.release_scratch(self.pid)
 
 
 class Interpreter(FunctionProcess):

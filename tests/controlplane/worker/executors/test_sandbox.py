@@ -179,7 +179,7 @@ def work(code=""):
     current_task().progress(1)
     return os.getpid(), os.path.exists({str(home.path)!r}), os.listdir(current_task().scratch.parent)
 """)
-    first, second = project.call(), project.call({"code": "(current_task().scratch / 'file').touch()"})
+    first, second = project.call({"code": "(current_task().scratch / 'file').touch()"}), project.call()
     assert (first.result[1:], second.result, len(project.imports)) == (
         [False, ["1"]],
         [first.result[0], False, ["2"]],

@@ -45,6 +45,32 @@ def test_each_attempt_has_an_empty_folder_that_is_gone_when_it_has_ended(run, pr
     until(lambda: is_empty(home), "the trash to be emptied")
 
 
+@pytest.mark.parametrize(
+    "touch",
+    ["open('file', 'w').close(); os.unlink('file')", "os.chmod('.', 0o500)", "os.rmdir(os.getcwd())"],
+)
+def test_a_warm_process_keeps_its_folder_only_while_nothing_touches_it(project, home, touch):
+    project.write(f"""
+        def work(does=""):
+            os.chdir(folder := os.environ["MULLIGAN_SCRATCH"])
+            found = os.listdir()
+            if does == "touch":
+                {touch}
+            elif does == "exit":
+                os._exit(0)
+            return folder, found
+    """)
+    first = project.call().result
+    assert project.call({"does": "touch"}).result == first
+    assert not list(home.scratch.iterdir())
+    second, _ = project.call().result
+    Path(second, "late").touch()
+    third, found = project.call().result
+    assert (len({first[0], second, third}), found) == (3, [])
+    project.call({"does": "exit"})
+    until(lambda: is_empty(home), "the folders to go")
+
+
 def test_a_folder_goes_whatever_it_holds_and_no_link_is_followed():
     """As another user than root, whom no permission would stop."""
     with tempfile.TemporaryDirectory() as name:
