@@ -13,6 +13,7 @@ from apps.jobs.models import Dependency, Job
 from apps.jobs.queries.items import read_in_slices
 from apps.jobs.serializers.inputs import MAX_BULK, BulkInput, JobInput, RunInput
 from apps.jobs.services import concurrency, shapes
+from apps.jobs.sql import rows
 from apps.jobs.transitions.create import Draft
 from apps.policies.queries import PolicyResolver
 from apps.queues.queries import QueueNames
@@ -110,7 +111,8 @@ class SubmissionReader:
         self._check_parents([dependency["job"] for dependency in depends_on], errors)
         errors.raise_any()
         assert app
-        job = Job(
+        job = rows.new(
+            Job,
             app_id=app.name,
             definition=app.definition,
             owner=self._actor.user,
