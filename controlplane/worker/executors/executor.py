@@ -40,6 +40,7 @@ class ProcessExecutor:
     def close(self) -> None:
         self.pool.close()
         self._socket.close()
+        self._host.spares.remove_all()
         self._host.cleaner.close()
 
     def running(self) -> list[AttemptContext]:

@@ -16,7 +16,7 @@ from controlplane.worker.processes.index import ProcessIndex
 from controlplane.worker.processes.tree import ProcessTree
 from controlplane.worker.sandbox.factory import ATTEMPTS, BIN, TASK_SOCKET, Sandbox, SandboxFactory
 from controlplane.worker.sandbox.layout import View
-from controlplane.worker.scratch import ScratchCleaner, ScratchFolder
+from controlplane.worker.scratch import ScratchCleaner, ScratchFolder, SpareFolders
 from controlplane.worker.task_api.context import AttemptContext
 from mulligan.task import SCRATCH, SOCKET
 
@@ -26,7 +26,7 @@ class Host:
         self.directory, self.offer, self.index = directory, options.offer, ProcessIndex()
         self._workdir, self._guardian, self._inherited = options.workdir, guardian, launch.inherited()
         self.cleaner, self._bin, self._scratch = ScratchCleaner(directory.path), directory.bin, str(directory.scratch)
-        self._kept: dict[int, ScratchFolder] = {}  # by the id of a warm process
+        self.spares = SpareFolders(self.cleaner)  # for programs. A warm process may remember a path, so has its own.
         self.sandboxes = SandboxFactory(options, directory, self.cleaner, self.track) if options.sandbox else None
         if self.sandboxes:
             self._bin, self._inherited["TMPDIR"] = BIN, "/tmp"
@@ -47,18 +47,18 @@ class Host:
 
     @contextmanager
     def attempt_files(
-        self, context: AttemptContext, own_env: dict[str, str], sandbox: Sandbox | None, warm_pid: int | None = None
+        self, context: AttemptContext, own_env: dict[str, str], sandbox: Sandbox | None, spares: SpareFolders
     ) -> Iterator[dict[str, str]]:
         """Gives the attempt its scratch folder for the block. Yields its variables, with the paths that it will see.
 
-        A warm process keeps an untouched folder for its next attempt, until `release_scratch`.
+        The folder is one of `spares` if there is any, and joins them if the attempt does not touch it.
         """
         if context.command:
             yield own_env
             return
         number = context.assignment.number
         parent = sandbox.attempts if sandbox else self._scratch
-        scratch = self._kept_scratch(warm_pid) or self._make_scratch(parent, str(number))
+        scratch = spares.take() or self._make_scratch(parent, str(number))
         try:
             if sandbox:
                 inside = {SCRATCH: f"{ATTEMPTS}/{scratch.name}", MARKER: f"{ATTEMPTS}/{number}.json"}
@@ -66,25 +66,10 @@ class Host:
             else:
                 yield own_env | {SCRATCH: scratch.path}
         finally:
-            if warm_pid and scratch.is_untouched():
-                self._kept[warm_pid] = scratch
-            else:
-                self.cleaner.remove(scratch.path)
+            spares.give_back(scratch)
             if sandbox:
                 with suppress(OSError):
                     os.rename(f"{parent}/{number}.json", own_env[MARKER])  # noqa: PTH104 (a Path is slow)
-
-    def release_scratch(self, warm_pid: int) -> None:
-        if scratch := self._kept.pop(warm_pid, None):
-            self.cleaner.remove(scratch.path)
-
-    def _kept_scratch(self, warm_pid: int | None) -> ScratchFolder | None:
-        if warm_pid not in self._kept:
-            return None
-        if self._kept[warm_pid].is_untouched():
-            return self._kept.pop(warm_pid)
-        self.release_scratch(warm_pid)
-        return None
 
     def _make_scratch(self, parent: str, name: str) -> ScratchFolder:
         try:

@@ -8,6 +8,7 @@ from controlplane.worker.executors.monitor import ProcessMonitor
 from controlplane.worker.executors.output import OutputReader
 from controlplane.worker.interfaces import never_started
 from controlplane.worker.processes import descendants, launch, tags
+from controlplane.worker.scratch import SpareFolders
 from controlplane.worker.task_api.context import AttemptContext
 
 
@@ -16,7 +17,7 @@ def run_program(
 ) -> Finished:
     if host.sandboxes:
         return _run_sandboxed(host, context, own_env, output, stop)
-    with host.attempt_files(context, own_env, None) as variables:
+    with host.attempt_files(context, own_env, None, host.spares) as variables:
         return _run(host, context, variables, output, stop)
 
 
@@ -29,7 +30,7 @@ def _run_sandboxed(
     process = sandbox.program  # until it is started, it stands in as a deferred program does
     tree = host.track(process.pid, marker, assignment.terms.exclusive)
     try:
-        with host.attempt_files(context, own_env, sandbox) as variables:
+        with host.attempt_files(context, own_env, sandbox, SpareFolders(host.cleaner)) as variables:
             if not context.may_start(stop):
                 return never_started(context.ticket)
             process.start(assignment.argv, host.environment(assignment) | variables, view.cwd)

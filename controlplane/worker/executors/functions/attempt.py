@@ -101,7 +101,7 @@ class FunctionAttempt:
         return None
 
     def _call(self, process: FunctionProcess, own_env: dict[str, str]) -> Finished:
-        with self._pool.host.attempt_files(self._context, own_env, process.sandbox, process.pid) as variables:
+        with self._pool.host.attempt_files(self._context, own_env, process.sandbox, process.spares) as variables:
             report, has_ended = self._exchange(process, own_env[descendants.MARKER], variables)
         if has_ended:  # only now, since the result file may have been in its sandbox
             self._close(process)

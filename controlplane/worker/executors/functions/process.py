@@ -23,6 +23,7 @@ from controlplane.worker.processes import descendants, launch, tags
 from controlplane.worker.sandbox.factory import ATTEMPTS, Sandbox
 from controlplane.worker.sandbox.layout import View
 from controlplane.worker.sandbox.program import SandboxedProgram, expect_sender, sender_of
+from controlplane.worker.scratch import SpareFolders
 
 _RUNNER = str(Path(runner.__file__).with_name("start.py").resolve())
 _READ_BYTES = 256 * 1024
@@ -126,6 +127,7 @@ class FunctionProcess:
     def __init__(self, host: Host, marker: str, pid: int, pipes: list[int], connection: Connection) -> None:
         self.pid, self.pipes, self.connection = pid, pipes, connection
         self.tree = host.track(pid, marker)
+        self.spares = SpareFolders(host.cleaner)
         self.is_loaded = False
         self.attempts = 0
         self.cpu_seconds = 0.0
@@ -154,7 +156,7 @@ class FunctionProcess:
         launch.close_all(*self.pipes, self.exit_signal)
         self.tree.close()
         self._host.index.forget(self._marker)
-        self._host.release_scratch(self.pid)
+        self.spares.remove_all()
 
 
 class Interpreter(FunctionProcess):

@@ -45,6 +45,12 @@ def test_each_attempt_has_an_empty_folder_that_is_gone_when_it_has_ended(run, pr
     until(lambda: is_empty(home), "the trash to be emptied")
 
 
+def test_a_program_s_untouched_folder_serves_the_next(run, home):
+    run("true", number=1)
+    assert run('[ "${MULLIGAN_SCRATCH##*/}" = 1 ] && touch "$MULLIGAN_SCRATCH/file"', number=2).outcome == "succeeded"
+    assert not list(home.scratch.iterdir())
+
+
 @pytest.mark.parametrize(
     "touch",
     ["open('file', 'w').close(); os.unlink('file')", "os.chmod('.', 0o500)", "os.rmdir(os.getcwd())"],
