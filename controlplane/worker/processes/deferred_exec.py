@@ -1,8 +1,8 @@
 """The script behind `DeferredProgram`: reads a command from stdin and execs it. It imports little, to start fast."""
 
+import _signal  # type: ignore[import-not-found]
 import marshal
 import os
-import signal
 
 
 def become_program() -> None:
@@ -12,8 +12,8 @@ def become_program() -> None:
     except EOFError:
         return
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    for signum in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores them, and exec would keep that
-        signal.signal(signum, signal.SIG_DFL)
+    for signum in (_signal.SIGPIPE, _signal.SIGXFSZ):  # Python ignores them, and exec would keep that
+        _signal.signal(signum, _signal.SIG_DFL)
     try:
         os.execvpe(argv[0], argv, env)
     except OSError as error:
