@@ -200,6 +200,22 @@ def test_a_settlement_does_not_inherit_a_broken_database_connection(new_shop):
         assert "queried" in shop.story(result)
 
 
+def test_a_frozen_worker_that_wakes_drops_the_settlements_that_it_had_not_begun(seed, celery_broker, tmp_path):
+    queue = f"q{uuid.uuid4().hex[:8]}"
+    with Cluster(seed, "4s") as cluster, Shop(cluster, celery_broker, task_default_queue=queue) as shop:
+        shop.start_worker("frozen")
+        errback, frozen = shop.signature("slow_errback", str(tmp_path / "go")), cluster.processes["frozen"]
+        results = [shop.signature("echo").apply_async(expires=-1, link_error=errback) for _ in range(5)]
+        until(lambda: sum("slow errback" in shop.story(each) for each in results) == 4, "every thread to be busy", 60)
+        [waiting] = [each for each in results if "slow errback" not in shop.story(each)]
+        frozen.send_signal(signal.SIGSTOP)
+        (tmp_path / "go").touch()
+        shop.start_worker("other")
+        shop.await_settled(waiting)
+        frozen.send_signal(signal.SIGCONT), frozen.terminate()  # a drain waits for the settlements in hand
+        assert (frozen.wait(60), shop.story(waiting).count("slow errback")) == (0, 1)
+
+
 def test_the_solo_pool_s_process_is_prepared_once(new_shop):
     (shop := new_shop()).start_worker("w", "-P", "solo")
     assert shop.send("describe").get(30)["prepared"] == ["worker_init", "worker_process_init"]

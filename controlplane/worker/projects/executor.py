@@ -66,11 +66,14 @@ class CommandFailed(Exception):
 class _Unreported:
     """The `Reporter` of a command, which the scheduler does not know of."""
 
+    def __init__(self, may_start: Callable[[], bool]) -> None:
+        self._may_start = may_start
+
     def started(self, report: Started, began: float) -> None:
         pass
 
     def is_leased(self, since: float) -> bool:
-        return True
+        return self._may_start()
 
     def ask(self, request: Request, patience: float | None = None) -> Answer | None:
         return None
@@ -132,6 +135,7 @@ class ProjectExecutor:
         timeout: float | None = None,
         calls: Mapping[str, Callable[[Any], Any]] | None = None,
         generation: str = "",
+        may_start: Callable[[], bool] = lambda: True,
     ) -> str | None:
         """Its result as JSON. It takes no slot, and may make these `calls` on the task socket."""
         terms = AttemptLimits(timeout, init_timeout=_IMPORT_TIME, exit_grace=2, idle_timeout=_IDLE_TIME)
@@ -139,7 +143,7 @@ class ProjectExecutor:
         assignment = self._in_project(
             Assignment(next(self._numbers), [], terms, function=call), generation or self._generation
         )
-        context = AttemptContext(AssignmentId("", assignment.number), assignment, _Unreported())
+        context = AttemptContext(AssignmentId("", assignment.number), assignment, _Unreported(may_start))
         context.command, context.extra_calls = name, calls or {}
         report = self.processes.run_context(context, Console(), stop)
         if report.outcome != Outcome.SUCCEEDED:

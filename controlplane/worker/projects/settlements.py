@@ -4,9 +4,11 @@ import logging
 import threading
 from collections import Counter, OrderedDict
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from controlplane.core.outcomes import Outcome
 from controlplane.wire.projects import Settled, Settlement
+from controlplane.worker.clock import clock
 from controlplane.worker.projects.executor import CommandFailed, ProjectExecutor
 from controlplane.worker.protocol.agent import Agent
 
@@ -35,23 +37,26 @@ class Settler:
             if len(self._seen) > _REMEMBERED:
                 self._seen.popitem(last=False)
             self._agent.work_in_hand += 1
-            self._pool.submit(self._settle, settlement)
+            self._pool.submit(self._settle, settlement, clock())
 
     def close(self) -> None:
         with self._lock:
             self._pool.shutdown(wait=False, cancel_futures=True)
         self._pool.shutdown()
 
-    def _settle(self, settlement: Settlement) -> None:
+    def _settle(self, settlement: Settlement, received_at: float) -> None:
         key = settlement.job, settlement.round
+        # After any break in the lease, another worker may have been given it.
+        is_ours = partial(self._agent.is_leased, received_at)
         try:
-            self._executor.command("settle", settlement, self._closing, timeout=_TIMEOUT)
+            self._executor.command("settle", settlement, self._closing, timeout=_TIMEOUT, may_start=is_ours)
             problem: str | None = ""
         except CommandFailed as error:
             # An exception means that the backend or the broker is away, which passes.
             self._deaths[key] += error.outcome in (Outcome.SIGNAL, Outcome.EXIT, Outcome.TIMEOUT)
             problem = str(error) if self._deaths[key] >= _MOST_DEATHS else None
-            logger.warning("Celery could not be told of the end of job %s. %s", settlement.job, error)
+            if error.outcome != Outcome.STOPPED:
+                logger.warning("Celery could not be told of the end of job %s. %s", settlement.job, error)
         except OSError:
             problem = None
         if problem is not None:

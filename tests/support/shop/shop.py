@@ -146,6 +146,12 @@ def errback(request, error, traceback):
 
 
 @app.task
+def slow_errback(request, error, traceback, gate):
+    note(request.id, "slow errback")
+    await_file(gate)
+
+
+@app.task
 def lose_the_database(request, error, traceback):
     """An errback that uses Django's connection, and leaves it broken."""
     from django.db import connection
