@@ -159,6 +159,7 @@ def test_failures_in_a_row_of_what_was_ahead_stop_the_lookahead_but_quarantine_n
     assert (len(a.holds), len(b.holds)) == (12, 14)
 
 
+@pytest.mark.slow
 def test_a_worker_that_goes_bad_is_quarantined_by_what_it_fails_in_free_slots(rig, api, pair):
     a, b = pair
     api.submit_many(400), rig.run()

@@ -123,6 +123,7 @@ def test_at_a_drain_s_deadline_attempts_are_stopped_and_rerun_for_free(rig, api,
 
 
 @pytest.mark.parametrize("new_scheduler", [False, True])
+@pytest.mark.slow
 def test_jobs_that_each_need_something_else_leave_the_pass_until_a_worker_fits(rig, api, new_scheduler):
     rig.join("small", memory=1)
     jobs = [{"app": "hello", "requires": {"memory": 2 + n % 600}} for n in range(1200)]

@@ -39,6 +39,7 @@ def test_the_backoff_counts_from_the_failure_and_not_from_its_report(rig, api):
     assert (attempt["started_at"][14:], attempt["ended_at"][14:], due_after(api, job)) == ("00:01Z", "00:03Z", 103)
 
 
+@pytest.mark.slow
 def test_real_draws_spread_a_thousand_waits_over_the_range_at_the_cap(rig, api):
     worker = rig.join("w", slots=1000)
     api.submit_many(1000, policy={"retry.local": 1, "backoff.base": "1d", "backoff.max": 1000})

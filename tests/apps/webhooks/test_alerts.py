@@ -69,6 +69,7 @@ def test_a_message_quotes_its_own_job_s_error_and_not_that_of_a_later_one(rig, a
     assert f"Error: No file part-{told['payload']['data']['id']}.csv" in told["message"]["body"]
 
 
+@pytest.mark.slow
 def test_a_thousand_failures_of_one_cause_are_a_message_and_a_count_across_a_restart(rig, api):
     mail, machine = Address(api, events=["job.failed", "cause.new"]), hook(api, events=["job.failed"])
     worker = rig.join("w", slots=250)

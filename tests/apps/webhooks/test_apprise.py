@@ -41,6 +41,7 @@ def send_all(*urls):
     return asyncio.run(tries())
 
 
+@pytest.mark.slow
 def test_mail_and_https_arrive_with_text_as_text_and_a_slow_receiver_delays_neither(
     private_tls, tmp_path, monkeypatch, settings
 ):

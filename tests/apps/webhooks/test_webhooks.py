@@ -121,6 +121,7 @@ def test_the_secret_is_shown_once(api, hook):
 
 
 @pytest.mark.parametrize(("what", "scheme"), [("headers", "http"), ("interim answers", "http"), ("handshake", "https")])
+@pytest.mark.slow
 def test_a_receiver_that_drips_is_cut_off(api, hook, monkeypatch, what, scheme):
     monkeypatch.setattr(sending, "TIMEOUT", 1)
     with dripping(hook["port"], what) as callers:

@@ -213,6 +213,7 @@ def test_a_failed_run_goes_after_a_week_at_the_soonest_and_its_jobs_follow(runs)
 
 
 @pytest.mark.parametrize("seed", range(6))
+@pytest.mark.slow
 def test_whatever_happens_a_run_can_be_finished_and_no_success_is_repeated(runs, seed):
     chance = random.Random(seed)
     conditions = ["success"] * 4 + ["failure", "any"]

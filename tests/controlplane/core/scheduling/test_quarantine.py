@@ -114,6 +114,7 @@ def findings_in_an_outage(draws):
     return found
 
 
+@pytest.mark.slow
 def test_an_outage_may_raise_a_suspicion_and_convicts_nobody():
     found = [findings_in_an_outage(random.Random(seed)) for seed in range(100)]
     assert [seed for seed, findings in enumerate(found) if Judgement.GUILTY in findings] == []

@@ -50,6 +50,7 @@ def add(member, value, is_there=lambda: True):
     return vectors.unpack(output.data, "int64")[0]
 
 
+@pytest.mark.slow
 def test_lost_and_repeated_messages_change_no_result(group):
     draws = random.Random(5)
     members = group(3, lambda message: draws.choices([0, 1, 2], [1, 20, 4])[0])
