@@ -40,12 +40,10 @@ class Receipt:
     @property
     def warnings(self) -> list[str]:
         """Each once, after the position of the first job that has it."""
-        resolver, positions = self.resolver or PolicyResolver(), dict[str, list[int]]()
-        jobs = {draft.job.pk: draft.job for draft in self.drafts} or (
-            Job.objects.only("app", "queue", "policy", "requires", "driver", "name", "tags", "params").in_bulk(self.ids)
-        )
+        by_job = {draft.job.pk: draft.input_warnings for draft in self.drafts} or _stored_warnings(self.ids)
+        positions = dict[str, list[int]]()
         for position, job in enumerate(self.ids):
-            for warning in submission_warnings(jobs[job], resolver) if job in jobs else ():
+            for warning in by_job.get(job, ()):
                 positions.setdefault(warning, []).append(position)
         found = [
             f"jobs.{first}{f' and {len(others):,} more' if others else ''}: {warning}"
@@ -53,6 +51,12 @@ class Receipt:
         ]
         left_out = len(found) - _MOST_WARNINGS
         return found[:_MOST_WARNINGS] + ([f"... and {left_out:,} more."] if left_out > 0 else [])
+
+
+def _stored_warnings(ids: list[int]) -> dict[int, list[str]]:
+    jobs = Job.objects.only("app", "queue", "policy", "requires", "driver", "name", "tags", "params").in_bulk(ids)
+    resolver = PolicyResolver()
+    return {pk: submission_warnings(job, resolver) for pk, job in jobs.items()}
 
 
 def submit(actor: Actor, data: object, key: str | None = None) -> Receipt:

@@ -28,6 +28,7 @@ class Draft:
     tasks: list[Task] = field(default_factory=list)  # once it is created
     origin: str = ""  # for its history, if no user has submitted it
     warning: str = ""  # likewise, if nobody else would hear of it
+    input_warnings: list[str] = field(default_factory=list)  # for its submitter, once it is created
 
     @property
     def rows(self) -> int:
@@ -59,7 +60,8 @@ def create(drafts: Sequence[Draft], now: datetime, resolver: PolicyResolver) -> 
             tags += [Tag(job=job, name=name) for name in job.tags]
             by = job.submitter
             changes.note(job, "submitted", draft.origin or f"Submitted to {job.queue} by {by}.", by=by)
-            for warning in filter(None, [*submission_warnings(job, resolver), draft.warning]):
+            draft.input_warnings[:] = submission_warnings(job, resolver)
+            for warning in filter(None, [*draft.input_warnings, draft.warning]):
                 changes.note(job, "warning", warning)
         bulk.update([draft.job for draft in drafts if draft.job.allocating_since], ["allocating_since", "deadline_at"])
         bulk.update([draft.job for draft in drafts if draft.job.key_claim], ["key_claim"])
