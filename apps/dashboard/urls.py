@@ -1,7 +1,8 @@
 from django.contrib.auth.views import LogoutView
-from django.urls import path, re_path
+from django.urls import path, re_path, register_converter
 from django.views.generic import RedirectView
 
+from apps.dashboard.converters import PageName
 from apps.dashboard.views import (
     access,
     apps,
@@ -17,12 +18,15 @@ from apps.dashboard.views import (
     schedules,
     sign_in,
     teams,
+    trends,
     usage,
     users,
     versions,
     workers,
     workflows,
 )
+
+register_converter(PageName, "page_name")
 
 urlpatterns = [
     path("", overview.overview, name="overview"),
@@ -54,6 +58,7 @@ urlpatterns = [
     path("jobs/actions/", jobs.act, name="jobs-action"),
     path("apps/", apps.app_list, name="apps"),
     path("apps/new/", apps.edit, name="app-new"),
+    path("apps/<page_name:name>/", trends.app_page, name="app-page"),
     path("apps/<str:name>/edit/", apps.edit, name="app"),
     path("apps/<str:name>/submit/", apps.submit, name="app-submit"),
     path("apps/<str:name>/versions/", versions.version_list, name="app-versions"),
@@ -82,6 +87,7 @@ urlpatterns = [
     path("teams/new/", teams.edit, name="team-new"),
     path("teams/<str:name>/edit/", teams.edit, name="team"),
     path("queues/new/", queues.edit, name="queue-new"),
+    path("queues/<page_name:name>/", trends.queue_page, name="queue-page"),
     path("queues/<str:name>/edit/", queues.edit, name="queue"),
     path("queues/", queues.queue_list, name="queues"),
     re_path(r"^queues/(?P<name>[^/]+)/(?P<action>pause|resume|close-breaker)/$", queues.act, name="queue-action"),

@@ -75,6 +75,7 @@ UNAUDITED = ("jobs/", "jobs/bulk/", "workflows/{name}/runs/", "policies/{scope}/
 # Every page, with the least role that may GET it and the least that may POST to it.
 PAGES = {
     **dict.fromkeys(["/", "/jobs/", "/jobs/{job}/", "/failures/", "/retries/", "/retries.csv"], ("viewer", None)),
+    **dict.fromkeys(["/queues/hello/", "/apps/hello/"], ("viewer", None)),
     **dict.fromkeys(["/usage/", "/usage.csv"], ("viewer", None)),
     **dict.fromkeys(["/apps/", "/schedules/", "/audit/", "/queues/", "/workers/", "/policies/"], ("viewer", None)),
     **dict.fromkeys(["/queues/new/", "/queues/hello/edit/"], ("operator", "operator")),

@@ -118,6 +118,7 @@ PAGES = [
         *(f"/{page}?{query}" for page in ("failures/", "retries/", "retries.csv") for query in SELECTIONS), role=ANYONE
     ),
     *reads("/jobs/$failed/", "/jobs/$running/", "/jobs/$celery/", "/jobs/$failed/result.json"),
+    *reads("/queues/$queue/", "/apps/$app/", "/apps/hello/"),
     *reads("/apps/$app/edit/", "/apps/$app/versions/", "/apps/hello/edit/", "/apps/hello/versions/"),
     *reads(*(f"/policies/{scope}/" for scope in SCOPES), "/policies/app:hello/?cause=$cause"),
     *reads("/apps/$app/submit/", "/apps/hello/submit/?from=$failed", role=SUBMITTER),
