@@ -16,14 +16,15 @@ _ROLL_UPS = """
             in_place, coalesce(decision->>'action', 'none') AS action, count(*) n
         FROM jobs_attempt, unnest(ARRAY[60, 3600]) span WHERE span = 3600 OR ended_at > now() - interval '3h'
         GROUP BY 1, 2, 3, 4, 5, 6, 7, 8, 9;
-    INSERT INTO history_activity ("of", name, span, slot, succeeded, retried, failed)
-        SELECT kind, name, span, slot, sum(n * (action = 'none')::int), sum(n * (action NOT IN ('none', 'fail'))::int),
+    INSERT INTO history_activity ("of", name, job_queue, span, slot, succeeded, retried, failed)
+        SELECT kind, name, job_queue, span, slot, sum(n * (action = 'none')::int), sum(n * (action NOT IN ('none', 'fail'))::int),
             sum(n * (action = 'fail')::int)
-        FROM sums, LATERAL (VALUES ('all', ''), ('queue', queue), ('worker', worker)) names (kind, name)
-        GROUP BY 1, 2, 3, 4;
-    INSERT INTO history_retrytally (slot, queue, job_queue, app, worker, retry, in_place, tried, saved, wasted)
-        SELECT slot, queue, queue, app, worker, retry, in_place, sum(n), sum(n * (action = 'none')::int), 0
-        FROM sums WHERE span = 3600 AND retry > 0 GROUP BY 1, 2, 4, 5, 6, 7;
+        FROM sums, LATERAL (VALUES ('all', '', ''), ('queue', queue, queue), ('worker', worker, ''))
+            names (kind, name, job_queue)
+        GROUP BY 1, 2, 3, 4, 5;
+    INSERT INTO history_retrytally (span, slot, queue, job_queue, app, worker, retry, in_place, tried, saved, wasted)
+        SELECT span, slot, queue, queue, app, worker, retry, in_place, sum(n), sum(n * (action = 'none')::int), 0
+        FROM sums WHERE retry > 0 GROUP BY 1, 2, 3, 5, 6, 7, 8;
     INSERT INTO failures_tally (span, slot, cause_id, queue, job_queue, worker, count)
         SELECT span, slot, cause_id, queue, queue, worker, sum(n) FROM sums WHERE cause_id > 0 GROUP BY 1, 2, 3, 4, 6;
     INSERT INTO failures_sighting (cause_id, queue, first_seen, last_seen, sample)

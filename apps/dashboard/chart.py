@@ -60,20 +60,21 @@ def chart(access: Access, window: str, now: datetime) -> Chart:
     length, step = WINDOWS[window]
     slots = queries.by_slot(access, length, step, now)
     begin, peak = next(iter(slots)), max(map(sum, slots.values()))
+    drawn = timedelta(seconds=step * len(slots))
     columns = [
-        Column(round((slot - begin) / length * 100, 2), _blocks(ended, peak), _title(now - slot, ended))
+        Column(round((slot - begin) / drawn * 100, 2), _blocks(ended, peak), _title(now - slot, ended))
         for slot, ended in slots.items()
         if any(ended)
     ]
     edits = visible_revisions(access).filter(created_at__gte=begin)
     marks = [
-        Mark(round((edit.created_at - begin) / length * 100, 2), edit, "; ".join(describe(edit.before, edit.after)))
+        Mark(round((edit.created_at - begin) / drawn * 100, 2), edit, "; ".join(describe(edit.before, edit.after)))
         for edit in edits.select_related("policy").order_by("-id")[:_MOST_MARKS]
     ]
     new = Definition.objects.filter(number__gt=1, created_at__gte=begin).order_by("-created_at", "-id")
     new = new if access.is_everything else new.filter(app_name__in=apps_within(access).values("name"))
     versions = [
-        VersionMark(round((each.created_at - begin) / length * 100, 2), each, ", ".join(c.field for c in changes))
+        VersionMark(round((each.created_at - begin) / drawn * 100, 2), each, ", ".join(c.field for c in changes))
         for each, changes in with_changes(list(new[:_MOST_MARKS]))
     ]
     ticks = [f"{format_duration(length.total_seconds() * share)} ago" for share in (1, 0.5)]

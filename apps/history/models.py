@@ -1,6 +1,7 @@
 from django.db import models
 
 from controlplane.core.parsing import names
+from controlplane.core.parsing.units import HOUR
 
 
 class Activity(models.Model):
@@ -15,20 +16,23 @@ class Activity(models.Model):
     span = models.PositiveIntegerField()
     slot = models.DateTimeField()
     name = models.CharField(max_length=names.MAX_LENGTH, blank=True)
+    # Only in a queue's rows, where it differs from the name after a re-put.
+    job_queue = models.CharField(max_length=names.MAX_LENGTH, blank=True, default="", db_default="")
     succeeded = models.BigIntegerField(default=0)
     retried = models.BigIntegerField(default=0)
     failed = models.BigIntegerField(default=0)  # with no retry to follow
 
     class Meta:
-        constraints = [models.UniqueConstraint(fields=["of", "span", "slot", "name"], name="one_activity")]
+        constraints = [models.UniqueConstraint(fields=["of", "span", "slot", "name", "job_queue"], name="one_activity")]
 
     def __str__(self) -> str:
         return f"{self.of} {self.name} at {self.slot}"
 
 
 class RetryTally(models.Model):
-    """The nth retries that ended in one hour."""
+    """The nth retries that ended in one slot of time."""
 
+    span = models.PositiveIntegerField(default=HOUR, db_default=HOUR)
     slot = models.DateTimeField()
     queue = models.CharField(max_length=names.MAX_LENGTH)
     job_queue = models.CharField(max_length=names.MAX_LENGTH, default="", db_default="")  # differs after a re-put
@@ -44,7 +48,7 @@ class RetryTally(models.Model):
     class Meta:
         constraints = [
             models.UniqueConstraint(
-                fields=["slot", "queue", "job_queue", "app", "worker", "version", "retry", "in_place"],
+                fields=["span", "slot", "queue", "job_queue", "app", "worker", "version", "retry", "in_place"],
                 name="one_retry_tally",
             )
         ]

@@ -4,45 +4,70 @@ from collections.abc import Iterable
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from django.db.models import Sum
+from django.db.models import Q, QuerySet, Sum
 
 from apps.accounts.permissions import Access
-from apps.common.slots import slot_of, span_for
+from apps.common.lookups import in_subtree
+from apps.common.slots import Window, slot_of
 from apps.history.models import Activity
+from controlplane.core.parsing import names
 
 
 class OutcomeCounts(NamedTuple):
-    """How many attempts succeeded, failed and were retried, or failed for good."""
+    """The attempts of each `CountsAs`."""
 
     succeeded: int = 0
     retried: int = 0
     failed: int = 0
 
     @property
+    def failures(self) -> int:
+        return self.retried + self.failed
+
+    @property
     def failure_percent(self) -> int | None:
-        return round(100 * (self.retried + self.failed) / sum(self)) if any(self) else None
+        """0 and 100 are kept for none and all."""
+        if not any(self):
+            return None
+        return min(max(round(100 * self.failures / sum(self)), min(1, self.failures)), 99 if self.succeeded else 100)
+
+
+_SUMS = [Sum(name) for name in OutcomeCounts._fields]
 
 
 def total(parts: Iterable[OutcomeCounts]) -> OutcomeCounts:
     return OutcomeCounts(*map(sum, zip(*parts, strict=True)))
 
 
-def by_name(of: str, length: timedelta, now: datetime) -> dict[str, OutcomeCounts]:
-    rows = Activity.objects.filter(of=of, span=span_for(length), slot__gt=now - length).values_list("name")
-    return {
-        name: OutcomeCounts(*sums) for name, *sums in rows.annotate(Sum("succeeded"), Sum("retried"), Sum("failed"))
-    }
+def of_queue(queue: str, ran_in: str = "queue", job_queue: str = "job_queue") -> Q:
+    """A queue's figures cover the attempts that ran in its subtree, and those of its jobs after a re-put."""
+    return in_subtree(queue, ran_in) | in_subtree(queue, job_queue)
+
+
+def by_worker(window: Window) -> dict[str, OutcomeCounts]:
+    rows = Activity.objects.filter(window.slots, of=Activity.Of.WORKER).values_list("name")
+    return {name: OutcomeCounts(*sums) for name, *sums in rows.annotate(*_SUMS)}
+
+
+def by_queue(access: Access, window: Window) -> dict[str, OutcomeCounts]:
+    """As `of_queue`, for every queue at once."""
+    found: dict[str, list[OutcomeCounts]] = {}
+    for name, job_queue, *sums in _in_queues(access, window).values_list("name", "job_queue").annotate(*_SUMS):
+        for queue in {*names.lineage(name), *names.lineage(job_queue or name)}:
+            found.setdefault(queue, []).append(OutcomeCounts(*sums))
+    return {queue: total(parts) for queue, parts in found.items()}
 
 
 def by_slot(access: Access, length: timedelta, step: int, now: datetime) -> dict[datetime, OutcomeCounts]:
-    """Every step up to now, the oldest first."""
-    last = slot_of(now, step)
-    slots = [last - timedelta(seconds=step * back) for back in reversed(range(int(length.total_seconds()) // step))]
-    found: dict[datetime, list[OutcomeCounts]] = {slot: [] for slot in slots}
-    of = Activity.Of.ALL if access.queues is None else Activity.Of.QUEUE
-    rows = Activity.objects.filter(
-        access.rows("name", app=None), of=of, span=span_for(length), slot__range=(slots[0], now)
-    )
-    for slot, *sums in rows.values_list("slot", *OutcomeCounts._fields):
-        found[slot_of(slot, step)].append(OutcomeCounts(*sums))
+    """Every step of the window, the oldest first."""
+    window = Window(length, now)
+    found: dict[datetime, list[OutcomeCounts]] = {slot: [] for slot in window.steps(step)}
+    everywhere = Activity.objects.filter(window.slots, of=Activity.Of.ALL)
+    rows = everywhere if access.queues is None else _in_queues(access, window)
+    for slot, *sums in rows.values_list("slot").annotate(*_SUMS):
+        found[slot_of(min(slot, now), step)].append(OutcomeCounts(*sums))  # the scheduler's clock may be ahead
     return {slot: total(parts) for slot, parts in found.items()}
+
+
+def _in_queues(access: Access, window: Window) -> QuerySet[Activity]:
+    return Activity.objects.filter(window.slots, access.rows("job_queue", app=None), of=Activity.Of.QUEUE)

@@ -11,9 +11,7 @@ from apps.common.counters import increment
 from apps.common.slots import SPANS, slot_of
 from apps.history.models import LAST_RETRY, Activity, RetryTally
 from apps.jobs.models import Attempt
-from controlplane.core.failures.retry import FINAL
-from controlplane.core.outcomes import Outcome
-from controlplane.core.parsing.units import HOUR
+from controlplane.core.failures.counting import CountsAs
 
 _Amounts = dict[tuple[Any, ...], dict[str, float]]
 
@@ -21,33 +19,34 @@ _Amounts = dict[tuple[Any, ...], dict[str, float]]
 def record(ended: Iterable[Attempt], failed_tasks: Collection[int]) -> None:
     activity: _Amounts = defaultdict(lambda: defaultdict(int))
     retries: _Amounts = defaultdict(lambda: defaultdict(int))
-    alike: Counter[tuple[datetime, str, str, str]] = Counter()
+    alike: Counter[tuple[datetime, str, str, str, str]] = Counter()
     for attempt in ended:
-        if attempt.ended_at and (attempt.has_failed or attempt.outcome == Outcome.SUCCEEDED):
-            is_final = attempt.has_failed and attempt.decision["action"] in FINAL
-            column = "failed" if is_final else "retried" if attempt.has_failed else "succeeded"
-            alike[attempt.ended_at.replace(second=0, microsecond=0), attempt.queue, attempt.worker, column] += 1
-            if attempt.retry:
-                own = retries[_retry_key(attempt, attempt.task.job.queue)]
-                own["tried"] += 1
-                own["saved"] += not attempt.has_failed
-    for (minute, queue, worker, column), count in alike.items():
+        if attempt.ended_at and (column := attempt.counts_as):
+            minute, job_queue = attempt.ended_at.replace(second=0, microsecond=0), attempt.task.job.queue
+            alike[minute, attempt.queue, job_queue, attempt.worker, column.value] += 1
+            for key in _retry_keys(attempt, job_queue) if attempt.retry else ():
+                retries[key]["tried"] += 1
+                retries[key]["saved"] += column == CountsAs.SUCCEEDED
+    for (minute, queue, job_queue, worker, name), count in alike.items():
         for span in SPANS:
-            for of, name in zip(Activity.Of.values, ("", queue, worker), strict=True):
-                activity[of, span, slot_of(minute, span), name][column] += count
+            for of, where in zip(Activity.Of.values, (("", ""), (queue, job_queue), (worker, "")), strict=True):
+                activity[of, span, slot_of(minute, span), *where][name] += count
     in_vain = Attempt.objects.filter(task__in=failed_tasks, retry__isnull=False, round=F("job__round"))
     for attempt in (
         in_vain.defer("decision", "terms", "spent").annotate(job_queue=F("job__queue")) if failed_tasks else ()
     ):
         if attempt.started_at and attempt.ended_at:
             took = (attempt.ended_at - attempt.started_at).total_seconds()
-            retries[_retry_key(attempt, attempt.job_queue)]["wasted"] += took
-    increment(Activity, ("of", "span", "slot", "name"), activity)
-    increment(RetryTally, ("slot", "queue", "job_queue", "app", "worker", "version", "retry", "in_place"), retries)
+            for key in _retry_keys(attempt, attempt.job_queue):
+                retries[key]["wasted"] += took
+    increment(Activity, ("of", "span", "slot", "name", "job_queue"), activity)
+    increment(
+        RetryTally, ("span", "slot", "queue", "job_queue", "app", "worker", "version", "retry", "in_place"), retries
+    )
 
 
-def _retry_key(attempt: Attempt, job_queue: str) -> tuple[Any, ...]:
+def _retry_keys(attempt: Attempt, job_queue: str) -> list[tuple[Any, ...]]:
     assert attempt.ended_at
     number = min(attempt.retry or 1, LAST_RETRY)
     where = (attempt.queue, job_queue, attempt.app, attempt.worker, attempt.version or 0)
-    return slot_of(attempt.ended_at, HOUR), *where, number, attempt.in_place
+    return [(span, slot_of(attempt.ended_at, span), *where, number, attempt.in_place) for span in SPANS]

@@ -23,6 +23,7 @@ def prune(now: datetime, retention: float | None) -> None:
     old: list[QuerySet[Any]] = [
         Activity.objects.filter(of__in=Activity.Of.values, span=MINUTE, slot__lt=now - MINUTES_KEPT),
         Tally.objects.filter(span=MINUTE, slot__lt=now - MINUTES_KEPT),
+        RetryTally.objects.filter(span=MINUTE, slot__lt=now - MINUTES_KEPT),
         Usage.objects.filter(span=HOUR, slot__lt=now - HOURS_KEPT),
         Session.objects.filter(expire_date__lt=now),  # each sign-on that is begun leaves one
     ]
@@ -34,7 +35,7 @@ def prune(now: datetime, retention: float | None) -> None:
         old += [
             Activity.objects.filter(of__in=Activity.Of.values, span=HOUR, slot__lt=before),
             Tally.objects.filter(span=HOUR, slot__lt=before),
-            RetryTally.objects.filter(slot__lt=before),
+            RetryTally.objects.filter(span=HOUR, slot__lt=before),
             Sighting.objects.filter(last_seen__lt=before),
             Cause.objects.filter(last_seen__lt=before),
             BulkAction.objects.filter(finished_at__lt=before),

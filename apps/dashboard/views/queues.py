@@ -10,11 +10,11 @@ from django.views.decorators.http import require_POST, require_safe
 from apps.accounts.models import Role
 from apps.accounts.permissions import actor_of
 from apps.common.lookups import find
+from apps.common.slots import Window
 from apps.configuration.services import queue_removal
 from apps.dashboard.forms.cluster import QueueForm
 from apps.dashboard.views.common import form_page, posted
 from apps.history import queries
-from apps.history.models import Activity
 from apps.jobs.queries import backlog
 from apps.jobs.queries.cluster import load_cluster
 from apps.jobs.queries.demand import Load, queue_loads
@@ -31,7 +31,7 @@ def queue_list(request: HttpRequest) -> HttpResponse:
     now, actor = timezone.now(), actor_of(request)
     cluster = load_cluster(now).cluster
     loads = queue_loads(cluster, now).with_children
-    ended = queries.by_name(Activity.Of.QUEUE, timedelta(hours=1), now)
+    ended = queries.by_queue(actor.access(), Window(timedelta(hours=1), now))
     fronts: dict[str, float] = {}
     for head in backlog.heads() + backlog.heads(parked=True):
         fronts[head.queue] = min(head.due_since, fronts.get(head.queue, head.due_since))
@@ -47,7 +47,7 @@ def queue_list(request: HttpRequest) -> HttpResponse:
                 "load": loads.get(queue.name, Load()),
                 "levels": range(sum(map(access.has_queue, names.lineage(queue.name)[:-1]))),
                 "oldest": None if oldest is None else max(0, round(now.timestamp() - oldest)),
-                "ended": queries.total(part for name, part in ended.items() if own(name)),
+                "ended": ended.get(queue.name),
                 "workers": sum(node.offer.serves(queue.name) for node in cluster.nodes if not node.unavailable),
                 "gate": cluster.gates.get(queue.name),
             }

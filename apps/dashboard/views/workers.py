@@ -10,9 +10,9 @@ from django.views.decorators.http import require_POST, require_safe
 from apps.accounts.models import Role
 from apps.accounts.permissions import actor_of
 from apps.common.lookups import find
+from apps.common.slots import Window
 from apps.dashboard.views.common import showing_refusals
 from apps.history import queries
-from apps.history.models import Activity
 from apps.monitoring.queries.workers import as_seen, quarantines_as_seen, visible_workers
 from apps.workers import services
 from apps.workers.models import Quarantine, Worker
@@ -28,7 +28,7 @@ def worker_list(request: HttpRequest) -> HttpResponse:
     workers = as_seen(visible_workers(access), access)
     workers.sort(key=lambda worker: (worker.presence != Worker.Presence.ONLINE, worker.name))
     # These count every team's attempts.
-    ended = queries.by_name(Activity.Of.WORKER, timedelta(hours=1), now) if access.is_everything else {}
+    ended = queries.by_worker(Window(timedelta(hours=1), now)) if access.is_everything else {}
     past = Quarantine.objects.exclude(ended_at=None).filter(access.rows(app=None), worker__in=workers)
     context = {
         "fleet": queries.total(ended.values()),

@@ -68,9 +68,8 @@ def _as_seen(ids: Collection[int], access: Access) -> dict[int, Cause]:
 
 
 def summaries(selection: Selection, only: Cause | None = None, most: int = MOST_LISTED) -> list[Summary]:
-    """The most frequent first. The window's start is rounded down to a slot."""
-    start = selection.start
-    tallies = Tally.objects.filter(selection.condition("cause__app"), span=selection.span, slot__gte=start)
+    """The most frequent first."""
+    tallies = Tally.objects.filter(selection.condition("cause__app"), selection.window.slots, count__gt=0)
     totals = (tallies.filter(cause=only) if only else tallies).values_list("cause").annotate(total=Sum("count"))
     counts = {only.pk: 0} if only else {}
     counts |= dict(totals.order_by("-total", "cause")[:most])
@@ -106,7 +105,7 @@ def _add_versions(selection: Selection, found: list[Summary]) -> None:
             is_unknown = 0 in summary.by_version and summary.latest_version != 1
             summary.has_earlier_versions = is_unknown or bool(digests - {versions[-1].digest})
             new = [each.created_at for each in versions if each.number != 1 and each.created_at >= selection.start]
-            summary.new_versions = {_bucket(selection, slot_of(at, selection.span)) for at in new}
+            summary.new_versions = {_bucket(selection, slot_of(at, selection.window.span)) for at in new}
 
 
 def draft_rule(cause: Cause, access: Access) -> dict[str, Any]:

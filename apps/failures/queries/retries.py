@@ -4,10 +4,8 @@ from dataclasses import dataclass, field
 
 from django.db.models import Sum
 
-from apps.common.slots import slot_of
 from apps.failures.queries.selection import Selection
 from apps.history.models import RetryTally
-from controlplane.core.parsing.units import HOUR
 
 
 @dataclass(slots=True)
@@ -44,7 +42,7 @@ class Statistics:
 
 
 def statistics(selection: Selection) -> Statistics:
-    tallies = RetryTally.objects.filter(selection.condition(), slot__gte=slot_of(selection.since, HOUR))
+    tallies = RetryTally.objects.filter(selection.condition(), selection.window.slots)
     sums = tallies.values_list("retry", "in_place").annotate(Sum("tried"), Sum("saved"), Sum("wasted"))
     rows: dict[int, RetryRow] = {}
     for number, in_place, tried, saved, wasted in sums.order_by("retry"):

@@ -7,8 +7,8 @@ from django.db.models import Q
 
 from apps.accounts.permissions import Access, Actor
 from apps.common.inputs import STRING, InputSerializer, ParsedField, typed_field
-from apps.common.lookups import in_subtree
-from apps.common.slots import slot_of, span_for
+from apps.common.slots import Window
+from apps.history.queries import of_queue
 from apps.jobs.queries.filters import read_version
 from controlplane.core.parsing import names
 from controlplane.core.parsing.units import DAY
@@ -16,7 +16,7 @@ from controlplane.core.policy.value_types import Duration
 
 
 class SelectionQuery(InputSerializer):
-    queue = ParsedField(names.queue, STRING, "Attempts in this queue or one below it.")
+    queue = ParsedField(names.queue, STRING, "Attempts in this queue or one below it, also after a re-put.")
     app = ParsedField(names.app, STRING)
     version = ParsedField(read_version, {"type": "integer", "minimum": 1}, "Attempts with this version of their app.")
     worker = ParsedField(names.worker, STRING)
@@ -47,17 +47,17 @@ class Selection:
         )
 
     @property
-    def span(self) -> int:
-        return span_for(self.now - self.since)
+    def window(self) -> Window:
+        return Window(self.now - self.since, self.now)
 
     @property
     def start(self) -> datetime:
-        return slot_of(self.since, self.span)
+        return self.window.start
 
     def condition(self, app_field: str = "app", job_queue_field: str = "job_queue") -> Q:
         """For rows that have a queue, a worker and a version."""
         found = self.access.rows(job_queue_field, app=None)
-        found &= in_subtree(self.queue) if self.queue else Q()
+        found &= of_queue(self.queue, job_queue=job_queue_field) if self.queue else Q()
         found &= Q(worker=self.worker) if self.worker else Q()
         found &= Q(version=self.version) if self.version else Q()
         return found if self.apps is None else found & Q(**{f"{app_field}__in": self.apps})

@@ -11,6 +11,7 @@ from apps.jobs.models.enums import AttemptState
 from apps.jobs.models.jobs import Job
 from apps.jobs.models.states import check_move
 from apps.jobs.models.tasks import Task
+from controlplane.core.failures.counting import CountsAs, counts_as
 from controlplane.core.failures.retry import Action
 from controlplane.core.outcomes import CHORD_UNLOCK, FAILURES, Outcome, Raised, format_outcome, tell
 from controlplane.core.parsing import names
@@ -164,6 +165,10 @@ class Attempt(FastModel):
     def has_failed(self) -> bool:
         """Unless a rule has said otherwise, or its task had ended first."""
         return self.is_failure and bool(self.decision) and self.decision["action"] != Action.SUCCEED
+
+    @property
+    def counts_as(self) -> CountsAs | None:
+        return counts_as(self.outcome, self.decision, self.is_poll)
 
     def title(self, job: Job) -> str:
         """Says whose attempt it is, where the job has more than one task."""
