@@ -10,7 +10,9 @@ _WEEKS = 4 * 7 * 86400
 _TABLES = ("jobs_job", "jobs_task", "jobs_attempt", "jobs_event", "jobs_tag", "jobs_logchunk")
 _ROLL_UPS = """
     TRUNCATE history_jobcount, history_activity, history_retrytally, failures_tally, failures_sighting;
-    INSERT INTO history_jobcount (queue, state, change) SELECT queue, state, count(*) FROM jobs_job GROUP BY 1, 2;
+    INSERT INTO history_jobcount (queue, state, app, change)
+        SELECT queue, state, CASE WHEN state IN ('pending', 'backoff') THEN app_id ELSE '' END, count(*)
+        FROM jobs_job GROUP BY 1, 2, 3;
     CREATE TEMP TABLE sums AS
         SELECT span, date_bin(span * interval '1s', ended_at, 'epoch') slot, queue, app, worker, cause_id, retry,
             in_place, coalesce(decision->>'action', 'none') AS action, count(*) n

@@ -8,6 +8,7 @@ class JobCount(models.Model):
 
     queue = models.CharField(max_length=names.MAX_LENGTH)
     state = models.CharField(max_length=10)
+    app = models.CharField(max_length=names.MAX_LENGTH, default="", db_default="")  # only for the states that wait
     change = models.BigIntegerField()
 
     class Meta:

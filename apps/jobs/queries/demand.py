@@ -10,10 +10,9 @@ from django.db.models import Count, F, IntegerField, Q, QuerySet, Sum
 from django.db.models.fields.json import KT
 from django.db.models.functions import Cast
 
-from apps.accounts.permissions import EVERYTHING
 from apps.catalog.models import App
-from apps.jobs.models import WAITING, Attempt, Job, JobKind, Task
-from apps.jobs.queries import backlog, counts
+from apps.jobs.models import WAITING, Attempt, Job, JobCount, JobKind, Task
+from apps.jobs.queries import backlog
 from apps.jobs.queries.stats import due_with
 from apps.policies.queries import PolicyResolver
 from controlplane.core.parsing import names, units
@@ -37,7 +36,9 @@ def queue_loads(cluster: Cluster, now: datetime) -> QueueLoads:
     limited = App.objects.filter(rate_limit__isnull=False).values_list("name", "rate_limit")
     due = startable(_due(now), cluster, {app: units.rate(rate) for app, rate in limited})
     running = Counter(dict(Attempt.objects.filter(ended_at=None).values_list("queue").annotate(Count("id"))))
-    waiting = _waiting()
+    waiting: Counter[str] = Counter()
+    for (queue, _), count in waiting_tasks().items():
+        waiting[queue] += count
     own = {name: Load(waiting[name], running[name], running[name] + due[name]) for name in {*waiting, *running, *due}}
     summed: dict[str, Load] = {}
     for queue, load in own.items():
@@ -50,15 +51,14 @@ def _with_many_tasks() -> QuerySet[Job]:
     return Job.objects.filter(size__gt=1, ended_at=None)
 
 
-def _waiting() -> Counter[str]:
-    """By the queue to which their jobs were submitted. The stored totals count each waiting job as one."""
-    found: Counter[str] = Counter()
-    for (queue, state), count in counts.totals(EVERYTHING).items():
-        found[queue] += count * (state in WAITING)
+def waiting_tasks() -> Counter[tuple[str, str]]:
+    """By their jobs' first queue and app. The stored totals count each waiting job as one."""
+    totals = JobCount.objects.filter(state__in=WAITING).values_list("queue", "app").annotate(Sum("change"))
+    found = Counter({(queue, app): count for queue, app, count in totals})
     tasks = [Sum(Cast(KT(f"counts__{state}"), IntegerField()), default=0) for state in WAITING]
     sums = {"pending": tasks[0], "backoff": tasks[1], "jobs": Count("id", filter=Q(state__in=WAITING))}
-    for queue, pending, backoff, jobs in _with_many_tasks().values_list("queue").annotate(**sums):
-        found[queue] += pending + backoff - jobs
+    for queue, app, pending, backoff, jobs in _with_many_tasks().values_list("queue", "app").annotate(**sums):
+        found[queue, app] += pending + backoff - jobs
     return +found
 
 

@@ -11,6 +11,7 @@ from apps.jobs.queries.stats import deadline_at
 from apps.jobs.queries.warnings import submission_warnings
 from apps.jobs.sql import bulk
 from apps.jobs.transitions import waits
+from apps.jobs.transitions.counts import counted_as
 from apps.jobs.transitions.dependencies import note_result
 from apps.jobs.transitions.task_creation import first_index, new_task
 from apps.jobs.transitions.unit_of_work import unit_of_work
@@ -65,7 +66,7 @@ def create(drafts: Sequence[Draft], now: datetime, resolver: PolicyResolver) -> 
                 changes.note(job, "warning", warning)
         bulk.update([draft.job for draft in drafts if draft.job.allocating_since], ["allocating_since", "deadline_at"])
         bulk.update([draft.job for draft in drafts if draft.job.key_claim], ["key_claim"])
-        changes.counts.update((draft.job.queue, draft.job.state) for draft in drafts)
+        changes.counts.update(counted_as(draft.job) for draft in drafts)
         changes.add([task for draft in drafts for task in draft.tasks], pages, tags, dependencies)
 
 

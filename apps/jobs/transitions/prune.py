@@ -18,6 +18,7 @@ from apps.jobs.models import (
     Task,
     TaskKey,
 )
+from apps.jobs.transitions.counts import counted_as
 from apps.jobs.transitions.unit_of_work import UnitOfWork
 from apps.policies.models import Policy
 
@@ -63,7 +64,7 @@ def prune(changes: UnitOfWork, unsuccessful_runs: Callable[[set[int]], set[int]]
     if len(attempts) < _ROWS and _cleared(tables, _ROWS):
         Policy.objects.filter(scope__in=[f"job:{job.pk}" for job in doomed]).delete()
         Job.objects.filter(id__in=[job.pk for job in doomed]).only("id").delete()
-        changes.counts.subtract((job.queue, job.state) for job in doomed)
+        changes.counts.subtract(map(counted_as, doomed))
 
 
 def _cleared(tables: Iterable[QuerySet[Any]], most: int) -> bool:

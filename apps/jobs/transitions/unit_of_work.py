@@ -14,10 +14,9 @@ from django.db.models import Count, Model, QuerySet
 from apps.common.ends import announce_ends
 from apps.jobs.models import UNFINISHED, Attempt, Dependency, Event, Job, KeyNotice, RunNotice, State, Task, Wait
 from apps.jobs.models.tasks import TaskQuerySet
-from apps.jobs.queries import counts as job_counts
 from apps.jobs.sql import bulk, locks, rows
 from apps.jobs.transitions import notices
-from apps.jobs.transitions.counts import as_rows
+from apps.jobs.transitions.counts import Changes, as_rows, counted_as
 from apps.policies.queries import PolicyResolver
 from apps.webhooks import transitions
 from controlplane.core.outcomes import Outcome
@@ -64,8 +63,8 @@ class UnitOfWork:
         self.now = now
         self.jobs = jobs
         self.concerns_workers: set[int] = set()  # the jobs whose attempts should be told at once
-        self.counts: job_counts.Counts = Counter()  # the change in the number of jobs
-        self.counts.subtract((job.queue, job.state) for job in jobs.values())
+        self.counts: Changes = Counter()  # the change in the number of jobs
+        self.counts.subtract(map(counted_as, jobs.values()))
         self._resolver = resolver
         self._before = {job.pk: _job_values(vars(job)) for job in jobs.values()}
         self._new_rows: list[Sequence[Model]] = []
@@ -207,7 +206,7 @@ class UnitOfWork:
                 job.move(state_of(job))
         self._note_stopped()
         changed = {job: fields for job in self.jobs.values() if (fields := self._changed_fields(job))}
-        self.counts.update((job.queue, job.state) for job in self.jobs.values())
+        self.counts.update(map(counted_as, self.jobs.values()))
         updates: list[bulk.Update] = [(changed, sorted(set().union(*changed.values())))]
         updates += [(self._tasks.values(), _TASK_FIELDS), (self._attempts.values(), _ATTEMPT_FIELDS)]
         of_keys = [rows.new(KeyNotice, claim=claim, is_freed=freed) for claim, freed in self._key_notices.items()]
