@@ -33,5 +33,6 @@ def test_an_address_made_on_the_page_is_tested_and_gets_a_failure_by_mail(page, 
     refused = mulligan(cluster.env, "notifications", "test", str(listed["id"]))
     assert (refused.returncode, refused.stdout) == (1, "Not delivered. The connection failed: Connection refused.\n")
     page.get_by_role("link", name="Edit").click()
+    page.get_by_role("link", name="Delete").click()
     page.get_by_role("button", name="Delete").click()
     expect(page.get_by_text("Deleted On call.")).to_be_visible()

@@ -47,6 +47,8 @@ def test_an_admin_adds_a_user_who_changes_their_password_and_is_then_deactivated
     page.get_by_role("link", name=name).click()
     check_looks(page)
     page.get_by_role("button", name="Deactivate").click()
+    expect(page.get_by_text("Their sessions end")).to_be_visible()
+    page.get_by_role("button", name="Deactivate").click()
     expect(page.get_by_role("button", name="Activate", exact=True)).to_be_visible()
     visitor.reload()
     expect(visitor.get_by_role("heading", name="Sign in")).to_be_visible()

@@ -1,6 +1,7 @@
 """Deleting a queue, which takes a look at everything that could name it."""
 
 from collections.abc import Callable, Iterator, Mapping
+from itertools import islice
 from typing import Any, NamedTuple
 
 from django.db import transaction
@@ -44,9 +45,8 @@ _VISIBLE: dict[str, Callable[[Actor], QuerySet[Any]]] = {
 @transaction.atomic
 def delete_queue(actor: Actor, name: str) -> None:
     queue = lock_queue(actor, name, "delete a queue")
-    if uses := list(_uses(name)):
-        told = dict.fromkeys(use if _may_see(actor, *whose) else _HIDDEN for use, *whose in uses[:10])
-        raise Conflict(f"Queue {name} cannot be deleted: {'; '.join(told)}.", "in_use")
+    if uses := obstacles(actor, name):
+        raise Conflict(f"Queue {name} cannot be deleted: {'; '.join(use.phrase for use in uses)}.", "in_use")
     # Emptied, not deleted: the revisions stay, and a new queue of this name starts clean.
     scope = f"queue:{name}"
     emptied = {"unset": list(policies.read(actor, scope).own.values), "locked": [], "comment": "The queue was deleted."}
@@ -55,10 +55,16 @@ def delete_queue(actor: Actor, name: str) -> None:
     queue.delete()
 
 
-class _Use(NamedTuple):
+class Use(NamedTuple):
     phrase: str
     kind: str = "global"  # of what the phrase names,
     key: str = ""  # and its name or id
+
+
+def obstacles(actor: Actor, name: str) -> list[Use]:
+    """The first few things that keep a queue from being deleted."""
+    told = (use if _may_see(actor, use.kind, use.key) else Use(_HIDDEN) for use in islice(_uses(name), 10))
+    return list(dict.fromkeys(told))
 
 
 def _may_see(actor: Actor, kind: str, key: str) -> bool:
@@ -68,46 +74,46 @@ def _may_see(actor: Actor, kind: str, key: str) -> bool:
     return rows.filter(**{"name" if kind == "team" else "pk": key}).exists()
 
 
-def _uses(name: str) -> Iterator[_Use]:
+def _uses(name: str) -> Iterator[Use]:
     if name == DEFAULT_QUEUE:
-        yield _Use("it is the default queue")
+        yield Use("it is the default queue")
     if child := Queue.objects.filter(in_subtree(name, "name")).exclude(name=name).order_by("name").first():
-        yield _Use(f"it holds queue {child.name}")
+        yield Use(f"it holds queue {child.name}", "queue", child.name)
     for team in Team.objects.filter(grants__queue=name):
-        yield _Use(f"team {team} has a role on it", "team", team.name)
+        yield Use(f"team {team} has a role on it", "team", team.name)
     unfinished = Job.objects.filter(state__in=UNFINISHED)
     moved_here = Task.objects.filter(queue=name, job__in=unfinished)
     if job_id := (
         unfinished.filter(queue=name).values_list("id", flat=True).first()
         or moved_here.values_list("job_id", flat=True).first()
     ):
-        yield _Use(f"job {job_id} is not finished", "job", str(job_id))
+        yield Use(f"job {job_id} is not finished", "job", str(job_id))
     for app in App.objects.filter(archived=False, definition__spec__queue=name):
-        yield _Use(f"app {app.name} names it", "app", app.name)
+        yield Use(f"app {app.name} names it", "app", app.name)
     for whose, job in _stored_jobs():
         if job.get("queue") == name:
             yield whose._replace(phrase=f"{whose.phrase} names it")
         yield from _naming(name, whose, job.get("policy", {}))
     others = Policy.objects.filter(values__has_any_keys=_KEYS).exclude(scope=f"queue:{name}")
     for policy in others.exclude(scope__startswith="job:"):
-        yield from _naming(name, _Use(policy.scope, *policy.scope.split(":")), policy.values)
+        yield from _naming(name, Use(policy.scope, *policy.scope.split(":")), policy.values)
     for job_id, values in unfinished.filter(policy__has_any_keys=_KEYS).values_list("id", "policy").iterator():
-        if uses := _naming(name, _Use(f"job:{job_id}", "job", str(job_id)), values):
+        if uses := _naming(name, Use(f"job:{job_id}", "job", str(job_id)), values):
             yield from uses
             return
 
 
-def _stored_jobs() -> Iterator[tuple[_Use, dict[str, Any]]]:
+def _stored_jobs() -> Iterator[tuple[Use, dict[str, Any]]]:
     """The submissions that are kept for later, each after whose it is."""
     for schedule in Schedule.objects.filter(workflow=None):
-        yield _Use(f"schedule {schedule}", "schedule", schedule.name), schedule.job
+        yield Use(f"schedule {schedule}", "schedule", schedule.name), schedule.job
     for workflow in Workflow.objects.iterator(chunk_size=20):
         for step in workflow.steps:
-            yield _Use(f"step {step['name']} of workflow {workflow}", "workflow", workflow.name), step
+            yield Use(f"step {step['name']} of workflow {workflow}", "workflow", workflow.name), step
     for waiting in Step.objects.filter(run__state=Run.State.RUNNING, state=Step.State.PENDING).iterator():
-        yield _Use(str(waiting), "run", str(waiting.run_id)), waiting.spec | {"queue": waiting.queue}
+        yield Use(str(waiting), "run", str(waiting.run_id)), waiting.spec | {"queue": waiting.queue}
 
 
-def _naming(queue: str, whose: _Use, values: Mapping[str, Any]) -> list[_Use]:
+def _naming(queue: str, whose: Use, values: Mapping[str, Any]) -> list[Use]:
     keys = [key for key in _KEYS if queue in KEYS[key].kind.queues_in(values.get(key, []))]
     return [whose._replace(phrase=f"{key} of {whose.phrase} names it") for key in keys]

@@ -1,12 +1,11 @@
 """Tokens, and the audit log."""
 
-from django.contrib import messages
 from django.contrib.auth.decorators import login_required
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect, render
+from django.shortcuts import render
 from django.utils import timezone
 from django.views.decorators.cache import never_cache
-from django.views.decorators.http import require_POST, require_safe
+from django.views.decorators.http import require_safe
 
 from apps.accounts.permissions import actor_of
 from apps.accounts.queries import visible_entries
@@ -32,14 +31,6 @@ def tokens(request: HttpRequest) -> HttpResponse:
     listed = services.visible_tokens(actor).select_related("user").order_by("-id")
     context = {"section": "tokens", "form": form, "secret": secret, "tokens": listed, "now": timezone.now()}
     return render(request, "access/tokens.html", context)
-
-
-@require_POST
-@login_required
-def revoke(request: HttpRequest, token_id: str) -> HttpResponse:
-    services.revoke_token(actor_of(request), int(token_id))
-    messages.success(request, "The token is revoked.")
-    return redirect("tokens")
 
 
 @require_safe

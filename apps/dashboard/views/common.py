@@ -58,6 +58,11 @@ def report_action(request: HttpRequest, action: BulkAction) -> None:
         )
 
 
+def report_switch(request: HttpRequest, has_changed: bool, done: str, already: str) -> None:
+    """For a button that names the state that it wants."""
+    messages.add_message(request, *((messages.SUCCESS, done) if has_changed else (messages.INFO, already)))
+
+
 def form_page(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
     return require_http_methods(["GET", "HEAD", "POST"])(login_required(view))
 

@@ -80,10 +80,6 @@ def edit(request: HttpRequest, pk: str = "") -> HttpResponse:
     """A webhook's new secret is in this answer only: not in the session, and not in a URL."""
     visible = editing.visible_notifications(actor := actor_of(request))
     stored = find(visible, id=int(pk)) if pk else None
-    if stored and "delete" in request.POST:
-        editing.delete(actor, visible, stored.pk)
-        messages.success(request, f"Deleted {stored.title}.")
-        return redirect("notifications")
     form = NotificationForm(posted(request), stored)
     if form.is_valid():
         with form.showing_errors():

@@ -11,7 +11,6 @@ from apps.accounts.models import Role
 from apps.accounts.permissions import actor_of
 from apps.common.lookups import find
 from apps.common.slots import Window
-from apps.configuration.services import queue_removal
 from apps.dashboard.forms.cluster import QueueForm
 from apps.dashboard.views.common import form_page, posted
 from apps.history import queries
@@ -75,9 +74,7 @@ def edit(request: HttpRequest, name: str = "") -> HttpResponse:
     form = QueueForm(posted(request), queue)
     if form.is_valid():
         with form.showing_errors():
-            if "delete" in request.POST:
-                queue_removal.delete_queue(actor, name)
-            elif queue:
+            if queue:
                 services.change_queue(actor, name, form.body())
             else:
                 services.create_queue(actor, form.body())

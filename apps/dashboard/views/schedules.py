@@ -53,9 +53,6 @@ def edit(request: HttpRequest, name: str = "") -> HttpResponse:
     actor = actor_of(request)
     actor.require_anywhere(Role.OPERATOR, "make or change a schedule")
     schedule = find_own(actor, name, "change a schedule") if name else None
-    if "delete" in request.POST:
-        editing.delete_schedule(actor, name)
-        return redirect("schedules")
     form = ScheduleForm(posted(request), schedule, actor)
     if form.is_valid():
         with form.showing_errors():

@@ -28,10 +28,6 @@ def edit(request: HttpRequest, name: str = "") -> HttpResponse:
     actor = actor_of(request)
     actor.require_role(Role.ADMIN, "make or change a team")
     team = find(visible_teams(actor), name=name) if name else None
-    if "delete" in request.POST:
-        teams.delete_team(actor, name)
-        messages.success(request, f"Deleted team {name}.")
-        return redirect("teams")
     form = TeamForm(posted(request), team)
     if form.is_valid():
         with form.showing_errors():

@@ -13,14 +13,20 @@ from apps.accounts.models import Team, User
 from apps.accounts.permissions import actor_of
 from apps.accounts.services import passwords, users
 from apps.common.lookups import find
+from apps.dashboard.confirmation import ask
 from apps.dashboard.forms.users import PasswordForm, UserForm
+from apps.dashboard.user_questions import question_about
 from apps.dashboard.views.common import PAGE, form_page, posted, showing_refusals
 from controlplane.core.parsing.values import storable
 
-_CHANGES = {
-    "deactivate": ({"active": False}, "{} is deactivated. Their sessions have ended, and their tokens do not work."),
-    "activate": ({"active": True}, "{} can sign in again, and their tokens work."),
-    "remove-password": ({"has_password": False}, "{} has no password any more."),
+_CHANGES = {  # each with what to say afterwards, and what to say if it was so already
+    "deactivate": (
+        {"active": False},
+        "{} is deactivated. Their sessions have ended, and their tokens do not work.",
+        "{} was deactivated already.",
+    ),
+    "activate": ({"active": True}, "{} can sign in again, and their tokens work.", "{} was active already."),
+    "remove-password": ({"has_password": False}, "{} has no password any more.", "{} had no password."),
 }
 
 
@@ -64,18 +70,23 @@ def edit(request: HttpRequest, name: str = "") -> HttpResponse:
 def act(request: HttpRequest, name: str) -> HttpResponse:
     actor, action = actor_of(request), request.POST.get("action", "")
     person = find(users.visible_users(actor), username=name)
+    change, done, already = _CHANGES.get(action, ({}, "", ""))
+    is_so = {"deactivate": not person.is_active, "activate": person.is_active}
+    if is_so.get(action) or (action == "remove-password" and not person.has_usable_password()):
+        messages.info(request, already.format(name))
+        return redirect("user", name)
+    if (question := question_about(person, action, actor)) and (page := ask(request, question)):
+        return page
     with showing_refusals(request):
         if action == "reset-password":
             return _show_password(request, *passwords.reset(actor, name, {}, request))
         if action == "delete":
-            if "confirmed" not in request.POST:
-                return render(request, "users/delete.html", {"section": "users", "person": person})
             users.delete_user(actor, name)
             messages.success(request, f"Deleted {name}.")
             return redirect("users")
-        if action in _CHANGES:
-            users.change_user(actor, name, _CHANGES[action][0])
-            messages.success(request, _CHANGES[action][1].format(name))
+        if change:
+            users.change_user(actor, name, change)
+            messages.success(request, done.format(name))
     return redirect("user", name)
 
 

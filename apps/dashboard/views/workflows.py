@@ -14,9 +14,8 @@ from django.views.decorators.http import require_safe
 from apps.accounts.models import Role
 from apps.accounts.permissions import Actor, actor_of
 from apps.common.lookups import find
-from apps.configuration.services.workflow_removal import delete_workflow
 from apps.dashboard.forms.workflows import StartForm, WorkflowForm
-from apps.dashboard.views.common import PAGE, form_page, number, posted, showing_refusals
+from apps.dashboard.views.common import PAGE, form_page, number, posted
 from apps.dashboard.workflows import steps
 from apps.dashboard.workflows.graph import graph_of
 from apps.dashboard.workflows.run_grid import run_grid
@@ -105,14 +104,9 @@ def edit(request: HttpRequest, name: str = "") -> HttpResponse:
     workflow = find(visible_workflows(actor), name=name) if name else None
     if workflow is None or request.method == "POST":
         actor.require_anywhere(Role.OPERATOR, "make or change a workflow")
-    if workflow and "delete" in request.POST:
-        with showing_refusals(request):
-            delete_workflow(actor, name)
-            messages.success(request, f"Deleted workflow {name}.")
-            return redirect("workflows")
     form = WorkflowForm(posted(request), workflow)
     form.fields["definition"].widget.attrs["readonly"] = not _may(actor, Role.OPERATOR, workflow)
-    if "delete" not in request.POST and form.is_valid() and not form.is_stale and (saved := _save(actor, name, form)):
+    if form.is_valid() and not form.is_stale and (saved := _save(actor, name, form)):
         messages.success(request, f"Saved workflow {saved}.")
         return redirect("workflow", saved.name)
     return _render(request, "edit", {"form": form, "workflow": workflow})

@@ -11,6 +11,7 @@ from apps.accounts.permissions import actor_for
 from apps.accounts.services import server, users
 from controlplane.core.parsing.errors import Conflict, Invalid
 from tests.support.client import Api
+from tests.support.questions import confirm
 
 NEW = "correct horse battery"
 
@@ -96,12 +97,9 @@ def test_the_last_admin_stays_whatever_the_way_in(api):
     browser = signed_in("kim", api.post("users/", {"name": "kim", "role": "admin"})["password"])
     for change in ({"role": "operator"}, {"active": False}, {"has_password": False}):
         assert "last admin who can sign in" in api.refused(409, "PATCH", "users/kim/", change)
-    for path, form in (
-        ("act", {"action": "deactivate"}),
-        ("act", {"action": "delete", "confirmed": ""}),
-        ("edit", {"name": "kim", "role": "viewer"}),
-    ):
-        assert "last admin" in browser.post(f"/users/kim/{path}/", form, follow=True).text
+    for action in ("deactivate", "delete"):
+        assert "last admin" in confirm(browser, "/users/kim/act/", {"action": action}).text
+    assert "last admin" in browser.post("/users/kim/edit/", {"name": "kim", "role": "viewer"}, follow=True).text
     kim = User.objects.get(username="kim")
     assert browser.post(f"/admin/accounts/user/{kim.pk}/delete/", {"post": "yes"})["Location"] == "/users/"
     for command in (server.reset_password, server.set_role):

@@ -2,6 +2,7 @@ import pytest
 
 from apps.dashboard.forms.apps import PARAMETER_COLUMNS
 from apps.jobs.models import Job
+from tests.support.questions import confirm
 
 APP = {
     "name": "full",
@@ -64,7 +65,7 @@ def test_a_queue_is_made_changed_and_deleted_and_each_is_audited(api, sign_in):
     browser.post("/queues/new/", typed | {"max_running": "3"})
     browser.post("/queues/etl/edit/", typed | {"weight": "2"})
     assert [api.get("queues/etl/")[field] for field in ("weight", "max_running")] == [2, None]
-    browser.post("/queues/etl/edit/", typed | {"delete": ""})
+    confirm(browser, "/queues/etl/delete/")
     done = [entry["action"] for entry in api.all("audit/") if entry["user"] == "operator-person"]
     assert done == ["queue.delete", "queue.change", "queue.make"]
 
@@ -80,7 +81,7 @@ def test_a_person_makes_and_revokes_only_their_own_tokens_up_to_their_role(api, 
     )
     assert made["secret"] not in browser.get("/tokens/").text + browser.get("/audit/").text
     assert browser.post(f"/tokens/{token.pk - 1}/revoke/").status_code == 404
-    browser.post(f"/tokens/{token.pk}/revoke/")
+    confirm(browser, f"/tokens/{token.pk}/revoke/")
     api.refused(401, "GET", "jobs/", Authorization=header)
 
 

@@ -8,6 +8,7 @@ from django.test.utils import CaptureQueriesContext
 
 from apps.dashboard.workflows.graph import Box, graph_of
 from apps.dashboard.workflows.layout import lay_out
+from tests.support.questions import confirm
 from tests.support.runs import NIGHTLY, Runs, step
 
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -144,7 +145,7 @@ def test_saving_a_definition_as_it_is_shown_changes_nothing_and_overwrites_nobod
     assert "Someone has changed this workflow" in refused.text
     browser.post(path, refused.context["form"].data)
     assert api.get("workflows/flow/")["description"] == ""
-    browser.post(path, {"delete": ""})
+    confirm(browser, "/workflows/flow/delete/")
     assert api.all("workflows/") == []
 
 

@@ -1,0 +1,18 @@
+"""Answering the pages' questions through Django's test client."""
+
+import html
+import re
+
+_FIELD = re.compile(r'<(?:input type="hidden"|button[^>]*?) name="(\w+)" value="([^"]*)"')
+
+
+def yes_to(page):
+    """What a browser would post from the page that asks."""
+    fields = {name: html.unescape(value) for name, value in _FIELD.findall(page.text.partition("<main")[2])}
+    assert "confirmed" in fields, page.text.partition("<main")[2]
+    return fields
+
+
+def confirm(browser, path, posted=None):
+    """Be asked, and say yes. Returns the page that follows."""
+    return browser.post(path, yes_to(browser.post(path, posted or {})), follow=True)
