@@ -19,10 +19,10 @@ _ROLL_UPS = """
         FROM jobs_attempt, unnest(ARRAY[60, 3600]) span WHERE span = 3600 OR ended_at > now() - interval '3h'
         GROUP BY 1, 2, 3, 4, 5, 6, 7, 8, 9;
     INSERT INTO history_activity ("of", name, job_queue, span, slot, succeeded, retried, failed)
-        SELECT kind, name, job_queue, span, slot, sum(n * (action = 'none')::int), sum(n * (action NOT IN ('none', 'fail'))::int),
-            sum(n * (action = 'fail')::int)
-        FROM sums, LATERAL (VALUES ('all', '', ''), ('queue', queue, queue), ('worker', worker, ''))
-            names (kind, name, job_queue)
+        SELECT kind, name, job_queue, span, slot, sum(n * (action = 'none')::int),
+            sum(n * (action NOT IN ('none', 'fail'))::int), sum(n * (action = 'fail')::int)
+        FROM sums, LATERAL (VALUES ('all', '', ''), ('queue', queue, queue), ('worker', worker, ''),
+            ('app', app, queue)) names (kind, name, job_queue)
         GROUP BY 1, 2, 3, 4, 5;
     INSERT INTO history_retrytally (span, slot, queue, job_queue, app, worker, retry, in_place, tried, saved, wasted)
         SELECT span, slot, queue, queue, app, worker, retry, in_place, sum(n), sum(n * (action = 'none')::int), 0

@@ -5,18 +5,19 @@ from controlplane.core.parsing.units import HOUR
 
 
 class Activity(models.Model):
-    """The attempts that ended in one slot of time: everywhere, in one queue, or on one worker."""
+    """The attempts that ended in one slot of time: everywhere, in one queue, on one worker, or of one app."""
 
     class Of(models.TextChoices):
         ALL = "all"
         QUEUE = "queue"
         WORKER = "worker"
+        APP = "app"
 
     of = models.CharField(max_length=6, choices=Of)
     span = models.PositiveIntegerField()
     slot = models.DateTimeField()
     name = models.CharField(max_length=names.MAX_LENGTH, blank=True)
-    # Only in a queue's rows, where it differs from the name after a re-put.
+    # Only in an app's rows and in a queue's, where it differs from the name after a re-put.
     job_queue = models.CharField(max_length=names.MAX_LENGTH, blank=True, default="", db_default="")
     succeeded = models.BigIntegerField(default=0)
     retried = models.BigIntegerField(default=0)

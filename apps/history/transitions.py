@@ -19,17 +19,18 @@ _Amounts = dict[tuple[Any, ...], dict[str, float]]
 def record(ended: Iterable[Attempt], failed_tasks: Collection[int]) -> None:
     activity: _Amounts = defaultdict(lambda: defaultdict(int))
     retries: _Amounts = defaultdict(lambda: defaultdict(int))
-    alike: Counter[tuple[datetime, str, str, str, str]] = Counter()
+    alike: Counter[tuple[datetime, str, str, str, str, str]] = Counter()
     for attempt in ended:
         if attempt.ended_at and (column := attempt.counts_as):
             minute, job_queue = attempt.ended_at.replace(second=0, microsecond=0), attempt.task.job.queue
-            alike[minute, attempt.queue, job_queue, attempt.worker, column.value] += 1
+            alike[minute, attempt.queue, job_queue, attempt.worker, attempt.app, column.value] += 1
             for key in _retry_keys(attempt, job_queue) if attempt.retry else ():
                 retries[key]["tried"] += 1
                 retries[key]["saved"] += column == CountsAs.SUCCEEDED
-    for (minute, queue, job_queue, worker, name), count in alike.items():
+    for (minute, queue, job_queue, worker, app, name), count in alike.items():
+        places = ("", ""), (queue, job_queue), (worker, ""), (app, job_queue)
         for span in SPANS:
-            for of, where in zip(Activity.Of.values, (("", ""), (queue, job_queue), (worker, "")), strict=True):
+            for of, where in zip(Activity.Of.values, places, strict=True):
                 activity[of, span, slot_of(minute, span), *where][name] += count
     in_vain = Attempt.objects.filter(task__in=failed_tasks, retry__isnull=False, round=F("job__round"))
     for attempt in (
