@@ -10,6 +10,7 @@ from urllib.parse import quote
 
 from mulligan import bodies, calls, runs
 from mulligan.notifications import Notifications
+from mulligan.output import OutputPart, OutputReader
 from mulligan.polling import Deadline
 from mulligan.polling import poll as poll
 from mulligan.rest import Api, find_login
@@ -156,6 +157,10 @@ class Client:
             if query["offset"] >= size:
                 break
         return b"".join(parts)
+
+    def output(self, attempt: int, stream: Literal["stdout", "stderr"] | None = None) -> Iterator[OutputPart]:
+        """What `log` gives, of both streams in the order in which they came, with line numbers."""
+        return OutputReader(self.api, attempt, stream).all_parts()
 
     def wait(self, job: int, timeout: float | None = None, on_look: Callable[[Job], object] | None = None) -> Job:
         """The job once it has ended and its programs are gone. After a first answer, the wait outlasts any outage."""

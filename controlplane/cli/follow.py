@@ -9,10 +9,11 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 
 from controlplane.cli.common import say
+from controlplane.cli.log_printer import LogPrinter
 from controlplane.cli.progress_bar import ProgressBar
 from controlplane.core.outcomes import format_outcome, tell
 from mulligan import Client, Refused
-from mulligan.client import poll, route
+from mulligan.client import poll
 from mulligan.types import Attempt, Job, is_over
 
 EXPLAIN_AFTER = 1.5
@@ -92,13 +93,13 @@ def wait_for(client: Client, job: int, timeout: float | None, warned_of: Collect
 
 
 class LogFollower:
-    def __init__(self, client: Client, job: int, task: int, streams: Sequence[str], shown: int = 0) -> None:
-        self._client, self._job, self._task, self._streams = client, job, task, streams
+    def __init__(
+        self, client: Client, job: int, task: int, streams: Sequence[str], shown: int = 0, is_numbered: bool = False
+    ) -> None:
+        self._client, self._job, self._task = client, job, task
         self._shown = shown  # attempts
-        self.is_mid_line = False  # on stdout
-        self._offsets: dict[tuple[int, str], int] = {}
         self._reporter, self._bar = WaitReporter(), ProgressBar()
-        self._open_lines: dict[str, bool] = {}  # by stream: whether a bar would overwrite the end of it
+        self.printer = LogPrinter(client, streams, is_numbered, self._bar.hide)
 
     def follow(self) -> bool:
         """Returns whether it succeeded."""
@@ -114,13 +115,13 @@ class LogFollower:
         attempts = list(self._client.attempts(self._job, self._task))
         for attempt in attempts[self._shown :]:
             try:
-                are_whole = [self.show_log(attempt["id"], stream) for stream in self._streams]
+                is_whole = self.printer.show_new(attempt["id"])
             except Refused as refusal:
                 if refusal.status == 404:  # it had been sent ahead, and its worker has handed it back
                     return None
                 raise
-            if not (all(are_whole) and attempt["ended_at"]):  # if it ended after it was read, its decision is missing
-                if not any(self._open_lines.values()):
+            if not (is_whole and attempt["ended_at"]):  # if it ended after it was read, its decision is missing
+                if not any(self.printer.open_lines.values()):  # a bar would overwrite it
                     self._bar.show(job | {"progress": None if attempt["ended_at"] else attempt.get("progress")})
                 return None
             self._bar.hide()
@@ -138,22 +139,3 @@ class LogFollower:
             return job["state"] == "succeeded"
         self._reporter.explain_wait(job, ["pending"])
         return None
-
-    def show_whole_log(self, attempt: int, stream: str) -> None:
-        """Of an attempt that has ended. Its output may still be on its way."""
-        next(filter(None, poll(lambda: self.show_log(attempt, stream), None, "", slowest=0.25)))
-
-    def show_log(self, attempt: int, stream: str) -> bool:
-        """What is new of it. Returns whether that was all."""
-        query = {"stream": stream, "offset": self._offsets.get((attempt, stream), 0)}
-        response = self._client.api.request("GET", route("attempts", attempt, "log"), params=query)
-        self._offsets[attempt, stream] = int(response.headers["X-Log-Next-Offset"])
-        output = (sys.stderr if stream == "stderr" and len(self._streams) > 1 else sys.stdout).buffer
-        if response.content and output.isatty():
-            self._bar.hide()
-            self._open_lines[stream] = not response.content.endswith(b"\n")
-        output.write(response.content)
-        output.flush()
-        if stream == "stdout" and response.content:
-            self.is_mid_line = not response.content.endswith(b"\n")
-        return response.headers["X-Log-Complete"] == "true"

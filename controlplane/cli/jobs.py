@@ -158,16 +158,19 @@ def logs(
     task: _Task = None,
     attempt: Annotated[int | None, Option(min=1, help="Its number; by default the latest.")] = None,
     stream: Annotated[str | None, Option(help="Only stdout or stderr, on standard output.")] = None,
+    numbered: Annotated[
+        bool, Option("--numbered", "-n", help="Begin each line with its stream and number, all on standard output.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Print a job's output. Of many tasks, by default the first that failed, or else task 0."""
+    """Print a job's output, in order. Of many tasks, by default the first that failed, or else task 0."""
     from controlplane.cli.follow import LogFollower
 
     errors = FieldErrors()
     with errors.at("--stream"):
         streams: Any = _STREAMS if stream is None else [values.choice(stream, _STREAMS)]
-    if follow and as_json:
-        errors.add("--json", "It cannot be used with --follow.")
+    if as_json and (follow or numbered):
+        errors.add("--json", f"It cannot be used with {'--follow' if follow else '--numbered'}.")
     errors.raise_any()
     client = connect()
     found = client.job(job)
@@ -177,7 +180,7 @@ def logs(
             say(f"This is task {task}. Choose another with --task.")
     attempts = list(client.attempts(job, task))
     number = attempt or len(attempts) or 1
-    follower = LogFollower(client, job, task, streams, shown=number - 1)
+    follower = LogFollower(client, job, task, streams, shown=number - 1, is_numbered=numbered)
     if follow:
         raise typer.Exit(0 if follower.follow() else 1)
     if number > len(attempts):
@@ -186,8 +189,7 @@ def logs(
     if as_json:
         print_json({**chosen, **{name: client.log(chosen["id"], name).decode(errors="replace") for name in streams}})
     else:
-        for name in streams:
-            (follower.show_whole_log if chosen["ended_at"] else follower.show_log)(chosen["id"], name)
+        follower.printer.show_all(chosen["id"], has_ended=bool(chosen["ended_at"]))
 
 
 @app.command()

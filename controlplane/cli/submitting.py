@@ -77,7 +77,7 @@ def run(
         if not follower.follow():
             raise typer.Exit(1)
     if "function" in body:
-        print("\n" * follower.is_mid_line + json.dumps(next(client.tasks(job["id"]))["result"]))
+        print("\n" * follower.printer.is_mid_line + json.dumps(next(client.tasks(job["id"]))["result"]))
 
 
 @app.command()

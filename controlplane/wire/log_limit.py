@@ -12,3 +12,8 @@ def gap(limit: int | None, size: int) -> range:
         return range(0)
     head, tail = split_limit(limit)
     return range(head, size - tail)
+
+
+def gap_note(size: int) -> bytes:
+    """What stands in a stream's bytes for those that are missing."""
+    return f"\n[... {size:,} bytes not kept ...]\n".encode()

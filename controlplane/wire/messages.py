@@ -261,6 +261,9 @@ class Chunk(Message):
     stream: Stream
     offset: Count
     data: bytes
+    # A worker of 0.1.0 sends neither of these.
+    line: Count | None = None  # how many lines of its stream had ended before it
+    order: list[Count] = []  # see `log_order`
 
 
 class LogMessage(Message):

@@ -57,8 +57,9 @@ class ScriptedWorker:
         fields = {"holds": list(self.holds), "in_touch": True, "replaces": self.replaces} | fields
         self.send(*reports, heartbeat=Heartbeat(next(self._serials), "test", self.offer, **fields))
 
-    def ship(self, number, offset, data, stream="stdout"):
-        chunk = Chunk(self.ticket(number), stream, offset, data)
+    def ship(self, number, offset, data, stream="stdout", **fields):
+        """Without `line` and `order`, as a worker of 0.1.0 does."""
+        chunk = Chunk(self.ticket(number), stream, offset, data, **fields)
         message = LogMessage(VERSION, self.name, self.incarnation, next(self._serials), chunk)
         self.rig.channel.send(None, [messages.encode(message)])
 

@@ -21,6 +21,7 @@ from apps.jobs.queries import counts, detail, logs, tasks
 from apps.jobs.queries.calls import celery_calls
 from apps.jobs.queries.cluster import load_cluster
 from apps.jobs.queries.filters import FILTERS, filter_jobs
+from apps.jobs.queries.output import parts
 from apps.jobs.queries.reasons import Explainer
 from apps.jobs.serializers.inputs import (
     AttemptQuery,
@@ -33,6 +34,7 @@ from apps.jobs.serializers.inputs import (
     RunInput,
     TaskQuery,
 )
+from apps.jobs.serializers.log_output import OutputQuery, OutputSerializer
 from apps.jobs.serializers.outputs import (
     AttemptSerializer,
     BulkActionSerializer,
@@ -46,6 +48,7 @@ from apps.jobs.serializers.outputs import (
 )
 from apps.jobs.services import bulk_actions, operations, retries, submission
 from controlplane.core.parsing.errors import FieldError, Invalid
+from controlplane.wire.messages import STREAMS
 
 _BYTES, _TEXT = "application/octet-stream", "text/plain; charset=utf-8"
 _LOG_HEADERS = [
@@ -255,3 +258,13 @@ class AttemptViewSet(mixins.RetrieveModelMixin, Resource[Attempt]):
         }
         content_type = request.get_preferred_type([_TEXT, _BYTES]) or _TEXT
         return StreamingHttpResponse(found, content_type=content_type, headers=headers)
+
+    @extend_schema(parameters=[OutputQuery], responses=OutputSerializer)
+    @action(detail=True)
+    def output(self, request: Request, id: str) -> Response:
+        """Both streams, in the order in which they came. To follow them, pass `next` back until `complete`."""
+        query = OutputQuery.read(request.query_params.dict())
+        if "after" in query and "tail" in query:
+            raise Invalid(FieldError("tail", "Give after or tail, not both."))
+        streams = [query.pop("stream")] if "stream" in query else STREAMS
+        return Response(OutputSerializer(parts.page(self.get_object(), streams, timezone.now(), **query)).data)

@@ -189,6 +189,9 @@ class LogChunk(models.Model):
     start = models.BigIntegerField()
     end = models.BigIntegerField()
     data = models.BinaryField()
+    # A worker of 0.1.0 records neither of these.
+    line = models.BigIntegerField(null=True)  # how many lines of the stream had ended before `start`
+    order = models.BinaryField(null=True)  # the numbers of `controlplane.wire.log_order`, as MessagePack
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["attempt", "stream", "start"], name="chunk_position")]

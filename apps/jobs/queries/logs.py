@@ -7,12 +7,13 @@ from functools import reduce
 from operator import or_
 
 from django.conf import settings
-from django.db.models import Max, Q
+from django.db.models import BigIntegerField, Max, Q, QuerySet, Subquery
+from django.db.models.functions import Coalesce
 
 from apps.jobs.models import Attempt, LogChunk
 from apps.workers.models import Worker
 from controlplane.core.policy.rules import OUTPUT_SEARCHED
-from controlplane.wire.log_limit import gap
+from controlplane.wire.log_limit import gap, gap_note
 from controlplane.wire.messages import STREAMS
 
 _BYTES_PER_QUERY = 2**20
@@ -55,7 +56,7 @@ def incomplete(attempts: Sequence[Attempt]) -> set[int]:
 def _end(attempt: Attempt, stream: str) -> range:
     """The last offsets, as far as they are kept and a rule would read them."""
     size = getattr(attempt, f"{stream}_size") or 0
-    dropped = _dropped(attempt, size) if size else range(0)
+    dropped = dropped_from(attempt, size) if size else range(0)
     return range(max(size - OUTPUT_SEARCHED, dropped.stop if dropped else 0), size)
 
 
@@ -67,7 +68,7 @@ def _stored_sizes(attempts: Sequence[Attempt]) -> dict[tuple[int, str], int]:
     return {(attempt, stream): size for attempt, stream, size in ends}
 
 
-def _dropped(attempt: Attempt, size: int) -> range:
+def dropped_from(attempt: Attempt, size: int) -> range:
     return gap(attempt.terms["log_limit"], size)
 
 
@@ -86,24 +87,44 @@ class Excerpt:
     def __iter__(self) -> Iterator[bytes]:
         for span, stored in self.spans:
             if not stored:
-                yield f"\n[... {len(span):,} bytes not kept ...]\n".encode()
+                yield gap_note(len(span))
                 continue
             for start in range(span.start, span.stop, _BYTES_PER_QUERY):
                 stop = min(span.stop, start + _BYTES_PER_QUERY)
-                rows = self.attempt.chunks.filter(stream=self.stream, start__lt=stop, end__gt=start).order_by("start")
+                rows = chunks_within(self.attempt, self.stream, range(start, stop))
                 yield b"".join(bytes(row.data)[max(0, start - row.start) : stop - row.start] for row in rows)
 
 
+def chunks_within(attempt: Attempt, stream: str, span: range) -> QuerySet[LogChunk]:
+    """Only `start` has an index, so the search begins at the last chunk that starts before the span."""
+    chunks = LogChunk.objects.filter(attempt=attempt, stream=stream)
+    first = Subquery(chunks.filter(start__lte=span.start).order_by("-start").values("start")[:1])
+    lowest = Coalesce(first, 0, output_field=BigIntegerField())
+    return chunks.filter(start__gte=lowest, start__lt=span.stop, end__gt=span.start).order_by("start")
+
+
+def size_of(attempt: Attempt, stream: str) -> int:
+    """How many bytes the program is known to have written."""
+    last = attempt.chunks.filter(stream=stream).order_by("-start").values_list("end", flat=True)
+    return getattr(attempt, f"{stream}_size") or last.first() or 0
+
+
 def excerpt(attempt: Attempt, stream: str, now: datetime, offset: int = 0, tail: int | None = None) -> Excerpt:
-    chunks = attempt.chunks.filter(stream=stream)
+    size = size_of(attempt, stream)
+    start = min(size, offset if tail is None else max(0, size - tail))
+    return excerpt_within(attempt, stream, now, range(start, size), size)
+
+
+def excerpt_within(attempt: Attempt, stream: str, now: datetime, wanted: range, size: int) -> Excerpt:
+    """It ends early where a chunk is still on its way."""
     final_size = getattr(attempt, f"{stream}_size")
-    size = final_size or chunks.aggregate(size=Max("end"))["size"] or 0
-    start = position = min(size, offset if tail is None else max(0, size - tail))
-    dropped = _dropped(attempt, size)
+    start = position = wanted.start
+    dropped = dropped_from(attempt, size)
 
     spans: list[tuple[range, bool]] = []
-    stored = chunks.filter(end__gt=start, start__lt=size).order_by("start").values_list("start", "end")
-    for piece in [*_outside(dropped, stored), range(size, size)]:
+    stored = chunks_within(attempt, stream, wanted).values_list("start", "end") if wanted else ()
+    pieces = (range(min(piece.start, wanted.stop), min(piece.stop, wanted.stop)) for piece in _outside(dropped, stored))
+    for piece in [*pieces, range(wanted.stop, wanted.stop)]:
         if piece.start > position:
             # While a loud program runs, its worker drops more than the size known here accounts for.
             in_gap = bool(dropped) and position >= dropped.start and (piece.start <= dropped.stop or final_size is None)

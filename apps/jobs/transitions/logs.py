@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 
+import msgspec
+
 from apps.jobs.models import Attempt, LogChunk
-from apps.jobs.queries.logs import _dropped
+from apps.jobs.queries.logs import dropped_from
 from controlplane.wire.messages import Chunk
 
 
@@ -15,11 +17,13 @@ def store(chunks: Sequence[tuple[Attempt, Chunk]]) -> None:
             start=chunk.offset,
             end=chunk.offset + len(chunk.data),
             data=chunk.data,
+            line=chunk.line,
+            order=msgspec.msgpack.encode(chunk.order) if chunk.order else None,
         )
         for attempt, chunk in chunks
     ]
     LogChunk.objects.bulk_create(rows, ignore_conflicts=True)
     latest = {(row.attempt, row.stream): row.end for row in sorted(rows, key=lambda row: row.end)}
     for (attempt, stream), end in latest.items():
-        if dropped := _dropped(attempt, getattr(attempt, f"{stream}_size") or end):
+        if dropped := dropped_from(attempt, getattr(attempt, f"{stream}_size") or end):
             attempt.chunks.filter(stream=stream, start__gte=dropped.start, end__lte=dropped.stop).delete()

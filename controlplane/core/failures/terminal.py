@@ -6,7 +6,11 @@ _ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f]")
 
 
+def without_escapes(output: bytes) -> str:
+    return _ESCAPE.sub("", output.decode(errors="replace"))
+
+
 def readable(output: bytes) -> str:
-    lines = _ESCAPE.sub("", output.decode(errors="replace")).split("\n")
+    lines = without_escapes(output).split("\n")
     # A progress bar redraws its line after each carriage return; the last drawing stays.
     return "\n".join(_CONTROL.sub("", line.rstrip("\r").rpartition("\r")[2]) for line in lines).rstrip("\n")

@@ -42,7 +42,7 @@ class OutputReader:
 
     def close(self) -> None:
         for stream, buffer in self.buffers.items():
-            buffer.close()
+            buffer.close(self._other_size(stream))
             self._flush(stream)
         self._logs.close(self._ticket)
 
@@ -53,14 +53,18 @@ class OutputReader:
         ready = [(pipe, events) for pipe, events in poller.poll(timeout * 1000) if pipe in self._pipes]
         for pipe, events in ready:
             if events != select.POLLHUP and (data := os.read(pipe, _READ_BYTES)):
-                self.buffers[self._pipes[pipe]].write(data)
-                self._flush(self._pipes[pipe], only_whole=True)
+                stream = self._pipes[pipe]
+                self.buffers[stream].write(data, self._other_size(stream))
+                self._flush(stream, only_whole=True)
                 self._context.read(pipe, data)
             else:
                 del self._pipes[pipe]
         return bool(ready)
 
+    def _other_size(self, stream: Stream) -> int:
+        return self.buffers["stderr" if stream == "stdout" else "stdout"].size
+
     def _flush(self, stream: Stream, only_whole: bool = False) -> None:
         buffer = self.buffers[stream]
-        for offset, data in buffer.take(only_whole) if buffer.size else ():
-            self._logs.add(Chunk(self._ticket, stream, offset, data), gap(self._limit, buffer.size))
+        for piece in buffer.take(only_whole) if buffer.size else ():
+            self._logs.add(Chunk(self._ticket, stream, *piece), gap(self._limit, buffer.size))

@@ -69,7 +69,7 @@ class LogQueue:
 
     def add(self, chunk: Chunk, gap: range = range(0)) -> None:
         """`gap` is what the log limit drops of its stream by now. Waiting chunks within it are not sent."""
-        self._files.write(chunk_key := ChunkKey(chunk.ticket, chunk.stream, chunk.offset), chunk.data)
+        self._files.write(chunk_key := ChunkKey(chunk.ticket, chunk.stream, chunk.offset), chunk)
         with self._lock:
             log = self._enqueue(_QueuedChunk(chunk_key, len(chunk.data)))
             dropped = [entry for entry in log.waiting[:-1] if entry.chunk_key.offset in gap and entry.end <= gap.stop]
@@ -111,7 +111,7 @@ class LogQueue:
                 if entry.fits(most) and (entry.sent_at is None or entry.sent_at + _REPEAT_AFTER <= heard_at):
                     taken[serial] = entry.chunk_key
                     most -= entry.size
-        chunks = {serial: Chunk(*chunk_key, self._files.read(chunk_key)) for serial, chunk_key in taken.items()}
+        chunks = {serial: self._files.read(chunk_key) for serial, chunk_key in taken.items()}
         self.confirm(serial for serial, chunk in chunks.items() if not chunk.data)
         return {serial: chunk for serial, chunk in chunks.items() if chunk.data}
 

@@ -116,8 +116,8 @@ def test_the_head_and_tail_arrive_through_losses_and_restarts_and_nothing_is_lef
     logs, output, whole, stored = LogQueue(folder), OutputBuffer(limit), b"", {}
 
     def ship(only_whole):
-        for offset, data in output.take(only_whole):
-            logs.add(Chunk(LOUD, "stdout", offset, data), gap(limit, output.size))
+        for piece in output.take(only_whole):
+            logs.add(Chunk(LOUD, "stdout", *piece), gap(limit, output.size))
 
     def deliver(now, chance):
         arrived = {serial: chunk for serial, chunk in send(logs, now, now).items() if dice.random() < chance}
@@ -138,3 +138,16 @@ def test_the_head_and_tail_arrive_through_losses_and_restarts_and_nothing_is_lef
         rebuilt[offset : offset + len(data)] = data
     assert (rebuilt[: dropped.start], rebuilt[dropped.stop :]) == (whole[: dropped.start], whole[dropped.stop :])
     assert (logs.backlog, list(folder.iterdir())) == (0, [])
+
+
+def test_the_next_start_sends_a_chunk_with_its_line_and_order_and_one_that_has_only_data(logs, folder):
+    logs.add(chunk := Chunk(LOUD, "stdout", 10, b"a\nb\n", 3, [0, 2, 5]))
+    (folder / f"one-{2:012}-stderr-{0:020}").write_bytes(b"[1,[2]]\nplain")
+    (folder / f"one-{3:012}-stderr-{0:020}.chunk").write_bytes(b"[1,[")
+    sent = send(later := LogQueue(folder))
+    assert sorted(sent.values(), key=lambda each: each.ticket.number) == [
+        chunk,
+        Chunk(QUIET, "stderr", 0, b"[1,[2]]\nplain"),
+    ]
+    later.confirm(sent)
+    assert (later.backlog, list(folder.iterdir())) == (0, [])
