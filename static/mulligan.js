@@ -1,16 +1,16 @@
 "use strict";
 
-// A page's #live part refreshes itself, but not unseen, and not under the user's hands.
+// A page's #live part refreshes itself, but not unseen, and not under the user's hands. A field with hx-preserve
+// comes through a refresh as it is.
 let pointerIsDown = false;
-let scrolled = new Map();
 let unfolded = [];
 let panned = new Map();
 
 function isBusy(region) {
   const selection = document.getSelection();
   const isSelecting = !selection.isCollapsed && selection.containsNode(region, true);
-  const isTyping = region.contains(document.activeElement) && document.activeElement.matches("input, textarea, select");
-  const isFilledIn = [...region.querySelectorAll("input, option")].some(isChanged);
+  const isTyping = region.contains(document.activeElement) && document.activeElement.matches(":is(input, textarea, select):not([hx-preserve])");
+  const isFilledIn = [...region.querySelectorAll("input:not([hx-preserve]), option")].some(isChanged);
   return document.hidden || pointerIsDown || isSelecting || isTyping || isFilledIn;
 }
 
@@ -19,15 +19,9 @@ function isChanged(control) {
   return control.type === "checkbox" ? control.checked !== control.defaultChecked : control.value !== control.defaultValue;
 }
 
-// A log follows its end, unless its reader has scrolled up.
-function rememberLogs() {
-  const isAtEnd = (log) => log.scrollTop + log.clientHeight >= log.scrollHeight - 4;
-  scrolled = new Map([...document.querySelectorAll(".log")].map((log) => [log.id, isAtEnd(log) ? null : log.scrollTop]));
-}
-
-// A graph or grid stays where it was scrolled to. At first it shows the step that matters.
+// A graph, a grid or a block of text stays where it was scrolled to. At first a graph shows the step that matters.
 function restorePanes() {
-  for (const pane of document.querySelectorAll(".pane")) {
+  for (const pane of document.querySelectorAll(".pane, pre.log")) {
     const centre = pane.querySelector(".centre")?.getBoundingClientRect();
     const frame = pane.getBoundingClientRect();
     if (panned.has(pane.id)) pane.scrollTo(...panned.get(pane.id));
@@ -36,13 +30,10 @@ function restorePanes() {
 }
 
 function decorate() {
-  restorePanes();
   for (const id of unfolded) document.getElementById(id)?.setAttribute("open", "");
+  restorePanes();
   for (const time of document.querySelectorAll("time[datetime]")) {
     time.title = new Date(time.dateTime).toLocaleString(undefined, { dateStyle: "full", timeStyle: "long" });
-  }
-  for (const log of document.querySelectorAll(".log")) {
-    log.scrollTop = scrolled.get(log.id) ?? (log.closest("#output") || scrolled.has(log.id) ? log.scrollHeight : 0);
   }
 }
 
@@ -65,8 +56,7 @@ document.addEventListener("htmx:beforeSwap", (event) => {
   showOffline(xhr.status >= 500);
   if (isSignedOut || (target.id === "live" && isBusy(target))) event.detail.shouldSwap = false;
   if (isSignedOut && target.id === "live") location.reload();
-  rememberLogs();
-  panned = new Map([...document.querySelectorAll(".pane")].map((pane) => [pane.id, [pane.scrollLeft, pane.scrollTop]]));
+  panned = new Map([...document.querySelectorAll(".pane, pre.log")].map((pane) => [pane.id, [pane.scrollLeft, pane.scrollTop]]));
   unfolded = [...document.querySelectorAll("#live details[open]")].map((details) => details.id);
 });
 

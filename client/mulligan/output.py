@@ -30,29 +30,34 @@ class OutputReader:
         self._api, self._path = api, route("attempts", attempt, "output")
         self._query = {"stream": stream} if stream else {}
         self._reached = dict.fromkeys([stream] if stream else ["stdout", "stderr"], 0)
-        self._first_sizes: dict[str, int] = {}
+        self._sizes: dict[str, int] = {}
+        self._has_more = False
 
     def new_parts(self) -> Iterator[OutputPart]:
-        """What has arrived since the last call."""
-        while True:
-            page = self._api.request("GET", self._path, params=self._query).json()
-            self._query["after"], self.complete = page["next"], page["complete"]
-            self._first_sizes = self._first_sizes or page["sizes"]
-            for part in map(_part, page["parts"]):
-                self._reached[part.stream] = part.offset + len(part.data) + part.dropped
-                yield part
-            if not page["has_more"] or (self._has_caught_up() and page["sizes"] != self._first_sizes):
-                return
+        """What has arrived since the last call. It ends even while the program goes on writing."""
+        yield from self._read_page()
+        known = self._sizes
+        while self._has_more and not self._has_reached(known):
+            yield from self._read_page()
 
     def all_parts(self) -> Iterator[OutputPart]:
         """All that the program is known to have written by now. What is still on its way is waited for."""
-        for parts in poll(self.new_parts, None, ""):
-            yield from parts
-            if self._has_caught_up():
-                return
+        yield from self._read_page()
+        known = self._sizes
+        while not self._has_reached(known):
+            yield from next(filter(None, poll(self._read_page, None, "")))
 
-    def _has_caught_up(self) -> bool:
-        return all(offset >= self._first_sizes[stream] for stream, offset in self._reached.items())
+    def _read_page(self) -> list[OutputPart]:
+        page = self._api.request("GET", self._path, params=self._query).json()
+        self._query["after"], self._sizes = page["next"], page["sizes"]
+        self.complete, self._has_more = page["complete"], page["has_more"]
+        parts = list(map(_part, page["parts"]))
+        for part in parts:
+            self._reached[part.stream] = part.offset + len(part.data) + part.dropped
+        return parts
+
+    def _has_reached(self, sizes: dict[str, int]) -> bool:
+        return all(offset >= sizes[stream] for stream, offset in self._reached.items())
 
 
 def _part(given: dict[str, Any]) -> OutputPart:

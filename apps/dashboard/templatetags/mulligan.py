@@ -1,6 +1,6 @@
 import json
 from collections.abc import Iterable
-from datetime import datetime
+from datetime import UTC, datetime
 
 from django import template
 from django.utils import timezone
@@ -39,6 +39,14 @@ def when(moment: datetime | None) -> str:
 
 
 @register.filter
+def clock_time(moment: datetime) -> str:
+    """To the second, to compare with other systems' logs. The date is given unless it is today's."""
+    moment, today = moment.astimezone(UTC), timezone.now().astimezone(UTC).date()
+    text = f"{moment:%H:%M:%S} UTC" if moment.date() == today else f"{moment:%Y-%m-%d %H:%M:%S} UTC"
+    return format_html('<time datetime="{}">{}</time>', moment.isoformat(timespec="milliseconds"), text)
+
+
+@register.filter
 def until(start: datetime | None, end: datetime | None) -> str:
     """The time from `start` to `end`, or to now."""
     return units.format_duration(max(0, ((end or timezone.now()) - start).total_seconds())) if start else ""
@@ -47,6 +55,11 @@ def until(start: datetime | None, end: datetime | None) -> str:
 @register.filter
 def as_json(value: object) -> str:
     return json.dumps(value, ensure_ascii=False, indent=2)
+
+
+@register.filter
+def assignments(params: dict[str, object]) -> str:
+    return ", ".join(f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in params.items())
 
 
 @register.simple_tag

@@ -1,4 +1,5 @@
 import json
+import re
 import shlex
 from datetime import datetime
 from typing import Any
@@ -15,10 +16,11 @@ from apps.accounts.permissions import Access, Actor, actor_of
 from apps.catalog.permissions import may_use
 from apps.common.lookups import find
 from apps.dashboard.grid import grid
+from apps.dashboard.log_panes import log_of
 from apps.dashboard.timeline import Timeline, ranks_timeline, timeline
 from apps.dashboard.views.common import number, report_action, showing_refusals
 from apps.jobs.models import WAITING, Attempt, Job, State, Task
-from apps.jobs.queries import calls, detail, logs, resubmission, tasks
+from apps.jobs.queries import calls, detail, failed_tasks, resubmission, tasks
 from apps.jobs.queries.budgets import gauges
 from apps.jobs.queries.reasons import Explainer, Status
 from apps.jobs.queries.versions import newer_versions
@@ -28,20 +30,16 @@ from apps.policies.queries import PolicyResolver
 from controlplane.core.commands import template
 from controlplane.core.commands.functions import format_call
 from controlplane.core.commands.parameters import for_placeholders
-from controlplane.core.failures.terminal import readable
 from controlplane.core.parsing.units import format_duration
 from controlplane.core.scheduling.lanes import DRIVER
 from controlplane.core.scheduling.needs import Needs
 from controlplane.core.scheduling.waiting import format_needs
-from controlplane.wire.messages import STREAMS
 
 _MOST_ATTEMPTS = 100
 _MOST_EVENTS = 200
 _LATEST_OF_MANY = 12
 _MOST_RANKS = 32
-_LOG_BYTES = 64 * 1024
-_SEARCHED_BYTES = 16 * 2**20
-_MOST_MATCHES = 200
+_KEPT_BY_SEARCH = ("stream", "state", "from", "failed_from")
 _RESULT_CHARACTERS = 10_000
 _MOST_DEPENDANTS = 1000
 _ACTIONS = {"cancel": operations.cancel, "run-now": operations.run_now, "use-latest": operations.use_latest}
@@ -57,9 +55,9 @@ def job_page(request: HttpRequest, job_id: str) -> HttpResponse:
     status = Explainer(now, access=access).statuses([job])[job.pk]
     task = _chosen_task(job, number(request, "task"))
     attempts = _attempts(job, task)
-    shown = _shown_attempt(job, attempts, number(request, "attempt") if task else None)
-    sought = request.GET.get("find", "")[:200]
-    streams = [_log(shown, stream, now, sought) for stream in STREAMS] if shown else []
+    shown = _being_read(request, job) or _shown_attempt(job, task, attempts, number(request, "attempt"))
+    log = log_of(shown, request.GET, now) if shown else None
+    failed_count = job.count(State.FAILED) if job.behaviour.has_many_tasks else 0
     resolver = PolicyResolver()
     policy = resolver.for_job(job)
     # Whoever could move the job is offered only the versions that they may run.
@@ -89,7 +87,11 @@ def job_page(request: HttpRequest, job_id: str) -> HttpResponse:
         "progress": job.state != State.SUCCEEDED
         and status.progress != job.behaviour.progress(job, None)
         and status.progress,
-        "streams": streams,
+        "log": log,
+        "kept_by_search": [(name, request.GET[name]) for name in _KEPT_BY_SEARCH if name in request.GET],
+        "later_attempt": task and shown and shown.number < task.attempt_count and task.attempt_count,
+        "failed_count": failed_count,
+        "failed": failed_count and failed_tasks.page(job, max(0, number(request, "failed_from") or 0)),
         "events": list(
             job.events.order_by("-id")[: _MOST_EVENTS if not job.behaviour.has_many_tasks else _LATEST_OF_MANY]
         ),
@@ -98,8 +100,7 @@ def job_page(request: HttpRequest, job_id: str) -> HttpResponse:
         "gauges": gauges(job, policy, now),
         "window": policy["limits.window"] and format_duration(policy["limits.window"]),
         "warnings": warnings_of(job, resolver),
-        "is_live": not sought
-        and (not job.is_over or job.is_unsettled or any(not stream["complete"] for stream in streams)),
+        "is_live": not job.is_over or job.is_unsettled or (log and log.is_arriving),
     }
     return render(request, "jobs/job.html", context)
 
@@ -143,10 +144,18 @@ def _attempts(job: Job, task: Task | None) -> list[Attempt]:
     return list(task.attempts.order_by("-number")[:_MOST_ATTEMPTS]) if task.pk else []
 
 
-def _shown_attempt(job: Job, attempts: list[Attempt], wanted: int | None) -> Attempt | None:
+def _being_read(request: HttpRequest, job: Job) -> Attempt | None:
+    """A refresh names the attempt whose log its reader has scrolled up in."""
+    given = request.headers.get("X-Shown-Attempt", "")
+    return job.attempts.filter(id=int(given)).first() if re.fullmatch("[0-9]{1,18}", given) else None
+
+
+def _shown_attempt(job: Job, task: Task | None, attempts: list[Attempt], wanted: int | None) -> Attempt | None:
     """The one that was asked for; else, of a job that failed, its latest failure; else the latest."""
+    if task and task.pk and wanted and (asked := task.attempts.filter(number=min(wanted, 2**31 - 1)).first()):
+        return asked
     telling = [attempt for attempt in attempts if job.state == State.FAILED and attempt.is_failure]
-    return next(iter([attempt for attempt in attempts if attempt.number == wanted] + telling + attempts), None)
+    return next(iter(telling + attempts), None)
 
 
 def _what_runs(job: Job, task: Task | None, access: Access) -> dict[str, Any]:
@@ -166,17 +175,6 @@ def _what_runs(job: Job, task: Task | None, access: Access) -> dict[str, Any]:
     if spec.task:
         return context | {"command": format_call(spec.task, params.get("kwargs", {}), params.get("args", ()))}
     return context | {"command": format_call(spec.function, params) if spec.function else shlex.join(argv)}
-
-
-def _log(attempt: Attempt, stream: str, now: datetime, sought: str) -> dict[str, Any]:
-    found = logs.excerpt(attempt, stream, now, tail=_SEARCHED_BYTES if sought else _LOG_BYTES)
-    text = readable(b"".join(found))
-    if sought:
-        lines = [f"{n}: {line[:500]}" for n, line in enumerate(text.split("\n"), 1) if sought.lower() in line.lower()]
-        more = [f"... and {len(lines) - _MOST_MATCHES:,} more"] if lines[_MOST_MATCHES:] else []
-        text = "\n".join(lines[:_MOST_MATCHES] + more) or "No line holds it."
-    is_whole = found.complete and (found.start == 0 or logs.excerpt(attempt, stream, now).complete)
-    return {"name": stream, "text": text, "size": found.size, "is_cut": found.start > 0, "complete": is_whole}
 
 
 def _actions(actor: Actor, job: Job, status: Status, is_outdated: bool) -> list[tuple[str, str]]:

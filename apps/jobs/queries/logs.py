@@ -139,6 +139,13 @@ def excerpt_within(attempt: Attempt, stream: str, now: datetime, wanted: range, 
     return Excerpt(attempt, stream, spans, start, position, size, attempt.ended_at is not None and position == size)
 
 
+def is_arriving(attempt: Attempt, now: datetime) -> bool:
+    """Whether it has ended, and its worker has yet to deliver some of its output."""
+    if attempt.ended_at is None or not _may_still_come(attempt, now):
+        return False
+    return not all(excerpt(attempt, stream, now).complete for stream in STREAMS)
+
+
 def _may_still_come(attempt: Attempt, now: datetime) -> bool:
     """A worker repeats a lost chunk, and on a slow link it may have much to send first."""
     age = now - (attempt.ended_at or now)

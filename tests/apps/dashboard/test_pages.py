@@ -97,14 +97,6 @@ def test_scripts_come_only_from_this_host(sign_in, path):
     assert "script-src" not in policy
 
 
-def test_a_log_is_searched(rig, sign_in):
-    worker = rig.join("w")
-    job = rig.submit()
-    worker.fail_saying("one\nA Needle\nthree\n")
-    streams = sign_in("viewer").get(f"/jobs/{job}/?find=needle").context["streams"]
-    assert streams[1]["text"] == "2: A Needle"
-
-
 @pytest.mark.parametrize("name", ["=1+1", " @SUM(A1)", "\t-2", "a;+cmd", "a\n=b"])
 def test_no_cell_of_the_retry_export_is_a_formula(rig, sign_in, name):
     worker = rig.join("w")

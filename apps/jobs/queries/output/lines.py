@@ -55,10 +55,8 @@ class Reader:
 
     def before(self, place: Cursor, bounds: Bounds) -> Window:
         read = {
-            stream: sections.read_before(
-                self.attempt, stream, self.now, self.sizes[stream], place[stream], bounds.bytes
-            )
-            for stream in self.streams
+            name: sections.read_before(self.attempt, name, self.now, self.sizes[name], place[name], bounds.bytes)
+            for name in self.streams
         }
         rows, left_out = self._merged(read, bounds.lines, is_backward=True)
         start = {name: left_out[name].stop if name in left_out else read[name].start for name in read}
@@ -67,8 +65,8 @@ class Reader:
 
     def after(self, place: Cursor, bounds: Bounds) -> Window:
         read = {
-            stream: sections.read_after(self.attempt, stream, self.now, self.sizes[stream], place[stream], bounds.bytes)
-            for stream in self.streams
+            name: sections.read_after(self.attempt, name, self.now, self.sizes[name], place[name], bounds.bytes)
+            for name in self.streams
         }
         rows, left_out = self._merged(read, bounds.lines, is_backward=False)
         start = {name: section.start for name, section in read.items()}
