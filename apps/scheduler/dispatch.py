@@ -127,6 +127,7 @@ class Dispatcher:
                 if not attempt.withheld:
                     current.publisher.orders_for(attempt.worker, attempt.incarnation).assignments.append(assignment)
                 started.append(attempt)
+        current.assigned += started
         return started
 
     def _save_holds(self, current: SchedulerPass, planned: Plan, snapshot: ClusterSnapshot) -> None:

@@ -10,6 +10,7 @@ from apps.common.slots import MINUTES_KEPT
 from apps.failures.models import Cause, Sighting, Tally
 from apps.history.models import Activity, RetryTally
 from apps.jobs.models import BulkAction, Revocation
+from apps.trends.models import Timing
 from apps.usage.models import HOURS_KEPT, Usage
 from apps.workers.models import Quarantine, TaskList, Worker
 from controlplane.core.parsing.units import HOUR, MINUTE
@@ -24,6 +25,7 @@ def prune(now: datetime, retention: float | None) -> None:
         Activity.objects.filter(of__in=Activity.Of.values, span=MINUTE, slot__lt=now - MINUTES_KEPT),
         Tally.objects.filter(span=MINUTE, slot__lt=now - MINUTES_KEPT),
         RetryTally.objects.filter(span=MINUTE, slot__lt=now - MINUTES_KEPT),
+        Timing.objects.filter(span=MINUTE, slot__lt=now - MINUTES_KEPT),
         Usage.objects.filter(span=HOUR, slot__lt=now - HOURS_KEPT),
         Session.objects.filter(expire_date__lt=now),  # each sign-on that is begun leaves one
     ]
@@ -36,6 +38,7 @@ def prune(now: datetime, retention: float | None) -> None:
             Activity.objects.filter(of__in=Activity.Of.values, span=HOUR, slot__lt=before),
             Tally.objects.filter(span=HOUR, slot__lt=before),
             RetryTally.objects.filter(span=HOUR, slot__lt=before),
+            Timing.objects.filter(span=HOUR, slot__lt=before),
             Sighting.objects.filter(last_seen__lt=before),
             Cause.objects.filter(last_seen__lt=before),
             BulkAction.objects.filter(finished_at__lt=before),

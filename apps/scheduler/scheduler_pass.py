@@ -23,6 +23,7 @@ class SchedulerPass:
     publisher: Publisher
     has_more_work: bool = False  # a step stopped at its batch size, so the next pass should follow at once
     concerns_workers: set[int] = field(default_factory=set)  # the jobs whose attempts have news, or must stop
+    assigned: list[Attempt] = field(default_factory=list)
     ended: list[Attempt] = field(default_factory=list)  # in this pass, and committed
     failed_tasks: list[int] = field(default_factory=list)
     set_aside_in: list[str] = field(default_factory=list)  # a queue for each scheduling backoff that began

@@ -5,7 +5,8 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from apps.api import pagination
-from apps.api.views.base import NamedResource, Resource
+from apps.api.views.base import Resource
+from apps.api.views.stats import ResourceWithStats
 from apps.catalog import queries, services
 from apps.catalog.models import App
 from apps.catalog.permissions import visible_apps
@@ -22,7 +23,7 @@ _VERSION = "versions/(?P<number>[0-9]{1,18})"
 _NUMBER = OpenApiParameter("number", int, "path")
 
 
-class AppViewSet(NamedResource[App]):
+class AppViewSet(ResourceWithStats[App]):
     """An app is a program or a function. To register one is to run code on workers, so it takes an admin."""
 
     queryset = App.objects.none()

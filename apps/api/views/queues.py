@@ -7,7 +7,7 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from apps.api.views.base import NamedResource
+from apps.api.views.stats import ResourceWithStats
 from apps.configuration.services import queue_removal
 from apps.jobs.queries.cluster import load_cluster
 from apps.jobs.queries.demand import Load, queue_loads
@@ -17,7 +17,7 @@ from apps.queues.queries import visible_queues
 from apps.queues.serializers import QueueInput, QueueSerializer
 
 
-class QueueViewSet(NamedResource[Queue]):
+class QueueViewSet(ResourceWithStats[Queue]):
     """Queues form a tree by their dotted names."""
 
     queryset = Queue.objects.none()

@@ -82,6 +82,8 @@ class Attempt(FastModel):
     cause = models.ForeignKey("failures.Cause", models.SET_NULL, null=True, db_index=False, related_name="attempts")
     needs_cause = models.BooleanField(default=False)
 
+    due_at: datetime | None = None  # since when its task had been due; not stored, so known only as it is assigned
+
     read_on_demand = ("traceback", "retry_envelope")
     objects = AttemptManager()
 

@@ -115,6 +115,7 @@ def _start(changes: UnitOfWork, task: Task, allocation: Allocation, worker: Work
         spent=task.spent,
         assigned_at=changes.now,
     )
+    attempt.due_at = task.due_at
     about = {"task_index": task.index, "attempt": attempt.number}
     if job.concurrency_key:
         attempt.terms["exclusive"] = concurrency.is_exclusive(policy)

@@ -1,0 +1,1 @@
+"""A queue's or an app's figures over time."""
