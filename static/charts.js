@@ -27,14 +27,14 @@
     return parent.appendChild(Object.assign(document.createElement(tag), { className, textContent: text }));
   }
 
-  function period({ edges, now }, step, timeZone) {
+  function period({ edges, isLive }, step, timeZone) {
     const format = (time, parts) => new Date(time * 1000).toLocaleString("en-GB", { timeZone, ...parts });
     const clock = { hour: "2-digit", minute: "2-digit" };
     const [start, end] = edges.slice(step);
     const zone = new Intl.DateTimeFormat(undefined, { timeZone, timeZoneName: "short" }).formatToParts(start * 1000);
     const name = zone.find((part) => part.type === "timeZoneName").value;
     const day = format(start, { day: "numeric", month: "short" });
-    return `${day}, ${format(start, clock)} ${name} to ${end > now ? "now" : format(end, clock)}`;
+    return `${day}, ${format(start, clock)} ${name} to ${isLive && end === edges.at(-1) ? "now" : format(end, clock)}`;
   }
 
   function addReadout(plot, overlay, step) {
@@ -99,7 +99,9 @@
     if (drag?.hasMoved) {
       const ends = [drag.step, stepRead(drag.plot)];
       const at = (edge) => new Date(dataOf(drag.plot).edges[edge] * 1000).toISOString().slice(0, 16);
-      location.search = `since=${at(Math.min(...ends))}&until=${at(Math.max(...ends) + 1)}`;
+      const last = Math.max(...ends) + 1;
+      const goesOn = dataOf(drag.plot).isLive && last === stepsIn(drag.plot);
+      location.search = `since=${at(Math.min(...ends))}${goesOn ? "" : `&until=${at(last)}`}`;
     }
     drag = null;
   });

@@ -13,6 +13,8 @@ from apps.jobs.transitions.prune import prune
 from apps.monitoring.transitions import Totals
 from apps.scheduler import pruning
 from apps.scheduler.scheduler_pass import SchedulerPass
+from apps.trends.queries.depth import depth
+from apps.trends.transitions import Timings
 from apps.usage import transitions as usage
 from apps.workflows.queries.runs import unsuccessful
 from apps.workflows.transitions.prune import prune as prune_runs
@@ -27,11 +29,12 @@ _SELDOM = timedelta(minutes=1)
 class Maintenance:
     """At the end of a pass, writes statistics, gives failures causes, advances bulk actions and prunes old rows.
 
-    Statistics are written about twice a second, so a crash may leave that much out of the charts.
+    Statistics are written about twice a second, so a crash may leave that much out of the charts. Waits,
+    run times and depths are written every few seconds.
     """
 
     def __init__(self) -> None:
-        self.totals = Totals()
+        self.totals, self._timings = Totals(), Timings()
         self._is_behind = self._is_put_off = False
         self._ended: list[Attempt] = []
         self._failed_tasks: list[int] = []
@@ -40,6 +43,8 @@ class Maintenance:
     def run(self, current: SchedulerPass, upkeep: bool, may_wait: bool) -> None:
         """With `may_wait`, work has just started and may end at once, so the statistics wait for one pass."""
         self.totals.note(current.ended, current.set_aside_in)
+        self._timings.note_ended(current.ended)
+        self._timings.note_assigned(current.assigned)
         self._ended += current.ended
         self._failed_tasks += current.failed_tasks
         if not (upkeep or self._is_behind or self._is_put_off):
@@ -48,6 +53,8 @@ class Maintenance:
         self._is_put_off = has_news and may_wait and not (is_due or self._is_put_off or current.ended)
         if is_due or (has_news and not self._is_put_off):
             current.write(partial(self._roll_up, is_due))
+        if is_due:
+            current.write(partial(self._save_timings, current.now))
         is_pruning = (is_due or self._is_behind) and _prune_jobs(current)
         self._is_behind = _assign_causes(current) | _advance_actions(current) | is_pruning
         current.has_more_work |= self._is_behind
@@ -63,6 +70,10 @@ class Maintenance:
         self.totals.save()
         if folds:
             compact()
+
+    def _save_timings(self, now: datetime) -> None:
+        self._timings.note_depth(now, *depth())
+        self._timings.save()
 
     def _is_due(self, current: SchedulerPass, every: timedelta) -> bool:
         """Not in the first pass, which has enough to do."""

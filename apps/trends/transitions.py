@@ -106,7 +106,8 @@ def _keys(minute: datetime, rows: list[tuple[str, str, str]]) -> Iterator[tuple[
 def _add_to_stored(found: dict[tuple[object, ...], _Amounts]) -> None:
     for span in SPANS:
         slots = {key[-1] for key in found if key[-2] == span}
-        for stored in Timing.objects.filter(span=span, slot__in=slots).values(*_KEYS, *_HISTOGRAMS, *_SUMS):
+        near = Timing.objects.filter(span=span, slot__in=slots, name__in={key[1] for key in found})
+        for stored in near.values(*_KEYS, *_HISTOGRAMS, *_SUMS):
             if amounts := found.get(tuple(stored[name] for name in _KEYS)):
                 for name in _HISTOGRAMS:
                     add_packed(getattr(amounts, name), stored[name])

@@ -8,7 +8,7 @@ from itertools import count
 from typing import NamedTuple
 
 from apps.common.slots import slot_of
-from controlplane.core.parsing.units import DAY, HOUR, MINUTE, format_duration
+from controlplane.core.parsing.units import DAY, HOUR, MINUTE
 
 _MOST_INTERVALS = 4
 _MOST_TIMES = 8
@@ -87,13 +87,23 @@ def _amount(number: float) -> str:
     return f"{round(number):,}" if number >= 10 else f"{number:.2g}" if number >= 0.01 or not number else "<0.01"
 
 
+def _estimate(seconds: float) -> str:
+    """With two digits, since a percentile is known no better."""
+    if seconds < 0.995:
+        return f"{float(f'{seconds:.2g}') * 1000:.0f} ms"
+    for size, name, limit in ((1, "s", 99.5), (MINUTE, "min", 99.5), (HOUR, "h", 48), (DAY, "d", math.inf)):
+        if (amount := seconds / size) < limit:
+            return f"{round(amount, 1 if amount < 10 else 0):g} {name}"
+    raise AssertionError("the last unit has no limit")
+
+
 def _percent(number: float) -> str:
     return "<0.1%" if 0 < number < 0.05 else ">99.9%" if 99.95 <= number < 100 else f"{round(number, 1):g}%"
 
 
 COUNT = Unit(_amount, lambda values: Scale(_linear(max(values, default=0)), _short_count))
 PERCENT = Unit(_percent, lambda values: Scale(_linear(max(values, default=0) or 4, (1, 2, 5, 10, 20, 25)), _percent))
-DURATION = Unit(format_duration, _durations)
+DURATION = Unit(_estimate, _durations)
 
 
 def along(moment: datetime, start: datetime, end: datetime) -> float:

@@ -44,7 +44,9 @@ class Timeline:
     """What the charts of one page share."""
 
     edges: Sequence[datetime]  # the start of each step, and the end of the last
-    now: datetime
+    start: datetime  # the figures may cover only part of the outer steps
+    end: datetime
+    is_live: bool  # it ends now
     marks: Sequence[Marked] = ()
 
     @property
@@ -61,8 +63,8 @@ class Timeline:
 
     def as_json(self) -> str:
         marks = [(bisect_right(self.edges, mark.at) - 1, mark.kind, mark.sentence) for mark in self.marks]
-        edges = [int(edge.timestamp()) for edge in self.edges]
-        return json.dumps({"edges": edges, "now": self.now.timestamp(), "marks": marks}, separators=(",", ":"))
+        edges = [int(edge.timestamp()) for edge in (self.start, *self.edges[1:-1], self.end)]
+        return json.dumps({"edges": edges, "isLive": self.is_live, "marks": marks}, separators=(",", ":"))
 
 
 @dataclass(frozen=True, slots=True)

@@ -30,8 +30,9 @@ def test_the_chart_counts_attempts_in_its_window_and_marks_policy_changes(rig, a
     rig.jump(7200)
     rig.submit(), worker.finish()
     browser = sign_in("viewer")
-    charts = {window: browser.get(f"/?window={window}").context["chart"] for window in ("1h", "24h", "7d")}
-    assert {window: (tuple(chart.total), len(chart.marks)) for window, chart in charts.items()} == {
+    pages = {window: browser.get(f"/?window={window}").context for window in ("1h", "24h", "7d")}
+    totals = {window: tuple(int(total) for _, _, total in page["chart"].legend) for window, page in pages.items()}
+    assert {window: (totals[window], len(page["timeline"].marks)) for window, page in pages.items()} == {
         "1h": ((1, 0, 0), 0),
         "24h": ((1, 1, 1), 1),
         "7d": ((1, 1, 1), 1),

@@ -46,7 +46,7 @@ def test_the_latest_version_is_offered_first_once_the_app_has_changed(rig, api, 
     assert buttons(browser.get(f"/jobs/{waiting}/"))[0] == "use-latest"
     assert buttons(browser.get("/failures/")) == [f"retry-latest-{cause}", f"retry-{cause}"]
     assert {"bulk-retry-latest", "bulk-use-latest"} < set(buttons(browser.get("/jobs/")))
-    assert [mark.fields for mark in browser.get("/").context["chart"].versions] == ["command"]
+    assert [mark.summary for mark in browser.get("/").context["changes"] if mark.kind == "version"] == ["command"]
     for path in (f"/jobs/{job}/", "/apps/hello/versions/"):
         assert ("&lt;img src=x" in (page := browser.get(path).text), "<img src=x" in page) == (True, False)
     assert (

@@ -44,6 +44,7 @@ ROUTES = [
     *reads(*(f"jobs/?{query}" for query in FILTERS), "runs/?workflow=$workflow", role=ANYONE),
     *reads(*(f"failures/{part}?{query}" for part in ("", "retries/") for query in SELECTIONS), role=ANYONE),
     *reads("apps/$app/", "apps/$app/versions/", "apps/$app/versions/1/", "apps/hello/", "policies/app:hello/"),
+    *reads("queues/$queue/stats/", "apps/$app/stats/", "apps/hello/stats/"),
     *reads("attempts/$attempt/output/"),
     *reads("attempts/$attempt/", "attempts/$attempt/log/?stream=stderr", "failures/$cause/"),
     *reads(*(f"jobs/$failed/{part}" for part in ("", "?wait=1s", "attempts/", "events/", "tasks/")), "jobs/$celery/"),
