@@ -12,8 +12,8 @@ groups:
         annotations: {summary: "A task in {{ $labels.queue }} has been due for over 30 minutes."}
       - alert: MulliganManyFailures
         expr: >
-          sum by (queue) (rate(mulligan_attempts_total{outcome!~"succeeded|cancelled|stopped"}[15m]))
-          / sum by (queue) (rate(mulligan_attempts_total[15m])) > 0.3
+          sum by (queue) (rate(mulligan_results_total{result!="succeeded"}[15m]))
+          / sum by (queue) (rate(mulligan_results_total[15m])) > 0.3
         for: 15m
         annotations: {summary: "Over 30% of the attempts in {{ $labels.queue }} fail."}
       - alert: MulliganBreakerOpen

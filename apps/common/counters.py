@@ -11,7 +11,8 @@ Amounts = Mapping[tuple[Any, ...], Mapping[str, float]]  # by a row's key, then 
 def increment(model: type[Model], keys: Sequence[str], amounts: Amounts) -> None:
     """Add amounts to the rows with these keys, creating those that are missing. `keys` must be unique together.
 
-    It reads and then writes, which is safe because only the leading scheduler writes counters.
+    It reads and then writes, which is safe because only the leading scheduler writes counters. A correction
+    may take away what was pruned, or lost in a crash, so no sum goes below 0.
     """
     if not amounts:
         return
@@ -21,6 +22,6 @@ def increment(model: type[Model], keys: Sequence[str], amounts: Amounts) -> None
     stored = {row[: len(keys)]: dict(zip(counters, row[len(keys) :], strict=True)) for row in found}
     rows = []
     for key, more in amounts.items():
-        sums = {name: stored.get(key, {}).get(name, 0) + more.get(name, 0) for name in counters}
+        sums = {name: max(0, stored.get(key, {}).get(name, 0) + more.get(name, 0)) for name in counters}
         rows.append(model(**dict(zip(keys, key, strict=True)), **sums))
     model._default_manager.bulk_create(rows, update_conflicts=True, unique_fields=keys, update_fields=counters)

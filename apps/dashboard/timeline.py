@@ -6,7 +6,8 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from apps.jobs.models import UNFINISHED, Attempt, Job, Task
-from controlplane.core.outcomes import FAILURES, Outcome
+from controlplane.core.failures.counting import CountsAs
+from controlplane.core.outcomes import FAILURES
 from controlplane.core.parsing.units import format_duration
 
 _THINNEST = 0.6
@@ -40,9 +41,9 @@ def state_of(attempt: Attempt) -> str:
     """The job state whose colour and shape an attempt borrows."""
     if attempt.ended_at is None:
         return "running"
-    if attempt.outcome == Outcome.SUCCEEDED:
+    if attempt.counts_as == CountsAs.SUCCEEDED:
         return "succeeded"
-    return "failed" if attempt.is_failure else "cancelled"
+    return "failed" if attempt.is_failure or attempt.counts_as_failure else "cancelled"
 
 
 def timeline(task: Task, attempts: Sequence[Attempt], now: datetime) -> Timeline | None:

@@ -74,5 +74,7 @@ class RetryRowSerializer(serializers.Serializer[Any]):
 
 
 class RetryStatisticsSerializer(serializers.Serializer[Any]):
+    since = serializers.DateTimeField(help_text="Where the window begins. Attempts that ended then or later count.")
+    failed_attempts = serializers.IntegerField(help_text="Of all causes, whether they were retried or not.")
     retries = RetryRowSerializer(many=True)
     wasted_run_time = serializers.FloatField(help_text="Seconds spent on retries of tasks that failed all the same.")

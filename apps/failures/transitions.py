@@ -17,12 +17,17 @@ from controlplane.core.outcomes import Outcome, first_line
 from controlplane.core.parsing.values import storable
 
 _SEARCHED = 8 * 1024
+_TALLY_KEYS = ("span", "slot", "cause_id", "queue", "job_queue", "worker", "version")
 _LOG_PATIENCE = timedelta(seconds=logs.PATIENCE)
 
 
 def assign_causes(attempts: Sequence[Attempt], now: datetime) -> None:
     early = logs.incomplete([attempt for attempt in attempts if not attempt.raised])
     ready = [a for a in attempts if a.pk not in early or (a.ended_at and now - a.ended_at > _LOG_PATIENCE)]
+    # Their jobs are not locked, so waiting for a row that a request holds could deadlock.
+    free = Attempt.objects.filter(id__in=[a.pk for a in ready]).select_for_update(skip_locked=True, no_key=True)
+    held = set(free.values_list("id", flat=True))
+    ready = [attempt for attempt in ready if attempt.pk in held]
     tails = logs.tails([a for a in ready if not a.raised and (a.stdout_size, a.stderr_size) != (0, 0)], _SEARCHED)
     found = {attempt: _cause(attempt, tails.get(attempt.pk, (b"", b""))) for attempt in ready}
     digests = {cause.digest for cause in found.values()}
@@ -37,17 +42,29 @@ def assign_causes(attempts: Sequence[Attempt], now: datetime) -> None:
         attempt.cause, attempt.needs_cause = (cause := stored[seen.digest]), False
         if seen.last_seen >= cause.last_seen:
             cause.last_seen, cause.sample = seen.last_seen, seen.sample
-        where = (cause.pk, attempt.queue, queues[attempt.job_id], attempt.worker, attempt.version or 0)
-        counts.update((span, slot_of(seen.last_seen, span), *where) for span in SPANS)
+        counts.update(_tally_keys(attempt, queues[attempt.job_id]))
     Cause.objects.bulk_update(stored.values(), ["last_seen", "sample"])
     _record_sightings([(stored[seen.digest].pk, queues[attempt.job_id], seen) for attempt, seen in found.items()])
     for cause in stored.values():
         own = [attempt.pk for attempt in ready if attempt.cause_id == cause.pk]
         Attempt.objects.filter(id__in=own).update(cause=cause, needs_cause=False)
-    columns = ("span", "slot", "cause_id", "queue", "job_queue", "worker", "version")
-    increment(Tally, columns, {key: {"count": n} for key, n in counts.items()})
+    increment(Tally, _TALLY_KEYS, {key: {"count": n} for key, n in counts.items()})
     if firsts := {seen.digest: attempt for attempt, seen in reversed(found.items()) if seen.digest in new}:
         post((_notice(stored[digest], attempt) for digest, attempt in reversed(firsts.items())), now)
+
+
+def forget_causes(attempts: Sequence[Attempt]) -> None:
+    """For attempts that a rule has made successes since they were given a cause."""
+    given = [attempt for attempt in attempts if attempt.cause_id]
+    counts = Counter(key for attempt in given for key in _tally_keys(attempt, attempt.task.job.queue))
+    increment(Tally, _TALLY_KEYS, {key: {"count": -n} for key, n in counts.items()})
+    Attempt.objects.filter(id__in=[attempt.pk for attempt in given]).update(cause=None)
+
+
+def _tally_keys(attempt: Attempt, job_queue: str) -> list[tuple[object, ...]]:
+    assert attempt.ended_at
+    where = (attempt.cause_id, attempt.queue, job_queue, attempt.worker, attempt.version or 0)
+    return [(span, slot_of(attempt.ended_at, span), *where) for span in SPANS]
 
 
 def _notice(cause: Cause, first: Attempt) -> Notice:

@@ -26,13 +26,15 @@ class OutcomeCounts(NamedTuple):
 
     @property
     def failure_percent(self) -> int | None:
-        """0 and 100 are kept for none and all."""
-        if not any(self):
-            return None
-        return min(max(round(100 * self.failures / sum(self)), min(1, self.failures)), 99 if self.succeeded else 100)
+        return percent(self.failures, sum(self))
 
 
 _SUMS = [Sum(name) for name in OutcomeCounts._fields]
+
+
+def percent(part: int, whole: int) -> int | None:
+    """0 and 100 are kept for none and all."""
+    return min(max(round(100 * part / whole), min(1, part)), 99 if part < whole else 100) if whole else None
 
 
 def total(parts: Iterable[OutcomeCounts]) -> OutcomeCounts:

@@ -14,19 +14,22 @@ from apps.jobs.models import Attempt
 from controlplane.core.failures.counting import CountsAs
 
 _Amounts = dict[tuple[Any, ...], dict[str, float]]
+_RETRY_KEYS = ("span", "slot", "queue", "job_queue", "app", "worker", "version", "retry", "in_place")
 
 
-def record(ended: Iterable[Attempt], failed_tasks: Collection[int]) -> None:
+def record(ended: Iterable[Attempt], failed_tasks: Collection[int], undone: Iterable[Attempt] = ()) -> None:
+    """`undone` were recorded before, with decisions that have changed since, and are taken out."""
     activity: _Amounts = defaultdict(lambda: defaultdict(int))
     retries: _Amounts = defaultdict(lambda: defaultdict(int))
     alike: Counter[tuple[datetime, str, str, str, str, str]] = Counter()
-    for attempt in ended:
-        if attempt.ended_at and (column := attempt.counts_as):
-            minute, job_queue = attempt.ended_at.replace(second=0, microsecond=0), attempt.task.job.queue
-            alike[minute, attempt.queue, job_queue, attempt.worker, attempt.app, column.value] += 1
-            for key in _retry_keys(attempt, job_queue) if attempt.retry else ():
-                retries[key]["tried"] += 1
-                retries[key]["saved"] += column == CountsAs.SUCCEEDED
+    for attempts, sign in ((ended, 1), (undone, -1)):
+        for attempt in attempts:
+            if attempt.ended_at and (column := attempt.counts_as):
+                minute, job_queue = attempt.ended_at.replace(second=0, microsecond=0), attempt.task.job.queue
+                alike[minute, attempt.queue, job_queue, attempt.worker, attempt.app, column.value] += sign
+                for key in _retry_keys(attempt, job_queue) if attempt.retry else ():
+                    retries[key]["tried"] += sign
+                    retries[key]["saved"] += sign * (column == CountsAs.SUCCEEDED)
     for (minute, queue, job_queue, worker, app, name), count in alike.items():
         places = ("", ""), (queue, job_queue), (worker, ""), (app, job_queue)
         for span in SPANS:
@@ -41,9 +44,7 @@ def record(ended: Iterable[Attempt], failed_tasks: Collection[int]) -> None:
             for key in _retry_keys(attempt, attempt.job_queue):
                 retries[key]["wasted"] += took
     increment(Activity, ("of", "span", "slot", "name", "job_queue"), activity)
-    increment(
-        RetryTally, ("span", "slot", "queue", "job_queue", "app", "worker", "version", "retry", "in_place"), retries
-    )
+    increment(RetryTally, _RETRY_KEYS, retries)
 
 
 def _retry_keys(attempt: Attempt, job_queue: str) -> list[tuple[Any, ...]]:

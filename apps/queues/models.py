@@ -26,6 +26,10 @@ class Queue(models.Model):
     max_pending = models.PositiveIntegerField(null=True)
     rate_limit = models.CharField(max_length=40, null=True)  # noqa: DJ001 (null is "no limit", as for the others)
 
+    # Not stored: `add_inherited` names the highest queue in that state, of this one and those above it.
+    paused_by: str | None = None
+    closed_by: str | None = None
+
     def __str__(self) -> str:
         return self.name
 

@@ -1,8 +1,11 @@
+from collections.abc import Iterable
+
 from django.db.models import QuerySet
 
 from apps.accounts.models import Role
 from apps.accounts.permissions import Actor
 from apps.queues.models import Queue
+from controlplane.core.parsing import names
 from controlplane.core.parsing.errors import BadValue, quote, suggest
 
 
@@ -13,6 +16,14 @@ def visible_queues(actor: Actor, role: Role = Role.VIEWER) -> QuerySet[Queue]:
 def queue_names(actor: Actor, role: Role = Role.VIEWER) -> list[str]:
     """In the order of the tree."""
     return sorted(visible_queues(actor, role).values_list("name", flat=True), key=lambda name: name.split("."))
+
+
+def add_inherited(queues: Iterable[Queue]) -> None:
+    """A queue starts nothing while one above it is paused, and refuses jobs while one is closed."""
+    states = dict(Queue.objects.exclude(state=Queue.State.OPEN).values_list("name", "state"))
+    for queue in queues:
+        highest = {states[level]: level for level in reversed(names.lineage(queue.name)) if level in states}
+        queue.paused_by, queue.closed_by = highest.get(Queue.State.PAUSED), highest.get(Queue.State.CLOSED)
 
 
 class QueueNames:

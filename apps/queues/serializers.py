@@ -37,10 +37,17 @@ def _load(meaning: str) -> serializers.IntegerField:
     return serializers.IntegerField(read_only=True, allow_null=True, help_text=about)
 
 
+def _inherited(state: str) -> serializers.CharField:
+    about = f"The highest {state} queue, of this one and those above it. `state` is only its own."
+    return serializers.CharField(read_only=True, allow_null=True, help_text=about)
+
+
 class QueueSerializer(serializers.ModelSerializer[Queue]):
     tasks_waiting = _load("For whatever reason.")
     tasks_running = _load("Attempts that have a slot.")
     slots_wanted = _load("The signal to scale on: the tasks that run, and those that lack only a slot.")
+    paused_by = _inherited("paused")
+    closed_by = _inherited("closed")
     breaker = BreakerSerializer(allow_null=True, read_only=True, help_text="Null while it is closed.")
 
     class Meta:
@@ -48,6 +55,8 @@ class QueueSerializer(serializers.ModelSerializer[Queue]):
         fields = read_only_fields = (
             "name",
             "state",
+            "paused_by",
+            "closed_by",
             "weight",
             "ordering",
             "max_running",

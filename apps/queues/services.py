@@ -63,7 +63,7 @@ def lock_queue(actor: Actor, name: str, deed: str) -> Queue:
 def change_queue(actor: Actor, name: str, data: object) -> Queue:
     queue = lock_queue(actor, name, "change a queue")
     errors = FieldErrors()
-    fields = QueueInput.read(without(data, "breaker", *LOAD_FIELDS), errors, partial=True)
+    fields = QueueInput.read(without(data, "breaker", "paused_by", "closed_by", *LOAD_FIELDS), errors, partial=True)
     if fields.pop("name", name) != name:
         errors.add("name", "A queue cannot be renamed. Make a new one.")
     errors.raise_any()

@@ -11,7 +11,7 @@ from apps.jobs.sql.attempts import without_cause
 from apps.jobs.transitions.counts import compact
 from apps.jobs.transitions.prune import prune
 from apps.monitoring.transitions import Totals
-from apps.scheduler import pruning
+from apps.scheduler import pruning, recounts
 from apps.scheduler.scheduler_pass import SchedulerPass
 from apps.trends.queries.depth import depth
 from apps.trends.transitions import Timings
@@ -56,7 +56,8 @@ class Maintenance:
         if is_due:
             current.write(partial(self._save_timings, current.now))
         is_pruning = (is_due or self._is_behind) and _prune_jobs(current)
-        self._is_behind = _assign_causes(current) | _advance_actions(current) | is_pruning
+        is_recounting = not self._is_put_off and recounts.run(current)  # only what has been counted can be corrected
+        self._is_behind = _assign_causes(current) | _advance_actions(current) | is_pruning | is_recounting
         current.has_more_work |= self._is_behind
         if is_due and (retention := _retention(current)):
             current.write(partial(prune_runs, current.now, retention))

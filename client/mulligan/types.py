@@ -69,6 +69,7 @@ class _JobDetails(TypedDict, total=False):
     warnings: list[str]
     result: Any  # of a job of one task
     driver_result: Any
+    peak_memory: int | None  # of a job of many tasks
     dependants: BulkAction  # from a retry that asked for them
 
 
@@ -118,6 +119,10 @@ class Decision(TypedDict):
     delay: float
     reason: str
     rule: str | None
+    matched_line: str | None
+    waited: float | None
+    skipped: bool
+    withdrawn: bool
 
 
 class Attempt(TypedDict):
@@ -137,6 +142,7 @@ class Attempt(TypedDict):
     detail: str
     peak_memory: int | None
     cpu_seconds: float | None
+    counts_as: str | None
     decision: Decision | None
     exception: Raised | None
     progress: Progress | None
@@ -167,6 +173,8 @@ class AppVersion(TypedDict):
 class Queue(TypedDict):
     name: str
     state: Literal["open", "paused", "closed"]
+    paused_by: str | None  # itself, or a queue above it
+    closed_by: str | None
     weight: float
     ordering: Literal["fifo", "fair"]
     max_running: int | None

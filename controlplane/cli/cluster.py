@@ -94,7 +94,7 @@ def _show_queues(found: list[Queue] | Queue, as_json: bool) -> None:
         return print_json(found)
     rows = [
         (
-            *(queue["name"], "breaker open" if queue["breaker"] else queue["state"], f"{queue['weight']:g}"),
+            *(queue["name"], _state_of(queue), f"{queue['weight']:g}"),
             *(queue["ordering"], queue["max_running"], queue["max_pending"], queue["rate_limit"]),
             *(queue.get("tasks_waiting"), queue.get("tasks_running"), queue.get("slots_wanted")),
         )
@@ -102,6 +102,15 @@ def _show_queues(found: list[Queue] | Queue, as_json: bool) -> None:
     ]
     settings = ("QUEUE", "STATE", "WEIGHT", "ORDERING", "MAX RUNNING", "MAX PENDING", "RATE")
     return print_table((*settings, "WAITING", "RUNNING", "SLOTS WANTED"), rows)
+
+
+def _state_of(queue: Queue) -> str:
+    """With those that it inherits, of which an older server says nothing."""
+    found = ["breaker open"] if queue["breaker"] else []
+    for state, source in (("paused", queue.get("paused_by")), ("closed", queue.get("closed_by"))):
+        if source or queue["state"] == state:
+            found.append(state if source in (None, queue["name"]) else f"{state} with {source}")
+    return ", ".join(found) or "open"
 
 
 def _what_it_runs(worker: Worker) -> str:

@@ -11,10 +11,11 @@ from contextlib import contextmanager
 from controlplane.cli.common import say
 from controlplane.cli.log_printer import LogPrinter
 from controlplane.cli.progress_bar import ProgressBar
+from controlplane.core.failures.served import Served
 from controlplane.core.outcomes import format_outcome, tell
 from mulligan import Client, Refused
 from mulligan.client import poll
-from mulligan.types import Attempt, Job, is_over
+from mulligan.types import Attempt, Decision, Job, is_over
 
 EXPLAIN_AFTER = 1.5
 _PROGRESS_EVERY = 10
@@ -25,6 +26,15 @@ def ending(attempt: Attempt) -> str:
     how = (attempt["outcome"] or "", attempt["exit_code"], attempt["signal"] or "")
     raised = attempt.get("exception")  # an older server does not say
     return (format_outcome(*how, raised["class"], raised["message"]) if raised else format_outcome(*how)) or "running"
+
+
+def verdict(decision: Decision) -> str:
+    """Its reason, and what came of it. An older server gives only the reason."""
+    served = Served(decision.get("waited"), decision.get("skipped", False), decision.get("withdrawn", False))
+    line = decision.get("matched_line")
+    return " ".join(
+        filter(None, [decision["reason"], served.describe(decision["delay"]), line and f"Matched line: {line}"])
+    )
 
 
 @contextmanager
@@ -130,7 +140,7 @@ class LogFollower:
             story = tell(f"Attempt {attempt['number']} on {attempt['worker']}", ending(attempt), attempt["detail"])
             is_last = decision["action"] in _FINAL if decision else attempt["outcome"] == "succeeded"
             if decision and not (is_last and job["kind"] == "single"):
-                say(f"{story} {decision['reason']}")
+                say(f"{story} {verdict(decision)}")
             if is_last and job["kind"] == "array" and attempt is attempts[-1]:
                 return not decision or decision["action"] == "succeed"
         self._bar.hide()

@@ -100,7 +100,7 @@ def _progress(job: Job) -> str:
 @app.command()
 def show(job: JobId, task: _Task = None, as_json: AsJson = False) -> None:
     """Show a job, and what happened in each attempt."""
-    from controlplane.cli.follow import ending
+    from controlplane.cli.follow import ending, verdict
 
     client = connect()
     found, every = client.job(job), client.attempts(job, task)
@@ -133,7 +133,7 @@ def show(job: JobId, task: _Task = None, as_json: AsJson = False) -> None:
         (
             *(attempt["task_index"], attempt["number"], attempt.get("version"), attempt["worker"], ending(attempt)),
             span(attempt["started_at"], attempt["ended_at"]),
-            f"{attempt['detail']} {attempt['decision']['reason'] if attempt['decision'] else ''}".strip(),
+            f"{attempt['detail']} {verdict(attempt['decision']) if attempt['decision'] else ''}".strip(),
         )
         for _, attempt in attempts
     ]

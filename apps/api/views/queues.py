@@ -13,7 +13,7 @@ from apps.jobs.queries.cluster import load_cluster
 from apps.jobs.queries.demand import Load, queue_loads
 from apps.queues import services
 from apps.queues.models import Queue
-from apps.queues.queries import visible_queues
+from apps.queues.queries import add_inherited, visible_queues
 from apps.queues.serializers import QueueInput, QueueSerializer
 
 
@@ -24,10 +24,12 @@ class QueueViewSet(ResourceWithStats[Queue]):
     serializer_class = QueueSerializer
 
     def get_serializer(self, *shown: Any, **options: Any) -> Any:
-        if shown and not self.actor.apps:
+        if queues := shown[0] if options.get("many") and shown else shown:
+            add_inherited(queues)
+        if queues and not self.actor.apps:
             now = timezone.now()
             loads = queue_loads(load_cluster(now).cluster, now).with_children
-            for queue in shown[0] if options.get("many") else shown:
+            for queue in queues:
                 vars(queue).update(loads.get(queue.name, Load())._asdict())
         return super().get_serializer(*shown, **options)
 

@@ -25,6 +25,8 @@ def failure_list(request: HttpRequest) -> HttpResponse:
     context |= {
         "section": "failures",
         "summaries": summaries,
+        "since": selection.start,
+        "failed_attempts": causes.count_failures(selection),
         "most": causes.MOST_LISTED,
         "may_retry": actor.has_anywhere(Role.SUBMITTER),
         "rule_scopes": _rule_scopes(actor, summaries),

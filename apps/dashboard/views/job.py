@@ -23,6 +23,7 @@ from apps.jobs.models import WAITING, Attempt, Job, State, Task
 from apps.jobs.queries import calls, detail, failed_tasks, resubmission, tasks
 from apps.jobs.queries.budgets import gauges
 from apps.jobs.queries.reasons import Explainer, Status
+from apps.jobs.queries.served import add_served
 from apps.jobs.queries.versions import newer_versions
 from apps.jobs.queries.warnings import warnings_of
 from apps.jobs.services import operations, retries
@@ -54,7 +55,7 @@ def job_page(request: HttpRequest, job_id: str) -> HttpResponse:
     job = find(Job.objects.filter(access.rows()).select_related("app", "definition", "owner"), id=int(job_id))
     status = Explainer(now, access=access).statuses([job])[job.pk]
     task = _chosen_task(job, number(request, "task"))
-    attempts = _attempts(job, task)
+    add_served(attempts := _attempts(job, task))
     shown = _being_read(request, job) or _shown_attempt(job, task, attempts, number(request, "attempt"))
     log = log_of(shown, request.GET, now) if shown else None
     failed_count = job.count(State.FAILED) if job.behaviour.has_many_tasks else 0
@@ -126,7 +127,7 @@ def _start_of(value: object) -> dict[str, Any]:
 def _ranks(job: Job, now: datetime) -> Timeline | None:
     if not job.behaviour.runs_together:
         return None
-    latest = job.attempts.filter(task_index__lt=_MOST_RANKS).defer("decision", "terms", "spent").order_by("-id")
+    latest = job.attempts.filter(task_index__lt=_MOST_RANKS).defer("terms", "spent").order_by("-id")
     return ranks_timeline(job, list(latest[: 20 * _MOST_RANKS]), now)
 
 

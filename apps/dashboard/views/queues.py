@@ -18,10 +18,8 @@ from apps.jobs.queries import backlog
 from apps.jobs.queries.cluster import load_cluster
 from apps.jobs.queries.demand import Load, queue_loads
 from apps.queues import services
-from apps.queues.queries import visible_queues
+from apps.queues.queries import add_inherited, visible_queues
 from controlplane.core.parsing import names
-
-_LOOKS = {"open": "succeeded", "paused": "backoff", "closed": "cancelled"}
 
 
 @require_safe
@@ -35,14 +33,14 @@ def queue_list(request: HttpRequest) -> HttpResponse:
     for head in backlog.heads() + backlog.heads(parked=True):
         fronts[head.queue] = min(head.due_since, fronts.get(head.queue, head.due_since))
     rows, access = [], actor.access()
-    for queue in sorted(visible_queues(actor), key=lambda queue: queue.name.split(".")):
+    add_inherited(queues := sorted(visible_queues(actor), key=lambda queue: queue.name.split(".")))
+    for queue in queues:
         own = partial(names.within, ancestor=queue.name)
         oldest = min((due_at for name, due_at in fronts.items() if own(name)), default=None)
         rows.append(
             {
                 "queue": queue,
                 "may_act": actor.has(Role.OPERATOR, queue.name),
-                "look": _LOOKS[queue.state],
                 "load": loads.get(queue.name, Load()),
                 "levels": range(sum(map(access.has_queue, names.lineage(queue.name)[:-1]))),
                 "oldest": None if oldest is None else max(0, round(now.timestamp() - oldest)),

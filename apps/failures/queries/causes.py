@@ -67,9 +67,19 @@ def _as_seen(ids: Collection[int], access: Access) -> dict[int, Cause]:
     return seen
 
 
+def _tallies(selection: Selection) -> QuerySet[Tally]:
+    return Tally.objects.filter(selection.condition("cause__app"), selection.window.slots, count__gt=0)
+
+
+def count_failures(selection: Selection, cause: int | None = None) -> int:
+    """The failed attempts of one cause, or of all, listed or not."""
+    tallies = _tallies(selection).filter(cause=cause) if cause else _tallies(selection)
+    return int(tallies.aggregate(total=Sum("count"))["total"] or 0)
+
+
 def summaries(selection: Selection, only: Cause | None = None, most: int = MOST_LISTED) -> list[Summary]:
     """The most frequent first."""
-    tallies = Tally.objects.filter(selection.condition("cause__app"), selection.window.slots, count__gt=0)
+    tallies = _tallies(selection)
     totals = (tallies.filter(cause=only) if only else tallies).values_list("cause").annotate(total=Sum("count"))
     counts = {only.pk: 0} if only else {}
     counts |= dict(totals.order_by("-total", "cause")[:most])

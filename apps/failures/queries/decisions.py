@@ -1,7 +1,9 @@
 """The retry and backoff history across jobs, and the retries that wait now."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from django.db.models import Q, QuerySet
@@ -10,9 +12,11 @@ from apps.accounts.permissions import EVERYTHING, Access
 from apps.failures.queries.selection import Selection
 from apps.jobs.models import Attempt, Task, Wait
 from apps.jobs.queries.counts import jobs_within, newest_id, queues_within
+from apps.jobs.queries.served import add_served
 from controlplane.core.outcomes import CHORD_UNLOCK, Outcome
 
 _MOST_WAITING = 1000
+_EPOCH, _TICK = datetime.fromtimestamp(0, UTC), timedelta(microseconds=1)
 _POLLS = Q(app=CHORD_UNLOCK, outcome=Outcome.EXCEPTION, counted=False, cause=None)  # they are no failures
 _COLUMNS = ("task", "number", "queue", "app", "worker", "outcome", "cause", "cause__line")
 
@@ -23,14 +27,30 @@ def _of_own_jobs(selection: Selection) -> Q:
 
 
 def decided(selection: Selection, cause: int | None = None) -> QuerySet[Attempt]:
-    """Newest first, and within the window."""
-    edge = Attempt.objects.filter(assigned_at__lt=selection.since).order_by("-assigned_at").values_list("id", flat=True)
+    """Those that ended within the window, the latest first."""
     wanted = replace(selection, queue="", access=EVERYTHING).condition() & _of_own_jobs(selection)
-    rows = Attempt.objects.filter(wanted, decision__isnull=False, id__gt=edge.first() or 0)
-    rows = rows.filter(queue__in=queues_within(selection.queue)) if selection.queue else rows
+    rows = Attempt.objects.filter(wanted, selection.window.ends, decision__isnull=False)
+    if selection.queue:  # as `of_queue`, in a form that indexes can serve
+        within = queues_within(selection.queue)
+        rows = rows.filter(Q(queue__in=within) | Q(first_queue__gt="", first_queue__in=within))
     rows = rows.filter(job__lte=newest_id(selection.access)) if selection.access.queues else rows
     rows = rows.exclude(_POLLS)
-    return (rows.filter(cause=cause) if cause else rows).order_by("-id")
+    return (rows.filter(cause=cause) if cause else rows).order_by("-ended_at", "-id")
+
+
+def cursor_of(attempt: Attempt) -> str:
+    """Its place in `decided`, which outlasts the attempt."""
+    assert attempt.ended_at
+    return f"{(attempt.ended_at - _EPOCH) // _TICK}-{attempt.pk}"
+
+
+def page_of(rows: QuerySet[Attempt], cursor: str, most: int) -> list[Attempt]:
+    """The rows of `decided` that follow a cursor, or else the first, with the waits that were served."""
+    if found := re.fullmatch("([0-9]{1,17})-([0-9]{1,18})", cursor):
+        ended_at = _EPOCH + int(found[1]) * _TICK
+        rows = rows.filter(ended_at__lte=ended_at).exclude(ended_at=ended_at, id__gte=int(found[2]))
+    add_served(page := list(rows[:most]))
+    return page
 
 
 @dataclass(frozen=True, slots=True)

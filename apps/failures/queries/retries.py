@@ -1,11 +1,14 @@
 """How often the 1st, 2nd, ... retry saved its task, and what the others cost."""
 
 from dataclasses import dataclass, field
+from datetime import datetime
 
 from django.db.models import Sum
 
+from apps.failures.queries.causes import count_failures
 from apps.failures.queries.selection import Selection
 from apps.history.models import RetryTally
+from apps.history.queries import percent
 
 
 @dataclass(slots=True)
@@ -17,7 +20,7 @@ class SuccessRate:
 
     @property
     def percent(self) -> int:
-        return round(100 * self.saved / self.tried) if self.tried else 0
+        return percent(self.saved, self.tried) or 0
 
 
 @dataclass(slots=True)
@@ -34,6 +37,8 @@ class RetryRow:
 class Statistics:
     """One row for each retry number."""
 
+    since: datetime
+    failed_attempts: int
     retries: list[RetryRow]
 
     @property
@@ -49,4 +54,4 @@ def statistics(selection: Selection) -> Statistics:
         row = rows.setdefault(number, RetryRow(number))
         setattr(row, "in_place" if in_place else "elsewhere", SuccessRate(tried, saved))
         row.wasted_run_time += wasted
-    return Statistics(list(rows.values()))
+    return Statistics(selection.start, count_failures(selection), list(rows.values()))

@@ -2,7 +2,7 @@
 
 from apps.jobs.models.counts import JobCount
 from apps.jobs.models.enums import UNFINISHED, WAITING, JobKind, State, Wait
-from apps.jobs.models.history import Attempt, Event, LogChunk
+from apps.jobs.models.history import Attempt, Event, LogChunk, Recount
 from apps.jobs.models.jobs import Dependency, GroupState, Job, KeyNotice, RunNotice, Tag
 from apps.jobs.models.kinds import JobEnd
 from apps.jobs.models.messages import Revocation, TaskMessage
@@ -25,6 +25,7 @@ __all__ = [
     "JobKind",
     "KeyNotice",
     "LogChunk",
+    "Recount",
     "Revocation",
     "RunNotice",
     "State",

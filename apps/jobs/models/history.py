@@ -11,8 +11,8 @@ from apps.jobs.models.enums import AttemptState
 from apps.jobs.models.jobs import Job
 from apps.jobs.models.states import check_move
 from apps.jobs.models.tasks import Task
-from controlplane.core.failures.counting import CountsAs, counts_as
-from controlplane.core.failures.retry import Action
+from controlplane.core.failures.counting import FAILED_ATTEMPTS, CountsAs, counts_as
+from controlplane.core.failures.served import Served
 from controlplane.core.outcomes import CHORD_UNLOCK, FAILURES, Outcome, Raised, format_outcome, tell
 from controlplane.core.parsing import names
 from controlplane.core.progress import Progress
@@ -32,6 +32,8 @@ class Attempt(FastModel):
     task_index = models.IntegerField()
     number = models.PositiveIntegerField()
     queue = models.CharField(max_length=names.MAX_LENGTH)
+    # Its job's queue, if a re-put has sent it to another.
+    first_queue = models.CharField(max_length=names.MAX_LENGTH, blank=True, default="", db_default="")
     worker = models.CharField(max_length=names.MAX_LENGTH)
     host = models.TextField()
     incarnation = models.CharField(max_length=32)
@@ -83,6 +85,7 @@ class Attempt(FastModel):
     needs_cause = models.BooleanField(default=False)
 
     due_at: datetime | None = None  # since when its task had been due; not stored, so known only as it is assigned
+    served: Served | None = None  # not stored; `add_served` sets it
 
     read_on_demand = ("traceback", "retry_envelope")
     objects = AttemptManager()
@@ -102,6 +105,12 @@ class Attempt(FastModel):
             models.Index(fields=["assigned_at"], name="attempt_by_time"),
             models.Index(fields=["job", "ended_at"], condition=Q(counted=True), name="attempt_counted"),
             models.Index(fields=["id"], condition=Q(decision__isnull=False), name="attempt_decided"),
+            models.Index(fields=["ended_at", "id"], condition=Q(decision__isnull=False), name="decided_by_end"),
+            models.Index(
+                fields=["first_queue", "ended_at"],
+                condition=Q(decision__isnull=False, first_queue__gt=""),
+                name="decided_by_first_queue",
+            ),
             *(
                 models.Index(fields=[field, then], condition=Q(decision__isnull=False), name=f"decided_by_{field}")
                 for field, then in (("app", "id"), ("queue", "id"), ("worker", "id"), ("exit_code", "job"))
@@ -165,12 +174,21 @@ class Attempt(FastModel):
 
     @property
     def has_failed(self) -> bool:
-        """Unless a rule has said otherwise, or its task had ended first."""
-        return self.is_failure and bool(self.decision) and self.decision["action"] != Action.SUCCEED
+        """Its program failed, which speaks against its worker and its queue. A lost attempt does not."""
+        return self.is_failure and self.counts_as_failure
 
     @property
     def counts_as(self) -> CountsAs | None:
         return counts_as(self.outcome, self.decision, self.is_poll)
+
+    @property
+    def counts_as_failure(self) -> bool:
+        return bool(self.decision) and self.counts_as in FAILED_ATTEMPTS
+
+    @property
+    def aftermath(self) -> str:
+        """What came of its decision, once `served` is set."""
+        return self.served.describe(self.decision["delay"]) if self.served else ""
 
     def title(self, job: Job) -> str:
         """Says whose attempt it is, where the job has more than one task."""
@@ -181,6 +199,17 @@ class Attempt(FastModel):
 
     def story(self, job: Job) -> str:
         return tell(self.title(job), self.full_ending, self.detail)
+
+
+class Recount(models.Model):
+    """A decision changed after its attempt was counted. The scheduler corrects the roll-ups, and deletes this."""
+
+    attempt = models.BigIntegerField()
+    before = models.JSONField()
+    after = models.JSONField()
+
+    def __str__(self) -> str:
+        return f"recount of attempt {self.attempt}"
 
 
 class LogChunk(models.Model):

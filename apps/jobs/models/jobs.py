@@ -111,6 +111,9 @@ class Job(FastModel):
     started_at = models.DateTimeField(null=True)
     ended_at = models.DateTimeField(null=True)
     expires_at = models.DateTimeField(null=True)
+    # Of a job with many tasks: the most that one attempt has used, and whose that was.
+    peak_memory = models.BigIntegerField(null=True)
+    peak_task = models.PositiveIntegerField(null=True)
     is_being_pruned = models.BooleanField(default=False)
 
     class Meta:

@@ -47,6 +47,7 @@ class PendingWork(NamedTuple):
     quarantines: Annotated[bool, _any("workers_quarantine WHERE ended_at IS NULL")]
     breakers: Annotated[bool, _any("queues_breaker")]
     failures_without_cause: Annotated[bool, _any("jobs_attempt WHERE needs_cause ORDER BY id")]
+    recounts: Annotated[bool, _any("jobs_recount ORDER BY id")]
     unsettled_jobs: Annotated[bool, _any(f"{_UNSETTLED} ORDER BY settler, id")]
     jobs_without_settler: Annotated[bool, _any(f"{_UNSETTLED} AND settler = '' ORDER BY settler, id")]
     bulk_actions: Annotated[bool, _any("jobs_bulkaction WHERE finished_at IS NULL")]

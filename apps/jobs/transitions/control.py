@@ -13,6 +13,7 @@ from apps.jobs.sql import bulk
 from apps.jobs.transitions import celery_ends, completion, expiry, groups, task_creation, waits
 from apps.jobs.transitions.dependencies import note_result
 from apps.jobs.transitions.unit_of_work import NOT_WAITING, UnitOfWork
+from apps.jobs.transitions.withdrawal import withdraw_waiting
 from controlplane.core.outcomes import Outcome
 from controlplane.core.parsing.errors import Conflict
 from controlplane.core.scheduling.lanes import DRIVER
@@ -151,6 +152,7 @@ def rescale(changes: UnitOfWork, job: Job, replicas: int, by: str) -> None:
     if replicas == before:
         return
     changes.note(job, "rescaled", f"{by} changed the replicas from {before:,} to {replicas:,}.", by=by)
+    withdraw_waiting(job.tasks.filter(index__gte=replicas))
     job.tasks.filter(index__gte=replicas, state__in=UNFINISHED).move(State.CANCELLED, **NOT_WAITING)
     job.attempts.filter(task_index__gte=replicas, ended_at=None, stop="").update(stop=Outcome.STOPPED)
     _reset(job, job.tasks.filter(index__gte=before, index__lt=replicas))
@@ -210,6 +212,7 @@ def abandon(changes: UnitOfWork, job: Job, error: str) -> None:
     """End a job whose rows keep raising. Nothing stored in them is relied on."""
     job.attempts.filter(ended_at=None).update(ended_at=changes.now, outcome=Outcome.STOPPED)
     job.dependencies.update(unheeded=False)
+    withdraw_waiting(job.tasks.all())
     job.tasks.filter(state__in=UNFINISHED).move(State.FAILED, **NOT_WAITING)
     job.is_troubled, job.deadline_at, job.has_deferred_work = False, None, False
     if not job.is_finished:

@@ -35,7 +35,9 @@ def remember_failure(task: Task, attempt: Attempt) -> None:
 
 
 def record_decision(changes: UnitOfWork, attempt: Attempt, decision: Decision) -> None:
-    attempt.decision = {field: getattr(decision, field) for field in _RECORDED}
+    changes.decided_before.setdefault(attempt.pk, attempt.decision)
+    attempt.decision = {field: getattr(decision, field) for field in _RECORDED} | matched_line(decision)
+    attempt.needs_cause = attempt.counts_as_failure and attempt.cause_id is None
     attempt.is_fatal = decision.action in (Action.FAIL, Action.FAIL_JOB)
     changes.record(attempt)
 
@@ -43,3 +45,9 @@ def record_decision(changes: UnitOfWork, attempt: Attempt, decision: Decision) -
 def note_overruled(attempt: Attempt, decision: Decision) -> None:
     """Keep what the policy would have done, for previews. Call it after `record_decision`."""
     attempt.decision["overruled"] = {field: getattr(decision, field) for field in ("action", "queue", "delay")}
+    attempt.needs_cause &= attempt.counts_as_failure
+
+
+def matched_line(decision: Decision | None) -> dict[str, str]:
+    """For a stored decision and a history entry, which have the field only if a rule matched the output."""
+    return {"matched_line": decision.matched_line} if decision and decision.matched_line else {}

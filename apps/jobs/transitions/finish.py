@@ -14,7 +14,7 @@ from apps.jobs.models import Attempt, Job, JobEnd, State, Task, Wait
 from apps.jobs.queries.evidence import Evidence, searched_in_time
 from apps.jobs.sql import bulk
 from apps.jobs.transitions import celery_ends, completion, group_ends, waits
-from apps.jobs.transitions.ends import AttemptEnd, note_overruled, record_decision, remember_failure
+from apps.jobs.transitions.ends import AttemptEnd, matched_line, note_overruled, record_decision, remember_failure
 from apps.jobs.transitions.reported import EXCEPTION_FIELDS
 from apps.jobs.transitions.start import note_ready
 from apps.jobs.transitions.unit_of_work import NOT_WAITING, UnitOfWork
@@ -62,10 +62,11 @@ def finish(changes: UnitOfWork, ends: Sequence[AttemptEnd]) -> None:
         attempt.task = task
         _settle_outcome(attempt, task)
         celery_ends.keep_final_exception(attempt)
-        attempt.needs_cause = attempt.is_failure and task.state == State.RUNNING
         changes.record(attempt)
         changes.ended_attempts.append(attempt)
         job = task.job
+        if job.behaviour.has_many_tasks and (attempt.peak_memory or 0) > (job.peak_memory or 0) and not task.is_driver:
+            job.peak_memory, job.peak_task = attempt.peak_memory, task.index
         # A task of an array that succeeded before its stop arrived need not run again.
         just_in_time = job.behaviour.tolerates_failures and attempt.outcome == Outcome.SUCCEEDED and not task.is_driver
         if task.is_driver and job.is_finished and (end.result is not None or end.result_error):
@@ -186,7 +187,7 @@ def _overrule(changes: UnitOfWork, step: _Step, ending: JobEnd) -> None:
 
 
 def _about(step: _Step) -> dict[str, Any]:
-    return {"task_index": step.task.index, "attempt": step.attempt.number}
+    return {"task_index": step.task.index, "attempt": step.attempt.number} | matched_line(step.decision)
 
 
 def _judge(changes: UnitOfWork, job: Job, steps: Sequence[_Step]) -> JobEnd | None:

@@ -8,7 +8,7 @@ import msgspec
 from apps.jobs.models import Attempt, Job, State, Task
 from apps.jobs.queries.evidence import Evidence
 from apps.jobs.transitions import completion, groups
-from apps.jobs.transitions.ends import AttemptEnd, record_decision, remember_failure
+from apps.jobs.transitions.ends import AttemptEnd, matched_line, record_decision, remember_failure
 from apps.jobs.transitions.start import note_ready
 from apps.jobs.transitions.unit_of_work import NOT_WAITING, UnitOfWork
 from controlplane.core.failures import groups as rules
@@ -52,7 +52,7 @@ def _after_failure(changes: UnitOfWork, task: Task, end: AttemptEnd) -> None:
         changes.end(job, State.FAILED, decision.end_code, f"{attempt.story(job)} {decision.reason}")
         return
     about = {"task_index": task.index, "attempt": attempt.number, "action": decision.action, "delay": decision.delay}
-    changes.note(job, decision.action, f"{attempt.story(job)} {decision.reason}", **about)
+    changes.note(job, decision.action, f"{attempt.story(job)} {decision.reason}", **about, **matched_line(decision))
     if decision.action == Action.REPLACE:
         groups.replace(changes, task, decision.reason)
     else:

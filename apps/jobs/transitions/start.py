@@ -8,6 +8,7 @@ from apps.jobs.models import Attempt, Job, State, Task, Wait
 from apps.jobs.sql import bulk, rows
 from apps.jobs.transitions import completion, groups, task_creation, waits
 from apps.jobs.transitions.unit_of_work import NOT_WAITING, UnitOfWork
+from apps.jobs.transitions.withdrawal import withdraw_retries
 from apps.workers.models import Worker
 from controlplane.core.failures.retry import Budgets, timeout_for
 from controlplane.core.parsing.units import format_duration
@@ -70,7 +71,10 @@ def undo_assignments(changes: UnitOfWork, attempts: Sequence[Attempt]) -> None:
     """Undo assignments that were sent ahead and never started. They leave no record."""
     sent_at = {attempt.task_id: attempt.assigned_at for attempt in attempts}
     Attempt.objects.filter(id__in=[attempt.pk for attempt in attempts]).only("id").delete()
-    for task in changes.tasks_by_id(sent_at):
+    tasks = changes.tasks_by_id(sent_at)
+    if ended := [task.pk for task in tasks if task.state != State.RUNNING and task.attempt_count > 1]:
+        withdraw_retries(Task.objects.filter(id__in=ended), later=1)
+    for task in tasks:
         changes.move(task, task.state, attempt_count=task.attempt_count - 1)
         if not task.job.behaviour.has_many_tasks and not (task.attempt_count or task.job.driver):
             task.job.started_at = None
@@ -97,6 +101,7 @@ def _start(changes: UnitOfWork, task: Task, allocation: Allocation, worker: Work
         task_index=task.index,
         number=task.attempt_count + 1,
         queue=task.queue,
+        first_queue="" if task.queue == job.queue else job.queue,
         worker=worker.name,
         host=worker.offer["host"],
         incarnation=worker.incarnation,

@@ -12,11 +12,24 @@ from django.db import transaction
 from django.db.models import Count, Model, QuerySet
 
 from apps.common.ends import announce_ends
-from apps.jobs.models import UNFINISHED, Attempt, Dependency, Event, Job, KeyNotice, RunNotice, State, Task, Wait
+from apps.jobs.models import (
+    UNFINISHED,
+    Attempt,
+    Dependency,
+    Event,
+    Job,
+    KeyNotice,
+    Recount,
+    RunNotice,
+    State,
+    Task,
+    Wait,
+)
 from apps.jobs.models.tasks import TaskQuerySet
 from apps.jobs.sql import bulk, locks, rows
 from apps.jobs.transitions import notices
 from apps.jobs.transitions.counts import Changes, as_rows, counted_as
+from apps.jobs.transitions.withdrawal import withdraw_waiting
 from apps.policies.queries import PolicyResolver
 from apps.webhooks import transitions
 from controlplane.core.outcomes import Outcome
@@ -60,6 +73,7 @@ class UnitOfWork:
         self.is_dry = is_dry  # for a preview, whose connection is read-only: steps that write at once are skipped
         self.ended_attempts: list[Attempt] = []
         self.failed_tasks: list[int] = []  # that had been retried
+        self.decided_before: dict[int, Any] = {}  # by attempt, the stored decision that another replaces
         self.now = now
         self.jobs = jobs
         self.concerns_workers: set[int] = set()  # the jobs whose attempts should be told at once
@@ -173,6 +187,7 @@ class UnitOfWork:
     def reopen(self, job: Job) -> None:
         """Make a finished job pending, for a retry by hand. If it was stopping, its dependants go on waiting."""
         if job.has_deferred_work:
+            withdraw_waiting(_unfinished_tasks([job]))
             _unfinished_tasks([job]).move(State.CANCELLED, **NOT_WAITING)
             if job.is_over:
                 _awaiting([job]).update(result=job.state, unheeded=True)
@@ -210,7 +225,13 @@ class UnitOfWork:
         updates: list[bulk.Update] = [(changed, sorted(set().union(*changed.values())))]
         updates += [(self._tasks.values(), _TASK_FIELDS), (self._attempts.values(), _ATTEMPT_FIELDS)]
         of_keys = [rows.new(KeyNotice, claim=claim, is_freed=freed) for claim, freed in self._key_notices.items()]
-        bulk.write(updates, [*self._new_rows, self._events, self._run_notices, of_keys, as_rows(self.counts)])
+        recounts = [
+            rows.new(Recount, attempt=pk, before=before, after=after)
+            for pk, before in self.decided_before.items()
+            if before and before["action"] != (after := self._attempts[pk].decision)["action"]
+        ]
+        new_rows = [*self._new_rows, self._events, self._run_notices, of_keys, recounts, as_rows(self.counts)]
+        bulk.write(updates, new_rows)
         if self._notices:
             transitions.post(chain(*self._notices), self.now)
         if self._cut_short:
@@ -248,7 +269,10 @@ class UnitOfWork:
 
     def _cancel_leftovers(self) -> None:
         tasks = _unfinished_tasks(self._cut_short)
-        if first_batch(tasks).move(State.CANCELLED, **NOT_WAITING) == ROWS_AT_ONCE:
+        batch = first_batch(tasks)
+        if any(job.started_at for job in self._cut_short):
+            withdraw_waiting(batch)
+        if batch.move(State.CANCELLED, **NOT_WAITING) == ROWS_AT_ONCE:
             # A report may come for any of these, and must find its task cancelled.
             tasks.filter(state=State.RUNNING).move(State.CANCELLED, **NOT_WAITING)
             tasks.filter(wait=Wait.STOPPING).move(State.CANCELLED, **NOT_WAITING)

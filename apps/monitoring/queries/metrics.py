@@ -23,12 +23,15 @@ from apps.queues.models import Breaker
 from apps.queues.queries import queue_names
 from apps.webhooks.models import Delivery
 from apps.workers.models import Lease
+from controlplane.core.failures.counting import CountsAs
 from controlplane.core.failures.retry import FINAL, Action
 from controlplane.core.outcomes import Outcome
 
 # Every series is there from the start: increase() would miss the first event of one that appears with it.
 _COUNTERS: dict[str, tuple[str, str, list[str]]] = {
     "attempts": ("Attempts that have ended.", "outcome", list(Outcome)),
+    "results": ("What the attempts of the queue's jobs count as, as on the pages.", "result", list(CountsAs)),
+    "retries_withdrawn": ("Results that were `retried`, and were counted again as no retry ran.", "", [""]),
     "retries": ("Decisions to run a task again.", "kind", [action for action in Action if action not in FINAL]),
     "backoff_seconds": ("The waits that were decided before retries.", "", [""]),
     "scheduling_backoffs": ("Times that a job was set aside.", "", [""]),

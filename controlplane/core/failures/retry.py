@@ -68,6 +68,7 @@ class Decision(Struct, frozen=True):
     end_code: str = ""  # the job's reason code, when the action is to fail
     rule: str | None = None
     policy: dict[str, Any] = {}  # the values that the decision rests on
+    matched_line: str = ""  # of the output, if the rule has a pattern
 
 
 def decide(failure: Failure, spent: Budgets, policy: Policy, draw: float) -> Decision:
@@ -156,7 +157,8 @@ def _as_celery_asks(failure: Failure, raised: Raised, spent: Budgets, policy: Po
 def credited(decision: Decision, ruling: Ruling) -> Decision:
     """Say whose decision it is."""
     reason = f"{ruling.sentence} {decision.reason}"
-    return replace(decision, reason=reason, rule=ruling.name, policy=decision.policy | ruling.used)
+    used = decision.policy | ruling.used
+    return replace(decision, reason=reason, rule=ruling.name, policy=used, matched_line=ruling.line)
 
 
 def _by_ruling(failure: Failure, spent: Budgets, policy: Policy, ruling: Ruling) -> Decision:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+from controlplane.core.failures.terminal import line_at
 from controlplane.core.policy import rules
 from controlplane.core.policy.keys import RULES
 from controlplane.core.policy.resolution import Policy
@@ -19,6 +20,7 @@ class Ruling(NamedTuple):
     sentence: str
     name: str | None = None  # none if the code decides
     after: float | None = None  # a wait in place of the backoff
+    line: str = ""  # of the output, which the rule's pattern matched
 
     @property
     def used(self) -> dict[str, Any]:
@@ -35,7 +37,12 @@ def ruling_on(failure: Failure, candidates: Iterable[Rule]) -> Ruling | None:
     """None also for a Celery task's own retry that no rule matches, since that is bound by no budget."""
     if rule := rules.first_match(candidates, failure):
         name, overriding = rules.title(rule), ", and overrides the code" if failure.request else ""
-        return Ruling(rule, f'Rule "{name}" matched{overriding}.', name)
+        return Ruling(rule, f'Rule "{name}" matched{overriding}.', name, line=_matched_line(rule, failure))
     if failure.raised and failure.request in _REQUESTS:
         return Ruling(*_REQUESTS[failure.request], after=failure.raised.after)
     return None
+
+
+def _matched_line(rule: Rule, failure: Failure) -> str:
+    found = rules.find_output(rule, failure) if "output" in rule else None
+    return line_at(*found) if found else ""

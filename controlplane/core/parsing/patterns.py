@@ -14,7 +14,7 @@ MAX_LENGTH = 1000
 MAX_SIZE = 2000
 _REMEMBERED = 50_000
 
-_searched: dict[tuple[str, bytes], bool] = {}
+_searched: dict[tuple[str, bytes], int] = {}
 
 
 @lru_cache(maxsize=512)
@@ -48,13 +48,18 @@ def size(pattern: str) -> int:
 
 def occurs(pattern: str, output: bytes) -> bool:
     """^ and $ hold at the ends of each line, also of one that ends in CR LF."""
-    return _compiled(pattern).search(output.replace(b"\r\n", b"\n")) is not None
+    return _position(pattern, output) >= 0
 
 
-def occurs_in_log(pattern: str, output: bytes) -> bool:
-    """For output that is searched again at each policy edit and each preview."""
+def _position(pattern: str, output: bytes) -> int:
+    found = _compiled(pattern).search(output.replace(b"\r\n", b"\n"))
+    return -1 if found is None else int(found.start())
+
+
+def position_in_log(pattern: str, output: bytes) -> int:
+    """With CR LF as one byte, or -1. It is remembered, since each policy edit and preview searches again."""
     if (found := _searched.get(key := (pattern, blake2b(output, digest_size=16).digest()))) is None:
         if len(_searched) >= _REMEMBERED:
             _searched.clear()
-        found = _searched[key] = occurs(pattern, output)
+        found = _searched[key] = _position(pattern, output)
     return found

@@ -67,8 +67,16 @@ def _holds(rule: Rule, failure: Failure) -> bool:
         and ("exit_codes" not in rule or any(code in _span(codes) for codes in rule["exit_codes"]))
         and ("signals" not in rule or failure.signal in rule["signals"])
         and ("exceptions" not in rule or exception_names.any_matches(rule["exceptions"], classes))
-        and ("output" not in rule or any(patterns.occurs_in_log(rule["output"], text) for text in failure.output))
+        and ("output" not in rule or find_output(rule, failure) is not None)
     )
+
+
+def find_output(rule: Rule, failure: Failure) -> tuple[bytes, int] | None:
+    """The stream in which the rule's pattern matches, and where."""
+    for text in failure.output:
+        if (position := patterns.position_in_log(rule["output"], text)) >= 0:
+            return text.replace(b"\r\n", b"\n"), position
+    return None
 
 
 def _span(codes: int | str) -> range:

@@ -28,6 +28,7 @@ class Process(Protocol):
     pipes: list[int]
     exit_signal: int | None  # a descriptor that is readable once it has exited, where the system has one
     cpu_seconds: float  # since its start, as last heard
+    peak_memory: int  # by the kernel's count, which has the peaks between two samples; 0 if it is not known
 
     def poll(self) -> int | None: ...
     def wait(self) -> int: ...
@@ -186,7 +187,7 @@ class ProcessMonitor:
             exit_code=code if code >= 0 else None,
             signal=_signal_name(-code) if code < 0 else "",
             detail=" ".join(details + self.notes),
-            peak_memory=self.peak_memory or None,
+            peak_memory=max(self.peak_memory, self.process.peak_memory) or None,
             cpu_seconds=round(max(0, self.cpu.total(self.process.cpu_seconds) - self.cpu_before), 6),
         )
 

@@ -4,6 +4,7 @@ import errno
 import marshal
 import os
 import pwd
+import resource
 import select
 import shutil
 import socket
@@ -67,7 +68,7 @@ class Program(subprocess.Popen[bytes]):
         pass_fds: Sequence[int] = (),
     ) -> None:
         self.pipes: list[int] = []
-        self.cpu_seconds = 0.0  # known once it has been reaped
+        self.cpu_seconds, self.peak_memory = 0.0, 0  # known once it has been reaped
         theirs: list[int] = []
         try:
             for _ in STREAMS:
@@ -112,6 +113,9 @@ class Program(subprocess.Popen[bytes]):
                 return super().poll()
             if pid:
                 self.returncode, self.cpu_seconds = os.waitstatus_to_exitcode(status), usage.ru_utime + usage.ru_stime
+                # A child starts with its parent's high-water mark, so only a higher one is its own.
+                if usage.ru_maxrss > resource.getrusage(resource.RUSAGE_SELF).ru_maxrss:
+                    self.peak_memory = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
         return self.returncode
 
 

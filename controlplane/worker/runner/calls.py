@@ -22,7 +22,7 @@ class Caller:
 
     def call(self, request: Fields) -> Fields:
         """The reply for the worker."""
-        cpu_before = system.cpu_seconds()
+        cpu_before, peak_before = system.cpu_seconds(), system.peak_memory()
         runs_no_tasks = request["command"] in OWN_PROCESS_COMMANDS
         state, pid = self._state or self._prepare(runs_no_tasks), os.getpid()
         state.environment.set(request["env"])
@@ -42,6 +42,8 @@ class Caller:
         is_spent |= runs_no_tasks
         names = [thread.name for thread in threads if thread.daemon]  # others are waited for when the process exits
         used = {"memory": system.memory(), "cpu_before": cpu_before, "cpu_seconds": system.cpu_seconds()}
+        if (peak := system.peak_memory()) > peak_before:
+            used["peak_memory"] = peak
         return reply | used | {"is_spent": is_spent, "daemon_threads": names}
 
     def _prepare(self, runs_no_tasks: bool) -> ProcessState:

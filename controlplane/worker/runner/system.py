@@ -61,6 +61,11 @@ def cpu_seconds() -> float:
     return time.process_time() + reaped.ru_utime + reaped.ru_stime
 
 
+def peak_memory() -> int:
+    """The largest resident size that it has had, in bytes."""
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
 def memory() -> int:
     """The resident size in bytes."""
     if sys.platform != "linux":

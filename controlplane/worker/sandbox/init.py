@@ -11,7 +11,7 @@ import resource
 import struct
 import sys
 
-EXIT_REPORT = struct.Struct("iQ")  # the exit code or minus the signal, and the CPU time in microseconds
+EXIT_REPORT = struct.Struct("iQQ")  # the exit code or minus the signal, the CPU time in microseconds, the peak in KiB
 
 
 def main(control: int, start: int, stdin: int, tag_resource: int, tag: int) -> None:
@@ -33,7 +33,9 @@ def main(control: int, start: int, stdin: int, tag_resource: int, tag: int) -> N
         _signal.signal(_signal.SIGCHLD, _signal.SIG_IGN)
         _reap_orphans(0)
         used = round((usage.ru_utime + usage.ru_stime) * 1e6)
-        os.write(control, EXIT_REPORT.pack(os.waitstatus_to_exitcode(status), used))
+        # A child starts with its parent's high-water mark, so only a higher one is its own.
+        peak = usage.ru_maxrss if usage.ru_maxrss > resource.getrusage(resource.RUSAGE_SELF).ru_maxrss else 0
+        os.write(control, EXIT_REPORT.pack(os.waitstatus_to_exitcode(status), used, peak))
         os.read(control, 1)
 
 

@@ -33,7 +33,7 @@ class SandboxedProgram:
         track: Callable[[int, str], ProcessTree],
     ) -> None:
         """`command` starts `init.py` in a sandbox. The markers are the sandbox's and the program's."""
-        self.cpu_seconds = 0.0
+        self.cpu_seconds, self.peak_memory = 0.0, 0
         self._exit_code: int | None = None
         with ExitStack() as cleanup:
             with ExitStack() as theirs:
@@ -68,8 +68,8 @@ class SandboxedProgram:
         if self._exit_code is None and launch.has_exited(self.pid, self.exit_signal):
             try:
                 self._control.send(b"?")
-                self._exit_code, used = EXIT_REPORT.unpack(self._control.recv(EXIT_REPORT.size))
-                self.cpu_seconds = used / 1e6
+                self._exit_code, used, peak = EXIT_REPORT.unpack(self._control.recv(EXIT_REPORT.size))
+                self.cpu_seconds, self.peak_memory = used / 1e6, peak * 1024
             except (OSError, struct.error):  # the sandbox has been killed
                 self._exit_code = -signal.SIGKILL
         return self._exit_code

@@ -48,7 +48,7 @@ class FunctionMonitor(ProcessMonitor):
 
     def report(self) -> Finished:
         reply = self.reply
-        self.peak_memory = max(self.peak_memory, reply.memory if reply else 0)
+        self.peak_memory = max(self.peak_memory, reply.memory, reply.peak_memory) if reply else self.peak_memory
         if reply is None:
             report = self._report(self._interrupted, self.process.wait())
             if report.outcome in (Outcome.SUCCEEDED, Outcome.EXIT):

@@ -58,6 +58,7 @@ class Reply(msgspec.Struct):
     invalid_result: str = ""
     exit_code: int | None = None
     memory: Count = 0
+    peak_memory: Count = 0  # if this request has raised the process's high-water mark
     cpu_before: _CpuTime = 0  # the process's CPU time before the request,
     cpu_seconds: _CpuTime = 0  # and after it
     is_spent: bool = False  # the call has left something behind
@@ -130,7 +131,7 @@ class FunctionProcess:
         self.spares = SpareFolders(host.cleaner)
         self.is_loaded = False
         self.attempts = 0
-        self.cpu_seconds = 0.0
+        self.cpu_seconds, self.peak_memory = 0.0, 0  # it serves many attempts, so each reply gives its own peak
         self.memory = self.growth = self.shared_memory = 0  # after its last attempt, by that attempt, and at its fork
         self.idle_since = self.idle_until = 0.0
         self._host, self._marker = host, marker

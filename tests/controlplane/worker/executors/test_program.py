@@ -1,6 +1,7 @@
 import json
 import os
 import pwd
+import resource
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -129,6 +130,11 @@ def test_a_bad_result_is_named_and_does_not_change_the_outcome(run, script, caus
     assert (report.outcome, report.result) == ("succeeded", None)
     assert report.detail.startswith(RESULT_IGNORED)
     assert cause in report.detail
+
+
+def test_a_peak_between_two_samples_is_not_missed(run):
+    size = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 + 2**24
+    assert run(f"sleep 0.2; {sys.executable} -c 'b\"x\" * {size}'").peak_memory > size
 
 
 def test_peak_memory_counts_the_children(run):

@@ -1,0 +1,23 @@
+"""Works out the new columns for the attempts and jobs that are stored."""
+
+from typing import Any
+
+from django.db import migrations
+from django.db.models import F, OuterRef, Subquery
+
+
+def fill(registry: Any, schema_editor: object) -> None:
+    jobs, attempts = (registry.get_model("jobs", name).objects for name in ("Job", "Attempt"))
+    first_queue = Subquery(jobs.filter(id=OuterRef("job")).values("queue"))
+    attempts.exclude(queue=F("job__queue")).update(first_queue=first_queue)
+    measured = attempts.filter(job=OuterRef("pk"), peak_memory__isnull=False, task_index__gte=0)
+    highest = measured.order_by("-peak_memory", "id")[:1]
+    jobs.exclude(kind="single").update(
+        peak_memory=Subquery(highest.values("peak_memory")), peak_task=Subquery(highest.values("task_index"))
+    )
+
+
+class Migration(migrations.Migration):
+    dependencies = [("jobs", "0015_recounts_and_peaks")]
+
+    operations = [migrations.RunPython(fill, migrations.RunPython.noop)]
