@@ -46,6 +46,7 @@ def paths() -> list[str]:
             for page in ("queues", "workers", "policies", "policies/global", "apps", "audit", "tokens", "usage")
         ),
         *(f"/api/v1/{route}/" for route in ("queues", "workers", "apps", "audit", "jobs/5/attempts", "jobs/5/events")),
+        *("/jobs/5/?find=error", "/api/v1/attempts/5/output/"),
         *(f"{base}/jobs/?{query}" for base in ("", "/api/v1") for query in filters),
         *(
             f"/{page}/?{query}"
@@ -120,7 +121,7 @@ def teams(postgres: Postgres, seed: Seed) -> None:
         team = Team.objects.create(name=name)
         team.grants.create(queue=name, role="operator")
         team.memberships.create(user=User.objects.create(username=name, role="member"))
-    listed = [path for path in paths() if "jobs/5/" not in path]
+    listed = [path for path in paths() if "/5/" not in path]
     print(f"median ms and queries at {SIZES[-1]:,} jobs, for an admin and for members of {', '.join(_TEAMS)}")
     for path, found in measure(listed, [("teams", user) for user in ("ada", *_TEAMS)]).items():
         print(*(f"{ms:7.0f} {count:3}" for ms, count in found), path)

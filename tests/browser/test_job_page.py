@@ -1,8 +1,8 @@
 import re
 
-from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
+from tests.browser.test_outcomes import check_looks
 from tests.support.cluster import gate
 
 TOP_LINE = """() => {
@@ -11,11 +11,9 @@ TOP_LINE = """() => {
 }"""
 
 
-def check_looks(page):
+def check_on_a_phone(page):
     page.set_viewport_size({"width": 390, "height": 800})
-    assert page.evaluate("document.documentElement.scrollWidth") <= 390
-    results = Axe().run(page)
-    assert results.violations_count == 0, results.generate_report()
+    check_looks(page)
 
 
 def find(page, text):
@@ -47,7 +45,7 @@ def test_a_search_stays_live_shows_a_far_match_and_is_honest_about_what_was_drop
     expect(lines.last).to_have_text("err 1 last needle")
     expect(page.get_by_label("Find in the log")).to_have_value(typed)
     expect(page.get_by_label("Find in the log")).to_be_focused()
-    check_looks(page)
+    check_on_a_phone(page)
     page.get_by_role("link", name="out 10001").click()
     expect(page.locator(".lines > [aria-current]")).to_contain_text("0" * 2000 + " needle")
 
@@ -96,6 +94,6 @@ def test_both_streams_come_in_order_and_an_array_s_failed_tasks_lead_to_them(clu
     expect(page.locator("#output .lines > div")).to_have_text(["err 1 one", "out 1 two", "err 2 broke"])
     started = page.locator(".attempts .started time").first
     expect(started).to_contain_text(f"{job.attempts[-1]['started_at'][11:19]} UTC")
-    check_looks(page)
+    check_on_a_phone(page)
     page.get_by_role("link", name=re.compile("^stdout")).click()
     expect(page.locator("#output .lines > div")).to_have_text(["out 1 two"])

@@ -22,6 +22,7 @@ from apps.dashboard.views.common import number, report_action, showing_refusals
 from apps.jobs.models import WAITING, Attempt, Job, State, Task
 from apps.jobs.queries import calls, detail, failed_tasks, resubmission, tasks
 from apps.jobs.queries.budgets import gauges
+from apps.jobs.queries.error_lines import error_lines
 from apps.jobs.queries.reasons import Explainer, Status
 from apps.jobs.queries.served import add_served
 from apps.jobs.queries.versions import newer_versions
@@ -56,9 +57,11 @@ def job_page(request: HttpRequest, job_id: str) -> HttpResponse:
     status = Explainer(now, access=access).statuses([job])[job.pk]
     task = _chosen_task(job, number(request, "task"))
     add_served(attempts := _attempts(job, task))
-    shown = _being_read(request, job) or _shown_attempt(job, task, attempts, number(request, "attempt"))
-    log = log_of(shown, request.GET, now) if shown else None
     failed_count = job.count(State.FAILED) if job.behaviour.has_many_tasks else 0
+    failed = failed_tasks.page(job, max(0, number(request, "failed_from") or 0)) if failed_count else None
+    fatal = [row.attempt for row in failed.rows if row.attempt] if failed and not task else []
+    shown = _being_read(request, job) or _shown_attempt(job, task, attempts, fatal, number(request, "attempt"))
+    log = log_of(shown, request.GET, now) if shown else None
     resolver = PolicyResolver()
     policy = resolver.for_job(job)
     # Whoever could move the job is offered only the versions that they may run.
@@ -92,7 +95,9 @@ def job_page(request: HttpRequest, job_id: str) -> HttpResponse:
         "kept_by_search": [(name, request.GET[name]) for name in _KEPT_BY_SEARCH if name in request.GET],
         "later_attempt": task and shown and shown.number < task.attempt_count and task.attempt_count,
         "failed_count": failed_count,
-        "failed": failed_count and failed_tasks.page(job, max(0, number(request, "failed_from") or 0)),
+        "failed": failed,
+        "error_lines": error_lines(attempts[:_LATEST_OF_MANY]),
+        "shows_versions": any(each.version != job.version for each in attempts if not each.is_driver),
         "events": list(
             job.events.order_by("-id")[: _MOST_EVENTS if not job.behaviour.has_many_tasks else _LATEST_OF_MANY]
         ),
@@ -151,11 +156,13 @@ def _being_read(request: HttpRequest, job: Job) -> Attempt | None:
     return job.attempts.filter(id=int(given)).first() if re.fullmatch("[0-9]{1,18}", given) else None
 
 
-def _shown_attempt(job: Job, task: Task | None, attempts: list[Attempt], wanted: int | None) -> Attempt | None:
-    """The one that was asked for; else, of a job that failed, its latest failure; else the latest."""
+def _shown_attempt(
+    job: Job, task: Task | None, attempts: list[Attempt], fatal: list[Attempt], wanted: int | None
+) -> Attempt | None:
+    """The one that was asked for; else, of a job that failed, a late failure or a fatal one; else the latest."""
     if task and task.pk and wanted and (asked := task.attempts.filter(number=min(wanted, 2**31 - 1)).first()):
         return asked
-    telling = [attempt for attempt in attempts if job.state == State.FAILED and attempt.is_failure]
+    telling = [attempt for attempt in attempts + fatal if job.state == State.FAILED and attempt.is_failure]
     return next(iter(telling + attempts), None)
 
 

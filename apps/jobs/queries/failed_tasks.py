@@ -6,12 +6,10 @@ from typing import NamedTuple
 from django.db.models import Count, F, Min
 
 from apps.jobs.models import Attempt, Job, State, Task
-from apps.jobs.queries import logs, tasks
-from controlplane.core.failures import causes
-from controlplane.core.outcomes import first_line
+from apps.jobs.queries import tasks
+from apps.jobs.queries.error_lines import error_lines
 
-_PAGE = 20
-_SEARCHED = 8 * 1024
+_PAGE = 10
 _MOST_COUNTED = 1000
 _MOST_CAUSES = 5
 
@@ -19,7 +17,7 @@ _MOST_CAUSES = 5
 class FailedTask(NamedTuple):
     task: Task
     attempt: Attempt | None  # its last
-    said: str  # its exception's message, or its error line
+    said: str
 
 
 class CauseCount(NamedTuple):
@@ -63,15 +61,9 @@ def _common_causes(job: Job) -> dict[int, int]:
 def _describe(failed: list[Task]) -> dict[int, FailedTask]:
     found = Attempt.objects.filter(task__in=failed, number=F("task__attempt_count"))
     last = {attempt.task_id: attempt for attempt in found}
-    tails = logs.tails([attempt for attempt in last.values() if not attempt.raised], _SEARCHED)
+    said = error_lines(list(last.values()))
     return {
-        task.index: FailedTask(task, attempt, _said(attempt, tails.get(attempt.pk, (b"", b""))) if attempt else "")
+        task.index: FailedTask(task, attempt, said.get(attempt.pk, "") if attempt else "")
         for task in failed
         for attempt in [last.get(task.pk)]
     }
-
-
-def _said(attempt: Attempt, output: tuple[bytes, ...]) -> str:
-    if raised := attempt.raised:
-        return first_line(raised.message)
-    return causes.error_line(attempt.outcome, attempt.detail, *output) or attempt.detail

@@ -19,6 +19,7 @@ from controlplane.wire.messages import STREAMS
 _BYTES_PER_QUERY = 2**20
 PATIENCE = 30  # seconds for which the end of a log is waited for
 _TAILS_PER_QUERY = 100
+_LARGEST_CHUNK = 256 * 1024  # from a worker of 0.1.0
 _LONGEST_DELIVERY = timedelta(hours=3)
 
 
@@ -27,17 +28,30 @@ def tails(attempts: Sequence[Attempt], length: int) -> dict[int, tuple[bytes, ..
     found: dict[int, tuple[bytes, ...]] = {}
     for first in range(0, len(attempts), _TAILS_PER_QUERY):
         batch = attempts[first : first + _TAILS_PER_QUERY]
-        sizes = _stored_sizes(batch)
-        if not sizes:
-            continue
-        wanted = (Q(attempt=attempt, stream=stream, end__gt=size - length) for (attempt, stream), size in sizes.items())
-        parts: dict[tuple[int, str], list[bytes]] = {key: [] for key in sizes}
-        for row in LogChunk.objects.filter(reduce(or_, wanted)).order_by("start"):
-            size = sizes[row.attempt_id, row.stream]
-            parts[row.attempt_id, row.stream].append(bytes(row.data)[max(0, size - length - row.start) :])
-        for attempt in batch:
-            found[attempt.pk] = tuple(b"".join(parts.get((attempt.pk, stream), ())) for stream in STREAMS)
+        found |= _last_bytes(batch, _stored_sizes(batch), length)
     return found
+
+
+def final_tails(attempts: Sequence[Attempt], length: int) -> dict[int, tuple[bytes, ...]]:
+    """As `tails`, of a few attempts that have ended. It looks only near their ends, however many chunks they have."""
+    sizes = {(each.pk, name): size for each in attempts for name in STREAMS if (size := getattr(each, f"{name}_size"))}
+    return _last_bytes(attempts, sizes, length, reach=length + _LARGEST_CHUNK)
+
+
+def _last_bytes(
+    attempts: Sequence[Attempt], sizes: dict[tuple[int, str], int], length: int, reach: int | None = None
+) -> dict[int, tuple[bytes, ...]]:
+    if not sizes:
+        return {}
+    wanted = (
+        Q(attempt=attempt, stream=stream, end__gt=size - length, start__gte=size - (reach or size))
+        for (attempt, stream), size in sizes.items()
+    )
+    parts: dict[tuple[int, str], list[bytes]] = {key: [] for key in sizes}
+    for row in LogChunk.objects.filter(reduce(or_, wanted)).order_by("start"):
+        size = sizes[row.attempt_id, row.stream]
+        parts[row.attempt_id, row.stream].append(bytes(row.data)[max(0, size - length - row.start) :])
+    return {each.pk: tuple(b"".join(parts.get((each.pk, name), ())) for name in STREAMS) for each in attempts}
 
 
 def incomplete(attempts: Sequence[Attempt]) -> set[int]:

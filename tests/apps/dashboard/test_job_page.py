@@ -123,7 +123,8 @@ def test_failed_tasks_are_paged_with_their_own_parameters_and_errors(rig, api, s
         page = Page(client, f"/jobs/{job}/")
     assert "Failed tasks 23 of 24 Commonest causes 22 Exit 3, as in task 2: row 2 is bad" in page.text
     assert "1 file=\"<1>.csv\" raised KeyError on w 'price' Log" in page.text
-    assert re.findall(r'id="failed-log-(\d+)', (later := page.follow("failed-later")).html) == ["21", "22", "23"]
+    later = page.follow("failed-later").follow("failed-later")
+    assert re.findall(r'id="failed-log-(\d+)', later.html) == ["21", "22", "23"]
     assert later.follow("failed-log-22").lines == ["err 1 row 22 is bad"]
 
 
@@ -132,6 +133,22 @@ def test_an_attempt_s_start_has_its_date_unless_that_is_today(rig, sign_in):
     path = f"/jobs/{rig.submit()}/"
     assert "not yet assigned now" in Page(sign_in("viewer"), path).text
     rig.advance(5), worker.ready()
-    assert "1 1 00:00:05 UTC now" in Page(sign_in("viewer"), path).text
+    assert "1 00:00:05 UTC now" in Page(sign_in("viewer"), path).text
     worker.finish(), rig.jump(24 * 3600)
     assert "2030-01-01 00:00:05 UTC 24 h ago" in Page(sign_in("viewer"), path).text
+
+
+def test_each_attempt_gives_its_own_error_line(rig, sign_in):
+    worker = rig.join("w")
+    job = rig.submit({"retry.local": 1, "backoff.base": 0})
+    worker.fail_saying("no disk\n"), worker.fail_saying("no network\n")
+    assert re.findall('class="said">(.*?)<', Page(sign_in("viewer"), f"/jobs/{job}/").html) == ["no network", "no disk"]
+
+
+def test_a_failed_array_opens_at_a_failure_however_many_successes_followed_it(rig, sign_in):
+    worker = rig.join("w", slots=20)
+    job = rig.submit({"retry.local": 0, "retry.reput": 0}, array={"size": 15})
+    worker.fail_saying("the first broke\n")
+    while worker.holds:
+        worker.finish()
+    assert Page(sign_in("viewer"), f"/jobs/{job}/").lines == ["err 1 the first broke"]
