@@ -55,6 +55,8 @@ def test_a_task_becomes_a_job_of_its_own_app_with_its_log_and_result(shop):
         5,
     ]
     assert (job.wait_for_output("adding"), shop.story(result)) == ("adding 2 and 3\n", ["run", "after_return"])
+    output = shop.cluster.api.get(f"attempts/{job.attempts[0]['id']}/output/")
+    assert (output["ordered"], [part["line"] for part in output["parts"] if "adding" in part["text"]]) == (True, [1])
 
 
 def test_a_task_sees_its_request_the_worker_s_signals_and_its_environment_less_credentials(shop):

@@ -63,6 +63,8 @@ def test_its_database_opens_whole_and_its_waiting_jobs_run(release, seed):
             assert without_additions(cluster.api.get(path), then) == then, path
         for path, then in stored.record["logs"].items():
             assert cluster.api.http.get(path).content.hex() == then, path
+            parts = cluster.api.get(path.replace("/log/", "/output/"))["parts"]
+            assert "".join(part["text"] for part in parts) == bytes.fromhex(then).decode(errors="replace"), path
         cluster.start_workers(a=[])
         waiting = [Job(cluster, job) for job in stored.record["waiting"]]
         cluster.api.post(f"{waiting[0].path}run-now/")
