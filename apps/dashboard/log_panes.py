@@ -94,10 +94,10 @@ class Log:
 
 
 def log_of(attempt: Attempt, query: Mapping[str, object], now: datetime) -> Log:
-    sizes = {stream: logs.size_of(attempt, stream) for stream in STREAMS}
+    sizes = logs.sizes_of(attempt)
     chosen = str(query["stream"]) if query.get("stream") in STREAMS else ""
     sought = re.sub(r"[\x00-\x08\x0a-\x1f]", "", str(query.get("find", ""))[:_LONGEST_SOUGHT])
-    streams = [stream for stream in STREAMS if chosen in ("", stream)]
+    streams: list[str] = [stream for stream in STREAMS if chosen in ("", stream)]
     is_ordered = not all(sizes.values()) or sections.is_ordered(attempt)
     groups = [streams] if is_ordered else [[stream] for stream in streams]
     place = _read_place(str(query.get("lines", "")))

@@ -90,7 +90,7 @@ class NumberedLines:
         if part.dropped:
             self._next[stream] = None
             return self._finish([stream]) + _line(stream, None, gap_note(part.dropped).strip())
-        number, begun = self._open.pop(stream, None) or (part.line or self._next.get(stream), bytearray())
+        number, begun = self._open.pop(stream, (part.line or self._next.get(stream), bytearray()))
         first, *others = part.data.split(b"\n")
         begun += first
         *whole, rest = [begun, *others]

@@ -14,7 +14,7 @@ def error_lines(attempts: Sequence[Attempt]) -> dict[int, str]:
     """By id: an exception's message, or else the error line of its log."""
     found = {attempt.pk: first_line(raised.message) for attempt in attempts if (raised := attempt.raised)}
     # After any other end, the last line is wherever the program happened to be.
-    exited = [each for each in attempts if each.outcome in (Outcome.EXIT, Outcome.SIGNAL) and each.is_failure]
+    exited = [each for each in attempts if each.outcome in (Outcome.EXIT, Outcome.SIGNAL) and each.has_failed]
     tails = logs.final_tails(exited, _SEARCHED)
     return found | {
         attempt.pk: causes.error_line(attempt.outcome, attempt.detail, *tails[attempt.pk])

@@ -34,7 +34,9 @@ def tails(attempts: Sequence[Attempt], length: int) -> dict[int, tuple[bytes, ..
 
 def final_tails(attempts: Sequence[Attempt], length: int) -> dict[int, tuple[bytes, ...]]:
     """As `tails`, of a few attempts that have ended. It looks only near their ends, however many chunks they have."""
-    sizes = {(each.pk, name): size for each in attempts for name in STREAMS if (size := getattr(each, f"{name}_size"))}
+    sizes: dict[tuple[int, str], int] = {
+        (each.pk, name): size for each in attempts for name in STREAMS if (size := getattr(each, f"{name}_size"))
+    }
     return _last_bytes(attempts, sizes, length, reach=length + _LARGEST_CHUNK)
 
 
@@ -121,6 +123,10 @@ def size_of(attempt: Attempt, stream: str) -> int:
     """How many bytes the program is known to have written."""
     last = attempt.chunks.filter(stream=stream).order_by("-start").values_list("end", flat=True)
     return getattr(attempt, f"{stream}_size") or last.first() or 0
+
+
+def sizes_of(attempt: Attempt) -> dict[str, int]:
+    return {stream: size_of(attempt, stream) for stream in STREAMS}
 
 
 def excerpt(attempt: Attempt, stream: str, now: datetime, offset: int = 0, tail: int | None = None) -> Excerpt:

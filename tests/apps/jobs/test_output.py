@@ -107,7 +107,7 @@ def test_small_pages_give_each_stream_s_bytes_and_never_go_back(start, read, api
 def test_windows_cover_every_line_once_in_order_in_both_directions(start, rig, monkeypatch, seed, limit, sought):
     written = write_at_random(start(limit), seed)
     attempt = Attempt.objects.get()
-    sizes = {stream: logs.size_of(attempt, stream) for stream in STREAMS}
+    sizes = logs.sizes_of(attempt)
     reader = Reader(attempt, STREAMS, sizes, rig.now, sought)
     whole = reader.after(sections.START, Bounds(1000, 10**6)).rows
     lines = [(row.stream, row.number, row.text) for row in whole if isinstance(row, Line)]

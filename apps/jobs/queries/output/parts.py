@@ -10,7 +10,6 @@ from apps.jobs.models import Attempt
 from apps.jobs.queries import logs
 from apps.jobs.queries.output import sections
 from apps.jobs.queries.output.sections import START, Cursor, Gap, Section
-from controlplane.wire.messages import STREAMS
 
 _PAGE_BYTES = 2**20  # of each stream
 _PAGE_PARTS = 5000
@@ -40,7 +39,7 @@ def page(
     attempt: Attempt, streams: Sequence[str], now: datetime, after: Cursor = START, tail: int | None = None
 ) -> Page:
     """A part is held back while something that came before it is still on its way."""
-    sizes = {stream: logs.size_of(attempt, stream) for stream in STREAMS}
+    sizes = logs.sizes_of(attempt)
     if tail is not None:
         after = {stream: max(0, size - tail) for stream, size in sizes.items()}
     read = {name: sections.read_after(attempt, name, now, sizes[name], after[name], _PAGE_BYTES) for name in streams}

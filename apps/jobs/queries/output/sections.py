@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -50,7 +50,7 @@ class Kept:
     data: bytes
     line: int | None  # how many lines had ended before it, if that is known
     chunk_starts: list[int]
-    orders: list[bytes | None]
+    orders: Sequence[bytes | memoryview | None]
     _marks: dict[int, list[Mark]] = field(default_factory=dict)
 
     @property
