@@ -123,7 +123,7 @@ def locking(request: HttpRequest, rows: QuerySet[Row]) -> QuerySet[Row]:
     return rows.select_for_update(no_key=True) if was_asked(request) else rows
 
 
-def require_seen(request: HttpRequest, present: object, change: str) -> None:
+def require_seen(request: HttpRequest, present: object, change: str, name: str = "seen") -> None:
     """Refuse a button whose page showed something else than `present`. `change` says what has happened."""
-    if request.POST.get("seen", str(present)) != str(present):
+    if request.POST.get(name, str(present)) != str(present):
         raise Conflict(f"Nothing was done: {change} since the page was shown. This is how it stands now.", "stale")

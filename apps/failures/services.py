@@ -8,8 +8,13 @@ from apps.jobs.serializers.inputs import RetryInput
 from apps.jobs.services import bulk_actions
 
 
+def jobs_filter(cause: Cause, selection: Selection) -> dict[str, object]:
+    """For the job list: the jobs that it ended, within the selection."""
+    wanted: dict[str, object] = {"cause": cause.pk, "failed_in": selection.queue, "failed_on": selection.worker}
+    wanted |= {"version": selection.version, "ended_since": selection.start.isoformat()}
+    return {name: value for name, value in wanted.items() if value}
+
+
 def retry(actor: Actor, cause: Cause, selection: Selection, data: object) -> BulkAction:
-    """The jobs that it ended, as far back as the selection goes."""
-    wanted = {"cause": cause.pk, "ended_since": selection.start.isoformat()}
-    wanted |= {name: value for name, value in (("queue", selection.queue), ("version", selection.version)) if value}
-    return bulk_actions.start(actor, {"action": "retry", "filter": wanted} | RetryInput.read(data))
+    wanted: dict[str, object] = {"action": "retry", "filter": jobs_filter(cause, selection)}
+    return bulk_actions.start(actor, wanted | RetryInput.read(data))

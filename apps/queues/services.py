@@ -78,9 +78,11 @@ def change_queue(actor: Actor, name: str, data: object) -> Queue:
 
 
 @transaction.atomic
-def close_breaker(actor: Actor, queue: Queue) -> None:
+def close_breaker(actor: Actor, queue: Queue) -> bool:
+    """False if it was closed."""
     actor.require(Role.OPERATOR, "close a breaker", queue=queue.name)
     if (breaker := Breaker.objects.filter(queue=queue).first()) and breaker.delete()[0]:
         before, after = {"breaker": breaker.state}, {"breaker": "closed"}
         audit.record(actor, "queue.close-breaker", f"queue:{queue.name}", before=before, after=after, queue=queue.name)
     wake_scheduler()
+    return breaker is not None

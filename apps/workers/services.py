@@ -14,15 +14,17 @@ from controlplane.core.parsing.errors import Conflict
 
 
 @transaction.atomic
-def unquarantine(actor: Actor, worker: Worker, data: object) -> None:
+def unquarantine(actor: Actor, worker: Worker, data: object) -> bool:
+    """False if it was in none."""
     actor.require(Role.OPERATOR, "release a worker")
     active = worker.quarantines.filter(Quarantine.ACTIVE, **UnquarantineInput.read(data))
     before = _quarantines_of(worker)
-    if active.update(ended_at=timezone.now(), ending=f"Released by {actor.name}."):
+    if ended := active.update(ended_at=timezone.now(), ending=f"Released by {actor.name}."):
         audit.record(
             actor, "worker.unquarantine", f"worker:{worker.name}", data, before=before, after=_quarantines_of(worker)
         )
     wake_scheduler()
+    return bool(ended)
 
 
 def _quarantines_of(worker: Worker) -> dict[str, object]:

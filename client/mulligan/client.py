@@ -21,6 +21,7 @@ from mulligan.types import (
     AppVersion,
     Attempt,
     BulkAction,
+    BulkPreview,
     CallOptions,
     Event,
     Job,
@@ -40,6 +41,12 @@ from mulligan.types import (
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack  # type checkers bring it along
+
+_Verb = Literal["cancel", "retry", "run-now", "use-latest"]
+
+
+def _bulk_body(action: str, latest: bool, filters: Mapping[str, object]) -> dict[str, object]:
+    return {"action": action, "filter": filters} | ({"latest": True} if latest else {})
 
 
 class Client:
@@ -178,15 +185,20 @@ class Client:
         return cast(Job, self.call("POST", route("jobs", job, "use-latest")))
 
     def bulk_action(
-        self,
-        action: Literal["cancel", "retry", "run-now", "use-latest"],
-        *,
-        latest: bool = False,
-        **filters: str | int | Sequence[str],
+        self, action: _Verb, *, latest: bool = False, selection: str | None = None, **filters: str | int | Sequence[str]
     ) -> BulkAction:
-        """Act on every job that matches. Until `finished_at` is set, the scheduler goes on with it."""
-        body = {"action": action, "filter": filters} | ({"latest": True} if latest else {})
+        """Act on every job that matches, or on a preview's `selection`. The scheduler goes on until `finished_at`."""
+        body = _bulk_body(action, latest, filters) | ({"selection": selection} if selection else {})
         return cast(BulkAction, self.call("POST", "jobs/actions/", body))
+
+    def preview_bulk_action(
+        self, action: _Verb, *, latest: bool = False, **filters: str | int | Sequence[str]
+    ) -> BulkPreview:
+        return cast(BulkPreview, self.call("POST", "jobs/actions/preview/", _bulk_body(action, latest, filters)))
+
+    def wait_for_bulk_action(self, action: int, timeout: float | None = None) -> BulkAction:
+        looks = poll(lambda: self.call("GET", route("jobs", "actions", action)), timeout, f"Action {action}")
+        return cast(BulkAction, next(found for found in looks if found["finished_at"]))
 
     def run_now(self, job: int) -> Job:
         return cast(Job, self.call("POST", route("jobs", job, "run-now")))

@@ -60,7 +60,19 @@ class BulkAction(TypedDict):
     done: int
     skipped: int
     first_refusal: str
+    skips: list[dict[str, Any]]  # {code, count, example} for each reason
+    held: dict[str, int]  # by paused queue
+    summary: str
     finished_at: str | None
+
+
+class BulkPreview(TypedDict):
+    count: int
+    states: dict[str, int]
+    left_alone: dict[str, int]
+    held: dict[str, int]
+    selection: str
+    warnings: list[str]
 
 
 class _JobDetails(TypedDict, total=False):

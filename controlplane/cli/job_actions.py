@@ -9,8 +9,7 @@ from typer import Argument, Option
 
 from controlplane.cli.common import AsJson, JobIds, act_on_each, connect, harmless, print_json
 from controlplane.core.parsing.errors import FieldError, Invalid
-from controlplane.core.parsing.units import format_count
-from mulligan.types import BulkAction, Job
+from mulligan.types import Job
 
 app = typer.Typer()
 
@@ -47,7 +46,7 @@ def use_latest(
     assert app
     next(client.app_versions(app), None)  # a mistyped name is an error, and not an app without jobs
     action = client.bulk_action("use-latest", app=app, state="pending,backoff", outdated="true")
-    return print_json(action) if as_json else print(_outcome(action, "Moved", "job"))
+    return print_json(action) if as_json else print(harmless(action["summary"]))
 
 
 def _act(action: Callable[[int], Job], jobs: list[int], as_json: bool, with_version: bool = False) -> None:
@@ -55,15 +54,6 @@ def _act(action: Callable[[int], Job], jobs: list[int], as_json: bool, with_vers
         version = f", with version {job['version']} of {job['app']}" if with_version and job.get("version") else ""
         print(f"Job {job['id']} is {job['state']}{version}.")
         if "dependants" in job:
-            print(_outcome(job["dependants"], "Retried", "dependant"))
+            print(harmless(job["dependants"]["summary"]))
 
     act_on_each(action, jobs, as_json, tell)
-
-
-def _outcome(action: BulkAction, verb: str, noun: str) -> str:
-    told = f"{verb} {format_count(action['done'], noun)}."
-    if action["skipped"]:
-        told += f" Skipped {action['skipped']:,}: {action['first_refusal']}"
-    if not action["finished_at"]:
-        told += f" The scheduler goes on with the other {action['matched'] - action['done'] - action['skipped']:,}."
-    return harmless(told)

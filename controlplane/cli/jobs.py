@@ -37,6 +37,7 @@ _ARGUMENTS_LISTED = 24  # characters
 
 @app.command()
 def jobs(
+    search: Annotated[list[str] | None, typer.Argument(metavar="[SEARCH]...", help="As on the Jobs page.")] = None,
     state: Filter = None,
     queue: Filter = None,
     app: Filter = None,
@@ -57,10 +58,12 @@ def jobs(
     """List jobs, newest first."""
     filters = {"state": state, "queue": queue, "app": app, "worker": worker, "tag": tag, "reason": reason, "run": run}
     filters |= {"key": key, "version": version, "outdated": ["true"] if outdated else None}
-    matching = connect().jobs(
-        **filters, schedule=schedule, exception=exception, celery_id=celery_id, since=since, page_size=min(limit, 1000)
-    )
-    found = list(islice(matching, limit))
+    filters |= {"schedule": schedule, "exception": exception, "celery_id": celery_id, "q": search}
+    client = connect()
+    found = list(islice(client.jobs(**filters, since=since, page_size=min(limit, 1000)), limit))
+    if not found and (given := {name: own for name, own in filters.items() if own}):
+        for warning in client.api.request("GET", "jobs/", params=given).json().get("warnings", ()):
+            say(warning)
     if as_json:
         return print_json(found)
     rows = [

@@ -8,6 +8,7 @@ from typer import Option
 from controlplane import __version__
 from controlplane.cli import (
     apps,
+    bulk,
     celery,
     cluster,
     configuration,
@@ -50,7 +51,19 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for module in (processes, celery, django_worker, submitting, jobs, job_actions, policy, configuration, usage, doctor):
+for module in (
+    processes,
+    celery,
+    django_worker,
+    submitting,
+    jobs,
+    job_actions,
+    bulk,
+    policy,
+    configuration,
+    usage,
+    doctor,
+):
     app.add_typer(module.app)
 app.add_typer(apps.app, name="apps")
 app.add_typer(cluster.queues, name="queues")

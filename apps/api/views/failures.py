@@ -12,8 +12,9 @@ from apps.failures.models import Cause
 from apps.failures.queries import causes, retries
 from apps.failures.queries.selection import Selection, SelectionQuery
 from apps.failures.serializers import CauseDetailSerializer, CauseSerializer, RetryStatisticsSerializer
+from apps.jobs.serializers.bulk_actions import BulkActionSerializer
 from apps.jobs.serializers.inputs import RetryInput
-from apps.jobs.serializers.outputs import BulkActionSerializer
+from apps.monitoring.queries import unknown_names
 
 
 class FailureViewSet(Resource[Cause]):
@@ -29,7 +30,9 @@ class FailureViewSet(Resource[Cause]):
     def list(self, request: Request) -> Response:
         """The most frequent causes, as one page of up to `page_size`."""
         found = causes.summaries(self._selection(), most=pagination.OldestFirst().get_page_size(request))
-        return Response({"next": None, "previous": None, "results": CauseSerializer(found, many=True).data})
+        page = {"next": None, "previous": None, "results": CauseSerializer(found, many=True).data}
+        unknown = [] if found else list(map(str, unknown_names.in_filters(self.actor, request.query_params)))
+        return Response(page | {"warnings": unknown} if unknown else page)
 
     @extend_schema(parameters=[SelectionQuery], responses=CauseDetailSerializer)
     def retrieve(self, request: Request, id: str) -> Response:

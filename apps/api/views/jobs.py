@@ -17,16 +17,18 @@ from apps.api import long_poll, pagination
 from apps.api.long_poll import LongPoll
 from apps.api.views.base import IDEMPOTENCY_KEY, Resource
 from apps.jobs.models import Attempt, BulkAction, Job
-from apps.jobs.queries import counts, detail, logs, tasks
+from apps.jobs.queries import counts, detail, logs, search, tasks
 from apps.jobs.queries.calls import celery_calls
 from apps.jobs.queries.cluster import load_cluster
-from apps.jobs.queries.filters import FILTERS, filter_jobs
+from apps.jobs.queries.filters import FILTERS
 from apps.jobs.queries.output import parts
 from apps.jobs.queries.reasons import Explainer
+from apps.jobs.serializers.bulk_actions import BulkActionSerializer, BulkPreviewSerializer
 from apps.jobs.serializers.inputs import (
     AttemptQuery,
     BulkActionInput,
     BulkInput,
+    BulkPreviewInput,
     JobChangeInput,
     JobInput,
     JobRetryInput,
@@ -37,7 +39,6 @@ from apps.jobs.serializers.inputs import (
 from apps.jobs.serializers.log_output import OutputQuery, OutputSerializer
 from apps.jobs.serializers.outputs import (
     AttemptSerializer,
-    BulkActionSerializer,
     BulkReceiptSerializer,
     EventSerializer,
     JobDetailSerializer,
@@ -46,7 +47,8 @@ from apps.jobs.serializers.outputs import (
     RetriedJobSerializer,
     TaskSerializer,
 )
-from apps.jobs.services import bulk_actions, operations, retries, submission
+from apps.jobs.services import bulk_actions, bulk_selection, operations, retries, submission
+from apps.monitoring.queries import unknown_names
 from controlplane.core.parsing.errors import FieldError, Invalid
 from controlplane.wire.messages import STREAMS
 
@@ -75,21 +77,28 @@ class JobViewSet(Resource[Job]):
 
     @extend_schema(
         responses=JobSerializer(many=True),
-        parameters=[OpenApiParameter(name, str, description=spec.meaning) for name, spec in FILTERS.items()],
+        parameters=[
+            *(OpenApiParameter(name, str, description=spec.meaning) for name, spec in FILTERS.items()),
+            OpenApiParameter("q", str, description=search.MEANING),
+        ],
     )
     def list(self, request: Request) -> Response:
         """Newest first."""
         now = timezone.now()
         whole_jobs = self.get_queryset().select_related("owner").prefetch_related("dependencies", "driver_definition")
-        matching = filter_jobs(whole_jobs, request.query_params, now, pagination.PARAMETERS)
+        matching = search.find_jobs(whole_jobs, request.query_params, now, pagination.PARAMETERS)
         if (access := self.actor.access()).queues:
             matching = matching.filter(id__lte=counts.newest_id(access))
         paginator = pagination.NewestFirst()
         jobs: Any = paginator.paginate_queryset(matching, request)
         statuses, calls = Explainer(now, access=access).statuses(jobs), celery_calls(jobs)
-        return paginator.get_paginated_response(
+        response = paginator.get_paginated_response(
             [_BRIEF.to_representation(JobWithStatus(job, statuses[job.pk], celery=calls.get(job.pk))) for job in jobs]
         )
+        # Only then, so that a program that polls with a filter pays nothing for it.
+        if not jobs and (unknown := unknown_names.in_job_query(self.actor, request.query_params, has_matches=False)):
+            response.data["warnings"] = list(map(str, unknown))
+        return response
 
     @extend_schema(parameters=[long_poll.PARAMETER])
     def retrieve(self, request: Request, id: str) -> Response:
@@ -231,6 +240,14 @@ class BulkActionViewSet(mixins.RetrieveModelMixin, Resource[BulkAction]):
     def create(self, request: Request) -> Response:
         """The first jobs are done before the answer. Until `finished_at` is set, the scheduler does the rest."""
         return self.answer(bulk_actions.start(self.actor, self.body))
+
+    @extend_schema(request=BulkPreviewInput, responses=BulkPreviewSerializer)
+    @action(detail=False, methods=["post"])
+    def preview(self, request: Request) -> Response:
+        """Counts the jobs that an action would reach, and changes nothing."""
+        found = bulk_selection.preview(self.actor, self.body)
+        unknown = unknown_names.in_job_query(self.actor, found.query, bool(found.count or found.left_alone))
+        return Response(BulkPreviewSerializer(vars(found) | {"warnings": unknown}).data)
 
 
 class AttemptViewSet(mixins.RetrieveModelMixin, Resource[Attempt]):

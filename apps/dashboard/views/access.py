@@ -1,6 +1,9 @@
 """Tokens, and the audit log."""
 
+from collections.abc import Callable
+
 from django.contrib.auth.decorators import login_required
+from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.utils import timezone
@@ -10,8 +13,18 @@ from django.views.decorators.http import require_safe
 from apps.accounts.permissions import actor_of
 from apps.accounts.queries import visible_entries
 from apps.accounts.services import tokens as services
+from apps.common.lookups import in_subtree
 from apps.dashboard.forms.cluster import TokenForm
 from apps.dashboard.views.common import PAGE, form_page, number, posted
+from apps.monitoring.queries import unknown_names
+from controlplane.core.parsing.values import storable
+
+_AUDIT_FILTERS: dict[str, Callable[[str], Q]] = {
+    "user": lambda name: Q(user=name),
+    "action": lambda text: Q(action__icontains=text),
+    "target": lambda text: Q(target__icontains=text),
+    "queue": in_subtree,
+}
 
 
 @never_cache
@@ -36,7 +49,15 @@ def tokens(request: HttpRequest) -> HttpResponse:
 @require_safe
 @login_required
 def audit(request: HttpRequest) -> HttpResponse:
-    visible = visible_entries(actor_of(request))
-    entries = list(visible.filter(id__lt=number(request, "before") or 2**62).order_by("-id")[: PAGE + 1])
-    context = {"section": "audit", "entries": entries[:PAGE], "older": entries[PAGE - 1].pk if entries[PAGE:] else None}
+    actor = actor_of(request)
+    given = {name: text for name in _AUDIT_FILTERS if (text := storable(request.GET.get(name, "")[:200]).strip())}
+    matching = visible_entries(actor).filter(*(_AUDIT_FILTERS[name](text) for name, text in given.items()))
+    entries = list(matching.filter(id__lt=number(request, "before") or 2**62).order_by("-id")[: PAGE + 1])
+    context = {
+        "section": "audit",
+        "entries": entries[:PAGE],
+        "older": entries[PAGE - 1].pk if entries[PAGE:] else None,
+        "is_filtered": bool(given),
+        "unknown": [] if entries else list(unknown_names.in_filters(actor, request.GET)),  # entries outlive names
+    }
     return render(request, "access/audit.html", context)

@@ -13,12 +13,11 @@ from django.views.decorators.http import require_http_methods
 
 from apps.accounts.permissions import actor_of
 from apps.failures.queries.selection import Selection
-from apps.jobs.models import BulkAction
+from apps.monitoring.queries import unknown_names
 from controlplane.core.parsing.errors import Conflict, Invalid
-from controlplane.core.parsing.units import format_count
 
 PAGE = 50
-_DONE = {"cancel": "Cancelled", "retry": "Retried", "run-now": "Hurried", "use-latest": "Moved"}
+_WINDOWS = {"1h": "1 hour", "24h": "24 hours", "7d": "7 days"}
 _FILTERS = ("window", "queue", "app", "version", "worker")
 
 
@@ -32,9 +31,13 @@ def showing_refusals(request: HttpRequest) -> Iterator[None]:
 
 def selected(request: HttpRequest) -> tuple[Selection, dict[str, Any]]:
     """The part of the history that the URL names, and what the filter form needs. A bad filter matches nothing."""
-    now, context = timezone.now(), {"windows": {"1h": "1 hour", "24h": "24 hours", "7d": "7 days"}}
+    now, window = timezone.now(), request.GET.get("window") or "24h"
+    context: dict[str, Any] = {"windows": _WINDOWS | {window: _WINDOWS.get(window, window)}}
+    given = {name: request.GET.get(name, "") for name in _FILTERS}
     try:
-        return Selection.read(actor_of(request), {name: request.GET.get(name, "") for name in _FILTERS}, now), context
+        selection = Selection.read(actor_of(request), given, now)
+        context["unknown"] = list(unknown_names.in_filters(actor_of(request), request.GET))
+        return selection, context | {"is_filtered": any(given[name] for name in _FILTERS[1:])}
     except Invalid as error:
         return Selection(actor_of(request).access(), now, now, apps=()), {**context, "errors": error.errors}
 
@@ -42,20 +45,6 @@ def selected(request: HttpRequest) -> tuple[Selection, dict[str, Any]]:
 def number(request: HttpRequest, name: str) -> int | None:
     given = request.GET.get(name, "")
     return int(given) if re.fullmatch("-?[0-9]{1,18}", given) else None
-
-
-def report_action(request: HttpRequest, action: BulkAction) -> None:
-    noun = "job" if action.dependants is None else "dependant"
-    if not action.matched:
-        messages.warning(request, "No job matches that you may act on.")
-    elif action.finished_at:
-        skipped = f" Skipped {action.skipped:,}: {action.first_refusal}" if action.skipped else ""
-        level = messages.SUCCESS if action.done else messages.WARNING
-        messages.add_message(request, level, f"{_DONE[action.action]} {format_count(action.done, noun)}.{skipped}")
-    else:
-        messages.info(
-            request, f"Working through {format_count(action.matched, noun)}. The job list shows how far it is."
-        )
 
 
 def report_switch(request: HttpRequest, has_changed: bool, done: str, already: str) -> None:

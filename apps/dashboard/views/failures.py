@@ -1,17 +1,12 @@
-from urllib.parse import urlencode
-
 from django.contrib.auth.decorators import login_required
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect, render
-from django.urls import reverse
-from django.views.decorators.http import require_POST, require_safe
+from django.shortcuts import render
+from django.views.decorators.http import require_safe
 
 from apps.accounts.models import Role
 from apps.accounts.permissions import Actor, actor_of
 from apps.catalog.permissions import apps_with_role
-from apps.common.lookups import find
-from apps.dashboard.views.common import report_action, selected, showing_refusals
-from apps.failures import services
+from apps.dashboard.views.common import selected
 from apps.failures.models import Sighting
 from apps.failures.queries import causes
 
@@ -42,13 +37,3 @@ def _rule_scopes(actor: Actor, summaries: list[causes.Summary]) -> dict[int, str
     apps = apps_with_role(actor, Role.OPERATOR)
     latest = own.order_by("last_seen").values_list("cause", "cause__app", "queue")
     return {cause: f"app:{app}" if app in apps else f"queue:{queue}" for cause, app, queue in latest}
-
-
-@require_POST
-@login_required
-def retry(request: HttpRequest, cause_id: str) -> HttpResponse:
-    with showing_refusals(request):
-        cause = find(causes.visible_causes(actor_of(request)), id=int(cause_id))
-        options = {"latest": "latest" in request.POST}
-        report_action(request, services.retry(actor_of(request), cause, selected(request)[0], options))
-    return redirect(f"{reverse('failures')}?{urlencode(request.GET)}")

@@ -7,9 +7,9 @@ from typing import Any
 import msgspec
 from django.contrib.auth.decorators import login_required
 from django.http import HttpRequest, HttpResponse, JsonResponse
-from django.shortcuts import redirect, render
+from django.shortcuts import render
 from django.utils import timezone
-from django.views.decorators.http import require_POST, require_safe
+from django.views.decorators.http import require_safe
 
 from apps.accounts.models import Role
 from apps.accounts.permissions import Access, Actor, actor_of
@@ -18,7 +18,8 @@ from apps.common.lookups import find
 from apps.dashboard.grid import grid
 from apps.dashboard.log_panes import log_of
 from apps.dashboard.timeline import Timeline, ranks_timeline, timeline
-from apps.dashboard.views.common import number, report_action, showing_refusals
+from apps.dashboard.views.common import number
+from apps.dashboard.views.job_actions import MOST_DEPENDANTS
 from apps.jobs.models import WAITING, Attempt, Job, State, Task
 from apps.jobs.queries import calls, detail, failed_tasks, resubmission, tasks
 from apps.jobs.queries.budgets import gauges
@@ -27,7 +28,7 @@ from apps.jobs.queries.reasons import Explainer, Status
 from apps.jobs.queries.served import add_served
 from apps.jobs.queries.versions import newer_versions
 from apps.jobs.queries.warnings import warnings_of
-from apps.jobs.services import operations, retries
+from apps.jobs.services import operations
 from apps.policies.queries import PolicyResolver
 from controlplane.core.commands import template
 from controlplane.core.commands.functions import format_call
@@ -43,8 +44,6 @@ _LATEST_OF_MANY = 12
 _MOST_RANKS = 32
 _KEPT_BY_SEARCH = ("stream", "state", "from", "failed_from")
 _RESULT_CHARACTERS = 10_000
-_MOST_DEPENDANTS = 1000
-_ACTIONS = {"cancel": operations.cancel, "run-now": operations.run_now, "use-latest": operations.use_latest}
 _SKIPPABLE = ("retry_backoff", "launch_delay", "not_before")
 
 
@@ -73,8 +72,8 @@ def job_page(request: HttpRequest, job_id: str) -> HttpResponse:
         "status": status,
         "actions": _actions(actor, job, status, bool(newer)),
         "newer": newer,
-        "dependants": detail.count_failed_dependants(job, access, _MOST_DEPENDANTS + 1),
-        "most_dependants": _MOST_DEPENDANTS,
+        "dependants": detail.count_failed_dependants(job, access, MOST_DEPENDANTS + 1),
+        "most_dependants": MOST_DEPENDANTS,
         "may_run_again": resubmission.is_possible(job) and may_use(actor, job.app),
         "may_rescale": job.behaviour.is_scalable and not job.is_finished and actor.has(Role.OPERATOR, job.queue),
         "grid": job.behaviour.has_many_tasks and grid(job, request.GET.get("state", ""), number(request, "from") or 0),
@@ -195,20 +194,3 @@ def _actions(actor: Actor, job: Job, status: Status, is_outdated: bool) -> list[
         ("cancel", "Cancel"): may_end and not job.is_finished,
     }
     return [action for action, is_offered in offered.items() if is_offered]
-
-
-@require_POST
-@login_required
-def act(request: HttpRequest, job_id: str, action: str) -> HttpResponse:
-    actor = actor_of(request)
-    job = detail.find_job(int(job_id), actor.access())
-    with showing_refusals(request):
-        if action == "rescale":
-            operations.change(actor, job, {"service": {"replicas": request.POST.get("replicas", "")}})
-        elif action == "retry":
-            options = {name: name in request.POST for name in ("latest", "dependants")}
-            if of_dependants := retries.retry(actor, job, options):
-                report_action(request, of_dependants)
-        else:
-            _ACTIONS[action](actor, job)
-    return redirect("job", job_id)

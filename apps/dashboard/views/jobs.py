@@ -1,26 +1,24 @@
 from datetime import datetime, timedelta
-from typing import Any
 
-from django.contrib import messages
 from django.contrib.auth.decorators import login_required
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse, QueryDict
-from django.shortcuts import redirect, render
-from django.urls import reverse
+from django.shortcuts import render
 from django.utils import timezone
-from django.views.decorators.http import require_POST, require_safe
+from django.views.decorators.http import require_safe
 
 from apps.accounts.models import Role
 from apps.accounts.permissions import Actor, actor_of
-from apps.dashboard.views.common import PAGE, number, report_action, showing_refusals
-from apps.jobs.models import WAITING, BulkAction, Job, State
+from apps.dashboard.views.common import PAGE, number
+from apps.jobs.models import WAITING, Attempt, BulkAction, Job, State
 from apps.jobs.queries import calls, counts
-from apps.jobs.queries.filters import filter_jobs
+from apps.jobs.queries.bulk_summary import summary_of
 from apps.jobs.queries.reasons import Explainer
-from apps.jobs.queries.search import apply_search, has_words
+from apps.jobs.queries.search import find_jobs, reads_every_job
 from apps.jobs.queries.versions import outdated
 from apps.jobs.services import bulk_actions
 from apps.jobs.services.operations import visible_jobs
+from apps.monitoring.queries import unknown_names
 from controlplane.core.parsing.errors import Invalid
 
 _COUNT_UP_TO = 1000
@@ -38,24 +36,22 @@ _VERBS = {
 @login_required
 def job_list(request: HttpRequest) -> HttpResponse:
     now, actor, before = timezone.now(), actor_of(request), number(request, "before")
-    filters = request.GET.copy()
+    filters, of_state = request.GET.copy(), QueryDict(mutable=True)
     filters.pop("before", None)
-    states, text = filters.pop("state", []), filters.pop("q", [""])[-1]
-    searched = apply_search(visible := visible_jobs(actor), text, filters)
-    is_unfiltered = not (filters or text.strip())
+    of_state.setlist("state", filters.pop("state", []))
+    is_unfiltered = not any(value.strip() for _, values in filters.lists() for value in values)
+    searched = visible = visible_jobs(actor)
     newest = before or counts.newest_id(actor.access()) + 1
-    # A word costs a look at every name, so a page looks at only so many, and offers to go further back.
-    floor = _search_floor(actor, visible, newest) if (is_by_name := has_words(text)) else 0
-    if is_by_name:
+    # A word costs a look at every job, so a page looks at only so many, and offers to go further back.
+    floor = _search_floor(actor, visible, newest) if (is_by_word := reads_every_job(filters)) else 0
+    if is_by_word:
         searched = searched.filter(id__gte=floor, id__lt=newest)
     elif not before:
         searched = searched.filter(id__lt=newest)
     errors = []
     try:
-        in_any_state = filter_jobs(searched, filters, now)
-        filters.clear()
-        filters.setlist("state", states)
-        matching = filter_jobs(in_any_state, filters, now)
+        in_any_state = find_jobs(searched, filters, now)
+        matching = find_jobs(in_any_state, of_state, now)
     except Invalid as error:
         errors, in_any_state, matching = list(error.errors), Job.objects.none(), Job.objects.none()
 
@@ -72,11 +68,21 @@ def job_list(request: HttpRequest) -> HttpResponse:
         "floor": floor,
         "tabs": [(state, f"{totals[state]:,}") for state in State.values] if is_unfiltered else _tabs(in_any_state),
         "errors": errors,
+        "unknown": [] if errors else unknown_names.in_job_query(actor, filters, bool(jobs)),
+        "reputs": _reputs(jobs[:PAGE]),
+        "shown_at": now.isoformat(),
         "has_jobs": bool(totals),
         "verbs": _verbs(actor, [job for job in jobs if job.pk in behind]),
         "actions": _recent_actions(request, now),
     }
     return render(request, "jobs/list.html", context)
+
+
+def _reputs(jobs: list[Job]) -> dict[int, str]:
+    """The other queue that each was last re-put to."""
+    tried = {job.pk: job.queue for job in jobs if not job.behaviour.has_many_tasks}
+    moves = Attempt.objects.filter(job__in=tried, reput_to__gt="").order_by("id").values_list("job", "reput_to")
+    return {job: queue for job, queue in moves if queue != tried[job]}
 
 
 def _search_floor(actor: Actor, visible: QuerySet[Job], newest: int) -> int:
@@ -104,36 +110,8 @@ def _tabs(jobs: QuerySet[Job]) -> list[tuple[str, str]]:
     return [(state, f"{states[:_COUNT_UP_TO].count(state):,}{more}") for state in State.values]
 
 
-def _recent_actions(request: HttpRequest, now: datetime) -> list[BulkAction]:
+def _recent_actions(request: HttpRequest, now: datetime) -> list[tuple[BulkAction, str]]:
     latest = bulk_actions.visible_actions(actor_of(request)).select_related("user").order_by("-id")[:5]
     lately = now - timedelta(seconds=30)
-    return [a for a in latest if not a.finished_at or (a.finished_at > lately and a.finished_at != a.created_at)]
-
-
-@require_POST
-@login_required
-def act(request: HttpRequest) -> HttpResponse:
-    """On the rows that are ticked or, after a second look at their number, on all that match."""
-    actor, verb, back = (
-        actor_of(request),
-        request.POST.get("action", ""),
-        f"{reverse('jobs')}?{request.GET.urlencode()}",
-    )
-    wanted = {"action": "retry", "latest": True} if verb == "retry-latest" else {"action": verb}
-    with showing_refusals(request):
-        if request.POST.get("scope") != "matching":
-            if ticked := request.POST.getlist("job"):
-                report_action(request, bulk_actions.start(actor, wanted | {"filter": {"id": ticked}}))
-            else:
-                messages.warning(request, "Tick some jobs first, or choose all that match.")
-        elif "confirmed" in request.POST:
-            report_action(request, bulk_actions.start(actor, wanted | {"filter": _as_filter(request.GET)}))
-        else:
-            count = bulk_actions.matching(actor, verb, _as_filter(request.GET), timezone.now()).count()
-            context = {"section": "jobs", "verb": verb, "label": _VERBS.get(verb), "count": count, "back": back}
-            return render(request, "jobs/confirm.html", context | {"filter": _as_filter(request.GET)})
-    return redirect(back)
-
-
-def _as_filter(query: QueryDict) -> dict[str, Any]:
-    return {name: values for name, values in query.lists() if name != "before" and any(map(str.strip, values))}
+    shown = [a for a in latest if not a.finished_at or (a.finished_at > lately and a.finished_at != a.created_at)]
+    return [(action, summary_of(action)) for action in shown]

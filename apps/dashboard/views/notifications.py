@@ -14,7 +14,7 @@ from django.views.decorators.http import require_POST, require_safe
 from apps.accounts.permissions import actor_of
 from apps.common.lookups import find
 from apps.dashboard.forms.notifications import NotificationForm
-from apps.dashboard.views.common import PAGE, form_page, number, posted, showing_refusals
+from apps.dashboard.views.common import PAGE, form_page, number, posted, report_switch, showing_refusals
 from apps.webhooks.models import Delivery, Webhook
 from apps.webhooks.services import editing
 from controlplane.core.alerts.events import ENDS
@@ -69,7 +69,13 @@ def act(request: HttpRequest, pk: str, action: str) -> HttpResponse:
             editing.send_test(actor_of(request), int(pk))
             messages.info(request, "A test is on its way. The deliveries below show how it goes.")
         else:
-            editing.change_notification(actor_of(request), int(pk), {"enabled": "on" in request.POST})
+            was, wanted = (
+                find(editing.visible_notifications(actor_of(request)), id=int(pk)).enabled,
+                "on" in request.POST,
+            )
+            editing.change_notification(actor_of(request), int(pk), {"enabled": wanted})
+            state = "on" if wanted else "off"
+            report_switch(request, was != wanted, f"It is now {state}.", f"It was {state} already.")
     return redirect("notification", pk)
 
 

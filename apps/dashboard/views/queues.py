@@ -1,7 +1,9 @@
 from datetime import timedelta
 from functools import partial
 
+from django.contrib import messages
 from django.contrib.auth.decorators import login_required
+from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.utils import timezone
@@ -11,13 +13,15 @@ from apps.accounts.models import Role
 from apps.accounts.permissions import actor_of
 from apps.common.lookups import find
 from apps.common.slots import Window
+from apps.dashboard.confirmation import require_seen
 from apps.dashboard.forms.cluster import QueueForm
-from apps.dashboard.views.common import form_page, posted
+from apps.dashboard.views.common import form_page, posted, report_switch, showing_refusals
 from apps.history import queries
 from apps.jobs.queries import backlog
 from apps.jobs.queries.cluster import load_cluster
 from apps.jobs.queries.demand import Load, queue_loads
 from apps.queues import services
+from apps.queues.models import Queue
 from apps.queues.queries import add_inherited, visible_queues
 from controlplane.core.parsing import names
 
@@ -56,11 +60,26 @@ def queue_list(request: HttpRequest) -> HttpResponse:
 @require_POST
 @login_required
 def act(request: HttpRequest, name: str, action: str) -> HttpResponse:
-    if action == "close-breaker":
-        services.close_breaker(actor_of(request), find(visible_queues(actor_of(request)), name=name))
-    else:
-        services.change_queue(actor_of(request), name, {"state": "paused" if action == "pause" else "open"})
+    actor = actor_of(request)
+    with showing_refusals(request), transaction.atomic():
+        queue = services.lock_queue(actor, name, "change a queue")
+        if action == "close-breaker":
+            was_open = services.close_breaker(actor, queue)
+            report_switch(request, was_open, f"Closed the breaker of {name}.", f"The breaker of {name} was not open.")
+        else:
+            _set_state(request, queue, Queue.State.PAUSED if action == "pause" else Queue.State.OPEN)
     return redirect("queues")
+
+
+def _set_state(request: HttpRequest, queue: Queue, wanted: Queue.State) -> None:
+    if has_changed := queue.state != wanted:
+        # To pause or resume a queue that has been closed meanwhile would let submissions in.
+        require_seen(request, queue.state, f"queue {queue} has become {queue.state}")
+        services.change_queue(actor_of(request), queue.name, {"state": wanted.value})
+    report_switch(request, has_changed, f"Queue {queue} is now {wanted}.", f"Queue {queue} was {wanted} already.")
+    above = Queue.objects.filter(name__in=names.lineage(queue.name)[:-1], state=Queue.State.PAUSED).first()
+    if above and wanted == Queue.State.OPEN:
+        messages.warning(request, f"Its jobs are still held by the paused queue {above}.")
 
 
 @form_page

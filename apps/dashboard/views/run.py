@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from django.contrib import messages
 from django.contrib.auth.decorators import login_required
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
@@ -11,13 +12,14 @@ from django.views.decorators.http import require_POST, require_safe
 from apps.accounts.models import Role
 from apps.accounts.permissions import actor_of
 from apps.common.lookups import find
-from apps.dashboard.views.common import number, showing_refusals
+from apps.dashboard.confirmation import require_seen
+from apps.dashboard.views.common import number, report_switch, showing_refusals
 from apps.dashboard.workflows import steps
 from apps.dashboard.workflows.graph import graph_of
 from apps.jobs.models import State
 from apps.workflows.models import Run, Step
 from apps.workflows.queries import previews, reasons
-from apps.workflows.queries.changes import changes_since
+from apps.workflows.queries.changes import changes_since, latest_versions
 from apps.workflows.queries.runs import has_role_on, visible_runs, visible_workflows
 from apps.workflows.services import runs
 
@@ -53,6 +55,7 @@ def run_page(request: HttpRequest, run_id: str) -> HttpResponse:
         "error_output": failed and failed.job and previews.of_error_output(failed.job, now),
         "is_stopping": is_stopping,
         "changes": changes if changes and any(changes) else None,
+        "versions": latest_versions(run, workflow) if changes and any(changes) else "",
         "graph": graph_of(list(map(steps.box_of_step, statuses)), centre.step.name),
         "centre": rows.pop(),
         "chosen": chosen and chosen.step.name,
@@ -80,8 +83,16 @@ def act(request: HttpRequest, run_id: str, action: str) -> HttpResponse:
     actor = actor_of(request)
     run = find(visible_runs(actor), id=int(run_id))
     with showing_refusals(request):
+        require_seen(request, run.retries, f"run {run.pk} has been retried")
         if action == "cancel":
             runs.cancel(actor, run)
+            was_going = run.state != Run.State.CANCELLED
+            report_switch(request, was_going, f"Cancelled run {run.pk}.", f"Run {run.pk} was cancelled already.")
         else:
-            runs.retry(actor, run, {"latest": "latest" in request.POST})
+            if latest := "latest" in request.POST:
+                workflow = visible_workflows(actor).defer("steps").filter(name=run.workflow).first()
+                change = "the workflow or one of its apps has changed"
+                require_seen(request, latest_versions(run, workflow), change, "seen_versions")
+            runs.retry(actor, run, {"latest": latest})
+            messages.success(request, f"Retried run {run.pk}{' with the latest version' * latest}.")
     return redirect("run", run_id)

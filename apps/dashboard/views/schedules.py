@@ -7,7 +7,7 @@ from django.views.decorators.http import require_POST, require_safe
 from apps.accounts.models import Role
 from apps.accounts.permissions import actor_of
 from apps.dashboard.forms.schedules import RunScheduleForm, ScheduleForm
-from apps.dashboard.views.common import form_page, posted
+from apps.dashboard.views.common import form_page, posted, report_switch, showing_refusals
 from apps.jobs.services.operations import visible_jobs
 from apps.schedules.queries import schedules_with_role, visible_schedules, with_workflows
 from apps.schedules.services import by_hand, editing
@@ -31,7 +31,13 @@ def schedule_list(request: HttpRequest) -> HttpResponse:
 @require_POST
 @login_required
 def switch(request: HttpRequest, name: str) -> HttpResponse:
-    editing.change_schedule(actor_of(request), name, {"enabled": "resume" in request.POST})
+    actor, wanted = actor_of(request), "resume" in request.POST
+    was, state = find_own(actor, name, "change a schedule").enabled, "active" if wanted else "paused"
+    with showing_refusals(request):
+        editing.change_schedule(actor, name, {"enabled": wanted})
+        report_switch(
+            request, was != wanted, f"Schedule {name} is now {state}.", f"Schedule {name} was {state} already."
+        )
     return redirect("schedules")
 
 

@@ -5,6 +5,7 @@ from django.utils import timezone
 from django.views.decorators.http import require_safe
 
 from apps.accounts.permissions import actor_of
+from apps.monitoring.queries import unknown_names
 from apps.usage import services
 from apps.usage.queries import DIMENSIONS, Amounts, total, usage_by
 from apps.usage.serializers import DEFAULT_DAYS, read_query
@@ -24,13 +25,19 @@ def _query(request: HttpRequest) -> dict[str, str]:
 @login_required
 def usage(request: HttpRequest) -> HttpResponse:
     now, window = timezone.now(), request.GET.get("window") or f"{DEFAULT_DAYS}d"
-    context = {"section": "usage", "windows": _WINDOWS | {window: _WINDOWS.get(window, window)}, "window": window}
+    context: dict[str, object] = {
+        "section": "usage",
+        "windows": _WINDOWS | {window: _WINDOWS.get(window, window)},
+        "window": window,
+    }
     try:
         _, scope = read_query(actor_of(request), _query(request), now)
     except Invalid as error:
         return render(request, "usage.html", {**context, "errors": error.errors})
     found = usage_by(DIMENSIONS, scope, now)
     tables = [_table(name, found) for name in DIMENSIONS if found]
+    # A deleted user's or queue's time stays on record.
+    context["unknown"] = [] if found else list(unknown_names.in_filters(actor_of(request), request.GET))
     return render(request, "usage.html", {**context, "scope": scope, "total": total(found.values()), "tables": tables})
 
 

@@ -76,6 +76,7 @@ class Attempt(FastModel):
     spent = models.JSONField(default=dict)
     draw = models.FloatField(default=0)
     decision = models.JSONField(null=True)
+    reput_to = models.TextField(blank=True, default="", db_default="")  # its decision's queue, if that is another
     counted = models.BooleanField(default=False)  # toward its job's failure limits
     is_fatal = models.BooleanField(default=False)  # its task failed for good, and has not been retried by hand
     is_final = models.BooleanField(
@@ -118,6 +119,7 @@ class Attempt(FastModel):
             models.Index(
                 fields=["exception_name", "job"], condition=Q(exception_name__gt=""), name="attempt_by_exception"
             ),
+            models.Index(fields=["reput_to", "job"], condition=Q(reput_to__gt=""), name="attempt_by_reput"),
             models.Index(fields=["id"], condition=Q(needs_cause=True), name="attempt_needs_cause"),
             models.Index(fields=["cause", "id"], condition=Q(cause__isnull=False), name="attempt_by_cause"),
             models.Index(fields=["cause", "job"], condition=Q(is_fatal=True), name="attempt_fatal"),

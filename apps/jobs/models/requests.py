@@ -33,10 +33,14 @@ class BulkAction(models.Model):
         RUN_NOW = "run-now"
         USE_LATEST = "use-latest"
 
+    ALREADY = "already"  # the code of a skip where the job was as the action would leave it
+
     action = models.CharField(max_length=16, choices=Verb)
     latest = models.BooleanField(default=False, db_default=False)  # a retry moves each job to the latest version
     filter = models.JSONField()
     dependants = models.JSONField(null=True)  # in place of a filter: the ids, in order, of a retried job's dependants
+    chosen = models.TextField(null=True)  # noqa: DJ001 (the ids that were counted, packed; null in actions of 0.1.0)
+    shown_at = models.DateTimeField(null=True)  # a job that was retried after this is left alone
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, db_index=False, related_name="+")
     role = models.CharField(max_length=16)
     apps = models.JSONField(default=list)
@@ -47,6 +51,8 @@ class BulkAction(models.Model):
     done = models.PositiveIntegerField(default=0)
     skipped = models.PositiveIntegerField(default=0)
     first_refusal = models.TextField(blank=True)
+    skips = models.JSONField(default=list)  # {code, count, example} for each reason
+    held = models.JSONField(default=dict)  # by paused queue, how many of its jobs cannot start
     created_at = models.DateTimeField()
     finished_at = models.DateTimeField(null=True)
 
@@ -55,6 +61,13 @@ class BulkAction(models.Model):
 
     def __str__(self) -> str:
         return f"{'move' if self.action == self.Verb.USE_LATEST else self.action} of {self.matched:,} jobs"
+
+    def skip(self, code: str, sentence: str) -> None:
+        if not (same := next((each for each in self.skips if each["code"] == code), None)):
+            self.skips.append(same := {"code": code, "count": 0, "example": sentence})
+        same["count"] += 1
+        self.skipped += 1
+        self.first_refusal = self.first_refusal or sentence
 
     @property
     def moves_jobs(self) -> bool:

@@ -7,12 +7,14 @@ from functools import reduce
 from operator import or_
 from typing import Any
 
-from django.db.models import Q, QuerySet, TextField
+from django.db.models import Exists, OuterRef, Q, QuerySet, TextField
 from django.db.models.fields.json import KT
 from django.db.models.functions import Cast
 from django.http import QueryDict
 
+from apps.accounts.models import User
 from apps.common.inputs import moment
+from apps.common.lookups import in_subtree
 from apps.jobs.models import Attempt, Job, State, Tag, TaskMessage
 from apps.jobs.queries.counts import queues_within
 from apps.jobs.queries.reasons import CODES, Explainer
@@ -29,9 +31,11 @@ class Filter:
     read: Callable[[str], Any]
     condition: Callable[[Any, Explainer], Q]
     takes_commas: bool = True
+    is_of_failure: bool = False  # its condition is on an attempt that failed for good; all such hold for the same one
 
 
 _SKEW = timedelta(hours=2)  # between the clocks of web servers
+_MOST_REPUTS_LISTED = 1000
 
 
 def _since(at: datetime, _: Explainer) -> Q:
@@ -43,6 +47,15 @@ def _since(at: datetime, _: Explainer) -> Q:
 def _until(at: datetime, _: Explainer) -> Q:
     edge = Job.objects.filter(created_at__gt=at + _SKEW).order_by("created_at").values_list("id", flat=True).first()
     return Q(created_at__lt=at, id__lt=edge or 2**62)
+
+
+def _in_queue(queue: str, _: Explainer) -> Q:
+    """With a list of ids, the database can still use its index of queues."""
+    within = sorted({queue, *queues_within(queue)})
+    reputs = Attempt.objects.filter(reput_to__gt="", reput_to__in=within).exclude(queue__in=within)
+    ids = list(reputs.values_list("job", flat=True)[: _MOST_REPUTS_LISTED + 1])
+    was_reput = Q(Exists(reputs.filter(job=OuterRef("pk")))) if ids[_MOST_REPUTS_LISTED:] else Q(id__in=ids)
+    return Q(queue__in=within) | was_reput
 
 
 def _number(text: str) -> int:
@@ -73,8 +86,9 @@ FILTERS = {
     ),
     "exception": Filter("Has had an attempt that raised this very class.", exception_names.read_name, _raised),
     "state": Filter("Its state.", lambda text: values.choice(text, State.values), lambda state, _: Q(state=state)),
-    "queue": Filter(
-        "Submitted to this queue or one below it.", names.queue, lambda queue, _: Q(queue__in=queues_within(queue))
+    "queue": Filter("Submitted or re-put to this queue or one below it.", names.queue, _in_queue),
+    "owner": Filter(
+        "Submitted by this user.", values.text, lambda name, _: Q(owner__in=User.objects.filter(username=name))
     ),
     "app": Filter("Its app.", names.app, lambda app, _: Q(app=app)),
     "version": Filter("Has this version of its app.", read_version, lambda number, _: Q(version=number)),
@@ -100,7 +114,20 @@ FILTERS = {
     "cause": Filter(
         "A task failed for good of this cause, by its id in failures/.",
         _number,
-        lambda cause, _: Q(id__in=Attempt.objects.filter(cause=cause, is_fatal=True).values("job")),
+        lambda cause, _: Q(cause=cause),
+        is_of_failure=True,
+    ),
+    "failed_on": Filter(
+        "A task failed for good on this worker; with `cause`, of that cause.",
+        names.worker,
+        lambda worker, _: Q(worker=worker),
+        is_of_failure=True,
+    ),
+    "failed_in": Filter(
+        "A task failed for good in this queue or one below it, or after a re-put from there.",
+        names.queue,
+        lambda queue, _: in_subtree(queue) | in_subtree(queue, "job__queue"),
+        is_of_failure=True,
     ),
     "celery_id": Filter(
         "Made from a Celery message with this task id.",
@@ -125,15 +152,21 @@ def filter_jobs(jobs: QuerySet[Job], query: QueryDict, now: datetime, ignored: C
     """Different filters must all hold; several values of one are alternatives."""
     errors = FieldErrors()
     errors.only(query, [*FILTERS, *ignored])
-    explainer = Explainer(now)
+    explainer, of_failure = Explainer(now), Q()
     for name, spec in FILTERS.items():
         given = _values(query.getlist(name), spec.takes_commas)
         if len(given) > _MOST_VALUES:
             errors.add(name, f"{len(given):,} values are too many. Give {_MOST_VALUES} or fewer.")
         elif given:
             with errors.at(name):
-                jobs = jobs.filter(reduce(or_, [spec.condition(spec.read(text), explainer) for text in given]))
+                condition = reduce(or_, [spec.condition(spec.read(text), explainer) for text in given])
+                if spec.is_of_failure:
+                    of_failure &= condition
+                else:
+                    jobs = jobs.filter(condition)
     errors.raise_any()
+    if of_failure:
+        jobs = jobs.filter(id__in=Attempt.objects.filter(of_failure, is_fatal=True).values("job"))
     return jobs
 
 

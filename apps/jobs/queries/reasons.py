@@ -15,6 +15,7 @@ from apps.jobs.queries.cluster import ClusterSnapshot, load_cluster
 from apps.jobs.queries.keys import KeyHolders
 from controlplane.core.parsing.units import format_count, format_duration
 from controlplane.core.progress import Progress
+from controlplane.core.scheduling import queues
 from controlplane.core.scheduling.lanes import DRIVER, Lane
 from controlplane.core.scheduling.waiting import UNPLACEABLE, Reason, as_seen, explain
 
@@ -42,12 +43,24 @@ _PROGRESS = {
 
 
 @dataclass(frozen=True, slots=True)
+class Blocker:
+    """What a job waits for, also while others of its tasks run."""
+
+    code: str
+    queue: str = ""
+    app: str = ""
+    is_of_queue: bool = False  # `queue` is then the one whose pause or limit it is, perhaps an ancestor
+    jobs: Sequence[int] = ()
+
+
+@dataclass(frozen=True, slots=True)
 class Status:
     """Why a job is in its state, when its next attempt is due, and how far it has come."""
 
     reason: Reason
     next_attempt_at: datetime | None = None
     progress: Progress | None = None
+    blocker: Blocker | None = None
 
 
 class Explainer:
@@ -71,7 +84,9 @@ class Explainer:
         reached, keys = progress.of_jobs(jobs), KeyHolders(jobs, self._access)
         return {
             job.pk: replace(
-                self._status(job, tasks.get(job.pk), awaited.get(job.pk, []), keys), progress=reached[job.pk]
+                self._status(job, tasks.get(job.pk), awaited.get(job.pk, []), keys),
+                progress=reached[job.pk],
+                blocker=self._blocker(job, tasks.get(job.pk), awaited.get(job.pk, [])),
             )
             for job in jobs
         }
@@ -131,6 +146,19 @@ class Explainer:
         if job.max_running and job.count(State.RUNNING) >= job.max_running:
             why = f"Its max_running is {job.max_running:,}."
         return Status(Reason(code, f"{format_progress(job)} {why}"), status.next_attempt_at)
+
+    def _blocker(self, job: Job, task: Task | None, awaited: list[Dependency]) -> Blocker | None:
+        if job.waits_for_key or job.is_capped:
+            return Blocker(Wait.KEY if job.waits_for_key else "init_cap")
+        if not task or task.state not in WAITING or task.wait == Wait.KEY:
+            return None
+        if not task.lane:
+            return Blocker(task.wait, jobs=[each.parent_id for each in awaited[:3]])
+        lane, code = task.as_lane(), self._of_due(job, task).reason.code
+        for branch in queues.path(self._snapshot.cluster.tree, lane.queue):
+            if (obstacle := branch.obstacle(together=lane.company + 1)) and obstacle[0] == code:
+                return Blocker(code, branch.name, lane.app, is_of_queue=True)
+        return Blocker(code, lane.queue, lane.app)
 
     def _of_task(self, job: Job, task: Task, awaited: list[Dependency]) -> Status:
         # The task was read after the job, and may have moved on since.

@@ -135,7 +135,7 @@ class JobRetryInput(RetryInput):
     dependants = typed_field(Switch(), "Also retry the jobs that failed because this one did, at any depth.")
 
 
-class BulkActionInput(RetryInput):
+class BulkPreviewInput(RetryInput):
     action = ParsedField(lambda value: _VERB.read(values.text(value).replace("_", "-")), _VERB.schema(), required=True)
     filter = ParsedField(
         values.mapping,
@@ -143,6 +143,10 @@ class BulkActionInput(RetryInput):
         "The filters of the job list, each with a value or a list; `q` is its search box.",
         required=True,
     )
+
+
+class BulkActionInput(BulkPreviewInput):
+    selection = ParsedField(values.text, STRING, "From a preview: act only on the jobs that it counted.")
 
 
 class TaskQuery(InputSerializer):

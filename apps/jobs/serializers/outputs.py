@@ -8,12 +8,13 @@ from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
 from apps.common.inputs import typed_field
-from apps.jobs.models import Attempt, BulkAction, Dependency, Event, Job, JobKind, State, Task
+from apps.jobs.models import Attempt, Dependency, Event, Job, JobKind, State, Task
 from apps.jobs.queries.calls import CeleryCall
 from apps.jobs.queries.reasons import Status
 from apps.jobs.queries.served import add_served
 from apps.jobs.queries.stats import meters
 from apps.jobs.queries.warnings import warnings_of
+from apps.jobs.serializers.bulk_actions import BulkActionSerializer
 from apps.policies.queries import PolicyResolver
 from controlplane.core.failures.counting import CountsAs
 from controlplane.core.failures.retry import Action
@@ -309,15 +310,6 @@ class EventSerializer(serializers.ModelSerializer[Event]):
     class Meta:
         model = Event
         fields = read_only_fields = ("at", "kind", "message", "data")
-
-
-class BulkActionSerializer(serializers.ModelSerializer[BulkAction]):
-    class Meta:
-        model = BulkAction
-        fields = read_only_fields = (
-            *("id", "action", "filter", "matched", "done", "skipped", "first_refusal", "created_at", "finished_at"),
-            "latest",
-        )
 
 
 class RetriedJobSerializer(JobDetailSerializer):

@@ -1,14 +1,16 @@
 """What a bulk action does to one batch of locked jobs."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from datetime import datetime
 from functools import partial
 
 from django.core.exceptions import PermissionDenied
 
 from apps.accounts.models import Role
 from apps.accounts.permissions import Actor
-from apps.jobs.models import BulkAction, Job
+from apps.catalog.models import Definition
+from apps.jobs.models import BulkAction, Job, State
 from apps.jobs.services import operations
 from apps.jobs.services.versions import MovePlanner, require_unfinished
 from apps.jobs.transitions import control, versions
@@ -16,15 +18,46 @@ from apps.jobs.transitions.dependencies import keep_waiting
 from apps.jobs.transitions.unit_of_work import UnitOfWork
 from controlplane.core.parsing.errors import Conflict, Invalid
 
+_ALREADY = {
+    BulkAction.Verb.CANCEL.value: "was cancelled already",
+    BulkAction.Verb.RUN_NOW.value: "has no timed wait",
+    BulkAction.Verb.USE_LATEST.value: "needs no move: it has the latest version",
+}
+
+
+def _already(verb: str, job: int) -> Conflict:
+    return Conflict(f"Job {job} {_ALREADY[verb]}.", BulkAction.ALREADY)
+
+
+def why_not_reached(actor: Actor, action: BulkAction, ids: list[int]) -> Iterator[Conflict]:
+    """For jobs that were chosen, and are not among those that match and that the actor may act on."""
+    visible = operations.visible_jobs(actor).only("state", "queue", "owner").in_bulk(ids) if ids else {}
+    for pk in ids:
+        if (job := visible.get(pk)) is None:
+            yield Conflict(f"Job {pk} has been deleted, or you may not see it.", "gone")
+        elif action.action == BulkAction.Verb.CANCEL and job.state == State.CANCELLED:
+            yield _already(action.action, pk)
+        elif not actor.has(role := _role_for(actor, action, job), job.queue):
+            yield Conflict(f"It takes the {role} role to do this to job {pk}.", "forbidden")
+        else:
+            yield Conflict(f"Job {pk} no longer matches the filter. Its state is {job.state}.", "no_longer_matches")
+
+
+def _role_for(actor: Actor, action: BulkAction, job: Job) -> Role:
+    is_hurry = action.action == BulkAction.Verb.RUN_NOW
+    return Role.OPERATOR if is_hurry else operations.role_to_cancel_or_retry(actor, job)
+
 
 class Batch:
-    """Each step drops the jobs that refuse it, and keeps a sentence for each in `refusals`."""
+    """Each step drops the jobs that refuse it, and keeps the reason for each in `refusals`."""
 
     def __init__(self, changes: UnitOfWork, actor: Actor, jobs: list[Job]) -> None:
-        self.refusals: dict[Job, str] = {}
+        self.refusals: dict[Job, Conflict] = {}
         self._changes, self._actor, self._jobs = changes, actor, jobs
 
     def apply(self, action: BulkAction) -> None:
+        if action.shown_at:
+            self._jobs = self._each(self._jobs, self._as_shown(action, action.shown_at))
         if action.dependants is not None:
             self._revive(action.latest)
         elif action.action == BulkAction.Verb.RETRY:
@@ -33,11 +66,30 @@ class Batch:
             self._use_latest()
         else:
             transition = control.cancel if action.action == BulkAction.Verb.CANCEL else control.run_now
-            self._each(self._jobs, partial(transition, self._changes, by=self._actor.name))
+
+            def change(job: Job) -> None:
+                if not transition(self._changes, job, self._actor.name):
+                    raise _already(action.action, job.pk)
+
+            self._each(self._jobs, change)
 
     def move_only(self) -> None:
         """Ahead of their retry."""
         self._move(self._plan([job for job in self._jobs if job.can_be_retried]))
+
+    def _as_shown(self, action: BulkAction, at: datetime) -> Callable[[Job], None]:
+        newer = Definition.objects.filter(number__gt=1, created_at__gt=at).order_by("number")
+        unseen = dict(newer.values_list("app_name", "number")) if action.moves_jobs else {}
+
+        def check(job: Job) -> None:
+            if job.retried_at and job.retried_at > at:
+                raise Conflict(f"Job {job.pk} has been retried since it was shown.", "retried")
+            if action.action == BulkAction.Verb.RETRY and job.ended_at and job.ended_at > at:
+                raise Conflict(f"Job {job.pk} had not ended when it was shown.", "changed")
+            if app := next(filter(unseen.get, (job.app_id, (job.driver or {}).get("app", ""))), None):
+                raise Conflict(f"App {app} has got version {unseen[app]} since job {job.pk} was shown.", "new_version")
+
+        return check
 
     def _revive(self, latest: bool) -> None:
         def check(job: Job) -> None:
@@ -59,7 +111,7 @@ class Batch:
             try:
                 operations.readmit(queue, count)
             except Conflict as refusal:
-                self.refusals |= {job: str(refusal) for job in jobs if job.queue == queue}
+                self.refusals |= {job: refusal for job in jobs if job.queue == queue}
                 jobs = [job for job in jobs if job.queue != queue]
         others = control.retry_singles(self._changes, jobs, self._actor.name)
         self._each(others, partial(control.retry, self._changes, by=self._actor.name))
@@ -67,9 +119,7 @@ class Batch:
 
     def _use_latest(self) -> None:
         moves = self._plan(self._each(self._jobs, require_unfinished))
-        self.refusals |= {
-            job: f"Job {job.pk} needs no move: it has the latest version." for job in moves if not moves[job]
-        }
+        self.refusals |= {job: _already(BulkAction.Verb.USE_LATEST, job.pk) for job in moves if not moves[job]}
         self._move(moves)
 
     def _plan(self, jobs: list[Job]) -> dict[Job, versions.Move | None]:
@@ -86,9 +136,9 @@ class Batch:
             try:
                 step(job)
             except Conflict as refusal:
-                self.refusals[job] = str(refusal)
+                self.refusals[job] = refusal
             except Invalid as refusal:
-                self.refusals[job] = str(refusal.errors[0])
+                self.refusals[job] = Conflict(str(refusal.errors[0]), "does_not_fit")
             except PermissionDenied as refusal:
-                self.refusals[job] = f"Job {job.pk}: {refusal}"
+                self.refusals[job] = Conflict(f"Job {job.pk}: {refusal}", "forbidden")
         return [job for job in jobs if job not in self.refusals]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from datetime import datetime
-from typing import Any
+from typing import Any, TypeVar
 
 from django.db import transaction
 from django.db.models import Max, QuerySet
@@ -22,6 +22,8 @@ from apps.jobs.transitions.unit_of_work import UnitOfWork, unit_of_work
 from apps.queues.models import Queue
 from controlplane.core.parsing.errors import Conflict, FieldErrors
 
+Result = TypeVar("Result")
+
 
 def visible_jobs(actor: Actor) -> QuerySet[Job]:
     """A job belongs to the queue that it was submitted to, wherever a re-put takes its tasks."""
@@ -32,9 +34,10 @@ def role_to_cancel_or_retry(actor: Actor, job: Job) -> Role:
     return Role.SUBMITTER if job.owner_id == actor.user.pk else Role.OPERATOR
 
 
-def cancel(actor: Actor, job: Job) -> None:
+def cancel(actor: Actor, job: Job) -> bool:
+    """Whether that changed anything, as for `use_latest` and `run_now`."""
     require_own_or_operator(actor, job, "cancel")
-    _apply(control.cancel, actor, job)
+    return _apply(control.cancel, actor, job)
 
 
 @transaction.atomic
@@ -52,14 +55,14 @@ def retry(actor: Actor, job: Job, latest: bool = False) -> None:
     _apply(retry, actor, job, *parents, details="with the latest version" * latest)
 
 
-def use_latest(actor: Actor, job: Job) -> None:
+def use_latest(actor: Actor, job: Job) -> bool:
     require_own_or_operator(actor, job, "change the version of")
 
-    def use_latest(changes: UnitOfWork, locked: Job, by: str) -> None:
+    def use_latest(changes: UnitOfWork, locked: Job, by: str) -> bool:
         require_unfinished(locked)
-        move_to_latest(changes, locked, by, actor.access(Role.SUBMITTER))
+        return move_to_latest(changes, locked, by, actor.access(Role.SUBMITTER))
 
-    _apply(use_latest, actor, job)
+    return _apply(use_latest, actor, job)
 
 
 def readmit(queue: str, count: int = 1) -> None:
@@ -72,9 +75,9 @@ def require_queue(queue: str) -> None:
         raise Conflict(f"There is no queue {queue} any more. Make it again, then retry.", "no_queue")
 
 
-def run_now(actor: Actor, job: Job) -> None:
+def run_now(actor: Actor, job: Job) -> bool:
     actor.require(Role.OPERATOR, "skip a job's wait", job.app_id, job.queue)
-    _apply(control.run_now, actor, job, state_of=_wait_of)
+    return _apply(control.run_now, actor, job, state_of=_wait_of)
 
 
 def change(actor: Actor, job: Job, data: object) -> None:
@@ -116,16 +119,17 @@ def _wait_of(job: Job, now: datetime) -> dict[str, Any]:
 
 @transaction.atomic
 def _apply(
-    transition: Callable[[UnitOfWork, Job, str], None],
+    transition: Callable[[UnitOfWork, Job, str], Result],
     actor: Actor,
     job: Job,
     *also_lock: int,
     details: object = None,
     state_of: Callable[[Job, datetime], dict[str, Any]] = _state_of,
-) -> None:
+) -> Result:
     with unit_of_work([job.pk, *also_lock], timezone.now()) as changes:
         before = state_of(job := changes.jobs[job.pk], changes.now)
-        transition(changes, job, actor.name)
+        result = transition(changes, job, actor.name)
     action, after = f"job.{transition.__name__.replace('_', '-')}", state_of(job, changes.now)
     audit.record(actor, action, f"job:{job.pk}", details, before=before, after=after, queue=job.queue)
     wake_scheduler()
+    return result

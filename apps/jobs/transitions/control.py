@@ -24,11 +24,13 @@ _UNSUCCESSFUL = (State.FAILED, State.CANCELLED)
 _WOKEN_AT_ONCE = 500
 
 
-def cancel(changes: UnitOfWork, job: Job, by: str) -> None:
+def cancel(changes: UnitOfWork, job: Job, by: str) -> bool:
+    """False if it was cancelled already."""
     if job.state == State.CANCELLED:
-        return
+        return False
     _require_unfinished(job)
     changes.end(job, State.CANCELLED, "cancelled", f"Cancelled by {by}.", by=by)
+    return True
 
 
 def retry(changes: UnitOfWork, job: Job, by: str) -> None:
@@ -171,8 +173,8 @@ def set_max_running(changes: UnitOfWork, job: Job, most: int | None, by: str) ->
         job.tasks.filter(state=State.PENDING, parked=True).update(parked=False)
 
 
-def run_now(changes: UnitOfWork, job: Job, by: str) -> None:
-    """Skip the waits that are only a matter of time."""
+def run_now(changes: UnitOfWork, job: Job, by: str) -> bool:
+    """Skip the waits that are only a matter of time. False if it has none."""
     _require_unfinished(job)
     waiting = job.tasks.filter(state__in=WAITING)
     if waiting.filter(wait=Wait.DEPENDENCY).exists():
@@ -184,6 +186,7 @@ def run_now(changes: UnitOfWork, job: Job, by: str) -> None:
     if timed.update(hurried=True, wait_from=None, due_at=changes.now, wake_at=changes.now):
         changes.note(job, "run_now", f"{by} skipped the wait.", by=by)
         waits.wake(changes, first)  # the scheduler's timer does the rest
+    return bool(first)
 
 
 def set_priority(changes: UnitOfWork, job: Job, priority: int, by: str) -> None:

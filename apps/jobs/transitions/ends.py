@@ -5,7 +5,7 @@ from typing import Any
 
 from apps.jobs.models import Attempt, Task
 from apps.jobs.transitions.unit_of_work import UnitOfWork
-from controlplane.core.failures.retry import Action, Decision
+from controlplane.core.failures.retry import FINAL, Action, Decision
 from controlplane.core.outcomes import Outcome
 from controlplane.wire.messages import RESULT_IGNORED, Progress
 from controlplane.wire.projects import TaskEnd
@@ -39,6 +39,7 @@ def record_decision(changes: UnitOfWork, attempt: Attempt, decision: Decision) -
     attempt.decision = {field: getattr(decision, field) for field in _RECORDED} | matched_line(decision)
     attempt.needs_cause = attempt.counts_as_failure and attempt.cause_id is None
     attempt.is_fatal = decision.action in (Action.FAIL, Action.FAIL_JOB)
+    attempt.reput_to = decision.queue if decision.action not in FINAL and decision.queue != attempt.queue else ""
     changes.record(attempt)
 
 

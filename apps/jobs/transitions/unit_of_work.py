@@ -52,7 +52,7 @@ _MOVABLE = frozenset(_TASK_FIELDS)
 _ATTEMPT_FIELDS = (
     *("started_at", "ready_at", "ended_at", "outcome", "exit_code", "signal", "detail", "peak_memory"),
     *("stdout_size", "stderr_size", "spent", "draw", "decision", "counted", "is_fatal", "needs_cause", "progress"),
-    *("is_final", "cpu_seconds"),
+    *("is_final", "cpu_seconds", "reput_to"),
 )
 NOT_WAITING: dict[str, Any] = {
     "lane": None,

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from apps.catalog.models import App
 from apps.jobs.models import Job
 from apps.jobs.queries.versions import outdated
 from apps.workflows.models import UNSUCCESSFUL, Run, Step, Workflow
@@ -17,6 +18,13 @@ def changes_since(run: Run, workflow: Workflow | None) -> Changes:
     jobs = Job.objects.filter(id__in=run.steps.filter(state__in=UNSUCCESSFUL).values("job"))
     apps = sorted(outdated(jobs).values_list("app", flat=True).order_by().distinct())
     return Changes(apps, _changed_steps(run, workflow) if workflow and workflow.updated_at >= run.created_at else [])
+
+
+def latest_versions(run: Run, workflow: Workflow | None) -> str:
+    """Differs as soon as a retry with the latest versions would use others."""
+    apps = {*run.steps.values_list("app", flat=True), *(workflow.apps if workflow else ())}
+    versions = App.objects.filter(name__in=apps).order_by("name").values_list("definition__number", flat=True)
+    return " ".join([*map(str, versions), workflow.updated_at.isoformat() if workflow else "deleted"])
 
 
 def _changed_steps(run: Run, workflow: Workflow) -> list[str]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from apps.jobs.models import Job
-from apps.jobs.queries.reasons import Explainer
+from apps.jobs.queries.reasons import Blocker, Explainer
 from apps.workflows.models import UNFINISHED, UNSUCCESSFUL, Run, Step
 from controlplane.core.parsing.units import format_count
 from controlplane.core.scheduling.waiting import Reason
@@ -20,6 +20,7 @@ class StepStatus:
     state: str  # while it has a job that goes on, that job's
     reason: Reason
     job: Job | None  # None also once retention has deleted it
+    blocker: Blocker | None = None
 
 
 def ending_of(run: Run) -> tuple[str, str, str]:
@@ -77,7 +78,9 @@ def step_statuses(run: Run, now: datetime) -> list[StepStatus]:
             state, reason = State.RUNNING if job.is_finished else job.state, of_jobs[job.pk].reason
         else:
             state, reason = step.state, _own_reason(step)
-        found.append(StepStatus(step, state, reason, job))
+        found.append(
+            StepStatus(step, state, reason, job, of_jobs[job.pk].blocker if job and job.pk in of_jobs else None)
+        )
     return found
 
 

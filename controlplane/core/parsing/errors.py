@@ -78,14 +78,19 @@ class _Field:
         return isinstance(raised, (BadValue, Invalid))
 
 
+def nearest(name: str, known: Iterable[str]) -> str:
+    """Empty if none is near."""
+    short = name[:100].lower()
+    spelled = {known_name.lower(): known_name for known_name in sorted(known)}
+    near = difflib.get_close_matches(short, spelled, n=1) or [n for n in spelled if short and short in n]
+    return spelled[near[0]] if near else ""
+
+
 def suggest(name: str, known: Iterable[str]) -> str:
     """A sentence to append to an error: the nearest name, or all names when there are few."""
     names = sorted(known)
-    short = name[:100].lower()
-    spelled = {known_name.lower(): known_name for known_name in names}
-    nearest = difflib.get_close_matches(short, spelled, n=1) or [n for n in spelled if short and short in n]
-    if nearest:
-        return f' Did you mean "{spelled[nearest[0]]}"?'
+    if meant := nearest(name, names):
+        return f' Did you mean "{meant}"?'
     return f" Choose from: {', '.join(names)}." if 0 < len(names) <= 8 else ""
 
 

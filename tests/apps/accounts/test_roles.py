@@ -30,6 +30,7 @@ WRITES = {
     ("PATCH", "policies/{scope}/"): ("operator", {"values": {"retry.local": 1}}),
     ("POST", "policies/{scope}/rollback/"): ("operator", {"revision": 0}),
     ("POST", "policies/{scope}/preview/"): ("viewer", {"values": {"retry.local": 1}}),
+    ("POST", "jobs/actions/preview/"): ("submitter", {"action": "cancel", "filter": {}}),
     ("POST", "jobs/actions/"): ("submitter", {"action": "cancel", "filter": {}}),
     ("POST", "failures/{id}/retry/"): ("submitter", None),
     ("POST", "queues/{name}/close-breaker/"): ("operator", None),
@@ -71,7 +72,7 @@ WRITES = {
     ("DELETE", "workers/{name}/"): ("operator", None),
 }
 # A submission is its own record, and a preview changes nothing.
-UNAUDITED = ("jobs/", "jobs/bulk/", "workflows/{name}/runs/", "policies/{scope}/preview/")
+UNAUDITED = ("jobs/", "jobs/bulk/", "workflows/{name}/runs/", "policies/{scope}/preview/", "jobs/actions/preview/")
 # Every page, with the least role that may GET it and the least that may POST to it.
 PAGES = {
     **dict.fromkeys(["/", "/jobs/", "/jobs/{job}/", "/failures/", "/retries/", "/retries.csv"], ("viewer", None)),
@@ -86,10 +87,11 @@ PAGES = {
     "/jobs/{job}/result.json": ("viewer", None),
     "/jobs/actions/": (None, "submitter"),
     "/failures/{cause}/retry/": (None, "submitter"),
+    **dict.fromkeys(["/failures/{cause}/jobs/", "/failures/{cause}/latest/"], ("viewer", None)),
     "/apps/new/": ("admin", "admin"),
     "/apps/hello/edit/": ("viewer", "admin"),
     "/apps/hello/versions/": ("viewer", None),
-    "/apps/hello/versions/1/restore/": (None, "admin"),
+    "/apps/hello/versions/1/restore/": ("admin", "admin"),
     "/jobs/{job}/use-latest/": (None, "operator"),
     "/apps/hello/submit/": ("submitter", "submitter"),
     "/schedules/hello/switch/": (None, "operator"),

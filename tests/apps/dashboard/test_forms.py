@@ -89,8 +89,8 @@ def test_acting_on_all_matching_jobs_asks_first_and_shows_progress(rig, api, sig
     monkeypatch.setattr("apps.jobs.services.bulk_actions._BATCH", 2)
     api.submit_many(5, name="nightly"), api.submit(name="other")
     browser, path, asked = sign_in("operator"), "/jobs/actions/?q=night", {"action": "cancel", "scope": "matching"}
-    assert "Cancel: 5 jobs?" in browser.post(path, asked).text
-    assert 'max="5" value="2"' in browser.post(path, asked | {"confirmed": ""}, follow=True).text
+    assert "Cancel 5 jobs?" in browser.post(path, asked).text
+    assert 'max="5" value="2"' in confirm(browser, path, asked).text
     rig.run()
     assert set(Job.objects.values_list("name", "state")) == {("nightly", "cancelled"), ("other", "pending")}
 

@@ -35,6 +35,7 @@ SELECTIONS = ("", "app=$app", "queue=$queue", "worker=shared")
 # These succeed whatever they name, and must then find nothing of another team's.
 FILTERED_ROUTES = [
     Ask("POST", "jobs/actions/", SUBMITTER, {"action": "cancel", "filter": {"queue": "$queue"}}),
+    Ask("POST", "jobs/actions/preview/", SUBMITTER, {"action": "cancel", "filter": {"queue": "$queue"}}),
     Ask("POST", "jobs/actions/", OPERATOR, {"action": "run-now", "filter": {"id": "$waiting"}}),
 ]
 ROUTES = [
@@ -143,6 +144,8 @@ PAGES = [
     *posts("/policies/queue:$queue/effect/", role=VIEWER, body=POLICY_FORM),
     *posts("/apps/$app/submit/", role=SUBMITTER, body={"key": "k"}),
     *posts("/failures/$cause/retry/", role=SUBMITTER),
+    *reads("/failures/$cause/jobs/", "/failures/$cause/latest/"),
+    *reads("/audit/?queue=$queue", "/jobs/?failed_in=$queue", "/jobs/?q=owner:$team-lead", role=ANYONE),
     *posts("/jobs/$running/cancel/", "/jobs/$failed/retry/", "/queues/$queue/pause/", "/queues/$spare/close-breaker/"),
     *posts("/queues/$queue/edit/", "/schedules/$schedule/switch/", "/schedules/$schedule/run/"),
     *posts("/schedules/$schedule/delete/", "/queues/$spare/delete/", "/queues/$queue/delete/"),

@@ -16,7 +16,7 @@ from tests.support.client import Api
 from tests.support.teams import browser_of, fill, member, names_of, share
 
 MARKER, UNUSED = "walrus", "marmot"
-_RANDOM = re.compile(r'(name="(?:csrfmiddlewaretoken|key)" value=|nonce=)"[^"]*"')
+_RANDOM = re.compile(r'(name="(?:csrfmiddlewaretoken|key|confirmed|wanted)" value=|nonce=|"selection":)"[^"]*"')
 _NEW_ID = re.compile(r'^{"id":[0-9]+')  # PostgreSQL does not take one back in a rollback
 
 pytestmark = pytest.mark.slow
@@ -43,7 +43,7 @@ def send(caller, ask, names):
         if isinstance(caller, Api):
             answer = caller.send(ask.method, path, None if ask.method == "GET" else body.encode())
         elif ask.method == "GET":
-            answer = caller.get(path)
+            answer = caller.get(path, follow=True)
         else:
             answer = caller.post(path, json.loads(body), follow=True)
         text = answer.getvalue().decode()
