@@ -37,7 +37,7 @@ def test_an_app_is_fixed_and_its_jobs_use_the_fix_from_the_page_and_the_terminal
     retried = mulligan(cluster.env, "retry", other.id, "--latest", "--dependants").stdout
     assert retried.endswith(", with version 2 of load.\nRetried 1 dependant.\n")
     mail.wait("succeeded")
-    assert mulligan(cluster.env, "use-latest", "--app", "load").stdout == "Moved 1 job.\n"
+    assert mulligan(cluster.env, "use-latest", "--app", "load").stdout == "Moved 1 job to the latest version.\n"
     assert "at version 3" in mulligan(cluster.env, "apps", "restore", "load", "1").stdout
     assert (
         "restored from version 1\n  - command: echo loaded" in mulligan(cluster.env, "apps", "versions", "load").stdout

@@ -127,6 +127,7 @@ def test_from_a_failure_group_to_a_rule_with_its_preview_and_a_retry(cluster, pa
     expect(page.get_by_text("Saved as revision 1.")).to_be_visible()
     page.goto("/failures/?app=grouped")
     page.get_by_role("button", name="Retry its jobs").click()
+    page.get_by_role("button", name="Retry 2 jobs").click()
     expect(page.get_by_text("Retried 2 jobs.")).to_be_visible()
     assert [job.wait()["state"] for job in jobs] == ["succeeded"] * 2
 

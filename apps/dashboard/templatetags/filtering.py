@@ -1,6 +1,7 @@
 """Keeps a page's filters through its forms and links."""
 
 import re
+from collections.abc import Collection
 
 from django import template
 from django.http import HttpRequest, QueryDict
@@ -22,6 +23,10 @@ def _without(query: QueryDict, *names: str) -> QueryDict:
         if name not in (*names, *_CURSORS) and any(values):
             kept.setlist(name, values)
     return kept
+
+
+def _only(query: QueryDict, names: Collection[str]) -> QueryDict:
+    return _without(query, *(name for name in query if name not in names))
 
 
 @register.simple_tag(takes_context=True)
@@ -54,10 +59,17 @@ def narrowed(context: template.Context, name: str, value: object) -> str:
 @register.simple_tag(takes_context=True)
 def carried(context: template.Context, route: str) -> str:
     """The query for a link to a sister page."""
-    query = context["request"].GET
     names = next((own for pages, own in _SHARED.items() if {route, context.get("section")} <= set(pages)), ())
-    kept = _without(query, *(name for name in query if name not in names))
+    kept = _only(context["request"].GET, names)
     return f"?{kept.urlencode()}" if kept else ""
+
+
+@register.simple_tag(takes_context=True)
+def history_filters(context: template.Context, window: str = "", kind: str = "", name: str = "") -> QueryDict:
+    """What a list of causes is limited to: by the URL, or by the page's own window and its queue or app."""
+    query = _only(context["request"].GET, () if window else _OF_HISTORY)
+    query.update({key: value for key, value in (("window", window), (kind, name)) if value})
+    return query
 
 
 @register.simple_tag(takes_context=True)

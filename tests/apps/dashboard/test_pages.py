@@ -49,7 +49,7 @@ def test_search_takes_words_and_qualifiers(api, sign_in, search, found):
 
 
 def test_a_mistyped_qualifier_is_explained(sign_in):
-    assert "Did you mean &quot;queue&quot;?" in sign_in("viewer").get("/jobs/?q=qeue:etl").text
+    assert '?q=queue%3Aetl">queue:etl</a>?' in sign_in("viewer").get("/jobs/?q=qeue:etl").text
 
 
 def test_the_list_pages_back_through_older_jobs(api, sign_in):

@@ -3,6 +3,7 @@ import re
 import pytest
 
 from apps.jobs.models import Job
+from tests.support.questions import confirm
 
 MARKUP = "<img src=x onerror=alert(1)>"
 PARAMETERS = {
@@ -61,9 +62,7 @@ def test_an_admin_restores_a_version_on_its_page(api, sign_in):
     api.patch("apps/hello/", {"command": ["true"]})
     assert buttons(sign_in("operator").get("/apps/hello/versions/")) == []
     assert sign_in("operator").post("/apps/hello/versions/1/restore/").status_code == 403
-    assert (
-        "Restored version 1 as version 3." in sign_in("admin").post("/apps/hello/versions/1/restore/", follow=True).text
-    )
+    assert "Restored version 1 as version 3." in confirm(sign_in("admin"), "/apps/hello/versions/1/restore/").text
 
 
 @pytest.mark.parametrize(
