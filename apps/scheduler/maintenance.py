@@ -74,7 +74,7 @@ class Maintenance:
 
     def _save_timings(self, now: datetime) -> None:
         self._timings.note_depth(now, *depth())
-        self._timings.save()
+        self._timings.save(now)
 
     def _is_due(self, current: SchedulerPass, every: timedelta) -> bool:
         """Not in the first pass, which has enough to do."""

@@ -42,7 +42,7 @@ class DemoHistory(models.Model):
 
     until = models.DateTimeField()
     last_job = models.BigIntegerField()
-    shared_rows = models.JSONField()  # its part of the Activity rows to which real attempts are added too, by id
+    shared_rows = models.JSONField()  # its part of the roll-ups to which real attempts are added too
 
     def __str__(self) -> str:
         return f"demo history until {self.until}"

@@ -5,12 +5,13 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
-from apps.common.slots import SPANS, slot_of
+from apps.common.slots import MINUTES_KEPT, SPANS, slot_of
 from apps.jobs.models import Attempt
 from apps.trends.models import Timing
 from apps.trends.queries.depth import Place
 from controlplane.core.histograms import Histogram, add_packed, bucket_of, packed
 from controlplane.core.parsing import names
+from controlplane.core.parsing.units import HOUR
 
 _KEYS = ("of", "name", "job_queue", "span", "slot")
 _HISTOGRAMS = ("waits", "run_times")
@@ -65,14 +66,14 @@ class Timings:
             self._sums.update({(name, minute, place): count for place, count in counts.items()})
         self._ahead = {key: times for key, times in self._ahead.items() if now - times[1] < _LONGEST_AHEAD}
 
-    def save(self) -> None:
+    def save(self, now: datetime) -> None:
         found: dict[tuple[object, ...], _Amounts] = defaultdict(_Amounts)
         for (name, minute, place), histogram in self._durations.items():
             more = packed(histogram)
-            for key in _keys(minute, _rows(place, after_reput=True)):
+            for key in _keys(minute, now, _rows(place, after_reput=True)):
                 add_packed(getattr(found[key], name), more)
         for (name, minute, where), count in self._sums.items():
-            for key in _keys(minute, _rows(where, after_reput=False) if where else [(Timing.Of.ALL, "", "")]):
+            for key in _keys(minute, now, _rows(where, after_reput=False) if where else [(Timing.Of.ALL, "", "")]):
                 setattr(found[key], name, getattr(found[key], name) + count)
         self._durations.clear()
         self._sums.clear()
@@ -97,8 +98,8 @@ def _rows(place: Place, after_reput: bool) -> list[tuple[str, str, str]]:
     return [*of_app, *((Timing.Of.QUEUE.value, name, "" if name in own else place.job_queue) for name in queues)]
 
 
-def _keys(minute: datetime, rows: list[tuple[str, str, str]]) -> Iterator[tuple[object, ...]]:
-    for span in SPANS:
+def _keys(minute: datetime, now: datetime, rows: list[tuple[str, str, str]]) -> Iterator[tuple[object, ...]]:
+    for span in SPANS if now - minute <= MINUTES_KEPT else [HOUR]:
         slot = slot_of(minute, span)
         yield from ((*row, span, slot) for row in rows)
 

@@ -28,7 +28,7 @@ def up(
     port: Annotated[int, Option(min=1, max=65535)] = 8000,
     workers: Annotated[int | None, Option(min=0, max=64, help="Plain workers: by default 2, or none with -A.")] = None,
     slots: Annotated[int | None, Option(min=1, max=4096, help="For each worker; by default one a core.")] = None,
-    demo: Annotated[bool, Option("--demo", help="Add example apps and queues, and a trickle of jobs.")] = False,
+    demo: Annotated[bool, Option("--demo", help="Add example apps and queues, jobs and history.")] = False,
     project: Annotated[str | None, Option("-A", "--app", help="Run this Celery app's tasks.")] = None,
     python: flags.Python = None,
     sandbox: flags.Sandbox = False,

@@ -63,6 +63,7 @@ def run(
             supervisor.start("redis", redis_command)
         _await_redis(supervisor, signals)
         supervisor.start("web", [*_MULLIGAN, "web", "--bind", f"127.0.0.1:{port}"])
+        server.load("apps.demo.history.making.install" if demo else "apps.demo.history.removal.remove")()
         supervisor.start("scheduler", [*_MULLIGAN, "scheduler"])
         for name in names:
             supervisor.start(name, [*_MULLIGAN, "worker", "--name", name, *flags])
@@ -78,7 +79,6 @@ def run(
         if signals:
             return
         if demo:
-            server.load("apps.demo.catalog.install")()
             supervisor.start("demo", [*_MULLIGAN, "demo-trickle"], restarts=False)
         # Last, so that a start that fails does not use up the one showing of the password.
         password = server.load("apps.accounts.services.server.ensure_first_admin")()

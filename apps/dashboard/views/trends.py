@@ -18,7 +18,7 @@ from apps.dashboard.charts import figures
 from apps.failures.queries.causes import summaries
 from apps.failures.queries.selection import Selection
 from apps.queues.models import Queue
-from apps.queues.queries import visible_queues
+from apps.queues.queries import add_inherited, visible_queues
 from apps.trends.queries.changes import changes
 from apps.trends.queries.demo import demo_until
 from apps.trends.queries.depth import depth
@@ -38,6 +38,7 @@ _MOST_PARTS = 12
 def queue_page(request: HttpRequest, name: str) -> HttpResponse:
     actor = actor_of(request)
     queue = find(visible_queues(actor).select_related("breaker"), name=name)
+    add_inherited([queue])
     above = [(level, level.rpartition(".")[2], actor.has(Role.VIEWER, level)) for level in names.lineage(name)[:-1]]
     context = {
         "section": "queues",

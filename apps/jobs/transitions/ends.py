@@ -34,9 +34,13 @@ def remember_failure(task: Task, attempt: Attempt) -> None:
         task.failed_on = [*others, [attempt.worker, attempt.host]][-_REMEMBERED_FAILURES:]
 
 
+def as_recorded(decision: Decision) -> dict[str, Any]:
+    return {field: getattr(decision, field) for field in _RECORDED} | matched_line(decision)
+
+
 def record_decision(changes: UnitOfWork, attempt: Attempt, decision: Decision) -> None:
     changes.decided_before.setdefault(attempt.pk, attempt.decision)
-    attempt.decision = {field: getattr(decision, field) for field in _RECORDED} | matched_line(decision)
+    attempt.decision = as_recorded(decision)
     attempt.needs_cause = attempt.counts_as_failure and attempt.cause_id is None
     attempt.is_fatal = decision.action in (Action.FAIL, Action.FAIL_JOB)
     attempt.reput_to = decision.queue if decision.action not in FINAL and decision.queue != attempt.queue else ""
