@@ -11,23 +11,21 @@ from tests.support.up import running_up
 from tests.support.waiting import until
 
 IMAGES = Path(__file__).parents[1] / "docs" / "images"
-_JOBS_FOR_A_CHART = 70
 
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder, running_up([*MULLIGAN, "up", "--demo"], Path(folder)) as up:
 
         def saved_by_a_reput() -> int | None:
-            jobs = [job["id"] for job in up.api.all("jobs/?app=demo-resize&state=succeeded")]
+            jobs = [job["id"] for job in up.api.all("jobs/?tag=demo&app=demo-resize&state=succeeded")]
             return next((job for job in jobs if len(up.api.all(f"jobs/{job}/attempts/")) == 3), None)
 
         # Quarantine would keep jobs from the broken worker before one has been re-put.
         up.api.patch("policies/global/", {"values": {"quarantine.enabled": False}})
         pages = {"job": f"/jobs/{until(saved_by_a_reput, seconds=300)}/", "policy": "/policies/queue:demo.media/"}
-        pages |= {"overview": "/", "retries": "/retries/"}
+        pages |= {"overview": "/", "retries": "/retries/", "queue": "/queues/demo/", "app": "/apps/demo-resize/"}
         failed = until(lambda: up.api.all("runs/?state=failed"), seconds=300)
         pages["run"] = f"/runs/{failed[0]['id']}/"
-        until(lambda: len(up.api.all("jobs/")) >= _JOBS_FOR_A_CHART, seconds=600)
         with sync_playwright() as playwright:
             browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
             page = browser.new_page(base_url=up.url, viewport={"width": 1280, "height": 720})
@@ -42,6 +40,7 @@ def main() -> None:
                 if name == "policy":
                     page.get_by_role("textbox", name="retry.reput", exact=False).first.fill("0")
                     page.locator("#past").wait_for()
+                page.set_viewport_size({"width": 1280, "height": 1120 if name in ("queue", "app") else 720})
                 page.screenshot(path=IMAGES / f"{name}.png")
 
 

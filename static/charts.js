@@ -34,7 +34,8 @@
     const zone = new Intl.DateTimeFormat(undefined, { timeZone, timeZoneName: "short" }).formatToParts(start * 1000);
     const name = zone.find((part) => part.type === "timeZoneName").value;
     const day = format(start, { day: "numeric", month: "short" });
-    return `${day}, ${format(start, clock)} ${name} to ${isLive && end === edges.at(-1) ? "now" : format(end, clock)}`;
+    const rest = isLive && end === edges.at(-1) ? `${name} to now` : `to ${format(end, clock)} ${name}`;
+    return `${day}, ${format(start, clock)} ${rest}`;
   }
 
   function addReadout(plot, overlay, step) {

@@ -276,6 +276,14 @@ class Client:
         """Run time, CPU time and lost time. It takes `by`, `window` or `since`, `until`, `queue`, `app` and `user`."""
         return dict(self.call("GET", "usage/", params=query))
 
+    def queue_stats(self, name: str, **query: str) -> dict[str, Any]:
+        """Depth, wait, throughput, failure rate and run time over time. It takes `window` or `since`, and `until`."""
+        return dict(self.call("GET", route("queues", name, "stats"), params=query))
+
+    def app_stats(self, name: str, **query: str) -> dict[str, Any]:
+        """As `queue_stats`."""
+        return dict(self.call("GET", route("apps", name, "stats"), params=query))
+
     def workers(self) -> Iterator[Worker]:
         return self.api.each("workers/")
 

@@ -7,10 +7,11 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from controlplane.cli import stats
 from controlplane.cli.common import AsJson, connect, harmless, local_time, print_json, print_table
 from controlplane.core.commands.app_changes import Change
 
-app = typer.Typer(help="List apps, or show and restore the versions of one.")
+app = typer.Typer(help="List apps, show the figures of one, or show and restore its versions.")
 
 _App = Annotated[str, Argument(metavar="APP")]
 
@@ -31,6 +32,14 @@ def list_apps(context: typer.Context, as_json: AsJson = False) -> None:
         for each in found
     ]
     return print_table(("APP", "VERSION", "CHANGED", "QUEUE", "RUNS"), rows, "There is no app yet.")
+
+
+@app.command("stats")
+def app_stats(
+    name: _App, window: stats.Window = None, since: stats.Time = None, until: stats.Time = None, as_json: AsJson = False
+) -> None:
+    """Show its depth, waits, attempts and run times over time."""
+    stats.show(connect().app_stats, name, as_json, window=window, since=since, until=until)
 
 
 @app.command()

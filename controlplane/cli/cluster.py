@@ -5,11 +5,12 @@ from typing import Annotated
 import typer
 from typer import Option
 
+from controlplane.cli import stats
 from controlplane.cli.common import AsJson, Timeout, connect, print_json, print_table, say, seconds
 from controlplane.core.parsing.units import format_count
 from mulligan.types import Queue, Worker
 
-queues = typer.Typer(help="List queues, or pause and resume one.")
+queues = typer.Typer(help="List queues, show the figures of one, or pause and resume it.")
 workers = typer.Typer(help="List workers, or drain, resume or remove one.")
 
 
@@ -17,6 +18,14 @@ workers = typer.Typer(help="List workers, or drain, resume or remove one.")
 def list_queues(context: typer.Context, as_json: AsJson = False) -> None:
     if not context.invoked_subcommand:
         _show_queues(list(connect().queues()), as_json)
+
+
+@queues.command("stats")
+def queue_stats(
+    name: str, window: stats.Window = None, since: stats.Time = None, until: stats.Time = None, as_json: AsJson = False
+) -> None:
+    """Show its depth, waits, attempts and run times over time."""
+    stats.show(connect().queue_stats, name, as_json, window=window, since=since, until=until)
 
 
 @queues.command("pause")

@@ -7,11 +7,11 @@ import typer
 from typer import Option
 
 from controlplane.cli.common import AsJson, connect, print_json, print_table
+from controlplane.cli.stats import Time
 from controlplane.core.parsing.units import format_hours
 
 app = typer.Typer()
 
-_Time = Annotated[str | None, Option(metavar="TIME", help="Such as 2030-01-01; UTC unless it says.")]
 _TIMES = ("run_seconds", "cpu_seconds", "lost_seconds")
 
 
@@ -19,9 +19,7 @@ _TIMES = ("run_seconds", "cpu_seconds", "lost_seconds")
 def usage(
     by: Annotated[str, Option(help="Any of queue, app and user, with commas between.")] = "queue,app,user",
     window: Annotated[str | None, Option(metavar="DURATION", help="How far back; by default 30d.")] = None,
-    since: _Time = None,
-    until: _Time = None,
-    queue: Annotated[str | None, Option(help="With the queues below it.")] = None,
+    since:     until:     queue: Annotated[str | None, Option(help="With the queues below it.")] = None,
     app: str | None = None,
     user: str | None = None,
     as_csv: Annotated[bool, Option("--csv", help="Print CSV, with times in seconds.")] = False,

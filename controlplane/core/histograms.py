@@ -5,6 +5,8 @@ from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from itertools import accumulate
 
+from controlplane.core.parsing.units import DAY, HOUR, MINUTE
+
 ERROR = 0.02  # of a percentile, relative to the duration that it stands for
 SHORTEST = 0.001  # up to this many seconds count as none
 
@@ -40,3 +42,13 @@ def percentiles(histogram: Mapping[int, int], percents: Sequence[int]) -> list[f
     buckets = sorted(histogram)
     up_to = list(accumulate(map(histogram.__getitem__, buckets)))
     return [seconds_in(buckets[bisect_left(up_to, up_to[-1] * percent / 100)]) for percent in percents]
+
+
+def format_estimate(seconds: float) -> str:
+    """With two digits, since a percentile is known no better."""
+    if seconds < 0.995:
+        return f"{float(f'{seconds:.2g}') * 1000:.0f} ms"
+    for size, name, limit in ((1, "s", 99.5), (MINUTE, "min", 99.5), (HOUR, "h", 48), (DAY, "d", math.inf)):
+        if (amount := seconds / size) < limit:
+            return f"{round(amount, 1 if amount < 10 else 0):g} {name}"
+    raise AssertionError("the last unit has no limit")

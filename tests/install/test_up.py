@@ -36,12 +36,12 @@ def test_the_demo_s_jobs_fail_retry_and_move(tmp_path):
     with running_up(UP, tmp_path, "--demo", "--slots", "4") as up:
 
         def seen():
-            attempts = [a for job in up.api.all("jobs/") for a in up.api.all(f"jobs/{job['id']}/attempts/")]
+            attempts = [a for job in up.api.all("jobs/?tag=demo") for a in up.api.all(f"jobs/{job['id']}/attempts/")]
             actions = {a["decision"]["action"] for a in attempts if a["decision"]}
             return actions >= {"retry_local", "reput"} and any(a["queue"] == "demo.big" for a in attempts)
 
         until(seen, "retries and a move", 60)
-        until(lambda: {job["kind"] for job in up.api.all("jobs/")} == {"single", "array", "group", "service"})
+        until(lambda: {job["kind"] for job in up.api.all("jobs/?tag=demo")} == {"single", "array", "group", "service"})
         until(lambda: up.api.all("jobs/?reason=scheduling_backoff"))
         until(lambda: "demo-resize" in up.api.get("workers/local-1/")["quarantined_apps"], "a quarantine", 60)
         until(lambda: {run["state"] for run in up.api.all("runs/")} >= {"succeeded", "failed"}, "runs that end", 60)

@@ -4,14 +4,16 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import partial
 from itertools import count
 from typing import NamedTuple
 
 from apps.common.slots import slot_of
+from controlplane.core.histograms import format_estimate
 from controlplane.core.parsing.units import DAY, HOUR, MINUTE
 
 _MOST_INTERVALS = 4
-_MOST_TIMES = 8
+_MOST_TIMES = 9
 _ROUND_DURATIONS = (
     *(0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 30),
     *(minutes * MINUTE for minutes in (1, 2, 5, 10, 15, 30)),
@@ -61,22 +63,23 @@ def _linear(peak: float, intervals: Sequence[float] = ()) -> list[float]:
 
 
 def _short_count(number: float) -> str:
-    size, letter = next(pair for pair in ((10**9, "G"), (10**6, "M"), (1000, "k"), (1, "")) if number >= pair[0])
+    size, letter = (10**6, "M") if number >= 10**6 else (1000, "k") if number >= 1000 else (1, "")
     return f"{number / size:g}{letter}"
 
 
-def _short_duration(seconds: float) -> str:
-    for size, name in ((DAY, "d"), (HOUR, "h"), (MINUTE, "min")):
-        if seconds >= size and seconds % (size / 2) == 0:
-            return f"{seconds / size:g} {name}"
-    return f"{seconds:g} s" if seconds >= 0.1 else f"{seconds * 1000:g} ms"
+def _short_duration(seconds: float, interval: float = 0) -> str:
+    """In the unit that suits the interval, so that one axis keeps to one."""
+    units = ((DAY, DAY, "d"), (HOUR, HOUR, "h"), (MINUTE, MINUTE, "min"), (0.1, 1, "s"), (0, 0.001, "ms"))
+    _, size, name = next(unit for unit in units if (interval or seconds) >= unit[0])
+    return f"{seconds / size:g} {name}"
 
 
 def _durations(values: Sequence[float]) -> Scale:
     known = sorted(filter(None, values)) or [1]
     typical, peak = known[len(known) // 4], known[-1]
     if peak <= typical * _WIDEST_LINEAR:
-        return Scale(_linear(peak, _ROUND_DURATIONS), _short_duration)
+        levels = _linear(peak, _ROUND_DURATIONS)
+        return Scale(levels, partial(_short_duration, interval=levels[1]))
     low = max((level for level in _DECADES if level <= known[0]), default=_DECADES[0])
     high = min((level for level in _DECADES if level >= peak), default=_DECADES[-1])
     return Scale([level for level in _DECADES if low <= level <= high], _short_duration, is_logarithmic=True)
@@ -87,23 +90,13 @@ def _amount(number: float) -> str:
     return f"{round(number):,}" if number >= 10 else f"{number:.2g}" if number >= 0.01 or not number else "<0.01"
 
 
-def _estimate(seconds: float) -> str:
-    """With two digits, since a percentile is known no better."""
-    if seconds < 0.995:
-        return f"{float(f'{seconds:.2g}') * 1000:.0f} ms"
-    for size, name, limit in ((1, "s", 99.5), (MINUTE, "min", 99.5), (HOUR, "h", 48), (DAY, "d", math.inf)):
-        if (amount := seconds / size) < limit:
-            return f"{round(amount, 1 if amount < 10 else 0):g} {name}"
-    raise AssertionError("the last unit has no limit")
-
-
 def _percent(number: float) -> str:
     return "<0.1%" if 0 < number < 0.05 else ">99.9%" if 99.95 <= number < 100 else f"{round(number, 1):g}%"
 
 
 COUNT = Unit(_amount, lambda values: Scale(_linear(max(values, default=0)), _short_count))
 PERCENT = Unit(_percent, lambda values: Scale(_linear(max(values, default=0) or 4, (1, 2, 5, 10, 20, 25)), _percent))
-DURATION = Unit(_estimate, _durations)
+DURATION = Unit(format_estimate, _durations)
 
 
 def along(moment: datetime, start: datetime, end: datetime) -> float:

@@ -35,7 +35,7 @@ class Marked(Protocol):
 
 class Shape(NamedTuple):
     look: str
-    kind: str  # bars, line, dots or area
+    kind: str  # bars, line, gaps, dots or area
     path: str  # in steps from the left, and percent from the top
 
 
@@ -95,7 +95,7 @@ def bars(name: str, title: str, note: str, series: Sequence[Series], if_empty: s
 
 
 def lines(name: str, title: str, note: str, series: Sequence[Series], if_empty: str, unit: Unit = COUNT) -> Chart:
-    """A line breaks where nothing is known. The first series is drawn on top."""
+    """A line is only dotted where nothing is known. The first series is drawn on top."""
     scale = unit.scale([value for each in series for value in each.values if value is not None])
     shapes = [shape for each in reversed(series) for shape in _line(each, scale)]
     note += ", log scale" * scale.is_logarithmic
@@ -103,15 +103,19 @@ def lines(name: str, title: str, note: str, series: Sequence[Series], if_empty: 
 
 
 def _line(series: Series, scale: Scale) -> list[Shape]:
-    paths = {"area": "", "line": "", "dots": ""}
+    paths = dict.fromkeys(("area", "gaps", "line", "dots"), "")
+    last = ""
     for _, run in groupby(enumerate(series.values), key=lambda point: point[1] is None):
-        points = [(step + 0.5, scale.position(value)) for step, value in run if value is not None]
-        through = "L".join(f"{x:g} {y:g}" for x, y in points)
+        if not (points := [f"{step + 0.5} {scale.position(value):g}" for step, value in run if value is not None]):
+            continue
+        through = "L".join(points)
+        paths["gaps"] += last and f"M{last}L{points[0]}"
         if len(points) == 1:
             paths["dots"] += f"M{through}h0"
-        elif points:
+        else:
             paths["line"] += f"M{through}"
-            paths["area"] += f"M{through}V100H{points[0][0]:g}z" * series.is_filled
+            paths["area"] += f"M{through}V100H{points[0].split()[0]}z" * series.is_filled
+        last = points[-1]
     return [Shape(series.look, kind, path) for kind, path in paths.items() if path]
 
 

@@ -11,8 +11,8 @@ from django.utils.text import Truncator
 
 from apps.accounts.permissions import actor_of
 from apps.catalog.models import AD_HOC
-from apps.dashboard.charts.axes import DURATION
 from apps.trends.queries import demo
+from controlplane.core.histograms import format_estimate
 
 register = template.Library()
 
@@ -40,4 +40,4 @@ def demo_until(context: RequestContext) -> datetime | None:
 
 @register.filter
 def estimate(seconds: float | None) -> str:
-    return "\N{EN DASH}" if seconds is None else DURATION.text(seconds)
+    return "\N{EN DASH}" if seconds is None else format_estimate(seconds)

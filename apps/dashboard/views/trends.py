@@ -14,6 +14,7 @@ from apps.accounts.permissions import actor_of
 from apps.catalog.models import AD_HOC, App
 from apps.catalog.permissions import may_use, visible_apps
 from apps.common.lookups import find
+from apps.configuration.services import policies
 from apps.dashboard.charts import figures
 from apps.failures.queries.causes import summaries
 from apps.failures.queries.selection import Selection
@@ -82,6 +83,7 @@ def _figures(request: HttpRequest, row: Queue | App) -> dict[str, Any]:
         "kind": subject.kind,
         "name": subject.name,
         "scope": subject.scope,
+        "policy": policies.read(actor_of(request), subject.scope),
         "errors": errors,
         "windows": _WINDOWS,
         "is_custom": window not in _WINDOWS,
