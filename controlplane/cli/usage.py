@@ -19,7 +19,9 @@ _TIMES = ("run_seconds", "cpu_seconds", "lost_seconds")
 def usage(
     by: Annotated[str, Option(help="Any of queue, app and user, with commas between.")] = "queue,app,user",
     window: Annotated[str | None, Option(metavar="DURATION", help="How far back; by default 30d.")] = None,
-    since:     until:     queue: Annotated[str | None, Option(help="With the queues below it.")] = None,
+    since: Time = None,
+    until: Time = None,
+    queue: Annotated[str | None, Option(help="With the queues below it.")] = None,
     app: str | None = None,
     user: str | None = None,
     as_csv: Annotated[bool, Option("--csv", help="Print CSV, with times in seconds.")] = False,
