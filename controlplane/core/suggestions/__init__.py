@@ -1,0 +1,1 @@
+"""Changes of policy that recorded history supports."""
