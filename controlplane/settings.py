@@ -68,6 +68,7 @@ INSTALLED_APPS = [
     "apps.queues",
     "apps.scheduler",
     "apps.schedules",
+    "apps.suggestions",
     "apps.trends",
     "apps.webhooks",
     "apps.workers",

@@ -21,6 +21,7 @@ from apps.api.views.notifications import NotificationViewSet
 from apps.api.views.policies import PolicyViewSet
 from apps.api.views.queues import QueueViewSet
 from apps.api.views.schedules import ScheduleViewSet
+from apps.api.views.suggestions import DismissView, RestoreView, SuggestionsView
 from apps.api.views.teams import TeamViewSet
 from apps.api.views.usage import UsageCsvView, UsageView
 from apps.api.views.users import TokenViewSet, UserViewSet
@@ -55,7 +56,8 @@ class NoSuchRoute(APIView):
 
     def initial(self, request: Request, *args: Any, **kwargs: Any) -> NoReturn:
         first = kwargs["rest"].removeprefix("v1/").partition("/")[0]
-        known = [*(prefix for prefix, _, _ in router.registry), "celery", "configuration", "status", "usage"]
+        others = ("celery", "configuration", "status", "suggestions", "usage")
+        known = [*(prefix for prefix, _, _ in router.registry), *others]
         hint = " See /api/docs/." if first in known else suggest(first, known)
         raise Http404(f"There is no route {quote(request.path)}.{hint}")
 
@@ -68,6 +70,9 @@ urlpatterns = [
     path("api/v1/celery/hand-back/", HandBackView.as_view()),
     path("api/v1/configuration/", ConfigurationView.as_view()),
     path("api/v1/status/", StatusView.as_view()),
+    path("api/v1/suggestions/", SuggestionsView.as_view()),
+    path("api/v1/suggestions/dismiss/", DismissView.as_view()),
+    path("api/v1/suggestions/restore/", RestoreView.as_view()),
     path("api/v1/usage/", UsageView.as_view()),
     path("api/v1/usage/csv/", UsageCsvView.as_view()),
     re_path(r"^metrics/?$", MetricsView.as_view()),

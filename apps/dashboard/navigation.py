@@ -28,7 +28,7 @@ GROUPS = {
     "Queues": [Entry("queues", "Queues")],
     "Workers": [Entry("workers", "Workers"), Entry("usage", "Usage")],
     "Apps": [Entry("apps", "Apps")],
-    "Policies": [Entry("policies", "Policies")],
+    "Policies": [Entry("policies", "Policies"), Entry("suggestions", "Suggestions")],
     "Settings": [
         Entry("tokens", "Tokens"),
         Entry("teams", "Teams"),

@@ -20,13 +20,9 @@ def report(workload: Workload, seeds: range, workloads: int) -> dict[int, list[T
     judge = Judge(workload, _NEXT_WEEK)
     trials = {size: [judge.trial(size, seed, workloads) for seed in seeds] for size in SIZES}
     now, best = judge.cost(), judge.best()
-    print(
-        f"{workload.name}\n  best single change: {json.dumps(best) if best else 'none'}, {judge.cost(best).total / now.total - 1:+.0%}"
-    )
+    print(f"{workload.name}\n  best change: {json.dumps(best)}, cost {judge.cost(best).total / now.total - 1:+.0%}")
     for size, own in trials.items():
-        run_time, failed, total = (
-            fmean(getattr(t.cost, name) for t in own) for name in ("run_time", "failed", "total")
-        )
+        run_time, failed, total = map(fmean, zip(*(trial.cost for trial in own), strict=True))
         print(
             f"  {_counts(size, own)}; followed: run time {run_time / now.run_time - 1:+.1%}, failed tasks "
             f"{now.failed:.1%} to {failed:.1%}, cost {total / now.total - 1:+.1%}"

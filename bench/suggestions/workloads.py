@@ -140,7 +140,7 @@ MISLEADING = [
     Workload(
         "retries outlast the blips, but not the outages of hours",
         {"retry.local": 2, "backoff.base": 5, "backoff.jitter": "none"},
-        outages((6000, 15, 25), (10, HOUR, 2 * HOUR)),
+        outages((2500, 10, 20), (10, HOUR, 2 * HOUR)),
     ),
     Workload("the fourth attempt always succeeds", _THREE, steady(lambda a: int(a.task < 0.2 and a.number < 4))),
     Workload("run times have a long tail", _THREE, _slow_tail),

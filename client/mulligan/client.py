@@ -16,6 +16,7 @@ from mulligan.polling import poll as poll
 from mulligan.rest import Api, find_login
 from mulligan.rest import route as route
 from mulligan.results import Results, read_items
+from mulligan.suggestions import Suggestions
 from mulligan.types import (
     Applied,
     AppVersion,
@@ -55,6 +56,7 @@ class Client:
     def __init__(self, url: str | None = None, token: str | None = None, patience: float = 30) -> None:
         self.api = Api(find_login(url, token), patience)
         self.notifications = Notifications(self)
+        self.suggestions = Suggestions(self)
 
     def __enter__(self) -> Self:
         return self

@@ -21,6 +21,7 @@ from controlplane.cli import (
     processes,
     schedules,
     submitting,
+    suggestions,
     task,
     teams,
     usage,
@@ -75,6 +76,7 @@ app.add_typer(schedules.app, name="schedule", hidden=True)
 app.add_typer(users.users, name="users")
 app.add_typer(users.tokens, name="tokens")
 app.add_typer(notifications.app, name="notifications")
+app.add_typer(suggestions.app, name="suggestions")
 app.add_typer(teams.app, name="teams")
 app.add_typer(task.app, name="task")
 

@@ -46,13 +46,13 @@ def policy(
         if lock or unlock:
             change["locked"] = sorted({*found["locked"], *(lock or ())} - set(unlock or ()))
         if dry_run:
-            return _show_preview(client.call("POST", route("policies", scope, "preview"), change), as_json)
+            return show_preview(client.call("POST", route("policies", scope, "preview"), change), as_json)
         revision = found["revision"] if lock or unlock else None
         found = client.set_policy(scope, **change, comment=comment, revision=revision)
-    return print_json(found) if as_json else _show(found, everything)
+    return print_json(found) if as_json else show(found, everything)
 
 
-def _show(found: Policy, everything: bool) -> None:
+def show(found: Policy, everything: bool) -> None:
     from controlplane.core.policy.keys import KEYS
 
     print(harmless(f"{found['scope']}, revision {found['revision']}. {found['summary']}"))
@@ -73,7 +73,7 @@ def _show_history(revisions: list[Any], as_json: bool) -> None:
     return print_table(("REVISION", "WHEN", "WHO", "WHAT", "WHY"), rows, "It has never been changed.")
 
 
-def _show_preview(preview: Any, as_json: bool) -> None:
+def show_preview(preview: Any, as_json: bool) -> None:
     if as_json:
         return print_json(preview)
     now, past = preview["now"], preview["history"]

@@ -8,7 +8,8 @@ from typing import Any
 from msgspec import Struct
 
 from controlplane.core.parsing.units import DAY, HOUR, MINUTE, format_hours
-from controlplane.core.policy.rules import Failure
+from controlplane.core.policy.keys import KEYS
+from controlplane.core.policy.rules import Failure, title
 
 _EXAMPLES = 3
 _ROUND = (
@@ -42,6 +43,16 @@ class Advice(Struct, frozen=True):
     rule: dict[str, Any] | None = None  # to be put first
     cause: int | None = None
     failure: Failure | None = None  # one that the rule must decide
+
+    @property
+    def settings(self) -> list[str]:
+        """Its values, as they would be typed."""
+        return [f"{key}={KEYS[key].kind.write(value)}" for key, value in self.values.items()]
+
+    @property
+    def conditions(self) -> str:
+        """Its rule's, in words."""
+        return title({field: value for field, value in (self.rule or {}).items() if field != "name"})
 
 
 def fact(text: str, jobs: Iterable[int]) -> Fact:

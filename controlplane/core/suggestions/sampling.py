@@ -21,5 +21,5 @@ def stretches(first: int, last: int, share: float) -> list[tuple[int, int]]:
     return [(end - min(width, count // _STRETCHES) + 1, end) for end in ends]
 
 
-def share_in(ranges: list[tuple[int, int]], first: int, last: int) -> float:
-    return sum(end - start + 1 for start, end in ranges) / max(1, last - first + 1)
+def covered(ranges: list[tuple[int, int]], first: int, last: int) -> float:
+    return sum(end - start + 1 for start, end in ranges) / (last - first + 1)

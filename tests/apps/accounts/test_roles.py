@@ -55,6 +55,8 @@ WRITES = {
     ("PATCH", "notifications/{id}/"): ("admin", {"enabled": False}),
     ("DELETE", "notifications/{id}/"): ("admin", None),
     ("POST", "notifications/{id}/test/"): ("admin", None),
+    ("POST", "suggestions/dismiss/"): ("operator", {"scope": "app:hello", "kind": "set_timeout"}),
+    ("POST", "suggestions/restore/"): ("operator", {"scope": "app:hello", "kind": "longer_backoff"}),
     ("POST", "teams/"): ("admin", {"name": "new"}),
     ("PATCH", "teams/{name}/"): ("admin", {"members": ["ana"]}),
     ("DELETE", "teams/{name}/"): ("admin", None),
@@ -107,6 +109,8 @@ PAGES = {
     **dict.fromkeys(["/notifications/", "/notifications/{hook}/"], ("admin", None)),
     **dict.fromkeys(["/notifications/new/", "/notifications/{hook}/edit/"], ("admin", "admin")),
     **{f"/notifications/{{hook}}/{verb}/": (None, "admin") for verb in ("test", "switch")},
+    **dict.fromkeys(["/suggestions/", "/suggestions/card/"], ("viewer", None)),
+    **dict.fromkeys(["/suggestions/dismiss/", "/suggestions/restore/"], (None, "operator")),
     "/teams/": ("viewer", None),
     **dict.fromkeys(["/teams/new/", "/teams/hello/edit/"], ("admin", "admin")),
     "/tokens/": ("viewer", "viewer"),
@@ -139,6 +143,7 @@ def routes(rig, api, client):
     run = api.post("workflows/hello/runs/")["id"]
     api.post(f"runs/{run}/cancel/")
     api.post("users/", {"name": "hello"})
+    api.post("suggestions/dismiss/", {"scope": "app:hello", "kind": "longer_backoff"})
     Worker.objects.update(presence="lost")  # so that it can be removed
     rows = {
         "tokens/": Token.objects.get().pk,

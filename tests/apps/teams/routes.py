@@ -28,6 +28,7 @@ JOB = {"app": "hello", "queue": "$queue"}
 STEPS = [{"name": "a", **JOB}]
 SCOPES = ("queue:$queue", "app:$app", "job:$waiting")
 CHANGE = {"values": {"retry.local": 3, "retry.rules": [{"output": "cannot open", "action": "succeed"}]}}
+TOPIC = {"scope": "queue:$queue", "kind": "set_timeout"}
 FILTERS = ("", "state=failed", "queue=$queue", "app=$app", "tag=$word", "cause=$cause", "id=$failed", "run=$run")
 FILTERS += ("key=$word", "worker=shared", "exception=ValueError", "celery_parent=of-all", "reason=no_matching_worker")
 SELECTIONS = ("", "app=$app", "queue=$queue", "worker=shared")
@@ -54,6 +55,8 @@ ROUTES = [
     *reads("workers/$worker/", "workers/shared/", "workflows/$workflow/", "workflows/$workflow/runs/"),
     *reads("jobs/actions/$action/", "teams/$team/", role=NOBODY),  # only one's own
     *reads(*(f"{path}?{query}" for path in ("usage/", "usage/csv/") for query in ("", "queue=$queue")), role=ANYONE),
+    *reads("suggestions/", "suggestions/?queue=$queue", "suggestions/?app=$app", role=ANYONE),
+    *posts("suggestions/dismiss/", "suggestions/restore/", body=TOPIC),
     *reads("tokens/", role=ANYONE),
     *reads("users/", "users/$team-lead/", role=NOBODY),
     *posts("users/", "users/$team-lead/password/", "users/$team-lead/reset-password/", role=NOBODY),
@@ -128,6 +131,8 @@ PAGES = [
     *reads("/queues/new/", "/queues/$queue/edit/", "/schedules/new/", role=OPERATOR),
     *reads("/schedules/$schedule/edit/", "/schedules/$schedule/run/", role=OPERATOR),
     *reads("/account/", "/usage/", "/usage/?queue=$queue", "/usage.csv", role=ANYONE),
+    *reads("/suggestions/", "/suggestions/card/", "/suggestions/card/?scope=queue:$queue", role=ANYONE),
+    *posts("/suggestions/dismiss/", "/suggestions/restore/", body=TOPIC),
     *reads("/users/", "/users/new/", "/users/$team-lead/edit/", role=NOBODY),
     *posts("/users/$team-lead/act/", role=NOBODY),
     *reads(*(f"/notifications/{page}" for page in ("", "new/", "1/", "1/edit/")), role=NOBODY),

@@ -1,0 +1,1 @@
+"""Suggested changes of policy, worked out from recent history."""

@@ -1,0 +1,1 @@
+"""Reading the history that suggestions rest on."""

@@ -1,0 +1,134 @@
+"""Reads a bounded sample of one workload's attempts, spread evenly over the window."""
+
+import json
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from itertools import groupby
+from math import ceil
+from statistics import fmean
+from typing import Any, NamedTuple
+
+from django.db.models import Q, QuerySet
+
+from apps.jobs.models import Attempt, Job, Task
+from apps.jobs.models.kinds import BEHAVIOURS
+from apps.suggestions.queries.volumes import Volumes
+from controlplane.core.policy.resolution import Layer
+from controlplane.core.scheduling.lanes import DRIVER
+from controlplane.core.suggestions import sampling
+from controlplane.core.suggestions.history import FailingTask, History, Run, Step
+from controlplane.core.suggestions.placement import Workload
+
+_MOST_ROWS = 2000  # of one query
+_MOST_PASSED = 20_000  # index entries, with those of other workloads
+_MOST_ARRAYS = 40
+_BUSY = 0.5  # of a cpu
+_OWN_KEYS = ("retry.", "backoff.", "limits.", "attempt.timeout")
+_RETRIED_ALONE = [kind for kind, does in BEHAVIOURS.items() if not (does.runs_until_stopped or does.runs_together)]
+
+
+class Sample(NamedTuple):
+    history: History
+    own: Layer  # the policy that most of its jobs bring with them
+    attempts: Mapping[int, int]  # the id of one with each cause
+
+
+class _Job(NamedTuple):
+    pk: int
+    size: int
+    kind: str
+    policy: dict[str, Any]
+
+
+def read_sample(workload: Workload, volumes: Volumes) -> Sample:
+    now, jobs = volumes.window.now, _jobs(workload, volumes)
+    policies = Counter(json.dumps(_relevant(job.policy), sort_keys=True) if job.policy else "{}" for job in jobs)
+    own = json.loads(max(policies, key=policies.__getitem__, default="{}"))
+    first_failures, share = _first_failures(workload, volumes)
+    tasks, attempts = _failing_tasks(first_failures, workload, own)
+    has_services = volumes.has_services(workload) or any(BEHAVIOURS[job.kind].runs_until_stopped for job in jobs)
+    # A job with a timeout of its own is not reached by another.
+    runs = _runs([job for job in jobs if job.policy.get("attempt.timeout", 0) == own.get("attempt.timeout", 0)], now)
+    share *= len(tasks) / len(first_failures) if tasks else 1
+    return Sample(History(now.timestamp(), tasks, runs, share, has_services), Layer("job:0", own), attempts)
+
+
+def _relevant(policy: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in policy.items() if key.startswith(_OWN_KEYS)}
+
+
+def _spread(rows: QuerySet[Any], time: str, since: datetime, share: float) -> tuple[Q, float]:
+    """The condition for a share of the ids of a table's rows since then, and the share that it holds exactly."""
+    ids = rows.values_list("id", flat=True)
+    first, last = ids.filter(**{f"{time}__gte": since}).order_by(time, "id").first(), ids.order_by("id").last()
+    if first is None or last is None:
+        return Q(id__in=()), 1
+    ranges = sampling.stretches(first, last, share)
+    return Q(*(("id__range", each) for each in ranges), _connector=Q.OR), sampling.covered(ranges, first, last)
+
+
+def _jobs(workload: Workload, volumes: Volumes) -> list[_Job]:
+    attempts, passed = volumes[workload].attempts, volumes.indexed_with(workload).attempts
+    share = min(sampling.RUNS_READ / max(1, attempts), _MOST_PASSED / max(1, passed))
+    if share < 1:  # arrays have many attempts to a job
+        # A range and this order leave PostgreSQL only the index of apps.
+        newest = Job.objects.filter(app__gte=workload.app, app__lte=workload.app).order_by("-app_id", "-id")
+        share *= max(1, fmean([*newest.values_list("size", flat=True)[:100]] or [1]))
+    spread, _ = _spread(Job.objects.all(), "created_at", volumes.window.start, share)
+    found = Job.objects.filter(spread, queue=workload.queue, app=workload.app)
+    return sorted(map(_Job._make, found.values_list("id", "size", "kind", "policy")[:_MOST_ROWS]))
+
+
+def _runs(jobs: Sequence[_Job], now: datetime) -> list[Run]:
+    arrays = [job for job in jobs if job.size > 1]
+    arrays = arrays[:: -ceil(len(arrays) / _MOST_ARRAYS) or 1]
+    stride = ceil(sum(job.size for job in arrays) / sampling.RUNS_READ)
+    of_arrays = (Q(job=job.pk, index__in=[DRIVER, *range(job.pk % stride, job.size, stride)]) for job in arrays)
+    conditions = [Q(job__in=[job.pk for job in jobs if job.size <= 1])]
+    conditions += [Q(task__in=Task.objects.filter(Q(*of_arrays, _connector=Q.OR)))] if arrays else []
+    columns = ("job", "started_at", "ended_at", "outcome", "number", "cpu_seconds")
+    runs = []
+    for condition in conditions:
+        rows = Attempt.objects.filter(condition).values_list(*columns)[:_MOST_ROWS]
+        for job, started, ended, outcome, number, cpu in rows:
+            if started:
+                took = ((ended or now) - started).total_seconds()
+                runs.append(Run(job, started.timestamp(), took, outcome, number == 1, (cpu or 0) > _BUSY * took))
+    return runs
+
+
+def _first_failures(workload: Workload, volumes: Volumes) -> tuple[list[int], float]:
+    """Tasks are chosen by their first attempt. By any attempt, those that fail longest would be chosen most."""
+    if not (failures := volumes[workload].failures):
+        return [], 1
+    share = min(sampling.FAILURES_READ / failures, _MOST_PASSED / volumes.indexed_with(workload).failures)
+    spread, share = _spread(Attempt.objects.all(), "assigned_at", volumes.window.start, share)
+    found = Attempt.objects.filter(spread, decision__isnull=False, queue=workload.queue, app=workload.app, number=1)
+    return list(found.values_list("task", flat=True)[: sampling.FAILURES_READ]), share
+
+
+def _failing_tasks(
+    ids: Sequence[int], workload: Workload, own: Mapping[str, Any]
+) -> tuple[list[FailingTask], dict[int, int]]:
+    # The job is tested here and not in SQL, where it might be read first, through the app's whole history.
+    found = Attempt.objects.filter(task__in=ids, round=0).order_by("-task_id", "-number")
+    columns = ("task", "id", "started_at", "ended_at", "outcome", "cause", "decision")
+    rows = list(found.values_list(*columns, "job", "job__app", "job__kind", "job__policy", "task_index")[:_MOST_ROWS])
+    by_task = [[*own_rows][::-1] for _, own_rows in groupby(rows, lambda row: row[0])]
+    tasks, attempts = [], {}
+    for own_rows in by_task[:-1] if len(rows) == _MOST_ROWS else by_task:
+        *_, job, app, kind, policy, index = own_rows[0]
+        steps = [_step(*row[2:7]) for row in own_rows if row[3]]
+        if app == workload.app and kind in _RETRIED_ALONE and index != DRIVER and steps:
+            tasks.append(FailingTask(job, steps, _relevant(policy) == own))
+            attempts = {row[5]: row[1] for row in own_rows if row[5]} | attempts
+    return tasks, attempts
+
+
+def _step(started: datetime | None, ended: datetime, outcome: str, cause: int | None, decision: Any) -> Step:
+    ran = ended.timestamp(), (ended - (started or ended)).total_seconds(), outcome, cause
+    # A retry that its job's end overruled was not tried, so the task's end says nothing about retries.
+    if not decision or "overruled" in decision:
+        return Step(*ran)
+    return Step(*ran, decision["action"], decision["delay"], decision.get("policy") or {})
