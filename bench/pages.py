@@ -46,6 +46,7 @@ def paths() -> list[str]:
             for page in ("queues", "workers", "policies", "policies/global", "apps", "audit", "tokens", "usage")
         ),
         *(f"/api/v1/{route}/" for route in ("queues", "workers", "apps", "audit", "jobs/5/attempts", "jobs/5/events")),
+        *("/suggestions/", "/suggestions/card/", "/suggestions/card/?scope=app:rare", "/api/v1/suggestions/"),
         *("/jobs/5/?find=error", "/api/v1/attempts/5/output/"),
         *(f"{base}/jobs/?{query}" for base in ("", "/api/v1") for query in filters),
         *(
@@ -73,6 +74,7 @@ def measure(listed: list[str], cases: list[tuple[str, str]]) -> dict[str, list[t
     from django.test.utils import CaptureQueriesContext
 
     from apps.accounts.models import User
+    from apps.suggestions.queries.examiner import remembered
 
     times: dict[tuple[str, tuple[str, str]], list[float]] = {}
     queries = {}
@@ -83,6 +85,7 @@ def measure(listed: list[str], cases: list[tuple[str, str]]) -> dict[str, list[t
         browser.force_login(User.objects.get(username=user))
         for path in listed:
             connection.queries_log.clear()  # once it is full, every count reads 0
+            remembered.clear()  # so that suggestions are timed at their slowest
             with CaptureQueriesContext(connection) as asked:
                 began = time.perf_counter()
                 assert browser.get(path).status_code == 200, path

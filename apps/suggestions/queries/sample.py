@@ -47,7 +47,7 @@ def read_sample(workload: Workload, volumes: Volumes) -> Sample:
     own = json.loads(max(policies, key=policies.__getitem__, default="{}"))
     first_failures, share = _first_failures(workload, volumes)
     tasks, attempts = _failing_tasks(first_failures, workload, own)
-    has_services = volumes.has_services(workload) or any(BEHAVIOURS[job.kind].runs_until_stopped for job in jobs)
+    has_services = any(BEHAVIOURS[job.kind].runs_until_stopped for job in jobs)
     # A job with a timeout of its own is not reached by another.
     runs = _runs([job for job in jobs if job.policy.get("attempt.timeout", 0) == own.get("attempt.timeout", 0)], now)
     share *= len(tasks) / len(first_failures) if tasks else 1
@@ -116,7 +116,8 @@ def _failing_tasks(
     columns = ("task", "id", "started_at", "ended_at", "outcome", "cause", "decision")
     rows = list(found.values_list(*columns, "job", "job__app", "job__kind", "job__policy", "task_index")[:_MOST_ROWS])
     by_task = [[*own_rows][::-1] for _, own_rows in groupby(rows, lambda row: row[0])]
-    tasks, attempts = [], {}
+    tasks: list[FailingTask] = []
+    attempts: dict[int, int] = {}
     for own_rows in by_task[:-1] if len(rows) == _MOST_ROWS else by_task:
         *_, job, app, kind, policy, index = own_rows[0]
         steps = [_step(*row[2:7]) for row in own_rows if row[3]]

@@ -113,6 +113,8 @@ class _Placer:
             policies = (workload.policy(layers, examined.own) for layers in (examiner.layers, followed))
             if len(own.get(RULES, ())) > MAX_RULES or not placement.takes_effect(advice, *policies):
                 continue
+            if advice.kind == Kind.SET_TIMEOUT and any(map(examiner.volumes.has_services, [workload, *others])):
+                continue
             if len(reached := examiner.examined(others)) < len(others):
                 return None
             if not any(

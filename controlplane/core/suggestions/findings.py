@@ -3,6 +3,7 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
+from controlplane.core.outcomes import Outcome
 from controlplane.core.policy.resolution import Policy
 from controlplane.core.policy.rules import Failure
 from controlplane.core.suggestions import fail_at_once, local_retries, longer_waits, more_retries, timeouts
@@ -13,7 +14,7 @@ from controlplane.core.suggestions.history import History
 class Findings(Struct, frozen=True):
     advice: tuple[Advice, ...]
     # What another workload's advice must not harm, if its scope reaches this one.
-    slowest_success: float
+    longest_needed: float  # by an attempt that succeeded, or that still runs
     has_services: bool
     cured: tuple[Failure | None, ...]  # one of each cause, without its output; None if it was not read
     has_local_cures: bool
@@ -33,8 +34,8 @@ def examine(history: History, policy: Policy, workloads: int) -> Findings:
     cured = map(history.examples.get, history.cured_causes)
     return Findings(
         tuple(advice),
-        max((run.took for run in history.successes), default=0),
+        max((run.took for run in history.runs if run.outcome in ("", Outcome.SUCCEEDED)), default=0),
         history.has_services,
-        tuple(example and replace(example.failure, output=()) for example in cured),
+        tuple(replace(example.failure, output=()) if example else None for example in cured),
         local_retries.has_cures(history),
     )

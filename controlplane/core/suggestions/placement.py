@@ -58,7 +58,7 @@ def may_harm(advice: Advice, other: Findings, before: Policy, after: Policy) -> 
         return False
     if advice.kind == Kind.SET_TIMEOUT:
         is_looser = before[key] is not None and before[key] < value
-        return bool(is_looser or other.has_services or HEADROOM * other.slowest_success > value)
+        return bool(is_looser or other.has_services or HEADROOM * other.longest_needed > value)
     if advice.kind == Kind.NO_LOCAL_RETRIES:
         return other.has_local_cures or not after["retry.reput"]
     # Jobs that are never retried may not be safe to run twice.
