@@ -5,6 +5,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from decimal import Decimal
 from typing import Any
 
 from controlplane.core.parsing.errors import BadValue, FieldError, quote, suggest
@@ -91,6 +92,8 @@ def same(one: object, other: object) -> bool:
         return one.keys() == other.keys() and all(same(value, other[name]) for name, value in one.items())
     if isinstance(one, list) and isinstance(other, list):
         return len(one) == len(other) and all(map(same, one, other))
+    if {type(one), type(other)} == {int, float}:  # PostgreSQL gives 1e30 back as an integer, which no float equals
+        return Decimal(repr(one)) == Decimal(repr(other))
     return one == other and isinstance(one, bool) == isinstance(other, bool)
 
 
