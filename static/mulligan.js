@@ -73,39 +73,9 @@ document.addEventListener("click", async (event) => {
   button.textContent = navigator.clipboard ? "Copied" : "Selected";
 });
 
-// An error's line number selects that line of the text.
-document.addEventListener("click", ({ target }) => {
-  if (!target.dataset.line) return;
-  const area = target.form.querySelector("textarea");
-  const lines = area.value.split("\n");
-  const index = target.dataset.line - 1;
-  const start = lines.slice(0, index).reduce((sum, line) => sum + line.length + 1, 0);
-  area.focus();
-  area.setSelectionRange(start, start + (lines[index]?.length ?? 0));
-  area.scrollTop = (area.scrollHeight * index) / lines.length - area.clientHeight / 2;
-});
-
 document.addEventListener("change", ({ target }) => {
   if (!target.matches("[data-tick-all]")) return;
   for (const box of target.form.querySelectorAll("tbody [type=checkbox]")) box.checked = target.checked;
-});
-
-document.addEventListener("click", ({ target }) => {
-  const verb = target.dataset.row;
-  if (!verb) return;
-  const table = target.closest("[data-rows]");
-  const row = target.closest(".row");
-  const template = table.querySelector("template");
-  if (verb === "add") {
-    template.before(template.content.cloneNode(true));
-    template.previousElementSibling.querySelector("input").focus();
-  } else if (verb === "up") {
-    row.previousElementSibling.before(row);
-  } else {
-    row.remove();
-    table.querySelector("[data-row=add]").focus();
-  }
-  table.dispatchEvent(new Event("input", { bubbles: true }));
 });
 
 decorate();

@@ -2,9 +2,12 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from apps.audit.models import Entry
+from controlplane.core.policy.keys import RULES
+from controlplane.core.policy.rule_words import in_words
 
 
 class Change(NamedTuple):
@@ -20,8 +23,8 @@ def changes_in(entry: Entry) -> list[Change]:
     return [
         Change(
             field,
-            None if entry.before is None else _text(before.get(field)),
-            None if entry.after is None else _text(after.get(field)),
+            None if entry.before is None else _text(field, before.get(field)),
+            None if entry.after is None else _text(field, after.get(field)),
         )
         for field in sorted(before.keys() | after.keys())
         if is_change or before.get(field, after.get(field)) not in (None, "", [])
@@ -36,7 +39,10 @@ def _flat(state: dict[str, Any], path: str = "") -> Iterator[tuple[str, Any]]:
             yield f"{path}{name}", value
 
 
-def _text(value: object) -> str:
+def _text(field: str, value: Any) -> str:
     if value in (None, "", []):
         return "(none)"
+    if field.endswith(RULES) and isinstance(value, list):
+        with suppress(KeyError, TypeError, AttributeError):  # a parameter may have that name too
+            return "; ".join(map(in_words, value))
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

@@ -114,7 +114,9 @@ def register_app(actor: Actor, data: object) -> App:
             audit.record(actor, "app.register", f"app:{name}", after=_state_of(app), queue=owning_queue(app))
             return app
     except IntegrityError:
-        raise Conflict(f"App {fields['name']} exists already. Change it with PATCH.", "exists") from None
+        raise Conflict(
+            f"App {fields['name']} exists already. Choose another name, or change that one.", "exists"
+        ) from None
 
 
 @transaction.atomic

@@ -71,7 +71,7 @@ class RevisionSerializer(serializers.ModelSerializer[Revision]):
         fields = ("revision", "author", "at", "comment", "before", "after", "changes")
 
     def get_changes(self, revision: Revision) -> list[str]:
-        return describe(revision.before, revision.after)
+        return describe(revision.before, revision.after, rules_as_json=True)
 
 
 class PresentSerializer(serializers.Serializer[Any]):
@@ -80,6 +80,9 @@ class PresentSerializer(serializers.Serializer[Any]):
     tasks_failing = serializers.IntegerField(help_text="Waiting tasks that fail at once.")
     tasks_succeeding = serializers.IntegerField(help_text="Waiting tasks that a rule makes a success.")
     jobs_failing = serializers.IntegerField()
+    failing = serializers.ListField(child=serializers.IntegerField(), help_text="The ids of the first ten of those.")
+    tasks_ending = serializers.IntegerField(help_text="The unfinished tasks of those jobs.")
+    jobs_deleted = serializers.IntegerField(help_text="Finished jobs that a shorter retention deletes.")
     jobs_overriding = serializers.IntegerField(help_text="Unfinished jobs that, or whose apps, set a changed key.")
     sampled = serializers.BooleanField(help_text="There were too many to read; the counts are of the oldest.")
 

@@ -41,7 +41,7 @@ def create_queue(actor: Actor, data: object) -> Queue:
     actor.require(Role.OPERATOR, "make a queue", queue=fields["name"])
     queue, created = Queue.objects.get_or_create(name=fields.pop("name"), defaults=fields)
     if not created:
-        raise Conflict(f"Queue {queue.name} exists already. Change it with PATCH.", "exists")
+        raise Conflict(f"Queue {queue.name} exists already. Choose another name, or change that one.", "exists")
     ensure_queue(queue.name)
     audit.record(actor, "queue.make", f"queue:{queue.name}", fields, after=state_of(queue), queue=queue.name)
     return queue

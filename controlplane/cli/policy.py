@@ -67,9 +67,14 @@ def show(found: Policy, everything: bool) -> None:
 
 
 def _show_history(revisions: list[Any], as_json: bool) -> None:
+    from controlplane.core.policy.diff import describe
+
     if as_json:
         return print_json(revisions)
-    rows = [(r["revision"], local_time(r["at"]), r["author"], "; ".join(r["changes"]), r["comment"]) for r in revisions]
+    rows = [
+        (r["revision"], local_time(r["at"]), r["author"], "; ".join(describe(r["before"], r["after"])), r["comment"])
+        for r in revisions
+    ]
     return print_table(("REVISION", "WHEN", "WHO", "WHAT", "WHY"), rows, "It has never been changed.")
 
 
@@ -84,6 +89,12 @@ def show_preview(preview: Any, as_json: bool) -> None:
         f"Last {past['days']} days{sample * past['sampled']}: {past['would_fail']:,} successes would have failed, "
         f"{past['attempts_saved']:,} attempts saved, {past['unknown']:,} unknown."
     )
+    if failing := now.get("failing"):
+        print(f"That ends {now['tasks_ending']:,} tasks, in jobs such as {', '.join(map(str, failing))}.")
+    if succeeding := now["tasks_succeeding"]:
+        print(f"{succeeding:,} waiting tasks would count as a success.")
+    if deleted := now.get("jobs_deleted"):
+        print(f"{deleted:,} finished jobs would be deleted.")
     for warning in preview.get("warnings", ()):  # an older server gives none
         say(warning)
     return say("Nothing was saved.")

@@ -14,6 +14,7 @@ def test_an_admin_makes_a_team_on_its_page_and_changes_it_in_the_terminal(cluste
     page.get_by_role("button", name="Add a queue").click()
     page.get_by_label("Queue").nth(1).fill("team-b")
     check_looks(page)
+    page.get_by_label("Make the users that are new").check()
     page.get_by_role("button", name="Save").click()
     expect(page.get_by_role("link", name="viewer on team-b")).to_be_visible()
     check_looks(page)

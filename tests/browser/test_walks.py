@@ -103,7 +103,7 @@ def test_lowering_a_limit_ends_an_array_and_its_page_shows_the_budget_and_the_fa
     page.get_by_role("link", name=f"Policy of {queue}").click()
     page.get_by_role("textbox", name="limits.process_failures").fill("2")
     page.get_by_role("button", name="Save").click()
-    expect(page.get_by_role("alert")).to_contain_text("this would fail 1 job")
+    expect(page.get_by_role("alert")).to_contain_text("1 job will fail at once")
     assert job.read()["state"] == "running"
     page.get_by_role("button", name="Save anyway").click()
     expect(page.get_by_text("Saved as revision 2.")).to_be_visible()

@@ -54,15 +54,17 @@ def set_teams(user: User, teams: Collection[Team], from_sign_on: bool = False) -
     Membership.objects.bulk_create(wanted, ignore_conflicts=True)
 
 
+def lock_admins() -> list[User]:
+    """Before any one user, so that two admins who demote each other take turns. Their submissions still go through."""
+    return list(User.objects.select_for_update(no_key=True).filter(role=Role.ADMIN, is_active=True).order_by("pk"))
+
+
 @contextmanager
 def _keeping_an_admin(name: str) -> Iterator[User]:
-    # Locking every admin makes two who demote each other take turns. `no_key` lets their submissions through.
-    locked = User.objects.select_for_update(no_key=True).order_by("pk")
-    admins = locked.filter(role=Role.ADMIN, is_active=True)
     with transaction.atomic():
-        earlier = list(admins.all())
-        yield find(locked, username=name)
-        _require_one(earlier, later := list(admins.all()), lambda _: True, f"{name} is the last admin")
+        earlier = lock_admins()
+        yield find(User.objects.select_for_update(no_key=True), username=name)
+        _require_one(earlier, later := lock_admins(), lambda _: True, f"{name} is the last admin")
         _require_one(earlier, later, lambda user: user.can_sign_in, f"{name} is the last admin who can sign in")
 
 

@@ -1,7 +1,7 @@
 """The scheduler's own sweep after an edit, rehearsed in memory."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 
 from django.db.models import QuerySet
@@ -9,6 +9,7 @@ from django.db.models import QuerySet
 from apps.accounts.permissions import Access
 from apps.common.read_only import read_only
 from apps.configuration.queries import in_scope
+from apps.configuration.services.preview_retention import RETENTION, jobs_expiring
 from apps.jobs.models import UNFINISHED, WAITING, Job, State, Task
 from apps.jobs.transitions import completion
 from apps.jobs.transitions.finish import REVISED_TOGETHER, revise
@@ -16,6 +17,8 @@ from apps.jobs.transitions.unit_of_work import UnitOfWork
 from apps.policies.queries import PolicyResolver
 from controlplane.core.policy.diff import effects_of
 from controlplane.core.policy.keys import RULES, OnEdit
+
+_NAMED = 10
 
 
 @dataclass(slots=True)
@@ -25,7 +28,14 @@ class PresentEffect:
     tasks_failing: int = 0
     tasks_succeeding: int = 0
     jobs_failing: int = 0
+    tasks_ending: int = 0  # the unfinished ones of those jobs
+    other_tasks_failing: int = 0  # in jobs that go on
+    jobs_deleted: int = 0
     jobs_overriding: int = 0
+    # The first few jobs that fail, that go on with a failed task, and whose tasks succeed.
+    failing: list[int] = field(default_factory=list)
+    weakened: list[int] = field(default_factory=list)
+    succeeding: list[int] = field(default_factory=list)
     sampled: bool = False
 
 
@@ -36,10 +46,12 @@ def rehearse(
     found, changes = PresentEffect(), UnitOfWork(now, resolver, {}, is_dry=True)
     if not keys:
         return found
+    tasks_left: dict[int, int] = {}
 
     def take(jobs: QuerySet[Job]) -> list[Job]:
         rows = list(jobs.order_by("id")[: most + 1])
         found.sampled |= len(rows) > most
+        tasks_left.update({job.pk: job.count(*UNFINISHED) for job in rows})
         return [changes.jobs.setdefault(job.pk, job) for job in rows[:most] if not job.is_finished]
 
     jobs = Job.objects.filter(in_scope(scope), access.rows())
@@ -58,7 +70,12 @@ def rehearse(
             break
     if OnEdit.JUDGE_ALL_JOBS in effects_of(keys):
         completion.review(changes, unfinished)
-    _count(found, changes, waiting)
+    if RETENTION in keys:
+        found.jobs_deleted = jobs_expiring(scope, jobs, resolver, now)
+    failing = sorted(pk for pk, job in changes.jobs.items() if job.state == State.FAILED)
+    found.jobs_failing, found.failing = len(failing), failing[:_NAMED]
+    found.tasks_ending = sum(tasks_left[pk] for pk in failing)
+    _count_tasks(found, changes, waiting)
     return found
 
 
@@ -68,13 +85,22 @@ def _overrides(job: Job, scope: str, keys: set[str], resolver: PolicyResolver) -
     return any(sources.get(key) in later for key in keys - {RULES})
 
 
-def _count(found: PresentEffect, changes: UnitOfWork, waiting: Iterable[Task]) -> None:
-    found.jobs_failing = sum(job.state == State.FAILED for job in changes.jobs.values())
+def _name(jobs: list[int], job: int) -> None:
+    if len(jobs) < _NAMED and job not in jobs:
+        jobs.append(job)
+
+
+def _count_tasks(found: PresentEffect, changes: UnitOfWork, waiting: Iterable[Task]) -> None:
     for before in waiting:
         if (after := changes.latest(before)) is before:
             continue
         found.tasks_failing += after.state == State.FAILED
-        found.tasks_succeeding += after.state == State.SUCCEEDED
+        if after.state == State.FAILED and after.job.state != State.FAILED:
+            found.other_tasks_failing += 1
+            _name(found.weakened, after.job_id)
+        if after.state == State.SUCCEEDED:
+            found.tasks_succeeding += 1
+            _name(found.succeeding, after.job_id)
         if after.state in WAITING and not after.job.is_finished:
             found.retimed += after.due_at != before.due_at
             found.moved += any(getattr(after, name) != getattr(before, name) for name in ("queue", "stay_on", "leave"))

@@ -28,7 +28,7 @@ def create_team(actor: Actor, data: object) -> Team:
     fields = _read(actor, data)
     team, is_new = Team.objects.get_or_create(name=fields["name"])
     if not is_new:
-        raise Conflict(f"Team {team} exists already. Change it with PATCH.", "exists")
+        raise Conflict(f"Team {team} exists already. Choose another name, or change that one.", "exists")
     team = _store(actor, team, fields)
     audit.record(actor, "team.make", f"team:{team}", after=definition_of(team))
     return team

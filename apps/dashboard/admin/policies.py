@@ -10,6 +10,7 @@ from django.http import HttpRequest
 from apps.accounts.permissions import SYSTEM, actor_of
 from apps.configuration.services import policies
 from apps.dashboard.forms.policies import PolicyForm, lock_name
+from apps.dashboard.harm import harm_of
 from apps.policies.models import Policy, Revision
 from controlplane.core.policy.diff import describe
 from controlplane.core.policy.keys import SECTIONS
@@ -32,6 +33,10 @@ class _ForOperators(admin.ModelAdmin):  # type: ignore[type-arg]
 
 
 class PolicyAdminForm(PolicyForm, forms.ModelForm):  # type: ignore[type-arg]
+    request: HttpRequest
+
+    confirmed = forms.CharField(label="Save anyway", required=False, widget=forms.HiddenInput)
+
     class Meta:
         model = Policy
         fields = ()
@@ -42,8 +47,16 @@ class PolicyAdminForm(PolicyForm, forms.ModelForm):  # type: ignore[type-arg]
 
     def clean(self) -> None:
         super().clean()
-        if self.is_stale:
-            self.add_error(None, "Someone else has changed this policy since you opened it. Reload it and try again.")
+        if self.others:
+            theirs = " ".join(f"{revision.author}: {'; '.join(lines)}." for revision, lines in self.others)
+            advice = "The form now holds their change with yours on top. Check it, and save again."
+            self.add_error(None, f"Someone else changed this policy after you opened it. {theirs} {advice}")
+        elif not self.errors and (harm := harm_of(self.standing, self.proposed)) and not harm.is_accepted(self.request):
+            self.fields["confirmed"].widget = forms.CheckboxInput({"value": harm.answer(self.request)})
+            self.data = {name: value for name, value in self.data.items() if name != "confirmed"}
+            for effect in harm.effects:
+                self.add_error(None, " ".join([effect.text, ", ".join(link.text for link in effect.links)]).strip())
+            self.add_error(None, "Rolling back would not undo this. To go on, tick Save anyway.")
 
 
 @admin.register(Policy)
@@ -53,12 +66,18 @@ class PolicyAdmin(_ForOperators):
     search_fields = ("scope",)
     ordering = ("scope",)
     fieldsets: ClassVar[Any] = (
+        (None, {"fields": ["confirmed"]}),
         *((title, {"fields": [(key.name, lock_name(key.name)) for key in keys]}) for title, keys in SECTIONS.items()),
         ("Revision", {"fields": ["comment", "based_on"]}),
     )
 
     def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return request.user.is_staff
+
+    def get_form(self, request: HttpRequest, obj: Any = None, change: bool = False, **kwargs: Any) -> Any:
+        form = super().get_form(request, obj, change, **kwargs)  # a new class for each request
+        form.request = request  # type: ignore[attr-defined]
+        return form
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Policy]:
         # A save holds the row from the check for another's edit to the write.

@@ -1,14 +1,25 @@
+from contextlib import suppress
 from typing import Any
 
-from apps.accounts.models import Role
+from django import forms
+from django.http import QueryDict
+from django.utils import timezone
+
+from apps.accounts.models import Role, User
 from apps.accounts.permissions import Actor
-from apps.dashboard.forms.base import ServiceForm, choice, text
+from apps.catalog.permissions import visible_apps
+from apps.common.inputs import moment
+from apps.dashboard.forms.base import ServiceForm
+from apps.dashboard.forms.editing import EditForm
+from apps.dashboard.forms.fields import choice, offer, text
 from apps.queues.models import Queue
+from apps.queues.services import state_of
+from controlplane.core.parsing.errors import BadValue, FieldError, Invalid
 
 _LIMITS = ("max_running", "max_pending", "rate_limit")
 
 
-class QueueForm(ServiceForm):
+class QueueForm(EditForm[Queue]):
     name = text("Name", "Dots make levels; missing parents are made.", "etl.nightly", required=True)
     state = choice("State", Queue.State.values, "A paused queue starts nothing; a closed one refuses jobs.")
     weight = text("Weight", "Its share of slots among its siblings.", "1")
@@ -17,9 +28,15 @@ class QueueForm(ServiceForm):
     max_pending = text("Most waiting", "Past this many jobs, submissions are refused.", "no limit")
     rate_limit = text("Rate limit", "Starts, such as 10/s.", "no limit")
 
-    def __init__(self, data: Any, queue: Queue | None) -> None:
-        super().__init__(data, initial=vars(queue) | {"weight": f"{queue.weight:.12g}"} if queue else {})
-        self.fields["name"].disabled = queue is not None
+    def __init__(self, data: Any, row: Queue | None, actor: Actor) -> None:
+        super().__init__(data, row, actor)
+        self.fields["name"].disabled = row is not None
+
+    def as_typed(self, row: Queue) -> dict[str, Any]:
+        return state_of(row) | {"weight": f"{row.weight:.12g}"}
+
+    def stored(self, row: Queue) -> dict[str, Any]:
+        return state_of(row)
 
     def body(self) -> dict[str, Any]:
         typed = self.cleaned_data
@@ -28,7 +45,10 @@ class QueueForm(ServiceForm):
 
 class TokenForm(ServiceForm):
     name = text("Name", "What it is for.", "nightly import")
-    user = text("User", "Made if needed.", required=True)
+    user = text("User", required=True)
+    make_user = forms.BooleanField(
+        label="Make this user", help_text="For a program's own account, with no password.", required=False
+    )
     role = choice("Role", ())
     apps = text("Apps", "Hold the token to these; by default all.")
     expires = text("Expires after", "By default never.", "90d")
@@ -38,5 +58,29 @@ class TokenForm(ServiceForm):
     def __init__(self, data: Any, actor: Actor) -> None:
         roles = [role.value for role in Role if actor.has_anywhere(role)]
         super().__init__(data, initial={"user": actor.name, "role": roles[:3][-1]})
-        self.fields["role"].choices = [(role, role) for role in roles]  # type: ignore[attr-defined]
-        self.fields["user"].disabled = not actor.has(Role.ADMIN)
+        self._actor = actor
+        offer(self.fields["role"], roles)
+        if not actor.has(Role.ADMIN):
+            self.fields["user"].disabled = True
+            del self.fields["make_user"]
+
+    def clean(self) -> None:
+        typed = self.cleaned_data
+        if "user" in typed and not typed.get("make_user", True):
+            known = set(User.objects.values_list("username", flat=True))
+            self.refuse_unknown("user", "user", [typed["user"]], known, "If they are new, tick the box below.")
+        if "apps" in typed:
+            known = set(visible_apps(self._actor).values_list("name", flat=True))
+            self.refuse_unknown("apps", "app", self.names("apps"), known)
+
+
+def read_drain(data: QueryDict) -> dict[str, Any]:
+    """A program may mean "now" by a past time. A person has more likely mistaken the date or the time zone."""
+    typed = data.get("deadline", "").strip()
+    with suppress(BadValue):  # a duration
+        if (deadline := moment(typed)) < timezone.now():
+            advice = "Give a later time, a duration such as 10m, or 0s to stop its attempts now."
+            raise Invalid(
+                FieldError("", f"Not drained: the deadline, {deadline:%Y-%m-%d %H:%M} UTC, has passed. {advice}")
+            )
+    return {"deadline": typed or None}

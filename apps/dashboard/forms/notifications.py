@@ -3,15 +3,19 @@ from typing import Any
 
 from django import forms
 
-from apps.dashboard.forms.base import ServiceForm, text
+from apps.accounts.permissions import Actor
+from apps.catalog.models import App
+from apps.dashboard.forms.editing import EditForm
+from apps.dashboard.forms.fields import text
 from apps.webhooks.models import Webhook
 from controlplane.core.alerts.events import DEFAULTS, END_OF, ENDS, TYPES
 from controlplane.core.parsing.units import write_duration
 
 
-class NotificationForm(ServiceForm):
+class NotificationForm(EditForm[Webhook]):
     """A stored URL is never put in it."""
 
+    lists = dict.fromkeys(("events", "queues", "apps", "tags"), "")
     headings = {"queues": "Only for"}
 
     name = text("Name", "For lists.", "On call")
@@ -27,19 +31,29 @@ class NotificationForm(ServiceForm):
     apps = text("Apps", "With spaces between.", "any")
     tags = text("Tags", "Jobs with any of these.", "any")
 
-    def __init__(self, data: Any, stored: Webhook | None) -> None:
-        initial: dict[str, Any] = {"events": DEFAULTS}
-        if stored:
-            initial = {"name": stored.name, "events": stored.events, "group_for": write_duration(stored.group_for)}
-            initial |= {field: shlex.join(getattr(stored, field)) for field in ("queues", "apps", "tags")}
-        super().__init__(data, initial=initial)
-        self._before: list[str] = stored.events if stored else []
-        if stored:
+    def __init__(self, data: Any, row: Webhook | None, actor: Actor) -> None:
+        super().__init__(data, row, actor)
+        self.fields["events"].initial = DEFAULTS
+        self._before: list[str] = row.events if row else []
+        if row:
             url = self.fields["url"]
             url.required, url.help_text = False, "Leave it empty to keep the stored one."
-            url.widget.attrs["placeholder"] = stored.address
-            if stored.kind == Webhook.Kind.WEBHOOK:
+            url.widget.attrs["placeholder"] = row.address
+            if row.kind == Webhook.Kind.WEBHOOK:
                 del self.fields["group_for"]
+
+    def as_typed(self, row: Webhook) -> dict[str, Any]:
+        boxes = [each.name for each in TYPES if each.name in row.events]
+        typed = {"name": row.name, "events": boxes, "group_for": write_duration(row.group_for)}
+        return typed | {field: shlex.join(getattr(row, field)) for field in ("queues", "apps", "tags")}
+
+    def stored(self, row: Webhook) -> dict[str, Any]:
+        return {field: getattr(row, field) for field in ("name", "group_for", *self.lists)}
+
+    def clean(self) -> None:
+        if "apps" in self.cleaned_data:
+            known = {*App.objects.values_list("name", flat=True), *(self.row.apps if self.row else ())}
+            self.refuse_unknown("apps", "app", self.names("apps"), known)
 
     def body(self) -> dict[str, Any]:
         typed, chosen = self.cleaned_data, self.cleaned_data["events"]
@@ -47,5 +61,5 @@ class NotificationForm(ServiceForm):
         unticked = {END_OF.get(event) for event in self._before} - {END_OF.get(event) for event in chosen}
         ends = [event for event in self._before if event in ENDS and event not in unticked]
         body = {"name": typed["name"], "events": chosen + ends, "tags": self.words("tags")}
-        body |= {field: typed[field].replace(",", " ").split() for field in ("queues", "apps")}
+        body |= {field: self.names(field) for field in ("queues", "apps")}
         return body | {field: typed[field] for field in ("url", "group_for") if typed.get(field)}

@@ -8,8 +8,10 @@ from django.core.exceptions import PermissionDenied
 
 from apps.configuration.services import policies
 from apps.configuration.services.policies import ScopePolicy
-from apps.dashboard.forms.rules import to_rows
-from controlplane.core.parsing.errors import BadValue, Invalid
+from apps.dashboard.forms import rules
+from apps.policies.models import Revision
+from controlplane.core.parsing.errors import Invalid
+from controlplane.core.policy.diff import describe
 from controlplane.core.policy.keys import KEYS, RULES, Key
 
 
@@ -24,8 +26,10 @@ def as_typed(snapshot: Mapping[str, Any]) -> dict[str, Any]:
     return typed | {lock_name(name): name in snapshot["locked"] for name in KEYS}
 
 
-def _plain(name: str, typed: object) -> object:
-    return to_rows(typed) if name == RULES else typed or ""
+def _differ(name: str, one: Any, other: Any) -> bool:
+    if name == RULES and rules.is_readable(one):
+        return not rules.are_same(one, other)
+    return bool(one) != bool(other) if name not in KEYS else (one or "").strip() != (other or "").strip()
 
 
 def _field(key: Key) -> forms.Field:
@@ -50,9 +54,13 @@ class PolicyForm(_KeyFields):  # type: ignore[misc]
     comment = forms.CharField(required=False, max_length=2000, label="Why?")
 
     def __init__(self, *args: Any, standing: ScopePolicy, **kwargs: Any) -> None:
+        """If the policy has been saved since the form was opened, the form holds that with these edits on top."""
         kwargs["initial"] = as_typed(standing.snapshot) | {"based_on": standing.revision}
         super().__init__(*args, **kwargs)
         self.standing = self.proposed = standing
+        self.others: list[tuple[Revision, list[str]]] = []
+        if (based_on := str(self["based_on"].value())).isdecimal() and int(based_on[:10]) < standing.revision:
+            self._rebase(int(based_on[:10]))
         for name, key in KEYS.items():
             inherited = key.kind.write(standing.inherited[name])
             if key.kind.choices:
@@ -63,8 +71,8 @@ class PolicyForm(_KeyFields):  # type: ignore[misc]
                 self.fields[name].widget.attrs["placeholder"] = "none" if inherited == "[]" else inherited
 
     def change(self) -> dict[str, Any]:
-        """The form as the body of a PATCH."""
-        typed = {name: self.cleaned_data[name] for name in KEYS if name in self.cleaned_data}
+        """What was changed, as the service takes it."""
+        typed = {name: self.cleaned_data[name] for name in KEYS if name in self.cleaned_data and self.is_changed(name)}
         return {
             "values": {name: text for name, text in typed.items() if text},
             "unset": [name for name, text in typed.items() if not text],
@@ -85,17 +93,16 @@ class PolicyForm(_KeyFields):  # type: ignore[misc]
                     name, message = RULES, f"Rule {int(position) + 1}{field and ', '}{field}: {message}"
                 self.add_error(name if name in KEYS else None, message)
 
-    @property
-    def is_stale(self) -> bool:
-        return bool(self.cleaned_data.get("based_on", self.standing.revision) != self.standing.revision)
+    def is_changed(self, name: str) -> bool:
+        return _differ(name, self[name].value(), self.initial[name])
 
-    def rebased(self) -> "PolicyForm":
-        """This person's edits on top of what someone else has saved since the form was opened."""
-        try:
-            opened = as_typed(policies.snapshot_at(self.standing, self.cleaned_data["based_on"]))
-        except BadValue:
-            opened = as_typed(self.standing.snapshot)
-        mine = {
-            name: self[name].data for name, was in opened.items() if _plain(name, self[name].data) != _plain(name, was)
-        }
-        return PolicyForm(self.initial | mine | {"comment": self["comment"].data}, standing=self.standing)
+    def _rebase(self, based_on: int) -> None:
+        since = list(
+            Revision.objects.filter(policy__scope=self.standing.scope.name, number__gt=based_on).order_by("number")
+        )
+        self.others = [(revision, describe(revision.before, revision.after)) for revision in since]
+        shown = as_typed(since[0].before)
+        mine = {name: self[name].data for name, was in shown.items() if _differ(name, self[name].data, was)}
+        if RULES in mine:
+            mine[RULES] = rules.merged(shown[RULES], mine[RULES] or "", self.initial[RULES])
+        self.data = self.initial | mine | {"comment": self["comment"].data}

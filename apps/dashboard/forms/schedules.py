@@ -1,22 +1,32 @@
-import json
 from typing import Any
 from uuid import uuid4
 
 from django import forms
 
+from apps.accounts.models import Role
 from apps.accounts.permissions import Actor
-from apps.dashboard.forms.base import ServiceForm, choice, text
+from apps.catalog.models import AD_HOC
+from apps.catalog.permissions import visible_apps
+from apps.dashboard.forms.base import ServiceForm
+from apps.dashboard.forms.editing import EditForm
+from apps.dashboard.forms.fields import choice, text
+from apps.dashboard.forms.jobs import JobForm
+from apps.queues.queries import queue_names
 from apps.schedules.models import Schedule
 from apps.workflows.queries.runs import visible_workflows
-from controlplane.core.parsing import values
-from controlplane.core.parsing.errors import FieldErrors
+from controlplane.core.parsing.errors import FieldError
 
 Overlap = Schedule.Overlap
 
+_PLACEHOLDERS = "In a parameter, {{scheduled_at}} becomes the due time in UTC, and {{scheduled_date}} its date."
+_JOB_DEFAULTS: dict[str, Any] = {"params": {}, "policy": {}}
 
-class ScheduleForm(ServiceForm):
-    shown_at = {"workflow.params": "params"}
-    headings = {"job": "Either a job", "workflow": "Or a workflow"}
+
+class ScheduleForm(EditForm[Schedule], JobForm):
+    """The fields after `starts` are those of the app or workflow that is chosen there."""
+
+    name_field = "job_name"
+    shown_at = JobForm.shown_at | {"workflow": "starts", "app": "starts"}
 
     name = text("Name", required=True)
     cron = text(
@@ -27,40 +37,79 @@ class ScheduleForm(ServiceForm):
     )
     timezone = text("Time zone", "Such as Europe/Berlin.", "UTC")
     overlap = choice("If the last job or run is unfinished", Overlap.values)
-    job = text("Job", "JSON, as it is submitted over REST.", '{"app": "report", "params": {}}', 6)
-    workflow = choice("Workflow", ())
-    params = text(
-        "Its parameters",
-        "JSON. {{scheduled_at}} becomes the due time in UTC, and {{scheduled_date}} its date in the time zone above.",
-        '{"day": "{{scheduled_date}}"}',
-        4,
-    )
+    starts = choice("It starts", (), required=True)
 
-    def __init__(self, data: Any, schedule: Schedule | None, actor: Actor) -> None:
-        stored = {}
-        if schedule:
-            as_json = {field: _written(getattr(schedule, field)) for field in ("job", "params")}
-            stored = vars(schedule) | as_json | {"workflow": schedule.workflow_id}
-        super().__init__(data, initial=stored)
-        self.fields["name"].disabled = schedule is not None
-        names = visible_workflows(actor).order_by("name").values_list("name", "name")
-        self.fields["workflow"].choices = [("", "none"), *names]  # type: ignore[attr-defined]
+    def __init__(self, data: Any, row: Schedule | None, actor: Actor) -> None:
+        super().__init__(data, row, actor)
+        self.fields["name"].disabled = row is not None
+        apps = visible_apps(actor).exclude(name=AD_HOC).select_related("definition")
+        workflows = visible_workflows(actor).defer("steps")
+        own, starts = self.initial.get("starts", ""), self.fields["starts"]
+        groups = {"app": apps.filter(archived=False), "workflow": workflows}
+        starts.choices = [  # type: ignore[attr-defined]
+            ("", "choose"),
+            *((f"{kind.capitalize()}s", _options(kind, rows, own)) for kind, rows in groups.items()),
+        ]
+        starts.widget.attrs |= {"hx-post": "", "hx-target": "#fields", "hx-select": "#fields", "hx-swap": "outerHTML"}
+        chosen = str(self["starts"].value() or "")
+        self._kind, _, self._target = chosen.partition(":")
+        self._has_fields = True
+        if self._kind == "app" and (app := apps.filter(name=self._target).first()):
+            job = row.job if row else {}
+            items = next((len(job[kind].get("items", ())) for kind in ("array", "group") if job.get(kind)), 0)
+            self.add_job(app, queue_names(actor, Role.OPERATOR), job if chosen == own else job | {"params": {}}, items)
+            queue = self.fields["queue"]
+            queue.choices = [("", f"the app's ({app.definition.parsed.queue})"), *queue.widget.choices]  # type: ignore[attr-defined]
+        elif self._kind == "workflow" and (workflow := workflows.filter(name=self._target).first()):
+            if fields := self.add_parameters(workflow.parameters, row.params if row and chosen == own else {}):
+                self.headings = {next(iter(fields)): "Parameters"}
+                starts.help_text = _PLACEHOLDERS
+        else:
+            self._has_fields = False
+        for name, field in self.fields.items():
+            field.required = field.required and not name.startswith("params.")  # checked only if the work changes
+
+    def as_typed(self, row: Schedule) -> dict[str, Any]:
+        starts = f"workflow:{row.workflow_id}" if row.workflow_id else f"app:{row.job['app']}"
+        return row.definition | {"starts": starts}
+
+    def stored(self, row: Schedule) -> dict[str, Any]:
+        return row.definition | {"job": row.job and _JOB_DEFAULTS | row.job}
 
     def body(self) -> dict[str, Any]:
-        typed, errors = dict(self.cleaned_data), FieldErrors()
-        if typed["params"] and not (typed["workflow"] or typed["job"]):
-            errors.add("workflow", "Choose the workflow that these parameters are for.")
-        for field in ("job", "params"):
-            with errors.at(field):
-                typed[field] = values.load_json(typed[field].encode() or b"{}")
-        errors.raise_any()
-        params = typed.pop("params")
-        workflow = {"name": typed["workflow"], "params": params} if typed["workflow"] else None
-        return typed | {"workflow": workflow, "timezone": typed["timezone"] or "UTC"}
+        typed = self.cleaned_data
+        body = {name: typed[name] for name in ("name", "cron", "overlap")} | {"timezone": typed["timezone"] or "UTC"}
+        if not self._has_fields:  # its app is one that this person cannot see
+            return body
+        if self._kind == "workflow":
+            return body | {"workflow": {"name": self._target, "params": self.params()}}
+        job = self.job_body()
+        return body | {
+            "job": {name: value for name, value in job.items() if value or name in _JOB_DEFAULTS},
+            "workflow": None,
+        }
+
+    def refuse(self, errors: Any) -> None:
+        super().refuse(map(_without_prefix, errors))
+
+    def refreshed(self) -> "ScheduleForm":
+        """With what was typed, but for the parameters of what was chosen before, and with no errors yet."""
+        data = {name: value for name, value in self.data.items() if not name.startswith("params")}
+        form = ScheduleForm(data, self.row, self.actor)
+        for name in form.fields.keys() - data.keys():
+            data[name] = form.initial.get(name, "")
+        form.errors.clear()
+        return form
 
 
-def _written(value: dict[str, Any]) -> str:
-    return json.dumps(value, indent=2, ensure_ascii=False) if value else ""
+def _options(kind: str, rows: Any, own: str) -> list[tuple[str, str]]:
+    names = {*rows.values_list("name", flat=True), *([own.partition(":")[2]] if own.startswith(f"{kind}:") else [])}
+    return [(f"{kind}:{name}", name) for name in sorted(names)]
+
+
+def _without_prefix(error: FieldError) -> FieldError:
+    name = error.field.removeprefix("job.").removeprefix("workflow.")
+    return FieldError("job_name" if error.field == "job.name" else name, error.message)
 
 
 class RunScheduleForm(ServiceForm):

@@ -1,19 +1,44 @@
 from typing import Any
 
-from apps.accounts.models import Team
-from apps.dashboard.forms.base import ServiceForm, rows_of, text
+from django import forms
+
+from apps.accounts.models import Team, User
+from apps.accounts.permissions import Actor
+from apps.configuration.services.teams import definition_of
+from apps.dashboard.forms.editing import EditForm
+from apps.dashboard.forms.fields import Rows, text
 
 
-class TeamForm(ServiceForm):
+class TeamForm(EditForm[Team]):
+    tables = {"grants": "Row"}
+    lists = {"members": "", "grants": "queue"}
+
     name = text("Name", "", "ml", required=True)
-    members = text("Members", "User names, with spaces between. A new name gets the role member.", "ana ben", 3)
+    members = text("Members", "User names, with spaces between.", "ana ben", 3)
+    make_users = forms.BooleanField(
+        label="Make the users that are new", help_text="As members, with no password.", required=False
+    )
+    grant = Rows("queue", "role")
 
-    def __init__(self, data: Any, team: Team | None) -> None:
-        super().__init__(data, initial={"name": team.name, "members": " ".join(team.members)} if team else {})
-        self.fields["name"].disabled = team is not None
-        self.grants = rows_of(data, "grant", ("queue", "role")) if data else team.roles if team else [{}]
+    def __init__(self, data: Any, row: Team | None, actor: Actor) -> None:
+        super().__init__(data, row, actor)
+        self.fields["name"].disabled = row is not None
+        self.fields["grant"].initial = [{}]
+
+    def as_typed(self, row: Team) -> dict[str, Any]:
+        return {"name": row.name, "members": " ".join(row.members), "grant": row.roles}
+
+    def stored(self, row: Team) -> dict[str, Any]:
+        return definition_of(row) | {"name": row.name}
+
+    def clean(self) -> None:
+        if "members" in self.cleaned_data and not self.cleaned_data["make_users"]:
+            known = set(User.objects.values_list("username", flat=True))
+            self.refuse_unknown("members", "user", self.names("members"), known, "If they are new, tick the box below.")
 
     def body(self) -> dict[str, Any]:
-        typed = self.cleaned_data
-        grants = [row for row in self.grants if row["queue"].strip()]
-        return {"name": typed["name"], "members": typed["members"].replace(",", " ").split(), "grants": grants}
+        return {
+            "name": self.cleaned_data["name"],
+            "members": self.names("members"),
+            "grants": self.cleaned_data["grant"],
+        }

@@ -3,24 +3,49 @@ from typing import Any
 from django import forms
 from django.conf import settings
 
-from apps.accounts.models import Role, User
-from apps.dashboard.forms.base import ServiceForm, choice, text
+from apps.accounts.models import Role, Team, User
+from apps.accounts.permissions import Actor
+from apps.accounts.services import user_changes
+from apps.dashboard.forms.base import ServiceForm
+from apps.dashboard.forms.editing import EditForm
+from apps.dashboard.forms.fields import choice, offer, text
 
 
-class UserForm(ServiceForm):
+class UserForm(EditForm[User]):
+    lists = {"teams": ""}
+
     name = text("Name", "What they sign in with.", required=True)
     role = choice("Role", Role.values, "On the whole cluster. A member has only what their teams give.")
     email = text("E-mail", "Optional, to tell people apart.")
     subject = text("Sign-on subject", "Their id at the provider, which links this account to it.")
+    teams = forms.MultipleChoiceField(label="Teams", widget=forms.CheckboxSelectMultiple, required=False)
 
-    def __init__(self, data: Any, user: User | None) -> None:
-        super().__init__(data, initial=vars(user) | {"name": user.username} if user else {})
-        self.teams = data.getlist("teams") if data else user.team_names if user else []
-        if not (settings.SIGN_ON.issuer or (user and user.subject)):
+    def __init__(self, data: Any, row: User | None, actor: Actor) -> None:
+        super().__init__(data, row, actor)
+        teams = list(Team.objects.order_by("name").values_list("name", flat=True))
+        offer(self.fields["teams"], teams)
+        if not teams:
+            self.fields["teams"].help_text = "There are no teams yet."
+        elif row and row.sign_on_team_names:
+            self.fields[
+                "teams"
+            ].help_text = f"The sign-on provider also puts them in {', '.join(row.sign_on_team_names)}."
+        if not (settings.SIGN_ON.issuer or (row and row.subject)):
             del self.fields["subject"]
 
+    def as_typed(self, row: User) -> dict[str, Any]:
+        return self.stored(row)
+
+    def stored(self, row: User) -> dict[str, Any]:
+        state = user_changes.state_of(row)
+        return {name: state[name] for name in self.base_fields}
+
+    def locked(self, row: User) -> User:
+        user_changes.lock_admins()
+        return super().locked(row)
+
     def body(self) -> dict[str, Any]:
-        return self.cleaned_data | {"teams": self.teams}
+        return self.cleaned_data
 
 
 def _password(label: str, purpose: str, help_text: str = "") -> forms.CharField:

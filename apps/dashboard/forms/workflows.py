@@ -1,17 +1,18 @@
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
-from django import forms
-
+from apps.accounts.permissions import Actor
 from apps.catalog.models import App
-from apps.dashboard.forms.base import ServiceForm, text
-from apps.dashboard.forms.parameters import parameter_field, read_typed_params
+from apps.dashboard.forms.editing import EditForm
+from apps.dashboard.forms.fields import text
 from apps.workflows.models import Workflow
+from apps.workflows.serializers import WorkflowInput
+from apps.workflows.services.editing import DEFAULTS
 from controlplane.cli.documents import Document, write
 from controlplane.cli.yaml_values import typed_configuration
-from controlplane.core.commands.parameters import as_json, as_text
 from controlplane.core.parsing import values
 from controlplane.core.parsing.errors import BadValue, FieldError, Invalid
 from controlplane.core.parsing.units import format_size
@@ -46,26 +47,33 @@ class Fault(NamedTuple):
     message: str
 
 
-class WorkflowForm(forms.Form):
+class WorkflowForm(EditForm[Workflow]):
     """A workflow as the YAML that `mulligan apply` takes for it."""
 
-    definition = text("Definition, as YAML", lines=24, strip=False)
-    seen = forms.CharField(widget=forms.HiddenInput, required=False)  # when what is being edited was saved
+    lists = {"steps": "name"}
 
-    def __init__(self, data: Any, workflow: Workflow | None) -> None:
-        stamp = workflow.updated_at.isoformat() if workflow else ""
-        self.is_stale = bool(data and workflow and data.get("seen", stamp) != stamp)
-        if data is not None:
-            data = {"definition": data.get("definition", ""), "seen": stamp}  # so that the next Save goes through
-        shown = _EXAMPLE if workflow is None else "" if data else _as_yaml(workflow)
-        super().__init__(data, initial={"definition": shown, "seen": stamp})
+    definition = text("Definition, as YAML", lines=24, strip=False, initial=_EXAMPLE)
+
+    def __init__(self, data: Any, row: Workflow | None, actor: Actor) -> None:
+        super().__init__(data, row, actor)
         self.fields["definition"].widget.attrs["wrap"] = "off"
         self.faults: list[Fault] = []
         self._document: Document | None = None
         self._within = ""
 
+    def as_typed(self, row: Workflow) -> dict[str, Any]:
+        return {"definition": lambda: _as_yaml(row)}  # writing a long one takes a while
+
+    def stored(self, row: Workflow) -> dict[str, Any]:
+        return {field: getattr(row, field) for field in ("name", "description", "parameters", "steps")}
+
+    def untouched_body(self) -> dict[str, Any]:
+        """YAML shows it exactly, and is slow to read."""
+        assert self.row
+        return self.stored(self.row)
+
     def body(self) -> dict[str, Any]:
-        typed = self.cleaned_data["definition"].replace("\r\n", "\n")
+        typed = self.cleaned_data["definition"]
         if (size := len(typed.encode())) > _MOST_BYTES:
             raise Invalid(FieldError("", f"It takes {size:,} bytes. The limit is {format_size(_MOST_BYTES)}."))
         try:
@@ -82,7 +90,11 @@ class WorkflowForm(forms.Form):
         if unstorable := next(values.unstorable(content), None):
             raise Invalid(unstorable)
         [content] = typed_configuration({"workflows": [content]}, _described)["workflows"]
-        return dict(json.loads(json.dumps(content)))  # with plain strings
+        left_out = DEFAULTS | {"name": self.row.name, "steps": []} if self.row else {}
+        body = left_out | dict(json.loads(json.dumps(content)))  # with plain strings
+        with suppress(Invalid):  # the service lists these with the rest
+            body |= WorkflowInput.read(body)  # as it would be stored, so that only a real change differs
+        return body
 
     def refuse(self, errors: Iterable[FieldError]) -> None:
         located = map(self._located, errors)
@@ -106,31 +118,3 @@ def _as_yaml(workflow: Workflow) -> str:
     steps = [{field: step[field] for field in _FIRST_IN_A_STEP if field in step} | step for step in workflow.steps]
     fields = {"name": workflow.name, "description": workflow.description, "parameters": workflow.parameters}
     return write({field: value for field, value in fields.items() if value} | {"steps": steps})
-
-
-class StartForm(ServiceForm):
-    key = forms.CharField(widget=forms.HiddenInput, max_length=64)  # so that a second click starts no second run
-
-    def __init__(self, data: Any, workflow: Workflow, key: str, earlier: Mapping[str, Any]) -> None:
-        """`earlier` holds the values of a run that is to be repeated."""
-        super().__init__(data, initial={"key": key})
-        self._parameters, self._earlier = workflow.parameters, earlier
-        for name, parameter in workflow.parameters.items():
-            self.fields[f"params.{name}"] = field = parameter_field(name, parameter)
-            if name in earlier:
-                typed = as_json(earlier[name]) if parameter["type"] == "object" else as_text(earlier[name])
-                self.initial = {**self.initial, f"params.{name}": typed}
-                field.required = field.required and bool(typed)
-                if isinstance(field, forms.ChoiceField) and not field.valid_value(typed):
-                    field.choices = [(typed, typed), *field.widget.choices]  # refused by name, not silently replaced
-                elif "\n" in typed:
-                    field.widget = forms.Textarea(field.widget.attrs | {"rows": "3"})
-
-    def body(self) -> dict[str, Any]:
-        params = read_typed_params(self, self._parameters)
-        for name, value in self._earlier.items():
-            # Text that is left as it was stays exactly so. A browser sends every line break as CR LF.
-            typed = self.cleaned_data.get(f"params.{name}")
-            if isinstance(value, str) and typed is not None and typed.splitlines() == value.splitlines():
-                params[name] = value
-        return {"params": params}

@@ -8,6 +8,7 @@ from django.utils.html import format_html
 
 from apps.audit.queries import changes_in
 from apps.dashboard import navigation
+from apps.dashboard.forms.fields import has_lines
 from apps.dashboard.timeline import state_of
 from apps.jobs.models import Job
 from controlplane.core.outcomes import first_line
@@ -18,6 +19,7 @@ register.simple_tag(navigation.links, name="navigation")
 register.filter("attempt_state", state_of)
 register.filter("changes", changes_in)
 register.filter("first_line", first_line)
+register.filter("has_lines", has_lines)
 register.filter("hours", units.format_hours)
 register.filter("size", units.format_size)
 

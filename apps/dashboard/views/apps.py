@@ -1,5 +1,4 @@
 import shlex
-import uuid
 
 from django.contrib import messages
 from django.contrib.auth.decorators import login_required
@@ -14,9 +13,10 @@ from apps.catalog import services
 from apps.catalog.models import App
 from apps.catalog.permissions import apps_with_role, require_use, visible_apps
 from apps.common.lookups import find
-from apps.dashboard.forms.apps import AppForm, SubmitForm
-from apps.dashboard.forms.run_again import RunAgainForm
+from apps.dashboard.forms.apps import AppForm
+from apps.dashboard.forms.starting import SubmitForm
 from apps.dashboard.views.common import form_page, number, posted
+from apps.dashboard.views.saving import save
 from apps.jobs.services import submission
 from apps.jobs.services.operations import visible_jobs
 from apps.queues.queries import queue_names
@@ -52,14 +52,11 @@ def edit(request: HttpRequest, name: str = "") -> HttpResponse:
     actor, app = actor_of(request), find(_apps(request), name=name) if name else None
     if app is None or request.method == "POST":
         actor.require_role(Role.ADMIN, "register or change an app")
-    form = AppForm(posted(request), app, queue_names(actor))
-    if form.is_valid():
-        with form.showing_errors():
-            saved = services.change_app(actor, name, form.body()) if app else services.register_app(actor, form.body())
-            messages.success(request, f"Saved app {saved}.")
-            for warning in saved.warnings:
-                messages.warning(request, warning)
-            return redirect("apps")
+    form = AppForm(posted(request), app, actor)
+    if saved := save(request, form, "app", services.register_app, services.change_app, name):
+        for warning in saved.warnings:
+            messages.warning(request, warning)
+        return redirect("apps")
     context = {"section": "apps", "form": form, "app": app, "types": TYPES, "may_edit": actor.has(Role.ADMIN)}
     return render(request, "apps/edit.html", context)
 
@@ -69,16 +66,14 @@ def submit(request: HttpRequest, name: str) -> HttpResponse:
     actor, app = actor_of(request), find(_apps(request), name=name)
     actor.require_anywhere(Role.SUBMITTER, "submit a job")
     require_use(actor, app)
-    queues = queue_names(actor, Role.SUBMITTER)
-    if (earlier := number(request, "from")) is None:
-        form = SubmitForm(posted(request), app, queues, uuid.uuid4().hex)
-    else:
-        job = find(visible_jobs(actor).filter(app=app, message_size=0, is_being_pruned=False), id=earlier)
-        form = RunAgainForm(posted(request), app, queues, uuid.uuid4().hex, job)
+    repeatable, earlier = (
+        visible_jobs(actor).filter(app=app, message_size=0, is_being_pruned=False),
+        number(request, "from"),
+    )
+    job = None if earlier is None else find(repeatable, id=earlier)
+    form = SubmitForm(posted(request), app, queue_names(actor, Role.SUBMITTER), job)
     if form.is_valid():
         with form.showing_errors():
-            body = form.body()
-            # With the body in the key, going back and changing a value makes a new job.
-            key = uuid.uuid5(uuid.NAMESPACE_OID, f"{form.cleaned_data['key']} {body!a}").hex
-            return redirect("job", submission.submit(actor, body, key).ids[0])
+            body = form.submission()
+            return redirect("job", submission.submit(actor, body, form.key_for(body)).ids[0])
     return render(request, "apps/submit.html", {"section": "apps", "form": form, "app": app})

@@ -15,6 +15,7 @@ from apps.accounts.permissions import actor_of
 from apps.common.lookups import find
 from apps.dashboard.forms.notifications import NotificationForm
 from apps.dashboard.views.common import PAGE, form_page, number, posted, report_switch, showing_refusals
+from apps.dashboard.views.saving import is_repeat, new_key, note_sent, save
 from apps.webhooks.models import Delivery, Webhook
 from apps.webhooks.services import editing
 from controlplane.core.alerts.events import ENDS
@@ -86,19 +87,16 @@ def edit(request: HttpRequest, pk: str = "") -> HttpResponse:
     """A webhook's new secret is in this answer only: not in the session, and not in a URL."""
     visible = editing.visible_notifications(actor := actor_of(request))
     stored = find(visible, id=int(pk)) if pk else None
-    form = NotificationForm(posted(request), stored)
-    if form.is_valid():
-        with form.showing_errors():
-            body = form.body()
-            saved = (
-                editing.change_notification(actor, stored.pk, body)
-                if stored
-                else editing.create_notification(actor, body)
-            )
-            if not stored and saved.kind == Webhook.Kind.WEBHOOK:
-                return render(request, "notifications/made.html", {"section": "notifications", "notification": saved})
-            messages.success(request, f"Saved {saved.title}.")
+    if is_repeat(request):
+        messages.info(request, "That webhook was made already. Its secret is shown only once.")
+        return redirect("notifications")
+    form = NotificationForm(posted(request), stored, actor)
+    if saved := save(
+        request, form, "notification", editing.create_notification, editing.change_notification, stored and stored.pk
+    ):
+        if stored or saved.kind != Webhook.Kind.WEBHOOK:
             return redirect("notification", saved.pk)
-    return render(
-        request, "notifications/edit.html", {"section": "notifications", "form": form, "notification": stored}
-    )
+        note_sent(request)
+        return render(request, "notifications/made.html", {"section": "notifications", "notification": saved})
+    context = {"section": "notifications", "form": form, "notification": stored, "once": new_key(request)}
+    return render(request, "notifications/edit.html", context)

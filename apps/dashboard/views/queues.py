@@ -16,6 +16,7 @@ from apps.common.slots import Window
 from apps.dashboard.confirmation import require_seen
 from apps.dashboard.forms.cluster import QueueForm
 from apps.dashboard.views.common import form_page, posted, report_switch, showing_refusals
+from apps.dashboard.views.saving import save
 from apps.history import queries
 from apps.jobs.queries import backlog
 from apps.jobs.queries.cluster import load_cluster
@@ -88,12 +89,7 @@ def edit(request: HttpRequest, name: str = "") -> HttpResponse:
     actor.require_anywhere(Role.OPERATOR, "make or change a queue")
     if queue := find(visible_queues(actor), name=name) if name else None:
         actor.require_role(Role.OPERATOR, "change a queue", name)
-    form = QueueForm(posted(request), queue)
-    if form.is_valid():
-        with form.showing_errors():
-            if queue:
-                services.change_queue(actor, name, form.body())
-            else:
-                services.create_queue(actor, form.body())
-            return redirect("queues")
+    form = QueueForm(posted(request), queue, actor)
+    if save(request, form, "queue", services.create_queue, services.change_queue, name):
+        return redirect("queues")
     return render(request, "edit.html", {"section": "queues", "noun": "queue", "form": form, "row": queue})

@@ -8,6 +8,7 @@ from apps.accounts.models import Role
 from apps.accounts.permissions import actor_of
 from apps.dashboard.forms.schedules import RunScheduleForm, ScheduleForm
 from apps.dashboard.views.common import form_page, posted, report_switch, showing_refusals
+from apps.dashboard.views.saving import save
 from apps.jobs.services.operations import visible_jobs
 from apps.schedules.queries import schedules_with_role, visible_schedules, with_workflows
 from apps.schedules.services import by_hand, editing
@@ -60,14 +61,13 @@ def edit(request: HttpRequest, name: str = "") -> HttpResponse:
     actor.require_anywhere(Role.OPERATOR, "make or change a schedule")
     schedule = find_own(actor, name, "change a schedule") if name else None
     form = ScheduleForm(posted(request), schedule, actor)
-    if form.is_valid():
-        with form.showing_errors():
-            body = form.body()
-            saved = editing.change_schedule(actor, name, body) if name else editing.create_schedule(actor, body)
-            messages.success(request, f"Saved schedule {saved}. {saved.summary}")
-            for warning in saved.warnings:
-                messages.warning(request, warning)
-            return redirect("schedules")
+    if form.is_bound and "HX-Request" in request.headers:  # another app or workflow was chosen
+        form = form.refreshed()
+    elif saved := save(request, form, "schedule", editing.create_schedule, editing.change_schedule, name):
+        messages.info(request, saved.summary)
+        for warning in saved.warnings:
+            messages.warning(request, warning)
+        return redirect("schedules")
     context = {"section": "schedules", "noun": "schedule", "form": form, "row": schedule}
     if schedule and not form.is_bound:  # under a refused form, they would seem to be about what was typed
         context |= {"summary": schedule.summary, "warnings": schedule.warnings}

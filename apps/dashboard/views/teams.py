@@ -1,4 +1,3 @@
-from django.contrib import messages
 from django.contrib.auth.decorators import login_required
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
@@ -11,6 +10,7 @@ from apps.common.lookups import find
 from apps.configuration.services import teams
 from apps.dashboard.forms.teams import TeamForm
 from apps.dashboard.views.common import form_page, posted
+from apps.dashboard.views.saving import save
 from apps.queues.queries import queue_names
 
 
@@ -28,11 +28,8 @@ def edit(request: HttpRequest, name: str = "") -> HttpResponse:
     actor = actor_of(request)
     actor.require_role(Role.ADMIN, "make or change a team")
     team = find(visible_teams(actor), name=name) if name else None
-    form = TeamForm(posted(request), team)
-    if form.is_valid():
-        with form.showing_errors():
-            saved = teams.change_team(actor, name, form.body()) if team else teams.create_team(actor, form.body())
-            messages.success(request, f"Saved team {saved}.")
-            return redirect("teams")
+    form = TeamForm(posted(request), team, actor)
+    if save(request, form, "team", teams.create_team, teams.change_team, name):
+        return redirect("teams")
     context = {"section": "teams", "form": form, "team": team, "roles": Grant.ROLES, "queues": queue_names(actor)}
     return render(request, "teams/edit.html", context)

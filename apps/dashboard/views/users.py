@@ -10,13 +10,14 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST, require_safe
 
 from apps.accounts.models import Team, User
-from apps.accounts.permissions import actor_of
+from apps.accounts.permissions import Actor, actor_of
 from apps.accounts.services import passwords, users
 from apps.common.lookups import find
 from apps.dashboard.confirmation import ask
 from apps.dashboard.forms.users import PasswordForm, UserForm
 from apps.dashboard.user_questions import question_about
 from apps.dashboard.views.common import PAGE, form_page, posted, showing_refusals
+from apps.dashboard.views.saving import save
 from controlplane.core.parsing.values import storable
 
 _CHANGES = {  # each with what to say afterwards, and what to say if it was so already
@@ -48,19 +49,18 @@ def edit(request: HttpRequest, name: str = "") -> HttpResponse:
     actor = actor_of(request)
     visible = users.visible_users(actor)
     person = find(visible, username=name) if name else None
-    form = UserForm(posted(request), person)
-    if form.is_valid():
-        with form.showing_errors():
-            if person:
-                saved, password = users.change_user(actor, name, form.body()), None
-            else:
-                saved, password = users.create_user(actor, form.body())
-            if password:
-                return _show_password(request, saved, password)
-            messages.success(request, f"Saved {saved}.")
-            return redirect("users" if saved != actor.user or saved.is_superuser else "overview")
-    teams = Team.objects.order_by("name").values_list("name", flat=True)
-    context = {"section": "users", "form": form, "person": person, "teams": teams, "passwords": settings.PASSWORDS}
+    form, password = UserForm(posted(request), person, actor), None
+
+    def create(actor: Actor, body: object) -> User:
+        nonlocal password
+        made, password = users.create_user(actor, body)
+        return made
+
+    if saved := save(request, form, "user", create, users.change_user, name):
+        if password:
+            return _show_password(request, saved, password)
+        return redirect("users" if saved != actor.user or saved.is_superuser else "overview")
+    context = {"section": "users", "form": form, "person": person, "passwords": settings.PASSWORDS}
     return render(request, "users/edit.html", context)
 
 

@@ -11,6 +11,7 @@ from apps.accounts.models import Role
 from apps.accounts.permissions import actor_of
 from apps.common.lookups import find
 from apps.common.slots import Window
+from apps.dashboard.forms.cluster import read_drain
 from apps.dashboard.views.common import report_switch, showing_refusals
 from apps.history import queries
 from apps.jobs.models import Attempt
@@ -59,7 +60,7 @@ def act(request: HttpRequest, name: str, action: str) -> HttpResponse:
             was_held = services.unquarantine(actor, worker, {"app": request.POST.get("app", "")})
             report_switch(request, was_held, f"Released worker {name}.", f"That quarantine of {name} was over already.")
         elif action == "drain":
-            services.drain(actor, worker, {"deadline": request.POST.get("deadline", "").strip() or None})
+            services.drain(actor, worker, read_drain(request.POST))
         elif action == "remove":
             services.remove(actor, worker)
             messages.success(request, f"Removed worker {name}. Its attempts stay on record.")

@@ -1,11 +1,8 @@
 """The list of workflows, one workflow with its runs, and the forms that edit and start it."""
 
-import uuid
 from typing import Any
 
-from django.contrib import messages
 from django.contrib.auth.decorators import login_required
-from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.utils import timezone
@@ -14,8 +11,10 @@ from django.views.decorators.http import require_safe
 from apps.accounts.models import Role
 from apps.accounts.permissions import Actor, actor_of
 from apps.common.lookups import find
-from apps.dashboard.forms.workflows import StartForm, WorkflowForm
+from apps.dashboard.forms.starting import StartForm
+from apps.dashboard.forms.workflows import WorkflowForm
 from apps.dashboard.views.common import PAGE, form_page, number, posted
+from apps.dashboard.views.saving import save
 from apps.dashboard.workflows import steps
 from apps.dashboard.workflows.graph import graph_of
 from apps.dashboard.workflows.run_grid import run_grid
@@ -33,7 +32,6 @@ from apps.workflows.queries.runs import (
 from apps.workflows.services import editing, runs
 from apps.workflows.services.checking import require_for_workflow
 from controlplane.core.parsing import names
-from controlplane.core.parsing.errors import Conflict, FieldError, Invalid
 from controlplane.core.parsing.values import storable
 
 _RUNS_IN_A_ROW = 10
@@ -104,27 +102,11 @@ def edit(request: HttpRequest, name: str = "") -> HttpResponse:
     workflow = find(visible_workflows(actor), name=name) if name else None
     if workflow is None or request.method == "POST":
         actor.require_anywhere(Role.OPERATOR, "make or change a workflow")
-    form = WorkflowForm(posted(request), workflow)
+    form = WorkflowForm(posted(request), workflow, actor)
     form.fields["definition"].widget.attrs["readonly"] = not _may(actor, Role.OPERATOR, workflow)
-    if form.is_valid() and not form.is_stale and (saved := _save(actor, name, form)):
-        messages.success(request, f"Saved workflow {saved}.")
+    if saved := save(request, form, "workflow", editing.create_workflow, editing.change_workflow, name):
         return redirect("workflow", saved.name)
     return _render(request, "edit", {"form": form, "workflow": workflow})
-
-
-def _save(actor: Actor, name: str, form: WorkflowForm) -> Workflow | None:
-    try:
-        if name:
-            return editing.change_workflow(actor, name, editing.DEFAULTS | {"steps": []} | form.body())
-        return editing.create_workflow(actor, form.body())
-    except Invalid as invalid:
-        form.refuse(invalid.errors)
-    except PermissionDenied as refusal:  # for a queue that was typed
-        form.refuse([FieldError("", str(refusal))])
-    except Conflict as conflict:
-        taken = FieldError("name", "A workflow of this name exists already. Choose another, or edit that one.")
-        form.refuse([taken if conflict.code == "exists" else FieldError("", str(conflict))])
-    return None
 
 
 @form_page
@@ -134,13 +116,11 @@ def start(request: HttpRequest, name: str) -> HttpResponse:
     require_for_workflow(actor, Role.SUBMITTER, "start this workflow", workflow)
     like = number(request, "like")
     earlier = find(visible_runs(actor).filter(workflow=workflow.name), id=like) if like else None
-    form = StartForm(posted(request), workflow, uuid.uuid4().hex, earlier.params if earlier else {})
+    form = StartForm(posted(request), workflow, earlier.params if earlier else {})
     if form.is_valid():
         with form.showing_errors():
-            body = form.body()
-            # With the body in the key, going back and changing a value starts a new run.
-            key = uuid.uuid5(uuid.NAMESPACE_OID, f"{form.cleaned_data['key']} {body!a}").hex
-            return redirect("run", runs.start(actor, name, body, key)[0].pk)
+            body = form.submission()
+            return redirect("run", runs.start(actor, name, body, form.key_for(body))[0].pk)
     context = {"form": form, "workflow": workflow, "earlier": earlier}
     return _render(request, "start", context | {"warnings": warnings_of(workflow, archived_apps())})
 

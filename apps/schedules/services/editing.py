@@ -40,7 +40,9 @@ def create_schedule(actor: Actor, data: object) -> Schedule:
     except IntegrityError:
         if not visible_schedules(actor).filter(name=schedule.name).exists():
             raise _name_taken(schedule.name) from None
-        raise Conflict(f"Schedule {schedule} exists already. Change it with PATCH.", "exists") from None
+        raise Conflict(
+            f"Schedule {schedule} exists already. Choose another name, or change that one.", "exists"
+        ) from None
     return schedule
 
 

@@ -33,7 +33,9 @@ def create_workflow(actor: Actor, data: object) -> Workflow:
         if not visible_workflows(actor).filter(name=workflow.name).exists():
             why = f"The name {workflow} is taken, since all teams share the names of workflows. Choose another."
             raise Conflict(why, "exists") from None
-        raise Conflict(f"Workflow {workflow} exists already. Change it with PATCH.", "exists") from None
+        raise Conflict(
+            f"Workflow {workflow} exists already. Choose another name, or change that one.", "exists"
+        ) from None
     return workflow
 
 

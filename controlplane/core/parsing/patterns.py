@@ -9,6 +9,7 @@ import re2
 from controlplane.core.parsing import values
 from controlplane.core.parsing.errors import BadValue, quote
 
+IGNORE_CASE = "(?i)"
 MAX_LENGTH = 1000
 # At worst the time is also linear in the compiled size, which counted repeats such as .{900} blow up.
 MAX_SIZE = 2000

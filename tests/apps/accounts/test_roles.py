@@ -120,6 +120,7 @@ PAGES = {
     "/apps/hello/unarchive/": (None, "admin"),
     "/policies/global/": ("viewer", "operator"),
     "/policies/global/effect/": (None, "viewer"),
+    "/policies/global/try-rule/": ("viewer", None),
     "/policies/global/rollback/": (None, "operator"),
 }
 

@@ -1,6 +1,5 @@
 import pytest
 
-from apps.dashboard.forms.apps import PARAMETER_COLUMNS
 from apps.jobs.models import Job
 from tests.support.questions import confirm
 
@@ -26,15 +25,6 @@ APP = {
 
 def as_shown(form):
     return {field.name: field.value() or "" for field in form}
-
-
-@pytest.mark.parametrize("runs", [{}, {"command": [], "function": "a.b:f", "python": "python3"}])
-def test_saving_an_untouched_app_changes_nothing(api, sign_in, runs):
-    before, browser = api.post("apps/", APP | runs), sign_in("admin")
-    form = browser.get("/apps/full/edit/").context["form"]
-    rows = {f"parameter.{column}": [row[column] for row in form.parameters] for column in PARAMETER_COLUMNS}
-    assert browser.post("/apps/full/edit/", as_shown(form) | rows).status_code == 302
-    assert api.get("apps/full/") == before
 
 
 def test_an_object_is_typed_as_json(api, sign_in):

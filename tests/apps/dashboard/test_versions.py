@@ -3,6 +3,7 @@ import re
 import pytest
 
 from apps.jobs.models import Job
+from tests.support.forms import Form
 from tests.support.questions import confirm
 
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -30,10 +31,7 @@ def buttons(page):
 
 
 def run_again(browser, job, **typed):
-    path = f"/apps/hello/submit/?from={job}"
-    form = browser.get(path).context["form"]
-    shown = {field.name: str(field.value() or "").replace("\n", "\r\n") for field in form}
-    return browser.post(path, shown | typed)
+    return Form(browser, f"/apps/hello/submit/?from={job}").send(typed)
 
 
 def test_the_latest_version_is_offered_first_once_the_app_has_changed(rig, api, sign_in):
@@ -99,6 +97,6 @@ def test_run_again_takes_edits_and_names_what_no_longer_fits(api, sign_in):
     job, browser = api.submit(params={"n": 1, "mode": "b", "text": "t"}), sign_in("submitter")
     api.patch("apps/hello/", {"parameters": {"n": PARAMETERS["n"], "mode": {"type": "choice", "choices": ["a", "c"]}}})
     form = run_again(browser, job).context["form"]
-    assert (form.dropped, list(form.errors)) == (["text"], ["params.mode"])
-    run_again(browser, job, **{"params.mode": "c", "params.n": "7"})
+    assert (form["params.text"].value(), set(form.errors)) == ("t", {"params.mode", "params.text"})
+    run_again(browser, job, **{"params.mode": "c", "params.n": "7", "params.text": ""})
     assert api.all("jobs/")[0]["params"] == {"n": 7, "mode": "c"}

@@ -8,6 +8,7 @@ from django.test.utils import CaptureQueriesContext
 
 from apps.dashboard.workflows.graph import Box, graph_of
 from apps.dashboard.workflows.layout import lay_out
+from tests.support.forms import Form
 from tests.support.questions import confirm
 from tests.support.runs import NIGHTLY, Runs, step
 
@@ -136,15 +137,15 @@ def test_saving_a_definition_as_it_is_shown_changes_nothing_and_overwrites_nobod
     steps = [*NIGHTLY, step("odd", params={"a": "007", "b": 1.5, "c": True, "d": "true", "e": None, "f": "x\ny"})]
     runs.start(steps, day="monday")
     browser, path, before = sign_in("operator"), "/workflows/flow/edit/", api.get("workflows/flow/")
-    typed = browser.get(path).context["form"].initial
-    assert browser.post(path, typed).status_code == 302
+    form = Form(browser, path)
+    form.saved()
     assert api.get("workflows/flow/") == before
-    runs.rig.advance(1)
     api.patch("workflows/flow/", {"description": "theirs"})
-    refused = browser.post(path, typed)
-    assert "Someone has changed this workflow" in refused.text
-    browser.post(path, refused.context["form"].data)
-    assert api.get("workflows/flow/")["description"] == ""
+    form.saved()
+    assert api.get("workflows/flow/")["description"] == "theirs"
+    form = form.held({"definition": f"description: mine\n{form['definition']}"})
+    form.saved({"overwrite": form.offered("overwrite")})
+    assert api.get("workflows/flow/")["description"] == "mine"
     confirm(browser, "/workflows/flow/delete/")
     assert api.all("workflows/") == []
 
@@ -157,7 +158,6 @@ def test_the_start_form_checks_values_starts_once_and_repeats_a_run_exactly(api,
     assert len({browser.post(path, {"key": "k", "params.n": "5"})["Location"] for _ in range(2)}) == 1
     for note in ("", "two\nlines"):
         again = f"{path}?like={api.post('workflows/w/runs/', {'params': {'n': 1, 'note': note}})['id']}"
-        typed = browser.get(again).context["form"].initial
-        browser.post(again, {name: value.replace("\n", "\r\n") for name, value in typed.items()})
+        Form(browser, again).saved()
         newest = api.all("runs/")[0]
         assert (newest["owner"], newest["params"]) == ("submitter-person", {"n": 1, "note": note})

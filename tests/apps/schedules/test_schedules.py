@@ -101,7 +101,7 @@ def test_saving_says_when_it_is_due(api, clock, sign_in):
     for answer in (api.post("configuration/?dry_run=true", listed)["schedules"][0], make(api, **fields)):
         assert answer["next_times"] == ["2027-03-27T01:30:00Z", "2027-03-28T01:00:00Z", "2027-03-29T00:30:00Z"]
         assert (answer["summary"], answer["warnings"]) == (summary, [])
-    form = fields | {"job": '{"app": "hello"}', "overlap": "skip"}
+    form = fields | {"starts": "app:hello", "overlap": "skip"}
     assert summary in sign_in("operator").post("/schedules/s/edit/", form, follow=True).text
 
 
@@ -120,9 +120,9 @@ def test_a_stored_step_that_is_now_refused_goes_on_working_with_a_warning(rig, a
 
 def test_the_pages_warn_on_saving_and_say_the_times_when_it_is_opened_again(api, sign_in):
     browser = sign_in("operator")
-    form = {"name": "s", "cron": "30 2 * * * *", "overlap": "skip", "job": '{"app": "hello"}'}
+    form = {"name": "s", "cron": "30 2 * * * *", "overlap": "skip", "starts": "app:hello"}
     saved = browser.post("/schedules/new/", form, follow=True)
-    assert ["Nomad" in str(message) for message in saved.context["messages"]] == [False, True]
+    assert ["Nomad" in str(message) for message in saved.context["messages"]] == [False, False, True]
     page = browser.get("/schedules/s/edit/").text
     assert "past every hour, in UTC. Next: " in page
     assert "In Nomad they end with the year" in page

@@ -175,10 +175,10 @@ def test_what_is_no_past_time_is_refused(api, runs, at):
 
 def test_the_pages_make_it_and_run_it_once_for_a_double_click(api, runs, sign_in):
     browser = sign_in("operator")
-    form = {"name": "s", "cron": "@daily", "overlap": "skip", "workflow": "flow", "params": '{"dya": "x"}'}
-    assert "params" in browser.post("/schedules/new/", form).context["form"].errors
-    browser.post("/schedules/new/", form | {"params": '{"day": "{{scheduled_date}}"}'})
-    assert browser.get("/schedules/s/edit/").context["form"]["workflow"].value() == "flow"
+    form = {"name": "s", "cron": "@daily", "overlap": "skip", "starts": "workflow:flow"}
+    assert "params.dya" in browser.post("/schedules/new/", form | {"params.dya": "x"}).context["form"].errors
+    browser.post("/schedules/new/", form | {"params.day": "{{scheduled_date}}"})
+    assert browser.get("/schedules/s/edit/").context["form"]["starts"].value() == "workflow:flow"
     asked = {"at": "2029-03-01", "key": browser.get("/schedules/s/run/").context["form"]["key"].value()}
     assert [browser.post("/schedules/s/run/", asked).status_code for _ in range(2)] == [302, 302]
     assert [run["params"]["day"] for run in api.all("runs/")] == ["2029-03-01"]

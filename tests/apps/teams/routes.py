@@ -145,6 +145,8 @@ PAGES = [
     *posts("/runs/$run/retry/", "/runs/$going_run/cancel/"),
     *posts("/workflows/$workflow-spare/delete/", "/workflows/$workflow/delete/"),
     *reads("/apps/new/", "/teams/new/", "/teams/$team/edit/", role=NOBODY),
+    *reads("/policies/queue:$queue/try-rule/", "/policies/app:hello/try-rule/"),
+    *reads("/policies/global/try-rule/", role=ANYONE),
     *posts("/policies/global/effect/", role=ANYONE, body=POLICY_FORM),
     *posts("/policies/queue:$queue/effect/", role=VIEWER, body=POLICY_FORM),
     *posts("/apps/$app/submit/", role=SUBMITTER, body={"key": "k"}),

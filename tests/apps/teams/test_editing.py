@@ -80,8 +80,9 @@ def test_a_granted_queue_cannot_be_deleted(api):
 def test_the_page_keeps_what_was_typed_after_a_refusal(api):
     browser = browser_of("admin")
     typed = {"name": "ml", "members": "ana, ben", "grant.queue": ["mll", ""], "grant.role": ["operator", "viewer"]}
+    typed["make_users"] = "on"
     page = browser.post("/teams/new/", typed).content.decode()
-    assert "grants.0.queue: There is no queue" in page
+    assert "Row 1, queue: There is no queue" in page
     assert 'value="mll"' in page
     assert browser.post("/teams/new/", typed | {"grant.queue": ["ml", ""]}).status_code == 302
     assert api.get("teams/ml/") | {"warnings": []} == ML | {
