@@ -35,7 +35,7 @@ def paths() -> list[str]:
         *("worker=a", "worker=nobody", "tag=nightly", "tag=none", "exit=3", "exit=9", "cause=1"),
         *("reason=retry_backoff", "reason=no_matching_worker", "reason=retries_exhausted", "reason=deadline"),
         *(f"since={lately}", f"until={long_ago}", f"ended_since={lately}", "ended_since=2999-01-01"),
-        *("reason=concurrency_key", "key=none"),
+        *("reason=concurrency_key", "key=none", "cause=1&failed_on=a&failed_in=etl"),
         *("reason=launch_delay", "cause=2", "cause=99", "queue=etl&state=failed&worker=a"),
     ]
     selections = ("", "window=7d", "queue=etl", "app=rare", "worker=a")
@@ -48,6 +48,8 @@ def paths() -> list[str]:
         *(f"/api/v1/{route}/" for route in ("queues", "workers", "apps", "audit", "jobs/5/attempts", "jobs/5/events")),
         *("/suggestions/", "/suggestions/card/", "/suggestions/card/?scope=app:rare", "/api/v1/suggestions/"),
         *("/jobs/5/?find=error", "/api/v1/attempts/5/output/"),
+        *("/jobs/?q=reset", "/jobs/?q=owner:nobody", "/jobs/?queue=etll", "/audit/?target=absent"),
+        *("/queues/unused/delete/", "/queues/etl/delete/", "/apps/rare/archive/"),
         *(f"{base}/jobs/?{query}" for base in ("", "/api/v1") for query in filters),
         *(
             f"/{page}/?{query}"
@@ -124,7 +126,7 @@ def teams(postgres: Postgres, seed: Seed) -> None:
         team = Team.objects.create(name=name)
         team.grants.create(queue=name, role="operator")
         team.memberships.create(user=User.objects.create(username=name, role="member"))
-    listed = [path for path in paths() if "/5/" not in path]
+    listed = [path for path in paths() if "/5/" not in path and not path.endswith(("/delete/", "/archive/"))]
     print(f"median ms and queries at {SIZES[-1]:,} jobs, for an admin and for members of {', '.join(_TEAMS)}")
     for path, found in measure(listed, [("teams", user) for user in ("ada", *_TEAMS)]).items():
         print(*(f"{ms:7.0f} {count:3}" for ms, count in found), path)

@@ -1,10 +1,11 @@
 """Looking for a word in the values of jobs' parameters, but never in one that is named as a secret."""
 
 import json
+import re
 
 from django.db.models import Exists, OuterRef, Q, TextField
 from django.db.models.functions import Cast
-from django.db.models.lookups import IContains
+from django.db.models.lookups import IContains, IRegex
 
 from apps.common.patterns import Replaced
 from apps.jobs.models import TaskMessage
@@ -21,6 +22,7 @@ _SECRETS = "|".join(
     ]
 )
 _NAME = r"""["'][\w.-]+["']: ?"""
+_NOT_IN_A_NAME = r"""[\w.-]*([^\w."'-]|["'][^:]|["']?$)"""
 _AFTER_A_NAME = r"""["']: ?["']?"""
 
 
@@ -37,6 +39,11 @@ def in_parameters(word: str) -> Q:
 def _holds(column: str, word: str) -> Q:
     text = Cast(column, TextField())
     shown = Replaced(text, _SECRETS)
-    searched = Replaced(shown, _AFTER_A_NAME, "=") if "=" in word else Replaced(shown, _NAME)
-    # The first test is quick, and spares most rows the second.
-    return Q(IContains(text, word.rpartition("=")[2]), IContains(searched, word))
+    name, equals, value = word.rpartition("=")
+    if equals:
+        likely = f"{re.escape(name)}(=|{_AFTER_A_NAME}){re.escape(value)}"
+        searched = Replaced(shown, _AFTER_A_NAME, "=")
+    else:
+        likely, searched = re.escape(word) + _NOT_IN_A_NAME, Replaced(shown, _NAME)
+    # Each test is some ten times slower than the one before, which spares it most rows.
+    return Q(IContains(text, value), IRegex(text, likely), IContains(searched, word))

@@ -27,8 +27,16 @@ def test_words_are_found_in_names_owners_and_the_values_of_parameters(api, sign_
     params = {"day": "Monday", "deep": {"city": "Zürich", "rows": 4711}, "path": 'C:\\x "y"', "share": "50%"}
     given = api.submit(app="any", params=params)
     cases = {"etl:daily": [daily], "ETL:DAILY app:hello": [daily], '"run:late"': [like_a_filter], "marta": [hers]}
-    cases |= {"owner:marta": [hers], "owner:mart": [], "day=monday": [given], "city=monday": [], "city": []}
-    cases |= {text: [given] for text in ("monday", "Zürich", "4711", "rows=4711", "C:\\x", "%")}
+    cases |= {
+        "owner:marta": [hers],
+        "owner:mart": [],
+        "day=monday": [given],
+        "city=monday": [],
+        "city": [],
+        "a(b[": [],
+        "=": [],
+    }
+    cases |= {text: [given] for text in ("monday", "Zürich", "4711", "rows=4711", "C:\\x", "%", "onda", "50%")}
     browser = sign_in("viewer")
     for text, expected in cases.items():
         assert found(api, q=text) == expected, text

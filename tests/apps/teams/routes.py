@@ -39,6 +39,7 @@ FILTERED_ROUTES = [
     Ask("POST", "jobs/actions/preview/", SUBMITTER, {"action": "cancel", "filter": {"queue": "$queue"}}),
     Ask("POST", "jobs/actions/", OPERATOR, {"action": "run-now", "filter": {"id": "$waiting"}}),
 ]
+FILTERED_PAGES = posts("/jobs/actions/?tag=$word", role=SUBMITTER, body={"action": "cancel", "scope": "matching"})
 ROUTES = [
     *FILTERED_ROUTES,
     *reads("apps/", "audit/", "configuration/", "queues/", "runs/", "schedules/", "status/", role=ANYONE),
@@ -162,6 +163,6 @@ PAGES = [
     *posts("/policies/queue:$queue/rollback/", body={"revision": 0}),
     *posts("/apps/$app/edit/", "/apps/$app/versions/1/restore/", "/teams/$team/edit/", role=NOBODY),
     *posts("/policies/global/", "/tokens/$token/revoke/", "/workers/$worker/drain/", role=NOBODY),
-    *posts("/jobs/actions/?tag=$word", role=ANYONE, body={"action": "cancel", "scope": "matching"}),
+    *FILTERED_PAGES,
 ]
 PUBLIC_PAGES = {None, "login", "logout", "sign-on", "sign-on-callback"}

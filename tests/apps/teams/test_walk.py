@@ -70,7 +70,7 @@ def faults_of(caller, role, ask, ours, theirs):
             text = text.replace(str(absent[field]), str(theirs[field]))
         if hidden != (status, text):
             yield f"what is hidden differs from what is absent: {difference(hidden, (status, text))}"
-        if hidden[0] < 400 and ask.role != routes.ANYONE and ask not in routes.FILTERED_ROUTES:
+        if hidden[0] < 400 and ask.role != routes.ANYONE and ask not in routes.FILTERED_ROUTES + routes.FILTERED_PAGES:
             yield f"it gives {hidden[0]} on the other team's queue"
 
 
