@@ -34,7 +34,7 @@ def test_words_are_found_in_names_owners_and_the_values_of_parameters(api, sign_
         "city=monday": [],
         "city": [],
         "a(b[": [],
-        "=": [],
+        "day=": [given],
     }
     cases |= {text: [given] for text in ("monday", "Zürich", "4711", "rows=4711", "C:\\x", "%", "onda", "50%")}
     browser = sign_in("viewer")
