@@ -13,6 +13,7 @@ from apps.jobs.models import Attempt, Job
 from apps.jobs.queries import logs
 from apps.webhooks.transitions import Notice, post
 from controlplane.core.failures import causes
+from controlplane.core.failures.masking import codes_in, masked
 from controlplane.core.outcomes import Outcome, first_line
 from controlplane.core.parsing.values import storable
 
@@ -102,9 +103,11 @@ def _cause(attempt: Attempt, output: tuple[bytes, ...]) -> Cause:
         name, message = attempt.exception_name, first_line(raised.message)
         key |= {"exception": raised.classes[0], "place": raised.place}
         key["line"] = f"{name} at {raised.place}" if raised.place else name
+        if codes := codes_in(message):
+            key["line"] = f"{key['line']} ({', '.join(codes)})"
         sample |= {"line": f"{name}: {message}" if message else name, "message": message}
     else:
         sample["line"] = line = storable(causes.error_line(attempt.outcome, attempt.detail, *output))
-        key["line"] = causes.masked(line)
+        key["line"] = masked(line)
     digest = hashlib.blake2b(json.dumps(key).encode(), digest_size=16).hexdigest()
     return Cause(**key, digest=digest, first_seen=attempt.ended_at, last_seen=attempt.ended_at, sample=sample)

@@ -91,18 +91,27 @@ class HistorySerializer(serializers.Serializer[Any]):
     days = serializers.IntegerField()
     jobs = serializers.IntegerField(help_text="Those that were replayed.")
     attempts = serializers.IntegerField()
-    decisions_changed = serializers.IntegerField()
-    would_fail = serializers.IntegerField(help_text="Tasks that succeeded, and would not have.")
-    would_succeed = serializers.IntegerField(help_text="Tasks that a rule would have made a success.")
+    decisions_changed = serializers.IntegerField(help_text="From those of today's policy, as are the counts below.")
+    already_different = serializers.IntegerField(help_text="Recorded decisions that today's policy would not make.")
+    would_fail = serializers.IntegerField(help_text="Tasks that would have failed instead of succeeding.")
+    would_succeed = serializers.IntegerField(help_text="Tasks that would have succeeded, or counted as a success.")
     unknown = serializers.IntegerField(help_text="Tasks that would have had an attempt that never ran.")
     jobs_stopped = serializers.IntegerField(help_text="Jobs that a limit or rule would have ended sooner.")
-    attempts_saved = serializers.IntegerField()
+    attempts_saved = serializers.IntegerField(help_text="Negative if there would have been more, as is the run time.")
     run_time_saved = serializers.FloatField()
     wait_change = serializers.FloatField(help_text="Seconds of backoff, over the retries that both policies make.")
     sampled = serializers.BooleanField(help_text="There were too many to read; the counts are of the latest.")
 
 
+class SetAsideSerializer(serializers.Serializer[Any]):
+    set_aside = serializers.IntegerField(help_text="Jobs that no worker can take, for which it is turned on.")
+    released = serializers.IntegerField(help_text="Those for which it is turned off.")
+    retimed = serializers.IntegerField(help_text="Those for which its interval or threshold changes.")
+
+
 class PreviewSerializer(serializers.Serializer[Any]):
     now = PresentSerializer()
     history = HistorySerializer()
+    scheduling_backoff = SetAsideSerializer(allow_null=True, help_text="Null unless one of its keys changes.")
+    notes = serializers.ListField(child=serializers.CharField(), help_text="On effects that `now` does not count.")
     warnings = serializers.ListField(child=serializers.CharField(), help_text="Those that the policy would have.")

@@ -15,13 +15,14 @@ from apps.jobs.queries.backlog import LaneHead
 from apps.jobs.sql.lanes import parked_firsts
 from apps.jobs.transitions import waits
 from apps.scheduler.scheduler_pass import SchedulerPass
+from controlplane.core.scheduling import misses
 from controlplane.core.scheduling.fleet import Node, Offer
 from controlplane.core.scheduling.lanes import Lane
 from controlplane.core.scheduling.parked import ParkedLanes
 from controlplane.core.scheduling.planner import Cluster, LaneTasks, Placement
 from controlplane.core.scheduling.sandboxes import SandboxRules
 
-MOST_UNPLACEABLE = 50  # lanes that are not parked
+MOST_UNPLACEABLE = misses.MOST_LANES  # lanes that are not parked
 _MOST_READ = 200
 _KEPT = 100  # when there are more than that, over all queues
 _BATCH = 500

@@ -14,12 +14,10 @@ from apps.scheduler.parking import MOST_UNPLACEABLE
 from apps.scheduler.scheduler_pass import SchedulerPass
 from controlplane.core.policy.resolution import Policy
 from controlplane.core.scheduling.lanes import Lane
-from controlplane.core.scheduling.misses import Misses, after_visit
+from controlplane.core.scheduling.misses import Misses, after_visit, jobs_in_each
 from controlplane.core.scheduling.planner import Cluster
 from controlplane.core.scheduling.waiting import as_seen, why_unplaceable
 
-_MOST_JOBS = 500
-_MOST_JOBS_IN_A_LANE = 100
 _REREAD_AFTER = timedelta(seconds=1)
 
 
@@ -57,7 +55,7 @@ class UnplaceableJobBackoff:
         for lane in lanes:
             front = earlier.pop(lane.key, None)
             if front is None or front.resolver is not current.resolver or current.now - front.read_at > _REREAD_AFTER:
-                front = _read_front(current, lane, min(_MOST_JOBS_IN_A_LANE, _MOST_JOBS // len(lanes)), front)
+                front = _read_front(current, lane, jobs_in_each(len(lanes)), front)
             self._fronts[lane.key] = front
             news |= (own := _count_misses(current.now, front, lane, lane.key in missed, cluster))
             current.set_aside_in += [lane.queue for item in own.values() if item.began]

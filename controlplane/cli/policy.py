@@ -86,8 +86,10 @@ def show_preview(preview: Any, as_json: bool) -> None:
     print(
         f"Now{sample * now['sampled']}: {now['retimed']:,} waiting tasks re-timed, {now['moved']:,} moved, "
         f"{now['tasks_failing']:,} failed; {now['jobs_failing']:,} jobs failed.\n"
-        f"Last {past['days']} days{sample * past['sampled']}: {past['would_fail']:,} successes would have failed, "
-        f"{past['attempts_saved']:,} attempts saved, {past['unknown']:,} unknown."
+        f"Last {past['days']} days{sample * past['sampled']}, against today's policy: "
+        f"{past['would_fail']:,} successes would have failed, {past['would_succeed']:,} failures would have succeeded, "
+        f"{abs(past['attempts_saved']):,} attempts {'saved' if past['attempts_saved'] >= 0 else 'more'}, "
+        f"{past['unknown']:,} unknown."
     )
     if failing := now.get("failing"):
         print(f"That ends {now['tasks_ending']:,} tasks, in jobs such as {', '.join(map(str, failing))}.")
@@ -95,6 +97,6 @@ def show_preview(preview: Any, as_json: bool) -> None:
         print(f"{succeeding:,} waiting tasks would count as a success.")
     if deleted := now.get("jobs_deleted"):
         print(f"{deleted:,} finished jobs would be deleted.")
-    for warning in preview.get("warnings", ()):  # an older server gives none
+    for warning in (*preview.get("notes", ()), *preview.get("warnings", ())):  # an older server gives none
         say(warning)
     return say("Nothing was saved.")

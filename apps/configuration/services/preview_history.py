@@ -1,17 +1,20 @@
-"""Reading the latest jobs of a scope for a replay."""
+"""Reading the latest jobs of a scope for a replay, under today's policy and under a proposed one."""
 
 import time
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from itertools import groupby
+from itertools import chain, groupby
 
 from apps.accounts.permissions import Access
 from apps.common.read_only import read_only
+from apps.common.slots import Window
 from apps.configuration.queries import in_scope
 from apps.jobs.models import Attempt, Event, Job
-from apps.jobs.queries.evidence import Evidence
+from apps.jobs.queries.evidence import Evidence, reads_output
 from apps.policies.queries import PolicyResolver
-from controlplane.core.failures.replay import Effect, JobReplay, RecordedAttempt, replay_group
+from controlplane.core.failures.comparison import Effect
+from controlplane.core.failures.replay import Course, JobReplay, RecordedAttempt, replay_group
+from controlplane.core.policy.resolution import Policy
 
 DAYS = 7
 _JOBS_TOGETHER = 200
@@ -27,14 +30,21 @@ class HistoryEffect(Effect):
 
 @read_only()
 def replay_history(
-    scope: str, access: Access, keys: set[str], resolver: PolicyResolver, now: datetime, most: int
+    scope: str,
+    access: Access,
+    keys: set[str],
+    today: PolicyResolver,
+    proposed: PolicyResolver,
+    now: datetime,
+    most: int,
 ) -> HistoryEffect:
     theirs = in_scope(scope, "job__") & access.rows("job__queue", "job__app")
-    recent = Attempt.objects.filter(theirs, assigned_at__gte=now - timedelta(days=DAYS))
-    if not keys & {"attempt.timeout", "limits.deadline"}:  # only these can touch a job that never failed
-        recent = recent.filter(decision__isnull=False)
-    latest = list(recent.order_by("-id").values_list("job", flat=True)[:most])
-    ids, found = list(dict.fromkeys(latest)), HistoryEffect(sampled=len(latest) == most)
+    attempts_in_scope, window = Attempt.objects.filter(theirs), Window(timedelta(days=DAYS), now)
+    recent = [attempts_in_scope.filter(window.ends, decision__isnull=False).order_by("-ended_at", "-id")]
+    if keys & {"attempt.timeout", "limits.deadline"}:  # only these can touch a job that never failed
+        recent.insert(0, attempts_in_scope.filter(assigned_at__gte=window.start).order_by("-id"))  # no index has ends
+    latest = [list(rows.values_list("job", flat=True)[:most]) for rows in recent]
+    ids, found = list(dict.fromkeys(chain(*latest))), HistoryEffect(sampled=any(len(own) == most for own in latest))
     deadline = time.monotonic() + 1 + most / _ROWS_A_SECOND
     for first in range(0, len(ids), _JOBS_TOGETHER):
         jobs = Job.objects.in_bulk(ids[first : first + _JOBS_TOGETHER])
@@ -43,7 +53,9 @@ def replay_history(
         attempts = list(ended[: room + 1])
         if is_cut := len(attempts) > room:
             attempts = _whole_jobs(attempts)
-        evidence = Evidence((a, resolver.for_job(jobs[a.job_id])) for a in attempts if a.decision)
+        policies = {pk: (today.for_job(job), proposed.for_job(job)) for pk, job in jobs.items()}
+        reading = {pk: max(both, key=reads_output) for pk, both in policies.items()}
+        evidence = Evidence((attempt, reading[attempt.job_id]) for attempt in attempts if attempt.decision)
         beginnings = _beginnings(jobs)
         for (job_id, number), rows in groupby(attempts, lambda attempt: (attempt.job_id, attempt.round)):
             if time.monotonic() > deadline:
@@ -51,7 +63,9 @@ def replay_history(
                 break
             job = jobs[job_id]
             began = beginnings[job_id][: number + 1][-1]
-            _replay(job, [_run(attempt, job, evidence, began) for attempt in rows], resolver, found)
+            runs = [_run(attempt, job, evidence, began) for attempt in rows]
+            found.add(*(_replay(job, runs, policy) for policy in policies[job_id]))
+            found.attempts += len(runs)
             found.jobs += not number
         if is_cut:
             found.sampled = True
@@ -73,11 +87,10 @@ def _whole_jobs(attempts: list[Attempt]) -> list[Attempt]:
     return [attempt for attempt in attempts if attempt.job_id != attempts[-1].job_id] or attempts[:-1]
 
 
-def _replay(job: Job, runs: list[RecordedAttempt], resolver: PolicyResolver, found: HistoryEffect) -> None:
+def _replay(job: Job, runs: list[RecordedAttempt], policy: Policy) -> Course:
     if job.behaviour.runs_together:
-        replay_group(runs, job.size, resolver.for_job(job), found)
-    else:
-        JobReplay(runs, job.size if job.behaviour.tolerates_failures else None, resolver.for_job(job), found).run()
+        return replay_group(runs, job.size, policy)
+    return JobReplay(runs, job.size if job.behaviour.tolerates_failures else None, policy).run()
 
 
 def _run(attempt: Attempt, job: Job, evidence: Evidence, began: datetime) -> RecordedAttempt:

@@ -16,6 +16,7 @@ from apps.failures.queries.selection import Selection
 from apps.jobs.models import State
 from apps.jobs.queries import logs
 from controlplane.core.failures import causes
+from controlplane.core.failures.masking import codes_in
 from controlplane.core.policy import rules
 
 MOST_LISTED = 100
@@ -123,9 +124,12 @@ def draft_rule(cause: Cause, access: Access) -> dict[str, Any]:
     attempts = cause.attempts.filter(access.rows("job__queue", app=None))
     latest = list(attempts.annotate(task_state=F("task__state")).order_by("-id")[:_SAMPLED])
     cured = any(attempt.task_state == State.SUCCEEDED for attempt in latest)
+    sample = next(iter(logs.tails(latest[:1], rules.OUTPUT_SEARCHED).values()), ())
     if cause.exception:
-        conditions = causes.draft_exception_rule(cause.exception)
+        # A cause that was stored without its codes has failures of all of them.
+        codes = codes_in(cause.sample["message"]) if cause.line.endswith(")") else []
+        conditions = causes.draft_exception_rule(cause.exception, codes, sample)
     else:
-        sample = next(iter(logs.tails(latest[:1], rules.OUTPUT_SEARCHED).values()), ())
+        sample = sample or (cause.sample["line"].encode(),)  # retention has deleted its logs
         conditions = causes.draft_rule(cause.outcome, cause.exit_code, cause.signal, cause.line, sample)
     return conditions | {"action": "retry_free" if cured else "fail"}

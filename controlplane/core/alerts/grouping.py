@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from controlplane.core.alerts import messages
 from controlplane.core.alerts.events import END_OF, subject_of
 from controlplane.core.alerts.messages import Message
-from controlplane.core.failures.causes import masked
+from controlplane.core.failures.masking import masked
 
 MIXED = ""  # the key of the group for what exceeds `MOST_GROUPS`
 MOST_GROUPS = 10  # that count at once, for one type of event

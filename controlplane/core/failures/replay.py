@@ -7,6 +7,7 @@ import math
 from bisect import bisect_right, insort
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import StrEnum
 from typing import Any
 
 from msgspec.structs import replace
@@ -56,28 +57,37 @@ class RecordedAttempt:
         return self.ending.outcome == Outcome.SUCCEEDED
 
 
+class Fate(StrEnum):
+    OPEN = ""  # it still waited, or was cancelled
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    UNKNOWN = "unknown"
+
+
+_Key = tuple[int, int]  # a task, and the position of an attempt among those of its job
+
+
 @dataclass(slots=True)
-class Effect:
-    """Tasks are counted, where the name does not say otherwise."""
+class Course:
+    """How a job would have gone under one policy. An attempt of which nothing can be known has no entries."""
 
-    attempts: int = 0
-    decisions_changed: int = 0
-    would_fail: int = 0  # that did succeed
-    would_succeed: int = 0  # that did not
-    unknown: int = 0
-    jobs_stopped: int = 0  # by a limit or a rule, sooner than they did end
-    attempts_saved: int = 0
-    run_time_saved: float = 0
-    wait_change: float = 0
+    successes: set[int]  # the tasks that did succeed
+    fates: dict[int, Fate] = field(default_factory=dict)
+    decisions: dict[_Key, Decision | None] = field(default_factory=dict)  # none after a success
+    run_times: dict[_Key, float | None] = field(default_factory=dict)  # none if it would not have run
+    waits: dict[_Key, float] = field(default_factory=dict)  # before the retries that did run
+    departures: int = 0  # the decisions that differ from the recorded ones
+    is_stopped: bool = False  # by a limit or a rule
+    end: tuple[float, float] = (math.inf, 0)  # the attempts that had ended by then, and the time
 
-    def skip(self, run: RecordedAttempt) -> None:
-        self.attempts_saved += 1
-        self.run_time_saved += run.ending.ran_for
-
-    def compare(self, run: RecordedAttempt, decision: Decision) -> None:
+    def note(self, key: _Key, run: RecordedAttempt, decision: Decision) -> None:
+        self.decisions[key] = decision
         recorded = (run.decision or {}).get("overruled") or run.decision or {}
         same = all(recorded.get(name) == getattr(decision, name) for name in ("action", "queue"))
-        self.decisions_changed += not (same and math.isclose(recorded["delay"], decision.delay, abs_tol=1e-9))
+        self.departures += not (same and math.isclose(recorded["delay"], decision.delay, abs_tol=1e-9))
+
+    def stop(self, ended: int, at: float) -> None:
+        self.is_stopped, self.end = True, (ended, at)
 
 
 @dataclass(slots=True)
@@ -85,13 +95,13 @@ class _Task:
     runs: list[RecordedAttempt] = field(default_factory=list)
     replayed: int = 0
     spent: Budgets = field(default_factory=Budgets)
-    fate: str = ""  # succeeded, failed or unknown
+    fate: Fate = Fate.OPEN
 
 
 class JobReplay:
-    def __init__(self, runs: Sequence[RecordedAttempt], array_size: int | None, policy: Policy, effect: Effect) -> None:
+    def __init__(self, runs: Sequence[RecordedAttempt], array_size: int | None, policy: Policy) -> None:
         self._runs = sorted(runs, key=lambda run: run.ended_at)
-        self._array_size, self._policy, self._effect = array_size, policy, effect
+        self._array_size, self._policy = array_size, policy
         self._tasks = {run.task: _Task() for run in runs}
         for run in self._runs:
             self._tasks[run.task].runs.append(run)
@@ -100,50 +110,46 @@ class JobReplay:
         self._starts, self._ends = sorted(run.assigned_at for run in own), sorted(run.ended_at for run in own)
         self._failures: dict[bool, list[float]] = {False: [], True: []}  # by whether they had been ready
         self._failed_tasks = 0
+        self._course = Course({index for index, task in self._tasks.items() if task.runs[-1].succeeded})
 
-    def run(self) -> None:
-        self._effect.attempts += len(self._runs)
-        stopped_at, deadline = None, self._policy["limits.deadline"] or math.inf
-        for run in self._runs:
-            task = self._tasks[run.task]
+    def run(self) -> Course:
+        course, deadline = self._course, self._policy["limits.deadline"] or math.inf
+        last: tuple[float, float] = (0, 0)
+        for position, run in enumerate(self._runs):
+            task, key = self._tasks[run.task], (run.task, position)
             is_late = run.ended_at > deadline and run.ending.outcome not in (Outcome.STOPPED, Outcome.CANCELLED)
-            if stopped_at is None and is_late:
-                stopped_at = deadline
-            if task.fate == "unknown":
+            if is_late and not (course.is_stopped or task.fate in (Fate.SUCCEEDED, Fate.FAILED)):
+                course.stop(position, deadline)
+            if task.fate == Fate.UNKNOWN:
                 continue
-            if task.fate or (stopped_at is not None and run.assigned_at >= stopped_at):
-                self._effect.skip(run)
-            elif stopped_at is not None:
-                self._effect.run_time_saved += min(run.ending.ran_for, run.ended_at - stopped_at)
-            elif self._step(run, task):
-                if (run.decision or {}).get("ended_job"):
-                    return self._weigh(is_stopped=False)  # as it did
-                stopped_at = run.ended_at
-        if stopped_at is None and any((run.decision or {}).get("ended_job") for run in self._runs):
-            for task in self._tasks.values():  # the job would have gone on
-                task.fate = task.fate or "unknown"
-        return self._weigh(stopped_at is not None)
-
-    def _weigh(self, is_stopped: bool) -> None:
-        self._effect.jobs_stopped += is_stopped
+            if task.fate or (course.is_stopped and run.assigned_at >= course.end[1]):
+                course.run_times[key] = None
+            elif course.is_stopped:
+                course.run_times[key] = max(0, run.ending.ran_for - (run.ended_at - course.end[1]))
+            else:
+                last = (position + 1, run.ended_at)
+                if self._step(key, run, task):
+                    course.stop(position + 1, run.ended_at)
+        would_go_on = any((run.decision or {}).get("ended_job") for run in self._runs)
         for index, task in self._tasks.items():
+            if course.is_stopped and task.fate != Fate.SUCCEEDED:
+                task.fate = Fate.FAILED
             if index != DRIVER:
-                did_succeed = task.runs[-1].succeeded
-                self._effect.unknown += task.fate == "unknown" and not is_stopped
-                self._effect.would_succeed += task.fate == "succeeded" and not did_succeed
-                self._effect.would_fail += did_succeed and (
-                    task.fate == "failed" or (is_stopped and task.fate != "succeeded")
-                )
+                course.fates[index] = task.fate or (Fate.UNKNOWN if would_go_on else Fate.OPEN)
+        if not course.is_stopped and {*course.fates.values()} <= {Fate.SUCCEEDED, Fate.FAILED}:
+            course.end = last
+        return course
 
-    def _step(self, run: RecordedAttempt, task: _Task) -> bool:
+    def _step(self, key: _Key, run: RecordedAttempt, task: _Task) -> bool:
         """Returns whether the job ends here."""
         task.replayed += 1
         following = task.runs[task.replayed] if task.replayed < len(task.runs) else None
         if (failure := self._under_new_timeout(run, task)) is None:
-            task.fate = "unknown"
+            task.fate = Fate.UNKNOWN
             return False
+        self._course.run_times[key], self._course.decisions[key] = failure.ran_for, None
         if failure.outcome == Outcome.SUCCEEDED:
-            task.fate = "succeeded"
+            task.fate = Fate.SUCCEEDED
         if failure.outcome == Outcome.SUCCEEDED or (run.decision is None and failure is run.ending):
             return False
 
@@ -151,19 +157,19 @@ class JobReplay:
         decision = decide(replace(failure, largest_memory=largest), task.spent, self._policy, run.draw)
         if run.is_driver and run.ready_at is not None:
             decision = for_ready_driver(decision)
-        self._effect.compare(run, decision)
+        self._course.note(key, run, decision)
         task.spent = decision.spent
         if decision.action in FINAL:
-            task.fate = "succeeded" if decision.action == Action.SUCCEED else "failed"
+            task.fate = Fate.SUCCEEDED if decision.action == Action.SUCCEED else Fate.FAILED
         elif following and _is_as_asked(run, decision, following):
-            self._effect.wait_change += decision.delay - (run.decision or {}).get("delay", 0)
+            self._course.waits[key] = decision.delay
         elif following or run.decision is None or run.decision.get("overruled", run.decision)["action"] in FINAL:
-            task.fate = "unknown"
+            task.fate = Fate.UNKNOWN
         if run.is_driver:
-            return task.fate == "failed"
+            return task.fate == Fate.FAILED
         ends = decision.action == Action.FAIL_JOB or self._reaches_a_limit(run, failure, decision)
-        if ends and task.fate == "unknown":
-            task.fate = "failed"
+        if ends and task.fate == Fate.UNKNOWN:
+            task.fate = Fate.FAILED
         return ends
 
     def _under_new_timeout(self, run: RecordedAttempt, task: _Task) -> Failure | None:
@@ -171,7 +177,6 @@ class JobReplay:
         limit = math.inf if run.is_driver else timeout_for(task.spent, self._policy) or math.inf
         recorded = run.timeout or math.inf
         if limit < recorded and run.ending.ran_for > limit:
-            self._effect.run_time_saved += run.ending.ran_for - limit
             return replace(
                 run.ending,
                 outcome=Outcome.TIMEOUT,
@@ -214,24 +219,26 @@ def _is_as_asked(run: RecordedAttempt, decision: Decision, following: RecordedAt
     return decision.queue == following.ending.queue and (not run.ending.memory or factors[0] == factors[1])
 
 
-def replay_group(runs: Sequence[RecordedAttempt], size: int, policy: Policy, effect: Effect) -> None:
+def replay_group(runs: Sequence[RecordedAttempt], size: int, policy: Policy) -> Course:
     """Its members succeed or fail together, so it counts as one task."""
-    effect.attempts += len(runs)
+    ordered = sorted(runs, key=lambda run: run.ended_at)
+    last = {run.task: run for run in sorted(runs, key=lambda run: run.assigned_at) if not run.is_driver}
+    did_succeed = bool(last) and all(run.succeeded for run in last.values())
+    course = Course({0} if did_succeed else set(), {0: Fate.SUCCEEDED if did_succeed else Fate.OPEN})
     spent = Budgets()
-    for run in sorted((run for run in runs if run.decision), key=lambda run: run.ended_at):
-        assert run.decision
+    for position, run in enumerate(ordered):
+        is_spared = course.is_stopped and run.assigned_at >= course.end[1]
+        course.run_times[0, position] = None if is_spared else run.ending.ran_for
+        if course.is_stopped or not run.decision:
+            continue
         member_failure = MemberFailure(run.ending, run.ready_at is not None, run.is_driver, run.was_withheld)
-        decision = groups.decide(member_failure, spent, size, policy, run.draw)
-        effect.compare(run, decision)
-        spent, did_end = decision.spent, run.decision["action"] == Action.FAIL_JOB
-        if decision.action != Action.FAIL_JOB:
-            effect.unknown += did_end
-            effect.wait_change += 0 if did_end else decision.delay - run.decision["delay"]
-        elif not did_end:
-            last = {later.task: later for later in sorted(runs, key=lambda run: run.assigned_at) if not later.is_driver}
-            effect.jobs_stopped += 1
-            effect.would_fail += all(later.succeeded for later in last.values())
-            for later in runs:
-                if later.assigned_at >= run.ended_at and later is not run:
-                    effect.skip(later)
-            return
+        course.note((0, position), run, decision := groups.decide(member_failure, spent, size, policy, run.draw))
+        spent = decision.spent
+        if decision.action == Action.FAIL_JOB:
+            course.fates[0] = Fate.FAILED
+            course.stop(position + 1, run.ended_at)
+        elif run.decision["action"] == Action.FAIL_JOB:
+            course.fates[0] = Fate.UNKNOWN
+        else:
+            course.waits[0, position] = decision.delay
+    return course

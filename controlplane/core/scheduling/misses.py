@@ -4,6 +4,10 @@ from dataclasses import dataclass
 
 from controlplane.core.policy.resolution import Policy
 
+MOST_LANES = 50  # that no worker can take; those beyond are parked
+_MOST_JOBS = 500
+_MOST_JOBS_IN_A_LANE = 100
+
 
 @dataclass(frozen=True, slots=True)
 class Misses:
@@ -17,6 +21,11 @@ class Misses:
         if self.backoff_since is None:
             return None
         return self.backoff_since + float(policy["scheduling_backoff.interval"])
+
+
+def jobs_in_each(lanes: int) -> int:
+    """For how many jobs at the front of each of these lanes misses are counted."""
+    return min(_MOST_JOBS_IN_A_LANE, _MOST_JOBS // lanes)
 
 
 def after_visit(misses: Misses, policy: Policy, now: float) -> Misses:

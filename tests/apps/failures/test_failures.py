@@ -84,6 +84,26 @@ def test_a_drafted_rule_decides_the_next_such_failure(rig, api):
     assert api.attempts(job)[0]["decision"]["action"] == "retry_free"
 
 
+def test_exceptions_from_one_place_are_told_apart_by_the_codes_in_their_messages(rig, api):
+    worker = rig.join("w")
+
+    def throw(message):
+        job = rig.submit()
+        worker.ship(worker.number(), 0, f"Traceback:\n  line 404\nrequests.HTTPError: {message}\n".encode(), "stderr")
+        worker.throw("requests.HTTPError", message=message, place="a.py:3 in f")
+        return api.attempts(job)[0]["decision"]["rule"]
+
+    for message in ("404 Client Error for /a", "404 Client Error for /b", "503 Server Error for /a"):
+        throw(message)
+    causes = api.all("failures/")
+    assert [(cause["line"], cause["count"]) for cause in causes] == [
+        ("HTTPError at a.py:3 in f (404)", 2),
+        ("HTTPError at a.py:3 in f (503)", 1),
+    ]
+    api.set_policy("app:hello", {"retry.rules": [api.get(f"failures/{causes[0]['id']}/")["rule"]]})
+    assert [throw("404 Client Error for /c"), throw("503 Server Error for /c")] == ["HTTPError 404", None]
+
+
 def test_statistics_say_which_retries_helped_and_where(rig, api):
     rig.join("a"), rig.join("b")
     for runs_needed in (1, 2, 3, 99):

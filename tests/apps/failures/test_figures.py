@@ -6,6 +6,7 @@ from collections import Counter
 from datetime import timedelta
 
 import pytest
+from django.urls import reverse
 
 from apps.accounts.permissions import EVERYTHING
 from apps.common.slots import Window
@@ -84,7 +85,7 @@ def test_all_places_cut_aged_history_at_the_same_edge(rig, api, sign_in):
         assert set(failures_everywhere(browser, api, f"window={name}").values()) == {count}
         overview = browser.get(f"/?window={name}")
         assert [summary.count for summary in overview.context["summaries"]] == [count]
-        assert f"{count} retried" in overview.text
+        assert f"retried</span> <b>{count}</b>" in overview.text
         assert charted(rig, WINDOWS[name]) == (count, count, 0)
         assert statistics["retries"][0]["in_place"] == {"tried": count, "saved": count}
     assert tuple(browser.get("/queues/").context["rows"][0]["ended"]) == (2, 2, 0)
@@ -217,7 +218,8 @@ def test_a_queue_shows_the_states_that_it_inherits(api, browser):
         "etl.a": ("etl", "etl.a"),
         "etl.a.b": ("etl", "etl.a"),
     }
-    assert browser.get("/queues/").text.count('<span class="state succeeded">open</span>') == 1
+    assert browser.get("/queues/").text.count(green := '<span class="state succeeded">open</span>') == 1
+    assert green not in browser.get(reverse("queue-page", args=["etl.a.b"])).text
 
 
 @pytest.mark.slow

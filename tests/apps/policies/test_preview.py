@@ -71,6 +71,40 @@ def test_what_a_limit_stopped_is_unknown_under_a_higher_one(rig, api):
     assert (history(api, {}), history(api, {"limits.process_failures": 2})) == ({}, {"unknown": 1})
 
 
+def test_an_edit_is_not_credited_with_the_effects_of_earlier_ones(rig, api, three_runs_each):
+    three_runs_each(Outcome.SUCCEEDED)
+    api.set_policy("queue:default", {"limits.process_failures": 2})
+    assert history(api, {"attempt.log_limit": "1MiB"}) == {}
+    sooner = {"jobs_stopped": 10, "attempts_saved": 10, "run_time_saved": 20}
+    assert history(api, {"limits.process_failures": 1}) == sooner
+    undone = {"would_succeed": 10, "attempts_saved": -10, "run_time_saved": -20}
+    assert history(api, {"limits.process_failures": 5}) == undone
+    api.set_policy("queue:default", {"retry.local": 0, "retry.reput": 2, "limits.process_failures": None})
+    assert history(api, {"attempt.log_limit": "1MiB"}) == {"already_different": 10}
+    assert history(api, {"retry.reput": 0}) == {"already_different": 10, "decisions_changed": 10, "would_fail": 10}
+
+
+def test_it_counts_the_jobs_that_the_scheduling_backoff_then_sets_aside_or_releases(rig, api):
+    def effect(values):
+        found = api.post("policies/queue:default/preview/", {"values": values})
+        return {name: count for name, count in found["scheduling_backoff"].items() if count}, found["notes"][0]
+
+    def set_aside(values):
+        api.set_policy("queue:default", values), rig.advance(60)
+        return len(api.all("jobs/?reason=scheduling_backoff"))
+
+    on, off = (
+        {"scheduling_backoff.enabled": True, "scheduling_backoff.interval": "1h"},
+        {"scheduling_backoff.enabled": False},
+    )
+    api.queue("other"), rig.join("w")
+    assert "changes nothing for any that wait now" in effect(on)[1]
+    api.submit_many(2, requires={"gpus": 1}), rig.submit(requires={"gpus": 1}, queue="other")
+    assert (effect(on)[0], set_aside(on)) == ({"set_aside": 2}, 2)
+    assert effect({"scheduling_backoff.interval": "2h"})[0] == {"retimed": 2}
+    assert (effect(off)[0], set_aside(off)) == ({"released": 2}, 0)
+
+
 def test_a_large_history_is_sampled_and_says_so(api, three_runs_each):
     three_runs_each(Outcome.SUCCEEDED)
     before = policies.read(SYSTEM, "global")
@@ -126,6 +160,8 @@ def test_the_policy_in_force_reproduces_every_recorded_decision(rig, api, seed):
     make_history(rig, api, random.Random(seed), steps=10)
     assert preview(api, {})["history"]["attempts"] >= Attempt.objects.filter(decision__isnull=False).count() > 10
     assert history(api, {}) == {}
+    api.set_policy("queue:default", random_policy(random.Random(-seed - 1)))
+    assert history(api, {"attempt.log_limit": "1MiB"}).keys() <= {"already_different"}
 
 
 @pytest.mark.parametrize(
