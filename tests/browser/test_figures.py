@@ -17,7 +17,7 @@ LATER = {"retry.local": 1, "backoff.base": "40min", "backoff.curve": "fixed", "b
 @pytest.fixture
 def queue(cluster, request):
     """Its own, since other tests have used the cluster."""
-    return cluster.api.post("queues/", {"name": f"figures-{request.node.name[5:17]}"})["name"]
+    return cluster.api.post("queues/", {"name": f"b.{request.node.name[5:17]}"})["name"]
 
 
 def runs_of(cluster, *jobs):
@@ -33,9 +33,11 @@ def expect_figures(cluster, page, queue, succeeded, retried, failed):
     expected, failures = (succeeded, retried, failed), retried + failed
     until(lambda: in_metrics(cluster.api.http.get(f"{cluster.url}/metrics").text, queue) == expected, "the metrics")
     until(lambda: cluster.api.get(f"failures/retries/?queue={queue}")["failed_attempts"] == failures, "the causes")
-    page.goto(f"/queues/{queue}/page/?window=1h")
+    page.goto(f"/queues/{queue}/?window=1h")
     for name, count in zip(("succeeded", "retried", "failed"), expected, strict=True):
-        expect(page.locator(".key").filter(has_text=re.compile(f"^{name} ")).first).to_have_text(f"{name} {count}")
+        expect(page.locator(".keys .key").filter(has_text=re.compile(f"^{name} ")).first).to_have_text(
+            f"{name} {count}"
+        )
     for path in ("failures", "retries"):
         page.goto(f"/{path}/?window=1h&queue={queue}")
         expect(page.locator("#failed-attempts")).to_contain_text(f"{failures} failed attempt")
@@ -56,7 +58,7 @@ def test_retries_that_are_hurried_or_that_an_edit_ends(cluster, page, queue):
     first, second = runs_of(cluster, hurried)
     assert float(row["delay"]) == 2400 > second.at - first.at > float(row["waited"]) > 0
     expect(page.locator(".served")).to_have_text(re.compile("Run now skipped the rest"))
-    assert "Run now skipped the rest" in mulligan(cluster.env, "job", hurried.id).stdout
+    assert "Run now skipped the rest" in mulligan(cluster.env, "show", hurried.id).stdout
 
     cluster.api.patch(f"policies/queue:{queue}/", {"values": {"retry.local": 0}})
     expect_figures(cluster, page, queue, 1, 1, 2)
@@ -89,7 +91,7 @@ def test_causes_and_rules(cluster, page, queue):
     assert [row["matched_line"] for row in rows if row["rule"]] == ["<b>nothing to do"]
     expect(page.locator(".decisions .matched")).to_have_text("Matched line: <b>nothing to do")
     expect(page.locator(".decisions .state.succeeded")).to_have_text("exit 3")
-    assert "Matched line: <b>nothing to do" in mulligan(cluster.env, "job", ruled.id).stdout
+    assert "Matched line: <b>nothing to do" in mulligan(cluster.env, "show", ruled.id).stdout
     page.set_viewport_size({"width": 390, "height": 800})
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
     assert (results := Axe().run(page)).violations_count == 0, results.generate_report()

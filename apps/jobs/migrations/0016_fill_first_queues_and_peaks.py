@@ -1,4 +1,4 @@
-"""Works out the new columns for the attempts and jobs that are stored."""
+"""Works out the new columns for the attempts and jobs that are stored, and has some counted again."""
 
 from typing import Any
 
@@ -17,7 +17,14 @@ def fill(registry: Any, schema_editor: object) -> None:
     )
 
 
+def recount_successes(registry: Any, schema_editor: object) -> None:
+    """An exit that a rule made a success was given a cause, and left out of the charts. The scheduler corrects both."""
+    recount, attempts = registry.get_model("jobs", "Recount"), registry.get_model("jobs", "Attempt").objects
+    found = attempts.filter(cause__isnull=False, decision__action="succeed").values_list("id", flat=True)
+    recount.objects.bulk_create((recount(attempt=pk, before={}, after={"action": "succeed"}) for pk in found), 500)
+
+
 class Migration(migrations.Migration):
     dependencies = [("jobs", "0015_recounts_and_peaks")]
 
-    operations = [migrations.RunPython(fill, migrations.RunPython.noop)]
+    operations = [migrations.RunPython(step, migrations.RunPython.noop) for step in (fill, recount_successes)]

@@ -4,14 +4,17 @@ import os
 import random
 from collections import Counter
 from datetime import timedelta
+from importlib import import_module
 
 import pytest
+from django.apps import apps as registry
 from django.urls import reverse
 
 from apps.accounts.permissions import EVERYTHING
 from apps.common.slots import Window
 from apps.history import queries
-from apps.jobs.models import Attempt, Recount
+from apps.history.models import Activity
+from apps.jobs.models import Attempt, Job, Recount
 from controlplane.core.outcomes import Outcome
 from tests.support.figures import RESULTS, exported, failures_everywhere, in_metrics
 
@@ -206,6 +209,19 @@ def test_an_array_shows_the_highest_peak_of_its_tasks(rig, api, browser):
     assert api.job(job)["peak_memory"] == 309 * 2**20
     assert '"peak-memory">309 MiB' in browser.get(f"/jobs/{job}/").text
     assert '"peak-memory">19 MiB' in browser.get(f"/jobs/{job}/?task=2").text
+
+
+def test_an_upgrade_fills_the_new_columns_and_corrects_the_successes_that_have_a_cause(rig, api, browser):
+    migration = import_module("apps.jobs.migrations.0016_fill_first_queues_and_peaks")
+    api.queue("slow")
+    rig.join("a"), rig.join("b")
+    job = rig.submit({"retry.reput": 1, "retry.reput_queues": ["slow"], "backoff.base": 0}, array={"size": 1})
+    rig.holder(job).fail(peak_memory=9), rig.holder(job).fail(peak_memory=5)
+    Attempt.objects.filter(number=2).update(first_queue="", decision={"action": "succeed", "delay": 0, "reason": ""})
+    Activity.objects.update(failed=0), Job.objects.update(peak_memory=None, peak_task=None)
+    migration.fill(registry, None), migration.recount_successes(registry, None), rig.run()
+    assert (charted(rig), api.job(job)["peak_memory"], len(exported(browser, "queue=default"))) == ((1, 1, 0), 9, 2)
+    assert set(failures_everywhere(browser, api, "").values()) == {1}
 
 
 def test_a_queue_shows_the_states_that_it_inherits(api, browser):
