@@ -9,7 +9,8 @@ FOUNDERS = 200
 _WEEKS = 4 * 7 * 86400
 _TABLES = ("jobs_job", "jobs_task", "jobs_attempt", "jobs_event", "jobs_tag", "jobs_logchunk")
 _ROLL_UPS = """
-    TRUNCATE history_jobcount, history_activity, history_retrytally, failures_tally, failures_sighting;
+    TRUNCATE history_jobcount, history_activity, history_retrytally, failures_tally, failures_sighting,
+        trends_timing;
     INSERT INTO history_jobcount (queue, state, app, change)
         SELECT queue, state, CASE WHEN state IN ('pending', 'backoff') THEN app_id ELSE '' END, count(*)
         FROM jobs_job GROUP BY 1, 2, 3;
@@ -27,6 +28,14 @@ _ROLL_UPS = """
     INSERT INTO history_retrytally (span, slot, queue, job_queue, app, worker, retry, in_place, tried, saved, wasted)
         SELECT span, slot, queue, queue, app, worker, retry, in_place, sum(n), sum(n * (action = 'none')::int), 0
         FROM sums WHERE retry > 0 GROUP BY 1, 2, 3, 5, 6, 7, 8;
+    -- Each histogram has 150 buckets, as if the durations spread from 1 s to 7 min.
+    INSERT INTO trends_timing ("of", name, job_queue, span, slot, waits, run_times, samples, waiting, running)
+        SELECT kind, name, job_queue, span, slot, counts, counts, (kind = 'all')::int, sum(n), sum(n)
+        FROM sums, LATERAL (VALUES ('all', '', ''), ('queue', split_part(queue, '.', 1), ''), ('app', app, ''),
+            ('app', app, queue)) names (kind, name, job_queue),
+            (SELECT jsonb_agg(CASE WHEN k % 2 = 0 THEN k / 2 ELSE 9 END) FROM generate_series(346, 645) k) w (spread),
+            LATERAL (SELECT CASE WHEN kind = 'all' THEN '[]' ELSE spread END) own (counts)
+        GROUP BY 1, 2, 3, 4, 5, 6;
     INSERT INTO failures_tally (span, slot, cause_id, queue, job_queue, worker, count)
         SELECT span, slot, cause_id, queue, queue, worker, sum(n) FROM sums WHERE cause_id > 0 GROUP BY 1, 2, 3, 4, 6;
     INSERT INTO failures_sighting (cause_id, queue, first_seen, last_seen, sample)

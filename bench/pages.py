@@ -50,6 +50,11 @@ def paths() -> list[str]:
         *("/jobs/5/?find=error", "/api/v1/attempts/5/output/"),
         *("/jobs/?q=reset", "/jobs/?q=owner:nobody", "/jobs/?queue=etll", "/audit/?target=absent"),
         *("/queues/unused/delete/", "/queues/etl/delete/", "/apps/rare/archive/"),
+        *(
+            f"{path}?window={window}"
+            for path in ("/queues/etl/", "/apps/script/", "/api/v1/queues/etl/stats/", "/api/v1/apps/script/stats/")
+            for window in ("1h", "24h", "30d")
+        ),
         *(f"{base}/jobs/?{query}" for base in ("", "/api/v1") for query in filters),
         *(
             f"/{page}/?{query}"
@@ -127,6 +132,7 @@ def teams(postgres: Postgres, seed: Seed) -> None:
         team.grants.create(queue=name, role="operator")
         team.memberships.create(user=User.objects.create(username=name, role="member"))
     listed = [path for path in paths() if "/5/" not in path and not path.endswith(("/delete/", "/archive/"))]
+    listed = [path for path in listed if "/queues/etl/" not in path]  # most members may not open it
     print(f"median ms and queries at {SIZES[-1]:,} jobs, for an admin and for members of {', '.join(_TEAMS)}")
     for path, found in measure(listed, [("teams", user) for user in ("ada", *_TEAMS)]).items():
         print(*(f"{ms:7.0f} {count:3}" for ms, count in found), path)

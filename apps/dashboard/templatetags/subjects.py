@@ -21,13 +21,16 @@ _WITH_HISTORY = frozenset({"overview", "jobs", "failures", "retries", "queues", 
 
 
 @register.simple_tag(takes_context=True)
-def page_of(context: RequestContext, kind: str, name: str, link_id: str = "", look: str = "") -> str:
-    """A queue's or an app's name as a link, or as text where the reader may not open its page."""
+def page_of(context: RequestContext, kind: str, name: str, link_id: str = "", look: str = "", row: int = 0) -> str:
+    """A queue's or an app's name as a link, or as text where the reader may not open its page.
+
+    A link needs an id to keep the focus through a refresh. In a table, that is made from `row`.
+    """
     access, text = actor_of(context.request).access(), Truncator(name).chars(_LONGEST_NAME)
     is_closed = not access.has_queue(name) if kind == "queue" else name == AD_HOC and access.queues is not None
     if is_closed or not name:
         return format_html("{}", text)
-    given = {"id": link_id, "class": look, "title": name if text != name else ""}
+    given = {"id": f"{kind}-of-{row}" if row else link_id, "class": look, "title": name if text != name else ""}
     attributes = flatatt({attribute: value for attribute, value in given.items() if value})
     return format_html('<a href="{}"{}>{}</a>', reverse(f"{kind}-page", args=[name]), attributes, text)
 
