@@ -89,7 +89,7 @@ def ask_and_act(
             deed * bool(found.count),
             back,
             [
-                Effect(about or _format_filter(filters), [links.to_jobs("Show them", **filters)]),
+                Effect(about or _format_filter(filters), [links.to_jobs("Show what matches", **filters)]),
                 *_effects(actor, verb, found),
             ],
             {"action": verb, "wanted": json.dumps(wanted | {"selection": found.selection})},
@@ -115,10 +115,10 @@ def _effects(actor: Actor, verb: str, found: Preview) -> Iterator[Effect]:
         yield Effect("No job matches that you may act on.")
     for name in unknown_names.in_job_query(actor, found.query, bool(found.count or found.left_alone)):
         yield Effect(str(name))
-    if found.count:
+    if len(found.states) > 1 or State.RUNNING in found.states:
         running = found.states[State.RUNNING] * (verb == "cancel")
         stopped = f" The programs of {format_count(running, 'running job')} will be stopped." * bool(running)
-        yield Effect(f"It reaches {_format_states(found.states)}.{stopped}")
+        yield Effect(f"By state: {_format_states(found.states)}.{stopped}")
     if verb.endswith("latest"):
         apps = (
             visible_apps(actor).filter(name__in=found.apps).order_by("name").values_list("name", "definition__number")

@@ -1,11 +1,15 @@
 """Deleting, archiving and revoking. Each first says what will follow, and asks."""
 
+from collections.abc import Callable
+from functools import partial
+
 from django.contrib import messages
 from django.contrib.auth.decorators import login_required
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import reverse
 from django.utils import timezone
+from django.utils.text import capfirst
 from django.views.decorators.http import require_POST
 
 from apps.accounts.models import Role
@@ -34,6 +38,16 @@ _FINAL = Effect("This cannot be undone.")
 _MOST_LINKS = 20
 
 
+def _on_yes(request: HttpRequest, question: Question, action: Callable[[], object], done: str) -> HttpResponse:
+    """Ask, act, and go to the list of the question's section."""
+    if page := ask(request, question):
+        return page
+    with showing_refusals(request):
+        action()
+        messages.success(request, done)
+    return redirect(question.section)
+
+
 @question_page
 def delete_queue(request: HttpRequest, name: str) -> HttpResponse:
     actor = actor_of(request)
@@ -41,10 +55,7 @@ def delete_queue(request: HttpRequest, name: str) -> HttpResponse:
     queue, back = find(locking(request, visible_queues(actor)), name=name), reverse("queue", args=[name])
     actor.require(Role.OPERATOR, "delete a queue", queue=name)
     if uses := queue_removal.obstacles(actor, name):
-        reasons = [
-            Effect(f"{use.phrase[0].upper()}{use.phrase[1:]}.", [links.to(use.kind, use.key)] if use.key else ())
-            for use in uses
-        ]
+        reasons = list(map(_obstacle, uses))
         question = Question(f"Queue {name} cannot be deleted", "", back, reasons, section="queues")
     else:
         policy = policies.read(actor, f"queue:{name}").own.values
@@ -55,12 +66,12 @@ def delete_queue(request: HttpRequest, name: str) -> HttpResponse:
         ]
         facts = [queues.state_of(queue), policy]
         question = Question(f"Delete queue {name}?", "Delete", back, effects, facts=facts, section="queues")
-    if page := ask(request, question):
-        return page
-    with showing_refusals(request):
-        queue_removal.delete_queue(actor, name)
-        messages.success(request, f"Deleted queue {name}.")
-    return redirect("queues")
+    return _on_yes(request, question, partial(queue_removal.delete_queue, actor, name), f"Deleted queue {name}.")
+
+
+def _obstacle(use: queue_removal.Use) -> Effect:
+    sentence = f"{capfirst(use.phrase)}."
+    return Effect("", [links.to(use.kind, use.key, sentence)]) if use.key else Effect(sentence)
 
 
 @question_page
@@ -74,11 +85,8 @@ def delete_schedule(request: HttpRequest, name: str) -> HttpResponse:
         effects.append(Effect(f"{format_count(going, 'unfinished job')} of it will go on.", [link], is_binding=False))
     effects.append(Effect("This cannot be undone. To stop it for a while, pause it instead."))
     back, facts = reverse("schedule", args=[name]), schedule.definition
-    if page := ask(request, Question(f"Delete schedule {name}?", "Delete", back, effects, {}, facts, "schedules")):
-        return page
-    schedules.delete_schedule(actor, name)
-    messages.success(request, f"Deleted schedule {name}.")
-    return redirect("schedules")
+    question = Question(f"Delete schedule {name}?", "Delete", back, effects, {}, facts, "schedules")
+    return _on_yes(request, question, partial(schedules.delete_schedule, actor, name), f"Deleted schedule {name}.")
 
 
 @question_page
@@ -98,12 +106,9 @@ def delete_workflow(request: HttpRequest, name: str) -> HttpResponse:
         ]
         facts = [workflow.updated_at, workflow.steps]
         question = Question(f"Delete workflow {name}?", "Delete", back, effects, facts=facts, section="workflows")
-    if page := ask(request, question):
-        return page
-    with showing_refusals(request):
-        workflow_removal.delete_workflow(actor, name)
-        messages.success(request, f"Deleted workflow {name}.")
-    return redirect("workflows")
+    return _on_yes(
+        request, question, partial(workflow_removal.delete_workflow, actor, name), f"Deleted workflow {name}."
+    )
 
 
 @question_page
@@ -122,11 +127,8 @@ def delete_team(request: HttpRequest, name: str) -> HttpResponse:
         _FINAL,
     ]
     back = reverse("team", args=[name])
-    if page := ask(request, Question(f"Delete team {name}?", "Delete", back, effects, {}, [team.pk, members], "teams")):
-        return page
-    teams.delete_team(actor, name)
-    messages.success(request, f"Deleted team {name}.")
-    return redirect("teams")
+    question = Question(f"Delete team {name}?", "Delete", back, effects, {}, [team.pk, members], "teams")
+    return _on_yes(request, question, partial(teams.delete_team, actor, name), f"Deleted team {name}.")
 
 
 @question_page
@@ -140,11 +142,10 @@ def delete_notification(request: HttpRequest, pk: str) -> HttpResponse:
         Effect("This cannot be undone. To silence it for a while, turn it off instead."),
     ]
     back = reverse("notification", args=[pk])
-    if page := ask(request, Question(f"Delete {stored.title}?", "Delete", back, effects, section="notifications")):
-        return page
-    notifications.delete(actor, visible, stored.pk)
-    messages.success(request, f"Deleted {stored.title}.")
-    return redirect("notifications")
+    question = Question(f"Delete {stored.title}?", "Delete", back, effects, section="notifications")
+    return _on_yes(
+        request, question, partial(notifications.delete, actor, visible, stored.pk), f"Deleted {stored.title}."
+    )
 
 
 @question_page
@@ -160,11 +161,8 @@ def revoke_token(request: HttpRequest, token_id: str) -> HttpResponse:
         Effect(use, is_binding=False),
         _FINAL,
     ]
-    if page := ask(request, Question(f"Revoke token {title}?", "Revoke", reverse("tokens"), effects, section="tokens")):
-        return page
-    tokens.revoke_token(actor, token.pk)
-    messages.success(request, f"Revoked token {title}.")
-    return redirect("tokens")
+    question = Question(f"Revoke token {title}?", "Revoke", reverse("tokens"), effects, section="tokens")
+    return _on_yes(request, question, partial(tokens.revoke_token, actor, token.pk), f"Revoked token {title}.")
 
 
 @question_page
@@ -183,12 +181,10 @@ def archive_app(request: HttpRequest, name: str) -> HttpResponse:
         text = f"{format_count(len(runs), 'run')} under way will fail at its step."
         effects.append(Effect(text, [links.to("run", run) for run in runs[:_MOST_LINKS]], is_binding=False))
     back, facts = reverse("app", args=[name]), [uses.schedules, uses.workflows]
-    if page := ask(request, Question(f"Archive app {name}?", "Archive", back, effects, {}, facts, "apps")):
-        return page
-    with showing_refusals(request):
-        catalog.change_app(actor, name, {"archived": True})
-        messages.success(request, f"Archived app {name}.")
-    return redirect("apps")
+    question = Question(f"Archive app {name}?", "Archive", back, effects, {}, facts, "apps")
+    return _on_yes(
+        request, question, partial(catalog.change_app, actor, name, {"archived": True}), f"Archived app {name}."
+    )
 
 
 @require_POST

@@ -6,6 +6,7 @@ from django.views.decorators.http import require_POST, require_safe
 
 from apps.accounts.models import Role
 from apps.accounts.permissions import actor_of
+from apps.dashboard.confirmation import require_seen, token
 from apps.dashboard.forms.schedules import RunScheduleForm, ScheduleForm
 from apps.dashboard.views.common import form_page, posted, report_switch, showing_refusals
 from apps.dashboard.views.saving import save
@@ -46,13 +47,16 @@ def switch(request: HttpRequest, name: str) -> HttpResponse:
 def run(request: HttpRequest, name: str) -> HttpResponse:
     actor = actor_of(request)
     schedule = find_own(actor, name, "run a schedule")
-    form = RunScheduleForm(posted(request), schedule)
+    form, seen = RunScheduleForm(posted(request), schedule), token(request, schedule.definition)
     if form.is_valid():
         with form.showing_errors():
+            require_seen(request, seen, f"schedule {schedule} has been changed")
             started = by_hand.run_schedule(actor, name, form.body(), form.cleaned_data["key"] or None)
             messages.success(request, f"Ran schedule {schedule}.")
             return redirect("run", started.run) if started.run else redirect("job", started.job)
-    return render(request, "schedules/run.html", {"section": "schedules", "schedule": schedule, "form": form})
+    return render(
+        request, "schedules/run.html", {"section": "schedules", "schedule": schedule, "form": form, "seen": seen}
+    )
 
 
 @form_page

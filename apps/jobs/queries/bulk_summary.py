@@ -1,6 +1,7 @@
 """What a bulk action has done, in the same words for the pages, REST and the terminal."""
 
 from collections.abc import Mapping
+from typing import Any
 
 from apps.jobs.models import BulkAction
 from controlplane.core.parsing.units import format_count
@@ -18,8 +19,8 @@ def summary_of(action: BulkAction) -> str:
     if not action.matched:
         return "No job matches that you may act on." if action.dependants is None else "Retried 0 dependants."
     sentences = [_DONE[verb].format(format_count(action.done, noun)) if action.done else f"No {noun} was changed."]
-    of_old_release = [{"code": "", "count": action.skipped, "example": action.first_refusal}] * bool(action.skipped)
-    for skip in action.skips or of_old_release:
+    in_all: dict[str, Any] = {"code": "", "count": action.skipped, "example": action.first_refusal}
+    for skip in action.skips or [in_all] * bool(action.skipped):  # release 0.1.0 kept only the first reason
         count = format_count(skip["count"], noun)
         if skip["code"] == BulkAction.ALREADY:
             sentences.append(f"{count} {_ALREADY[verb]}.")

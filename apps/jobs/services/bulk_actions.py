@@ -27,6 +27,7 @@ from controlplane.core.parsing.errors import FieldErrors
 from controlplane.core.parsing.units import format_count
 
 _BATCH = 200
+_MOST_IDS_IN_A_QUERY = 10_000
 _PROGRESS = ("after_job", "large_jobs", "done", "skipped", "first_refusal", "skips", "held", "finished_at")
 _MANY_TASKS = Q(made__gt=ROWS_AT_ONCE)
 _MANY_ITEMS = Q(has_items=True, size__gt=ROWS_AT_ONCE)
@@ -44,8 +45,9 @@ def start(actor: Actor, data: object, selection: Selection | None = None) -> Bul
     given.pop("selection", None)
     action = BulkAction(**given, chosen=selection.jobs, shown_at=selection.at, created_at=now)
     action.matched, action.last_job = selection.count, selection.last
-    queues = jobs.filter(id__lte=selection.last).order_by().values_list("queue", flat=True).distinct()
-    return _begin(actor, action, list(queues))
+    is_short = selection.count <= _MOST_IDS_IN_A_QUERY
+    chosen = jobs.filter(Q(id__in=list(id_sets.unpack(selection.jobs))) if is_short else Q(id__lte=selection.last))
+    return _begin(actor, action, list(chosen.order_by().values_list("queue", flat=True).distinct()))
 
 
 def retry_dependants(actor: Actor, job: Job, latest: bool) -> BulkAction:

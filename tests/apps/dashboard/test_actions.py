@@ -165,6 +165,14 @@ def test_a_stale_run_page_does_not_retry(rig, api, browser, things):
     assert "has been retried" in told(browser.post(path, posted, follow=True))
 
 
+def test_a_schedule_that_was_changed_since_its_page_was_shown_is_not_run(api, browser, things):
+    seen = browser.get(path := "/schedules/nightly/run/").context["seen"]
+    api.patch("schedules/nightly/", {"workflow": "flow"})
+    refused = browser.post(path, {"seen": seen})
+    assert (STALE in refused.text, "starts workflow flow" in refused.text, api.all("runs/")) == (True, True, [])
+    assert browser.post(path, {"seen": refused.context["seen"]})["Location"].startswith("/runs/")
+
+
 def test_ticked_jobs_are_acted_on_only_as_the_list_showed_them(rig, api, sign_in):
     browser, own = sign_in("submitter"), Api("submitter", user="submitter-person")
     starts, stays, retried = own.submit_many(3)
