@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from django.db.models import QuerySet
+from django.db.models import F, QuerySet
 
 from apps.common.spreadsheets import UTF8_MARK, as_csv
 from apps.failures.queries import decisions
@@ -10,13 +10,13 @@ from apps.jobs.models import Attempt
 
 _TOGETHER = 2000
 _READ = (
-    *("ended_at", "job__name", "app", "queue", "task", "task_index", "number", "worker", "outcome", "exit_code"),
-    *("signal", "cause__line", "decision", "exception", "round", "generation"),
+    *("ended_at", "job", "app", "queue", "task", "task_index", "number", "worker", "outcome", "exit_code"),
+    *("signal", "decision", "exception", "round", "generation"),
 )
 _COLUMNS: dict[str, Callable[[Attempt], object]] = {
     "ended_at": lambda attempt: attempt.ended_at and attempt.ended_at.isoformat(),
     "job": lambda attempt: attempt.job_id,
-    "name": lambda attempt: attempt.job.name,
+    "name": lambda attempt: vars(attempt)["job_name"],
     "app": lambda attempt: attempt.app,
     "queue": lambda attempt: attempt.queue,
     "task": lambda attempt: attempt.task_index,
@@ -25,7 +25,7 @@ _COLUMNS: dict[str, Callable[[Attempt], object]] = {
     "outcome": lambda attempt: attempt.outcome,
     "exit_code": lambda attempt: attempt.exit_code,
     "signal": lambda attempt: attempt.signal,
-    "cause": lambda attempt: attempt.cause and attempt.cause.line,
+    "cause": lambda attempt: vars(attempt)["cause_line"],
     "action": lambda attempt: attempt.decision["action"],
     "delay": lambda attempt: attempt.decision["delay"],
     "rule": lambda attempt: attempt.decision.get("rule"),
@@ -40,7 +40,8 @@ _COLUMNS: dict[str, Callable[[Attempt], object]] = {
 def lines(attempts: QuerySet[Attempt]) -> Iterator[str]:
     """`attempts` are those of `decisions.decided`."""
     yield UTF8_MARK + as_csv([list(_COLUMNS)])
-    rows, cursor = attempts.select_related("job", "cause").defer(None).only(*_READ), ""
+    rows = attempts.defer(None).only(*_READ).annotate(job_name=F("job__name"), cause_line=F("cause__line"))
+    cursor = ""
     while page := decisions.page_of(rows, cursor, _TOGETHER):
         cursor = decisions.cursor_of(page[-1])
         yield as_csv([cell(attempt) for cell in _COLUMNS.values()] for attempt in page)

@@ -26,13 +26,19 @@ def _of_own_jobs(selection: Selection) -> Q:
     return jobs_within(Access(selection.access.queues), "job__")
 
 
+def _filters(selection: Selection) -> Q:
+    """As `selection.condition`, without the reader's access, and in a form that needs no join with the jobs."""
+    found = replace(selection, queue="", access=EVERYTHING).condition()
+    if not selection.queue:
+        return found
+    within = queues_within(selection.queue)
+    return found & (Q(queue__in=within) | Q(first_queue__gt="", first_queue__in=within))
+
+
 def decided(selection: Selection, cause: int | None = None) -> QuerySet[Attempt]:
     """Those that ended within the window, the latest first."""
-    wanted = replace(selection, queue="", access=EVERYTHING).condition() & _of_own_jobs(selection)
+    wanted = _filters(selection) & _of_own_jobs(selection)
     rows = Attempt.objects.filter(wanted, selection.window.ends, decision__isnull=False)
-    if selection.queue:  # as `of_queue`, in a form that indexes can serve
-        within = queues_within(selection.queue)
-        rows = rows.filter(Q(queue__in=within) | Q(first_queue__gt="", first_queue__in=within))
     rows = rows.filter(job__lte=newest_id(selection.access)) if selection.access.queues else rows
     rows = rows.exclude(_POLLS)
     return (rows.filter(cause=cause) if cause else rows).order_by("-ended_at", "-id")
@@ -71,7 +77,7 @@ def waiting(selection: Selection, cause: int | None = None) -> WaitingRetries:
     theirs = Attempt.objects.filter(task__in=[task for task, _ in soonest]).values(*_COLUMNS)
     rows: list[Any] = [
         row
-        for row in theirs.filter(selection.condition(job_queue_field="job__queue")).exclude(_POLLS)
+        for row in theirs.filter(_filters(selection)).exclude(_POLLS)
         if (row["task"], row["number"]) in soonest and cause in (None, row["cause"])
     ]
     groups = {name: Counter(row[name] for row in rows).most_common(5) for name in ("queue", "app", "worker")}

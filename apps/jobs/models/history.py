@@ -108,6 +108,9 @@ class Attempt(FastModel):
             models.Index(fields=["id"], condition=Q(decision__isnull=False), name="attempt_decided"),
             models.Index(fields=["ended_at", "id"], condition=Q(decision__isnull=False), name="decided_by_end"),
             models.Index(
+                fields=["version", "ended_at"], condition=Q(decision__isnull=False), name="decided_by_version"
+            ),
+            models.Index(
                 fields=["first_queue", "ended_at"],
                 condition=Q(decision__isnull=False, first_queue__gt=""),
                 name="decided_by_first_queue",
