@@ -23,6 +23,7 @@ from apps.jobs.queries.cluster import load_cluster
 from apps.jobs.queries.filters import FILTERS
 from apps.jobs.queries.output import parts
 from apps.jobs.queries.reasons import Explainer
+from apps.jobs.serializers.attempts import AttemptSerializer
 from apps.jobs.serializers.bulk_actions import BulkActionSerializer, BulkPreviewSerializer
 from apps.jobs.serializers.inputs import (
     AttemptQuery,
@@ -38,7 +39,6 @@ from apps.jobs.serializers.inputs import (
 )
 from apps.jobs.serializers.log_output import OutputQuery, OutputSerializer
 from apps.jobs.serializers.outputs import (
-    AttemptSerializer,
     BulkReceiptSerializer,
     EventSerializer,
     JobDetailSerializer,

@@ -15,7 +15,7 @@ class Served(NamedTuple):
     def describe(self, delay: float) -> str:
         """A sentence to follow the decision's reason, which gives the `delay` that was decided."""
         if self.is_withdrawn:
-            return "That attempt never ran: the task was ended first."
+            return "The next attempt never ran: the task ended first."
         if self.waited is None:
             return "Run now has skipped the wait." if self.was_skipped else ""
         if self.was_skipped:

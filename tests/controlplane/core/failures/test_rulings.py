@@ -2,10 +2,11 @@ import pytest
 from msgspec.structs import replace
 
 from controlplane.core.failures.retry import Budgets, decide, for_ready_driver
+from controlplane.core.failures.rulings import ruling_on
 from controlplane.core.outcomes import Outcome, Raised
 from controlplane.core.parsing.errors import Invalid
 from controlplane.core.policy.resolution import Layer, resolve, warnings
-from controlplane.core.policy.rules import read_rules, title
+from controlplane.core.policy.rules import Failure, read_rules, title
 from tests.controlplane.core.policy.test_rules import failure, policy, run
 
 
@@ -81,3 +82,19 @@ def test_only_a_rule_that_singles_the_failure_out_overrides_the_code(conditions,
     [decision] = run(policy({"action": "fail"}, conditions | {"name": "ops", "action": "retry_free"}), THROTTLED)
     by_rule, by_code = (2, 'Rule "ops" matched, and overrides the code'), (900, "The code asked for a retry")
     assert (decision.delay, decision.reason.partition(".")[0]) == (by_rule if overrides else by_code)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "output", "line"),
+    [
+        ("full", b"a\r\nb\r\n  disk \x1b[1mfull\x1b[0m now\r\nc", "disk full now"),
+        (r"\nb.*\nc", b"a\nb 1\nc", "b 1"),
+        ("stalled", b"10%\r20% stalled\r30%\n", "20% stalled"),
+        ("full", b"x" * 5000 + b"full" + b"y" * 5000, f"…{'x' * 60}full{'y' * 235}…"),
+        ("full", b"\x00\xff full", "\ufffd full"),
+    ],
+    ids=["colours", "several lines", "redrawn", "long", "not text"],
+)
+def test_a_ruling_has_the_line_that_its_pattern_matched(pattern, output, line):
+    ended = Failure(Outcome.EXIT, "default", 1, output=(b"other", output))
+    assert ruling_on(ended, [{"output": pattern, "action": "fail"}]).line == line

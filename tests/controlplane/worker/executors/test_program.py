@@ -132,6 +132,7 @@ def test_a_bad_result_is_named_and_does_not_change_the_outcome(run, script, caus
     assert cause in report.detail
 
 
+@pytest.mark.slow
 def test_a_peak_between_two_samples_is_not_missed(run):
     size = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 + 2**24
     assert run(f"sleep 0.2; {sys.executable} -c 'b\"x\" * {size}'").peak_memory > size

@@ -1,6 +1,7 @@
 """When processes are started, shared, kept and renewed."""
 
 import os
+import resource
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
@@ -87,6 +88,13 @@ def work(mib, rest=0):
     held.append(b"x" * mib * 2**20), time.sleep(rest)
     return os.getpid()
 """
+
+
+@pytest.mark.slow
+def test_a_peak_that_is_over_when_the_call_returns_counts_for_that_call_only(project):
+    project.write("def work(size): b'x' * size")
+    size = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 + 16 * MIB
+    assert [project.call({"size": each}).peak_memory > size for each in (size, 1)] == [True, False]
 
 
 def test_a_process_is_renewed_when_it_has_grown_too_large(project):
