@@ -1,5 +1,5 @@
-from datetime import timedelta
-from functools import partial
+from datetime import datetime, timedelta
+from typing import Any
 
 from django.contrib import messages
 from django.contrib.auth.decorators import login_required
@@ -25,6 +25,7 @@ from apps.queues import services
 from apps.queues.models import Queue
 from apps.queues.queries import add_inherited, visible_queues
 from controlplane.core.parsing import names
+from controlplane.core.scheduling.planner import Cluster
 
 
 @require_safe
@@ -34,28 +35,32 @@ def queue_list(request: HttpRequest) -> HttpResponse:
     cluster = load_cluster(now).cluster
     loads = queue_loads(cluster, now).with_children
     ended = queries.by_queue(actor.access(), Window(timedelta(hours=1), now))
-    fronts: dict[str, float] = {}
-    for head in backlog.heads() + backlog.heads(parked=True):
-        fronts[head.queue] = min(head.due_since, fronts.get(head.queue, head.due_since))
+    fronts = backlog.fronts()
     rows, access = [], actor.access()
     add_inherited(queues := sorted(visible_queues(actor), key=lambda queue: queue.name.split(".")))
     for queue in queues:
-        own = partial(names.within, ancestor=queue.name)
-        oldest = min((due_at for name, due_at in fronts.items() if own(name)), default=None)
         rows.append(
             {
                 "queue": queue,
                 "may_act": actor.has(Role.OPERATOR, queue.name),
                 "load": loads.get(queue.name, Load()),
                 "levels": range(sum(map(access.has_queue, names.lineage(queue.name)[:-1]))),
-                "oldest": None if oldest is None else max(0, round(now.timestamp() - oldest)),
                 "ended": ended.get(queue.name),
-                "workers": sum(node.offer.serves(queue.name) for node in cluster.nodes if not node.unavailable),
-                "gate": cluster.gates.get(queue.name),
+                **standing(queue.name, cluster, fronts, now),
             }
         )
     context = {"section": "queues", "rows": rows, "may_make": actor.has_anywhere(Role.OPERATOR)}
     return render(request, "queues/list.html", context)
+
+
+def standing(queue: str, cluster: Cluster, fronts: dict[str, float], now: datetime) -> dict[str, Any]:
+    """What the list and a queue's own page both say of it."""
+    oldest = min((due_at for name, due_at in fronts.items() if names.within(name, queue)), default=None)
+    return {
+        "oldest": None if oldest is None else max(0, round(now.timestamp() - oldest)),
+        "workers": sum(node.offer.serves(queue) for node in cluster.nodes if not node.unavailable),
+        "gate": cluster.gates.get(queue),
+    }
 
 
 @require_POST

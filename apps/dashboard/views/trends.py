@@ -16,8 +16,11 @@ from apps.catalog.permissions import may_use, visible_apps
 from apps.common.lookups import find
 from apps.configuration.services import policies
 from apps.dashboard.charts import figures
+from apps.dashboard.views.queues import standing
 from apps.failures.queries.causes import summaries
 from apps.failures.queries.selection import Selection
+from apps.jobs.queries import backlog
+from apps.jobs.queries.cluster import load_cluster
 from apps.queues.models import Queue
 from apps.queues.queries import add_inherited, visible_queues
 from apps.trends.queries.changes import changes
@@ -37,8 +40,8 @@ _MOST_PARTS = 12
 @require_safe
 @login_required
 def queue_page(request: HttpRequest, name: str) -> HttpResponse:
-    actor = actor_of(request)
-    queue = find(visible_queues(actor).select_related("breaker"), name=name)
+    actor, now = actor_of(request), timezone.now()
+    queue = find(visible_queues(actor), name=name)
     add_inherited([queue])
     above = [(level, level.rpartition(".")[2], actor.has(Role.VIEWER, level)) for level in names.lineage(name)[:-1]]
     context = {
@@ -46,7 +49,7 @@ def queue_page(request: HttpRequest, name: str) -> HttpResponse:
         "queue": queue,
         "above": above,
         "last_level": name.rpartition(".")[2],
-        "breaker": queue.breaker.message(timezone.now()) if hasattr(queue, "breaker") else "",
+        **standing(name, load_cluster(now).cluster, backlog.fronts(), now),
         "may_edit": actor.has(Role.OPERATOR, name),
     }
     return render(request, "queues/queue.html", context | _figures(request, queue))

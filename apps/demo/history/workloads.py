@@ -61,7 +61,7 @@ def arrivals(random: Random) -> list[Arrival]:
         for number, at in enumerate(_times(random, 600))
     ]
     found += [Arrival(at, "demo-index", {"pages": random.randint(20, 60)}) for at in _times(random, 200)]
-    found += [Arrival(at, "demo-report", {"day": "yesterday"}, "sales") for at in _times(random, 70)]
+    found += [Arrival(at, "demo-report", {"day": "yesterday"}, "sales") for at in _times(random, 80)]
     for at in _times(random, 200):
         found.append(Arrival(at, "demo-simulate", {"samples": random.choices([100_000, 500_000], [9, 1])[0]}))
     found += [Arrival(at, "demo-simulate", {"samples": 100_000}, hangs=True) for at in _HANGS]

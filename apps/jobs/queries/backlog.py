@@ -37,6 +37,14 @@ def heads(parked: bool = False, after: str = "", most: int = 2**31 - 1) -> list[
     return list(map(LaneHead._make, lanes.heads(parked, after, most)))
 
 
+def fronts() -> dict[str, float]:
+    """By queue, since when the oldest first task of its lanes has been due."""
+    found: dict[str, float] = {}
+    for head in heads() + heads(parked=True):
+        found[head.queue] = min(head.due_since, found.get(head.queue, head.due_since))
+    return found
+
+
 def lines(parked: bool = False) -> list[LaneTasks]:
     """Every lane with a due task, and its first."""
     return lines_from([head.task for head in heads(parked)])

@@ -5,8 +5,10 @@ import pytest
 from apps.demo.history import making, removal
 from apps.history.models import Activity
 from apps.jobs.models import Attempt, Job
+from apps.suggestions.queries.examiner import remembered
 from apps.trends.models import DemoHistory
 from tests.support.teams import browser_of, member
+from tests.support.waiting import until
 
 PAGES = ("/", "/jobs/", "/failures/", "/retries/", "/usage/", "/queues/demo/", "/apps/demo-fetch/")
 
@@ -41,6 +43,14 @@ def test_it_is_made_once_agrees_on_every_page_and_is_taken_out_again(rig, api, s
     day = api.get("queues/demo/stats/")
     assert [change["kind"] for change in day["changes"]] == ["policy", "version"]
     assert all(step["succeeded"] and step["wait"]["p50"] and step["tasks_running"] for step in day["results"])
+    remembered.clear()
+    until(lambda: not api.get("suggestions/")["unexamined"])
+    suggested = {(each["app"], each["kind"]) for each in api.all("suggestions/")}
+    assert suggested >= {
+        ("demo-report", "fail_at_once"),
+        ("demo-fetch", "longer_backoff"),
+        ("demo-simulate", "set_timeout"),
+    }
     reput = rows.filter(queue="demo.big").last().job_id
     assert all("Demo data" in browser.get(path).text for path in (*PAGES, f"/jobs/{reput}/"))
     member(api, "kim", default="viewer")
