@@ -40,7 +40,7 @@ class _Rounded(serializers.FloatField):
     def __init__(self, help_text: str = "") -> None:
         super().__init__(allow_null=True, help_text=help_text)
 
-    def to_representation(self, value: float) -> float:
+    def to_representation(self, value: float) -> Any:
         return round(value, 6)
 
 

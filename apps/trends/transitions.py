@@ -18,6 +18,8 @@ _HISTOGRAMS = ("waits", "run_times")
 _SUMS = ("samples", "waiting", "running")
 _LONGEST_AHEAD = timedelta(hours=1)
 
+_Key = tuple[str, str, str, int, datetime]
+
 
 @dataclass(slots=True)
 class _Amounts:
@@ -67,7 +69,7 @@ class Timings:
         self._ahead = {key: times for key, times in self._ahead.items() if now - times[1] < _LONGEST_AHEAD}
 
     def save(self, now: datetime) -> None:
-        found: dict[tuple[object, ...], _Amounts] = defaultdict(_Amounts)
+        found: dict[_Key, _Amounts] = defaultdict(_Amounts)
         for (name, minute, place), histogram in self._durations.items():
             more = packed(histogram)
             for key in _keys(minute, now, _rows(place, after_reput=True)):
@@ -98,13 +100,13 @@ def _rows(place: Place, after_reput: bool) -> list[tuple[str, str, str]]:
     return [*of_app, *((Timing.Of.QUEUE.value, name, "" if name in own else place.job_queue) for name in queues)]
 
 
-def _keys(minute: datetime, now: datetime, rows: list[tuple[str, str, str]]) -> Iterator[tuple[object, ...]]:
+def _keys(minute: datetime, now: datetime, rows: list[tuple[str, str, str]]) -> Iterator[_Key]:
     for span in SPANS if now - minute <= MINUTES_KEPT else [HOUR]:
         slot = slot_of(minute, span)
         yield from ((*row, span, slot) for row in rows)
 
 
-def _add_to_stored(found: dict[tuple[object, ...], _Amounts]) -> None:
+def _add_to_stored(found: dict[_Key, _Amounts]) -> None:
     for span in SPANS:
         slots = {key[-1] for key in found if key[-2] == span}
         near = Timing.objects.filter(span=span, slot__in=slots, name__in={key[1] for key in found})

@@ -30,7 +30,7 @@ from apps.trends.queries.series import parts, trend
 from apps.trends.serializers import read_period
 from apps.trends.services import subject_of
 from controlplane.core.parsing import names
-from controlplane.core.parsing.errors import Invalid
+from controlplane.core.parsing.errors import FieldError, Invalid
 
 _WINDOWS = ("1h", "24h", "7d", "30d")
 _DEFAULT_WINDOW = "24h"
@@ -72,7 +72,8 @@ def app_page(request: HttpRequest, name: str) -> HttpResponse:
 
 def _figures(request: HttpRequest, row: Queue | App) -> dict[str, Any]:
     subject, now = subject_of(actor_of(request), row), timezone.now()
-    asked, errors = {name: given for name in ("window", "since", "until") if (given := request.GET.get(name))}, ()
+    asked = {name: given for name in ("window", "since", "until") if (given := request.GET.get(name))}
+    errors: tuple[FieldError, ...] = ()
     try:
         period = read_period(asked, now)
     except Invalid as error:

@@ -27,7 +27,7 @@ class Arrival(NamedTuple):
     app: str
     params: dict[str, Any]
     name: str = ""
-    hangs: bool = False
+    meets_bug: bool = False
 
 
 class Situation(NamedTuple):
@@ -61,10 +61,11 @@ def arrivals(random: Random) -> list[Arrival]:
         for number, at in enumerate(_times(random, 600))
     ]
     found += [Arrival(at, "demo-index", {"pages": random.randint(20, 60)}) for at in _times(random, 200)]
-    found += [Arrival(at, "demo-report", {"day": "yesterday"}, "sales") for at in _times(random, 80)]
+    for at in _times(random, 170):
+        found.append(Arrival(at, "demo-report", {"day": "yesterday"}, "sales", random.random() < 0.5))
     for at in _times(random, 200):
         found.append(Arrival(at, "demo-simulate", {"samples": random.choices([100_000, 500_000], [9, 1])[0]}))
-    found += [Arrival(at, "demo-simulate", {"samples": 100_000}, hangs=True) for at in _HANGS]
+    found += [Arrival(at, "demo-simulate", {"samples": 100_000}, meets_bug=True) for at in _HANGS]
     for at, size in _SWEEPS.items():
         found += [Arrival(at + step, "demo-simulate", {"samples": 200_000}, f"sweep {step}") for step in range(size)]
     return sorted(found, key=lambda arrival: arrival.at)
@@ -113,7 +114,7 @@ def _resize(now: Situation, random: Random) -> Ending:
 
 def _simulate(now: Situation, random: Random) -> Ending:
     samples, said = now.job.params["samples"], " 10%  pi is about 3.1372\n"
-    if now.job.hangs and now.since_failure is None:
+    if now.job.meets_bug and now.since_failure is None:
         return Ending(random.uniform(1, 2.5) * HOUR, said, "", Outcome.SIGNAL, None, "SIGKILL", cpu_share=0.001)
     if samples > 200_000 and not now.queue.endswith("big"):
         return _exit(_about(random, 2), said, f"MemoryError: {samples:,} samples do not fit in this queue's share")
@@ -128,6 +129,8 @@ def _index(now: Situation, random: Random) -> Ending:
 
 def _report(now: Situation, random: Random) -> Ending:
     """It fails at the same line as the real function, so that the two have one cause."""
+    if not now.job.meets_bug:
+        return Ending(_about(random, 1.2), "Summing the sales\n", exit_code=None)
     lines, first = inspect.getsourcelines(functions.report)
     file, line = f"{functions.__name__.replace('.', '/')}.py", first + len(lines) - 1
     traceback = f'Traceback (most recent call last):\n  File "{file}", line {line}, in report\n{lines[-1]}'
