@@ -1,6 +1,6 @@
 """Stores days of a simulated workload as the rows that its jobs would have left.
 
-For a cluster's database: python -m tests.support.past QUEUE APP WORKLOAD SIZE
+For a cluster's database: python -m tests.support.past [QUEUE_AND_APP WORKLOAD SIZE]...
 """
 
 import sys
@@ -92,4 +92,5 @@ def _attempt(task, number, step, start):
 
 
 if __name__ == "__main__":
-    store(*sys.argv[1:4], int(sys.argv[4]))
+    for own, workload, count in zip(sys.argv[1::3], sys.argv[2::3], sys.argv[3::3], strict=True):
+        store(own, own, workload, int(count))

@@ -17,7 +17,7 @@ from controlplane.core.histograms import format_estimate
 register = template.Library()
 
 _LONGEST_NAME = 60
-_WITH_HISTORY = frozenset({"overview", "jobs", "failures", "retries", "queues", "apps", "usage"})
+_WITH_HISTORY = frozenset({"overview", "jobs", "failures", "retries", "queues", "apps", "usage", "suggestions"})
 
 
 @register.simple_tag(takes_context=True)

@@ -10,6 +10,7 @@ from django.views.decorators.http import require_POST, require_safe
 
 from apps.accounts.permissions import actor_of
 from apps.dashboard.views.common import showing_refusals
+from apps.monitoring.queries import unknown_names
 from apps.suggestions import services
 from apps.suggestions.models import DISMISSED_FOR
 from apps.suggestions.serializers import editor_path
@@ -32,7 +33,9 @@ def _context(request: HttpRequest, filters: dict[str, str]) -> dict[str, Any]:
 @require_safe
 @login_required
 def suggestion_list(request: HttpRequest) -> HttpResponse:
-    return render(request, "suggestions/list.html", {"section": "suggestions", **_context(request, _filters(request))})
+    context = _context(request, _filters(request))
+    unknown = [] if "errors" in context else list(unknown_names.in_filters(actor_of(request), request.GET))
+    return render(request, "suggestions/list.html", {"section": "suggestions", "unknown": unknown, **context})
 
 
 @require_safe

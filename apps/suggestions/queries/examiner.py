@@ -16,6 +16,7 @@ from apps.suggestions.queries.volumes import Volumes
 from controlplane.core.parsing.units import HOUR
 from controlplane.core.policy.resolution import Layer
 from controlplane.core.suggestions import fail_at_once
+from controlplane.core.suggestions.advice import Kind
 from controlplane.core.suggestions.findings import Findings, examine
 from controlplane.core.suggestions.placement import Workload
 from controlplane.core.suggestions.sampling import RUNS_READ
@@ -35,7 +36,10 @@ class Examined(NamedTuple):
     attempts: int
     at: datetime
     since: datetime  # the oldest attempt in the sample
-    is_sampled: bool
+    task_share: float
+
+    def is_sampled_for(self, kind: Kind) -> bool:
+        return self.attempts > RUNS_READ if kind == Kind.SET_TIMEOUT else self.task_share < 1
 
 
 class Examiner:
@@ -45,6 +49,7 @@ class Examiner:
         self.layers = {scope: row.layer for scope, row in self.policies.items()}
         self.put_off: set[Workload] = set()
         self._now = now
+        self._known: dict[Workload, Examined | None] = {}
         self._deadline: float | None = None
 
     def examined(self, workloads: Sequence[Workload]) -> dict[Workload, Examined]:
@@ -72,8 +77,11 @@ class Examiner:
         return time.monotonic() < self._deadline
 
     def _recall(self, workload: Workload) -> Examined | None:
-        found: Examined | None = remembered.get(_key(workload))
-        return found if found and found.policy == workload.policy(self.layers, found.own).values else None
+        if workload not in self._known:
+            found = remembered.get(_key(workload))
+            is_valid = found and found.policy == workload.policy(self.layers, found.own).values
+            self._known[workload] = found if is_valid else None
+        return self._known[workload]
 
     def _examine(self, workload: Workload) -> Examined:
         history, own, attempts = read_sample(workload, self.volumes)
@@ -82,8 +90,9 @@ class Examiner:
         findings = examine(replace(history, examples=examples), policy, tested)
         since = self._now - timedelta(seconds=history.now - history.period[0])
         count = self.volumes[workload].attempts
-        found = Examined(findings, own, dict(policy.values), count, self._now, since, count > RUNS_READ)
+        found = Examined(findings, own, dict(policy.values), count, self._now, since, history.task_share)
         remembered.set(_key(workload), found)
+        self._known[workload] = found
         return found
 
 

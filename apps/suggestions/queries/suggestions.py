@@ -125,7 +125,7 @@ class _Placer:
             ):
                 revision = examiner.policies[scope].revision if scope in examiner.policies else 0
                 values = {RULES: own[RULES]} if advice.rule else advice.values
-                source = examined.since, examined.is_sampled
+                source = examined.since, examined.is_sampled_for(advice.kind)
                 return Suggestion(advice, workload, scope, revision, values, others, *source, self._scopes[scope])
         return None
 

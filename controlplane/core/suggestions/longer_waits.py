@@ -63,7 +63,7 @@ def advise(history: History, policy: Policy, workloads: int) -> Iterator[Advice]
     occasions, limit = len({retry.occasion for retry in (*early, *late)}), format_duration(at)
     longer = _with_base(policy, base)
     before, after = (format_duration(backoff.total_ceiling(each, most_runs(each) - 1)) for each in (policy, longer))
-    least, most = round(100 * (gain - margin)), min(100, round(100 * (gain + margin)))
+    least = f"{100 * (gain - margin):.1f}" if gain - margin < 0.01 else round(100 * (gain - margin))
     yield Advice(
         Kind.LONGER_BACKOFF,
         "Wait longer before a retry",
@@ -77,7 +77,7 @@ def advise(history: History, policy: Policy, workloads: int) -> Iterator[Advice]
                 "compared, whose waits were drawn at random."
             ),
         ),
-        f"The longer wait adds {least} to {most} percentage points of success. No wait above "
+        f"The longer wait may add as little as {least} percentage points of success. No wait above "
         f"{format_duration(max(waits))} was seen, so the best base may be higher. A task that always fails would "
         f"wait for up to {after} in all, in place of {before}.",
         {

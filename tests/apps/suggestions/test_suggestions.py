@@ -212,4 +212,6 @@ def test_the_pages_show_the_evidence_as_text_and_only_the_controls_of_the_role(r
         assert "Open in the editor" not in sign_in("viewer").get(path).text
     for scope in ("queue:default", "job:1", "app:no such"):
         assert sign_in("viewer").get("/suggestions/card/", {"scope": scope}).text.strip() == ""
-    assert "is not" in sign_in("viewer").get("/suggestions/?queue=no such").text
+    for queue, says in (("no such", "queue: "), ("etk", "Did you mean")):
+        page = sign_in("viewer").get("/suggestions/", {"queue": queue}).text
+        assert (says in page, "Nothing to suggest" in page) == (True, False)
