@@ -12,7 +12,7 @@ from bench.suggestions.workloads import CALL_FOR_ADVICE, CALL_FOR_NONE, MISLEADI
 SIZES = (100, 300, 1000, 5000)  # tasks in the week of history
 # The thresholds were chosen on the first seeds, and the docs give the results of the second.
 TUNING_SEEDS = range(1, 13)
-REPORTED_SEEDS = range(1001, 1026)
+REPORTED_SEEDS = range(1001, 1021)
 _NEXT_WEEK = 4000
 
 

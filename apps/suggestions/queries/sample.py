@@ -61,8 +61,9 @@ def _relevant(policy: Mapping[str, Any]) -> dict[str, Any]:
 def _spread(rows: QuerySet[Any], time: str, since: datetime, share: float) -> tuple[Q, float]:
     """The condition for a share of the ids of a table's rows since then, and the share that it holds exactly."""
     ids = rows.values_list("id", flat=True)
-    first, last = ids.filter(**{f"{time}__gte": since}).order_by(time, "id").first(), ids.order_by("id").last()
-    if first is None or last is None:
+    before = ids.filter(**{f"{time}__lt": since}).order_by(time).last()
+    first, last = before + 1 if before else ids.order_by("id").first() or 1, ids.order_by("id").last() or 0
+    if first > last:
         return Q(id__in=()), 1
     ranges = sampling.stretches(first, last, share)
     return Q(*(("id__range", each) for each in ranges), _connector=Q.OR), sampling.covered(ranges, first, last)
@@ -123,7 +124,8 @@ def _failing_tasks(
         steps = [_step(*row[2:7]) for row in own_rows if row[3]]
         if app == workload.app and kind in _RETRIED_ALONE and index != DRIVER and steps:
             tasks.append(FailingTask(job, steps, _relevant(policy) == own))
-            attempts = {row[5]: row[1] for row in own_rows if row[5]} | attempts
+            # A task's first with each cause, since a Celery task's last one no longer asks for a retry.
+            attempts = {row[5]: row[1] for row in reversed(own_rows) if row[5]} | attempts
     return tasks, attempts
 
 

@@ -52,7 +52,9 @@ class Advice(Struct, frozen=True):
     @property
     def conditions(self) -> str:
         """Its rule's, in words."""
-        return title({field: value for field, value in (self.rule or {}).items() if field != "name"})
+        rule = self.rule or {}
+        implied = ("name", "outcomes") if {"exit_codes", "signals"} & set(rule) else ("name",)
+        return title({field: value for field, value in rule.items() if field not in implied})
 
 
 def fact(text: str, jobs: Iterable[int]) -> Fact:

@@ -9,7 +9,7 @@ from controlplane.core.suggestions.findings import examine
 
 SEED = 500
 # Their histories are those of workloads for which the advice is right. The docs say so.
-UNDETECTABLE = ("for the last four days", "which look the same", "not the outages of hours")
+UNDETECTABLE = ("for the last four days", "which look the same")
 
 
 def named(workloads):
