@@ -50,6 +50,11 @@ def _hangs(_: random.Random) -> Behaviour:
     return lambda a: End((1 + 5 * a.pace) * HOUR, is_cancelled=True) if a.luck < 0.015 else _ends(a, 0)
 
 
+def _hangs_and_rare_slow_tasks(source: random.Random) -> Behaviour:
+    usual = _hangs(source)
+    return lambda a: End(HOUR, needs=HOUR) if a.task < 1 / 400 else usual(a)
+
+
 def _slow_tail(_: random.Random) -> Behaviour:
     """Run times follow a power law, and a failure comes at the end of a run."""
     return lambda a: End(took := 15 * (1 - a.task) ** -0.8, int(a.luck < 0.05), needs=took)
@@ -146,6 +151,7 @@ MISLEADING = [
     Workload("run times have a long tail", _THREE, _slow_tail),
     Workload("slow tasks that compute, half cancelled", _THREE, _slow_and_cancelled(is_busy=True)),
     Workload("slow tasks that wait, half cancelled", _THREE, _slow_and_cancelled(is_busy=False)),
+    Workload("hangs, but 1 task in 400 needs an hour", _THREE, _hangs_and_rare_slow_tasks),
     Workload("a slow new version, all still running", _THREE, _slower_since(WEEK - 8 * HOUR), "", _slower_since(0)),
 ]
 WORKLOADS = [*CALL_FOR_ADVICE, *CALL_FOR_NONE, *MISLEADING]

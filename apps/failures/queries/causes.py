@@ -125,11 +125,14 @@ def draft_rule(cause: Cause, access: Access) -> dict[str, Any]:
     latest = list(attempts.annotate(task_state=F("task__state")).order_by("-id")[:_SAMPLED])
     cured = any(attempt.task_state == State.SUCCEEDED for attempt in latest)
     sample = next(iter(logs.tails(latest[:1], rules.OUTPUT_SEARCHED).values()), ())
+    return conditions_for(cause, sample) | {"action": "retry_free" if cured else "fail"}
+
+
+def conditions_for(cause: Cause, sample: tuple[bytes, ...]) -> dict[str, Any]:
+    """Of a rule that matches it. `sample` is the output of one of its attempts."""
     if cause.exception:
         # A cause that was stored without its codes has failures of all of them.
         codes = codes_in(cause.sample["message"]) if cause.line.endswith(")") else []
-        conditions = causes.draft_exception_rule(cause.exception, codes, sample)
-    else:
-        sample = sample or (cause.sample["line"].encode(),)  # retention has deleted its logs
-        conditions = causes.draft_rule(cause.outcome, cause.exit_code, cause.signal, cause.line, sample)
-    return conditions | {"action": "retry_free" if cured else "fail"}
+        return causes.draft_exception_rule(cause.exception, codes, sample)
+    sample = sample or (cause.sample["line"].encode(),)  # retention has deleted its logs
+    return causes.draft_rule(cause.outcome, cause.exit_code, cause.signal, cause.line, sample)

@@ -5,10 +5,10 @@ from collections.abc import Collection, Mapping
 from msgspec.structs import replace
 
 from apps.failures.models import Cause
+from apps.failures.queries.causes import conditions_for
 from apps.jobs.models import Attempt
 from apps.jobs.queries import logs
 from apps.jobs.queries.evidence import Evidence
-from controlplane.core.failures import causes
 from controlplane.core.suggestions.history import CauseExample
 
 _MOST_CAUSES = 60
@@ -26,15 +26,9 @@ def read_examples(
     for attempt in found:
         if cause := attempt.cause:
             failure = replace(evidence.ending(attempt), output=tails.get(attempt.pk, ()), is_probe=False)
-            conditions = _conditions(cause, failure.output) if cause.pk in uncured else {}
+            conditions = conditions_for(cause, failure.output) if cause.pk in uncured else {}
             examples[cause.pk] = CauseExample(_label(cause), failure, conditions)
     return examples
-
-
-def _conditions(cause: Cause, output: tuple[bytes, ...]) -> dict[str, object]:
-    if cause.exception:
-        return causes.draft_exception_rule(cause.exception)
-    return causes.draft_rule(cause.outcome, cause.exit_code, cause.signal, cause.line, output)
 
 
 def _label(cause: Cause) -> str:

@@ -25,6 +25,8 @@ _MOST_PASSED = 20_000  # index entries, with those of other workloads
 _MOST_ARRAYS = 40
 _BUSY = 0.5  # of a cpu
 _OWN_KEYS = ("retry.", "backoff.", "limits.", "attempt.timeout")
+_OF_STEPS = ("id", "task", "task_index", "started_at", "ended_at", "outcome", "cause", "decision")
+_OF_JOBS = ("job", "job__app", "job__kind", "job__policy")
 _RETRIED_ALONE = [kind for kind, does in BEHAVIOURS.items() if not (does.runs_until_stopped or does.runs_together)]
 
 
@@ -114,23 +116,22 @@ def _failing_tasks(
 ) -> tuple[list[FailingTask], dict[int, int]]:
     # The job is tested here and not in SQL, where it might be read first, through the app's whole history.
     found = Attempt.objects.filter(task__in=ids, round=0).order_by("-task_id", "-number")
-    columns = ("task", "id", "started_at", "ended_at", "outcome", "cause", "decision")
-    rows = list(found.values_list(*columns, "job", "job__app", "job__kind", "job__policy", "task_index")[:_MOST_ROWS])
-    by_task = [[*own_rows][::-1] for _, own_rows in groupby(rows, lambda row: row[0])]
+    rows: list[Any] = list(found.values_list(*_OF_STEPS, *_OF_JOBS, named=True)[:_MOST_ROWS])
+    by_task = [list(latest_first) for _, latest_first in groupby(rows, lambda row: row.task)]
     tasks: list[FailingTask] = []
     attempts: dict[int, int] = {}
-    for own_rows in by_task[:-1] if len(rows) == _MOST_ROWS else by_task:
-        *_, job, app, kind, policy, index = own_rows[0]
-        steps = [_step(*row[2:7]) for row in own_rows if row[3]]
-        if app == workload.app and kind in _RETRIED_ALONE and index != DRIVER and steps:
-            tasks.append(FailingTask(job, steps, _relevant(policy) == own))
+    for latest_first in by_task[:-1] if len(rows) == _MOST_ROWS else by_task:
+        row, steps = latest_first[0], [_step(each) for each in reversed(latest_first) if each.ended_at]
+        if row.job__app == workload.app and row.job__kind in _RETRIED_ALONE and row.task_index != DRIVER and steps:
+            tasks.append(FailingTask(row.job, steps, _relevant(row.job__policy) == own))
             # A task's first with each cause, since a Celery task's last one no longer asks for a retry.
-            attempts = {row[5]: row[1] for row in reversed(own_rows) if row[5]} | attempts
+            attempts = {each.cause: each.id for each in latest_first if each.cause} | attempts
     return tasks, attempts
 
 
-def _step(started: datetime | None, ended: datetime, outcome: str, cause: int | None, decision: Any) -> Step:
-    ran = ended.timestamp(), (ended - (started or ended)).total_seconds(), outcome, cause
+def _step(row: Any) -> Step:
+    took, decision = (row.ended_at - (row.started_at or row.ended_at)).total_seconds(), row.decision
+    ran = row.ended_at.timestamp(), took, row.outcome, row.cause
     # A retry that its job's end overruled was not tried, so the task's end says nothing about retries.
     if not decision or "overruled" in decision:
         return Step(*ran)

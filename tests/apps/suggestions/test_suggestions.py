@@ -3,9 +3,10 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 from django.db import connection
+from django.db.models import F
 from django.test.utils import CaptureQueriesContext
 
-from apps.jobs.models import Attempt, Job
+from apps.jobs.models import Attempt, Job, Task
 from apps.suggestions.queries import examiner, sample
 from apps.suggestions.queries.volumes import Volumes
 from controlplane.core.suggestions import sampling
@@ -215,3 +216,16 @@ def test_the_pages_show_the_evidence_as_text_and_only_the_controls_of_the_role(r
     for queue, says in (("no such", "queue: "), ("etk", "Did you mean")):
         page = sign_in("viewer").get("/suggestions/", {"queue": queue}).text
         assert (says in page, "Nothing to suggest" in page) == (True, False)
+
+
+@pytest.mark.slow
+def test_an_array_s_tasks_are_sampled_from_end_to_end(api, ran, rig):
+    jobs = ran(past.HEALTHY, 1500)
+    first = Job.objects.get(id=jobs[0])
+    Task.objects.filter(job__in=jobs).update(index=F("job") - first.pk, job=first)
+    Attempt.objects.update(job=first)
+    Job.objects.filter(id__in=jobs[1:]).delete()
+    Job.objects.update(kind="array", size=len(jobs))
+    history = sample.read_sample(Workload("etl", "hello"), Volumes(rig.now)).history
+    assert len(history.runs) == pytest.approx(Attempt.objects.count() / 2, rel=0.05)
+    assert max(run.started for run in history.runs) - min(run.started for run in history.runs) > 5 * 86400

@@ -8,8 +8,8 @@ from bench.suggestions.workloads import CALL_FOR_ADVICE, CALL_FOR_NONE, MISLEADI
 from controlplane.core.suggestions.findings import examine
 
 SEED = 500
-# Their histories are those of workloads for which the advice is right. The docs say so.
-UNDETECTABLE = ("for the last four days", "which look the same")
+# Their histories can be those of workloads for which the advice is right. The docs say so.
+UNDETECTABLE = ("for the last four days", "which look the same", "1 task in 400")
 
 
 def named(workloads):
