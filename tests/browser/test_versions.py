@@ -23,6 +23,7 @@ def test_an_app_is_fixed_and_its_jobs_use_the_fix_from_the_page_and_the_terminal
     page.goto("/apps/load/edit/")
     page.get_by_label("Command", exact=True).fill("echo loaded {{table}}")
     page.get_by_role("button", name="Save").click()
+    expect(page.get_by_text("Saved app load.")).to_be_visible()
     for path in ("/failures/?app=load", "/apps/load/versions/", f"/jobs/{job.id}/"):
         page.goto(path)
         check_looks(page)
