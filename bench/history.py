@@ -30,10 +30,12 @@ _ROLL_UPS = """
         FROM sums WHERE retry > 0 GROUP BY 1, 2, 3, 5, 6, 7, 8;
     -- Each histogram has 150 buckets, as if the durations spread from 1 s to 7 min.
     INSERT INTO trends_timing ("of", name, job_queue, span, slot, waits, run_times, samples, waiting, running)
-        SELECT kind, name, job_queue, span, slot, counts, counts, (kind = 'all')::int, sum(n), sum(n)
+        SELECT kind, name, job_queue, width, date_bin(width * interval '1s', slot, 'epoch'), counts, counts,
+            (kind = 'all')::int, sum(n), sum(n)
         FROM sums, LATERAL (VALUES ('all', '', ''), ('queue', split_part(queue, '.', 1), ''), ('app', app, ''),
             ('app', app, queue)) names (kind, name, job_queue),
             (SELECT jsonb_agg(CASE WHEN k % 2 = 0 THEN k / 2 ELSE 9 END) FROM generate_series(346, 645) k) w (spread),
+            unnest(CASE WHEN span = 60 THEN ARRAY[60] ELSE ARRAY[3600, 86400] END) width,
             LATERAL (SELECT CASE WHEN kind = 'all' THEN '[]' ELSE spread END) own (counts)
         GROUP BY 1, 2, 3, 4, 5, 6;
     INSERT INTO failures_tally (span, slot, cause_id, queue, job_queue, worker, count)

@@ -13,7 +13,7 @@ from apps.jobs.models import BulkAction, Revocation
 from apps.trends.models import Timing
 from apps.usage.models import HOURS_KEPT, Usage
 from apps.workers.models import Quarantine, TaskList, Worker
-from controlplane.core.parsing.units import HOUR, MINUTE
+from controlplane.core.parsing.units import DAY, HOUR, MINUTE
 
 _ROWS = 2000
 _LONGEST_CHART = timedelta(days=8)
@@ -39,6 +39,7 @@ def prune(now: datetime, retention: float | None) -> None:
             Tally.objects.filter(span=HOUR, slot__lt=before),
             RetryTally.objects.filter(span=HOUR, slot__lt=before),
             Timing.objects.filter(span=HOUR, slot__lt=before),
+            Timing.objects.filter(span=DAY, slot__lt=before - timedelta(days=1)),
             Sighting.objects.filter(last_seen__lt=before),
             Cause.objects.filter(last_seen__lt=before),
             BulkAction.objects.filter(finished_at__lt=before),

@@ -4,7 +4,7 @@ from controlplane.core.parsing import names
 
 
 class Timing(models.Model):
-    """How long the tasks of one queue or app waited and ran in one slot of time, and how many there were.
+    """How long the tasks of one queue or app waited and ran in one minute, hour or day, and how many there were.
 
     A queue's rows include the queues below it, so that a chart reads one row for each slot. What only some may
     see has a `job_queue`: the attempts that were re-put into a queue from outside it, and an app's by queue. An app

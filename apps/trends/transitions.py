@@ -5,15 +5,16 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
-from apps.common.slots import MINUTES_KEPT, SPANS, slot_of
+from apps.common.slots import MINUTES_KEPT, slot_of
 from apps.jobs.models import Attempt
 from apps.trends.models import Timing
 from apps.trends.queries.depth import Place
 from controlplane.core.histograms import Histogram, add_packed, bucket_of, packed
 from controlplane.core.parsing import names
-from controlplane.core.parsing.units import HOUR
+from controlplane.core.parsing.units import DAY, HOUR, MINUTE
 
 _KEYS = ("of", "name", "job_queue", "span", "slot")
+_SPANS = (MINUTE, HOUR, DAY)
 _HISTOGRAMS = ("waits", "run_times")
 _SUMS = ("samples", "waiting", "running")
 _LONGEST_AHEAD = timedelta(hours=1)
@@ -101,13 +102,13 @@ def _rows(place: Place, after_reput: bool) -> list[tuple[str, str, str]]:
 
 
 def _keys(minute: datetime, now: datetime, rows: list[tuple[str, str, str]]) -> Iterator[_Key]:
-    for span in SPANS if now - minute <= MINUTES_KEPT else [HOUR]:
+    for span in _SPANS if now - minute <= MINUTES_KEPT else _SPANS[1:]:
         slot = slot_of(minute, span)
         yield from ((*row, span, slot) for row in rows)
 
 
 def _add_to_stored(found: dict[_Key, _Amounts]) -> None:
-    for span in SPANS:
+    for span in _SPANS:
         slots = {key[-1] for key in found if key[-2] == span}
         near = Timing.objects.filter(span=span, slot__in=slots, name__in={key[1] for key in found})
         for stored in near.values(*_KEYS, *_HISTOGRAMS, *_SUMS):

@@ -7,13 +7,11 @@ from django.db import transaction
 from django.db.models import F, Model, Q
 from django.utils import timezone
 
-from apps.common.lookups import in_subtree
 from apps.common.slots import slot_of
 from apps.failures.models import Cause, Sighting, Tally
 from apps.history.models import Activity, RetryTally
 from apps.jobs.models import Job
 from apps.trends.models import DemoHistory, Timing
-from apps.trends.queries.demo import DEMO_QUEUE
 from apps.usage.models import Usage
 from apps.usage.queries import Amounts
 from controlplane.core.parsing.units import DAY, HOUR, MINUTE
@@ -23,6 +21,8 @@ COUNTERS: dict[type[Model], tuple[str, ...]] = {
     RetryTally: ("tried", "saved", "wasted"),
     Tally: ("count",),
     Usage: Amounts._fields,
+    # Histograms are not taken apart. The rows that hold made-up ones have no samples, and so are deleted whole.
+    Timing: ("samples",),
 }
 
 
@@ -49,9 +49,6 @@ def remove() -> None:
         for shared in made.shared_rows[model.__name__]:
             rows.filter(**shared).delete()  # nothing real was added to it
             rows.filter(id=shared["id"]).update(**{name: F(name) - shared[name] for name in names})
-    # Histograms are not taken apart, so the demo's own queues and apps lose the rest of that hour too.
-    of_demo = (Q(of=Timing.Of.QUEUE) & in_subtree(DEMO_QUEUE, "name")) | Q(of=Timing.Of.APP, name__startswith="demo-")
-    Timing.objects.filter(_over_by(made.until) | (of_demo & Q(slot__lt=made.until))).delete()
     Sighting.objects.filter(last_seen__lt=made.until).delete()
     Cause.objects.filter(last_seen__lt=made.until).delete()
     never_rerun = Job.objects.filter(id__lte=made.last_job, round=0)

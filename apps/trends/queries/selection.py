@@ -8,7 +8,7 @@ from typing import Literal
 from django.db.models import Q, QuerySet
 
 from apps.accounts.permissions import Access
-from apps.common.slots import Window
+from apps.common.slots import Window, slot_of
 from apps.history.models import Activity
 from apps.history.queries import of_queue
 from apps.trends.models import Timing
@@ -17,7 +17,7 @@ from controlplane.core.parsing import names
 from controlplane.core.parsing.units import DAY, HOUR, MINUTE
 
 LONGEST = timedelta(days=31)
-_STEPS = (MINUTE, 2 * MINUTE, HOUR, 2 * HOUR, 4 * HOUR, 12 * HOUR, DAY)
+_STEPS = (MINUTE, 2 * MINUTE, HOUR, 2 * HOUR, 4 * HOUR, DAY)
 _MOST_STEPS = 100
 
 
@@ -53,11 +53,18 @@ class Period:
 
     @cached_property
     def steps(self) -> list[datetime]:
-        """Their beginnings. A period that is cut off is divided from its own start."""
-        if self.is_live:
-            return self.window.steps(self.step)
-        count = -((self.start - self.end) // timedelta(seconds=self.step))
-        return [self.start + timedelta(seconds=self.step * position) for position in range(count)]
+        """Their beginnings. The period may cover only part of the outer two."""
+        first, step = slot_of(self.start, self.step), timedelta(seconds=self.step)
+        last = self.end if self.is_live else self.end - timedelta(microseconds=1)
+        return [first + step * position for position in range((last - first) // step + 1)]
+
+    @property
+    def widest_slots(self) -> Q:
+        """For timings, which are slow to add up: whole days where the steps are days, and the hours around them."""
+        if self.step < DAY:
+            return self.slots
+        inner = Q(slot__gte=self.steps[1], slot__lt=self.steps[-1])
+        return (self.slots & ~inner) | (Q(span=DAY) & inner)
 
     def position(self, slot: datetime) -> int:
         """The scheduler's clock may be ahead."""
@@ -81,7 +88,7 @@ class Subject:
         return Activity.objects.filter(own, self._visible, period.slots, of=self.kind)
 
     def timings(self, period: Period) -> QuerySet[Timing]:
-        rows = Timing.objects.filter(period.slots, of=self.kind, name=self.name)
+        rows = Timing.objects.filter(period.widest_slots, of=self.kind, name=self.name)
         if self.access.queues is None:
             return rows if self.kind == "queue" else rows.filter(job_queue="")
         return rows.filter(self._visible | Q(job_queue="") if self.kind == "queue" else self._visible)

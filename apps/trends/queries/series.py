@@ -75,7 +75,7 @@ def trend(subject: Subject, period: Period) -> Trend:
     for slot, *counts in subject.activity(period).values_list("slot").annotate(*_SUMS):
         for figures in (steps[period.position(slot)], whole):
             figures.ended = total([figures.ended, OutcomeCounts(*counts)])
-    samples = Timing.objects.filter(period.slots, of=Timing.Of.ALL, name="", job_queue="")
+    samples = Timing.objects.filter(period.widest_slots, of=Timing.Of.ALL, name="", job_queue="")
     for rows in (samples, subject.timings(period)):
         for row in rows.values("slot", "waits", "run_times", "samples", "waiting", "running"):
             step = steps[period.position(row["slot"])]

@@ -133,6 +133,16 @@ def test_a_range_may_end_in_the_past_and_is_widened_to_whole_slots(eventful, api
     assert counts(total(api, "queues/etl", "window=31d&until=2030-01-01T00:30")) == (1, 0, 1)
 
 
+def test_a_long_range_counts_each_timing_once_and_none_from_outside_it(rig, api):
+    worker = rig.join("w")
+    for hours, seconds in ((1, 9), (4, 1), (10 * 24, 2), (10 * 24, 3), (4, 8)):
+        rig.jump(hours * 3600), run_for(rig, worker, seconds), rig.jump(5)
+    found = api.get("apps/hello/stats/?since=2030-01-01T03:00&until=2030-01-21T07:00")
+    measured = [(step["succeeded"], *step["run_time"].values()) for step in found["results"] if step["run_time"]["p50"]]
+    assert (found["step_seconds"], measured) == (DAY, [(1, *[about(seconds)] * 3) for seconds in (1, 2, 3)])
+    assert found["total"]["run_time"] == {"p50": about(2), "p95": about(3), "p99": about(3)}
+
+
 @pytest.mark.parametrize(
     ("query", "message"),
     [
@@ -199,10 +209,10 @@ def test_timings_are_written_in_batches_and_pruned_like_the_counts(rig, api):
     rig.jump(5)
     of_then = Timing.objects.filter(slot__lte=rig.now).values_list("span", flat=True)
     kept = [set(of_then.all())]
-    for seconds in (4 * 3600, 31 * DAY):
+    for seconds in (4 * 3600, 32 * DAY):
         rig.jump(seconds)
         kept.append(set(of_then.all()))
-    assert kept == [{60, 3600}, {3600}, set()]
+    assert kept == [{60, 3600, DAY}, {3600, DAY}, set()]
 
 
 def test_an_upgrade_counts_the_stored_attempts_and_waiting_jobs_by_app(eventful, api):
