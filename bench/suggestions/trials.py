@@ -56,5 +56,5 @@ class Judge:
         key = "retry.reput" if policy["retry.reput"] else "retry.local"
         yield from ({key: policy[key] + 1}, {"retry.local": 0})
         yield from ({"backoff.base": policy["backoff.base"] * times} for times in (2, 5, 15))
-        yield from ({"attempt.timeout": seconds} for seconds in (60, 1800))
+        yield from ({"attempt.timeout": seconds} for seconds in (60, 1800, 7200))
         yield from ({RULES: [{**example(self.workload, cause).conditions, "action": "fail"}]} for cause in (1, 2))

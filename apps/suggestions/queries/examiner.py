@@ -21,7 +21,7 @@ from controlplane.core.suggestions.findings import Findings, examine
 from controlplane.core.suggestions.placement import Workload
 from controlplane.core.suggestions.sampling import RUNS_READ
 
-SPARE_TIME = 0.04  # after this, a request begins no further workload
+SPARE_TIME = 0.025  # after this, a request begins no further workload
 _FRESH_FOR = timedelta(minutes=5)
 _FRESH_GROWTH = 0.05
 

@@ -9,6 +9,7 @@ from math import ceil
 from statistics import fmean
 from typing import Any, NamedTuple
 
+from django.db import connection
 from django.db.models import Q, QuerySet
 
 from apps.jobs.models import Attempt, Job, Task
@@ -25,8 +26,7 @@ _MOST_PASSED = 20_000  # index entries, with those of other workloads
 _MOST_ARRAYS = 40
 _BUSY = 0.5  # of a cpu
 _OWN_KEYS = ("retry.", "backoff.", "limits.", "attempt.timeout")
-_OF_STEPS = ("id", "task", "task_index", "started_at", "ended_at", "outcome", "cause", "decision")
-_OF_JOBS = ("job", "job__app", "job__kind", "job__policy")
+_OF_STEPS = ("id", "job", "task", "task_index", "started_at", "ended_at", "outcome", "cause", "decision")
 _RETRIED_ALONE = [kind for kind, does in BEHAVIOURS.items() if not (does.runs_until_stopped or does.runs_together)]
 
 
@@ -60,15 +60,18 @@ def _relevant(policy: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in policy.items() if key.startswith(_OWN_KEYS)}
 
 
-def _spread(rows: QuerySet[Any], time: str, since: datetime, share: float) -> tuple[Q, float]:
-    """The condition for a share of the ids of a table's rows since then, and the share that it holds exactly."""
+def _spread(rows: QuerySet[Any], wanted: Q, time: str, since: datetime, share: float) -> tuple[QuerySet[Any], float]:
+    """The wanted rows among a share of the table's ids since then, and what that share is exactly."""
     ids = rows.values_list("id", flat=True)
     before = ids.filter(**{f"{time}__lt": since}).order_by(time).last()
     first, last = before + 1 if before else ids.order_by("id").first() or 1, ids.order_by("id").last() or 0
     if first > last:
-        return Q(id__in=()), 1
+        return rows.none(), 1
     ranges = sampling.stretches(first, last, share)
-    return Q(*(("id__range", each) for each in ranges), _connector=Q.OR), sampling.covered(ranges, first, last)
+    # SQLite looks each range up in an index only if the rest of the condition is repeated beside it.
+    beside, outside = (wanted, Q()) if connection.vendor == "sqlite" else (Q(), wanted)
+    spread = Q(*(Q(id__range=each) & beside for each in ranges), _connector=Q.OR)
+    return rows.filter(spread, outside), sampling.covered(ranges, first, last)
 
 
 def _jobs(workload: Workload, volumes: Volumes) -> list[_Job]:
@@ -78,8 +81,7 @@ def _jobs(workload: Workload, volumes: Volumes) -> list[_Job]:
         # A range and this order leave PostgreSQL only the index of apps.
         newest = Job.objects.filter(app__gte=workload.app, app__lte=workload.app).order_by("-app_id", "-id")
         share *= max(1, fmean([*newest.values_list("size", flat=True)[:100]] or [1]))
-    spread, _ = _spread(Job.objects.all(), "created_at", volumes.window.start, share)
-    found = Job.objects.filter(spread, queue=workload.queue, app=workload.app)
+    found, _ = _spread(Job.objects.all(), Q(**workload._asdict()), "created_at", volumes.window.start, share)
     return sorted(map(_Job._make, found.values_list("id", "size", "kind", "policy")[:_MOST_ROWS]))
 
 
@@ -106,24 +108,28 @@ def _first_failures(workload: Workload, volumes: Volumes) -> tuple[list[int], fl
     if not (failures := volumes[workload].failures):
         return [], 1
     share = min(sampling.FAILURES_READ / failures, _MOST_PASSED / volumes.indexed_with(workload).failures)
-    spread, share = _spread(Attempt.objects.all(), "assigned_at", volumes.window.start, share)
-    found = Attempt.objects.filter(spread, decision__isnull=False, queue=workload.queue, app=workload.app, number=1)
-    return list(found.values_list("task", flat=True)[: sampling.FAILURES_READ]), share
+    failed = Q(**workload._asdict(), decision__isnull=False)
+    found, share = _spread(Attempt.objects.all(), failed, "assigned_at", volumes.window.start, share)
+    # In an order that no index gives, or PostgreSQL may walk all failures in the hope of reaching the limit early.
+    rows = found.order_by("-started_at").values_list("task", "number")[:_MOST_ROWS]
+    return [task for task, number in rows if number == 1][: sampling.FAILURES_READ], share
 
 
 def _failing_tasks(
     ids: Sequence[int], workload: Workload, own: Mapping[str, Any]
 ) -> tuple[list[FailingTask], dict[int, int]]:
-    # The job is tested here and not in SQL, where it might be read first, through the app's whole history.
     found = Attempt.objects.filter(task__in=ids, round=0).order_by("-task_id", "-number")
-    rows: list[Any] = list(found.values_list(*_OF_STEPS, *_OF_JOBS, named=True)[:_MOST_ROWS])
+    rows: list[Any] = list(found.values_list(*_OF_STEPS, named=True)[:_MOST_ROWS])
+    # Not joined, since PostgreSQL may then read the whole table.
+    jobs = Job.objects.filter(id__in={row.job for row in rows}).values_list("id", "app", "kind", "policy")
+    policies = {job: policy for job, app, kind, policy in jobs if app == workload.app and kind in _RETRIED_ALONE}
     by_task = [list(latest_first) for _, latest_first in groupby(rows, lambda row: row.task)]
     tasks: list[FailingTask] = []
     attempts: dict[int, int] = {}
     for latest_first in by_task[:-1] if len(rows) == _MOST_ROWS else by_task:
         row, steps = latest_first[0], [_step(each) for each in reversed(latest_first) if each.ended_at]
-        if row.job__app == workload.app and row.job__kind in _RETRIED_ALONE and row.task_index != DRIVER and steps:
-            tasks.append(FailingTask(row.job, steps, _relevant(row.job__policy) == own))
+        if row.job in policies and row.task_index != DRIVER and steps:
+            tasks.append(FailingTask(row.job, steps, _relevant(policies[row.job]) == own))
             # A task's first with each cause, since a Celery task's last one no longer asks for a retry.
             attempts = {each.cause: each.id for each in latest_first if each.cause} | attempts
     return tasks, attempts

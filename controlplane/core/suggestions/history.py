@@ -52,7 +52,9 @@ class Step(Struct, frozen=True):
         return "backoff.base" not in self.used or any("delay" in rule for rule in self.used.get(RULES, ()))
 
     def is_under(self, policy: Policy) -> bool:
-        ignored = (RULES, "backoff.base") if RULES in self.used and self.has_own_wait else (RULES,)
+        if RULES not in self.used:
+            return self.used.items() <= policy.values.items()
+        ignored = (RULES, "backoff.base") if self.has_own_wait else (RULES,)
         return all(key in ignored or policy.values.get(key) == value for key, value in self.used.items())
 
 

@@ -1,11 +1,14 @@
 """Which part of a long history is read."""
 
+from itertools import pairwise
+
 from controlplane.core.parsing.units import DAY
 
 WINDOW = 7 * DAY
 FAILURES_READ = 1000
 RUNS_READ = 1000
 _STRETCHES = 64
+_LONGEST = 20_000  # for one long range, PostgreSQL may walk the ids in place of an index of the workload
 
 
 def stretches(first: int, last: int, share: float) -> list[tuple[int, int]]:
@@ -14,11 +17,11 @@ def stretches(first: int, last: int, share: float) -> list[tuple[int, int]]:
     The newest rows alone would be cheaper to read, but in a busy queue they all come from one outage.
     """
     count = last - first + 1
-    if share >= 1 or count <= _STRETCHES:
+    if count <= _STRETCHES or (share >= 1 and count <= _LONGEST):
         return [(first, last)]
-    width = max(1, round(count * share / _STRETCHES))
-    ends = (first - 1 + count * number // _STRETCHES for number in range(1, _STRETCHES + 1))
-    return [(end - min(width, count // _STRETCHES) + 1, end) for end in ends]
+    width = max(1, round(count * share / _STRETCHES)) if share < 1 else count
+    ends = [first - 1 + count * number // _STRETCHES for number in range(_STRETCHES + 1)]
+    return [(max(before, end - width) + 1, end) for before, end in pairwise(ends)]
 
 
 def covered(ranges: list[tuple[int, int]], first: int, last: int) -> float:
