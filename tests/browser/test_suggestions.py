@@ -52,6 +52,10 @@ def test_suggestions_are_followed_in_the_editor_and_the_terminal_or_dismissed(cl
     expect(page.locator("#dismissed")).to_contain_text("By ada")
     [left] = json.loads(mulligan(cluster.env, "suggestions", "--json").stdout)
     assert "Dismissed by ada" in mulligan(cluster.env, "suggestions", "--dismissed").stdout
+    mulligan(cluster.env, "suggestions", "dismiss", left["id"])
+    mulligan(cluster.env, "suggestions", "restore", left["id"])
+    assert cluster.api.get("suggestions/?app=flaky")["results"]
+    assert "Nothing was saved" in mulligan(cluster.env, "suggestions", "apply", left["id"], "--dry-run").stderr
     mulligan(cluster.env, "suggestions", "apply", left["id"])
     assert cluster.api.get("policies/app:flaky/")["values"] == {"retry.reput": 2}
     page.reload()
