@@ -34,7 +34,7 @@ def member(api, name, queue, role="operator"):
 @pytest.mark.parametrize(
     ("workload", "size", "says", "change"),
     [
-        (past.BAD_INPUT, 600, "Retries of this cause never succeeded (0 of ", None),
+        pytest.param(past.BAD_INPUT, 600, "Retries of this cause never succeeded (0 of ", None, marks=pytest.mark.slow),
         (past.FLAKY, 400, "A second re-put would probably save about ", {"retry.reput": 2}),
         (past.THROTTLED, 500, "raise backoff.base from 8 s to ", {"backoff.base": 20}),
         (past.HANGS, 600, "99% of successes end within ", {"attempt.timeout": 120}),
@@ -100,6 +100,7 @@ def test_a_lock_or_a_narrower_scope_decides_where_a_change_would_count(api, ran)
     assert placed(api) == []
 
 
+@pytest.mark.slow
 def test_jobs_that_set_the_key_themselves_are_not_advised_on_it_but_may_get_a_rule(api, ran):
     ran(past.FLAKY, 400, sets_policy=False, own_policy={"retry.reput": 1})
     ran(past.BAD_INPUT, 900, "load", "load", sets_policy=False, own_policy={"retry.local": 3})
