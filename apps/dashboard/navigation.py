@@ -21,12 +21,9 @@ class Link(NamedTuple):
 # A group's link leads to its first page, which everyone may open.
 GROUPS = {
     "Overview": [Entry("overview", "Overview")],
-    "Jobs": [Entry("jobs", "Jobs")],
-    "Workflows": [Entry("workflows", "Workflows")],
-    "Schedules": [Entry("schedules", "Schedules")],
+    "Jobs": [Entry("jobs", "Jobs"), Entry("workflows", "Workflows"), Entry("schedules", "Schedules")],
     "Failures": [Entry("failures", "Causes"), Entry("retries", "Retries")],
-    "Queues": [Entry("queues", "Queues")],
-    "Workers": [Entry("workers", "Workers"), Entry("usage", "Usage")],
+    "Cluster": [Entry("queues", "Queues"), Entry("workers", "Workers"), Entry("usage", "Usage")],
     "Apps": [Entry("apps", "Apps")],
     "Policies": [Entry("policies", "Policies"), Entry("suggestions", "Suggestions")],
     "Settings": [

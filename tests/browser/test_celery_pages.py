@@ -23,6 +23,6 @@ def test_a_celery_job_is_found_by_its_id_and_leads_to_its_children(cluster, page
     expect(page.get_by_label("Task", exact=True)).to_have_value(ADD)
     expect(page.get_by_label("Folder")).to_be_hidden()
     page.get_by_role("button", name="Save").click()
-    expect(page.get_by_text(f"Saved app {ADD}.")).to_be_visible()
+    expect(page.get_by_text("Nothing was changed.")).to_be_visible()
     assert cluster.api.get(f"apps/{ADD}/") == before
     cluster.api.post("jobs/actions/", {"action": "cancel", "filter": {"app": ADD}})
