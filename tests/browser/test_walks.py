@@ -202,6 +202,7 @@ def test_pages_pass_axe_and_do_not_scroll_sideways(cluster, page, scheme, width)
     routes = [entry.route for entries in GROUPS.values() for entry in entries]
     lists = [f"/{route}/" for route in routes if route not in ("overview", "api-docs", "admin:index")]
     forms = ("/apps/script/edit/", "/apps/script/submit/", f"/queues/{queue}/edit/")
+    forms += (f"/queues/{queue}/", "/apps/script/")
     forms += (f"/workflows/{flow}/runs/", f"/workflows/{flow}/edit/", f"/runs/{run}/?step=last")
     for path in ("/", *lists, *forms, f"/jobs/{job.id}/", f"/jobs/{array.id}/", f"/policies/queue:{queue}/"):
         page.goto(path)
