@@ -63,7 +63,7 @@ def advise(history: History, policy: Policy, workloads: int) -> Iterator[Advice]
                 *_still_open(history, cause),
             ),
             f"A rare cure may not have shown yet: in up to {percent(of_tasks)} of tasks, or up to "
-            f"{percent(of_occasions)} if tasks that fail together count as one. Later retries were not tried, "
+            f"{percent(of_occasions)} if tasks that fail together count as one. Longer waits were not tried, "
             "and an outage of days would look the same.",
             {
                 "tasks": len(tasks),
