@@ -55,7 +55,11 @@ def run_founders(seed: Seed) -> str:
         for queue in ("etl.nightly", "etl.hourly", "unused"):
             cluster.api.post("queues/", {"name": queue})
         cluster.api.post("apps/", cluster.app | {"name": "rare"})
-        cluster.submit_many(34, "true")
+        cluster.submit_many(33, "true")
+        trivial = {"app": "script", "params": {"script": "true"}}
+        cluster.api.post("schedules/", {"name": "yearly", "cron": "@yearly", "job": trivial})
+        cluster.api.post("workflows/", {"name": "flow", "steps": [trivial | {"name": "only"}]})
+        cluster.api.post("workflows/flow/runs/")
         cluster.submit_many(100, flaky, queue="etl.hourly")
         cluster.submit_many(42, flaky, queue="etl.nightly", tags=["nightly"], name="sales report")
         cluster.submit_many(18, broken, queue="etl.nightly")

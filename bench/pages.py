@@ -1,6 +1,7 @@
 """Pages and list routes on PostgreSQL, with a short and a long history: python -m bench.pages [pages|teams|bulk]"""
 
 import os
+import re
 import statistics
 import sys
 import time
@@ -25,6 +26,7 @@ _SMALL_QUEUES = """
     UPDATE jobs_attempt SET queue = job.queue FROM jobs_job job
         WHERE job.id = job_id AND job.queue ~ '^(small|lab|old)';
 """
+_NOT_FOR_MEMBERS = "/5/|/delete/|/archive/|/queues/etl/|queue:etl/|/flow/|/runs/|/yearly/|/submit/|/users/|/notif"
 _TEAMS = ("small", "lab", "old", "etl")
 
 
@@ -45,6 +47,11 @@ def paths() -> list[str]:
             f"/{page}/"
             for page in ("queues", "workers", "policies", "policies/global", "apps", "audit", "tokens", "usage")
         ),
+        *(f"/{page}/" for page in ("workflows", "schedules", "teams", "users", "notifications", "account", "runs/1")),
+        *(f"/workflows/flow/{page}/" for page in ("runs", "edit", "start", "delete")),
+        *(f"/apps/script/{page}/" for page in ("edit", "submit", "versions")),
+        *(f"/schedules/yearly/{page}/" for page in ("edit", "run", "delete")),
+        *("/queues/etl/edit/", "/policies/queue:etl/try-rule/", "/policies/queue:etl/?set=retry.local=0"),
         *(f"/api/v1/{route}/" for route in ("queues", "workers", "apps", "audit", "jobs/5/attempts", "jobs/5/events")),
         *("/suggestions/", "/suggestions/card/", "/suggestions/card/?scope=app:rare", "/api/v1/suggestions/"),
         *("/jobs/5/?find=error", "/api/v1/attempts/5/output/"),
@@ -131,8 +138,7 @@ def teams(postgres: Postgres, seed: Seed) -> None:
         team = Team.objects.create(name=name)
         team.grants.create(queue=name, role="operator")
         team.memberships.create(user=User.objects.create(username=name, role="member"))
-    listed = [path for path in paths() if "/5/" not in path and not path.endswith(("/delete/", "/archive/"))]
-    listed = [path for path in listed if "/queues/etl/" not in path]  # most members may not open it
+    listed = [path for path in paths() if not re.search(_NOT_FOR_MEMBERS, path)]
     print(f"median ms and queries at {SIZES[-1]:,} jobs, for an admin and for members of {', '.join(_TEAMS)}")
     for path, found in measure(listed, [("teams", user) for user in ("ada", *_TEAMS)]).items():
         print(*(f"{ms:7.0f} {count:3}" for ms, count in found), path)
