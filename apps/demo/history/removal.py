@@ -8,9 +8,10 @@ from django.db.models import F, Model, Q
 from django.utils import timezone
 
 from apps.common.slots import slot_of
+from apps.demo.history.rows import TAG
 from apps.failures.models import Cause, Sighting, Tally
 from apps.history.models import Activity, RetryTally
-from apps.jobs.models import Job
+from apps.jobs.models import Job, Tag
 from apps.trends.models import DemoHistory, Timing
 from apps.usage.models import Usage
 from apps.usage.queries import Amounts
@@ -51,6 +52,8 @@ def remove() -> None:
             rows.filter(id=shared["id"]).update(**{name: F(name) - shared[name] for name in names})
     Sighting.objects.filter(last_seen__lt=made.until).delete()
     Cause.objects.filter(last_seen__lt=made.until).delete()
-    never_rerun = Job.objects.filter(id__lte=made.last_job, round=0)
+    # By tag too, since a real job that was submitted while these were made may have a lower id.
+    made_up = Tag.objects.filter(name=TAG, job__lte=made.last_job).values("job")
+    never_rerun = Job.objects.filter(id__in=made_up, round=0)
     never_rerun.update(policy={"history.retention": 1}, expires_at=timezone.now())
     made.delete()

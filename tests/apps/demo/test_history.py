@@ -1,6 +1,7 @@
 from datetime import timedelta
 
 import pytest
+from django.utils import timezone
 
 from apps.demo.history import making, removal
 from apps.history.models import Activity
@@ -80,3 +81,15 @@ def test_a_data_folder_that_is_in_use_gets_none(rig, api, use):
     making.install()
     assert (DemoHistory.objects.count(), Attempt.objects.count()) == (0, 0)
     assert api.get("apps/demo-resize/")["version"] == 1
+
+
+def test_a_job_that_was_submitted_while_the_history_was_made_is_not_taken_out(rig, api):
+    began, worker = timezone.now(), rig.join("w")
+    real = rig.submit()
+    worker.finish()
+    # On PostgreSQL the web server takes jobs meanwhile, which get lower ids than the made-up ones.
+    nothing = {model.__name__: [] for model in removal.COUNTERS}
+    DemoHistory.objects.create(until=began, last_job=real + 1, shared_rows=nothing)
+    removal.remove()
+    rig.jump(5), rig.jump(5)
+    assert list(Job.objects.values_list("id", "policy")) == [(real, {})]
