@@ -23,6 +23,8 @@ def fill(registry: Any, schema_editor: object) -> None:
         is_overruled=Q(decision__has_key="overruled"),
         is_withdrawn=Q(decision__has_key="withdrawn"),
     )
+    # The scheduler adds these to every roll-up; see `recount_successes` in the migrations of jobs.
+    ended = ended.exclude(cause__isnull=False, action="succeed", action__isnull=False)
     recent = ended.filter(ended_at__gte=timezone.now() - MINUTES_KEPT)
     sums: dict[tuple[Any, ...], Counter[str]] = defaultdict(Counter)
     for span, rows, slot in ((HOUR, ended, TruncHour("ended_at")), (MINUTE, recent, TruncMinute("ended_at"))):

@@ -219,7 +219,10 @@ def test_an_upgrade_fills_the_new_columns_and_corrects_the_successes_that_have_a
     rig.holder(job).fail(peak_memory=9), rig.holder(job).fail(peak_memory=5)
     Attempt.objects.filter(number=2).update(first_queue="", decision={"action": "succeed", "delay": 0, "reason": ""})
     Activity.objects.update(failed=0), Job.objects.update(peak_memory=None, peak_task=None)
+    Activity.objects.filter(of="app").delete()
+    import_module("apps.history.migrations.0010_fill_activity_of_apps").fill(registry, None)
     migration.fill(registry, None), migration.recount_successes(registry, None), rig.run()
+    assert api.get("apps/hello/stats/")["total"]["succeeded"] == 1
     assert (charted(rig), api.job(job)["peak_memory"], len(exported(browser, "queue=default"))) == ((1, 1, 0), 9, 2)
     assert set(failures_everywhere(browser, api, "").values()) == {1}
 
