@@ -82,7 +82,7 @@ def ask_and_act(
             report(request, bulk_actions.start(actor, json.loads(answer["wanted"])))
             return redirect(back)
         found = bulk_selection.preview(actor, wanted := _wanted(verb, filters))
-        verb = verb.replace("_", "-")
+        verb = verb.strip().lower().replace("_", "-")  # as the preview has read it
         deed = _WORDS[verb][0].format(format_count(found.count, "job") if found.count else "no jobs")
         question = Question(
             f"{deed}?" if found.count else "There is nothing to do",

@@ -204,3 +204,9 @@ def test_deactivating_asks_and_names_one_s_own_account(api, browser):
     User.objects.create_user("boss", role="admin", password="long enough to pass")
     assert "This is your own account." in browser.post("/users/admin-person/act/", {"action": "deactivate"}).text
     assert "is deactivated" in told(confirm(browser, "/users/admin/act/", {"action": "deactivate"}))
+
+
+@pytest.mark.parametrize(("action", "deed"), [(" CANCEL", "Cancel 1 job?"), ("Run_Now", "There is nothing to do")])
+def test_a_question_takes_every_spelling_of_an_action_that_rest_takes(api, browser, action, deed):
+    api.submit()
+    assert deed in browser.post("/jobs/actions/", {"action": action, "scope": "matching"}).text
