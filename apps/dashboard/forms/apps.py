@@ -23,7 +23,8 @@ from controlplane.core.scheduling.fleet import PROJECT_LABELS
 _COLUMNS = ("name", "type", "needed", "default", "choices", "min", "max", "dash", "description")
 _AMOUNTS = ("cpus", "memory", "gpus")
 _KINDS = {"command": "a command", "function": "a Python function", "celery": "a Celery task", "django": "a Django task"}
-_LIST = re.compile(r"""\[(\s*"[^"]*"\s*[,\]]|["'“‘])""")  # and not the shell's test, `[ "$a" = b ]`  # noqa: RUF001
+# And not the shell's test, `[ "$a" = b ]`.
+_LIST = re.compile(r"""\[(\s*"[^"]*"\s*[,\]]|\s*['“‘][^'”’]*['”’]\s*,|["'“‘])""")  # noqa: RUF001
 
 
 class AppForm(EditForm[App]):

@@ -11,14 +11,15 @@ from django.core.exceptions import PermissionDenied
 
 from controlplane.core.parsing.errors import Conflict, FieldError, Invalid, quote, suggest
 
-_QUOTED_OR_ESCAPED = re.compile(r"""'[^']*'|"(?:\\.|[^"\\])*"|\\.""", re.DOTALL)
+_QUOTED_OR_ESCAPED = re.compile(r"""'[^']*'|"(?:\\.|[^"\\])*"|\\[ \t]+\n|\\.""", re.DOTALL)
+_LOOKALIKE = re.compile(r"[\u2018\u201c-\u201e]|[^\S \t\r\n]")  # of a quote or a space, as documents have them
 _MOST_NAMED = 5
 
 
 def _without_continuation(part: re.Match[str]) -> str:
     if part[0].startswith("'"):
         return part[0]
-    return " " if part[0] == "\\\n" else re.sub(r"(\\\\)|\\\n", r"\1", part[0])
+    return " " if part[0].endswith("\n") else re.sub(r"(\\\\)|\\\n", r"\1", part[0])
 
 
 def as_pairs(pairs: Mapping[str, str], between: str = " ") -> str:
@@ -46,6 +47,10 @@ class ServiceForm(forms.Form):
 
     def words(self, field: str) -> list[str]:
         """Split as a shell would, with nothing expanded."""
+        if odd := _LOOKALIKE.search(_QUOTED_OR_ESCAPED.sub("", self.cleaned_data[field])):
+            found = "an unusual space" if odd[0].isspace() else "a curly quote"
+            advice = "Type a plain one in its place, or put plain quotes around it if it is meant."
+            raise Invalid(FieldError(field, f"This holds {found} (U+{ord(odd[0]):04X}). {advice}"))
         try:
             return shlex.split(_QUOTED_OR_ESCAPED.sub(_without_continuation, self.cleaned_data[field]))
         except ValueError as error:

@@ -59,7 +59,7 @@ class EditForm(ServiceForm, Generic[M]):
             shown = signing.loads(self.shown, salt=__name__)
         except signing.BadSignature:  # the server has a new key, so every difference may be theirs
             shown = {}
-        merged = merge(shown, self.body(), theirs, stored)
+        merged = self.merged(merge, shown, self.body(), theirs, stored)
         if merge.clashes:
             self.clashes = list(map(self._in_words, merge.clashes))
             self.overwrite = hashlib.sha256(ascii(self.clashes).encode()).hexdigest()
@@ -71,6 +71,10 @@ class EditForm(ServiceForm, Generic[M]):
             self.label((name,)) for name in shown if name not in clashed and not same(shown[name], theirs.get(name))
         ]
         return {name: value for name, value in merged.items() if not same(value, stored.get(name, ABSENT))}
+
+    def merged(self, merge: Merge, shown: Any, mine: Any, theirs: Any, stored: Any) -> Any:
+        """For a form to override if some of its fields depend on each other."""
+        return merge(shown, mine, theirs, stored)
 
     def label(self, path: tuple[str, ...]) -> str:
         first = self.fields[path[0]].label if path[0] in self.fields else None

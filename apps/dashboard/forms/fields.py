@@ -31,6 +31,8 @@ class _Line(forms.TextInput):
 
 class _Text(forms.CharField):
     def to_python(self, value: Any) -> str:
+        if self.strip and isinstance(value, str):
+            value = value.removeprefix("\ufeff")  # pasted with the start of a file
         return with_plain_breaks(super().to_python(value) or "")
 
 

@@ -45,6 +45,7 @@ def _options() -> dict[str, forms.Field]:
 
 class JobForm(ParametersForm):
     name_field = "name"
+    may_change = False  # whether someone else can edit the job that fills it in
     shown_at = dict.fromkeys(_SIZES, "size") | CONCURRENCY_FIELDS
 
     def add_job(self, app: App, queues: list[str], given: Mapping[str, Any], items: int = 0) -> None:
@@ -63,7 +64,8 @@ class JobForm(ParametersForm):
         if spec.concurrency:
             self.fields["concurrency_key"].help_text += f" By default the app's, {spec.concurrency['key']}."
         if items or shape.get("open"):
-            self.fields["kind"].disabled = self.fields["size"].disabled = True
+            # If they were sent, the form was opened before there were items, and what was typed counts.
+            self.fields["kind"].disabled = self.fields["size"].disabled = not (self.may_change and "kind" in self.data)
             for field in parameters.values():
                 field.required = False  # the items may hold it
         self.carried = _carried(given, shape, items)

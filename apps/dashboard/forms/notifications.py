@@ -11,6 +11,8 @@ from apps.webhooks.models import Webhook
 from controlplane.core.alerts.events import DEFAULTS, END_OF, ENDS, TYPES
 from controlplane.core.parsing.units import write_duration
 
+_GROUP_FOR = write_duration(Webhook._meta.get_field("group_for").default)
+
 
 class NotificationForm(EditForm[Webhook]):
     """A stored URL is never put in it."""
@@ -26,7 +28,9 @@ class NotificationForm(EditForm[Webhook]):
         widget=forms.CheckboxSelectMultiple,
         required=False,
     )
-    group_for = text("Count repeats for", "The first is sent at once, and then their count. Not for webhooks.", "10m")
+    group_for = text(
+        "Count repeats for", "The first is sent at once, and then their count. Not for webhooks.", _GROUP_FOR
+    )
     queues = text("Queues", "Each with those below it.", "any")
     apps = text("Apps", "With spaces between.", "any")
     tags = text("Tags", "Jobs with any of these.", "any")
@@ -62,4 +66,6 @@ class NotificationForm(EditForm[Webhook]):
         ends = [event for event in self._before if event in ENDS and event not in unticked]
         body = {"name": typed["name"], "events": chosen + ends, "tags": self.words("tags")}
         body |= {field: self.names(field) for field in ("queues", "apps")}
+        if self.row and "group_for" in typed and not typed["url"]:  # a new address may be a webhook's, which has none
+            body["group_for"] = _GROUP_FOR
         return body | {field: typed[field] for field in ("url", "group_for") if typed.get(field)}

@@ -17,7 +17,7 @@ def sent_rows(data: Any) -> list[Row]:
 
 
 def to_rows(text: object) -> list[Row]:
-    with suppress(ValueError, TypeError, AttributeError):
+    with suppress(ValueError, TypeError, AttributeError, RecursionError):
         return list(map(_as_row, json.loads(str(text))))
     return []
 
@@ -33,7 +33,8 @@ def _typed(field: str, value: Any) -> str:
     if isinstance(value, list):
         return ", ".join(map(str, value))
     if field == "delay" and not isinstance(value, str):
-        return units.write_duration(value)
+        with suppress(ArithmeticError, TypeError, ValueError):  # the service refuses it
+            return units.write_duration(value)
     return str(value).replace("\n", r"\n").replace("\r", r"\r")  # a field has one line; a pattern reads these the same
 
 
@@ -56,7 +57,10 @@ def _identity(row: Row) -> tuple[str, ...]:
 
 
 def is_readable(text: str | None) -> bool:
-    return (text or "").strip() in ("", "[]") or bool(to_rows(text))
+    """Whether rows can hold all of it. They have no place for a mistyped field."""
+    if not to_rows(text):
+        return (text or "").strip() in ("", "[]")
+    return all(field in rules.FIELDS for rule in json.loads(str(text)) for field in rule)
 
 
 def are_same(one: object, other: object) -> bool:

@@ -11,14 +11,17 @@ from apps.dashboard.forms.base import ServiceForm
 from apps.dashboard.forms.editing import EditForm
 from apps.dashboard.forms.fields import choice, text
 from apps.dashboard.forms.jobs import JobForm
+from apps.dashboard.forms.merge import Clash, Merge
 from apps.queues.queries import queue_names
 from apps.schedules.models import Schedule
 from apps.workflows.queries.runs import visible_workflows
 from controlplane.core.parsing.errors import FieldError
+from controlplane.core.parsing.values import same
 
 Overlap = Schedule.Overlap
 
 _PLACEHOLDERS = "In a parameter, {{scheduled_at}} becomes the due time in UTC, and {{scheduled_date}} its date."
+_SHAPES = ("array", "group", "service")
 _JOB_DEFAULTS: dict[str, Any] = {"params": {}, "policy": {}}
 
 
@@ -26,6 +29,7 @@ class ScheduleForm(EditForm[Schedule], JobForm):
     """The fields after `starts` are those of the app or workflow that is chosen there."""
 
     name_field = "job_name"
+    may_change = True
     shown_at = JobForm.shown_at | {"workflow": "starts", "app": "starts"}
 
     name = text("Name", required=True)
@@ -89,6 +93,24 @@ class ScheduleForm(EditForm[Schedule], JobForm):
             "workflow": None,
         }
 
+    def merged(self, merge: Merge, shown: Any, mine: Any, theirs: Any, stored: Any) -> Any:
+        if "kind" not in self.data and "job" in mine and "job" in shown:  # it was disabled, so it is as it was shown
+            job = {name: value for name, value in mine["job"].items() if name not in _SHAPES}
+            mine = mine | {"job": job | {name: shown["job"][name] for name in _SHAPES if name in shown["job"]}}
+        merged = merge(shown, mine, theirs, stored)
+        for work, target in (("job", "app"), ("workflow", "name")):
+            if not all(side.get(work) for side in (shown, mine, theirs)):
+                continue
+            # Parameters are for one app or workflow. If that changes, they go with it as one value.
+            pair = (target, "params")
+            was, own, other = ({name: side[work][name] for name in pair} for side in (shown, mine, theirs))
+            if not same(own, was) and not was[target] == own[target] == other[target]:
+                merged[work] = merged[work] | own
+                merge.clashes = [each for each in merge.clashes if each.path[:2] not in [(work, name) for name in pair]]
+                if not same(other, was) and not same(other, own):
+                    merge.clashes.append(Clash((work,), other, own))
+        return merged
+
     def refuse(self, errors: Any) -> None:
         super().refuse(map(_without_prefix, errors))
 
@@ -97,7 +119,8 @@ class ScheduleForm(EditForm[Schedule], JobForm):
         data = {name: value for name, value in self.data.items() if not name.startswith("params")}
         form = ScheduleForm(data, self.row, self.actor)
         for name in form.fields.keys() - data.keys():
-            data[name] = form.initial.get(name, "")
+            if not form.fields[name].disabled:
+                data[name] = form.initial.get(name, "")
         form.errors.clear()
         return form
 
