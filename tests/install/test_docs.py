@@ -36,7 +36,7 @@ def test_the_quickstart_and_the_readme_s_example_work_as_written(tmp_path):
         output = subprocess.check_output(
             ["bash", "-ec", f"{script}\n{example}"], env=env, cwd=ROOT, text=True, timeout=90
         )
-    assert re.search(r"exit 1 .* Retry 1 of 2 on the same worker; wait 2 s\.\n2 .* succeeded", output)
+    assert re.search(r"exit 1 .* Retry 1 of 2 on the same worker; wait 2 s\. It waited .*\n2 .* succeeded", output)
     assert '"who":"curl"' in output
     assert re.search(r'"to": 2,\s*"be": 2', output)
     assert re.search(r"Attempt 3 on local-\d\n$", output)
