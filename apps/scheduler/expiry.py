@@ -2,7 +2,9 @@
 
 from datetime import datetime, timedelta
 
-from apps.jobs.models import UNFINISHED, State, TaskMessage
+from django.db.models import Exists, OuterRef
+
+from apps.jobs.models import UNFINISHED, Attempt, TaskMessage
 from apps.jobs.transitions import expiry
 from apps.scheduler.scheduler_pass import SchedulerPass
 from controlplane.core.scheduling.lookahead import HANDED_BACK_AFTER
@@ -16,7 +18,8 @@ def end_expired(current: SchedulerPass) -> datetime | None:
     """Returns when the next message expires."""
     if (first := current.pending.next_expiry) is None or first > current.now:
         return first
-    expired = TaskMessage.objects.filter(expires_at__lte=current.now).exclude(job__state=State.RUNNING)
+    live = Attempt.objects.filter(job=OuterRef("job"), ended_at=None)
+    expired = TaskMessage.objects.filter(~Exists(live), expires_at__lte=current.now)
     found = list(expired.order_by("expires_at").values_list("job", "job__state")[:_BATCH])
     if ended := [job for job, state in found if state not in UNFINISHED]:
         current.write(lambda: expiry.forget(ended))

@@ -24,6 +24,7 @@ from apps.scheduler.revisions import PolicyWatcher
 from apps.scheduler.scheduler_pass import SchedulerPass
 from apps.scheduler.settlements import SettlementSender
 from apps.scheduler.stops import StopNotifier, enforce_drain_deadlines
+from apps.scheduler.transit import TransitTimes
 from apps.scheduler.workflows import RunAdvancer
 from controlplane.wire import messages
 from controlplane.wire.channel import Inbox
@@ -55,6 +56,7 @@ class Scheduler:
         self._incremental, self._projects = IncrementalRunner(), ProjectRequests()
         self._settlements, self._runs = SettlementSender(), RunAdvancer()
         self._conditions, self._composer = ConditionMonitor(), MessageComposer()
+        self._transit = TransitTimes()
         self._locked: set[int] = set()
         self._held_reports: list[Update] = []
         self._listening_since: datetime | None = None
@@ -118,7 +120,7 @@ class Scheduler:
             self._workers.request_heartbeats(current)
         self._heard_at = current.now
 
-        updates = _decode(inbox.updates, Update)
+        self._transit.add_to_ages(updates := _decode(inbox.updates, Update), current.now)
         reports.record_logs(current, _decode(inbox.logs, LogMessage))
         self._held_reports = reports.record_reports(current, [*self._held_reports, *updates])
         requests.answer_requests(current, updates, self._incremental)

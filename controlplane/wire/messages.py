@@ -254,6 +254,7 @@ class Update(Message):
     reports: dict[int, Report] = {}
     heartbeat: Heartbeat | None = None
     requests: dict[int, Request] = {}
+    sent_at: float | None = None  # on the worker's own clock, of which only differences count
 
 
 class Chunk(Message):

@@ -39,4 +39,5 @@ class Wait(models.TextChoices):
     DEPENDENCY = "dependency"
     KEY = "concurrency_key"
     STOPPING = "stopping"
+    SENT = "sent_ahead"  # it has an attempt, which is not known to have a slot yet
     HELD = "held"  # until its driver is ready, or its group has room

@@ -63,6 +63,7 @@ class Job(FastModel):
 
     size = models.PositiveIntegerField(default=1)  # its tasks, without the driver
     made = models.PositiveIntegerField(default=0)  # those that have a row; an array makes them as they start
+    sent_ahead = models.PositiveIntegerField(default=0, db_default=0)  # of an array: its tasks with Wait.SENT
     has_items = models.BooleanField(default=False)
     is_open = models.BooleanField(default=False)  # its driver may still add tasks
     max_running = models.PositiveIntegerField(null=True)

@@ -35,16 +35,21 @@ class QueueLoads:
 def queue_loads(cluster: Cluster, now: datetime) -> QueueLoads:
     limited = App.objects.filter(rate_limit__isnull=False).values_list("name", "rate_limit")
     due = startable(_due(now), cluster, {app: units.rate(rate) for app, rate in limited})
-    running = Counter(dict(Attempt.objects.filter(ended_at=None).values_list("queue").annotate(Count("id"))))
+    live = Attempt.objects.filter(ended_at=None)
+    sent, running = (Counter(dict(rows.values_list("queue").annotate(Count("id")))) for rows in (live, with_a_slot()))
     waiting: Counter[str] = Counter()
     for (queue, _), count in waiting_tasks().items():
         waiting[queue] += count
-    own = {name: Load(waiting[name], running[name], running[name] + due[name]) for name in {*waiting, *running, *due}}
+    own = {name: Load(waiting[name], running[name], sent[name] + due[name]) for name in {*waiting, *sent, *due}}
     summed: dict[str, Load] = {}
     for queue, load in own.items():
         for level in names.lineage(queue):
             summed[level] = Load(*map(sum, zip(load, summed.get(level, Load()), strict=True)))
     return QueueLoads(own, summed)
+
+
+def with_a_slot() -> QuerySet[Attempt]:
+    return Attempt.objects.filter(ended_at=None).exclude(is_ahead=True, started_at=None)
 
 
 def _with_many_tasks() -> QuerySet[Job]:

@@ -37,6 +37,11 @@ def has_work_left(job: Job) -> bool:
     return job.is_open or job.awaits_driver or job.count(*UNFINISHED) > 0
 
 
+def with_live_attempts(job_ids: Collection[int]) -> set[int]:
+    """A job that is pending has one too if that was sent ahead, and it may have started by now."""
+    return set(Attempt.objects.filter(job__in=job_ids, ended_at=None).values_list("job", flat=True))
+
+
 def deadline_at(job: Job, policy: Policy) -> datetime | None:
     spans = [(job.retried_at or job.created_at, "limits.deadline"), (job.allocating_since, "group.allocation_timeout")]
     ends = [start + timedelta(seconds=policy[key]) for start, key in spans if start and policy[key] is not None]

@@ -14,8 +14,9 @@ _UNSETTLED = "jobs_job WHERE is_unsettled AND ended_at IS NOT NULL AND NOT is_st
 _ONLINE = "workers_worker WHERE presence = 'online'"
 # An attempt that runs goes on past its message's expiry.
 _NEXT_EXPIRY = """(
-    SELECT expires_at FROM jobs_taskmessage
-    WHERE expires_at IS NOT NULL AND (SELECT state FROM jobs_job WHERE id = job_id) <> 'running'
+    SELECT expires_at FROM jobs_taskmessage message
+    WHERE expires_at IS NOT NULL
+        AND (SELECT 1 FROM jobs_attempt WHERE job_id = message.job_id AND ended_at IS NULL LIMIT 1) IS NULL
     ORDER BY expires_at LIMIT 1
 )"""
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 import msgspec
 from django.db.models.functions import Length
 
-from apps.jobs.models import Attempt, Job, State, TaskMessage
+from apps.jobs.models import Attempt, Job, State, TaskMessage, Wait
 from apps.jobs.queries.evidence import Evidence, reads_output
 from apps.jobs.queries.stats import job_stats
 from apps.jobs.sql import bulk, rows, task_ends
@@ -23,7 +23,8 @@ _LONGEST_PROBLEM = 2000
 
 def judge(changes: UnitOfWork, asked: Sequence[tuple[Attempt, Judge]]) -> list[bool | None]:
     """Whether each exception is final; none where that cannot be known yet. A yes is stored, and binds."""
-    running = {task.pk for task in changes.tasks_by_id([a.task_id for a, _ in asked]) if task.state == State.RUNNING}
+    tasks = changes.tasks_by_id([attempt.task_id for attempt, _ in asked])
+    running = {task.pk for task in tasks if task.state == State.RUNNING or task.wait == Wait.SENT}
     verdicts: dict[int, bool | None] = {}
     final: list[tuple[Attempt, Judge]] = []
     for stored, request in asked:

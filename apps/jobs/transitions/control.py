@@ -9,6 +9,7 @@ from apps.catalog.models import Definition
 from apps.jobs.models import UNFINISHED, WAITING, Attempt, Dependency, Job, State, Wait
 from apps.jobs.models.jobs import REPLACED, UNREADABLE
 from apps.jobs.models.tasks import TaskQuerySet
+from apps.jobs.queries.stats import with_live_attempts
 from apps.jobs.sql import bulk
 from apps.jobs.transitions import celery_ends, completion, expiry, groups, task_creation, waits
 from apps.jobs.transitions.dependencies import note_result
@@ -82,7 +83,7 @@ def retry_singles(changes: UnitOfWork, jobs: list[Job], by: str) -> list[Job]:
 
     A job may depend on one before it in the list.
     """
-    stopping = set(Attempt.objects.filter(job__in=jobs, ended_at=None).values_list("job", flat=True))
+    stopping = with_live_attempts([job.pk for job in jobs])
     unmet: dict[int, list[Dependency]] = {job.pk: [] for job in jobs}
     for dependency in Dependency.objects.filter(Q(result="") | Dependency.broken(), job__in=jobs):
         unmet[dependency.job_id].append(dependency)

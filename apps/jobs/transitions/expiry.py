@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from datetime import UTC, datetime
 
 from apps.jobs.models import WAITING, Job, JobEnd, Revocation, State, TaskMessage
+from apps.jobs.queries.stats import with_live_attempts
 from apps.jobs.transitions.unit_of_work import UnitOfWork
 
 LATEST = datetime(9000, 1, 1, tzinfo=UTC).timestamp()
@@ -24,7 +25,7 @@ def ending(expires_at: datetime, is_revoked: bool, has_run: bool = False) -> Job
 
 def end_expired(changes: UnitOfWork) -> None:
     """End those of the locked jobs that wait, and may no longer start."""
-    waiting = [job.pk for job in changes.jobs.values() if job.state in WAITING]
+    waiting = {job.pk for job in changes.jobs.values() if job.state in WAITING} - with_live_attempts(changes.jobs)
     expired = TaskMessage.objects.filter(job__in=waiting, expires_at__lte=changes.now)
     for job_id, expires_at, is_revoked in expired.values_list("job", "expires_at", "is_revoked"):
         assert expires_at
@@ -49,8 +50,9 @@ def revoke(changes: UnitOfWork, terminate: bool) -> None:
     fresh = TaskMessage.objects.filter(job__in=unfinished, is_revoked=False)
     unaware = set(fresh.values_list("job", flat=True))
     fresh.update(is_revoked=True, expires_at=changes.now)
+    may_run = with_live_attempts(changes.jobs)
     for job in unfinished:
-        if job.state == State.RUNNING and terminate:
+        if job.pk in may_run and terminate:
             changes.end(job, State.CANCELLED, "revoked", "It was revoked through Celery, with terminate.")
         elif job.state == State.RUNNING and job.pk in unaware:
             changes.note(

@@ -16,7 +16,7 @@ from apps.jobs.sql import bulk
 from apps.jobs.transitions import celery_ends, completion, group_ends, waits
 from apps.jobs.transitions.ends import AttemptEnd, matched_line, note_overruled, record_decision, remember_failure
 from apps.jobs.transitions.reported import EXCEPTION_FIELDS
-from apps.jobs.transitions.start import note_ready
+from apps.jobs.transitions.start import note_ready, note_start
 from apps.jobs.transitions.unit_of_work import NOT_WAITING, UnitOfWork
 from controlplane.core.failures.retry import (
     FINAL,
@@ -42,6 +42,7 @@ class _Step:
     decision: Decision | None = None  # none after a success
     overruled: Decision | None = None  # what the policy says, if it is too late for that
     event: str = ""  # the kind of history entry that it gets
+    is_revised: bool = False  # its attempt was recorded earlier
 
     @property
     def story(self) -> str:
@@ -60,6 +61,7 @@ def finish(changes: UnitOfWork, ends: Sequence[AttemptEnd]) -> None:
     for end in ends:
         attempt, task = end.attempt, tasks[end.attempt.task_id]
         attempt.task = task
+        note_start(changes, task, attempt)
         _settle_outcome(attempt, task)
         celery_ends.keep_final_exception(attempt)
         changes.record(attempt)
@@ -129,7 +131,7 @@ def revise(changes: UnitOfWork, task_ids: Sequence[int]) -> set[int]:
         elif task.job.behaviour.runs_together:
             group_ends.revise_restart(changes, task)
         else:
-            steps.append(_Step(task, attempts[task.pk]))
+            steps.append(_Step(task, attempts[task.pk], is_revised=True))
     afforded = searched_in_time([(step.attempt, changes.policy(step.task.job)) for step in steps])
     steps, left = steps[:afforded], steps[afforded:]
     _decide(changes, steps)
@@ -172,7 +174,12 @@ def _conclude(changes: UnitOfWork, steps: Sequence[_Step]) -> None:
         if ending:
             for step in own:
                 step.attempt.decision = step.attempt.decision and step.attempt.decision | {"ended_job": True}
-            changes.end(job, *ending, **_about(own[-1]) if not job.behaviour.has_many_tasks else {})
+            if job.behaviour.has_many_tasks:
+                changes.end(job, *ending)
+            else:
+                changes.end(
+                    job, *ending, at=None if own[-1].is_revised else own[-1].attempt.ended_at, **_about(own[-1])
+                )
 
 
 def _overrule(changes: UnitOfWork, step: _Step, ending: JobEnd) -> None:

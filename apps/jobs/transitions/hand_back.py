@@ -1,6 +1,7 @@
 """Records that a job's message is in its Celery broker again."""
 
 from apps.jobs.models import WAITING, Job, State
+from apps.jobs.queries.stats import with_live_attempts
 from apps.jobs.transitions.unit_of_work import UnitOfWork
 
 HANDED_BACK = "handed_back"
@@ -10,7 +11,7 @@ def hand_back(changes: UnitOfWork, job: Job, round_: int, by: str) -> bool:
     """Returns False if the job has moved on since its message was given out."""
     if job.end_code == HANDED_BACK:
         return True
-    if job.state in WAITING and job.round == round_:
+    if job.state in WAITING and job.round == round_ and not with_live_attempts([job.pk]):
         message = f"Handed back to the broker by {by}, for Celery's own workers."
         changes.end(job, State.CANCELLED, HANDED_BACK, message, by=by)
         job.is_unsettled = False

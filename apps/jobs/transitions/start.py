@@ -49,10 +49,9 @@ def assign(changes: UnitOfWork, placements: Sequence[Placement], workers: Mappin
                 else [task]
             )
             attempts += [
-                _start(changes, t, allocation, workers[allocation.worker])
+                _start(changes, t, allocation, workers[allocation.worker], placement.is_ahead)
                 for t, allocation in zip(starting, allocations, strict=True)
             ]
-            attempts[-1].is_ahead = placement.is_ahead
             if task.job.behaviour.runs_together:
                 groups.note_allocated(changes, task.job)
     task_creation.save_new(made)
@@ -72,20 +71,23 @@ def undo_assignments(changes: UnitOfWork, attempts: Sequence[Attempt]) -> None:
     sent_at = {attempt.task_id: attempt.assigned_at for attempt in attempts}
     Attempt.objects.filter(id__in=[attempt.pk for attempt in attempts]).only("id").delete()
     tasks = changes.tasks_by_id(sent_at)
-    if ended := [task.pk for task in tasks if task.state != State.RUNNING and task.attempt_count > 1]:
+    # One that a scheduler of 0.1.0 sent is stored as running.
+    going_on = {task.pk for task in tasks if task.wait == Wait.SENT or task.state == State.RUNNING}
+    if ended := [task.pk for task in tasks if task.pk not in going_on and task.attempt_count > 1]:
         withdraw_retries(Task.objects.filter(id__in=ended), later=1)
     for task in tasks:
         changes.move(task, task.state, attempt_count=task.attempt_count - 1)
         if not task.job.behaviour.has_many_tasks and not (task.attempt_count or task.job.driver):
             task.job.started_at = None
-        if task.state == State.RUNNING:
+        if task.pk in going_on:
+            task.job.sent_ahead -= task.job.behaviour.has_many_tasks and task.wait == Wait.SENT
             task.message, task.revisable, task.hurried = "", bool(task.spent), True
             waits.wait_until(changes, task, sent_at[task.pk], "")
         elif task.wait == Wait.STOPPING:
             waits.begin(changes, task)
 
 
-def _start(changes: UnitOfWork, task: Task, allocation: Allocation, worker: Worker) -> Attempt:
+def _start(changes: UnitOfWork, task: Task, allocation: Allocation, worker: Worker, is_ahead: bool) -> Attempt:
     job, policy, needs = task.job, changes.policy(task.job), msgspec.convert(task.needs, Needs)
     spent = msgspec.convert(task.spent, Budgets)
     # A driver lasts as long as all the tasks together, so the time that one of them may take does not bind it.
@@ -117,6 +119,7 @@ def _start(changes: UnitOfWork, task: Task, allocation: Allocation, worker: Work
         in_place=bool(task.failed_on) and task.failed_on[-1][0] == worker.name,
         generation=job.group_state.generation if job.behaviour.runs_together else None,
         withheld=job.awaits_driver and not task.is_driver,
+        is_ahead=is_ahead,
         spent=task.spent,
         assigned_at=changes.now,
     )
@@ -133,22 +136,42 @@ def _start(changes: UnitOfWork, task: Task, allocation: Allocation, worker: Work
             f"retry.reput_patience ({format_duration(policy['retry.reput_patience'] or 0)})."
         )
         changes.note(job, "returned", message, **about)
-    running = {"attempt_count": attempt.number, "message": f"Attempt {attempt.number} is running on {worker.name}."}
-    task.has_own_lane = job.behaviour.has_many_tasks and not task.is_driver
-    changes.move(task, State.RUNNING, **NOT_WAITING | running)
-    job.started_at = job.started_at or changes.now
+    task.attempt_count, task.has_own_lane = attempt.number, job.behaviour.has_many_tasks and not task.is_driver
+    if is_ahead:  # a single job's row stays as it is, which also spares a write
+        message = f"Attempt {attempt.number} was sent ahead to {worker.name}, and starts when a slot there is free."
+        changes.move(task, State.PENDING, **NOT_WAITING | {"wait": Wait.SENT, "message": message})
+        job.sent_ahead += job.behaviour.has_many_tasks
+    else:
+        _run(changes, task, attempt)
+        job.started_at = job.started_at or changes.now
     return attempt
+
+
+def _run(changes: UnitOfWork, task: Task, attempt: Attempt) -> None:
+    message = f"Attempt {attempt.number} is running on {attempt.worker}."
+    changes.move(task, State.RUNNING, **NOT_WAITING | {"message": message})
+
+
+def note_start(changes: UnitOfWork, task: Task, attempt: Attempt) -> None:
+    """Call it on any word of a live attempt. Its job has then started when the worker says that it did."""
+    job, at = task.job, attempt.started_at
+    if task.wait == Wait.SENT:
+        job.sent_ahead -= job.behaviour.has_many_tasks
+        _run(changes, task, attempt)
+    if at and (job.started_at in (None, attempt.assigned_at) or at < (job.started_at or at)):
+        job.started_at = at
 
 
 def record_starts(changes: UnitOfWork, attempts: Sequence[Attempt]) -> None:
     """For live attempts whose start, and perhaps readiness, is filled in but not yet written."""
     bulk.update(attempts, ["started_at", "ready_at"])
-    news = [a for a in attempts if not changes.jobs[a.job_id].ever_ready or a.is_driver]
-    ready = [attempt.task_id for attempt in news if attempt.ready_at]
-    for task in (task for task in changes.tasks_by_id(ready) if task.state == State.RUNNING):
-        note_ready(changes, task)
-        if task.is_driver:  # after a retry by hand, no task may be left
-            completion.review(changes, [task.job])
+    news = {a.task_id: a for a in attempts if not changes.jobs[a.job_id].ever_ready or a.is_driver or a.is_ahead}
+    for task in changes.tasks_by_id(news):
+        note_start(changes, task, attempt := news[task.pk])
+        if attempt.ready_at and task.state == State.RUNNING:
+            note_ready(changes, task)
+            if task.is_driver:  # after a retry by hand, no task may be left
+                completion.review(changes, [task.job])
 
 
 def note_ready(changes: UnitOfWork, task: Task) -> None:

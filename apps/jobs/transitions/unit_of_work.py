@@ -164,8 +164,8 @@ class UnitOfWork:
         """Add an entry to the job's history."""
         self._events.append(rows.new(Event, job_id=job.pk, at=self.now, kind=kind, message=message, data=data))
 
-    def end(self, job: Job, state: str, code: str, message: str, **data: Any) -> None:
-        """End a job. Its unfinished tasks are cancelled, and its live attempts are told to stop."""
+    def end(self, job: Job, state: str, code: str, message: str, at: datetime | None = None, **data: Any) -> None:
+        """End a job, by default now. Its unfinished tasks are cancelled, and its live attempts are told to stop."""
         has_live_driver = job.driver_state in UNFINISHED
         if has_live_driver:
             job.driver_state = State.CANCELLED
@@ -173,10 +173,12 @@ class UnitOfWork:
             job.counts = {name: count for name, count in job.counts.items() if name not in UNFINISHED}
             job.counts[State.CANCELLED] = job.count(State.CANCELLED) + unfinished
         job.move(state)
-        job.end_code, job.end_message, job.ended_at = code, message, self.now
+        job.end_code, job.end_message, job.ended_at = code, message, at or self.now
+        job.sent_ahead = 0
         job.is_troubled, job.is_capped, job.deadline_at, job.allocating_since = False, False, None, None
         job.expires_at = self.expiry(job)
         self.note(job, state, message, code=code, **data)
+        self._events[-1].at = job.ended_at
         if has_live_driver or unfinished:
             self._cut_short.append(job)
         # A service may still be stopping the replicas that a rescale took away.
@@ -275,7 +277,7 @@ class UnitOfWork:
         if batch.move(State.CANCELLED, **NOT_WAITING) == ROWS_AT_ONCE:
             # A report may come for any of these, and must find its task cancelled.
             tasks.filter(state=State.RUNNING).move(State.CANCELLED, **NOT_WAITING)
-            tasks.filter(wait=Wait.STOPPING).move(State.CANCELLED, **NOT_WAITING)
+            tasks.filter(wait__in=(Wait.STOPPING, Wait.SENT)).move(State.CANCELLED, **NOT_WAITING)
             _defer(self._cut_short)
         live = Attempt.objects.filter(job__in=self._cut_short, ended_at=None)
         live.filter(stop="").update(stop=Outcome.STOPPED)
@@ -305,6 +307,8 @@ def state_of(job: Job) -> str:
     """The state of an unfinished job."""
     if job.awaits_driver or job.driver_state == State.RUNNING:
         return job.driver_state
+    if job.sent_ahead:  # an array of short tasks, which end before their start is reported
+        return State.RUNNING
     return next((state for state in (State.RUNNING, State.PENDING) if job.count(state)), State.BACKOFF)
 
 

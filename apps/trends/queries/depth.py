@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 from django.db.models import Count
 
-from apps.jobs.models import Attempt
-from apps.jobs.queries.demand import waiting_tasks
+from apps.jobs.queries.demand import waiting_tasks, with_a_slot
 
 
 class Place(NamedTuple):
@@ -23,5 +22,5 @@ class Depth(NamedTuple):
 
 def depth() -> Depth:
     waiting = {Place(queue, queue, app): count for (queue, app), count in waiting_tasks().items()}
-    live = Attempt.objects.filter(ended_at=None).values_list("queue", "job__queue", "app").annotate(Count("id"))
+    live = with_a_slot().values_list("queue", "job__queue", "app").annotate(Count("id"))
     return Depth(waiting, {Place(queue, job_queue, app): count for queue, job_queue, app, count in live})

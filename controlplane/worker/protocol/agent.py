@@ -322,7 +322,7 @@ class Agent:
             self._requests.note_sent(requests := self._requests.due(self.heard_at, large=False), now)
         if not (heartbeat or reports or requests):
             return None
-        return Update(VERSION, self.name, self.incarnation, reports, heartbeat, requests)
+        return Update(VERSION, self.name, self.incarnation, reports, heartbeat, requests, now)
 
     def large_requests(self) -> dict[int, Request]:
         with self._lock:
