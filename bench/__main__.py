@@ -21,6 +21,7 @@ MEASURES = {
     "celery-prefork": rivals.celery_drain,
     "celery-threads": partial(rivals.celery_drain, pool="threads"),
     "procrastinate": rivals.procrastinate_drain,
+    "hyperqueue": rivals.hyperqueue_drain,
     "array": partial(ours.drain, count=1, array={"size": JOBS}),
     "retrying": partial(ours.drain, app="second-time", policy=_RETRYING),
     "blocked": partial(ours.drain, blocked=JOBS),

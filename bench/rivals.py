@@ -95,6 +95,11 @@ def procrastinate_drain(seed: Seed) -> float:
         return rival.drain("procrastinate")
 
 
+def hyperqueue_drain(seed: Seed) -> float:
+    with Rival(seed) as rival:
+        return float(rival.call("bench.peers.hyperqueue_array").split()[-1])
+
+
 def celery_results_latency(seed: Seed) -> float:
     with Rival(seed, with_django=True) as rival:
         rival.start_celery()

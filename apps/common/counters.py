@@ -11,7 +11,7 @@ Amounts = Mapping[tuple[Any, ...], Mapping[str, float]]  # by a row's key, then 
 def increment(model: type[Model], keys: Sequence[str], amounts: Amounts) -> None:
     """Add amounts to the rows with these keys, creating those that are missing. `keys` must be unique together.
 
-    It reads and then writes, which is safe because only the leading scheduler writes counters. A correction
+    It reads and then writes, which is safe because only the leader's housekeeper writes counters. A correction
     may take away what was pruned, or lost in a crash, so no sum goes below 0.
     """
     if not amounts:

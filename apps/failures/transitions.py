@@ -27,8 +27,10 @@ def assign_causes(attempts: Sequence[Attempt], now: datetime) -> None:
     ready = [a for a in attempts if a.pk not in early or (a.ended_at and now - a.ended_at > _LOG_PATIENCE)]
     # Their jobs are not locked, so waiting for a row that a request holds could deadlock.
     free = Attempt.objects.filter(id__in=[a.pk for a in ready]).select_for_update(skip_locked=True, no_key=True)
-    held = set(free.values_list("id", flat=True))
-    ready = [attempt for attempt in ready if attempt.pk in held]
+    held = dict(free.values_list("id", "cause"))
+    # The leader may have revised its decision meanwhile, and so have asked again for a cause that it has.
+    Attempt.objects.filter(id__in=[pk for pk, cause in held.items() if cause]).update(needs_cause=False)
+    ready = [attempt for attempt in ready if attempt.pk in held and not held[attempt.pk]]
     tails = logs.tails([a for a in ready if not a.raised and (a.stdout_size, a.stderr_size) != (0, 0)], _SEARCHED)
     found = {attempt: _cause(attempt, tails.get(attempt.pk, (b"", b""))) for attempt in ready}
     digests = {cause.digest for cause in found.values()}

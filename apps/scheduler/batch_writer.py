@@ -11,7 +11,7 @@ from psycopg.errors import QueryCanceled
 
 from apps.jobs.transitions.control import abandon
 from apps.jobs.transitions.unit_of_work import unit_of_work
-from apps.scheduler.leadership import LeaderElection, LeadershipLost
+from apps.scheduler.leadership import Fence, LeadershipLost
 from controlplane.core.parsing.values import storable
 
 logger = logging.getLogger(__name__)
@@ -34,7 +34,7 @@ class BatchWriter:
     A batch that raises is split until the bad item is alone. A job whose items keep raising is ended.
     """
 
-    def __init__(self, leadership: LeaderElection) -> None:
+    def __init__(self, leadership: Fence) -> None:
         self._leadership = leadership
         self._errors_at: dict[int, list[datetime]] = {}
         self._ended_at: list[datetime] = []

@@ -21,13 +21,35 @@ class LeadershipLost(Exception):
     """This scheduler does not hold the lease, and must not write."""
 
 
-class LeaderElection:
+class Fence:
+    """Lets transactions begin only during one term of a leader."""
+
+    is_for_housekeeper = False
+
+    def __init__(self, epoch: int | None = None) -> None:
+        self.epoch = epoch
+        self._term = timedelta(seconds=settings.WORKER_TIMEOUT / 3)
+        self.idle_timeout = max(self._term.total_seconds(), _LEAST_IDLE_TIMEOUT)  # seconds between two statements
+
+    @contextmanager
+    def fenced(self) -> Iterator[None]:
+        with transaction.atomic():
+            # The lock makes a successor wait until this transaction has ended.
+            if self.epoch is None or not lock_lease(_ROW, self.epoch, self.idle_timeout, self.is_for_housekeeper):
+                self.epoch = None
+                raise LeadershipLost
+            yield
+
+
+class HousekeeperFence(Fence):
+    is_for_housekeeper = True
+
+
+class LeaderElection(Fence):
     """Takes, renews and releases the lease. Each new leader raises its epoch, which fences off the earlier one."""
 
     def __init__(self) -> None:
-        self.epoch: int | None = None
-        self._term = timedelta(seconds=settings.WORKER_TIMEOUT / 3)
-        self.idle_timeout = max(self._term.total_seconds(), _LEAST_IDLE_TIMEOUT)  # seconds between two statements
+        super().__init__()
         self._renewed_at: datetime | None = None
         self._is_first_try = True
 
@@ -45,16 +67,6 @@ class LeaderElection:
         if self.epoch is not None:
             Lease.objects.filter(id=_ROW, epoch=self.epoch).update(expires_at=None)
             self.epoch = None
-
-    @contextmanager
-    def fenced(self) -> Iterator[None]:
-        """A transaction that begins only if this scheduler still holds the lease."""
-        with transaction.atomic():
-            # The lock makes a successor wait until this transaction has ended.
-            if self.epoch is None or not lock_lease(_ROW, self.epoch, self.idle_timeout):
-                self.epoch = None
-                raise LeadershipLost
-            yield
 
     def _take(self, now: datetime) -> None:
         lease, _ = Lease.objects.get_or_create(id=_ROW)

@@ -7,16 +7,14 @@ from datetime import datetime, timedelta
 
 from django.conf import settings
 
-from apps.scheduler import expiry, health, keys, losses, reports, requests, schedules, timers
+from apps.scheduler import bulk_actions, expiry, health, keys, losses, reports, requests, schedules, timers
 from apps.scheduler.batch_writer import BatchWriter
 from apps.scheduler.breakers import BreakerMonitor
-from apps.scheduler.conditions import ConditionMonitor
 from apps.scheduler.dispatch import Dispatcher
 from apps.scheduler.heartbeats import WorkerRegistry
+from apps.scheduler.housekeeping import Housekeeping
 from apps.scheduler.incremental import IncrementalRunner
 from apps.scheduler.leadership import LeaderElection
-from apps.scheduler.maintenance import Maintenance
-from apps.scheduler.notifications import MessageComposer
 from apps.scheduler.projects import ProjectRequests
 from apps.scheduler.publisher import Publisher
 from apps.scheduler.quarantines import QuarantineMonitor
@@ -27,7 +25,7 @@ from apps.scheduler.stops import StopNotifier, enforce_drain_deadlines
 from apps.scheduler.transit import TransitTimes
 from apps.scheduler.workflows import RunAdvancer
 from controlplane.wire import messages
-from controlplane.wire.channel import Inbox
+from controlplane.wire.channel import Channel, Inbox
 from controlplane.wire.messages import Envelope, LogMessage, Update
 
 logger = logging.getLogger(__name__)
@@ -43,10 +41,11 @@ class Scheduler:
     periodic checks are due too: once a tick, after a wake-up, and while Redis is away.
     """
 
-    def __init__(self, leadership: LeaderElection, publisher: Publisher) -> None:
+    def __init__(self, leadership: LeaderElection, publisher: Publisher, housekeeper_at: Channel | None = None) -> None:
+        """`housekeeper_at` leads to the housekeeper, if that is a process of its own."""
         self.dispatcher = Dispatcher()
         self._publisher, self._sweeper = publisher, health.JobLimitSweeper()
-        self._quarantines, self._breakers, self._maintenance = QuarantineMonitor(), BreakerMonitor(), Maintenance()
+        self._quarantines, self._breakers = QuarantineMonitor(), BreakerMonitor()
         self._writer, self._workers, self._revisions, self._stops = (
             BatchWriter(leadership),
             WorkerRegistry(),
@@ -55,7 +54,7 @@ class Scheduler:
         )
         self._incremental, self._projects = IncrementalRunner(), ProjectRequests()
         self._settlements, self._runs = SettlementSender(), RunAdvancer()
-        self._conditions, self._composer = ConditionMonitor(), MessageComposer()
+        self.housekeeping = Housekeeping(housekeeper_at)
         self._transit = TransitTimes()
         self._locked: set[int] = set()
         self._held_reports: list[Update] = []
@@ -101,10 +100,10 @@ class Scheduler:
                 self._stops.notify(current)
             self._settlements.send(current, upkeep)
             self._publisher.publish()
-        self._maintenance.run(current, upkeep, may_wait=self.dispatcher.has_started)
-        self._conditions.check(current, upkeep)
-        self._composer.compose(current, upkeep)
-        self._maintenance.totals.note_pass(time.perf_counter() - began)
+        bulk_actions.advance(current)
+        has_started, has_redis = self.dispatcher.has_started, inbox is not None
+        self.housekeeping.follow(current, is_tick=is_tick, upkeep=upkeep, has_started=has_started, has_redis=has_redis)
+        self.housekeeping.note_pass(time.perf_counter() - began)
         self._locked = current.locked
         if self._writer.overwhelmed_at == now:
             return None  # to try again at once would only fill the log
@@ -120,8 +119,8 @@ class Scheduler:
             self._workers.request_heartbeats(current)
         self._heard_at = current.now
 
-        self._transit.add_to_ages(updates := _decode(inbox.updates, Update), current.now)
-        reports.record_logs(current, _decode(inbox.logs, LogMessage))
+        self._transit.add_to_ages(updates := decode(inbox.updates, Update), current.now)
+        reports.record_logs(current, decode(inbox.logs, LogMessage))
         self._held_reports = reports.record_reports(current, [*self._held_reports, *updates])
         requests.answer_requests(current, updates, self._incremental)
         self._settlements.record_settled(current, updates)
@@ -139,7 +138,7 @@ def tick() -> timedelta:
     return timedelta(seconds=min(_LONGEST_TICK, settings.WORKER_TIMEOUT / 12))
 
 
-def _decode(payloads: Sequence[bytes], kind: type[Envelope]) -> list[Envelope]:
+def decode(payloads: Sequence[bytes], kind: type[Envelope]) -> list[Envelope]:
     decoded = []
     for payload in payloads:
         try:

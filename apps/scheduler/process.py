@@ -13,6 +13,7 @@ from kombu.exceptions import KombuError
 from redis import RedisError
 
 from apps.scheduler.batch_writer import OUTAGES
+from apps.scheduler.housekeeper_process import HousekeeperProcess, is_worthwhile
 from apps.scheduler.leadership import LeaderElection, LeadershipLost
 from apps.scheduler.loop import Scheduler, tick
 from apps.scheduler.publisher import Publisher
@@ -33,7 +34,8 @@ class SchedulerProcess:
     def __init__(self) -> None:
         self._stopping = threading.Event()
         self._leadership = LeaderElection()
-        self._channel = Channel(settings.REDIS_URL)
+        self._housekeeper = HousekeeperProcess() if is_worthwhile() else None
+        self._channel = Channel(settings.REDIS_URL, takes_logs=not self._housekeeper)
         self._publisher = Publisher(settings.REDIS_URL, self._channel)
         self._scheduler: Scheduler | None = None
         self._due_at: datetime | None = timezone.now()
@@ -44,7 +46,8 @@ class SchedulerProcess:
     def serve(self) -> None:
         for signum in (signal.SIGTERM, signal.SIGINT):
             signal.signal(signum, lambda *_: self._stopping.set())
-        WebhookDispatcher(lambda: self._leadership.epoch is not None).start()
+        if not self._housekeeper:
+            WebhookDispatcher(lambda: self._leadership.epoch is not None).start()
         while not self._stopping.is_set():
             try:
                 self._step()
@@ -60,15 +63,25 @@ class SchedulerProcess:
                 logger.exception("A pass failed.")
             self._scheduler, self._collected = None, []
             self._stopping.wait(tick().total_seconds())
+        if self._housekeeper:
+            with suppress(RedisError):
+                if self._scheduler:
+                    self._scheduler.housekeeping.flush()
+            self._housekeeper.stop()
         with suppress(*OUTAGES):
             self._leadership.release()
 
     def _step(self) -> None:
-        if not self._leadership.acquire(timezone.now()):
+        is_leading = self._leadership.acquire(timezone.now())
+        if self._housekeeper:
+            self._housekeeper.follow(self._leadership.epoch)
+        if not is_leading:
             self._log_status(logging.INFO, "Standing by: another scheduler leads.")
             config.note_alive()
             raise LeadershipLost
-        self._scheduler = self._scheduler or Scheduler(self._leadership, self._publisher)
+        self._scheduler = self._scheduler or Scheduler(
+            self._leadership, self._publisher, self._housekeeper and self._channel
+        )
         try:
             inbox = self._receive()
         except RedisError as error:

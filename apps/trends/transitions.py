@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from apps.common.slots import MINUTES_KEPT, slot_of
-from apps.jobs.models import Attempt
+from apps.jobs.queries.summaries import Assigned, Ended
 from apps.trends.models import Timing
 from apps.trends.queries.depth import Place
 from controlplane.core.histograms import Histogram, add_packed, bucket_of, packed
@@ -32,7 +32,7 @@ class _Amounts:
 
 
 class Timings:
-    """What has been noted since the last `save`. Only the leading scheduler saves, so it may read and then write."""
+    """What has been noted since the last `save`. Only one housekeeper saves, so it may read and then write."""
 
     def __init__(self) -> None:
         self._durations: dict[tuple[str, datetime, Place], Counter[int]] = defaultdict(Counter)
@@ -40,26 +40,25 @@ class Timings:
         # An attempt that is sent ahead waits on at its worker, and may come back. Its wait is known at its end.
         self._ahead: dict[tuple[int, int, int], tuple[datetime, datetime]] = {}
 
-    def note_assigned(self, attempts: Iterable[Attempt]) -> None:
+    def note_assigned(self, attempts: Iterable[Assigned]) -> None:
         for attempt in attempts:
             if due_at := attempt.due_at:
-                due_at, _ = self._ahead.pop(key := _identity(attempt), (due_at, None))
+                due_at, _ = self._ahead.pop(attempt.identity, (due_at, None))
                 if attempt.is_ahead:
-                    self._ahead[key] = due_at, attempt.assigned_at
+                    self._ahead[attempt.identity] = due_at, attempt.at
                 else:
-                    self._note("waits", attempt, due_at, attempt.assigned_at)
+                    self._note("waits", attempt, due_at, attempt.at)
 
-    def note_ended(self, attempts: Iterable[Attempt]) -> None:
-        """Each must have its task and that task's job loaded, as `finish` leaves it."""
+    def note_ended(self, attempts: Iterable[Ended]) -> None:
         for attempt in attempts:
-            sent = self._ahead.pop(_identity(attempt), None) if attempt.is_ahead else None
+            sent = self._ahead.pop(attempt.identity, None) if attempt.is_ahead else None
             if sent and attempt.started_at:
                 self._note("waits", attempt, sent[0], attempt.started_at)
-            if attempt.started_at and attempt.ended_at and attempt.counts_as:
+            if attempt.started_at and attempt.counts_as:
                 self._note("run_times", attempt, attempt.started_at, attempt.ended_at)
 
-    def _note(self, histogram: str, attempt: Attempt, start: datetime, end: datetime) -> None:
-        place = Place(attempt.queue, attempt.task.job.queue, attempt.app)
+    def _note(self, histogram: str, attempt: Assigned | Ended, start: datetime, end: datetime) -> None:
+        place = Place(attempt.queue, attempt.job_queue, attempt.app)
         self._durations[histogram, _minute(end), place][bucket_of((end - start).total_seconds())] += 1
 
     def note_depth(self, now: datetime, waiting: Mapping[Place, int], running: Mapping[Place, int]) -> None:
@@ -82,11 +81,6 @@ class Timings:
         self._sums.clear()
         if found:
             _add_to_stored(found)
-
-
-def _identity(attempt: Attempt) -> tuple[int, int, int]:
-    """It stays the same when an attempt is handed back and assigned again."""
-    return attempt.task_id, attempt.round, attempt.number
 
 
 def _minute(moment: datetime) -> datetime:

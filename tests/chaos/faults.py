@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 import redis
 
-from controlplane.wire.channel import LARGE_LOGS, LOGS, UPDATES, orders_queue
+from controlplane.wire.channel import LARGE_LOGS, LOGS, STATISTICS, UPDATES, orders_queue
 from tests.support.cluster import Cluster
 from tests.support.failover import Failover
 from tests.support.relay import Relay
@@ -178,7 +178,7 @@ def fail_over(victim, _, dice):
 
 def _meddle(victim, copies, held_back=False):
     """As one more reader of the lists it gets some of the messages, and passes each on that many times."""
-    keys = [UPDATES, LOGS, LARGE_LOGS, *(orders_queue(name, victim.incarnation(name)) for name in WORKERS)]
+    keys = [UPDATES, LOGS, LARGE_LOGS, STATISTICS, *(orders_queue(name, victim.incarnation(name)) for name in WORKERS)]
     taken, end = [], time.monotonic() + 2.5
     with suppress(redis.RedisError):
         while time.monotonic() < end:

@@ -20,6 +20,7 @@ from apps.failures.transitions import assign_causes
 from apps.history import transitions as activity
 from apps.history.models import Activity
 from apps.jobs.models import Job, JobCount, State
+from apps.jobs.queries.summaries import Assigned, Ended
 from apps.jobs.transitions.counts import as_rows, counted_as
 from apps.policies.models import Revision
 from apps.policies.queries import PolicyResolver
@@ -90,14 +91,15 @@ def _roll_up(rows: Rows, until: datetime) -> None:
     """With the functions that the scheduler uses, so that all pages agree."""
     JobCount.objects.bulk_create(as_rows(Counter(map(counted_as, rows.jobs))))
     retried_in_vain = [task.pk for task in rows.tasks if task.state == State.FAILED and task.attempt_count > 1]
-    activity.record(rows.attempts, retried_in_vain)
-    usage.record(rows.attempts)
+    ended = list(map(Ended.of, rows.attempts))
+    activity.record(ended, retried_in_vain)
+    usage.record(ended)
     failures = sorted((each for each in rows.attempts if each.decision), key=lambda each: each.ended_at or until)
     for first in range(0, len(failures), _CAUSES_TOGETHER):
         assign_causes(failures[first : first + _CAUSES_TOGETHER], until)
     timings = Timings()
-    timings.note_assigned(rows.attempts)
-    timings.note_ended(rows.attempts)
+    timings.note_assigned(map(Assigned.of, rows.attempts))
+    timings.note_ended(ended)
     _sample_depth(rows, timings, until)
     timings.save(until)
     for model in removal.COUNTERS:

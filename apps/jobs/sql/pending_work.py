@@ -30,6 +30,7 @@ class PendingWork(NamedTuple):
 
     next_timer: Annotated[datetime | None, "(SELECT min(wake_at) FROM jobs_task WHERE wake_at IS NOT NULL)"]
     next_expiry: Annotated[datetime | None, _NEXT_EXPIRY]
+    last_recount: Annotated[int | None, "(SELECT max(id) FROM jobs_recount)"]
     revisions: Annotated[bool, _any("policies_revision WHERE NOT applied")]
     overdue_jobs: Annotated[bool, _any("jobs_job WHERE deadline_at <= %(now)s ORDER BY deadline_at")]
     schedules: Annotated[bool, _any("schedules_schedule WHERE next_at <= %(now)s")]
@@ -48,7 +49,6 @@ class PendingWork(NamedTuple):
     quarantines: Annotated[bool, _any("workers_quarantine WHERE ended_at IS NULL")]
     breakers: Annotated[bool, _any("queues_breaker")]
     failures_without_cause: Annotated[bool, _any("jobs_attempt WHERE needs_cause ORDER BY id")]
-    recounts: Annotated[bool, _any("jobs_recount ORDER BY id")]
     unsettled_jobs: Annotated[bool, _any(f"{_UNSETTLED} ORDER BY settler, id")]
     jobs_without_settler: Annotated[bool, _any(f"{_UNSETTLED} AND settler = '' ORDER BY settler, id")]
     bulk_actions: Annotated[bool, _any("jobs_bulkaction WHERE finished_at IS NULL")]
@@ -61,8 +61,11 @@ _QUERY = "SELECT " + ", ".join(get_args(hint)[1] for hint in get_type_hints(Pend
 
 
 def read_pending_work(now: datetime) -> PendingWork:
-    [(timer, expiry, *flags)] = fetch(_QUERY, {"now": now, "cutoff": now - timedelta(seconds=settings.WORKER_TIMEOUT)})
-    return PendingWork(timer and rows.to_datetime(timer), expiry and rows.to_datetime(expiry), *map(bool, flags))
+    cutoff = now - timedelta(seconds=settings.WORKER_TIMEOUT)
+    [(timer, expiry, recount, *flags)] = fetch(_QUERY, {"now": now, "cutoff": cutoff})
+    return PendingWork(
+        timer and rows.to_datetime(timer), expiry and rows.to_datetime(expiry), recount, *map(bool, flags)
+    )
 
 
 def has_unapplied_revisions() -> bool:

@@ -47,7 +47,6 @@ class _QueuedChunk:
 class _StreamQueue:
     waiting: list[_QueuedChunk] = field(default_factory=list)  # in the order of sending
     unconfirmed: int = 0  # the weight of those, and of those in the window
-    unsent: int = 0  # chunks that have not reached Redis
     dropping_from: float = inf  # an offset, if chunks have been dropped since the last was sent
     resumes_at: float = 0
 
@@ -97,8 +96,8 @@ class LogQueue:
         log = self._logs.get((ticket, stream))
         return bool(log and (log.unconfirmed >= MOST_FOR_A_STREAM or self._files.bytes_in_memory >= MOST_IN_MEMORY))
 
-    def has_unsent(self, ticket: AssignmentId) -> bool:
-        return any(log.unsent for log in self._logs_of(ticket))
+    def has_unconfirmed(self, ticket: AssignmentId) -> bool:
+        return bool(self._logs_of(ticket))
 
     # To the scheduler
 
@@ -118,7 +117,6 @@ class LogQueue:
     def note_sent(self, serials: Iterable[int], now: float) -> None:
         with self._lock:
             for entry in filter(None, map(self._window.get, serials)):
-                self._logs[entry.chunk_key[:2]].unsent -= entry.sent_at is None
                 entry.sent_at = now
 
     def repeat(self) -> None:
@@ -128,7 +126,8 @@ class LogQueue:
                     entry.sent_at = -inf
         self.wakeup.set()
 
-    def confirm(self, serials: Iterable[int]) -> None:
+    def confirm(self, serials: Iterable[int]) -> set[AssignmentId]:
+        """Returns whose they were."""
         with self._lock:
             confirmed = [entry for serial in serials if (entry := self._window.pop(serial, None))]
             for entry in confirmed:
@@ -137,6 +136,7 @@ class LogQueue:
             self._files.delete(entry.chunk_key)
         if confirmed and self._turns:
             self.wakeup.set()
+        return {entry.chunk_key.ticket for entry in confirmed}
 
     def _fill_window(self, most: int, now: float) -> None:
         """Move waiting chunks into the send window, one from each stream in turn."""
@@ -158,7 +158,7 @@ class LogQueue:
     def _enqueue(self, entry: _QueuedChunk) -> _StreamQueue:
         log = self._logs.setdefault(key := entry.chunk_key[:2], _StreamQueue())
         log.waiting.append(entry)
-        log.unconfirmed, log.unsent = log.unconfirmed + entry.weight, log.unsent + 1
+        log.unconfirmed += entry.weight
         self.backlog += entry.weight
         if key not in self._turns:
             self._turns[key] = log
@@ -168,7 +168,7 @@ class LogQueue:
 
     def _forget(self, entry: _QueuedChunk) -> None:
         log = self._logs[key := entry.chunk_key[:2]]
-        log.unconfirmed, log.unsent = log.unconfirmed - entry.weight, log.unsent - (entry.sent_at is None)
+        log.unconfirmed -= entry.weight
         self.backlog -= entry.weight
         if not log.unconfirmed:
             del self._logs[key]

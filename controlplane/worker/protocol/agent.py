@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 
 from controlplane import __version__
@@ -100,15 +100,12 @@ class Agent:
     def receive(self, orders: Orders) -> None:
         if orders.incarnation != self.incarnation:
             return
-        self.logs.confirm(orders.confirmed_chunks)
+        logged = self.logs.confirm(orders.confirmed_chunks)
         for settlement in orders.settlements:
             self.on_settlement(settlement)
         with self._lock:
             self.heard_at = clock()
-            for ticket in self._outbox.confirm(orders.confirmed_reports):
-                self._spool.drop(ticket)
-            if orders.confirmed_chunks and not self._is_stopping:
-                self._busy_at = self.heard_at
+            self._confirmed(orders, logged)
             self._on_group_status(orders.groups)
             for serial, answer in orders.answers.items():
                 self._requests.settle(serial, answer)
@@ -127,6 +124,15 @@ class Agent:
             self._start_queued()
             if self._draining:
                 self.wakeup.set()
+
+    def _confirmed(self, orders: Orders, logged: set[AssignmentId]) -> None:
+        for ticket in self._outbox.confirm(orders.confirmed_reports):
+            self._spool.drop(ticket)
+        if logged:
+            self._outbox.release(logged, self.logs.has_unconfirmed)
+            self._wake_sender()
+        if orders.confirmed_chunks and not self._is_stopping:
+            self._busy_at = self.heard_at
 
     def _enqueue(self, assignments: list[Assignment]) -> None:
         for assignment in assignments:
@@ -218,7 +224,7 @@ class Agent:
         self._busy_at = now = clock()
         # While enough assignments are prefetched, finishes are batched into fewer messages.
         due_at = now + _BATCH_DELAY * (len(self._ahead) > self.offer.slots)
-        self._outbox.add(report, now, due_at, now + _FINISH_HELD_FOR if self.logs.has_unsent(report.ticket) else 0)
+        self._outbox.add(report, now, due_at, now + _FINISH_HELD_FOR if self.logs.has_unconfirmed(report.ticket) else 0)
         self._wake_sender()
 
     def _wake_sender(self) -> None:
@@ -331,11 +337,6 @@ class Agent:
     def note_request_sent(self, serial: int) -> None:
         with self._lock:
             self._requests.note_sent([serial], clock())
-
-    def note_logs_sent(self, tickets: Iterable[AssignmentId]) -> None:
-        with self._lock:
-            self._outbox.release(tickets, self.logs.has_unsent)
-            self._wake_sender()
 
     def _heartbeat(self, now: float, leaving: bool) -> Heartbeat:
         self._beat_now = False

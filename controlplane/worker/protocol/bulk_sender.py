@@ -59,5 +59,4 @@ class BulkSender:
         logs = [LogMessage(VERSION, agent.name, agent.incarnation, *numbered) for numbered in chunks.items()]
         self._channel.send(None, list(map(messages.encode, logs)))
         self._logs.note_sent(chunks, clock())
-        agent.note_logs_sent({chunk.ticket for chunk in chunks.values()})
         return 0

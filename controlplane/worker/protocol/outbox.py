@@ -22,7 +22,7 @@ class _PendingReport:
     happened_at: float
     due_at: float
     is_urgent: bool
-    held_until: float = 0  # while its log is not sent
+    held_until: float = 0  # while its log is not stored
     sent_at: float | None = None
 
     @property

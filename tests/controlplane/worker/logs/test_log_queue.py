@@ -63,7 +63,6 @@ def test_streams_take_turns_and_a_few_lines_go_first_even_while_redis_is_crowded
     flood(logs, 2), flood(logs, 2, AssignmentId("one", 3))
     logs.add(Chunk(QUIET, "stderr", 0, b"hello"))
     assert [chunk.data for chunk in send(logs, most=SMALL_CHUNK).values()] == [b"hello"]
-    assert (logs.has_unsent(QUIET), logs.has_unsent(LOUD)) == (False, True)
     assert [chunk.ticket.number for chunk in send(logs).values()] == [1, 3, 1, 3]
 
 

@@ -25,7 +25,6 @@ class Scheduler:
         self.agent.repeat_everything()
         self.chunks = self.agent.logs.take(2**20, now=0, heard_at=0)
         self.agent.logs.note_sent(self.chunks, now=0)
-        self.agent.note_logs_sent(chunk.ticket for chunk in self.chunks.values())
         update = self.agent.outgoing()
         self.reports = update.reports
         return update.heartbeat

@@ -1,18 +1,21 @@
-"""Background work that no attempt waits for."""
+"""The scheduler's work that is no decision: statistics, causes of failure, pruning and notifications."""
 
 from datetime import datetime, timedelta
 from functools import partial
 
 from apps.failures.transitions import assign_causes
 from apps.history import transitions
-from apps.jobs.models import Attempt, BulkAction, Job
-from apps.jobs.services import bulk_actions
+from apps.jobs.models import Attempt, Job
+from apps.jobs.queries.summaries import Ended
 from apps.jobs.sql.attempts import without_cause
 from apps.jobs.transitions.counts import compact
 from apps.jobs.transitions.prune import prune
 from apps.monitoring.transitions import Totals
 from apps.scheduler import pruning, recounts
+from apps.scheduler.conditions import ConditionMonitor
+from apps.scheduler.notifications import MessageComposer
 from apps.scheduler.scheduler_pass import SchedulerPass
+from apps.scheduler.statistics import Statistics
 from apps.trends.queries.depth import depth
 from apps.trends.transitions import Timings
 from apps.usage import transitions as usage
@@ -26,38 +29,45 @@ _OFTEN = timedelta(seconds=5)
 _SELDOM = timedelta(minutes=1)
 
 
-class Maintenance:
-    """At the end of a pass, writes statistics, gives failures causes, advances bulk actions and prunes old rows.
-
-    Statistics are written about twice a second, so a crash may leave that much out of the charts. Waits,
-    run times and depths are written every few seconds.
+class Housekeeper:
+    """Statistics are written about twice a second, so a crash may leave that much out of the charts. Waits, run
+    times and depths are written every few seconds.
     """
 
     def __init__(self) -> None:
-        self.totals, self._timings = Totals(), Timings()
-        self._is_behind = self._is_put_off = False
-        self._ended: list[Attempt] = []
+        self._totals, self._timings = Totals(), Timings()
+        self._conditions, self._composer = ConditionMonitor(), MessageComposer()
+        self._is_behind = False
+        self._ended: list[Ended] = []
         self._failed_tasks: list[int] = []
+        self._last_recount = 0
         self._last_run_at: dict[timedelta, datetime] = {}
 
-    def run(self, current: SchedulerPass, upkeep: bool, may_wait: bool) -> None:
-        """With `may_wait`, work has just started and may end at once, so the statistics wait for one pass."""
-        self.totals.note(current.ended, current.set_aside_in)
-        self._timings.note_ended(current.ended)
-        self._timings.note_assigned(current.assigned)
-        self._ended += current.ended
-        self._failed_tasks += current.failed_tasks
-        if not (upkeep or self._is_behind or self._is_put_off):
-            return
-        is_due, has_news = self._is_due(current, _OFTEN), bool(self._ended or self._failed_tasks)
-        self._is_put_off = has_news and may_wait and not (is_due or self._is_put_off or current.ended)
-        if is_due or (has_news and not self._is_put_off):
+    def note(self, statistics: Statistics) -> None:
+        self._totals.note(statistics.ended, statistics.set_aside_in)
+        for seconds in statistics.pass_seconds:
+            self._totals.note_pass(seconds)
+        self._timings.note_assigned(statistics.assigned)
+        self._timings.note_ended(statistics.ended)
+        self._ended += statistics.ended
+        self._failed_tasks += statistics.failed_tasks
+        self._last_recount = statistics.last_recount
+
+    def run(self, current: SchedulerPass, upkeep: bool) -> None:
+        """Without `upkeep`, it only carries on what it could not finish."""
+        if upkeep or self._is_behind:
+            self._tidy(current)
+        self._conditions.check(current, upkeep)
+        self._composer.compose(current, upkeep)
+
+    def _tidy(self, current: SchedulerPass) -> None:
+        is_due = self._is_due(current, _OFTEN)
+        if is_due or self._ended or self._failed_tasks:
             current.write(partial(self._roll_up, is_due))
         if is_due:
             current.write(partial(self._save_timings, current.now))
         is_pruning = (is_due or self._is_behind) and _prune_jobs(current)
-        is_recounting = not self._is_put_off and recounts.run(current)  # only what has been counted can be corrected
-        self._is_behind = _assign_causes(current) | _advance_actions(current) | is_pruning | is_recounting
+        self._is_behind = _assign_causes(current) | is_pruning | recounts.run(current, self._last_recount)
         current.has_more_work |= self._is_behind
         if is_due and (retention := _retention(current)):
             current.write(partial(prune_runs, current.now, retention))
@@ -68,7 +78,7 @@ class Maintenance:
         ended, failed_tasks, self._ended, self._failed_tasks = self._ended, self._failed_tasks, [], []
         transitions.record(ended, failed_tasks)
         usage.record(ended)
-        self.totals.save()
+        self._totals.save()
         if folds:
             compact()
 
@@ -104,14 +114,3 @@ def _assign_causes(current: SchedulerPass) -> bool:
     if skipped := {attempt.pk for attempt in attempts} - {attempt.pk for batch, _ in done for attempt in batch}:
         current.write(partial(Attempt.objects.filter(id__in=skipped).update, needs_cause=False))
     return len(attempts) == _BATCH and any(not attempt.needs_cause for attempt in attempts)
-
-
-def _advance_actions(current: SchedulerPass) -> bool:
-    if not current.pending.bulk_actions:
-        return False
-    unfinished = list(BulkAction.objects.filter(finished_at=None).select_related("user").order_by("id")[:3])
-    for action in unfinished:
-        if not current.write(partial(bulk_actions.advance, action, current.now, may_wait=False)):
-            stopped = {"finished_at": current.now, "first_refusal": "It stopped on an error; see the scheduler's log."}
-            current.write(partial(BulkAction.objects.filter(id=action.pk).update, **stopped))
-    return bool(unfinished)
