@@ -48,8 +48,11 @@ MEASURES = {
     "call-ms": functions.call_time,
     "call-in-a-row-ms": partial(functions.call_time, pause=0),
     "call-celery-ms": functions.celery_call_time,
+    "call-celery-results-ms": functions.celery_results_call_time,
     "heavy-call-ms": partial(functions.call_time, work="heavy"),
     "heavy-call-celery-ms": partial(functions.celery_call_time, work="heavy"),
+    "function-cost": functions.cost,
+    "function-array-cost": partial(functions.cost, as_array=True),
     "function-memory": functions.memory,
     "task": celery_tasks.under_mulligan,
     "task-celery": celery_tasks.under_celery,
@@ -62,22 +65,19 @@ MEASURES = {
     "idle": others.idle,
     "simulated": simulated.simulated,
 }
-TARGETS = [
-    *((ours, "best celery", ">= 1") for ours in ("drain", "array")),
-    *((ours, "procrastinate", ">= 2") for ours in ("drain", "array")),
-    ("retrying", "drain", ">= 0.7"),
-    ("blocked", "drain", ">= 0.9"),
-    ("blocked-backoff", "drain", ">= 0.9"),
-    *((beside, "drain", ">= 0.9") for beside in ("beside-keys", "beside-one-key")),
-    ("deep", "drain", ">= 0.8"),
-    ("deep scheduler MB", "drain scheduler MB", "<= 1.5"),
-    ("latency-ms", "celery-results-latency-ms", "<= 2"),
-    ("bulk", "celery-delay", ">= 2"),
-    ("function", "function-celery", ">= 1"),
-    ("function-array", "function-celery", ">= 1.5"),
-    ("task", "task-celery-results", ">= 1"),
-    ("task", "task-celery", ">= 0.5"),
-    *((f"step-ms {shape} of 1,000", f"step-ms {shape} of 100", "<= 1") for shape in ("chain", "fan")),
+RATIOS = [
+    *((ours, peer) for ours in ("drain", "array") for peer in ("best celery", "procrastinate", "hyperqueue")),
+    *(
+        (other, "drain")
+        for other in ("retrying", "blocked", "blocked-backoff", "beside-keys", "beside-one-key", "deep")
+    ),
+    ("deep scheduler MB", "drain scheduler MB"),
+    ("latency-ms", "celery-results-latency-ms"),
+    ("bulk", "celery-delay"),
+    *((ours, f"function-{peer}") for ours in ("function", "function-array") for peer in ("celery", "dramatiq")),
+    *(("call-ms", peer) for peer in ("call-celery-ms", "call-celery-results-ms")),
+    *(("task", peer) for peer in ("task-celery", "task-celery-results")),
+    *((f"step-ms {shape} of 1,000", f"step-ms {shape} of 100") for shape in ("chain", "fan")),
 ]
 
 
@@ -88,11 +88,9 @@ def report(results: dict[str, list[float]]) -> None:
         print(f"{name:44}{medians[name]:10,.2f}   {min(values):,.1f} to {max(values):,.1f}, in {len(values)} runs")
     if pools := [medians[name] for name in ("celery-prefork", "celery-threads") if name in medians]:
         medians["best celery"] = max(pools)
-    for over, under, target in TARGETS:
+    for over, under in RATIOS:
         if over in medians and under in medians:
-            ratio, (sign, bound) = medians[over] / medians[under], target.split()
-            is_met = ratio >= float(bound) if sign == ">=" else ratio <= float(bound)
-            print(f"{over} / {under}: {ratio:.2f}; the target is {target}: {'met' if is_met else 'MISSED'}")
+            print(f"{over} / {under}: {medians[over] / medians[under]:.2f}")
 
 
 def tidy(postgres: Postgres) -> None:

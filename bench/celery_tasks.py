@@ -8,7 +8,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
@@ -16,6 +16,7 @@ import psycopg
 from redis import Redis as RedisClient
 
 from bench.common import JOBS, stamps_in
+from bench.ours import cpu_seconds_of
 from bench.rivals import Rival
 from tests.support.cluster import MULLIGAN, Cluster, Seed, clean_environment
 from tests.support.servers import Redis
@@ -106,13 +107,9 @@ def _cpu_seconds(cluster: Cluster, broker: Redis) -> dict[str, float]:
         "runners": [process for process in project if process.num_threads() == 1],
         "workers": [psutil.Process(cluster.processes[name].pid) for name in "ab"],
         "scheduler": [psutil.Process(cluster.processes["scheduler"].pid)],
+        "housekeeper": psutil.Process(cluster.processes["scheduler"].pid).children(),
         "PostgreSQL": [database, *database.children()],
         "Mulligan's Redis": [psutil.Process(cluster.redis.process.pid)],
         "the broker": [psutil.Process(broker.process.pid)],
     }
-    seconds = dict.fromkeys(parts, 0.0)
-    for part, processes in parts.items():
-        for process in processes:
-            with suppress(psutil.NoSuchProcess):
-                seconds[part] += sum(process.cpu_times()[:4])
-    return seconds
+    return {part: cpu_seconds_of(processes) for part, processes in parts.items()}

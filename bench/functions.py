@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from bench.common import JOBS, LATENCY_PAUSE, LATENCY_SAMPLES
-from bench.ours import RATE, await_jobs, memory_of, paused, running, submit
+from bench.ours import RATE, await_jobs, cost_of, memory_of, paused, running, submit
 from bench.rivals import Rival
 from mulligan import Client
 from tests.support.cluster import Cluster, Seed
@@ -39,6 +39,11 @@ def _run(cluster: Cluster, count: int, **job: Any) -> float:
 def drain(seed: Seed, work: str = "empty", as_array: bool = False) -> float:
     with warm(seed, work) as cluster:
         return _run(cluster, 1, array={"size": _COUNTS[work]}) if as_array else _run(cluster, _COUNTS[work])
+
+
+def cost(seed: Seed, as_array: bool = False) -> dict[str, float]:
+    with warm(seed, "empty") as cluster:
+        return cost_of(cluster, 1, app="work", array={"size": JOBS}) if as_array else cost_of(cluster, JOBS, app="work")
 
 
 def call_time(seed: Seed, work: str = "empty", pause: float = LATENCY_PAUSE) -> float:
@@ -84,4 +89,13 @@ def peer_drain(seed: Seed, peer: str, work: str = "empty") -> float:
 def celery_call_time(seed: Seed, work: str = "empty") -> float:
     with _warm_peer(seed, "celery", work) as rival:
         printed = rival.call("bench.peers.celery_functions", LATENCY_SAMPLES, 0, "wait")
+        return statistics.median(map(float, printed.split())) * 1000
+
+
+def celery_results_call_time(seed: Seed) -> float:
+    with Rival(seed, with_django=True) as rival:
+        rival.env |= {"BENCH_DB_REUSE_MAX": str(JOBS)}
+        rival.start_celery()
+        rival.warm_up("celery")
+        printed = rival.call("bench.peers.celery_results_calls", LATENCY_SAMPLES)
         return statistics.median(map(float, printed.split())) * 1000

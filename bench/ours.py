@@ -12,9 +12,11 @@ from bench.common import JOBS, LATENCY_PAUSE, LATENCY_SAMPLES, TRUE, post_rate, 
 from tests.support.cluster import Cluster, Seed
 from tests.support.waiting import until
 
-RATE = (
-    "SELECT count(*) / extract(epoch FROM max(ended_at) - min(started_at)) FROM jobs_attempt WHERE ended_at IS NOT NULL"
-)
+# From the first start to the commit of the last end, which is later than the end that is recorded.
+RATE = """
+    SELECT count(*) / extract(epoch FROM
+        max((SELECT pg_xact_commit_timestamp(xmin) FROM jobs_task WHERE id = task_id)) - min(started_at))
+    FROM jobs_attempt WHERE ended_at IS NOT NULL"""
 
 
 @contextmanager
@@ -60,30 +62,44 @@ def drain(
 
 
 def cost(seed: Seed) -> dict[str, float]:
-    """Where the machine's time goes during a drain, in CPU milliseconds a job."""
     with running(seed) as cluster:
-        with paused(cluster):
-            ids = submit(cluster, JOBS)
-            before = _cpu_seconds(cluster)
-        await_jobs(cluster, ids[0], ids[-1])
-        spent = {part: (seconds - before[part]) / JOBS * 1000 for part, seconds in _cpu_seconds(cluster).items()}
-        available = (psutil.cpu_count() or 1) * 1000 / float(cluster.query(RATE)[0][0])
-        return spent | {"idle, or elsewhere": available - sum(spent.values())}
+        return cost_of(cluster, JOBS)
+
+
+def cost_of(cluster: Cluster, count: int, **job: Any) -> dict[str, float]:
+    """Where the machine's time goes during a drain, in CPU milliseconds an attempt."""
+    with paused(cluster):
+        ids = submit(cluster, count, **job)
+        before = _cpu_seconds(cluster)
+    await_jobs(cluster, ids[0], ids[-1])
+    spent = {part: (seconds - before[part]) / JOBS * 1000 for part, seconds in _cpu_seconds(cluster).items()}
+    rate = float(cluster.query(f"{RATE} AND job_id >= {ids[0]}")[0][0])
+    return spent | {
+        "idle, or elsewhere": (psutil.cpu_count() or 1) * 1000 / rate - sum(spent.values()),
+        "a second": rate,
+    }
 
 
 def _cpu_seconds(cluster: Cluster) -> dict[str, float]:
-    scheduler, *workers = (psutil.Process(cluster.processes[name].pid).cpu_times() for name in ("scheduler", *"ab"))
+    scheduler, *workers = (psutil.Process(cluster.processes[name].pid) for name in ("scheduler", *"ab"))
     server = psutil.Process(cluster.seed.postgres.process.pid)
-    database = 0.0
-    for process in (server, *server.children()):
-        with suppress(psutil.NoSuchProcess):
-            database += sum(process.cpu_times()[:4])
+    reaped = sum(sum(worker.cpu_times()[2:4]) for worker in workers)
     return {
-        "programs": sum(times.children_user + times.children_system for times in workers),
-        "workers": sum(times.user + times.system for times in workers),
-        "scheduler": scheduler.user + scheduler.system,
-        "PostgreSQL": database,
+        "the work": reaped + cpu_seconds_of([each for worker in workers for each in worker.children(recursive=True)]),
+        "workers": sum(sum(worker.cpu_times()[:2]) for worker in workers),
+        "scheduler": sum(scheduler.cpu_times()[:2]),
+        "housekeeper": cpu_seconds_of(scheduler.children()),
+        "PostgreSQL": cpu_seconds_of([server, *server.children()]),
     }
+
+
+def cpu_seconds_of(processes: list[psutil.Process]) -> float:
+    """With the children that they have waited for."""
+    seconds = 0.0
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            seconds += sum(process.cpu_times()[:4])
+    return seconds
 
 
 def memory_of(cluster: Cluster, name: str) -> float:

@@ -12,7 +12,7 @@ stamps, job = Path(os.environ["BENCH_STAMPS"]), Job()
 # The first and the last task note the time, since the client learns of the end only by polling.
 for argv, priority in ((stamping(stamps), 2), *[(TRUE, 1)] * (JOBS - 2), (stamping(stamps), 0)):
     job.program(argv, stdout=None, stderr=None, priority=priority)
-with LocalCluster(stamps.parent / "server") as cluster:
+with LocalCluster(str(stamps.parent / "server")) as cluster:
     submitted = (client := cluster.client()).submit(job)
     for _ in range(2):
         cluster.start_worker(WorkerConfig(cores=4))

@@ -6,7 +6,9 @@ import pytest
 from tests.support.cluster import Cluster
 from tests.support.waiting import until
 
-pytestmark = pytest.mark.skipif(os.environ.get("TEST_DATABASE") != "postgresql", reason="SQLite needs no second process")
+pytestmark = pytest.mark.skipif(
+    os.environ.get("TEST_DATABASE") != "postgresql", reason="SQLite needs no second process"
+)
 
 
 def causes_counted(cluster):

@@ -26,12 +26,18 @@ def shown(api, job):
 def test_a_job_is_pending_until_its_worker_starts_it(rig, api, worker):
     first, second, third = api.submit_many(3)
     rig.run()
-    assert [shown(api, job) for job in (first, second)] == [("running", "running", True), ("pending", "sent_ahead", False)]
+    assert [shown(api, job) for job in (first, second)] == [
+        ("running", "running", True),
+        ("pending", "sent_ahead", False),
+    ]
     assert [job["id"] for job in api.all("jobs/?reason=sent_ahead")] == [third, second]
     queue = api.get("queues/default/")
     assert (queue["tasks_running"], queue["tasks_waiting"], queue["slots_wanted"]) == (1, 2, 3)
     worker.finish(first), worker.ready(second), worker.finish(third)
-    assert [shown(api, job) for job in (second, third)] == [("running", "running", True), ("succeeded", "completed", True)]
+    assert [shown(api, job) for job in (second, third)] == [
+        ("running", "running", True),
+        ("succeeded", "completed", True),
+    ]
 
 
 def test_an_array_runs_while_only_its_started_tasks_do(rig, api, worker):
@@ -49,7 +55,9 @@ def test_times_are_the_worker_s_however_long_its_report_waited(rig, api, clock):
     job = rig.submit()
 
     def send(at, *reports):
-        rig.channel.send(messages.encode(Update(VERSION, "w", worker.incarnation, dict(enumerate(reports)), sent_at=at)))
+        rig.channel.send(
+            messages.encode(Update(VERSION, "w", worker.incarnation, dict(enumerate(reports)), sent_at=at))
+        )
 
     send(500), rig.run()
     clock.shift(timedelta(seconds=3))
