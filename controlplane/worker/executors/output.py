@@ -8,6 +8,7 @@ from controlplane.wire.log_limit import gap
 from controlplane.wire.messages import STREAMS, Chunk, Stream
 from controlplane.worker.interfaces import LogSink
 from controlplane.worker.logs.output import OutputBuffer
+from controlplane.worker.processes.launch import readable
 from controlplane.worker.task_api.context import AttemptContext
 
 _READ_BYTES = 64 * 1024
@@ -47,10 +48,7 @@ class OutputReader:
         self._logs.close(self._ticket)
 
     def _read(self, timeout: float, descriptors: list[int]) -> bool:
-        poller = select.poll()
-        for descriptor in descriptors:
-            poller.register(descriptor, select.POLLIN)
-        ready = [(pipe, events) for pipe, events in poller.poll(timeout * 1000) if pipe in self._pipes]
+        ready = [(pipe, events) for pipe, events in readable(descriptors, timeout) if pipe in self._pipes]
         for pipe, events in ready:
             if events != select.POLLHUP and (data := os.read(pipe, _READ_BYTES)):
                 stream = self._pipes[pipe]

@@ -11,7 +11,7 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Self
@@ -141,9 +141,15 @@ def has_exited(pid: int, exit_signal: int | None, patience: float = 0) -> bool:
 
 
 def is_readable(descriptor: int, timeout: float) -> bool:
+    return bool(readable([descriptor], timeout))
+
+
+def readable(descriptors: Iterable[int], timeout: float) -> list[tuple[int, int]]:
+    """Those that are, each with its events."""
     poller = select.poll()
-    poller.register(descriptor, select.POLLIN)
-    return bool(poller.poll(max(0, timeout) * 1000))
+    for descriptor in descriptors:
+        poller.register(descriptor, select.POLLIN)
+    return poller.poll(max(0, timeout) * 1000)
 
 
 def close_all(*descriptors: int | None) -> None:

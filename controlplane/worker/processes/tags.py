@@ -12,6 +12,7 @@ import threading
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 
 import psutil
 
@@ -30,11 +31,16 @@ _STUCK_AFTER = 0.5
 def of(marker: str) -> range:
     """The one tag for an attempt's result file, or all of a worker's tags for the folder of those files."""
     folder, _, name = marker.rpartition(os.sep)
-    first = 2**62 + zlib.crc32(os.fsencode(folder)) * PER_WORKER
+    first = _first_of(folder)
     if not name:
         return range(first, first + PER_WORKER)
     tag = first + int(name.removesuffix(".json").rpartition("-")[2]) % PER_WORKER
     return range(tag, tag + 1)
+
+
+@lru_cache(maxsize=16)
+def _first_of(folder: str) -> int:
+    return 2**62 + zlib.crc32(os.fsencode(folder)) * PER_WORKER
 
 
 def for_fork(marker: str) -> dict[str, int] | None:

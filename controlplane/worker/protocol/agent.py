@@ -3,6 +3,7 @@
 import logging
 import threading
 import time
+from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 
@@ -82,7 +83,8 @@ class Agent:
         self._duplicates, self._lease, self._idle = DuplicateFilter(), WorkerLease(), IdleExit(idle_exit, clock())
         self._outbox, self._requests, self._spool = Outbox(), RequestTracker(), Spool(directory.spool)
         self._queued: dict[int, Assignment] = {}
-        self._ahead: dict[int, tuple[Assignment, float]] = {}  # with the time at which each is handed back
+        # With the time at which each is handed back. A plain dict is slow to find its first after many removals.
+        self._ahead: OrderedDict[int, tuple[Assignment, float]] = OrderedDict()
         self._running: dict[int, threading.Event] = {}
         self._draining = self._is_stopping = False
         self._beat_now = False
@@ -196,7 +198,7 @@ class Agent:
         return self._queued.pop(number) if self._queued else self._ahead.pop(number)[0], stop
 
     def _hand_back_at(self) -> float:
-        return next((at for _, at in self._ahead.values()), float("inf"))
+        return next(iter(self._ahead.values()))[1] if self._ahead else float("inf")
 
     def _work(self, taken: _Claimed | None) -> None:
         """A thread goes straight on to the next attempt, which is cheaper than waking another."""

@@ -43,6 +43,8 @@ class Outbox:
         self._reports: dict[int, _PendingReport] = {}
         self._serial_of: dict[AssignmentId, int] = {}
         self._next_due_at = float("inf")
+        self._unsent: dict[int, _PendingReport] = {}
+        self._next_repeat_at = float("inf")  # until then, only the unsent need be looked at
 
     def __bool__(self) -> bool:
         return bool(self._reports)
@@ -51,10 +53,15 @@ class Outbox:
         self, report: Report, happened_at: float, due_at: float, held_until: float = 0, is_urgent: bool = False
     ) -> None:
         """Queue a report in place of the attempt's earlier one. An urgent report goes with every heartbeat."""
-        self._reports.pop(self._serial_of.get(report.ticket, 0), None)
+        self._remove(self._serial_of.get(report.ticket, 0))
         self._serial_of[report.ticket] = serial = next(self._serials)
-        self._reports[serial] = pending = _PendingReport(report, happened_at, due_at, is_urgent, held_until)
+        pending = _PendingReport(report, happened_at, due_at, is_urgent, held_until)
+        self._reports[serial] = self._unsent[serial] = pending
         self._next_due_at = min(self._next_due_at, pending.next_at)
+
+    def _remove(self, serial: int) -> _PendingReport | None:
+        self._unsent.pop(serial, None)
+        return self._reports.pop(serial, None)
 
     def release(self, tickets: Iterable[AssignmentId], is_held: Callable[[AssignmentId], bool]) -> None:
         for ticket in tickets:
@@ -67,7 +74,7 @@ class Outbox:
 
     def confirm(self, serials: Iterable[int]) -> list[AssignmentId]:
         """Returns the attempts whose finish is confirmed."""
-        confirmed = [pending.report for serial in serials if (pending := self._reports.pop(serial, None))]
+        confirmed = [pending.report for serial in serials if (pending := self._remove(serial))]
         for report in confirmed:
             del self._serial_of[report.ticket]
         return [report.ticket for report in confirmed if isinstance(report, Finished)]
@@ -77,13 +84,16 @@ class Outbox:
         return self._next_due_at
 
     def overdue(self, now: float) -> bool:
-        return any(pending.sent_at is not None and pending.due_at <= now for pending in self._reports.values())
+        sent = self._reports.values() if self._next_repeat_at <= now else ()
+        return any(pending.sent_at is not None and pending.due_at <= now for pending in sent)
 
     def take(self, now: float, heard_at: float, with_heartbeat: bool, is_last: bool = False) -> dict[int, Report]:
         """The reports to send now, oldest first. Finishes that could wait go along with any that cannot."""
         taken, room = {}, _LARGE_RESULTS_IN_AN_UPDATE
-        is_sending = any(pending.next_at <= now for pending in self._reports.values())
-        for serial, pending in self._reports.items():
+        is_whole = with_heartbeat or is_last or self._next_repeat_at <= now
+        looked_at = dict(self._reports if is_whole else self._unsent)
+        is_sending = any(pending.next_at <= now for pending in looked_at.values())
+        for serial, pending in looked_at.items():
             goes_along = is_sending and pending.sent_at is None and isinstance(pending.report, Finished)
             is_wanted = pending.held_until <= now and (with_heartbeat or goes_along or pending.due_at <= now)
             if is_wanted and pending.large_size:
@@ -93,10 +103,14 @@ class Outbox:
                     room -= pending.large_size
             if is_wanted or is_last or (with_heartbeat and pending.is_urgent):
                 pending.sent_at, pending.due_at = now, now + _REPEAT_AFTER
+                self._unsent.pop(serial, None)
                 taken[serial] = replace(pending.report, age=min(LONGEST, max(0, now - pending.happened_at)))
-        self._next_due_at = min((pending.next_at for pending in self._reports.values()), default=float("inf"))
+        repeats = [pending.next_at for pending in looked_at.values() if pending.sent_at is not None]
+        self._next_repeat_at = min([*repeats, float("inf") if is_whole else self._next_repeat_at])
+        self._next_due_at = min([*(pending.next_at for pending in self._unsent.values()), self._next_repeat_at])
         return taken
 
     def repeat(self) -> None:
         for pending in self._reports.values():
             pending.sent_at = None
+        self._unsent = dict(self._reports)

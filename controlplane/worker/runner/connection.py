@@ -6,6 +6,7 @@ from typing import Any
 
 _READ_BYTES = 64 * 1024
 _MOST_DESCRIPTORS = 3
+_JSON = json.JSONEncoder(ensure_ascii=False)
 
 
 class Connection:
@@ -23,10 +24,10 @@ class Connection:
                 return None
             line += data
             descriptors += more
-        return {**json.loads(line), "descriptors": descriptors}
+        return {**json.loads(line.decode()), "descriptors": descriptors}
 
     def send(self, **reply: object) -> None:
-        self._socket.sendall(json.dumps(reply, ensure_ascii=False).encode(errors="replace") + b"\n")
+        self._socket.sendall(_JSON.encode(reply).encode(errors="replace") + b"\n")
 
     def close(self) -> None:
         self._socket.close()

@@ -79,7 +79,7 @@ class FunctionAttempt:
 
     def _import(self) -> Finished | None:
         key = self._family.key
-        self._process = interpreter = self._pool.start_interpreter(self._family)
+        self._process = interpreter = self._pool.start_interpreter(self._family, self._assignment)
         self._context.report_started()
         monitor = FunctionMonitor(self._context, interpreter, self._output)
         reply = monitor.await_reply(self._stop)

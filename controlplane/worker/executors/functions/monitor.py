@@ -34,6 +34,7 @@ class FunctionMonitor(ProcessMonitor):
 
     def await_reply(self, stop: threading.Event) -> Reply | None:
         """None if the process has exited, or must be stopped."""
+        self._is_first_look = True
         self._interrupted = self._run(stop, self.process.connection.signals)
         self.reply = self.reply or self.process.connection.receive()  # it may have replied just before it exited
         self.deadline = float("inf")
@@ -71,6 +72,9 @@ class FunctionMonitor(ProcessMonitor):
         return report
 
     def _is_working(self) -> bool:
+        if self._is_first_look:  # it has only just been asked
+            self._is_first_look = False
+            return True
         self.reply = self.process.connection.receive()
         if self.reply is None and clock() >= self._soft_deadline:
             self._soft_deadline = float("inf")

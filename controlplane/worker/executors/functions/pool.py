@@ -67,8 +67,7 @@ class ProcessPool:
 
     def take_idle(self, family: Family, assignment: Assignment) -> FunctionProcess | None:
         while process := self._pop_idle(family):
-            if process.poll() is None and not is_used_up(process, assignment.terms, assignment.memory):
-                process.discard_output()
+            if process.make_ready() and not is_used_up(process, assignment.terms, assignment.memory):
                 return process
             _end([(family, process)])
         return None
@@ -90,8 +89,8 @@ class ProcessPool:
                 return True
             return family.first_import.is_set() and not family.can_fork
 
-    def start_interpreter(self, family: Family) -> Interpreter:
-        return Interpreter(self.host, family.key, self.host.directory.new_marker())
+    def start_interpreter(self, family: Family, assignment: Assignment) -> Interpreter:
+        return Interpreter(self.host, family.key, self.host.environment(assignment), self.host.directory.new_marker())
 
     def keep_as_template(self, family: Family, interpreter: Interpreter) -> bool:
         with self._lock:
@@ -140,7 +139,7 @@ class ProcessPool:
             folder_id = (status := cwd.stat()).st_dev, status.st_ino
         except (OSError, ValueError):
             folder_id = 0, 0  # the start of its interpreter will say what is wrong
-        env = tuple(self.host.environment(assignment).items())
+        env = tuple(assignment.env.items()), tuple(assignment.pass_env)
         runs = tuple(assignment.argv or ("function", call.target))
         view = self.host.view(assignment) if self.host.sandboxes else None
         return ProcessKey(call.app, call.version, runs, call.python, cwd, folder_id, env, tuple(assignment.gpus), view)

@@ -43,7 +43,7 @@ class ProcessKey(NamedTuple):
     python: str | None
     cwd: Path
     folder_id: tuple[int, int]  # a deployment may give the same path to another folder
-    env: tuple[tuple[str, str], ...]
+    env: tuple[tuple[tuple[str, str], ...], tuple[str, ...]]  # the variables that it is given, and those passed on
     gpus: tuple[str, ...]
     view: View | None  # of its sandbox
 
@@ -145,6 +145,13 @@ class FunctionProcess:
             time.sleep(_POLL)
         return code
 
+    def make_ready(self) -> bool:
+        """For its next attempt. False if it has exited. Mostly nothing has happened, which one system call tells."""
+        if self.exit_signal is not None and not launch.readable([self.exit_signal, *self.pipes], 0):
+            return True
+        self.discard_output()
+        return self.poll() is None
+
     def discard_output(self) -> None:
         """What it printed while it was idle belongs to no attempt."""
         for pipe in self.pipes:
@@ -163,8 +170,8 @@ class FunctionProcess:
 class Interpreter(FunctionProcess):
     """A new Python, which imports the function. It then serves attempts, or else is the template for forks."""
 
-    def __init__(self, host: Host, key: ProcessKey, marker: str) -> None:
-        env = ({} if key.python else launch.own_libraries()) | dict(key.env) | {descendants.MARKER: marker}
+    def __init__(self, host: Host, key: ProcessKey, variables: dict[str, str], marker: str) -> None:
+        env = ({} if key.python else launch.own_libraries()) | variables | {descendants.MARKER: marker}
         argv, connection = [key.python or sys.executable, "-u", _RUNNER, *key.runs], Connection()
         self._program: launch.Program | SandboxedProgram
         with connection.theirs, ExitStack() as unless_started:
