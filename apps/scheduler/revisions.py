@@ -1,13 +1,16 @@
 """Applies policy edits to the jobs that already run or wait."""
 
+from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from operator import itemgetter
 
-from django.db.models import QuerySet
+from django.db.models import QuerySet, TextField
+from django.db.models.functions import Cast
 
 from apps.configuration.queries import in_scope
 from apps.jobs.models import UNFINISHED, Job, Task
+from apps.jobs.sql import rows
 from apps.jobs.transitions.finish import REVISED_TOGETHER, revise
 from apps.jobs.transitions.prune import reset_expiry
 from apps.policies.models import Revision
@@ -16,6 +19,10 @@ from apps.scheduler import health
 from apps.scheduler.scheduler_pass import SchedulerPass
 from controlplane.core.policy.diff import changed_keys, effects_of
 from controlplane.core.policy.keys import OnEdit
+
+_LISTED = 10_000
+_SORTED_TOGETHER = 250_000  # about 40 MB
+_DUE = Cast("due_at", TextField())  # Django's own reader of times is slow
 
 
 @dataclass(slots=True)
@@ -94,19 +101,36 @@ class PolicyWatcher:
             yield len(ids)
 
     def _revise(self, waiting: QuerySet[Task]) -> Iterator[int]:
+        """Those that are due soonest first, since their old decision would be the first to take effect."""
         after = 0
         while True:
-            tasks = list(waiting.filter(id__gt=after).order_by("id").values_list("id", "job")[:REVISED_TOGETHER])
+            found: list[tuple[float, int, int]] = []
+            while len(found) < _SORTED_TOGETHER:
+                listed = list(waiting.filter(id__gt=after).order_by("id").values_list("id", "job", _DUE)[:_LISTED])
+                found += [(rows.to_datetime(at).timestamp() if at else 0, task, job) for task, job, at in listed]
+                if is_last := len(listed) < _LISTED:
+                    break
+                after = listed[-1][0]
+                yield REVISED_TOGETHER
+            yield from self._revise_in_order(deque(sorted(found)))
+            if is_last:
+                return
+
+    def _revise_in_order(self, tasks: deque[tuple[float, int, int]]) -> Iterator[int]:
+        while tasks:
+            batch = [tasks.popleft() for _ in range(min(REVISED_TOGETHER, len(tasks)))]
             done = self._current.change_jobs(
-                tasks, itemgetter(1), lambda changes, batch: revise(changes, [t for t, _ in batch])
+                batch, itemgetter(2), lambda changes, own: revise(changes, [task for _, task, _ in own])
             )
-            # Otherwise the same again, until the row that raises is mended or its job is ended.
-            if sum(len(batch) for batch, _ in done) == len(tasks):
-                left = [task for _, unrevised in done for task in unrevised]
-                if len(tasks) < REVISED_TOGETHER and not left:
-                    return
-                after = min(left) - 1 if left else tasks[-1][0]
-            yield len(tasks)
+            revised = {task for own, left in done for _, task, _ in own if task not in left}
+            # The others come again, until their job is unlocked, or the row that raises is mended or its job ended.
+            if again := [each for each in batch if each[1] not in revised]:
+                waiting = set(
+                    Task.objects.filter(id__in=[each[1] for each in again], revisable=True).values_list("id", flat=True)
+                )
+                tasks.extendleft(each for each in reversed(again) if each[1] in waiting)
+            if tasks:
+                yield len(batch)
 
 
 def _mark_applied(ids: Sequence[int]) -> None:

@@ -27,6 +27,11 @@ def live_on(incarnations: Collection[str]) -> list[Attempt]:
     return rows.read(Attempt, fetch(*rows.query(Attempt, wanted, list(incarnations))))
 
 
+def latest_of(task_ids: Collection[int]) -> list[Attempt]:
+    wanted = f"{one_of('task_id')} AND number = (SELECT attempt_count FROM jobs_task WHERE id = task_id)"
+    return rows.read(Attempt, fetch(*rows.query(Attempt, wanted, [listed(task_ids)])))
+
+
 def without_cause(most: int) -> list[Attempt]:
     """The oldest failed attempts that have not been given a cause yet."""
     return rows.read(Attempt, fetch(*rows.query(Attempt, f"needs_cause ORDER BY id LIMIT {most}")))

@@ -7,14 +7,21 @@ from datetime import timedelta
 from typing import Any
 
 import msgspec
-from django.db.models import OuterRef, Subquery
 from msgspec.structs import replace
 
 from apps.jobs.models import Attempt, Job, JobEnd, State, Task, Wait
 from apps.jobs.queries.evidence import Evidence, searched_in_time
 from apps.jobs.sql import bulk
+from apps.jobs.sql.attempts import latest_of
 from apps.jobs.transitions import celery_ends, completion, group_ends, waits
-from apps.jobs.transitions.ends import AttemptEnd, matched_line, note_overruled, record_decision, remember_failure
+from apps.jobs.transitions.ends import (
+    AttemptEnd,
+    as_recorded,
+    matched_line,
+    note_overruled,
+    record_decision,
+    remember_failure,
+)
 from apps.jobs.transitions.reported import EXCEPTION_FIELDS
 from apps.jobs.transitions.start import note_ready, note_start
 from apps.jobs.transitions.unit_of_work import NOT_WAITING, UnitOfWork
@@ -116,9 +123,7 @@ def revise(changes: UnitOfWork, task_ids: Sequence[int]) -> set[int]:
 
     Returns the tasks for which there was no time, because rules had much output to search.
     """
-    latest = Task.objects.filter(id=OuterRef("task")).values("attempt_count")
-    last = Attempt.objects.filter(task__in=task_ids, number=Subquery(latest))
-    attempts = {attempt.task_id: attempt for attempt in last}
+    attempts = {attempt.task_id: attempt for attempt in latest_of(task_ids)}
     steps = []
     for task in changes.tasks_by_id(task_ids):
         if task.job.is_finished or not task.revisable:
@@ -135,11 +140,21 @@ def revise(changes: UnitOfWork, task_ids: Sequence[int]) -> set[int]:
     afforded = searched_in_time([(step.attempt, changes.policy(step.task.job)) for step in steps])
     steps, left = steps[:afforded], steps[afforded:]
     _decide(changes, steps)
+    steps = [step for step in steps if not _stands(step)]
     for step in steps:
         if any(step.attempt.decision[field] != getattr(step.decision, field) for field in ("action", "queue", "delay")):
             step.event = "revised"
     _conclude(changes, steps)
     return {step.task.pk for step in left}
+
+
+def _stands(step: _Step) -> bool:
+    """Whether a backoff is decided just as before, so that nothing need be written. Most edits touch few."""
+    assert step.decision
+    is_same = as_recorded(step.decision) == step.attempt.decision and not step.overruled
+    return (
+        is_same and step.task.wait == Wait.RETRY_BACKOFF and msgspec.to_builtins(step.decision.spent) == step.task.spent
+    )
 
 
 def _decide(changes: UnitOfWork, steps: Sequence[_Step]) -> None:

@@ -3,7 +3,7 @@
 import pytest
 from django.db import connection
 
-from apps.jobs.models import Job
+from apps.jobs.models import Event, Job
 from apps.policies.models import Revision
 from controlplane.core.outcomes import Outcome
 
@@ -112,3 +112,17 @@ def test_an_edit_that_is_swept_while_a_job_is_being_submitted_reaches_it(rig, ap
         job = api.submit()
     rig.run()
     assert worker.jobs == [job]
+
+
+def test_those_that_are_due_soonest_are_revised_first(rig, api, monkeypatch):
+    monkeypatch.setattr("apps.scheduler.revisions.REVISED_TOGETHER", 1)
+    worker, jobs = rig.join("w"), []
+    for base in ("3h", "1h", "2h"):
+        jobs.append(rig.submit({"retry.local": 1, "backoff.base": base, "backoff.jitter": "none"}))
+        worker.fail()
+    api.set_policy("global", {"backoff.max": "1d"})
+    rig.run()
+    api.set_policy("global", {"backoff.factor": 3})
+    rig.run()
+    revised = Event.objects.filter(kind="revised").order_by("id").values_list("job", flat=True)
+    assert list(revised)[-3:] == [jobs[1], jobs[2], jobs[0]]
