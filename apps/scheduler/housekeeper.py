@@ -1,7 +1,9 @@
 """The scheduler's work that is no decision: statistics, causes of failure, pruning and notifications."""
 
+from collections import deque
 from datetime import datetime, timedelta
 from functools import partial
+from uuid import UUID
 
 from apps.failures.transitions import assign_causes
 from apps.history import transitions
@@ -24,6 +26,7 @@ from apps.workflows.transitions.prune import prune as prune_runs
 from controlplane.core.policy.resolution import GLOBAL
 
 _BATCH = 200
+_REMEMBERED = 200
 _PRUNED_TOGETHER = 100
 _OFTEN = timedelta(seconds=5)
 _SELDOM = timedelta(minutes=1)
@@ -41,9 +44,13 @@ class Housekeeper:
         self._ended: list[Ended] = []
         self._failed_tasks: list[int] = []
         self._last_recount = 0
+        self._noted: deque[UUID] = deque(maxlen=_REMEMBERED)
         self._last_run_at: dict[timedelta, datetime] = {}
 
     def note(self, statistics: Statistics) -> None:
+        if statistics.id in self._noted:
+            return
+        self._noted.append(statistics.id)
         self._totals.note(statistics.ended, statistics.set_aside_in)
         for seconds in statistics.pass_seconds:
             self._totals.note_pass(seconds)

@@ -80,7 +80,7 @@ class SchedulerProcess:
             config.note_alive()
             raise LeadershipLost
         self._scheduler = self._scheduler or Scheduler(
-            self._leadership, self._publisher, self._housekeeper and self._channel
+            self._leadership, self._publisher, self._channel if self._housekeeper else None
         )
         try:
             inbox = self._receive()

@@ -1,12 +1,15 @@
 """What the leader tells the housekeeper of its passes."""
 
-from msgspec import Struct
+from uuid import UUID, uuid4
+
+from msgspec import Struct, field
 
 from apps.jobs.queries.summaries import Assigned, Ended
 from apps.scheduler.scheduler_pass import SchedulerPass
 
 
 class Statistics(Struct):
+    id: UUID = field(default_factory=uuid4)  # so that a message that arrives twice counts once
     assigned: list[Assigned] = []
     ended: list[Ended] = []
     failed_tasks: list[int] = []  # that had been retried

@@ -23,7 +23,7 @@ def record(ended: Iterable[Ended], undone: Iterable[Ended] = ()) -> None:
 def _spent(ended: Iterable[Ended]) -> list[Spent]:
     attempts = list(ended)
     usernames = dict(
-        User.objects.filter(id__in={each.owner for each in attempts} - {None}).values_list("id", "username")
+        User.objects.filter(id__in={each.owner for each in attempts if each.owner}).values_list("id", "username")
     )
     spent = []
     for attempt in attempts:

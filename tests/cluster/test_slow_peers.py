@@ -113,6 +113,8 @@ def test_receivers_that_hang_hold_no_database_connection_and_delay_no_other(seed
             cluster.api.post(f"webhooks/{hook['id']}/ping/")
             until(lambda: events)
         assert cluster.api.get(f"webhooks/{hooks[-1]['id']}/deliveries/")["results"][0]["tries"] == 0
-        assert database_connections(cluster, psutil.Process(cluster.processes["scheduler"].pid)) == 2
+        scheduler = psutil.Process(cluster.processes["scheduler"].pid)
+        held = [database_connections(cluster, each) for each in (scheduler, *scheduler.children())]
+        assert held == ([1, 2] if seed.postgres else [2])
         cluster.shut_down("scheduler")
         assert cluster.processes["scheduler"].returncode == 0
