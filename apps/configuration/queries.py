@@ -13,6 +13,7 @@ from apps.catalog.models import App
 from apps.catalog.permissions import apps_within, owning_queue
 from apps.common.lookups import find, in_subtree
 from apps.jobs.models import Job
+from apps.jobs.queries.counts import jobs_within, queues_within
 from apps.policies.models import Revision
 from apps.queues.queries import visible_queues
 from controlplane.core.parsing.errors import quote
@@ -78,3 +79,10 @@ def in_scope(scope: str, job: str = "") -> Q:
     if kind == "queue":
         return in_subtree(name, f"{job}queue")
     return Q(**{f"{job}app": name}) if kind == "app" else Q(**{f"{job}id": int(name)}) if kind == "job" else Q()
+
+
+def visible_in_scope(scope: str, access: Access, job: str = "") -> Q:
+    """As `in_scope`, for a reader. It names the queues, so that the database can tell how many rows it will find."""
+    kind, _, name = scope.partition(":")
+    own = Q(**{f"{job}queue__in": queues_within(name)}) if kind == "queue" else in_scope(scope, job)
+    return own & jobs_within(access, job)

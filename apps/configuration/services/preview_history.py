@@ -8,7 +8,7 @@ from itertools import chain, groupby
 from apps.accounts.permissions import Access
 from apps.common.read_only import read_only
 from apps.common.slots import Window
-from apps.configuration.queries import in_scope
+from apps.configuration.queries import visible_in_scope
 from apps.jobs.models import Attempt, Event, Job
 from apps.jobs.queries.evidence import Evidence, reads_output
 from apps.policies.queries import PolicyResolver
@@ -38,7 +38,7 @@ def replay_history(
     now: datetime,
     most: int,
 ) -> HistoryEffect:
-    theirs = in_scope(scope, "job__") & access.rows("job__queue", "job__app")
+    theirs = visible_in_scope(scope, access, "job__")
     attempts_in_scope, window = Attempt.objects.filter(theirs), Window(timedelta(days=DAYS), now)
     recent = [attempts_in_scope.filter(window.ends, decision__isnull=False).order_by("-ended_at", "-id")]
     if keys & {"attempt.timeout", "limits.deadline"}:  # only these can touch a job that never failed

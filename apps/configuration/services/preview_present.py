@@ -8,7 +8,7 @@ from django.db.models import QuerySet
 
 from apps.accounts.permissions import Access
 from apps.common.read_only import read_only
-from apps.configuration.queries import in_scope
+from apps.configuration.queries import in_scope, visible_in_scope
 from apps.configuration.services.preview_retention import RETENTION, jobs_expiring
 from apps.jobs.models import UNFINISHED, WAITING, Job, State, Task
 from apps.jobs.transitions import completion
@@ -54,12 +54,12 @@ def rehearse(
         tasks_left.update({job.pk: job.count(*UNFINISHED) for job in rows})
         return [changes.jobs.setdefault(job.pk, job) for job in rows[:most] if not job.is_finished]
 
-    jobs = Job.objects.filter(in_scope(scope), access.rows())
+    jobs = Job.objects.filter(in_scope(scope), access.rows())  # with queues named, PostgreSQL would walk all ids
     unfinished = take(jobs.filter(state__in=UNFINISHED))
     found.jobs_overriding = sum(_overrides(job, scope, keys, resolver) for job in unfinished)
     if OnEdit.JUDGE_FAILING_JOBS in effects_of(keys):
         completion.review(changes, take(jobs.filter(is_troubled=True)))
-    tasks = Task.objects.filter(in_scope(scope, "job__"), access.rows("job__queue", "job__app"), revisable=True)
+    tasks = Task.objects.filter(visible_in_scope(scope, access, "job__"), revisable=True)
     waiting = list(tasks.defer("result").order_by("id")[: most + 1])
     found.sampled |= len(waiting) > most
     for first in range(0, min(most, len(waiting)), REVISED_TOGETHER):

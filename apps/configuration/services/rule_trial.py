@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from apps.configuration.queries import in_scope
+from apps.configuration.queries import visible_in_scope
 from apps.configuration.services.policies import ScopePolicy
 from apps.jobs.models import Attempt, Job
 from apps.jobs.queries.evidence import Evidence
@@ -53,7 +53,7 @@ def try_rule(standing: ScopePolicy, given: dict[str, Any]) -> Trial:
 
 
 def _latest_failures(standing: ScopePolicy) -> list[Attempt]:
-    jobs = Job.objects.filter(in_scope(standing.scope.name), standing.actor.access().rows()).order_by("-id")
+    jobs = Job.objects.filter(visible_in_scope(standing.scope.name, standing.actor.access())).order_by("-id")
     failed = Attempt.objects.filter(job__in=jobs.values("id")[:_JOBS_SEARCHED], decision__isnull=False)
     return list(failed.order_by("-id")[:_TRIED])
 

@@ -137,7 +137,7 @@ def _page(request: HttpRequest, form: PolicyForm, harm: Harm | None = None, is_d
     scope = form.standing.scope
     revisions = Revision.objects.filter(policy__scope=scope.name).order_by("-number")[:_REVISIONS_SHOWN]
     titles = [*_LEADING, *(title for title in SECTIONS if title not in _LEADING)]
-    context = _effect(form) | {
+    context = _effect(form, with_preview=not is_draft) | {  # a draft's preview follows the page, as for typing
         "section": "policies",
         "scope": scope,
         "title": scope.name.replace(":", " ", 1),
@@ -184,7 +184,7 @@ def _row(form: PolicyForm, key: Key) -> dict[str, Any]:
     }
 
 
-def _effect(form: PolicyForm) -> dict[str, Any]:
+def _effect(form: PolicyForm, with_preview: bool = True) -> dict[str, Any]:
     errors = [
         message if name not in KEYS else f"{name}: {message}"
         for name, listed in form.errors.items()
@@ -192,7 +192,7 @@ def _effect(form: PolicyForm) -> dict[str, Any]:
     ]
     changes = describe(form.standing.snapshot, form.proposed.snapshot)
     return {
-        "preview": preview(form.standing, form.proposed, timezone.now(), QUICK) if changes else None,
+        "preview": preview(form.standing, form.proposed, timezone.now(), QUICK) if changes and with_preview else None,
         "form": form,
         "errors": errors,
         "proposed": form.proposed,
