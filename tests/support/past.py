@@ -20,6 +20,7 @@ from apps.catalog.models import App
 from apps.failures.transitions import assign_causes
 from apps.history import transitions as activity
 from apps.jobs.models import Attempt, Job, JobCount, LogChunk, Task
+from apps.jobs.queries.summaries import Ended
 from apps.jobs.transitions.counts import as_rows, counted_as
 from apps.policies.queries import PolicyResolver
 from bench.suggestions import simulation
@@ -61,7 +62,7 @@ def store(queue, app, name, size, own_policy=None):
         if (said := _SAID.get(attempt.exit_code))
     )
     JobCount.objects.bulk_create(as_rows(Counter(map(counted_as, jobs))))
-    activity.record(attempts, [])
+    activity.record(map(Ended.of, attempts), [])
     assign_causes(failures, now)
     return [job.pk for job in jobs]
 
