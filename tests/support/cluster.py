@@ -34,8 +34,8 @@ def clean_environment(**extra):
 class Seed(Scratch):
     """A migrated database with an admin, made once and copied for each cluster."""
 
-    def __init__(self, postgres):
-        self.postgres = postgres
+    def __init__(self, postgres, command=MULLIGAN):
+        self.postgres, self.command = postgres, command
 
     def start(self):
         env = clean_environment(MULLIGAN_DATA_DIR=str(self.folder))
@@ -43,8 +43,8 @@ class Seed(Scratch):
             self.postgres.execute("CREATE DATABASE seed")
             env["MULLIGAN_DATABASE_URL"] = self.postgres.url("seed")
 
-        for command in ("migrate", "token create --user ada --role admin"):
-            self.token = subprocess.check_output([*MULLIGAN, *command.split()], env=env, text=True).strip()
+        for words in ("migrate", "token create --user ada --role admin"):
+            self.token = subprocess.check_output([*self.command, *words.split()], env=env, text=True).strip()
 
     def copy_to(self, data_dir):
         shutil.copytree(self.folder, data_dir)
@@ -132,6 +132,8 @@ class Job:
 
 
 class Cluster(Scratch):
+    command = MULLIGAN
+
     def __init__(self, seed, worker_timeout="30s"):
         self.seed, self.worker_timeout = seed, worker_timeout
         self.processes, self.projects, self.cleanup = {}, set(), ExitStack()
@@ -197,24 +199,24 @@ class Cluster(Scratch):
             self.processes[name].wait()
 
     def start_web(self):
-        self.spawn("web", [*MULLIGAN, "web", "--bind", self.url.removeprefix("http://")], self.env)
+        self.spawn("web", [*self.command, "web", "--bind", self.url.removeprefix("http://")], self.env)
 
     def start_scheduler(self, name="scheduler"):
-        self.spawn(name, [*MULLIGAN, "scheduler"], self.env)
+        self.spawn(name, [*self.command, "scheduler"], self.env)
 
     def start_workers(self, env=None, **flags):
         """Workers get the Redis URL and a folder, and nothing that leads to the database."""
         earlier = {worker["name"]: worker["started_at"] for worker in self.api.all("workers/")}
         for name, extra in flags.items():
             self.spawn(
-                name, [*MULLIGAN, "worker", "--name", name, "--slots", "2", *extra], self.worker_env | (env or {})
+                name, [*self.command, "worker", "--name", name, "--slots", "2", *extra], self.worker_env | (env or {})
             )
         for name in flags:
             self.await_worker(name, earlier.get(name))
 
     def crash_worker(self, name):
         """Started again at once, so that its attempts are known to be lost without waiting for the timeout."""
-        flags = self.processes[name].args[len(MULLIGAN) + 3 :]
+        flags = self.processes[name].args[len(self.command) + 3 :]
         self.kill(name)
         self.start_workers(**{name: flags})
 
