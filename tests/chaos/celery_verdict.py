@@ -36,7 +36,7 @@ def judge(victim, flows, faults, losses):
     with victim.caller("get") as caller:
         results = json.loads(caller.communicate(json.dumps([step["id"] for step in steps]))[0])
     ledger = defaultdict(lambda: defaultdict(list))
-    for word, task_id, attempt, worker, at in map(str.split, victim.ledger.read_text().splitlines()):
+    for word, task_id, attempt, worker, at in map(str.split, victim.shop_ledger.read_text().splitlines()):
         ledger[task_id][word].append(Entry(int(attempt), worker, float(at)))
     jobs = defaultdict(list)
     columns = "celery_id, id, state, ended_at IS NULL OR is_unsettled"
@@ -54,7 +54,7 @@ def judge(victim, flows, faults, losses):
 
 
 def _facts(victim, flows, faults, ledger):
-    [(lost,)] = victim.query("SELECT count(*) FROM jobs_attempt WHERE outcome = 'lost'")
+    [(lost,)] = victim.query("SELECT count(*) FROM jobs_attempt WHERE outcome = 'lost' AND queue = 'celery'")
     [(settled,)] = victim.query("SELECT count(*) FROM jobs_event WHERE kind = 'settled'")
     return {
         "tasks": sum(len(flow["steps"]) for flow in flows),

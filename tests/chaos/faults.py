@@ -22,8 +22,9 @@ _OUTLASTING = TIMEOUT + 2
 
 
 class Victim(Cluster):
-    def __init__(self, seed, sabotage):
+    def __init__(self, seed, workers, sabotage):
         super().__init__(seed, f"{TIMEOUT}s")
+        self.workers = workers
         self.sabotage = {"WITHOUT_DUPLICATE_CHECK": "1"} if sabotage else {}
 
     def new_redis(self):
@@ -32,11 +33,11 @@ class Victim(Cluster):
     def start(self):
         super().start()
         self.start_scheduler("standby")
-        self.links = {name: Relay(self.folder / f"{name}.sock", self.redis.socket) for name in WORKERS}
+        self.links = {name: Relay(self.folder / f"{name}.sock", self.redis.socket) for name in self.workers}
         for name, link in self.links.items():
             self.cleanup.callback(link.close)
             self.start_worker(name)
-        for name in WORKERS:
+        for name in self.workers:
             self.await_worker(name)
 
     def worker_flags(self, name):
@@ -178,7 +179,8 @@ def fail_over(victim, _, dice):
 
 def _meddle(victim, copies, held_back=False):
     """As one more reader of the lists it gets some of the messages, and passes each on that many times."""
-    keys = [UPDATES, LOGS, LARGE_LOGS, STATISTICS, *(orders_queue(name, victim.incarnation(name)) for name in WORKERS)]
+    keys = [UPDATES, LOGS, LARGE_LOGS, STATISTICS]
+    keys += [orders_queue(name, victim.incarnation(name)) for name in victim.workers]
     taken, end = [], time.monotonic() + 2.5
     with suppress(redis.RedisError):
         while time.monotonic() < end:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.chaos import celery_storm, faults
+from tests.chaos import celery_faults, faults
 from tests.chaos.storm import run_storm
 
 pytestmark = pytest.mark.timeout(400)
@@ -18,13 +18,13 @@ def test_without_the_duplicate_check_the_harness_sees_attempts_start_twice(seed)
     assert "started twice" in verdict.broken
 
 
-def test_a_celery_project_loses_nothing_and_sees_each_failure_once(seed):
+def test_a_celery_project_beside_other_jobs_loses_nothing_and_sees_each_failure_once(seed):
     only = [
-        celery_storm.kill_intake,
-        celery_storm.freeze_intake,
-        celery_storm.kill_worker_in_a_hook,
+        celery_faults.kill_intake,
+        celery_faults.freeze_intake,
+        celery_faults.kill_worker_in_a_hook,
         faults.freeze_worker,
     ]
     only += [faults.kill_leader, faults.drop_messages]
-    verdict = celery_storm.run_celery_storm(seed, 1, tasks=150, fault_count=6, only=only)
+    verdict = run_storm(seed, 1, jobs=40, tasks=150, faults=10, only=only)
     assert not verdict.broken, verdict

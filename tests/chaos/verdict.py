@@ -19,6 +19,7 @@ PROMISES = (
     "programs left",
     "processes left",
 )
+_NOT_CELERY = "queue <> 'celery'"  # those have their own ledger and verdict
 _FAILURES = ("exit", "exception", "signal")
 
 
@@ -27,6 +28,12 @@ class Verdict:
     facts: dict
     promises: tuple = PROMISES
     broken: dict = field(default_factory=lambda: defaultdict(list))
+
+    def include(self, prefix, other):
+        """The faults and the processes are the same for both."""
+        self.facts |= {f"{name} ({prefix})": count for name, count in other.facts.items() if name != "faults"}
+        self.promises += tuple(f"{name} ({prefix})" for name in other.promises if name != "processes left")
+        self.broken |= {f"{name} ({prefix})": cases for name, cases in other.broken.items()}
 
     def without_kept_promises(self):
         self.broken = {name: cases for name, cases in self.broken.items() if cases}
@@ -42,15 +49,16 @@ def judge(victim, accepted, faults):
     ledger = defaultdict(Counter)
     for word, job, index, number, worker in map(str.split, victim.ledger.read_text().splitlines()):
         ledger[word][int(job), int(index), int(number), worker] += 1
-    jobs = {job: (state, code) for job, state, code in victim.query("SELECT id, state, end_code FROM jobs_job")}
-    rows = victim.query("SELECT job_id, task_index, number, worker, outcome FROM jobs_attempt")
+    ends = victim.query(f"SELECT id, state, end_code FROM jobs_job WHERE {_NOT_CELERY}")
+    jobs = {job: (state, code) for job, state, code in ends}
+    rows = victim.query(f"SELECT job_id, task_index, number, worker, outcome FROM jobs_attempt WHERE {_NOT_CELERY}")
     outcomes = {tuple(row[:4]): row[4] for row in rows}
     by_task = defaultdict(list)
     for run in outcomes:
         by_task[run[:2]].append(run)
 
     facts = {"jobs": len(accepted), "faults": len(faults), "runs": ledger["start"].total()}
-    [(facts["sent ahead"],)] = victim.query("SELECT count(*) FROM jobs_attempt WHERE is_ahead")
+    [(facts["sent ahead"],)] = victim.query(f"SELECT count(*) FROM jobs_attempt WHERE is_ahead AND {_NOT_CELERY}")
     verdict = Verdict(facts | {"attempts given up with a worker": Counter(outcomes.values())["lost"]})
     broken = verdict.broken
     broken["started twice"] = [run for run, count in ledger["start"].items() if count > 1]
@@ -88,11 +96,11 @@ def _misplaced_output(victim):
     name = "attempt.job_id || ' ' || task_index || ' ' || number || ' ' || worker"
     logs = victim.query(
         f"SELECT {name}, substr(data, 1, 100) FROM jobs_attempt attempt JOIN jobs_logchunk ON attempt_id = attempt.id "
-        "WHERE stream = 'stdout' AND start = 0"
+        f"WHERE stream = 'stdout' AND start = 0 AND attempt.{_NOT_CELERY}"
     )
     results = victim.query(
         f"SELECT {name}, CAST(result AS text) FROM jobs_attempt attempt JOIN jobs_task task ON task_id = task.id "
-        "WHERE outcome = 'succeeded' AND task.app NOT LIKE '%program'"
+        f"WHERE outcome = 'succeeded' AND task.app NOT LIKE '%program' AND attempt.{_NOT_CELERY}"
     )
     wrong = [run for run, head in logs if bytes(head).partition(b"\n")[0] != run.encode()]
     return wrong + [run for run, result in results if result != f'"{run}"']
@@ -112,13 +120,14 @@ def _judge_task(code, policy, runs, started):
     return None if is_earned.get(code) else "lost"
 
 
-def processes_of(victim, variable):
+def processes_of(victim, variable, without=None):
     """Those that are still there after a while, and have this variable pointing into the run's folder."""
     for _ in range(150):
         found = []
         for process in psutil.process_iter():
             with suppress(psutil.Error, OSError):
-                if process.environ().get(variable, "").startswith(str(victim.folder)):
+                env = process.environ()
+                if env.get(variable, "").startswith(str(victim.folder)) and without not in env:
                     found.append(process.cmdline())
         if not found:
             break

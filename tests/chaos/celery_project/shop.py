@@ -21,7 +21,7 @@ def attempt():
 
 
 def note(word, task_id):
-    with (FOLDER / "ledger").open("a") as ledger:
+    with (FOLDER / "shop-ledger").open("a") as ledger:
         ledger.write(f"{word} {task_id} {attempt()} {WORKER} {time.monotonic()}\n")
 
 

@@ -1,27 +1,22 @@
-"""A Celery project's tasks are sent while faults strike Mulligan. Its broker and result backend are spared."""
+"""A cluster with a Celery project, and what can go wrong there. Its broker and result backend are spared."""
 
 import json
 import os
-import random
 import re
 import subprocess
 import sys
-import threading
 import time
 from contextlib import suppress
 from pathlib import Path
 
 import psutil
 
-from tests.chaos import celery_flows, celery_verdict, faults
-from tests.chaos.storm import POLICY, await_calm, deal, keep_logs, strike_all
-from tests.chaos.verdict import Verdict, processes_of
+from tests.chaos import faults
 from tests.support.cluster import clean_environment
 from tests.support.servers import Redis, free_port
 
 _PROJECT = Path(__file__).with_name("celery_project")
-_SLICES = 20
-_OWN_FRAME = r'File "\S*/(apps|controlplane)/'  # Celery logs a traceback for each chord that fails
+WORKERS = ("x", "y", "z")
 _LONGER_THAN_INTAKE_MAY_HOLD = 18
 
 
@@ -32,12 +27,19 @@ class CeleryVictim(faults.Victim):
         self.project_env |= {"PYTHONPATH": str(_PROJECT), "PYTHONDONTWRITEBYTECODE": "1"}
         self.caught_holding = 0
         super().start()
+        self.shop_ledger.touch()
         states = self.broker.client.pubsub()
         states.psubscribe(**{"celery-task-meta-*": self._note_state})
         watcher = states.run_in_thread(0.1, daemon=True)
         self.cleanup.callback(lambda: (watcher.stop(), watcher.join()))
 
+    @property
+    def shop_ledger(self):
+        return self.folder / "shop-ledger"
+
     def worker_flags(self, name):
+        if name not in WORKERS:
+            return super().worker_flags(name)
         flags = ["celery", "-A", "shop", "-n", name, "-c", "4", "--python", sys.executable]
         return flags, self.project_env | {"SHOP_WORKER": name}
 
@@ -55,14 +57,10 @@ class CeleryVictim(faults.Victim):
             return next((process for process in family if process.pid == pid), None)
         return None
 
-    def work_left(self):
-        [(jobs,)] = self.query("SELECT count(*) FROM jobs_job WHERE ended_at IS NULL OR is_unsettled")
-        return jobs + self.broker.client.llen("celery") + self.broker.client.hlen("unacked")
-
     def _note_state(self, message):
         """The backend publishes each state that it stores, which is how a waiting `.get()` hears of it."""
         meta = json.loads(message["data"])
-        with self.ledger.open("a") as ledger:
+        with self.shop_ledger.open("a") as ledger:
             ledger.write(f"{meta['status']} {meta['task_id']} 0 backend {time.monotonic()}\n")
 
 
@@ -99,44 +97,15 @@ def freeze_intake(victim, name, dice):
 def kill_worker_in_a_hook(victim, name, dice):
     """Celery has then heard of a task's end, or of part of it, and Mulligan has not."""
     line, end = re.compile(rf"{dice.choice(['on_success', 'errback'])} \S+ \d+ {name} "), time.monotonic() + 3
-    with victim.ledger.open() as ledger:
+    with victim.shop_ledger.open() as ledger:
         ledger.seek(0, os.SEEK_END)
         while not line.search(ledger.read()) and time.monotonic() < end:
             time.sleep(0.002)
     faults.kill_worker(victim, name, dice)
 
 
-_LOSING_A_WORKER = (kill_worker_in_a_hook, faults.kill_worker, faults.freeze_worker, faults.cut_off_worker)
-_LOSING_A_WORKER += (faults.slow_link,)
-FAULTS = {parts: own for parts, own in faults.FAULTS.items() if parts != ("web",)}
-FAULTS[faults.WORKERS] += (kill_intake, kill_intake, freeze_intake, *[kill_worker_in_a_hook] * 3)
-
-
-def run_celery_storm(seed, number, tasks, fault_count, only=None) -> Verdict:
-    dice = random.Random(number)
-    flows = celery_flows.draw_flows(dice, tasks)
-    deck, lock = deal(dice, FAULTS, fault_count, bool(seed.postgres), only), threading.Lock()
-    with CeleryVictim(seed, sabotage=False) as victim:
-        victim.api.patch("policies/global/", {"values": POLICY | celery_flows.POLICY})
-
-        def send(position):
-            """Its share of the flows, while the fault of the same number lasts."""
-            for first in range(_SLICES):
-                with lock:
-                    sender.stdin.writelines(
-                        f"{json.dumps(flow)}\n" for flow in flows[position::fault_count][first::_SLICES]
-                    )
-                    sender.stdin.flush()
-                time.sleep(0.1)
-
-        try:
-            with victim.caller("send") as sender:
-                strikes = strike_all(victim, deck, send)
-            assert sender.returncode == 0
-            await_calm(victim.work_left)
-            losses = [strike for strike in strikes if strike.fault in _LOSING_A_WORKER]
-            verdict = celery_verdict.judge(victim, flows, len(strikes), losses)
-        finally:
-            keep_logs(victim, _OWN_FRAME)
-    verdict.broken["processes left"] += processes_of(victim, "SHOP_FOLDER")
-    return verdict.without_kept_promises()
+LOSING_A_WORKER = (kill_worker_in_a_hook, faults.kill_worker, faults.freeze_worker, faults.cut_off_worker)
+LOSING_A_WORKER += (faults.slow_link,)
+FAULTS = {parts: own for parts, own in faults.FAULTS.items() if parts not in (("web",), faults.WORKERS)}
+FAULTS[WORKERS] = (*faults.FAULTS[faults.WORKERS], kill_intake, kill_intake, freeze_intake)
+FAULTS[WORKERS] += (kill_worker_in_a_hook,) * 3
