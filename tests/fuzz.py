@@ -15,7 +15,7 @@ CONFIG = """
 include-path-regex = "^/api/v1/policies/"
 parameters = {"path.scope" = "queue:default"}
 [[operations]]
-include-path-regex = "^/api/v1/(queues|apps|workers|schedules)/[{]name[}]"
+include-path-regex = "^/api/v1/(queues|apps|workers|schedules|workflows|teams|users)/[{]name[}]"
 parameters = {"path.name" = "a"}
 [[operations]]
 include-name = "POST /api/v1/jobs/"
@@ -29,6 +29,10 @@ def fill(cluster):
     cluster.api.post("apps/", {"name": "a", "command": ["true"]})
     cluster.api.post("queues/", {"name": "a"})
     cluster.api.post("schedules/", {"name": "a", "cron": "@yearly", "job": {"app": "a"}})
+    cluster.api.post("workflows/", {"name": "a", "steps": [{"name": "a", "app": "a"}]})
+    cluster.api.post("workflows/a/runs/", {})
+    cluster.api.post("users/", {"name": "a"})
+    cluster.api.post("teams/", {"name": "a"})
     for kind in ({}, {"array": {"size": 2}, "driver": {"app": "a"}}, {"group": {"size": 2}}, {"service": {}}):
         cluster.submit("echo no >&2; exit 1", policy={"retry.local": 1, "limits.deadline": 5}, **kind).wait()
     until(lambda: cluster.api.all("failures/"))

@@ -87,6 +87,7 @@ class PasswordChangeInput(InputSerializer):
 class UserSerializer(serializers.ModelSerializer[User]):
     name = serializers.CharField(source="username")
     active = serializers.BooleanField(source="is_active")
+    email = serializers.CharField(read_only=True, help_text="Empty if the user has none.")
     teams = serializers.ListField(source="team_names", child=serializers.CharField(), help_text="Given by hand.")
     sign_on_teams = serializers.ListField(
         source="sign_on_team_names", child=serializers.CharField(), help_text="From the provider, at the last sign-in."

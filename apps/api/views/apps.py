@@ -70,6 +70,7 @@ class AppViewSet(ResourceWithStats[App]):
 
 class DjangoTaskViewSet(Resource[App]):
     queryset = App.objects.none()
+    serializer_class = DjangoTaskSerializer
 
     @extend_schema(request=DjangoTaskInput, responses={200: DjangoTaskSerializer})
     def create(self, request: Request) -> Response:

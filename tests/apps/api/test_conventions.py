@@ -1,12 +1,26 @@
 import base64
+import re
 
 import pytest
 from django.core.management import call_command
+from drf_spectacular.generators import SchemaGenerator
 
 
 def test_the_schema_is_valid_and_has_no_guesses(tmp_path):
     call_command("spectacular", "--validate", "--fail-on-warn", "--file", tmp_path / "schema.yml")
     assert "scheduling_backoff.interval" in (tmp_path / "schema.yml").read_text()
+
+
+def test_every_route_answers_options(client, sign_in):
+    sign_in("admin")
+    schema = SchemaGenerator().get_schema(public=True)
+    statuses = {path: client.options(re.sub("{.*?}", "1", path)).status_code for path in schema["paths"]}
+    assert set(statuses.values()) == {200}, statuses
+
+
+def test_no_answer_promises_an_address_that_may_be_empty():
+    parts = SchemaGenerator().get_schema(public=True)["components"]["schemas"]
+    assert "format" not in parts["User"]["properties"]["email"]
 
 
 def test_the_trailing_slash_is_optional_for_every_method(api):
