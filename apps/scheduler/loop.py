@@ -12,7 +12,7 @@ from apps.scheduler.batch_writer import BatchWriter
 from apps.scheduler.breakers import BreakerMonitor
 from apps.scheduler.dispatch import Dispatcher
 from apps.scheduler.heartbeats import WorkerRegistry
-from apps.scheduler.housekeeping import Housekeeping
+from apps.scheduler.housekeeping import InlineHousekeeping, PassFacts, RemoteHousekeeping
 from apps.scheduler.incremental import IncrementalRunner
 from apps.scheduler.leadership import LeaderElection
 from apps.scheduler.projects import ProjectRequests
@@ -54,7 +54,7 @@ class Scheduler:
         )
         self._incremental, self._projects = IncrementalRunner(), ProjectRequests()
         self._settlements, self._runs = SettlementSender(), RunAdvancer()
-        self.housekeeping = Housekeeping(housekeeper_at)
+        self.housekeeping = RemoteHousekeeping(housekeeper_at) if housekeeper_at else InlineHousekeeping()
         self._transit = TransitTimes()
         self._locked: set[int] = set()
         self._held_reports: list[Update] = []
@@ -101,8 +101,8 @@ class Scheduler:
             self._settlements.send(current, upkeep)
             self._publisher.publish()
         bulk_actions.advance(current)
-        has_started, has_redis = self.dispatcher.has_started, inbox is not None
-        self.housekeeping.follow(current, is_tick=is_tick, upkeep=upkeep, has_started=has_started, has_redis=has_redis)
+        facts = PassFacts(is_tick, upkeep, has_started=self.dispatcher.has_started, has_redis=inbox is not None)
+        self.housekeeping.follow(current, facts)
         self.housekeeping.note_pass(time.perf_counter() - began)
         self._locked = current.locked
         if self._writer.overwhelmed_at == now:

@@ -3,7 +3,8 @@
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from operator import itemgetter
+from operator import attrgetter
+from typing import NamedTuple
 
 from django.db.models import QuerySet, TextField
 from django.db.models.functions import Cast
@@ -23,6 +24,12 @@ from controlplane.core.policy.keys import OnEdit
 _LISTED = 10_000
 _SORTED_TOGETHER = 250_000  # about 40 MB
 _DUE = Cast("due_at", TextField())  # Django's own reader of times is slow
+
+
+class _Waiting(NamedTuple):
+    due_at: float
+    task: int
+    job: int
 
 
 @dataclass(slots=True)
@@ -102,35 +109,40 @@ class PolicyWatcher:
 
     def _revise(self, waiting: QuerySet[Task]) -> Iterator[int]:
         """Those that are due soonest first, since their old decision would be the first to take effect."""
-        after = 0
-        while True:
-            found: list[tuple[float, int, int]] = []
-            while len(found) < _SORTED_TOGETHER:
-                listed = list(waiting.filter(id__gt=after).order_by("id").values_list("id", "job", _DUE)[:_LISTED])
-                found += [(rows.to_datetime(at).timestamp() if at else 0, task, job) for task, job, at in listed]
-                if is_last := len(listed) < _LISTED:
-                    break
-                after = listed[-1][0]
-                yield REVISED_TOGETHER
-            yield from self._revise_in_order(deque(sorted(found)))
-            if is_last:
-                return
+        found: list[_Waiting] = []
+        for page in _pages(waiting):
+            found += page
+            is_last = len(page) < _LISTED
+            if is_last or len(found) >= _SORTED_TOGETHER:
+                yield from self._revise_in_order(deque(sorted(found)))
+                found = []
+            if not is_last:
+                yield REVISED_TOGETHER  # a full page takes about as long as a batch
 
-    def _revise_in_order(self, tasks: deque[tuple[float, int, int]]) -> Iterator[int]:
+    def _revise_in_order(self, tasks: deque[_Waiting]) -> Iterator[int]:
         while tasks:
             batch = [tasks.popleft() for _ in range(min(REVISED_TOGETHER, len(tasks)))]
             done = self._current.change_jobs(
-                batch, itemgetter(2), lambda changes, own: revise(changes, [task for _, task, _ in own])
+                batch, attrgetter("job"), lambda changes, own: revise(changes, [each.task for each in own])
             )
-            revised = {task for own, left in done for _, task, _ in own if task not in left}
+            revised = {each.task for own, left in done for each in own if each.task not in left}
             # The others come again, until their job is unlocked, or the row that raises is mended or its job ended.
-            if again := [each for each in batch if each[1] not in revised]:
-                waiting = set(
-                    Task.objects.filter(id__in=[each[1] for each in again], revisable=True).values_list("id", flat=True)
-                )
-                tasks.extendleft(each for each in reversed(again) if each[1] in waiting)
+            if again := {each.task for each in batch} - revised:
+                waiting = set(Task.objects.filter(id__in=again, revisable=True).values_list("id", flat=True))
+                tasks.extendleft(each for each in reversed(batch) if each.task in waiting)
             if tasks:
                 yield len(batch)
+
+
+def _pages(waiting: QuerySet[Task]) -> Iterator[list[_Waiting]]:
+    """The last page is the one that is not full."""
+    after = 0
+    while True:
+        listed = waiting.filter(id__gt=after).order_by("id").values_list(_DUE, "id", "job")[:_LISTED]
+        yield (page := [_Waiting(rows.to_datetime(at).timestamp() if at else 0, task, job) for at, task, job in listed])
+        if len(page) < _LISTED:
+            return
+        after = page[-1].task
 
 
 def _mark_applied(ids: Sequence[int]) -> None:
