@@ -139,7 +139,7 @@ class NotificationDeliverySerializer(DeliverySerializer):
 
     class Meta:
         model = Delivery
-        fields = (*DeliverySerializer.Meta.fields, "message")
+        fields = read_only_fields = (*DeliverySerializer.Meta.fields, "message")
 
 
 class ConditionSerializer(serializers.ModelSerializer[Condition]):
