@@ -3,7 +3,7 @@
 import json
 import re
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
@@ -90,6 +90,11 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]], if_empty: 
         with (console := Console(width=1_000_000)).capture() as captured:
             console.print(table)
         print(*(line.rstrip() for line in captured.get().splitlines()), sep="\n")
+
+
+def say_warnings(answer: Mapping[str, Any]) -> None:
+    for warning in answer.get("warnings", ()):
+        say(warning)
 
 
 def span(start: str | None, end: str | None = None) -> str:

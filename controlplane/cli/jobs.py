@@ -18,6 +18,7 @@ from controlplane.cli.common import (
     print_json,
     print_table,
     say,
+    say_warnings,
     span,
 )
 from controlplane.core.commands.functions import format_celery_call
@@ -62,8 +63,7 @@ def jobs(
     client = connect()
     found = list(islice(client.jobs(**filters, since=since, page_size=min(limit, 1000)), limit))
     if not found and (given := {name: own for name, own in filters.items() if own}):
-        for warning in client.api.request("GET", "jobs/", params=given).json().get("warnings", ()):
-            say(warning)
+        say_warnings(client.call("GET", "jobs/", params=given))
     if as_json:
         return print_json(found)
     rows = [

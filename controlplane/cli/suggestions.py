@@ -9,7 +9,7 @@ import typer
 from typer import Argument, Option
 
 from controlplane.cli import policy
-from controlplane.cli.common import AsJson, connect, harmless, local_time, print_json, say
+from controlplane.cli.common import AsJson, connect, harmless, local_time, print_json, say, say_warnings
 from controlplane.core.parsing.errors import FieldError, Invalid, quote
 
 if TYPE_CHECKING:
@@ -32,7 +32,9 @@ def list_suggestions(
 ) -> None:
     if context.invoked_subcommand:
         return
-    found = connect().suggestions.find(queue, app, dismissed)
+    found = (client := connect()).suggestions.find(queue, app, dismissed)
+    if not found and (queue or app):
+        say_warnings(client.call("GET", "suggestions/", params={"queue": queue, "app": app}))
     if as_json:
         print_json(found)
     elif found:

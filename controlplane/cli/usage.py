@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from controlplane.cli.common import AsJson, connect, print_json, print_table
+from controlplane.cli.common import AsJson, connect, print_json, print_table, say_warnings
 from controlplane.cli.stats import Time
 from controlplane.core.parsing.units import format_hours
 
@@ -33,7 +33,7 @@ def usage(
     if as_csv:
         sys.stdout.buffer.write(client.api.request("GET", "usage/csv/", params=query).content)
         return None
-    found = client.usage(**query)
+    say_warnings(found := client.usage(**query))
     if as_json:
         return print_json(found)
     names = [name for name in ("queue", "app", "user") if any(name in row for row in found["results"][:1])]

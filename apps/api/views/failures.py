@@ -31,8 +31,7 @@ class FailureViewSet(Resource[Cause]):
         """The most frequent causes, as one page of up to `page_size`."""
         found = causes.summaries(self._selection(), most=pagination.OldestFirst().get_page_size(request))
         page = {"next": None, "previous": None, "results": CauseSerializer(found, many=True).data}
-        unknown = [] if found else list(map(str, unknown_names.in_filters(self.actor, request.query_params)))
-        return Response(page | {"warnings": unknown} if unknown else page)
+        return Response(page | unknown_names.warnings_if_empty(self.actor, request.query_params, found))
 
     @extend_schema(parameters=[SelectionQuery], responses=CauseDetailSerializer)
     def retrieve(self, request: Request, id: str) -> Response:

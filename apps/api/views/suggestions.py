@@ -5,6 +5,7 @@ from rest_framework.views import APIView
 
 from apps.accounts.permissions import actor_of
 from apps.api.parsing import body
+from apps.monitoring.queries.unknown_names import warnings_if_empty
 from apps.suggestions import services
 from apps.suggestions.serializers import DismissalSerializer, SuggestionQuery, SuggestionsSerializer, TopicInput
 
@@ -13,7 +14,8 @@ class SuggestionsView(APIView):
     @extend_schema(parameters=[SuggestionQuery], responses=SuggestionsSerializer)
     def get(self, request: Request) -> Response:
         """Changes of policy that the last week's history supports. To follow one, send its `change` to its scope."""
-        return Response(SuggestionsSerializer(services.report(actor_of(request), request.query_params.dict())).data)
+        found = SuggestionsSerializer(services.report(actor := actor_of(request), request.query_params.dict())).data
+        return Response(found | warnings_if_empty(actor, request.query_params, found["results"]))
 
 
 class DismissView(APIView):

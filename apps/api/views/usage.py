@@ -5,6 +5,7 @@ from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from apps.accounts.permissions import actor_of
+from apps.monitoring.queries.unknown_names import warnings_if_empty
 from apps.usage import services
 from apps.usage.serializers import UsageQuery, UsageSerializer
 
@@ -17,7 +18,8 @@ class UsageView(APIView):
     @extend_schema(parameters=[UsageQuery], responses=UsageSerializer)
     def get(self, request: Request) -> Response:
         """Run time, CPU time and the time lost to failed attempts, by queue, app and user."""
-        return Response(UsageSerializer(services.report(actor_of(request), _query(request))).data)
+        found = UsageSerializer(services.report(actor := actor_of(request), _query(request))).data
+        return Response(found | warnings_if_empty(actor, request.query_params, found["results"]))
 
 
 class UsageCsvView(APIView):

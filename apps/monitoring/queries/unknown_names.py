@@ -1,6 +1,6 @@
 """The names in a filter that nothing has. A slip of the hand must not look like a cluster where nothing happens."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sized
 from dataclasses import dataclass
 
 from django.http import QueryDict
@@ -71,6 +71,12 @@ def in_filters(actor: Actor, query: QueryDict, of_search: bool = False) -> Itera
                 if name not in known:
                     problem = f"There is no {kind} {quote(name)}."
                     yield UnknownName(problem, "q" if of_search else parameter, name, nearest(name, known))
+
+
+def warnings_if_empty(actor: Actor, query: QueryDict, found: Sized) -> dict[str, list[str]]:
+    """What an answer of the REST API gains if it has found nothing, and a name may be why."""
+    unknown = [] if found else list(map(str, in_filters(actor, query)))
+    return {"warnings": unknown} if unknown else {}
 
 
 def in_job_query(actor: Actor, query: QueryDict, has_matches: bool) -> list[UnknownName]:
