@@ -80,6 +80,8 @@ class WorkerRegistry:
             return not heartbeat.leaving
         forget_before = current.now - timedelta(seconds=10 * settings.WORKER_TIMEOUT)
         self._rivals_since = {rival: at for rival, at in self._rivals_since.items() if at > forget_before}
+        if update.incarnation not in self._rivals_since:
+            logger.info("A new worker waits for the name %s, until the one that has it counts as lost.", holder.name)
         # The margin covers a heartbeat that the holder sent just before it died.
         if holder.seen_at > self._rivals_since.setdefault(update.incarnation, current.now) + timedelta(seconds=1):
             current.publisher.orders_for(update.worker, update.incarnation).refusal = (

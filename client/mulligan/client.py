@@ -271,6 +271,9 @@ class Client:
     def queues(self) -> Iterator[Queue]:
         return self.api.each("queues/")
 
+    def create_queue(self, name: str, **fields: object) -> Queue:
+        return cast(Queue, self.call("POST", "queues/", {"name": name, **fields}))
+
     def change_queue(self, name: str, **fields: object) -> Queue:
         return cast(Queue, self.call("PATCH", route("queues", name), fields))
 

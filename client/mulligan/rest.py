@@ -87,6 +87,8 @@ class Api:
             raise Unreachable(f"Cannot reach Mulligan at {self.url} ({error}). {advice}") from error
         if response.is_success and not response.headers.get("Content-Type", "").startswith("text/html"):
             return response
+        if response.next_request and response.next_request.url.scheme != response.url.scheme:
+            raise Unreachable(f"{self.url} redirects to HTTPS. Set MULLIGAN_URL to the https address of its proxy.")
         try:
             errors = response.json()["errors"]
             message = "\n".join(error["detail"] for error in errors)

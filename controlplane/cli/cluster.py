@@ -10,7 +10,7 @@ from controlplane.cli.common import AsJson, Timeout, connect, print_json, print_
 from controlplane.core.parsing.units import format_count
 from mulligan.types import Queue, Worker
 
-queues = typer.Typer(help="List queues, show the figures of one, or pause and resume it.")
+queues = typer.Typer(help="List queues, or make one, show its figures, or pause and resume it.")
 workers = typer.Typer(help="List workers, or drain, resume or remove one.")
 
 
@@ -18,6 +18,12 @@ workers = typer.Typer(help="List workers, or drain, resume or remove one.")
 def list_queues(context: typer.Context, as_json: AsJson = False) -> None:
     if not context.invoked_subcommand:
         _show_queues(list(connect().queues()), as_json)
+
+
+@queues.command("create")
+def create_queue(name: str, as_json: AsJson = False) -> None:
+    """Make it, with any parents that are missing."""
+    _show_queues(connect().create_queue(name), as_json)
 
 
 @queues.command("stats")

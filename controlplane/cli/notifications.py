@@ -115,7 +115,10 @@ def conditions(as_json: AsJson = False) -> None:
     found = list(connect().notifications.conditions())
     if as_json:
         return print_json(found)
-    rows = [(local_time(each["began_at"]), each["message"]["title"], each["message"]["body"]) for each in found]
+    rows = [
+        (local_time(each["began_at"]), each["message"]["title"], " | ".join(each["message"]["body"].splitlines()))
+        for each in found
+    ]
     return print_table(("SINCE", "CONDITION", "WHY"), rows, "No condition holds.")
 
 

@@ -8,6 +8,7 @@ from typer import Argument, Option
 from controlplane.cli.common import AsJson, connect, harmless, local_time, print_json, print_table, say
 from controlplane.cli.items import read_pairs
 from controlplane.core.parsing.errors import FieldError, Invalid
+from controlplane.core.parsing.units import format_count, format_duration
 from mulligan.types import Policy
 
 app = typer.Typer()
@@ -91,6 +92,10 @@ def show_preview(preview: Any, as_json: bool) -> None:
         f"{abs(past['attempts_saved']):,} attempts {'saved' if past['attempts_saved'] >= 0 else 'more'}, "
         f"{past['unknown']:,} unknown."
     )
+    if changed := past["decisions_changed"]:
+        times = {"waiting": past["wait_change"], "run time": -past["run_time_saved"]}
+        effects = [f"{format_duration(abs(n))} {'more' if n > 0 else 'less'} {of}" for of, n in times.items() if n]
+        print(", ".join([f"{format_count(changed, 'decision')} would differ", *effects]) + ".")
     if failing := now.get("failing"):
         print(f"That ends {now['tasks_ending']:,} tasks, in jobs such as {', '.join(map(str, failing))}.")
     if succeeding := now["tasks_succeeding"]:

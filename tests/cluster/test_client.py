@@ -78,6 +78,25 @@ def test_each_refusal_is_one_line_and_has_its_exit_code(cluster):
         assert (done.returncode, said in done.stderr, done.stderr.count("\n")) == (status, True, 1), done.stderr
 
 
+@pytest.mark.parametrize("command", ["jobs", "usage", "suggestions"])
+def test_a_filter_for_a_queue_that_is_not_there_says_so_until_it_is_made(cluster, command):
+    asked = (command, "--queue", queue := f"for-{command}")
+    assert f'There is no queue "{queue}".' in mulligan(cluster.env, *asked).stderr
+    assert json.loads(mulligan(cluster.env, "queues", "create", queue, "--json").stdout)["name"] == queue
+    assert "There is no queue" not in mulligan(cluster.env, *asked).stderr
+
+
+def test_a_dry_run_says_how_much_longer_past_retries_would_have_waited(cluster):
+    cluster.api.post("queues/", {"name": "default.tried"})
+    cluster.api.patch("policies/queue:default.tried/", {"values": {"retry.local": 1, "backoff.base": 0}})
+    cluster.submit("exit 1", queue="default.tried").wait()
+    change = ("backoff.base=30s", "backoff.jitter=none", "--dry-run")
+    assert (
+        "1 decision would differ, 60 s more waiting."
+        in mulligan(cluster.env, "policy", "queue:default.tried", *change).stdout
+    )
+
+
 def test_help_and_completion_load_no_server_code():
     timed = [sys.executable, "-X", "importtime", "-m", "controlplane"]
     loaded = mulligan(clean_environment(), "--help", command=timed).stderr

@@ -106,10 +106,12 @@ def test_a_second_live_worker_of_the_same_name_is_refused(rig, api):
     assert (first.jobs, api.outcomes(job), api.get("workers/w/")["host"]) == ([job], [None], "one")
 
 
-def test_a_newcomer_takes_the_name_of_a_dead_worker_elsewhere_once_that_is_lost(rig, api):
+def test_a_newcomer_takes_the_name_of_a_dead_worker_elsewhere_once_that_is_lost(rig, api, caplog):
+    caplog.set_level("INFO", "apps.scheduler.heartbeats")
     rig.join("w", host="one").is_beating = False
     second = rig.join("w", host="two")
     rig.advance(40)
+    assert caplog.text.count("A new worker waits for the name w") == 1
     assert not any(orders.refusal for orders in second.orders)
     assert api.get("workers/w/")["host"] == "two"
 
