@@ -9,7 +9,7 @@ import httpx
 import pytest
 import yaml
 
-from mulligan import Client
+from mulligan import Client, Unreachable
 from tests.support.cluster import Cluster, clean_environment, gate
 from tests.support.servers import Postgres, free_port, require
 from tests.support.waiting import until
@@ -124,6 +124,11 @@ def test_a_long_job_runs_on_through_a_rolling_upgrade(deployment, client):
     assert [client.log(attempt["id"]) for attempt in client.attempts(job)] == [b"before\nafter\n"]
 
 
+def test_a_client_that_goes_past_the_proxy_is_told_to_use_https(deployment):
+    with Client(deployment.url, deployment.token, patience=0) as client, pytest.raises(Unreachable, match="to HTTPS"):
+        list(client.queues())
+
+
 def test_a_backup_restores_and_meanwhile_the_answer_is_503_and_no_secret_shows(deployment, client):
     url = deployment.env_of("web")["MULLIGAN_DATABASE_URL"]
     kept = client.wait(run(client, "env", queue="batch"), 60)
@@ -144,7 +149,11 @@ def test_a_backup_restores_and_meanwhile_the_answer_is_503_and_no_secret_shows(d
     deployment.postgres.serve()
 
     deployment.down("scheduler")
-    deployment.run("web", "pg_restore", "--clean", "--single-transaction", f"--dbname={url}", "backup")
+    deployment.postgres.execute("CREATE DATABASE empty")
+    for target in (deployment.postgres.url("empty"), url):
+        deployment.run(
+            "web", "pg_restore", "--clean", "--if-exists", "--single-transaction", f"--dbname={target}", "backup"
+        )
     deployment.up("scheduler")
     assert (client.job(kept["id"]), list(client.jobs(id=later))) == (kept, [])
     assert client.wait(client.run_now(waiting)["id"], 60)["state"] == "succeeded"
