@@ -1,3 +1,3 @@
 """Mulligan's settings and everything that runs without Django."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

@@ -179,7 +179,7 @@ REST_FRAMEWORK = {
 DRF_STANDARDIZED_ERRORS = {"EXCEPTION_HANDLER_CLASS": "apps.api.errors.Handler"}
 SPECTACULAR_SETTINGS = {
     "TITLE": "Mulligan",
-    "DESCRIPTION": "Runs programs as jobs on many machines, and deals with their failures.",
+    "DESCRIPTION": "Runs Celery tasks, Python functions and programs as jobs, and deals with their failures.",
     "VERSION": __version__,
     "SCHEMA_PATH_PREFIX": "/api/v1",
     "SERVE_INCLUDE_SCHEMA": False,

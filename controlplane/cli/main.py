@@ -46,7 +46,7 @@ _EXIT_CODES: dict[type, int] = {Unreachable: 4, WaitTimeout: 5, CollectiveTimeou
 
 app = typer.Typer(
     name="mulligan",
-    help="Runs programs as jobs on many machines, and deals with their failures.",
+    help="Runs Celery tasks, Python functions and programs as jobs, and deals with their failures.",
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,

@@ -10,6 +10,8 @@ import pytest
 from drf_spectacular.generators import SchemaGenerator
 
 from tests.releases import surface
+from tests.releases.contents import CELERY_FLAGS
+from tests.support.celery_project import Shop
 from tests.support.cluster import Job, Resumed, clean_environment, mulligan
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/openapi.json"))
@@ -67,9 +69,14 @@ def test_its_database_opens_whole_and_its_waiting_jobs_run(release, seed):
             assert "".join(part["text"] for part in parts) == bytes.fromhex(then).decode(errors="replace"), path
         cluster.start_workers(a=[])
         waiting = [Job(cluster, job) for job in stored.record["waiting"]]
-        cluster.api.post(f"{waiting[0].path}run-now/")
+        if any(job.read()["celery"] for job in waiting):
+            cluster.cleanup.enter_context(Shop(cluster)).start_worker("shop", *CELERY_FLAGS)
+        for job in stored.record.get("delayed", [waiting[0].id]):
+            cluster.api.post(f"jobs/{job}/run-now/")
         cluster.api.patch("queues/default/", {"state": "open"})
         assert [job.wait()["state"] for job in waiting] == ["succeeded"] * len(waiting)
+        for run in stored.record.get("waiting_runs", ()):
+            assert cluster.api.get(f"runs/{run}/?wait=50s")["state"] == "succeeded"
 
 
 @each_release
