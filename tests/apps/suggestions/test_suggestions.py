@@ -141,7 +141,9 @@ def test_a_member_gets_only_advice_from_their_own_jobs_on_a_scope_that_they_may_
     [found] = suggested(ana := member(api, "ana", "ours"))
     assert (found["scope"], found["may_edit"], found["also_reaches"]) == ("queue:ours", True, [])
     assert {job for fact in found["evidence"] for job in fact["jobs"]} <= set(ours)
-    assert ana.get("suggestions/?queue=theirs") == {"results": [], "dismissed": [], "examined": 0, "unexamined": 0}
+    nothing = {"results": [], "dismissed": [], "examined": 0, "unexamined": 0}
+    for queue in ("theirs", "absent"):
+        assert ana.get(f"suggestions/?queue={queue}") == nothing | {"warnings": [f'There is no queue "{queue}".']}
     assert [each["may_edit"] for each in suggested(member(api, "ben", "theirs", "viewer"))] == [False]
     assert len(suggested(api)) == 2
     assert placed(api, "?queue=theirs") == [("queue:theirs", "set_timeout")]
