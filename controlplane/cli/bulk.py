@@ -8,7 +8,7 @@ from typing import Annotated, Any, cast
 import typer
 from typer import Argument, Option
 
-from controlplane.cli.common import AsJson, connect, harmless, print_json, say
+from controlplane.cli.common import AsJson, connect, harmless, print_json, say, say_warnings
 from controlplane.core.parsing.errors import FieldError, Invalid
 from controlplane.core.parsing.units import format_count
 
@@ -33,8 +33,7 @@ def bulk(
     """Count the jobs that a search finds, ask, and act on just those."""
     client, verb, query = connect(), cast(Any, action.value), " ".join(search)
     found = client.preview_bulk_action(verb, latest=latest, q=query)
-    for warning in found["warnings"]:
-        say(warning)
+    say_warnings(found)
     if found["left_alone"]:
         say(f"It does not apply to {_format(found['left_alone'])}.")
     if found["count"] and not yes:

@@ -9,7 +9,7 @@ import typer
 from typer import Argument, Option
 
 from controlplane.cli.arguments import describe_app, describe_workflow
-from controlplane.cli.common import AsJson, connect, harmless, print_json, say
+from controlplane.cli.common import AsJson, connect, harmless, print_json, say_warnings
 from controlplane.cli.files import pointing_into, text_of
 from controlplane.cli.yaml_values import typed_configuration
 from controlplane.core.parsing import values
@@ -45,8 +45,7 @@ def apply(
         _show_difference(change)
         if summary := summaries.get((change["section"], change["name"])):
             print(harmless(summary))
-    for warning in applied["warnings"]:
-        say(warning)
+    say_warnings(applied)
     count = format_count(len(applied["changes"]), "change")
     return print("Nothing to change." if not applied["changes"] else f"{count} {'not yet ' * dry_run}applied.")
 

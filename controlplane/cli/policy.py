@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from controlplane.cli.common import AsJson, connect, harmless, local_time, print_json, print_table, say
+from controlplane.cli.common import AsJson, connect, harmless, local_time, print_json, print_table, say, say_warnings
 from controlplane.cli.items import read_pairs
 from controlplane.core.parsing.errors import FieldError, Invalid
 from controlplane.core.parsing.units import format_count, format_duration
@@ -63,8 +63,7 @@ def show(found: Policy, everything: bool) -> None:
         if everything or held["source"] != "default" or held["locked_by"]
     ]
     print_table(("KEY", "VALUE", "FROM", "LOCKED BY"), rows, "Every key is at its default; --all lists them.")
-    for warning in found["warnings"]:
-        say(warning)
+    say_warnings(found)
 
 
 def _show_history(revisions: list[Any], as_json: bool) -> None:

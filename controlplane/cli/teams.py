@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 from typer import Argument
 
-from controlplane.cli.common import AsJson, connect, print_json, print_table, say
+from controlplane.cli.common import AsJson, connect, print_json, print_table, say_warnings
 from controlplane.core.parsing.errors import FieldError, Invalid
 from mulligan.types import Team
 
@@ -94,6 +94,6 @@ def _show(found: list[Team] | Team, as_json: bool) -> None:
         for team in (found if isinstance(found, list) else [found])
     ]
     print_table(("TEAM", "ROLES", "MEMBERS"), rows, "No team. An admin makes one with `mulligan teams create NAME`.")
-    for warning in () if isinstance(found, list) else found["warnings"]:
-        say(warning)
+    if not isinstance(found, list):
+        say_warnings(found)
     return None

@@ -24,6 +24,7 @@ from controlplane.cli.common import (
     print_json,
     print_table,
     say,
+    say_warnings,
     seconds,
     span,
     time_to_wait,
@@ -129,8 +130,7 @@ def show(name: Annotated[str, Argument(metavar="NAME|RUN")], as_json: AsJson = F
         return print_json(found)
     shown = {field: value for field, value in found.items() if field in ("name", "description", "parameters", "steps")}
     print(harmless(write({field: value for field, value in shown.items() if value})), end="")
-    for warning in found["warnings"]:
-        say(warning)
+    say_warnings(found)
     return None
 
 
