@@ -71,8 +71,10 @@ def test_its_database_opens_whole_and_its_waiting_jobs_run(release, seed):
         waiting = [Job(cluster, job) for job in stored.record["waiting"]]
         if any(job.read()["celery"] for job in waiting):
             cluster.cleanup.enter_context(Shop(cluster)).start_worker("shop", *CELERY_FLAGS)
-        for job in stored.record.get("delayed", [waiting[0].id]):
-            cluster.api.http.post(f"jobs/{job}/run-now/")  # refused if the delay has passed since the release
+        cluster.api.post(f"{waiting[0].path}run-now/")
+        for job in stored.record.get("delayed", ()):
+            if cluster.api.get(f"jobs/{job}/")["reason"]["code"] == "not_before":  # it may have passed since
+                cluster.api.post(f"jobs/{job}/run-now/")
         cluster.api.patch("queues/default/", {"state": "open"})
         assert [job.wait()["state"] for job in waiting] == ["succeeded"] * len(waiting)
         for run in stored.record.get("waiting_runs", ()):
