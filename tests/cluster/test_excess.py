@@ -2,7 +2,7 @@
 
 import json
 import resource
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import psutil
 import pytest
@@ -13,8 +13,15 @@ MIB = 2**20
 
 
 def families(cluster, *names):
+    """Without the warm processes of earlier tests' functions, which may reach their idle timeout at any moment."""
     parents = [psutil.Process(cluster.processes[name].pid) for name in names]
-    return [process for parent in parents for process in (parent, *parent.children())]
+    return [process for parent in parents for process in (parent, *parent.children()) if is_mulligan(process)]
+
+
+def is_mulligan(process):
+    with suppress(psutil.NoSuchProcess):
+        return (words := process.cmdline()) and not any(word.endswith("runner/start.py") for word in words)
+    return False
 
 
 @contextmanager

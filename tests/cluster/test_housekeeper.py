@@ -4,7 +4,7 @@ import psutil
 import pytest
 
 from tests.support.cluster import Cluster
-from tests.support.waiting import until
+from tests.support.waiting import is_alive, until
 
 pytestmark = pytest.mark.skipif(
     os.environ.get("TEST_DATABASE") != "postgresql", reason="SQLite needs no second process"
@@ -29,4 +29,4 @@ def test_jobs_run_while_the_housekeeper_is_frozen_and_it_lives_as_long_as_its_sc
         until(lambda: job.log() == b"broken\n" and causes_counted(cluster) == 1, seconds=60)
         [housekeeper] = scheduler.children()
         scheduler.kill()
-        until(lambda: not housekeeper.is_running() or housekeeper.status() == psutil.STATUS_ZOMBIE)
+        until(lambda: not is_alive(housekeeper.pid))

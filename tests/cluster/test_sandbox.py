@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.cluster import mulligan
 from tests.support.servers import require
-from tests.support.waiting import until
+from tests.support.waiting import is_alive, until
 
 SEARCH = """
 import glob, json, os, sys
@@ -62,7 +62,7 @@ def test_sandboxed_jobs_find_neither_the_redis_url_nor_the_data_folder(cluster, 
     cluster.kill(name)
     folder = cluster.folder / "workers/workers" / name
     until(lambda: not [*folder.glob("scratch/*"), *folder.glob("trash/*")], "the scratch folders to go")
-    until(lambda: not [p for p in started if p.is_running() and p.status() != "zombie"], "its processes to end")
+    until(lambda: not any(is_alive(process.pid) for process in started), "its processes to end")
     cluster.api.post(f"{job.path}cancel/")
     cluster.start_workers(**{name: ["--queues", name]})  # or the attempt would stay live until the timeout
 

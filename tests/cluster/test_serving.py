@@ -7,7 +7,7 @@ import httpx
 import psutil
 
 from tests.support.servers import free_port
-from tests.support.waiting import until
+from tests.support.waiting import is_alive, until
 from tests.support.web import JOB, MIB, another_web, post, sending, serving
 
 
@@ -60,9 +60,9 @@ def test_several_processes_finish_their_requests_at_sigterm(cluster):
         with sending(url, expecting) as client:
             assert client.recv(100).startswith(b"HTTP/1.1 100")
             web = psutil.Process(cluster.processes["other"].pid)
-            assert len(web.children()) == 2
+            first, second = web.children()
             web.terminate()
-            until(lambda: len(web.children()) < 2 or "zombie" in [child.status() for child in web.children()])
+            until(lambda: not (is_alive(first.pid) and is_alive(second.pid)))
             client.sendall(JOB)
             assert client.recv(100).startswith(b"HTTP/1.1 201")
         assert cluster.processes["other"].wait(30) == 0

@@ -69,7 +69,8 @@ def running(run, heard, script, **fields):
 
 def sandboxed_processes():
     """Bubblewrap ends only after all that is in its sandbox."""
-    return [child for child in psutil.Process().children() if child.name() == "bwrap"]
+    everyone = psutil.process_iter(["ppid", "name"])  # which skips those that end meanwhile
+    return [process for process in everyone if process.info == {"ppid": os.getpid(), "name": "bwrap"}]
 
 
 def test_a_program_sees_only_what_is_named(succeeds, heard, outside, tmp_path, home):
