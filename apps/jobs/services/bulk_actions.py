@@ -22,6 +22,7 @@ from apps.jobs.serializers.inputs import BulkActionInput
 from apps.jobs.services.admission import lock_queues
 from apps.jobs.services.bulk_batch import Batch, why_not_reached
 from apps.jobs.services.bulk_selection import Selection, checked, matching
+from apps.jobs.sql.locks import lock_jobs
 from apps.jobs.transitions.unit_of_work import ROWS_AT_ONCE, unit_of_work
 from controlplane.core.parsing.errors import FieldErrors
 from controlplane.core.parsing.units import format_count
@@ -50,6 +51,14 @@ def start(actor: Actor, data: object, selection: Selection | None = None) -> Bul
     return _begin(actor, action, list(chosen.order_by().values_list("queue", flat=True).distinct()))
 
 
+def lock_with_large_dependants(actor: Actor, job: Job) -> None:
+    """Before a retry that moves its dependants too. To lock the job first, and those later, could deadlock."""
+    if large := _with_many_items(actor, failed_dependants(job, actor.access()), timezone.now()):
+        lock_queues([job.queue])
+        parents = Dependency.objects.filter(job__in=(ids := [job.pk, *large])).values_list("parent", flat=True)
+        lock_jobs({*ids, *parents}, skip_locked=False)
+
+
 def retry_dependants(actor: Actor, job: Job, latest: bool) -> BulkAction:
     """Call it in the transaction that has retried the job."""
     ids = failed_dependants(job, actor.access())
@@ -72,8 +81,8 @@ def _begin(actor: Actor, action: BulkAction, queues: list[str]) -> BulkAction:
     if action.action == BulkAction.Verb.RETRY and action.dependants is None:
         lock_queues(queues)  # all at once, since the two steps below may each need some
     _take_large_jobs(action, action.created_at)
-    # The retried job is locked already, so to wait for its dependants' other parents could deadlock.
-    advance(action, action.created_at, may_wait=action.dependants is None)
+    # To wait for more jobs while it holds a retried or a large one could deadlock. The scheduler takes over then.
+    advance(action, action.created_at, may_wait=action.dependants is None and not action.large_jobs)
     return action
 
 
@@ -88,8 +97,7 @@ def _take_large_jobs(action: BulkAction, now: datetime) -> None:
             action.large_jobs = list(filter(found.__contains__, id_sets.unpack(action.chosen or "")))
             _take(action, jobs, action.large_jobs, now)
     elif action.latest:  # a dependant has few rows, and is retried in its turn, after its parents
-        large = matching(_actor(action), action.action, {"reason": "dependency_failed"}, now).filter(_MANY_ITEMS)
-        ids = sorted(set(large.values_list("id", flat=True)).intersection(action.dependants))
+        ids = _with_many_items(_actor(action), action.dependants, now)
         with unit_of_work(_with_parents(action, ids), now) as changes:
             batch = Batch(changes, _actor(action), [changes.jobs[pk] for pk in ids if pk in changes.jobs])
             batch.move_only()
@@ -97,6 +105,11 @@ def _take_large_jobs(action: BulkAction, now: datetime) -> None:
             action.skip(refusal.code, str(refusal))
         action.large_jobs = [job.pk for job in batch.refusals]
     action.save(update_fields=_PROGRESS)
+
+
+def _with_many_items(actor: Actor, dependants: list[int], now: datetime) -> list[int]:
+    large = matching(actor, BulkAction.Verb.RETRY, {"reason": "dependency_failed"}, now).filter(_MANY_ITEMS)
+    return sorted(set(large.values_list("id", flat=True)).intersection(dependants))
 
 
 def advance(action: BulkAction, now: datetime, may_wait: bool = True) -> None:

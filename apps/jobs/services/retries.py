@@ -13,5 +13,7 @@ def retry(actor: Actor, job: Job, data: object) -> BulkAction | None:
     """Returns the action that revives its dependants, if that was asked for."""
     options = JobRetryInput.read(data)
     latest = options.get("latest", False)
+    if latest and options.get("dependants"):
+        bulk_actions.lock_with_large_dependants(actor, job)
     operations.retry(actor, job, latest)
     return bulk_actions.retry_dependants(actor, job, latest) if options.get("dependants") else None
