@@ -3,14 +3,12 @@
 import logging
 import threading
 import time
-from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 
 from controlplane import __version__
 from controlplane.core.outcomes import Outcome
 from controlplane.core.scheduling.fleet import Offer
-from controlplane.core.scheduling.lookahead import HANDED_BACK_AFTER
 from controlplane.wire.messages import (
     VERSION,
     Ack,
@@ -38,6 +36,7 @@ from controlplane.worker.protocol.lease import WorkerLease
 from controlplane.worker.protocol.outbox import Outbox
 from controlplane.worker.protocol.requests import RequestTracker
 from controlplane.worker.protocol.spool import Spool, SpoolRecord
+from controlplane.worker.protocol.waiting import WaitingAssignments
 
 logger = logging.getLogger(__name__)
 
@@ -82,9 +81,7 @@ class Agent:
         self._pool = ThreadPoolExecutor(offer.slots, thread_name_prefix="attempt")
         self._duplicates, self._lease, self._idle = DuplicateFilter(), WorkerLease(), IdleExit(idle_exit, clock())
         self._outbox, self._requests, self._spool = Outbox(), RequestTracker(), Spool(directory.spool)
-        self._queued: dict[int, Assignment] = {}
-        # With the time at which each is handed back. A plain dict is slow to find its first after many removals.
-        self._ahead: OrderedDict[int, tuple[Assignment, float]] = OrderedDict()
+        self._waiting = WaitingAssignments()
         self._running: dict[int, threading.Event] = {}
         self._draining = self._is_stopping = False
         self._beat_now = False
@@ -115,7 +112,7 @@ class Agent:
                 self._acknowledged(orders.ack)
             for number in orders.stops:
                 self._stop(number)
-            for number in list(self._ahead) if orders.recall else ():
+            for number in list(self._waiting.ahead) if orders.recall else ():
                 self._stop(number)
             self._enqueue(orders.assignments)
             if orders.roll_call:
@@ -141,11 +138,9 @@ class Agent:
             if not self._duplicates.claim(assignment.number):
                 continue
             self._note_work()
-            if assignment.is_ahead:
-                self._ahead[assignment.number] = assignment, clock() + HANDED_BACK_AFTER
+            self._waiting.add(assignment, clock())
+            if assignment.is_ahead:  # the sender must wake in time to hand it back
                 self.wakeup.set()
-            else:
-                self._queued[assignment.number] = assignment
 
     def _acknowledged(self, ack: Ack) -> None:
         was_in_touch = self._lease.in_touch(clock())
@@ -153,7 +148,7 @@ class Agent:
             return
         self._on_lease(self._lease.leased_until)
         self._duplicates.settle(ack.issued, ack.live)
-        for number in {*self._queued, *self._ahead, *self._running} - set(ack.live):
+        for number in {*self._waiting, *self._running} - set(ack.live):
             if number <= ack.issued:
                 self._stop(number)
         if not was_in_touch and self._lease.in_touch(clock()):
@@ -167,7 +162,7 @@ class Agent:
             self.drain()
 
     def _has_work(self) -> bool:
-        held = self._queued or self._ahead or self._running or self.work_in_hand
+        held = self._waiting or self._running or self.work_in_hand
         return bool(held or self._outbox or self.logs.backlog)
 
     def _note_work(self) -> None:
@@ -177,7 +172,7 @@ class Agent:
     def _stop(self, number: int) -> None:
         if number in self._running:
             self._running[number].set()
-        elif self._queued.pop(number, None) or self._ahead.pop(number, None) or self._duplicates.claim(number):
+        elif self._waiting.remove(number) or self._duplicates.claim(number):
             self._finish(never_started(AssignmentId(self.incarnation, number)))
 
     # Running
@@ -187,18 +182,15 @@ class Agent:
             self._pool.submit(self._work, taken)
 
     def _take_next(self) -> _Claimed | None:
-        for number in [*self._queued, *self._ahead] if self._draining else ():
+        for number in list(self._waiting) if self._draining else ():
             self._stop(number)
-        while self._hand_back_at() <= (now := clock()):
-            self._stop(next(iter(self._ahead)))
-        if not ((self._queued or self._ahead) and len(self._running) < self.offer.slots and self.is_leased(now)):
+        while self._waiting.hand_back_at() <= (now := clock()):
+            self._stop(next(iter(self._waiting.ahead)))
+        if not (self._waiting and len(self._running) < self.offer.slots and self.is_leased(now)):
             return None
-        number = next(iter(self._queued or self._ahead))
-        self._running[number] = stop = threading.Event()
-        return self._queued.pop(number) if self._queued else self._ahead.pop(number)[0], stop
-
-    def _hand_back_at(self) -> float:
-        return next(iter(self._ahead.values()))[1] if self._ahead else float("inf")
+        assignment = self._waiting.pop_next()
+        self._running[assignment.number] = stop = threading.Event()
+        return assignment, stop
 
     def _work(self, taken: _Claimed | None) -> None:
         """A thread goes straight on to the next attempt, which is cheaper than waking another."""
@@ -225,7 +217,7 @@ class Agent:
         self._spool.keep(SpoolRecord(report))
         self._busy_at = now = clock()
         # While enough assignments are prefetched, finishes are batched into fewer messages.
-        due_at = now + _BATCH_DELAY * (len(self._ahead) > self.offer.slots)
+        due_at = now + _BATCH_DELAY * (len(self._waiting.ahead) > self.offer.slots)
         self._outbox.add(report, now, due_at, now + _FINISH_HELD_FOR if self.logs.has_unconfirmed(report.ticket) else 0)
         self._wake_sender()
 
@@ -316,7 +308,9 @@ class Agent:
         """The seconds until something is due, if nothing happens first."""
         with self._lock:
             now = clock()
-            self._sender_wakes_at = min(self._lease.next_beat_at(now), self._outbox.next_due_at(), self._hand_back_at())
+            self._sender_wakes_at = min(
+                self._lease.next_beat_at(now), self._outbox.next_due_at(), self._waiting.hand_back_at()
+            )
             return max(0, self._sender_wakes_at - now)
 
     def outgoing(self, leaving: bool = False) -> Update | None:
@@ -350,7 +344,7 @@ class Agent:
             beat=beat,
             release=__version__,
             offer=self.offer,
-            holds=[*self._queued, *self._ahead, *self._running, *finished],
+            holds=[*self._waiting, *self._running, *finished],
             watermark=self._duplicates.watermark,
             expected=sorted(self._duplicates.expected),
             highest=self._duplicates.highest,

@@ -203,7 +203,7 @@ def test_a_draining_worker_finishes_what_runs_and_hands_back_the_rest(start, led
 
 @pytest.mark.parametrize("is_recalled", [False, True])
 def test_what_was_sent_ahead_is_handed_back_unstarted(start, ledger, tmp_path, monkeypatch, is_recalled):
-    monkeypatch.setattr("controlplane.worker.protocol.agent.HANDED_BACK_AFTER", 600 if is_recalled else 0.1)
+    monkeypatch.setattr("controlplane.worker.protocol.waiting.HANDED_BACK_AFTER", 600 if is_recalled else 0.1)
     scheduler = start()
     scheduler.acknowledge()
     scheduler.assign(1, gate(tmp_path / "go")), scheduler.assign(2, gate(tmp_path / "go"))
