@@ -11,10 +11,16 @@ import django
 from django.core.management import call_command
 from django.db import OperationalError, connection
 from django.db.migrations.executor import MigrationExecutor
+from django.utils import timezone
 from django.utils.module_loading import import_string
 
 from controlplane import config, findings, logs, mounts, sqlite
 from controlplane.config import ConfigError
+
+_OLD_SCHEDULER = (
+    "A scheduler of an earlier release still leads. Replace it now: until then, what ends may be missing from the "
+    "charts and the failure causes."
+)
 
 
 @contextmanager
@@ -33,7 +39,10 @@ def _django() -> Iterator[None]:
 
 def migrate() -> None:
     with _django():
+        is_needed = _lacks_migrations()
         call_command("migrate", verbosity=0, interactive=False, skip_checks=True)
+        if is_needed and import_string("apps.workers.models.Lease").is_held(timezone.now()):
+            findings.announce([findings.Finding("warning", _OLD_SCHEDULER)])
 
 
 def announce_problems(needs_redis: bool) -> None:
@@ -70,6 +79,10 @@ def load(dotted_name: str) -> Any:
 @cache
 def _require_database() -> None:
     with _django():
-        executor = MigrationExecutor(connection)
-        if executor.migration_plan(executor.loader.graph.leaf_nodes()):
+        if _lacks_migrations():
             raise ConfigError("The database is not set up for this release. Run `mulligan migrate` first.")
+
+
+def _lacks_migrations() -> bool:
+    executor = MigrationExecutor(connection)
+    return bool(executor.migration_plan(executor.loader.graph.leaf_nodes()))

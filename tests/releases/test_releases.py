@@ -81,6 +81,16 @@ def test_its_database_opens_whole_and_its_waiting_jobs_run(release, seed):
             assert cluster.api.get(f"runs/{run}/?wait=50s")["state"] == "succeeded"
 
 
+@pytest.mark.parametrize("is_leading", [True, False])
+def test_an_upgrade_warns_of_a_scheduler_that_was_left_running(tmp_path, is_leading):
+    with closing(sqlite3.connect(tmp_path / "db.sqlite3")) as database, database:
+        database.executescript((RELEASES[0] / "sqlite.sql").read_text())
+        database.execute("UPDATE scheduler_lease SET expires_at = ?", ["2999-01-01 00:00:00" if is_leading else None])
+    upgrade, repeat = (mulligan(clean_environment(MULLIGAN_DATA_DIR=str(tmp_path)), "migrate") for _ in range(2))
+    said = [(done.returncode, "earlier release still leads" in done.stderr) for done in (upgrade, repeat)]
+    assert said == [(0, is_leading), (0, False)]
+
+
 @each_release
 def test_nothing_of_its_api_or_its_commands_is_removed(release):
     now = json.loads(json.dumps(SchemaGenerator().get_schema(public=True)))
