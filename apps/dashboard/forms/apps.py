@@ -55,7 +55,7 @@ class AppForm(EditForm[App]):
     cpus = text("CPUs")
     memory = text("Memory", "It is killed past this.", "2GiB")
     gpus = text("GPUs")
-    parameter = Rows(*_COLUMNS)
+    parameter = Rows(*_COLUMNS, menus=["type", "needed", "dash"])
 
     tables = {"parameters": "Parameter"}
     lists = {"pass_env": "", "mounts": ""}
@@ -84,6 +84,9 @@ class AppForm(EditForm[App]):
         typed = self.cleaned_data
         errors, parameters = FieldErrors(), {}
         for row in () if typed["runs"] in PROJECT_LABELS else typed["parameter"]:
+            if not row["name"].strip():
+                errors.add("parameters", "A parameter has no name. Give it one, or remove its row.")
+                continue
             with errors.at(f"parameters.{row['name']}"):
                 if row["name"].strip() in parameters:
                     raise Invalid(FieldError("", "Two parameters have this name."))

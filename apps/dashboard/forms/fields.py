@@ -81,14 +81,15 @@ class _Rows(forms.Widget):
 
 
 class Rows(forms.Field):
-    """A table that the page's own template draws. A row whose first column is empty does not count."""
+    """A table that the page's own template draws. A row in which nothing was typed does not count."""
 
     is_drawn_by_page = True
 
-    def __init__(self, *columns: str) -> None:
+    def __init__(self, *columns: str, menus: Sequence[str]) -> None:
+        """`menus` are the columns that always have a value."""
         super().__init__(widget=_Rows(columns), required=False)
-        self._first = columns[0]
+        self._typed = [column for column in columns if column not in menus]
 
     def to_python(self, value: Any) -> list[Row]:
-        rows = [row for row in value or () if row.get(self._first, "").strip()]
+        rows = [row for row in value or () if any(row.get(column, "").strip() for column in self._typed)]
         return [{column: with_plain_breaks(cell) for column, cell in row.items()} for row in rows]

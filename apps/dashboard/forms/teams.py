@@ -18,7 +18,7 @@ class TeamForm(EditForm[Team]):
     make_users = forms.BooleanField(
         label="Make the users that are new", help_text="As members, with no password.", required=False
     )
-    grant = Rows("queue", "role")
+    grant = Rows("queue", "role", menus=["role"])
 
     def __init__(self, data: Any, row: Team | None, actor: Actor) -> None:
         super().__init__(data, row, actor)

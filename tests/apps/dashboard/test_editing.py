@@ -42,6 +42,14 @@ def test_a_clash_is_shown_and_a_yes_holds_only_for_what_was_shown(api, browser):
     assert [api.get("queues/default/")[field] for field in ("weight", "max_running", "state")] == [2, 7, "paused"]
 
 
+def test_a_parameter_with_no_name_is_refused_and_an_empty_row_is_left_out(api, browser):
+    form = Form(browser, "/apps/hello/edit/").add_row("parameter", **ROWS | {"max": "5"}, name=" ", needed="required")
+    form = form.held()
+    assert ("A parameter has no name" in form.page.text, form["parameter.max"]) == (True, "5")
+    form.saved({"parameter.max": "", "description": "new"})
+    assert [api.get("apps/hello/")[field] for field in ("parameters", "description")] == [{}, "new"]
+
+
 def test_changes_to_different_parts_of_one_field_are_both_kept(api, browser):
     api.patch("apps/hello/", {"env": {"OLD": "a\rb"}, "parameters": {"n": {"type": "integer", "default": 1}}})
     form = Form(browser, "/apps/hello/edit/").add_row("parameter", **ROWS, name="mine", needed="required")
