@@ -24,6 +24,12 @@ class OldestFirst(CursorPagination):
         errors.raise_any()
         return size
 
+    def get_paginated_response_schema(self, schema: dict[str, Any]) -> dict[str, Any]:
+        page = super().get_paginated_response_schema(schema)
+        about = "Only in an empty list of jobs or failures, if a filter names something that does not exist."
+        page["properties"]["warnings"] = {"type": "array", "items": {"type": "string"}, "description": about}
+        return page
+
     def decode_cursor(self, request: Request) -> Cursor | None:
         cursor = super().decode_cursor(request)
         if cursor and cursor.position is not None:

@@ -12,12 +12,12 @@ from controlplane.core.parsing.values import storable
 Row = TypeVar("Row", bound=Model)
 
 
-def find(rows: QuerySet[Row], **key: Any) -> Row:
-    """The one row with this key, or a 404 that names it."""
+def find(rows: QuerySet[Row], noun: str = "", /, **key: Any) -> Row:
+    """The one row with this key, or a 404 that names it. The noun is the model's, unless one is given."""
     [(field, value)] = key.items()
     if found := rows.filter(**{field: storable(value) if isinstance(value, str) else value}).order_by("pk").first():
         return found
-    raise Http404(f"There is no {rows.model._meta.verbose_name} {quote(value)}.")
+    raise Http404(f"There is no {noun or rows.model._meta.verbose_name} {quote(value)}.")
 
 
 def in_subtree(queue: str, field: str = "queue") -> Q:

@@ -87,3 +87,6 @@ class SuggestionsSerializer(serializers.Serializer[Any]):
     dismissed = SuggestionSerializer(many=True)
     examined = serializers.IntegerField(help_text="How many pairs of a queue and an app were looked at.")
     unexamined = serializers.IntegerField(help_text="How many there was no time for. Ask again until it is 0.")
+    warnings = serializers.ListField(
+        child=serializers.CharField(), required=False, help_text="With no results, the names that do not exist."
+    )

@@ -71,3 +71,6 @@ class UsageSerializer(serializers.Serializer[Any]):
     until = serializers.DateTimeField()
     total = UsageAmountsSerializer()
     results = UsageRowSerializer(many=True, help_text="All rows, with the longest run time first.")
+    warnings = serializers.ListField(
+        child=serializers.CharField(), required=False, help_text="With no results, the names that do not exist."
+    )

@@ -27,6 +27,9 @@ class NotificationViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, Reso
     def get_queryset(self) -> QuerySet[Webhook]:
         return editing.visible_notifications(self.actor)
 
+    def get_object(self) -> Webhook:
+        return editing.find_notification(self.actor, int(self.kwargs["id"]))
+
     @extend_schema(request=NotificationInput, responses={201: NewNotificationSerializer})
     def create(self, request: Request) -> Response:
         return Response(NewNotificationSerializer(editing.create_notification(self.actor, self.body)).data, 201)
@@ -36,7 +39,7 @@ class NotificationViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, Reso
         return self.answer(editing.change_notification(self.actor, int(id), self.body))
 
     def destroy(self, request: Request, id: str) -> Response:
-        editing.delete(self.actor, self.get_queryset(), int(id))
+        editing.delete(self.actor, self.get_queryset(), self.get_object().pk)
         return Response(status=204)
 
     @extend_schema(request=None, responses=NotificationDeliverySerializer)

@@ -48,7 +48,7 @@ def _chosen(notification: Webhook) -> list[str]:
 @require_safe
 @login_required
 def notification_page(request: HttpRequest, pk: str) -> HttpResponse:
-    notification = find(editing.visible_notifications(actor_of(request)), id=int(pk))
+    notification = editing.find_notification(actor_of(request), int(pk))
     earlier = notification.deliveries.filter(id__lt=number(request, "before") or 2**62)
     found = list(earlier.order_by("-id")[: PAGE + 1])
     context = {
@@ -70,10 +70,7 @@ def act(request: HttpRequest, pk: str, action: str) -> HttpResponse:
             editing.send_test(actor_of(request), int(pk))
             messages.info(request, "A test is on its way. The deliveries below show how it goes.")
         else:
-            was, wanted = (
-                find(editing.visible_notifications(actor_of(request)), id=int(pk)).enabled,
-                "on" in request.POST,
-            )
+            was, wanted = editing.find_notification(actor_of(request), int(pk)).enabled, "on" in request.POST
             editing.change_notification(actor_of(request), int(pk), {"enabled": wanted})
             state = "on" if wanted else "off"
             report_switch(request, was != wanted, f"It is now {state}.", f"It was {state} already.")
@@ -86,7 +83,7 @@ def act(request: HttpRequest, pk: str, action: str) -> HttpResponse:
 def edit(request: HttpRequest, pk: str = "") -> HttpResponse:
     """A webhook's new secret is in this answer only: not in the session, and not in a URL."""
     visible = editing.visible_notifications(actor := actor_of(request))
-    stored = find(visible, id=int(pk)) if pk else None
+    stored = find(visible, "notification", id=int(pk)) if pk else None
     if is_repeat(request):
         messages.info(request, "That webhook was made already. Its secret is shown only once.")
         return redirect("notifications")

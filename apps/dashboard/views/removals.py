@@ -134,7 +134,7 @@ def delete_team(request: HttpRequest, name: str) -> HttpResponse:
 @question_page
 def delete_notification(request: HttpRequest, pk: str) -> HttpResponse:
     visible = notifications.visible_notifications(actor := actor_of(request))
-    stored = find(locking(request, visible), id=int(pk))
+    stored = find(locking(request, visible), "notification", id=int(pk))
     unsent = stored.deliveries.filter(next_at__isnull=False).count()
     effects = [
         Effect(f"{stored.address} will no longer hear of {', '.join(stored.events) or 'any event'}."),

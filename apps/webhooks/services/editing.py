@@ -41,6 +41,10 @@ def visible_notifications(actor: Actor) -> QuerySet[Webhook]:
     return Webhook.objects.all()
 
 
+def find_notification(actor: Actor, webhook_id: int) -> Webhook:
+    return find(visible_notifications(actor), "notification", id=webhook_id)
+
+
 def visible_webhooks(actor: Actor) -> QuerySet[Webhook]:
     actor.require(Role.ADMIN, "see or change webhooks")
     return Webhook.objects.filter(kind=Webhook.Kind.WEBHOOK)
@@ -70,7 +74,7 @@ def change_webhook(actor: Actor, webhook_id: int, data: object) -> Webhook:
 
 
 def change_notification(actor: Actor, webhook_id: int, data: object) -> Webhook:
-    webhook = find(visible_notifications(actor), id=webhook_id)
+    webhook = find_notification(actor, webhook_id)
     return _change(actor, webhook, _read_notification(without(data, *_READ_ONLY, "address", "service"), webhook))
 
 
@@ -147,7 +151,7 @@ def ping(actor: Actor, webhook_id: int) -> Delivery:
 
 
 def send_test(actor: Actor, webhook_id: int) -> Delivery:
-    webhook = find(visible_notifications(actor), id=webhook_id)
+    webhook = find_notification(actor, webhook_id)
     if not webhook.enabled:
         raise Conflict(f"{webhook.title} is off, so nothing is sent to it. Turn it on first.", "disabled")
     return _ping(actor, webhook, goes_first=True)

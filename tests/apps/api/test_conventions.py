@@ -23,6 +23,15 @@ def test_no_answer_promises_an_address_that_may_be_empty():
     assert "format" not in parts["User"]["properties"]["email"]
 
 
+@pytest.mark.parametrize("route", ["jobs/", "failures/", "usage/", "suggestions/"])
+def test_the_schema_has_the_warnings_of_an_empty_answer(api, route):
+    schema = SchemaGenerator().get_schema(public=True)
+    answer = schema["paths"][f"/api/v1/{route}"]["get"]["responses"]["200"]["content"]["application/json"]["schema"]
+    fields = schema["components"]["schemas"][answer["$ref"].rpartition("/")[2]]["properties"]
+    assert "warnings" in (found := api.get(f"{route}?queue=nope"))
+    assert found.keys() <= fields.keys()
+
+
 def test_the_trailing_slash_is_optional_for_every_method(api):
     job = api.post("jobs", {"app": "hello"})["id"]
     assert api.patch(f"jobs/{job}", {"priority": 2})["priority"] == api.get(f"jobs/{job}")["priority"] == 2
@@ -81,6 +90,8 @@ def test_a_forged_cursor_is_refused(api, route, position):
         ("jobs/" + "9" * 30, "no route"),
         ("apps/a%00b/", "There is no app"),
         ("policies/queue:nope/", 'There is no queue "nope".'),
+        ("notifications/7/", "There is no notification 7."),
+        ("webhooks/7/", "There is no webhook 7."),
         ("policies/default/", "Use global, queue:NAME"),
     ],
 )
