@@ -8,7 +8,7 @@ import typer
 from typer import Argument, Option
 
 from controlplane.cli import stats
-from controlplane.cli.common import AsJson, connect, harmless, local_time, print_json, print_table
+from controlplane.cli.common import AsJson, connect, harmless, local_time, print_json, print_table, say_warnings
 from controlplane.core.commands.app_changes import Change
 
 app = typer.Typer(help="List apps, show the figures of one, or show and restore its versions.")
@@ -64,4 +64,5 @@ def restore(name: _App, version: Annotated[int, Argument(metavar="VERSION", min=
     restored = connect().restore_app(name, version)
     if as_json:
         return print_json(restored)
+    say_warnings(restored)
     return print(f"App {name} is at version {restored['version']}, which is like version {version}.")

@@ -18,6 +18,7 @@ from apps.catalog.serializers import (
     DjangoTaskSerializer,
 )
 from apps.common.inputs import without
+from apps.configuration.services import app_uses
 
 _VERSION = "versions/(?P<number>[0-9]{1,18})"
 _NUMBER = OpenApiParameter("number", int, "path")
@@ -40,7 +41,7 @@ class AppViewSet(ResourceWithStats[App]):
     @extend_schema(request=AppInput)
     def partial_update(self, request: Request, name: str) -> Response:
         """Makes a new version. Jobs that were submitted earlier keep the one that they have."""
-        return self.answer(services.change_app(self.actor, name, without(self.body, "warnings")))
+        return self._changed(services.change_app(self.actor, name, without(self.body, "warnings")))
 
     def destroy(self, request: Request, name: str) -> Response:
         """Archives the app: it takes no new jobs, and its history stays."""
@@ -65,7 +66,12 @@ class AppViewSet(ResourceWithStats[App]):
     @action(detail=True, methods=["post"], url_path=f"{_VERSION}/restore")
     def restore(self, request: Request, name: str, number: str) -> Response:
         """Makes a new version that is like this one, unless the latest is."""
-        return self.answer(services.restore_version(self.actor, name, int(number)))
+        return self._changed(services.restore_version(self.actor, name, int(number)))
+
+    def _changed(self, app: App) -> Response:
+        answer = self.answer(app)
+        answer.data["warnings"] += app_uses.misfits([app.name])
+        return answer
 
 
 class DjangoTaskViewSet(Resource[App]):

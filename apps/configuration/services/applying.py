@@ -17,7 +17,7 @@ from apps.catalog import services as catalog
 from apps.catalog.models import App
 from apps.catalog.permissions import visible_apps
 from apps.configuration.serializers import ConfigurationInput
-from apps.configuration.services import policies, teams
+from apps.configuration.services import app_uses, policies, teams
 from apps.configuration.services.exporting import APP_DEFAULTS, QUEUE_DEFAULTS, export
 from apps.configuration.services.preview import QUICK, rehearsal
 from apps.queues import services as queues
@@ -68,9 +68,10 @@ def apply(actor: Actor, data: object, dry_run: bool = False, comment: str = "") 
     # The params of a schedule that is not listed may no longer fit.
     others = with_workflows(Schedule.objects.filter(workflow__in=flows).exclude(name__in=[*map(str, listed)]))
     warnings += [f"schedule:{schedule}: {warning}" for schedule in [*listed, *others] for warning in schedule.warnings]
-    applied = ApplyResult(list(_differences(before, export(actor))), listed, warnings)
+    changes = list(_differences(before, export(actor)))
+    warnings += app_uses.misfits([each["name"] for each in changes if each["section"] == "apps" and each["before"]])
     transaction.set_rollback(dry_run)
-    return applied
+    return ApplyResult(changes, listed, warnings)
 
 
 def _without_unchanged(document: Mapping[str, Any], exported: Mapping[str, Any]) -> dict[str, Any]:

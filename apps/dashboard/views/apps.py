@@ -13,6 +13,7 @@ from apps.catalog import services
 from apps.catalog.models import App
 from apps.catalog.permissions import apps_with_role, require_use, visible_apps
 from apps.common.lookups import find
+from apps.configuration.services import app_uses
 from apps.dashboard.forms.apps import AppForm
 from apps.dashboard.forms.starting import SubmitForm
 from apps.dashboard.views.common import form_page, number, posted
@@ -54,7 +55,7 @@ def edit(request: HttpRequest, name: str = "") -> HttpResponse:
         actor.require_role(Role.ADMIN, "register or change an app")
     form = AppForm(posted(request), app, actor)
     if saved := save(request, form, "app", services.register_app, services.change_app, name):
-        for warning in saved.warnings:
+        for warning in [*saved.warnings, *app_uses.misfits([saved.name])]:
             messages.warning(request, warning)
         return redirect("apps")
     context = {"section": "apps", "form": form, "app": app, "types": TYPES, "may_edit": actor.has(Role.ADMIN)}

@@ -13,6 +13,7 @@ from apps.catalog import queries, services
 from apps.catalog.models import App
 from apps.catalog.permissions import visible_apps
 from apps.common.lookups import find
+from apps.configuration.services import app_uses
 from apps.dashboard.confirmation import Effect, Question, ask, locking, question_page
 from apps.dashboard.views import common
 from apps.jobs.models import WAITING
@@ -64,4 +65,6 @@ def restore(request: HttpRequest, name: str, number: str) -> HttpResponse:
     with common.showing_refusals(request):
         made = services.restore_version(actor, name, int(number)).definition
         messages.success(request, f"Restored version {number} as version {made.number}.")
+        for warning in app_uses.misfits([name]):
+            messages.warning(request, warning)
     return redirect(back)
