@@ -9,7 +9,7 @@ from django import forms
 
 from apps.accounts.permissions import Actor
 from apps.catalog.models import App
-from apps.dashboard.forms.base import as_pairs
+from apps.dashboard.forms import splitting
 from apps.dashboard.forms.editing import EditForm
 from apps.dashboard.forms.fields import Row, Rows, choice, offer, text
 from apps.dashboard.forms.jobs import CONCURRENCY_FIELDS, concurrency_as_typed, read_concurrency
@@ -49,7 +49,7 @@ class AppForm(EditForm[App]):
         "Ready", ("spawn", "notify", "output"), "Once started; when it says so; or when it writes the pattern."
     )
     pattern = text("Ready pattern", placeholder="^Listening on", strip=False)
-    env = text("Environment", placeholder="MODE=fast GREETING='good day'", lines=2)
+    env = text("Environment", "One on each line, as in a .env file.", "MODE=fast\nGREETING='good day'", 2)
     pass_env = text("Secrets", "Names that a worker must offer with --pass-env.")
     labels = text("Labels", "That a worker must have.", "gpu=a100")
     cpus = text("CPUs")
@@ -94,17 +94,17 @@ class AppForm(EditForm[App]):
         if typed["pattern"] and typed["ready"] != "output":
             errors.add("pattern", "A pattern counts only if Ready is output. Choose that, or clear the pattern.")
         errors.raise_any()
-        labels = {"labels": self.pairs("labels")} if typed["labels"] else {}
+        labels = {"labels": self.read("labels", splitting.read_pairs)} if typed["labels"] else {}
         return {
             **{name: typed[name] for name in ("name", "queue", "description")},
             "parameters": parameters,
             "ready": {"output": typed["pattern"]} if typed["ready"] == "output" else typed["ready"],
             "cwd": typed["cwd"] or None,
-            "mounts": self.words("mounts"),
+            "mounts": self.read("mounts", splitting.read_paths),
             **self._what_runs(),
             "rate_limit": typed["rate_limit"] or None,
             "concurrency": read_concurrency(typed),
-            "env": self.pairs("env"),
+            "env": self.read("env", splitting.read_variables),
             "pass_env": self.names("pass_env"),
             "requires": labels | {name: typed[name] for name in _AMOUNTS if typed[name]},
         }
@@ -118,7 +118,7 @@ class AppForm(EditForm[App]):
             return {"function": typed["function"], "python": typed["python"] or None}
         if _LIST.match(typed["command"]):
             return {"command": read_json("command", typed["command"])}
-        if not (command := self.words("command")):
+        if not (command := self.read("command", splitting.read_command)):
             raise Invalid(FieldError("command", "Give the program and then its arguments, such as echo hello."))
         return {"command": command}
 
@@ -130,7 +130,7 @@ def _as_typed(app: App) -> dict[str, Any]:
         "description": spec.description,
         "queue": spec.queue,
         "cwd": spec.cwd,
-        "mounts": shlex.join(spec.mounts),
+        "mounts": splitting.write_paths(spec.mounts),
         "name": app.name,
         "rate_limit": app.rate_limit,
         **concurrency_as_typed(spec.concurrency),
@@ -141,9 +141,9 @@ def _as_typed(app: App) -> dict[str, Any]:
         "python": spec.python,
         "ready": "output" if pattern else spec.ready,
         "pattern": pattern,
-        "env": as_pairs(spec.env, "\n"),
+        "env": splitting.write_pairs(spec.env, "\n"),
         "pass_env": " ".join(spec.pass_env),
-        "labels": as_pairs(requires.get("labels", {})),
+        "labels": splitting.write_pairs(requires.get("labels", {})),
         "cpus": requires.get("cpus"),
         "memory": units.write_size(requires["memory"]) if "memory" in requires else "",
         "gpus": requires.get("gpus"),
@@ -179,6 +179,8 @@ def _default(row: Row) -> Any:
     """In its type, so that a change of type counts as a change of the default."""
     if row["type"] == "object":
         return read_json("default", row["default"] or "null")
+    if not row["default"].strip() and row["type"] in ("integer", "number", "boolean"):
+        raise Invalid(FieldError("", f"An optional {row['type']} needs a default. Give one, or choose required."))
     with suppress(BadValue):  # the service refuses it
         if row["type"] != "choice":
             return read_value({"type": row["type"]}, row["default"] or ([] if row["type"] == "list" else ""))

@@ -1,29 +1,16 @@
 """A form whose values a service checks, and that shows the service's errors at its own fields."""
 
-import re
-import shlex
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 from django import forms
 from django.core.exceptions import PermissionDenied
 
-from controlplane.core.parsing.errors import Conflict, FieldError, Invalid, quote, suggest
+from controlplane.core.parsing.errors import BadValue, Conflict, FieldError, Invalid, quote, suggest
 
-_QUOTED_OR_ESCAPED = re.compile(r"""'[^']*'|"(?:\\.|[^"\\])*"|\\[ \t]+\n|\\.""", re.DOTALL)
-_LOOKALIKE = re.compile(r"[\u2018\u201c-\u201e]|[^\S \t\r\n]")  # of a quote or a space, as documents have them
+T = TypeVar("T")
 _MOST_NAMED = 5
-
-
-def _without_continuation(part: re.Match[str]) -> str:
-    if part[0].startswith("'"):
-        return part[0]
-    return " " if part[0].endswith("\n") else re.sub(r"(\\\\)|\\\n", r"\1", part[0])
-
-
-def as_pairs(pairs: Mapping[str, str], between: str = " ") -> str:
-    return between.join(f"{name}={shlex.quote(value)}" for name, value in pairs.items())
 
 
 class ServiceForm(forms.Form):
@@ -45,26 +32,14 @@ class ServiceForm(forms.Form):
         finally:
             self.cleaned_data = typed
 
-    def words(self, field: str) -> list[str]:
-        """Split as a shell would, with nothing expanded."""
-        if odd := _LOOKALIKE.search(_QUOTED_OR_ESCAPED.sub("", self.cleaned_data[field])):
-            found = "an unusual space" if odd[0].isspace() else "a curly quote"
-            advice = "Type a plain one in its place, or put plain quotes around it if it is meant."
-            raise Invalid(FieldError(field, f"This holds {found} (U+{ord(odd[0]):04X}). {advice}"))
+    def read(self, field: str, reader: Callable[[str], T]) -> T:
         try:
-            return shlex.split(_QUOTED_OR_ESCAPED.sub(_without_continuation, self.cleaned_data[field]))
-        except ValueError as error:
-            raise Invalid(FieldError(field, f"{error}.")) from None
+            return reader(self.cleaned_data[field])
+        except BadValue as error:
+            raise Invalid(FieldError(field, str(error))) from None
 
     def names(self, field: str) -> list[str]:
         return list(dict.fromkeys(self.cleaned_data[field].replace(",", " ").split()))
-
-    def pairs(self, field: str) -> dict[str, str]:
-        if stray := [word for word in self.words(field) if "=" not in word]:
-            raise Invalid(
-                FieldError(field, f"{quote(stray[0])} has no value. Give NAME=VALUE, in quotes if it has spaces.")
-            )
-        return {name: value for name, _, value in (word.partition("=") for word in self.words(field))}
 
     def refuse_unknown(
         self, field: str, noun: str, given: Iterable[str], known: Collection[str], fix: str = ""

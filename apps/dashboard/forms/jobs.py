@@ -6,7 +6,7 @@ from typing import Any
 from django import forms
 
 from apps.catalog.models import App
-from apps.dashboard.forms.base import as_pairs
+from apps.dashboard.forms import splitting
 from apps.dashboard.forms.fields import choice, offer, text
 from apps.dashboard.forms.parameters import ParametersForm
 from controlplane.core.commands.parameters import as_text
@@ -77,18 +77,15 @@ class JobForm(ParametersForm):
             "size": str(items or shape.get(_SIZES.get(kind), "")),
             "priority": given.get("priority") or "",
             "tags": ", ".join(given.get("tags", ())),
-            "policy": as_pairs({name: as_text(value) for name, value in given.get("policy", {}).items()}),
+            "policy": splitting.write_pairs({name: as_text(value) for name, value in given.get("policy", {}).items()}),
             **concurrency_as_typed(given.get("concurrency")),
         }
 
     def job_body(self) -> dict[str, Any]:
         typed = self.cleaned_data
-        job = {"app": self.app.name, "params": self.params(), "policy": self.pairs("policy")}
+        job = {"app": self.app.name, "params": self.params(), "policy": self.read("policy", splitting.read_pairs)}
         job |= {name: typed[name] for name in ("queue", "priority") if typed[name]}
-        job |= {
-            "name": typed[self.name_field],
-            "tags": [tag.strip() for tag in typed["tags"].split(",") if tag.strip()],
-        }
+        job |= {"name": typed[self.name_field], "tags": splitting.read_tags(typed["tags"])}
         if concurrency := read_concurrency(typed):
             job["concurrency"] = concurrency
         if typed["kind"] in _SIZES:

@@ -1,4 +1,3 @@
-import shlex
 from typing import Any
 
 from django import forms
@@ -7,6 +6,7 @@ from apps.accounts.permissions import Actor
 from apps.catalog.models import App
 from apps.dashboard.forms.editing import EditForm
 from apps.dashboard.forms.fields import text
+from apps.dashboard.forms.splitting import read_tags
 from apps.webhooks.models import Webhook
 from controlplane.core.alerts.events import DEFAULTS, END_OF, ENDS, TYPES
 from controlplane.core.parsing.units import write_duration
@@ -32,8 +32,8 @@ class NotificationForm(EditForm[Webhook]):
         "Count repeats for", "The first is sent at once, and then their count. Not for webhooks.", _GROUP_FOR
     )
     queues = text("Queues", "Each with those below it.", "any")
-    apps = text("Apps", "With spaces between.", "any")
-    tags = text("Tags", "Jobs with any of these.", "any")
+    apps = text("Apps", "With commas between.", "any")
+    tags = text("Tags", "Jobs with any of these, with commas between.", "any")
 
     def __init__(self, data: Any, row: Webhook | None, actor: Actor) -> None:
         super().__init__(data, row, actor)
@@ -49,7 +49,7 @@ class NotificationForm(EditForm[Webhook]):
     def as_typed(self, row: Webhook) -> dict[str, Any]:
         boxes = [each.name for each in TYPES if each.name in row.events]
         typed = {"name": row.name, "events": boxes, "group_for": write_duration(row.group_for)}
-        return typed | {field: shlex.join(getattr(row, field)) for field in ("queues", "apps", "tags")}
+        return typed | {field: ", ".join(getattr(row, field)) for field in ("queues", "apps", "tags")}
 
     def stored(self, row: Webhook) -> dict[str, Any]:
         return {field: getattr(row, field) for field in ("name", "group_for", *self.lists)}
@@ -64,7 +64,7 @@ class NotificationForm(EditForm[Webhook]):
         # The events that end conditions have no boxes. One goes when the last condition that it ends is unticked.
         unticked = {END_OF.get(event) for event in self._before} - {END_OF.get(event) for event in chosen}
         ends = [event for event in self._before if event in ENDS and event not in unticked]
-        body = {"name": typed["name"], "events": chosen + ends, "tags": self.words("tags")}
+        body = {"name": typed["name"], "events": chosen + ends, "tags": read_tags(typed["tags"])}
         body |= {field: self.names(field) for field in ("queues", "apps")}
         if self.row and "group_for" in typed and not typed["url"]:  # a new address may be a webhook's, which has none
             body["group_for"] = _GROUP_FOR

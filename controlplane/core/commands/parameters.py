@@ -58,7 +58,12 @@ def _read_parameter(given: dict[str, Any]) -> dict[str, Any]:
         "choices": lambda listed: [values.text(option) for option in values.sequence(listed)],
     }
     options = ("description", *_OPTIONS[found["type"]])
-    errors.only(given, ("type", "default", *options))
+    for option in given:
+        if option in readers and option not in options:
+            types = " or ".join(kind for kind in TYPES if option in _OPTIONS[kind])
+            errors.add(option, f"This needs the type {types}, and the parameter's is {found['type']}.", "unknown")
+        elif option not in ("type", "default", *options):
+            errors.unknown(option, ("type", "default", *options))
     for option in options:
         if option in given:
             with errors.at(option):

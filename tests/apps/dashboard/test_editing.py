@@ -50,11 +50,24 @@ def test_a_parameter_with_no_name_is_refused_and_an_empty_row_is_left_out(api, b
     assert [api.get("apps/hello/")[field] for field in ("parameters", "description")] == [{}, "new"]
 
 
+@pytest.mark.parametrize(
+    ("cells", "said"),
+    [
+        ({"choices": "fast, slow"}, "choices: This needs the type choice, and the parameter's is string."),
+        ({"min": "1"}, "min: This needs the type integer or number"),
+        ({"type": "integer", "needed": "optional"}, "An optional integer needs a default."),
+    ],
+)
+def test_a_parameter_s_cells_that_do_not_go_together_are_named(browser, cells, said):
+    form = Form(browser, "/apps/hello/edit/").add_row("parameter", **ROWS | {"name": "p", "needed": "required"} | cells)
+    assert said in form.held().errors["__all__"]
+
+
 def test_changes_to_different_parts_of_one_field_are_both_kept(api, browser):
     api.patch("apps/hello/", {"env": {"OLD": "a\rb"}, "parameters": {"n": {"type": "integer", "default": 1}}})
     form = Form(browser, "/apps/hello/edit/").add_row("parameter", **ROWS, name="mine", needed="required")
     api.patch("apps/hello/", {"env": {"OLD": "a\rb", "THEIRS": "t"}, "command": ["true"]})
-    form.saved({"env": form["env"] + " MINE=m", "parameter.type": ["string", "string"]})
+    form.saved({"env": form["env"] + "\r\nMINE=m", "parameter.type": ["string", "string"]})
     app = api.get("apps/hello/")
     assert (app["env"], app["command"]) == ({"OLD": "a\rb", "THEIRS": "t", "MINE": "m"}, ["true"])
     assert app["parameters"] == {"n": {"type": "string", "default": "1"}, "mine": {"type": "string"}}
