@@ -17,7 +17,7 @@ from controlplane.core.parsing.values import storable
 
 MEANING = "Words to find in its name, app, owner or parameters, and other filters as name:value."
 
-_TERM = re.compile(rf'(?:({"|".join(FILTERS)}):)?(?:"([^"]*)"?|(\S+))', re.IGNORECASE | re.ASCII)
+_TERM = re.compile(rf'(?:({"|".join(FILTERS)}):\s*)?(?:"([^"]*)"?|(\S+))', re.IGNORECASE | re.ASCII)
 _NUMBER = re.compile("#?[0-9]{1,18}")
 _UUID = re.compile("[0-9a-fA-F]{8}(-?[0-9a-fA-F]{4}){3}-?[0-9a-fA-F]{12}")
 _MOST_CHARACTERS = 500

@@ -29,6 +29,7 @@ def test_words_are_found_in_names_owners_and_the_values_of_parameters(api, sign_
     cases = {"etl:daily": [daily], "ETL:DAILY app:hello": [daily], '"run:late"': [like_a_filter], "marta": [hers]}
     cases |= {
         "owner:marta": [hers],
+        "owner: marta": [hers],
         "owner:mart": [],
         "day=monday": [given],
         "city=monday": [],
