@@ -36,6 +36,20 @@ def page_of(context: RequestContext, kind: str, name: str, link_id: str = "", lo
 
 
 @register.simple_tag(takes_context=True)
+def policy_of(context: RequestContext, scope: str) -> str:
+    """A scope's name as a link, or as text if it is a queue that the reader may not see."""
+    kind, _, name = scope.partition(":")
+    if kind == "queue" and not actor_of(context.request).access().has_queue(name):
+        return format_html("{}", scope)
+    return format_html('<a href="{}">{}</a>', reverse("policy", args=[scope]), scope)
+
+
+@register.simple_tag(takes_context=True)
+def sees_no_queue(context: RequestContext) -> bool:
+    return actor_of(context.request).access().queues == ()
+
+
+@register.simple_tag(takes_context=True)
 def demo_until(context: RequestContext) -> datetime | None:
     shows_history = context.get("section") in _WITH_HISTORY
     return demo.demo_until(actor_of(context.request).access()) if shows_history else None

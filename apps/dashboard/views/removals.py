@@ -13,7 +13,7 @@ from django.utils.text import capfirst
 from django.views.decorators.http import require_POST
 
 from apps.accounts.models import Role
-from apps.accounts.permissions import actor_of
+from apps.accounts.permissions import Actor, actor_of
 from apps.accounts.queries import visible_teams
 from apps.accounts.services import tokens
 from apps.catalog import services as catalog
@@ -55,7 +55,7 @@ def delete_queue(request: HttpRequest, name: str) -> HttpResponse:
     queue, back = find(locking(request, visible_queues(actor)), name=name), reverse("queue", args=[name])
     actor.require(Role.OPERATOR, "delete a queue", queue=name)
     if uses := queue_removal.obstacles(actor, name):
-        reasons = list(map(_obstacle, uses))
+        reasons = [_obstacle(actor, use) for use in uses]
         question = Question(f"Queue {name} cannot be deleted", "", back, reasons, section="queues")
     else:
         policy = policies.read(actor, f"queue:{name}").own.values
@@ -69,9 +69,9 @@ def delete_queue(request: HttpRequest, name: str) -> HttpResponse:
     return _on_yes(request, question, partial(queue_removal.delete_queue, actor, name), f"Deleted queue {name}.")
 
 
-def _obstacle(use: queue_removal.Use) -> Effect:
-    sentence = f"{capfirst(use.phrase)}."
-    return Effect("", [links.to(use.kind, use.key, sentence)]) if use.key else Effect(sentence)
+def _obstacle(actor: Actor, use: queue_removal.Use) -> Effect:
+    sentence, may_open = f"{capfirst(use.phrase)}.", use.kind != "team" or actor.has(Role.ADMIN)
+    return Effect("", [links.to(use.kind, use.key, sentence)]) if use.key and may_open else Effect(sentence)
 
 
 @question_page
