@@ -15,7 +15,7 @@ _TRIES_LOGGED = 10
 _GIVE_UP_AFTER = timedelta(days=3)
 _KEPT = timedelta(days=7)
 _PRUNED_TOGETHER = 2000
-_GONE = "Its receiver answered 410 Gone. Correct its url, and set enabled to true."
+_GONE = "Its receiver answered 410 Gone. Once its address is right, turn it on again."
 
 
 def webhooks_with_due(now: datetime) -> QuerySet[Webhook]:
