@@ -53,7 +53,9 @@ def start(actor: Actor, data: object, selection: Selection | None = None) -> Bul
 
 def lock_with_large_dependants(actor: Actor, job: Job) -> None:
     """Before a retry that moves its dependants too. To lock the job first, and those later, could deadlock."""
-    if large := _with_many_items(actor, failed_dependants(job, actor.access()), timezone.now()):
+    dependants = failed_dependants(job, actor.access())  # also those that are only about to fail
+    between = Job.objects.filter(_MANY_ITEMS, id__range=(job.pk, max(dependants, default=job.pk)))
+    if large := set(between.values_list("id", flat=True)).intersection(dependants):
         lock_queues([job.queue])
         parents = Dependency.objects.filter(job__in=(ids := [job.pk, *large])).values_list("parent", flat=True)
         lock_jobs({*ids, *parents}, skip_locked=False)
@@ -97,7 +99,8 @@ def _take_large_jobs(action: BulkAction, now: datetime) -> None:
             action.large_jobs = list(filter(found.__contains__, id_sets.unpack(action.chosen or "")))
             _take(action, jobs, action.large_jobs, now)
     elif action.latest:  # a dependant has few rows, and is retried in its turn, after its parents
-        ids = _with_many_items(_actor(action), action.dependants, now)
+        large = matching(_actor(action), action.action, {"reason": "dependency_failed"}, now).filter(_MANY_ITEMS)
+        ids = sorted(set(large.values_list("id", flat=True)).intersection(action.dependants))
         with unit_of_work(_with_parents(action, ids), now) as changes:
             batch = Batch(changes, _actor(action), [changes.jobs[pk] for pk in ids if pk in changes.jobs])
             batch.move_only()
@@ -105,11 +108,6 @@ def _take_large_jobs(action: BulkAction, now: datetime) -> None:
             action.skip(refusal.code, str(refusal))
         action.large_jobs = [job.pk for job in batch.refusals]
     action.save(update_fields=_PROGRESS)
-
-
-def _with_many_items(actor: Actor, dependants: list[int], now: datetime) -> list[int]:
-    large = matching(actor, BulkAction.Verb.RETRY, {"reason": "dependency_failed"}, now).filter(_MANY_ITEMS)
-    return sorted(set(large.values_list("id", flat=True)).intersection(dependants))
 
 
 def advance(action: BulkAction, now: datetime, may_wait: bool = True) -> None:
