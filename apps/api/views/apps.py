@@ -70,7 +70,7 @@ class AppViewSet(ResourceWithStats[App]):
 
     def _changed(self, app: App) -> Response:
         answer = self.answer(app)
-        answer.data["warnings"] += app_uses.misfits([app.name])
+        answer.data["warnings"] += app_uses.misfits(self.actor, [app.name])
         return answer
 
 

@@ -6,12 +6,16 @@ from typing import NamedTuple
 
 from django.db.models import Q, QuerySet
 
-from apps.accounts.permissions import SYSTEM
+from apps.accounts.permissions import SYSTEM, Actor
+from apps.catalog.queries import versions_of
 from apps.jobs.services.reader import SubmissionReader
 from apps.schedules.models import Schedule
+from apps.schedules.queries import visible_schedules
 from apps.workflows.models import Run, Step, Workflow
+from apps.workflows.queries.runs import visible_workflows
 from apps.workflows.services.checking import check_steps
 from controlplane.core.parsing.errors import Invalid
+from controlplane.core.parsing.values import same
 
 _MOST_NAMED = 20
 
@@ -34,26 +38,38 @@ def uses_of(app: str) -> Uses:
     )
 
 
-def misfits(apps: Collection[str]) -> list[str]:
-    """Warnings of the schedules and workflows that these apps would now refuse. Of every team, so it is for admins."""
-    return [*islice(_of_schedules(apps), _MOST_NAMED), *islice(_of_workflows(apps), _MOST_NAMED)] if apps else []
+def misfits(actor: Actor, apps: Collection[str]) -> list[str]:
+    """Warnings of the schedules and workflows that the latest versions of these apps refuse."""
+    if not (changed := set(filter(_takes_other_input, apps))):
+        return []
+    return [*islice(_of_schedules(actor, changed), _MOST_NAMED), *islice(_of_workflows(actor, changed), _MOST_NAMED)]
 
 
-def _of_schedules(apps: Collection[str]) -> Iterator[str]:
+def _takes_other_input(app: str) -> bool:
+    """Than its version before. Otherwise nothing is checked, since a schedule may hold very many items."""
+    specs = [definition.parsed for definition in versions_of(app).order_by("-number")[:2]]
+    latest, before = ([spec.parameters, spec.command, spec.concurrency] for spec in (specs[0], specs[-1]))
+    return not same(latest, before)
+
+
+def _of_schedules(actor: Actor, apps: set[str]) -> Iterator[str]:
     reader, using = SubmissionReader(SYSTEM), Q(job__app__in=apps) | Q(job__driver__app__in=apps)
-    for schedule in Schedule.objects.filter(using).order_by("name").iterator(1):  # one may hold very many items
+    for schedule in visible_schedules(actor).filter(using).order_by("name").iterator(1):
         try:
             reader.job(schedule.job)
         except Invalid as invalid:
-            yield f"Schedule {schedule} will fail until it is changed. {invalid.errors[0]}"
+            yield f"Schedule {schedule} cannot run now. {invalid.errors[0]}"
 
 
-def _of_workflows(apps: Collection[str]) -> Iterator[str]:
-    using = [name for name, own in Workflow.objects.values_list("name", "apps") if not set(own).isdisjoint(apps)]
+def _of_workflows(actor: Actor, apps: set[str]) -> Iterator[str]:
+    using = [name for name, own in visible_workflows(actor).values_list("name", "apps") if apps.intersection(own)]
     for workflow in Workflow.objects.filter(name__in=using).order_by("name").iterator(1):
         try:
             check_steps(SYSTEM, workflow.steps, workflow.parameters)
         except Invalid as invalid:
-            position, _, field = invalid.errors[0].field.partition(".")
-            step, why = workflow.steps[int(position)]["name"], invalid.errors[0].message
-            yield f"Workflow {workflow} will fail at step {step} until it is changed. {field}: {why}"
+            for error in invalid.errors:
+                position, _, field = error.field.partition(".")
+                step = workflow.steps[int(position)]
+                if apps & {step["app"], (step.get("driver") or {}).get("app")}:
+                    yield f"Step {step['name']} of workflow {workflow} cannot run now. {field}: {error.message}"
+                    break

@@ -69,7 +69,7 @@ def apply(actor: Actor, data: object, dry_run: bool = False, comment: str = "") 
     others = with_workflows(Schedule.objects.filter(workflow__in=flows).exclude(name__in=[*map(str, listed)]))
     warnings += [f"schedule:{schedule}: {warning}" for schedule in [*listed, *others] for warning in schedule.warnings]
     changes = list(_differences(before, export(actor)))
-    warnings += app_uses.misfits([each["name"] for each in changes if each["section"] == "apps" and each["before"]])
+    warnings += app_uses.misfits(actor, [each["name"] for each in changes if each["section"] == "apps"])
     transaction.set_rollback(dry_run)
     return ApplyResult(changes, listed, warnings)
 

@@ -55,7 +55,7 @@ def edit(request: HttpRequest, name: str = "") -> HttpResponse:
         actor.require_role(Role.ADMIN, "register or change an app")
     form = AppForm(posted(request), app, actor)
     if saved := save(request, form, "app", services.register_app, services.change_app, name):
-        for warning in [*saved.warnings, *app_uses.misfits([saved.name])]:
+        for warning in [*saved.warnings, *app_uses.misfits(actor, [saved.name])]:
             messages.warning(request, warning)
         return redirect("apps")
     context = {"section": "apps", "form": form, "app": app, "types": TYPES, "may_edit": actor.has(Role.ADMIN)}

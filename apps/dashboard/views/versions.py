@@ -65,6 +65,6 @@ def restore(request: HttpRequest, name: str, number: str) -> HttpResponse:
     with common.showing_refusals(request):
         made = services.restore_version(actor, name, int(number)).definition
         messages.success(request, f"Restored version {number} as version {made.number}.")
-        for warning in app_uses.misfits([name]):
+        for warning in app_uses.misfits(actor, [name]):
             messages.warning(request, warning)
     return redirect(back)

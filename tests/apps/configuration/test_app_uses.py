@@ -2,12 +2,13 @@
 
 import pytest
 
+from tests.support.client import Api
 from tests.support.forms import Form
 
 APP = {"name": "div", "command": ["true"], "parameters": {"a": {"type": "integer"}}}
 RENAMED = {"parameters": {"num": {"type": "integer", "default": 1}}}
-WHY = "until it is changed. params.a: There is no such parameter. Choose from: num."
-WARNINGS = [f"Schedule daily will fail {WHY}", f"Workflow flow will fail at step second {WHY}"]
+WHY = "cannot run now. params.a: There is no such parameter. Choose from: num."
+WARNINGS = [f"Schedule daily {WHY}", f"Step second of workflow flow {WHY}"]
 
 
 @pytest.fixture(autouse=True)
@@ -35,3 +36,13 @@ def test_a_dry_run_of_apply_warns_unless_the_file_changes_them_too(api):
 def test_the_form_warns(sign_in):
     said = Form(sign_in("admin"), "/apps/div/edit/").saved({"parameter.name": "num"})
     assert [warning in said for warning in WARNINGS] == [True, True]
+
+
+def test_a_token_for_one_app_hears_nothing_of_a_workflow_that_it_cannot_see():
+    assert Api("admin", "held", apps=["div"]).patch("apps/div/", RENAMED)["warnings"] == WARNINGS[:1]
+
+
+def test_another_app_s_step_hides_no_warning(api):
+    [warning] = api.patch("apps/hello/", {"parameters": {"who": {}}})["warnings"]
+    assert warning.startswith("Step first of workflow flow")
+    assert api.patch("apps/div/", RENAMED)["warnings"] == WARNINGS
