@@ -11,6 +11,7 @@ from controlplane.core.parsing.errors import BadValue, Conflict, FieldError, Inv
 
 T = TypeVar("T")
 _MOST_NAMED = 5
+_LONGEST_READ = 100_000  # characters: shlex takes quadratic time over a long word
 
 
 class ServiceForm(forms.Form):
@@ -34,7 +35,9 @@ class ServiceForm(forms.Form):
 
     def read(self, field: str, reader: Callable[[str], T]) -> T:
         try:
-            return reader(self.cleaned_data[field])
+            if len(typed := self.cleaned_data[field]) > _LONGEST_READ and self.is_bound:
+                raise BadValue(f"{len(typed):,} characters are too many for this form. The limit is {_LONGEST_READ:,}.")
+            return reader(typed)
         except BadValue as error:
             raise Invalid(FieldError(field, str(error))) from None
 

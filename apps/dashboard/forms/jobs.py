@@ -76,7 +76,7 @@ class JobForm(ParametersForm):
             "kind": kind,
             "size": str(items or shape.get(_SIZES.get(kind), "")),
             "priority": given.get("priority") or "",
-            "tags": ", ".join(given.get("tags", ())),
+            "tags": splitting.write_tags(given.get("tags", ())),
             "policy": splitting.write_pairs({name: as_text(value) for name, value in given.get("policy", {}).items()}),
             **concurrency_as_typed(given.get("concurrency")),
         }
@@ -85,7 +85,7 @@ class JobForm(ParametersForm):
         typed = self.cleaned_data
         job = {"app": self.app.name, "params": self.params(), "policy": self.read("policy", splitting.read_pairs)}
         job |= {name: typed[name] for name in ("queue", "priority") if typed[name]}
-        job |= {"name": typed[self.name_field], "tags": splitting.read_tags(typed["tags"])}
+        job |= {"name": typed[self.name_field], "tags": self.read("tags", splitting.read_tags)}
         if concurrency := read_concurrency(typed):
             job["concurrency"] = concurrency
         if typed["kind"] in _SIZES:

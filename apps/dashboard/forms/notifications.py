@@ -6,7 +6,7 @@ from apps.accounts.permissions import Actor
 from apps.catalog.models import App
 from apps.dashboard.forms.editing import EditForm
 from apps.dashboard.forms.fields import text
-from apps.dashboard.forms.splitting import read_tags
+from apps.dashboard.forms.splitting import read_tags, write_tags
 from apps.webhooks.models import Webhook
 from controlplane.core.alerts.events import DEFAULTS, END_OF, ENDS, TYPES
 from controlplane.core.parsing.units import write_duration
@@ -49,7 +49,7 @@ class NotificationForm(EditForm[Webhook]):
     def as_typed(self, row: Webhook) -> dict[str, Any]:
         boxes = [each.name for each in TYPES if each.name in row.events]
         typed = {"name": row.name, "events": boxes, "group_for": write_duration(row.group_for)}
-        return typed | {field: ", ".join(getattr(row, field)) for field in ("queues", "apps", "tags")}
+        return typed | {"queues": ", ".join(row.queues), "apps": ", ".join(row.apps), "tags": write_tags(row.tags)}
 
     def stored(self, row: Webhook) -> dict[str, Any]:
         return {field: getattr(row, field) for field in ("name", "group_for", *self.lists)}
@@ -64,7 +64,7 @@ class NotificationForm(EditForm[Webhook]):
         # The events that end conditions have no boxes. One goes when the last condition that it ends is unticked.
         unticked = {END_OF.get(event) for event in self._before} - {END_OF.get(event) for event in chosen}
         ends = [event for event in self._before if event in ENDS and event not in unticked]
-        body = {"name": typed["name"], "events": chosen + ends, "tags": read_tags(typed["tags"])}
+        body = {"name": typed["name"], "events": chosen + ends, "tags": self.read("tags", read_tags)}
         body |= {field: self.names(field) for field in ("queues", "apps")}
         if self.row and "group_for" in typed and not typed["url"]:  # a new address may be a webhook's, which has none
             body["group_for"] = _GROUP_FOR

@@ -1,5 +1,7 @@
 """Reading and writing several values in one field. What could be read in two ways is refused."""
 
+import csv
+import io
 import re
 import shlex
 from collections.abc import Iterable, Iterator, Mapping
@@ -12,13 +14,16 @@ _LOOKALIKE = re.compile(r"[\u2018\u201c-\u201e]|[^\S \t\r\n]")  # of a quote or 
 # A value that begins with a quote is read as a shell would. Any other keeps its quotes and backslashes.
 _QUOTED = r"""(?P<quoted>(?:'[^']*'|"(?:\\.|[^"\\])*")+)"""
 _PAIR = re.compile(
-    rf"""(?P<name>[^\s=,'"]+)=(?:{_QUOTED}|(?!['"])(?P<bare>\S*?))(?:,?(?:\s+|\Z)|,(?=[\w./-]+=))""", re.DOTALL
+    rf"""(?P<name>[^\s=,'"]+)=(?:{_QUOTED}(?=[\s,]|\Z)|(?!['"])(?P<bare>\S*?)(?=,?(?:\s|\Z)))[\s,]*""", re.DOTALL
 )
 _VARIABLE = re.compile(
-    rf"""(?:#[^\n]*|(?:export +)?(?P<name>[^\s='"]+) *=(?: *{_QUOTED} *|(?! *['"])(?P<bare>[^\n]*)))(?:\n\s*|\Z)""",
-    re.DOTALL,
+    rf"""(?:\#[^\n]* | (?:export[ ]+)? (?P<name>[^\s='"]+) [ \t]*=
+            (?:[ \t]*{_QUOTED}[ \t]* | (?![ \t]*['"])(?P<bare>[^\n]*))
+        )(?:\n\s*|\Z)""",
+    re.DOTALL | re.VERBOSE,
 )
-_MAY_BE_MORE = re.compile(r"\s(\w+=|#)")  # than one value: a second variable, or a comment
+_SECOND_PAIR = re.compile(r",[\w./-]+=")
+_SECOND_VARIABLE_OR_COMMENT = re.compile(r"\s(\w+ *=|#)")
 
 
 def read_command(typed: str) -> list[str]:
@@ -41,26 +46,31 @@ def write_paths(paths: Iterable[str]) -> str:
 
 
 def read_tags(typed: str) -> list[str]:
-    """With commas between, since a tag may hold spaces."""
-    return [tag.strip() for tag in typed.split(",") if tag.strip()]
+    """With commas between, since a tag may hold spaces. One that holds a comma is in double quotes."""
+    lines = csv.reader(io.StringIO(typed), skipinitialspace=True, strict=True)
+    try:
+        return [tag.strip() for line in lines for tag in line if tag.strip()]
+    except csv.Error:
+        raise BadValue('A tag that begins with a quote must end with one, as in "a, b", c.') from None
+
+
+def write_tags(tags: Iterable[str]) -> str:
+    return ", ".join('"{}"'.format(tag.replace('"', '""')) if set(tag) & set(',"\r\n') else tag for tag in tags)
 
 
 def read_pairs(typed: str) -> dict[str, str]:
-    """NAME=VALUE, with spaces or commas between."""
-    return _by_name(_matches(_PAIR, typed, "Give NAME=VALUE, with quotes around a value that has spaces."))
+    """NAME=VALUE, with a space between, or a comma and a space."""
+    pairs = _matches(_PAIR, typed, "Give NAME=VALUE, with quotes around a value that has spaces.")
+    return _by_name(pairs, _SECOND_PAIR, "a space before the rest")
 
 
 def read_variables(typed: str) -> dict[str, str]:
     """NAME=VALUE, one on each line, as in a .env file."""
     lines = [line for line in _matches(_VARIABLE, typed, "Give NAME=VALUE, one on each line.") if line["name"]]
-    variables = _by_name(lines)
     for line in lines:
-        if _MAY_BE_MORE.search(line["bare"] or ""):
-            raise BadValue(
-                f"It is not clear where the value of {line['name']} ends. "
-                "Put quotes around all of it, or put the rest on a line of its own."
-            )
-    return variables
+        if (line["quoted"] or "").startswith('"') and "\\n" in line["quoted"]:
+            raise BadValue(f"In {line['name']}, \\n may mean a line break. Type one, or use single quotes to keep it.")
+    return _by_name(lines, _SECOND_VARIABLE_OR_COMMENT, "the rest on a line of its own")
 
 
 def write_pairs(pairs: Mapping[str, str], between: str = " ") -> str:
@@ -76,13 +86,17 @@ def _matches(entry: re.Pattern[str], typed: str, advice: str) -> Iterator[re.Mat
         position = found.end()
 
 
-def _by_name(entries: Iterable[re.Match[str]]) -> dict[str, str]:
+def _by_name(entries: Iterable[re.Match[str]], more: re.Pattern[str], apart: str) -> dict[str, str]:
+    """`more` finds what may not be a part of a value, and `apart` says how to set that apart."""
     found = {}
     for entry in entries:
-        if entry["name"] in found:
-            raise BadValue(f"{entry['name']} is given twice. Keep one.")
-        _refuse_lookalikes(bare := entry["bare"] or "")
-        found[entry["name"]] = _words(entry["quoted"])[0] if entry["quoted"] else bare.strip()
+        name, bare = entry["name"], entry["bare"] or ""
+        if name in found:
+            raise BadValue(f"{name} is given twice. Keep one.")
+        _refuse_lookalikes(bare)
+        if more.search(bare):
+            raise BadValue(f"It is not clear where the value of {name} ends. Put quotes around it all, or {apart}.")
+        found[name] = _words(entry["quoted"])[0] if entry["quoted"] else bare.strip()
     return found
 
 
