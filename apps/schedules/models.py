@@ -94,6 +94,7 @@ class Schedule(models.Model):
         of_job = [
             *unit_warnings.of_needs(job.get("requires", {}), job.get("driver")),
             *placeholders.unfilled_in_job(job.get("name", ""), job.get("tags", []), job.get("params", {})),
+            *placeholders.unfilled_in_key(job.get("concurrency")),
             *due_time.unfilled_in_job(job.get("params", {})),
             *unit_warnings.of_policy(job.get("policy", {})),
         ]

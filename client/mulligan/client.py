@@ -144,7 +144,9 @@ class Client:
         return cast(Job, self.call("GET", route("jobs", job)))
 
     def jobs(self, **filters: str | int | Sequence[str] | None) -> Iterator[Job]:
-        """The jobs that match the filters, newest first."""
+        """The jobs that match the filters, newest first. An empty list of ids matches none."""
+        if isinstance(ids := filters.get("id"), list | tuple) and not ids:
+            return iter(())
         return self.api.each("jobs/", **filters)
 
     def tasks(self, job: int, state: str | None = None) -> Iterator[JobTask]:

@@ -37,6 +37,8 @@ def find_login(url: str | None = None, token: str | None = None) -> local.Login:
 
 
 def route(*parts: object) -> str:
+    if any(isinstance(part, dict) for part in parts):
+        raise TypeError('Give an id or a name, such as job["id"], and not the whole answer.')
     return "".join(f"{quote(str(part), safe=':@')}/" for part in parts)
 
 

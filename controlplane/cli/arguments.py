@@ -8,6 +8,7 @@ from controlplane.cli import untyped
 from controlplane.cli.columns import Columns
 from controlplane.cli.common import say
 from controlplane.cli.items import read_pairs
+from controlplane.cli.slips import note_policy_keys
 from controlplane.core.parsing import names
 from controlplane.core.parsing.errors import BadValue, FieldErrors, quote
 from mulligan import Refused
@@ -20,7 +21,7 @@ def read_params(pairs: Iterable[str], flag: str, describe: Callable[[], Columns 
     """Text stays text for the server to read, unless the app has no type for it. `describe` may cost a request."""
     errors, describe = FieldErrors(), cache(describe)
     found: dict[str, Any] = {}
-    for written, text in read_pairs(pairs, flag, "source=a.png").items():
+    for written, text in read_pairs(pairs, flag, "source=a.png", keeps_spaces=True).items():
         name, stated = untyped.split_type(written)
         with errors.at(f"{flag} {name}".strip()):
             if name in found:
@@ -30,6 +31,7 @@ def read_params(pairs: Iterable[str], flag: str, describe: Callable[[], Columns 
                 raise BadValue(f"There is no such type. Give {plain}:text=, {plain}:number= or {plain}:json=.")
             found[name] = untyped.read_stated(stated, text) if stated else _read(name, text, describe)
     errors.raise_any()
+    note_policy_keys(found)
     return found
 
 

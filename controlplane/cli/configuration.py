@@ -2,6 +2,7 @@
 
 import difflib
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,14 +10,16 @@ import typer
 from typer import Argument, Option
 
 from controlplane.cli.arguments import describe_app, describe_workflow
-from controlplane.cli.common import AsJson, connect, harmless, print_json, say_warnings
+from controlplane.cli.common import AsJson, connect, harmless, print_json, say, say_warnings
 from controlplane.cli.files import pointing_into, text_of
-from controlplane.cli.yaml_values import typed_configuration
+from controlplane.cli.yaml_values import doubts, typed_configuration
 from controlplane.core.parsing import values
 from controlplane.core.parsing.errors import FieldError, Invalid
 from controlplane.core.parsing.units import format_count
 
 app = typer.Typer()
+
+_MOST_DOUBTS = 10
 
 
 @app.command()
@@ -35,6 +38,8 @@ def apply(
         raise Invalid(FieldError(file, f"Line {document.locate(error.field)[0]}: {error}"))
     client = connect()
     content = typed_configuration(document.content, partial(describe_app, client), partial(describe_workflow, client))
+    for doubt in islice(doubts(content), _MOST_DOUBTS):
+        say(f"{file}: Line {document.locate(doubt.field)[0]}: {doubt}")
     with pointing_into(file, document.locate):
         applied = client.apply(content, dry_run, comment or f"Applied {Path(file).name}.")
     if as_json:

@@ -25,6 +25,7 @@ _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _INTEGER = re.compile("0|-?[1-9][0-9]{0,17}")
 _WHOLE_LINE_COMMENT = re.compile(r"^[ \t]*(#|//).*", re.MULTILINE)  # no string in JSON spans lines
 _BARE_PLACEHOLDER = re.compile(r"""^(?:[^"']|"[^"]*"|'[^']*')*?\{\{ *[A-Za-z_]""")  # outside quotes
+_BARE_STAR = re.compile(r"[:,\[-] *\*(?!\w)")  # and no alias
 _HOLDS_PARAMETERS = {"default", "params", "items"}
 _SECTIONS = "some of queues, apps, policies, workflows and schedules. See `mulligan export`."
 
@@ -70,6 +71,8 @@ class Document:
             hint = " Indent with spaces, not tabs." if "\t" in "".join(text.split("\n")[line - 1 : line]) else ""
             if _BARE_PLACEHOLDER.search("".join(text.split("\n")[line - 1 : line])):
                 hint = ' A value with {{...}} in it needs quotes, as in "{{name}}.csv".'
+            if _BARE_STAR.search("".join(text.split("\n")[line - 1 : line])):
+                hint = ' A value that begins with * needs quotes, as in "*/5 * * * *".'
             if "\N{NO-BREAK SPACE}" in "".join(text.split("\n")[max(0, line - 2) : line]):
                 hint = " There is a no-break space in or above this line. Make it a plain space."
             raise BadValue(f"Line {line}: Not valid YAML: {error.problem}.{hint}") from None

@@ -9,7 +9,7 @@ from controlplane.cli.columns import Columns
 from controlplane.cli.common import say
 from controlplane.cli.files import text_of
 from controlplane.cli.tables import read_table
-from controlplane.cli.yaml_values import typed_params
+from controlplane.cli.yaml_values import doubts, typed_params
 from controlplane.core.parsing import values
 from controlplane.core.parsing.errors import BadValue, FieldError, Invalid, quote
 
@@ -19,7 +19,8 @@ _JSON_COMMENT = re.compile(r"\s*(#|//)")
 _MOST_NAMED = 10
 
 
-def read_pairs(pairs: Iterable[str], flag: str, example: str) -> dict[str, str]:
+def read_pairs(pairs: Iterable[str], flag: str, example: str, keeps_spaces: bool = False) -> dict[str, str]:
+    """With `keeps_spaces`, the server may take a value as text, and so as it is."""
     found: dict[str, str] = {}
     for pair in pairs:
         name, equals, value = pair.partition("=")
@@ -27,6 +28,8 @@ def read_pairs(pairs: Iterable[str], flag: str, example: str) -> dict[str, str]:
             raise Invalid(FieldError(flag, f"{quote(pair)} has no value. Give NAME=VALUE, such as {example}."))
         if found.setdefault(name.strip(), value) != value:
             raise Invalid(FieldError(flag, f"{quote(name)} is given twice. Keep one."))
+        if keeps_spaces and value.startswith(" "):
+            say(f"The value of {name.strip()} begins with a space. If that is not meant, leave out those around =.")
     return found
 
 
@@ -43,6 +46,7 @@ def read_rows(path: str, columns: Columns | None) -> list[tuple[int | None, Item
         first = next((line.strip() for line in lines if line.strip() and not _JSON_COMMENT.match(line)), "")
         if path.lower().endswith((".yaml", ".yml")) and first.startswith(("-", "[")):
             rows = list(_yaml_list(text, columns))
+            warnings += [f"Line {line}: {doubt}" for line, item in rows for doubt in doubts(item)][:_MOST_NAMED]
         elif first.startswith("["):
             rows = list(_json_list(lines, columns))
         elif first.startswith("{") or (first.startswith('"') and path.endswith((".jsonl", ".ndjson"))):

@@ -11,6 +11,7 @@ from typer import Option
 from controlplane.cli.arguments import read_params
 from controlplane.cli.columns import Columns
 from controlplane.cli.items import Item, read_pairs
+from controlplane.cli.slips import note_labels
 from controlplane.core.parsing.errors import FieldError, Invalid, quote
 
 Queue = Annotated[str | None, Option(help="By default the app's.")]
@@ -39,7 +40,7 @@ def conditions(
     not_before: str | None,
 ) -> dict[str, Any]:
     """What must hold before it starts."""
-    wanted = read_pairs(labels or (), "--label", "gpu=a100")
+    note_labels(wanted := read_pairs(labels or (), "--label", "gpu=a100", keeps_spaces=True))
     parents = [parent for listed in depends_on or () for parent in listed.replace(",", " ").split() or [""]]
     return _given(
         requires=_given(cpus=cpus, memory=memory, gpus=gpus, labels=wanted or None) or None,

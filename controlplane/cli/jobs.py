@@ -182,6 +182,8 @@ def logs(
         if found["kind"] != "single":
             say(f"This is task {task}. Choose another with --task.")
     attempts = list(client.attempts(job, task))
+    if not attempts and found["ended_at"] and task >= (size := sum(found["counts"].values())) > 0:
+        raise Invalid(FieldError("--task", f"There is no task {task}. The job has {size:,}, counted from 0."))
     number = attempt or len(attempts) or 1
     follower = LogFollower(client, job, task, streams, shown=number - 1, is_numbered=numbered)
     if follow:
@@ -198,9 +200,9 @@ def logs(
 @app.command()
 def results(
     job: JobId,
-    state: Annotated[str | None, Option(help="Only tasks in these states.", metavar="A,B")] = None,
+    state: Annotated[list[str] | None, Option(help="Only tasks in these states.", metavar="A,B")] = None,
     as_json: Annotated[bool, Option("--json", hidden=True)] = True,
 ) -> None:
     """Print each task's parameters, state and result, as JSON Lines."""
-    for task in connect().tasks(job, state):
+    for task in connect().tasks(job, ",".join(state) if state else None):
         print(json.dumps(task))

@@ -6,8 +6,7 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from typer.core import TyperCommand
-
+from controlplane.cli.slips import NotingRepeats
 from controlplane.core.commands.functions import is_target
 from controlplane.core.parsing.errors import FieldError, Invalid
 
@@ -15,7 +14,7 @@ IS_FUNCTION = "mulligan.is_function"  # a key of the context's `meta`
 _MISTAKEN_TARGET = re.compile(r"\S+\.py::?[\w.]+|[\w.]+:[\w.]+\(.*")
 
 
-class RunCommand(TyperCommand):
+class RunCommand(NotingRepeats):
     """What follows a program is the program's. What follows a function may also be flags."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:

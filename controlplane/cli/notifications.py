@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
+from controlplane.cli.arguments import describe_app
 from controlplane.cli.common import (
     AsJson,
     Timeout,
@@ -18,6 +19,8 @@ from controlplane.cli.common import (
     say,
     seconds,
 )
+from controlplane.cli.slips import note_tags
+from controlplane.core.parsing.errors import quote
 from mulligan.types import Delivery, Notification
 
 app = typer.Typer(help="List, add, change and test webhooks, and messages by e-mail, Slack, PagerDuty and others.")
@@ -130,9 +133,13 @@ def _fields(
     tags: list[str] | None,
     **others: object,
 ) -> dict[str, Any]:
-    fields = others | {"url": sys.stdin.readline().strip() if url == "-" else url}
+    fields: dict[str, Any] = others | {"url": sys.stdin.readline().strip() if url == "-" else url}
     for field, given in (("events", events), ("queues", queues), ("apps", apps)):
         fields[field] = ",".join(given).replace(",", " ").split() if given else None
+    for name in fields["apps"] or ():
+        if not describe_app(connect(), name):
+            say(f"--app: There is no app {quote(name)} yet. `mulligan apps` lists them.")
+    note_tags(tags)
     fields["tags"] = list(filter(None, tags)) if tags else None  # a tag may hold a comma
     return {field: value for field, value in fields.items() if value is not None}
 

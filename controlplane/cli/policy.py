@@ -33,6 +33,8 @@ def policy(
     """Show a scope's policy, or change it."""
     from mulligan.client import route
 
+    if "=" in scope:
+        raise Invalid(FieldError("", f"Give the scope first, as in `mulligan policy global {scope}`."))
     is_edit = bool(settings or unset or lock or unlock)
     if is_edit + history + (rollback is not None) > 1 or (dry_run and not is_edit):
         raise Invalid(FieldError("", "Give one of: changes (with or without --dry-run), --history, --rollback."))

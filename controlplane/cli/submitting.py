@@ -11,6 +11,7 @@ import typer
 from typer import Argument, Option
 
 from controlplane.cli import job_flags as flags
+from controlplane.cli import slips
 from controlplane.cli.arguments import describe_app, read_params
 from controlplane.cli.columns import Columns, columns_of
 from controlplane.cli.common import (
@@ -61,7 +62,12 @@ def run(
     from controlplane.cli.follow import LogFollower, cancelling_on_interrupt
 
     values: dict[str, Any] = read_pairs(policy or (), "--policy", "backoff.base=5s")
-    values |= {key: n for key, n in (("retry.local", retries), ("retry.reput", reputs)) if n is not None}
+    for key, flag, count in (("retry.local", "--retries", retries), ("retry.reput", "--reputs", reputs)):
+        if count is not None:
+            if key in values:
+                say(f"{flag} and --policy both set {key}. Only {flag} counts.")
+            values[key] = count
+    slips.note_tags(tag)
     body, own_name = _what_runs(command, context.meta.get(IS_FUNCTION, False), python)
     body |= {"cwd": str(Path(cwd or "").absolute()), "queue": queue, "policy": values}
     body |= {"name": own_name[:200] if name is None else name, "tags": tag or [], "priority": priority}
@@ -80,7 +86,7 @@ def run(
         print("\n" * follower.printer.is_mid_line + json.dumps(next(client.tasks(job["id"]))["result"]))
 
 
-@app.command()
+@app.command(cls=slips.NotingRepeats)
 def submit(
     app: Annotated[str, Argument(metavar="APP")],
     params: Annotated[list[str] | None, Argument(metavar="[NAME=VALUE]...")] = None,
@@ -123,6 +129,7 @@ def submit(
     patience, client = time_to_wait(wait, timeout, cancel_on_interrupt), connect()
     describe = cache(partial(describe_app, client))
     shared = read_params(params or (), "", lambda: columns_of(describe(app)))
+    slips.note_tags(tag)
     fields = flags.conditions(cpus, memory, gpus, label, depends_on, not_before)
     fields |= flags.concurrency(concurrency_key, concurrency_limit)
     fields |= flags.driver(driver, driver_param, driver_requires, lambda name: columns_of(describe(name)))

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
+from controlplane.core.commands.parameters import in_full
 from controlplane.core.parsing import values
 from controlplane.core.parsing.errors import BadValue, quote
 
@@ -43,7 +44,7 @@ def scalar(text: str) -> Any:
     if _INTEGER.fullmatch(text):
         return int(text)
     if values.is_numeral(text) and math.isfinite(number := float(text)):
-        is_exact = repr(number) == text or (number and _SCIENTIFIC.fullmatch(text))
+        is_exact = text in (repr(number), in_full(number)) or (number and _SCIENTIFIC.fullmatch(text))
         return number if is_exact else text
     return text
 

@@ -7,11 +7,12 @@ from typing import Any
 from controlplane.cli import untyped
 from controlplane.cli.columns import Columns, columns_of
 from controlplane.core.commands.app_spec import TASK_PARAMETERS
-from controlplane.core.parsing.errors import FieldErrors
+from controlplane.core.parsing.errors import FieldError, FieldErrors
 from controlplane.core.workflows import references
 
 Describe = Callable[[str], dict[str, Any] | None]
 _ColumnsOf = Callable[[str], Columns | None]
+_Path = tuple[str, ...]
 
 # The fields of a step, at any depth, that hold text or parameters.
 _NOT_SETTINGS = {"name", "app", "queue", "tags", "labels", "after", "output", "params", "items", "each"}
@@ -23,12 +24,32 @@ class Unquoted(str):
     __slots__ = ()
 
 
-def typed(value: Any) -> Any:
+class _Doubtful(str):
+    """Text that looks like a number, and reaches a function as text."""
+
+    __slots__ = ()
+
+
+def typed(value: Any, is_final: bool = True) -> Any:
+    """Unless it `is_final`, the server has a type by which it reads what stays text."""
     if isinstance(value, dict):
-        return {name: typed(inner) for name, inner in value.items()}
+        return {name: typed(inner, is_final) for name, inner in value.items()}
     if isinstance(value, list):
-        return list(map(typed, value))
-    return untyped.scalar(str(value)) if isinstance(value, Unquoted) else value
+        return [typed(inner, is_final) for inner in value]
+    if not isinstance(value, Unquoted):
+        return value
+    found = untyped.scalar(str(value))
+    return _Doubtful(found) if is_final and isinstance(found, str) and untyped.seems_typed(found) else found
+
+
+def doubts(value: Any, field: str = "") -> Iterator[FieldError]:
+    """Of what has been typed: the places that may have been meant as something other than text."""
+    if isinstance(value, _Doubtful):
+        advice = "Put it in quotes if that is meant, or else write it as JSON does, such as 0.5 for 0.50."
+        yield FieldError(field, f"{value} is passed as text. {advice}")
+    elif isinstance(value, dict | list):
+        for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from doubts(inner, f"{field}.{key}" if field else str(key))
 
 
 def typed_params(params: Any, columns: Columns | None) -> Any:
@@ -88,12 +109,13 @@ def _type_step(step: dict[str, Any], of_app: _ColumnsOf) -> None:
     if isinstance(step.get("each"), list):
         columns = of_app(str(step.get("app")))
         # By the path that leads into an item: the parameters that it becomes.
-        uses: dict[tuple[str, ...], list[str]] = {}
+        uses: dict[_Path, list[str]] = {}
         for field, reference in references.find(step.get("params"), FieldErrors()):
             if reference.is_item:
                 uses.setdefault(reference.path, []).append(field.partition(".")[0])
         texts = {path for path, used in uses.items() if any(_is_text(name, columns) for name in used)}
-        step["each"] = [_typed_item(item, texts, ()) for item in step["each"]]
+        final = [path for path, used in uses.items() if columns and any(map(columns.is_untyped, used))]
+        step["each"] = [_typed_item(item, texts, final, ()) for item in step["each"]]
 
 
 def _is_text(name: str, columns: Columns | None) -> bool:
@@ -103,23 +125,26 @@ def _is_text(name: str, columns: Columns | None) -> bool:
 def _typed_unless_text(params: Any, columns: Columns | None) -> Any:
     if not isinstance(params, dict):
         return params
-    return {name: value if _is_text(name, columns) else typed(value) for name, value in params.items()}
+    return {
+        name: typed(value, columns.is_untyped(name)) if columns and not _is_text(name, columns) else value
+        for name, value in params.items()
+    }
 
 
-def _typed_item(value: Any, texts: set[tuple[str, ...]], path: tuple[str, ...]) -> Any:
+def _typed_item(value: Any, texts: set[_Path], final: list[_Path], path: _Path) -> Any:
     if path in texts:
         return value
     if isinstance(value, dict):
-        return {name: _typed_item(inner, texts, (*path, name)) for name, inner in value.items()}
+        return {name: _typed_item(inner, texts, final, (*path, name)) for name, inner in value.items()}
     if isinstance(value, list):
-        return [_typed_item(inner, texts, (*path, str(position))) for position, inner in enumerate(value)]
-    return typed(value)
+        return [_typed_item(inner, texts, final, (*path, str(position))) for position, inner in enumerate(value)]
+    return typed(value, any(path[: len(above)] == above for above in final))
 
 
 def _typed_settings(value: Any) -> Any:
     if isinstance(value, dict):
         return {name: inner if name in _NOT_SETTINGS else _typed_settings(inner) for name, inner in value.items()}
-    return list(map(_typed_settings, value)) if isinstance(value, list) else typed(value)
+    return list(map(_typed_settings, value)) if isinstance(value, list) else typed(value, is_final=False)
 
 
 def _unshared(value: Any) -> Any:

@@ -154,3 +154,11 @@ def test_a_receiver_that_is_down_and_then_returns_gets_every_event(cluster):
     with receiving(port, hook["secret"]) as events:
         until(lambda: {event["data"]["id"] for event in events} >= jobs, "every event", 60)
     cluster.api.http.delete(f"webhooks/{hook['id']}/")
+
+
+def test_an_empty_list_of_ids_matches_no_job_and_a_whole_job_is_no_id(cluster):
+    with Client(cluster.url, cluster.seed.token) as client:
+        job = client.submit("script", {"script": "true"})
+        assert [len(list(client.jobs(id=ids))) for ids in ([], [job["id"]])] == [0, 1]
+        with pytest.raises(TypeError, match="Give an id"):
+            client.wait(job)

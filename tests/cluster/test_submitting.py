@@ -1,4 +1,5 @@
 import json
+from itertools import chain
 
 from tests.support.cluster import Job, mulligan
 
@@ -80,3 +81,34 @@ def test_a_job_is_told_how_to_get_a_token_and_can_then_call_the_api(cluster):
     (job := cluster.post({"app": "caller"})).wait("succeeded")
     cluster.shut_down("trusted")
     assert "trusted" in [queue["name"] for queue in json.loads(job.log())]
+
+
+def test_likely_slips_are_noted_and_change_nothing(cluster):
+    slips = {
+        "--queue is given 2 times": ["--queue", "a", "--queue", "b"],
+        "For several labels": ["--label", "gpu=a100,zone=eu"],
+        "is one tag": ["--tag", "a,b"],
+        "Only --retries counts": ["--retries", "0", "--policy", "retry.local=5"],
+        "put --policy before it": ["attempt.timeout=5s"],
+        "begins with a space": ["who = me"],
+        "only in an app's key": ["--concurrency-key", "c-{{who}}"],
+    }
+    job, said = submitted(cluster, "run", "-d", *LATER, "json:dumps", *chain(*slips.values()))
+    assert [note for note in slips if note not in said] == []
+    shown = job.read()
+    assert (shown["queue"], shown["tags"], shown["policy"]) == ("b", ["a,b"], {"retry.local": 0})
+    assert len(submitted(cluster, "run", "-d", "--tag", "a", "--tag", "b", "--", "true")[1].splitlines()) == 1
+    cluster.api.post(f"{job.path}cancel/")
+
+
+def test_a_refusal_says_what_to_type(cluster):
+    (job := cluster.submit("true", array={"size": 2})).wait()
+    for said, words in {
+        "There is no task 7. The job has 2": ["logs", job.id, "--task", 7, "-f"],
+        "mulligan policy global retry.local=1": ["policy", "retry.local=1", "--dry-run"],
+        'such as ["a", "b"]': ["submit", "script", "script=true", "arguments=a,b"],
+    }.items():
+        refused = mulligan(cluster.env, *words)
+        assert (refused.returncode, said in refused.stderr) == (2, True), refused.stderr
+    listed = mulligan(cluster.env, "results", job.id, "--state", "succeeded", "--state", "failed").stdout
+    assert len(listed.splitlines()) == 2

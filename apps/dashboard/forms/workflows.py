@@ -2,6 +2,7 @@ import json
 import re
 from collections.abc import Iterable
 from contextlib import suppress
+from itertools import islice
 from typing import Any, NamedTuple
 
 from apps.accounts.permissions import Actor
@@ -12,7 +13,7 @@ from apps.workflows.models import Workflow
 from apps.workflows.serializers import WorkflowInput
 from apps.workflows.services.editing import DEFAULTS
 from controlplane.cli.documents import Document, write
-from controlplane.cli.yaml_values import typed_configuration
+from controlplane.cli.yaml_values import doubts, typed_configuration
 from controlplane.core.parsing import values
 from controlplane.core.parsing.errors import BadValue, FieldError, Invalid
 from controlplane.core.parsing.units import format_size
@@ -58,6 +59,7 @@ class WorkflowForm(EditForm[Workflow]):
         super().__init__(data, row, actor)
         self.fields["definition"].widget.attrs["wrap"] = "off"
         self.faults: list[Fault] = []
+        self.doubts: list[str] = []  # of values that are saved as text
         self._document: Document | None = None
         self._within = ""
 
@@ -90,6 +92,7 @@ class WorkflowForm(EditForm[Workflow]):
         if unstorable := next(values.unstorable(content), None):
             raise Invalid(unstorable)
         [content] = typed_configuration({"workflows": [content]}, _described)["workflows"]
+        self.doubts = [str(doubt) for doubt in islice(doubts(content), _MOST_FAULTS)]
         left_out = DEFAULTS | {"name": self.row.name, "steps": []} if self.row else {}
         body = left_out | dict(json.loads(json.dumps(content)))  # with plain strings
         with suppress(Invalid):  # the service lists these with the rest

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from django.contrib import messages
 from django.contrib.auth.decorators import login_required
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
@@ -105,6 +106,8 @@ def edit(request: HttpRequest, name: str = "") -> HttpResponse:
     form = WorkflowForm(posted(request), workflow, actor)
     form.fields["definition"].widget.attrs["readonly"] = not _may(actor, Role.OPERATOR, workflow)
     if saved := save(request, form, "workflow", editing.create_workflow, editing.change_workflow, name):
+        for doubt in form.doubts:
+            messages.warning(request, doubt)
         return redirect("workflow", saved.name)
     return _render(request, "edit", {"form": form, "workflow": workflow})
 

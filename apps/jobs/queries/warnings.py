@@ -8,7 +8,8 @@ from controlplane.core.policy import unit_warnings
 
 
 def submission_warnings(job: Job, resolver: PolicyResolver) -> list[str]:
-    unfilled = placeholders.unfilled_in_job(job.name, job.tags, job.params)
+    unfilled = [*placeholders.unfilled_in_job(job.name, job.tags, job.params)]
+    unfilled += placeholders.unfilled_in_key(job.concurrency)
     return [*unit_warnings.of_needs(job.requires, job.driver), *unfilled, *resolver.warnings(job)]
 
 

@@ -135,10 +135,17 @@ def read_value(parameter: Mapping[str, Any], value: object) -> Any:
         case "object":
             return read_object(value)
         case "list":
-            if isinstance(value, str) and value.lstrip().startswith("["):  # from a command line or a table
-                value = values.load_json(values.text(value).encode())
-            return [_read_item(item) for item in values.sequence(value)]
+            return [_read_item(item) for item in _as_list(value)]
     return values.text(value)
+
+
+def _as_list(value: object) -> list[Any]:
+    try:
+        if isinstance(value, str) and value.lstrip().startswith("["):  # from a command line or a table
+            value = values.load_json(values.text(value).encode())
+        return values.sequence(value)
+    except BadValue as error:
+        raise BadValue(f'{error} Give a JSON list, such as ["a", "b"].') from None
 
 
 def read_object(value: object) -> Any:

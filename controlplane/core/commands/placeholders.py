@@ -101,6 +101,12 @@ def unfilled_in_job(name: str, tags: Sequence[str], params: Mapping[str, Any]) -
             yield f"{field}: {{{{{found}}}}} is not filled in here, only in an app's command, env, cwd and ready."
 
 
+def unfilled_in_key(concurrency: Mapping[str, Any] | None) -> Iterator[str]:
+    """Of a job's own key. All jobs that are submitted with it would take turns."""
+    if concurrency and (found := next(iter(names_in(concurrency["key"])), None)):
+        yield f"concurrency.key: {{{{{found}}}}} is not filled in here, only in an app's key. Give the value itself."
+
+
 def _unfilled(spec: AppSpec) -> Iterator[tuple[str, str, str]]:
     parameters = spec.parameters
     known = [*parameters, *BUILT_IN]

@@ -29,7 +29,8 @@ def number(value: object, least: float | None = None, most: float | None = None)
     if isinstance(value, str) and is_numeral(value):
         found = int(value) if _INTEGER.fullmatch(value.strip()) else float(value)
     if isinstance(found, bool) or not isinstance(found, int | float):
-        raise BadValue(f"{quote(value)} is not a number.")
+        has_comma = isinstance(value, str) and is_numeral(value.replace(",", ""))
+        raise BadValue(f"{quote(value)} is not a number." + " Use no comma: write 1000, or 0.5." * has_comma)
     if isinstance(found, float) and not math.isfinite(found):
         raise BadValue(f"{quote(value)} is not a finite number.")
     if least is not None and found < least:

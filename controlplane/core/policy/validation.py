@@ -15,6 +15,9 @@ def read_values(
     errors = FieldErrors()
     found = {}
     for name, value in given.items():
+        if name not in KEYS and isinstance(value, dict) and (key := f"{name}.{next(iter(value), '')}") in KEYS:
+            errors.add(name, f"Policy keys are not nested. Write each in full, as in {key}.", "unknown")
+            continue
         if name not in KEYS:
             errors.unknown(name, KEYS, "policy key")
             continue

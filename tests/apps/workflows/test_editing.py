@@ -59,6 +59,8 @@ def test_a_workflow_reads_back_as_given_and_can_be_sent_again(api, nightly):
         ([step("a", driver="{{params.day}}")], "steps.0.driver", "cannot come from a reference"),
         ([step("a", queue="nowhere")], "steps.0.queue", "There is no queue"),
         ([step("a", policy={"retry.repot": 1})], "steps.0.policy.retry.repot", "no such policy key"),
+        ([step("a", policy={"retry": {"local": 1}})], "steps.0.policy.retry", "as in retry.local"),
+        ([step("a", app="typed", params={"n": "1,000"})], "steps.0.params.n", "Use no comma"),
         ([step("a", app="typed")], "steps.0.params.n", "is required"),
         ([step("a", app="typed", params={"n": "x"})], "steps.0.params.n", "is not a number"),
         ([step("a", app="typed", params={"n": 1, "m": "{{params.day}}"})], "steps.0.params.m", "no such parameter"),

@@ -28,6 +28,7 @@ def test_json_has_lines_too():
         ("a:\n  - [x, {{name}}]", "Line 2: A name must be plain text. A placeholder needs quotes"),
         ("a:\n  day: {{params.day}}", 'needs quotes, as in "{{params.day}}"'),
         ("a:\n  b: {file: in-{{item}}.csv}", "A value with {{...}} in it needs quotes"),
+        ("a:\n  - cron: */5 * * * *", "begins with * needs quotes"),
         ("a:\n\t- x", "Line 2: Not valid YAML"),
         ("a:\n  - b:\N{NO-BREAK SPACE}1\n    c: 2", "no-break space"),
         ("a: &a [*a]", "no anchor"),

@@ -6,7 +6,7 @@ from controlplane.cli.arguments import read_params
 from controlplane.cli.columns import Columns
 from controlplane.cli.documents import Document, write
 from controlplane.cli.items import read_each
-from controlplane.cli.yaml_values import typed_configuration
+from controlplane.cli.yaml_values import doubts, typed_configuration
 from controlplane.core.parsing.errors import Invalid
 
 DECLARED = {"opts": {"type": "object"}, "label": {"type": "string", "default": ""}}
@@ -22,6 +22,7 @@ def exactly(value):
     [
         *[(f"x={text}", text) for text in ("a.png", "", "01234", "1.10", "1e5", "+49", "-0", "nan", "1e-999", "no")],
         *[(f"x={text}", json.loads(text)) for text in ("3", "-3", "1.0", "1e-3", "null", '"3"', '{"a": [1.10]}')],
+        ("x=0.00001", 1e-5),
         ("x=False", False),
         ("x:text=12345", "12345"),
         ("x:text=[draft]", "[draft]"),
@@ -132,6 +133,23 @@ def test_yaml_is_typed_only_where_the_server_has_no_type():
     assert first["params"] == {"a": True, "b": "true", "c": "1.10"}
     assert first["driver"]["params"] == {"opts": 0.5, "label": "0.5"}
     assert second["array"]["items"] == [{"opts": False, "label": "false"}]
+
+
+def test_a_number_that_reaches_a_function_as_text_is_pointed_out():
+    text = """
+    apps:
+      - {name: any, function: "a:f"}
+      - {name: b, function: "a:f", parameters: {n: {type: number}}}
+    workflows:
+      - steps:
+          - {app: any, each: [0.10, 0.25, "0.50"], params: {p: "{{item}}", q: 1.50}, policy: {backoff.base: 0.50}}
+          - {app: b, each: [0.10], params: {n: "{{item}}"}}
+          - {app: b, params: {n: 0.50}}
+    schedules:
+      - job: {app: any, params: {price: 19.90, city: Oslo}}
+    """
+    found = [doubt.field for doubt in doubts(typed_configuration(Document(text).content, {}.get))]
+    assert found == ["workflows.0.steps.0.each.0", "workflows.0.steps.0.params.q", "schedules.0.job.params.price"]
 
 
 def test_any_value_survives_an_export():
