@@ -11,7 +11,7 @@ from apps.accounts.permissions import Actor
 from apps.catalog.models import App
 from apps.dashboard.forms import splitting
 from apps.dashboard.forms.editing import EditForm
-from apps.dashboard.forms.fields import Row, Rows, choice, offer, text
+from apps.dashboard.forms.fields import Row, Rows, choice, count, offer, text
 from apps.dashboard.forms.jobs import CONCURRENCY_FIELDS, concurrency_as_typed, read_concurrency
 from apps.dashboard.forms.parameters import default_as_typed, read_json
 from apps.queues.queries import queue_names
@@ -40,11 +40,11 @@ class AppForm(EditForm[App]):
     cwd = text("Folder", "By default the worker's.")
     mounts = text("Mounts", "What a sandbox shows besides the folder. Add :rw to write.", "/data/models /data/out:rw")
     queue = choice("Queue", (), "For jobs that name none.")
-    rate_limit = text("Rate limit", "Starts, evenly spaced over all workers, such as 10/m.", "no limit")
+    rate_limit = count("Rate limit", "Starts, evenly spaced over all workers, such as 10/m.", "no limit")
     concurrency_key = text(
         "Concurrency key", "Jobs with the same key take turns. It may hold parameters.", "customer-{{customer}}"
     )
-    concurrency_limit = text("Jobs for each key", "How many may hold one key at once.", "1")
+    concurrency_limit = count("Jobs for each key", "How many may hold one key at once.", "1")
     ready = choice(
         "Ready", ("spawn", "notify", "output"), "Once started; when it says so; or when it writes the pattern."
     )

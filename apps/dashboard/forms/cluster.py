@@ -11,9 +11,10 @@ from apps.catalog.permissions import visible_apps
 from apps.common.inputs import moment
 from apps.dashboard.forms.base import ServiceForm
 from apps.dashboard.forms.editing import EditForm
-from apps.dashboard.forms.fields import choice, offer, text
+from apps.dashboard.forms.fields import choice, count, offer, text
 from apps.queues.models import Queue
 from apps.queues.services import state_of
+from controlplane.core.parsing import values
 from controlplane.core.parsing.errors import BadValue, FieldError, Invalid
 
 _LIMITS = ("max_running", "max_pending", "rate_limit")
@@ -24,9 +25,9 @@ class QueueForm(EditForm[Queue]):
     state = choice("State", Queue.State.values, "A paused queue starts nothing; a closed one refuses jobs.")
     weight = text("Weight", "Its share of slots among its siblings.", "1")
     ordering = choice("Ordering", Queue.Ordering.values, "By priority and age, or the job with fewest running first.")
-    max_running = text("Most running", "Attempts at once, with the queues below it.", "no limit")
-    max_pending = text("Most waiting", "Past this many jobs, submissions are refused.", "no limit")
-    rate_limit = text("Rate limit", "Starts, such as 10/s.", "no limit")
+    max_running = count("Most running", "Attempts at once, with the queues below it.", "no limit")
+    max_pending = count("Most waiting", "Past this many jobs, submissions are refused.", "no limit")
+    rate_limit = count("Rate limit", "Starts, such as 10/s.", "no limit")
 
     def __init__(self, data: Any, row: Queue | None, actor: Actor) -> None:
         super().__init__(data, row, actor)
@@ -69,14 +70,21 @@ class TokenForm(ServiceForm):
         if "user" in typed and not typed.get("make_user", True):
             known = set(User.objects.values_list("username", flat=True))
             self.refuse_unknown("user", "user", [typed["user"]], known, "If they are new, tick the box below.")
+        if values.is_numeral(expires := typed.get("expires", "")):
+            self.add_error("expires", f"Give a unit, such as {expires}d for days or {expires}h for hours.")
         if "apps" in typed:
             known = set(visible_apps(self._actor).values_list("name", flat=True))
             self.refuse_unknown("apps", "app", self.names("apps"), known)
 
 
 def read_drain(data: QueryDict) -> dict[str, Any]:
-    """A program may mean "now" by a past time. A person has more likely mistaken the date or the time zone."""
+    """A program may mean "now" by a past time. A person has more likely mistaken the date or the time zone.
+
+    Nor does a person mean seconds by a bare number.
+    """
     typed = data.get("deadline", "").strip()
+    if values.is_numeral(typed) and float(typed):
+        raise Invalid(FieldError("", f"Not drained: give the deadline a unit, such as {typed}m for minutes."))
     with suppress(BadValue):  # a duration
         if (deadline := moment(typed)) < timezone.now():
             advice = "Give a later time, a duration such as 10m, or 0s to stop its attempts now."

@@ -9,6 +9,7 @@ from django import forms
 Row = dict[str, str]
 
 _LINE_BREAK = re.compile("\r\n?")
+_THOUSANDS = re.compile(r"(-?[1-9][0-9]{0,2})\.000(?![0-9])")
 
 
 def with_plain_breaks(typed: str) -> str:
@@ -40,6 +41,16 @@ def text(label: str, help_text: str = "", placeholder: str = "", lines: int = 0,
     attributes = {"autocomplete": "off", "spellcheck": "false", "placeholder": placeholder}
     widget = forms.Textarea(attributes | {"rows": str(lines)}) if lines else _Line(attributes)
     return _Text(label=label, help_text=help_text, widget=widget, **{"required": False, **options})
+
+
+def refuse_thousands(typed: str) -> None:
+    """For a whole number, where the service would read 1.000 as 1."""
+    if found := _THOUSANDS.match(typed.strip()):
+        raise forms.ValidationError(f"{found[0]} could be {found[1]} or {found[1]}000. Leave out the point.")
+
+
+def count(label: str, help_text: str = "", placeholder: str = "") -> forms.CharField:
+    return text(label, help_text, placeholder, validators=[refuse_thousands])
 
 
 def choice(label: str, options: Iterable[str], help_text: str = "", **more: Any) -> forms.ChoiceField:

@@ -7,7 +7,7 @@ from django import forms
 
 from apps.catalog.models import App
 from apps.dashboard.forms import splitting
-from apps.dashboard.forms.fields import choice, offer, text
+from apps.dashboard.forms.fields import choice, count, offer, text
 from apps.dashboard.forms.parameters import ParametersForm
 from controlplane.core.commands.parameters import as_text
 from controlplane.core.parsing.errors import FieldError, Invalid
@@ -34,12 +34,12 @@ def _options() -> dict[str, forms.Field]:
     return {
         "queue": choice("Queue", ()),
         "kind": choice("Kind", ("single", *_SIZES)),
-        "size": text("Tasks", "For an array, a group or a service."),
-        "priority": text("Priority", "Higher goes first within a queue.", "0"),
+        "size": count("Tasks", "For an array, a group or a service."),
+        "priority": count("Priority", "Higher goes first within a queue.", "0"),
         "tags": text("Tags", "With commas between."),
         "policy": text("Policy", "For this job only.", "retry.local=2 attempt.timeout=10m"),
         "concurrency_key": text("Concurrency key", "It waits while other jobs hold this key."),
-        "concurrency_limit": text("Jobs for that key", "How many may hold it at once.", "1"),
+        "concurrency_limit": count("Jobs for that key", "How many may hold it at once.", "1"),
     }
 
 
@@ -68,6 +68,7 @@ class JobForm(ParametersForm):
             self.fields["kind"].disabled = self.fields["size"].disabled = not (self.may_change and "kind" in self.data)
             for field in parameters.values():
                 field.required = False  # the items may hold it
+                field.help_text += " An item's own value comes first." * bool(items)
         self.carried = _carried(given, shape, items)
         self.initial = {
             **self.initial,
@@ -99,8 +100,8 @@ def _carried(given: Mapping[str, Any], shape: Mapping[str, Any], items: int) -> 
     driver = given.get("driver")
     found = [
         items and f"its {format_count(items, 'item')}",
-        shape.get("max_running") and f"max_running of {shape['max_running']:,}",
-        shape.get("tolerated_failures") and f"tolerated_failures of {shape['tolerated_failures']}",
+        shape.get("max_running") and f"an array's max_running of {shape['max_running']:,}",
+        shape.get("tolerated_failures") and f"an array's tolerated_failures of {shape['tolerated_failures']}",
         driver and f"its driver, {driver['app']}",
         (needs := format_needs(needs_of(given.get("requires", {}), ()))) and f"its need for {needs}",
     ]

@@ -25,8 +25,11 @@ def merge_order(shown: Sequence[T], mine: Sequence[T], theirs: Sequence[T]) -> l
     merged = list(theirs)
     blocks = [each for each in SequenceMatcher(None, shown, mine, autojunk=False).get_opcodes() if each[0] != "equal"]
     slots: list[Any] = [object() for _ in blocks]  # where each block goes, marked before anything is removed
-    for slot, (_, start, _, _, _) in zip(slots, blocks, strict=True):
-        merged.insert(next((merged.index(item) for item in shown[start:] if item in merged), len(merged)), slot)
+    for slot, (_, start, end, _, _) in zip(slots, blocks, strict=True):
+        if start < end and shown[start] not in merged:  # they have replaced it too, and mine goes before theirs
+            merged.insert(next((merged.index(item) + 1 for item in shown[:start][::-1] if item in merged), 0), slot)
+        else:
+            merged.insert(next((merged.index(item) for item in shown[start:] if item in merged), len(merged)), slot)
     for item in (item for _, start, end, _, _ in blocks for item in shown[start:end]):
         if item in merged:
             merged.remove(item)

@@ -7,7 +7,7 @@ from typing import Any
 from django import forms
 
 from apps.dashboard.forms.base import ServiceForm
-from apps.dashboard.forms.fields import text, with_plain_breaks
+from apps.dashboard.forms.fields import refuse_thousands, text, with_plain_breaks
 from controlplane.core.commands.parameters import Parameters, as_json, as_text, read_value
 from controlplane.core.parsing import values
 from controlplane.core.parsing.errors import BadValue, FieldError, FieldErrors, Invalid
@@ -53,7 +53,8 @@ def _field(name: str, parameter: Mapping[str, Any], value: str) -> forms.Field:
     bounds = [f"{word} {parameter[end]}" for word, end in (("from", "min"), ("up to", "max")) if end in parameter]
     kind = {"list": 'list, as ["a", "b"]', "object": "any JSON value"}.get(parameter["type"], parameter["type"])
     about = " ".join(filter(None, [parameter.get("description"), f"({', '.join([kind, *bounds])})"]))
-    return text(name, about, default, 3 * (parameter["type"] == "object"), required=is_required, strip=False)
+    lines, checks = 3 * (parameter["type"] == "object"), [refuse_thousands] * (parameter["type"] == "integer")
+    return text(name, about, default, lines, required=is_required, strip=False, validators=checks)
 
 
 class ParametersForm(ServiceForm):

@@ -9,10 +9,12 @@ from django.core.exceptions import PermissionDenied
 from apps.configuration.services import policies
 from apps.configuration.services.policies import ScopePolicy
 from apps.dashboard.forms import rules
+from apps.dashboard.forms.fields import refuse_thousands
 from apps.policies.models import Revision
 from controlplane.core.parsing.errors import Invalid
 from controlplane.core.policy.diff import describe
 from controlplane.core.policy.keys import KEYS, RULES, Key
+from controlplane.core.policy.value_types import Count, Limit, Portion
 
 
 def lock_name(key: str) -> str:
@@ -38,7 +40,8 @@ def _field(key: Key) -> forms.Field:
         return forms.ChoiceField(choices=[("", "inherit"), *((name, name) for name in key.kind.choices)], **options)
     plain = {"autocomplete": "off", "spellcheck": "false"}
     widget = forms.Textarea(plain | {"rows": "4"}) if key.name == RULES else forms.TextInput(plain)
-    return forms.CharField(widget=widget, **options)
+    is_count = isinstance(key.kind.kind if isinstance(key.kind, Limit) else key.kind, Count | Portion)
+    return forms.CharField(widget=widget, validators=[refuse_thousands] * is_count, **options)
 
 
 _KeyFields: Any = type(

@@ -169,10 +169,12 @@ def revoke_token(request: HttpRequest, token_id: str) -> HttpResponse:
 def archive_app(request: HttpRequest, name: str) -> HttpResponse:
     actor = actor_of(request)
     actor.require(Role.ADMIN, "archive an app", name)
-    if find(locking(request, App.objects.exclude(name=AD_HOC)), name=name).archived:
+    if (app := find(locking(request, App.objects.exclude(name=AD_HOC)), name=name)).archived:
         messages.info(request, f"App {name} was archived already.")
         return redirect("apps")
     uses, effects = app_uses.uses_of(name), [Effect("It will take no new jobs. Those that it has go on.")]
+    if app.definition.parsed.celery_task:
+        effects.append(Effect("Each new message for its task will become a failed job, which a retry by hand can run."))
     for kind, names, fate in (("schedule", uses.schedules, "every time"), ("workflow", uses.workflows, "at its step")):
         if names:
             text = f"{format_count(len(names), kind)} that {'use' if names[1:] else 'uses'} it will fail {fate}."

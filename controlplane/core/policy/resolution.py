@@ -110,14 +110,17 @@ def _rule_warnings(policy: Policy, own: Layer) -> list[str]:
         "retry_local": "" if policy["retry.local"] or policy["retry.reput"] else "retry.local and retry.reput are 0",
         "reput": "" if usable_reputs(policy) else "the policy allows no re-puts",
     }
-    catch_all = ""
+    catch_all, earlier = "", list[object]()
     for rule in own.values.get(RULES, ()):
-        name = f'Rule "{rules.title(rule)}"'
+        name, conditions = f'Rule "{rules.title(rule)}"', [rule.get(field) for field in rules.CONDITIONS]
         # A rule for every failure passes over losses, and over what the code has decided.
         if catch_all and "lost" not in rule.get("outcomes", ()) and not _names_a_request(rule):
             found.append(f'{name} is never reached: "{catch_all}" comes before it and matches every failure.')
+        elif conditions in earlier:
+            found.append(f"{name} is never reached: rule {earlier.index(conditions) + 1} has the same conditions.")
         elif why := lacking.get(rule["action"]):
             found.append(f"{name} can retry no task, because {why}.")
+        earlier.append(conditions)
         if rule.get("timeout_factor", 1) > 1 and policy["attempt.timeout"] is None:
             found.append(f"{name} has a timeout_factor, but attempt.timeout is not set.")
         if not set(rules.CONDITIONS) & set(rule):

@@ -123,11 +123,8 @@ def why_unplaceable(lane: Lane, nodes: Sequence[Node]) -> Reason:
     wants = list(_wants(lane.needs, offers))
     missing = [want for want in wants if not any(map(want.met_by, offers))]
     pronoun = "all of that" if not missing else "it" if len(missing) == 1 else "them"
-    nobody = (
-        f"none of {len(offers):,} workers{with_sandbox} has"
-        if offers[1:]
-        else f"the only worker{with_sandbox} does not have"
-    )
+    which = " with its task" if lane.needs.task else with_sandbox
+    nobody = f"none of {len(offers):,} workers{which} has" if offers[1:] else f"the only worker{which} does not have"
     listed = " and ".join(want.phrase for want in missing or wants)
     largest = "".join(f" The most on one worker is {want.most}." for want in missing if want.most)
     return Reason("no_matching_worker", f"Needs {listed}; {nobody} {pronoun}.{largest}")

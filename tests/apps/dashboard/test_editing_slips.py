@@ -88,3 +88,44 @@ def test_a_wrong_rule_is_refused_and_hides_no_other(browser):
     for typed in (json.dumps([RULE | {"dealy": "5s"}]), '[{"delay": 1e999}]', "[" * 5000):
         assert "retry.rules" in browser.post(path, {"based_on": 1, "retry.rules": typed}).context["adminform"].errors
     assert len(browser.get("/policies/global/", {"rule": '{"delay": {}}'}).context["rules"]) == 2
+
+
+@pytest.mark.parametrize(
+    ("path", "field", "typed"),
+    [
+        ("/queues/default/edit/", "max_pending", "10.000"),
+        ("/queues/default/edit/", "rate_limit", "10.000/h"),
+        ("/apps/counted/submit/", "params.n", "10.000"),
+        ("/apps/counted/submit/", "size", "10.000"),
+        ("/policies/global/", "limits.process_failures", "10.000"),
+    ],
+)
+def test_a_point_between_thousands_is_refused(api, browser, path, field, typed):
+    api.post("apps/", {"name": "counted", "command": ["true"], "parameters": {"n": {"type": "integer", "default": 1}}})
+    assert "could be 10 or 10000" in Form(browser, path).held({field: typed}).errors[field]
+
+
+def test_a_bare_number_is_not_taken_for_seconds(rig, api, browser):
+    assert "such as 90d" in Form(browser, "/tokens/").held({"expires": "90"}).errors["expires"]
+    rig.join("w")
+    assert "such as 10m" in browser.post("/workers/w/drain/", {"deadline": "10"}, follow=True).text
+    assert api.get("workers/w/")["state"] == "online"
+
+
+def test_of_two_changes_to_one_rule_the_later_comes_first(api, browser):
+    rule = RULE | {"action": "retry_free"}
+    api.patch("policies/global/", {"values": {"retry.rules": [rule | {"delay": 30}]}})
+    form = Form(browser, "/policies/global/")
+    api.patch("policies/global/", {"values": {"retry.rules": [rule | {"delay": 60}]}})
+    form.held({"rule.delay": "5m"}).saved()
+    policy = api.get("policies/global/")
+    assert [each["delay"] for each in policy["values"]["retry.rules"]] == [300, 60]
+    assert policy["warnings"] == ['Rule "exit 75" is never reached: rule 1 has the same conditions.']
+
+
+def test_a_workflow_s_number_that_is_saved_as_text_is_pointed_out(api, browser):
+    api.post("apps/", {"name": "any", "function": "a:f"})
+    definition = "name: w\nsteps: [{name: a, app: any, params: {p: 0.50}}]"
+    assert "steps.0.params.p: 0.50 is passed as text" in Form(browser, "/workflows/new/").saved(
+        {"definition": definition}
+    )

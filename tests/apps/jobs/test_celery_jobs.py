@@ -77,7 +77,7 @@ def test_a_task_that_no_worker_can_take_says_why(rig, api):
     )
     assert api.reason(elsewhere)[1] == f"No Celery worker of {BROKER} serves queue mail. Those online serve celery."
     large = rig.submit(app=ADD, queue="celery", requires={"gpus": 1})
-    assert api.reason(large)[1].startswith("Needs 1 GPU; the only worker does not have it.")
+    assert api.reason(large)[1].startswith("Needs 1 GPU; the only worker with its task does not have it.")
     worker.beat(leaving=True), join_celery(rig, "other", ["shop.tasks.new"], broker="amqp://broker.test//")
     assert api.reason(unknown)[1] == f"No Celery worker of {BROKER} is online. Start one with `mulligan celery`."
     assert old.jobs == []

@@ -283,7 +283,7 @@ def test_a_bad_notification_is_refused_without_a_connection_or_its_secret(api, c
 def test_the_form_makes_and_edits_without_changing_what_it_does_not_show(api, sign_in):
     browser = sign_in("admin")
     made = browser.post(
-        "/notifications/new/", {"url": "http://127.0.0.1:9/a", "events": ["worker.lost"], "tags": "'a b'"}
+        "/notifications/new/", {"url": "http://127.0.0.1:9/a", "events": ["worker.lost"], "tags": "a b"}
     )
     assert "whsec_" in made.text
     old = api.post("webhooks/", {"url": "http://127.0.0.1:9/b", "events": ["worker.lost"]})
