@@ -57,7 +57,7 @@ def test_a_worker_that_is_short_of_disk_takes_no_work_and_says_so(cluster):
 
 
 def test_a_drain_s_deadline_stops_the_program_and_it_reruns_after_the_resume(cluster):
-    job = cluster.submit('[ "$MULLIGAN_ATTEMPT" = 2 ] || exec sleep 600')
+    job = cluster.submit('[ "$MULLIGAN_ATTEMPT" -ge 2 ] || exec sleep 600')
     pid = job.wait_for_run().pid
     cluster.api.post("workers/w/drain/", {"deadline": "200ms"})
     job.wait("pending")

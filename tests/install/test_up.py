@@ -56,7 +56,7 @@ def test_up_restarts_a_child_and_after_sigkill_leaves_nothing_and_starts_again(t
         assert (second.returncode, "already running" in second.stderr) == (2, True)
         [scheduler] = [child for child in up.family if child.cmdline()[-1:] == ["scheduler"]]
         scheduler.kill()
-        script = f'[ "$MULLIGAN_ATTEMPT" = 2 ] || {{ echo $$ > {tmp_path}/pid; exec sleep 600; }}'
+        script = f'[ "$MULLIGAN_ATTEMPT" -ge 2 ] || {{ echo $$ > {tmp_path}/pid; exec sleep 600; }}'
         job = up.api.post("jobs/run/", {"command": ["sh", "-c", script], "policy": {"backoff.base": 0}})["id"]
         pid = int(until(lambda: (tmp_path / "pid").exists() and (tmp_path / "pid").read_text()))
         up.family += psutil.Process(up.process.pid).children(recursive=True)

@@ -12,7 +12,8 @@ from tests.support.servers import Postgres
 from tests.support.waiting import until
 
 _ROOT = Path(__file__).parents[2]
-_SECOND_TIME = '[ "$MULLIGAN_ATTEMPT" = 2 ] && echo \'"done"\' > "$MULLIGAN_RESULT_FILE"'
+# It counts its own runs, since an attempt that a draining worker gives back unstarted takes a number too.
+_SECOND_TIME = '! mkdir "ran-$MULLIGAN_JOB_ID" 2>/dev/null && echo \'"done"\' > "$MULLIGAN_RESULT_FILE"'
 _RETRIED = {"retry.local": 1, "backoff.base": "20ms", "backoff.jitter": "none"}
 # Runs with the release's own client throughout, and prints the id of each job that it has seen succeed.
 _CALLER = f"""
@@ -89,7 +90,8 @@ def upgrade(programs, postgres):
         stopped.touch()
         assert caller.wait(120) == 0
         called = [Job(cluster, int(job)) for job in cluster.output_of("caller").split()]
-        assert all(job.outcomes == ["exit", "succeeded"] for job in called)
+        started = [[attempt["outcome"] for attempt in job.attempts if attempt["started_at"]] for job in called]
+        assert all(outcomes == ["exit", "succeeded"] for outcomes in started)
         assert set(Counter((run.job_id, run.task_index, run.attempt) for run in cluster.runs).values()) == {1}
         return len(called)
 
