@@ -11,7 +11,7 @@ from celery import chord
 
 from tests.support.celery_project import Shop
 from tests.support.cluster import Cluster
-from tests.support.waiting import is_alive, until
+from tests.support.waiting import freeze, is_alive, until
 
 
 @pytest.fixture(scope="module")
@@ -208,7 +208,7 @@ def test_a_frozen_worker_that_wakes_drops_the_settlements_that_it_had_not_begun(
         results = [shop.signature("echo").apply_async(expires=-1, link_error=errback) for _ in range(5)]
         until(lambda: sum("slow errback" in shop.story(each) for each in results) == 4, "every thread to be busy", 60)
         [waiting] = [each for each in results if "slow errback" not in shop.story(each)]
-        frozen.send_signal(signal.SIGSTOP)
+        freeze(frozen.pid)
         (tmp_path / "go").touch()
         shop.start_worker("other")
         shop.await_settled(waiting)

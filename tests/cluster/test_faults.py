@@ -9,7 +9,7 @@ from itertools import pairwise
 import pytest
 
 from tests.support.cluster import MULLIGAN, Cluster, Job, gate
-from tests.support.waiting import is_alive, until
+from tests.support.waiting import freeze, is_alive, until
 
 AT_ONCE = {"backoff.base": 0}
 FIRST_RUN_HANGS = '[ "$MULLIGAN_ATTEMPT" != 1 ] || { (setsid sleep 600 & echo $!); echo $$ up; sleep 600; }'
@@ -75,7 +75,7 @@ def test_a_frozen_worker_that_wakes_kills_what_was_replaced(cluster):
     job, pids = hanging_job(cluster)
     exclusive, its_pids = hanging_job(cluster, **{"attempt.exclusive": True})
     cluster.start_workers(stand_in=[])
-    cluster.processes[cluster.worker].send_signal(signal.SIGSTOP)
+    freeze(cluster.processes[cluster.worker].pid)
     exclusive.wait_for_run(2)
     assert (list(map(is_alive, its_pids)), list(map(is_alive, pids))) == ([False, False], [True, True])
     job.wait("succeeded"), exclusive.wait("succeeded")

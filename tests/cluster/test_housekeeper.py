@@ -4,7 +4,7 @@ import psutil
 import pytest
 
 from tests.support.cluster import Cluster
-from tests.support.waiting import is_alive, until
+from tests.support.waiting import freeze, is_alive, until
 
 pytestmark = pytest.mark.skipif(
     os.environ.get("TEST_DATABASE") != "postgresql", reason="SQLite needs no second process"
@@ -20,7 +20,7 @@ def test_jobs_run_while_the_housekeeper_is_frozen_and_it_lives_as_long_as_its_sc
         cluster.start_workers(a=[])
         scheduler = psutil.Process(cluster.processes["scheduler"].pid)
         [housekeeper] = scheduler.children()
-        housekeeper.suspend()
+        freeze(housekeeper.pid)
         job = cluster.submit("echo broken; exit 1")
         job.wait("failed")
         assert (job.log(), causes_counted(cluster)) == (b"", 0)

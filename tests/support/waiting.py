@@ -18,3 +18,9 @@ def is_alive(pid):
         return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
+
+
+def freeze(pid):
+    """SIGSTOP alone is not enough: until one thread has taken the signal, the others go on."""
+    (process := psutil.Process(pid)).suspend()
+    until(lambda: process.status() == psutil.STATUS_STOPPED, "the process to stop")
